@@ -1,0 +1,1 @@
+"""The catalogue's descriptions and the bundled tables."""

@@ -1,0 +1,1 @@
+"""A benchmark of individual fairness on tabular data."""

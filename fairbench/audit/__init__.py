@@ -1,0 +1,1 @@
+"""Metrics, the search for biased counterparts, and proofs."""

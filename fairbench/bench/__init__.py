@@ -1,0 +1,1 @@
+"""Recipes, planning the missing runs, and executing them."""

@@ -1,0 +1,1 @@
+"""Tables, schemas, encoding, splits, counterparts and the catalogue."""

@@ -1,0 +1,108 @@
+"""A dataset's description: which file, how to read it, and what its columns mean."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
+
+from fairbench.data.spelling import as_text
+from fairbench.documents import Section, read_toml, validate
+
+FORMAT = 1
+
+# TOML lets people write `favorable = 1` and `sensitive = "sex"`; both mean what they seem to.
+Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+
+
+class ReadOptions(Section):
+    """Answers to what a file leaves ambiguous. Each has a flag of the same name; None means detect it."""
+
+    separator: str | None = None
+    text_encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header_row: int | None = Field(default=None, ge=0)  # counted from 1; 0 means that there is no header
+    sheet: Text | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    missing: Names | None = None  # the spellings of a missing value, besides an empty cell
+
+
+class Range(Section):
+    """The values of a numeric attribute, when the table does not show them all."""
+
+    low: FiniteFloat
+    high: FiniteFloat
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        return self
+
+
+class Link(Section):
+    """A column that changes together with an attribute. `values` maps the attribute's values to the column's."""
+
+    attribute: str
+    column: str
+    values: dict[str, Text] = Field(min_length=2)
+
+
+class Download(Section):
+    """Where a catalogue dataset's original file is published."""
+
+    url: str | None = None
+    checksums: dict[str, str] = {}  # SHA-256 of each inner file, by name
+
+
+class Description(Section):
+    """Everything about a dataset that its table cannot say."""
+
+    format: Literal[1] = 1
+    name: str | None = None
+    title: str | None = None
+    source: str | None = None
+    licence: str | None = None
+    notes: str | None = None
+    warnings: Names = ()  # shown on every use
+    file: str | None = None
+    test_file: str | None = None
+    label: str | None = None
+    favorable: Text | None = None
+    sensitive: Names = ()
+    drop: Names = ()
+    keep: Names = ()  # never left out as an identifier or as free text
+    categorical: Names = ()
+    continuous: Names = ()  # numeric attributes that range over an interval, even if every value seen is whole
+    split_by: str | None = None  # rows that share this column's value stay on one side of every split
+    values: dict[str, Names] = {}
+    ranges: dict[str, Range] = {}
+    bins: dict[str, tuple[FiniteFloat, ...]] = {}  # each edge starts a new group
+    links: tuple[Link, ...] = ()
+    read: ReadOptions = ReadOptions()
+    download: Download | None = None
+
+    @field_validator("bins")
+    @classmethod
+    def _rising(cls, bins: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        for name, edges in bins.items():
+            if not edges or any(low >= high for low, high in pairwise(edges)):
+                raise ValueError(f"the edges of {name!r} must be a list of rising numbers")
+        return bins
+
+    def to_document(self) -> dict[str, Any]:
+        """Plain data, without the keys that are at their defaults."""
+        return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_document())
+
+
+def read_description(path: Path) -> Description:
+    """The description at `path`. Its files are found relative to it, and its name defaults to its own."""
+    description = validate(Description, read_toml(path, FORMAT), path)
+    files = {key: getattr(description, key) for key in ("file", "test_file")}
+    found = {key: str((path.parent / Path(name).expanduser()).resolve()) for key, name in files.items() if name}
+    return description.model_copy(update={"name": description.name or path.stem, **found})

@@ -1,0 +1,1 @@
+"""Devices, random streams, stacked models, the training loop and model files."""

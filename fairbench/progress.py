@@ -1,0 +1,46 @@
+"""Progress bars and notices. Both go to stderr, and bars only when the command line asks for them."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from fairbench.text import printable
+
+log = logging.getLogger("fairbench")
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def showing_bars() -> Iterator[None]:
+    """Let `bar` draw inside this block, if stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    token = _display.set(Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False))
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+@contextmanager
+def bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar by some amount. Bars nest."""
+    display = _display.get()
+    if display is None:
+        yield lambda amount: None
+        return
+    task = display.add_task(printable(description), total=total)
+    display.start()
+    try:
+        yield lambda amount: display.advance(task, amount)
+    finally:
+        display.remove_task(task)
+        if not display.tasks:
+            display.stop()

@@ -1,0 +1,1 @@
+"""Records, keys, the store, statistics and gates."""

@@ -1,0 +1,105 @@
+"""The record: one JSON object for one seed of one method. docs/records.md describes each field."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+
+from fairbench.errors import InputError, first_line
+
+FORMAT = 1
+
+Record = dict[str, Any]
+
+PAPER_METRICS = (
+    *("acc", "spd", "eod", "avod", "spd_iv", "eod_iv", "avod_iv", "con"),
+    *("fta", "tfr", "tbr", "ffr", "fbr", "fair_recall", "fair_precision", "fair_f1"),
+)
+METRICS = (*PAPER_METRICS, "balanced_acc", "positive_rate", "impact_ratio", "fta_linked")
+CONFUSION_METRICS = PAPER_METRICS[8:]
+
+
+class _Open(BaseModel):
+    # Later releases may add fields without a new format, so unknown ones pass through.
+    model_config = ConfigDict(extra="allow", strict=True)
+
+
+class _Audit(_Open):
+    kind: Literal["exhaustive", "bounded", "sampled", "none"] = "none"
+    counterparts: int | None = None  # a row; None where an attribute is continuous
+    undecided: int = 0  # rows
+    fta_lower: FiniteFloat | None = None
+    fta_upper: FiniteFloat | None = None
+    tfr_lower: FiniteFloat | None = None
+    tfr_upper: FiniteFloat | None = None
+    # For each metric that is not exact, its lowest and highest possible value; None where a side is unknown.
+    bounds: dict[str, list[FiniteFloat | None]] = {}
+    estimated: list[str] = []  # metrics computed on a seeded sample, which bounds nothing
+
+
+class _Record(_Open):
+    format: Literal[1]
+    status: Literal["ok", "failed", "declined"] = "ok"
+    reason: str | None = None  # why it failed or declined
+    origin: Literal["trained", "mitigated", "outside", "decisions"] = "trained"
+    method: str
+    dataset: str
+    model: str
+    seed: int
+    sensitive: list[str]
+    key: str = ""  # the same for every seed of one configuration
+    context: str = ""  # the same for records that scored the same rows in the same way, so their seeds pair
+    fingerprint: str = ""
+    model_file: str | None = None
+    label: str | None = None
+    classes: list[str] = []
+    favorable: str | None = None
+    options: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+    search: dict[str, Any] | None = None  # where present, `options` were chosen for this seed on validation rows
+    rows: dict[str, int] = {}
+    metrics: dict[str, FiniteFloat | None]
+    corners: dict[str, FiniteFloat | None] = {}
+    audit: _Audit = _Audit()
+    collapsed: bool = False
+    majority_rate: FiniteFloat | None = None  # the accuracy of always predicting the commonest class
+    groups: list[dict[str, Any]] = []
+    timings: dict[str, FiniteFloat] = {}
+    device: str | None = None
+    versions: dict[str, str] = {}
+    warnings: list[str] = []
+
+
+def complete(fields: dict[str, Any]) -> Record:
+    """A checked record with every field present."""
+    record = _Record.model_validate({"format": FORMAT} | fields).model_dump()
+    record["metrics"] = dict.fromkeys(METRICS) | record["metrics"]
+    return record
+
+
+def to_json(content: Record | list[Record]) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def read_record(path: Path) -> Record:
+    """The record at `path`, or an error that says what is wrong with it."""
+    try:
+        fields = json.loads(path.read_bytes())
+        if not isinstance(fields, dict) or "format" not in fields:
+            raise ValueError("it has no 'format'")
+        if isinstance(fields["format"], int) and fields["format"] > FORMAT:
+            raise NewerFormat(f"{path} has record format {fields['format']}. Upgrade fairbench to read it.")
+        return complete(fields)
+    except NewerFormat:
+        raise
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    except (OSError, ValueError, RecursionError) as error:
+        cause = first_line(error)
+    raise InputError(f"The record {path} is damaged ({cause}). Run the command that made it again, or delete it.")
+
+
+class NewerFormat(InputError):
+    """A file that a later release wrote. It must never be overwritten as if it were damaged."""
