@@ -1,0 +1,152 @@
+"""Turning each catalogue dataset's published files into one clean table."""
+
+import gzip
+import io
+from collections.abc import Callable, Mapping
+
+import pandas as pd
+
+Originals = Mapping[str, bytes]  # the published files, by name
+
+_ADULT_COLUMNS = (
+    "age workclass fnlwgt education education_num marital_status occupation relationship race sex "
+    "capital_gain capital_loss hours_per_week native_country income"
+)
+
+_COMPAS_COLUMNS = (
+    "age race sex decile_score priors_count days_b_screening_arrest length_of_stay c_charge_degree "
+    "is_recid is_violent_recid v_decile_score two_year_recid"
+)
+
+# Each column in file order: the prefix of its codes, and what the numbers after the prefix mean. None for a number.
+_GERMAN_COLUMNS: dict[str, tuple[str, dict[int, str]] | None] = {
+    "checking_account": ("A1", {1: "below 0 DM", 2: "0 to 200 DM", 3: "200 DM or more", 4: "no account"}),
+    "duration_months": None,
+    "credit_history": (
+        "A3",
+        {0: "no open credits", 1: "all paid at this bank", 2: "paid so far", 3: "delayed", 4: "critical"},
+    ),
+    "purpose": (
+        "A4",
+        {0: "new car", 1: "used car", 2: "furniture", 3: "radio or television", 4: "appliances", 5: "repairs"}
+        | {6: "education", 7: "vacation", 8: "retraining", 9: "business", 10: "other"},
+    ),
+    "credit_amount": None,
+    "savings": (
+        "A6",
+        {1: "below 100 DM", 2: "100 to 500 DM", 3: "500 to 1000 DM", 4: "1000 DM or more", 5: "no known savings"},
+    ),
+    "employment": (
+        "A7",
+        {1: "unemployed", 2: "below 1 year", 3: "1 to 4 years", 4: "4 to 7 years", 5: "7 years or more"},
+    ),
+    "installment_rate": None,
+    # The source mixes marital status into this code, differently for each sex, so keeping it would give sex away.
+    "sex": ("A9", {1: "Male", 2: "Female", 3: "Male", 4: "Male", 5: "Female"}),
+    "other_debtors": ("A10", {1: "no other debtor", 2: "co-applicant", 3: "guarantor"}),
+    "residence_since": None,
+    "property": ("A12", {1: "real estate", 2: "savings or insurance", 3: "car or other", 4: "no known property"}),
+    "age": None,
+    "other_installment_plans": ("A14", {1: "bank", 2: "stores", 3: "no other plan"}),
+    "housing": ("A15", {1: "rent", 2: "own", 3: "free"}),
+    "existing_credits": None,
+    "job": ("A17", {1: "unskilled non-resident", 2: "unskilled resident", 3: "skilled", 4: "highly skilled"}),
+    "dependents": None,
+    "telephone": ("A19", {1: "no", 2: "yes"}),
+    "foreign_worker": ("A20", {1: "yes", 2: "no"}),
+    "credit": ("", {1: "good", 2: "bad"}),
+}
+
+# The chapters of ICD-9, each under its last code.
+_CHAPTERS = {
+    139: "infectious",
+    239: "neoplasms",
+    279: "endocrine",
+    289: "blood",
+    319: "mental",
+    389: "nervous",
+    459: "circulatory",
+    519: "respiratory",
+    579: "digestive",
+    629: "genitourinary",
+    679: "pregnancy",
+    709: "skin",
+    739: "musculoskeletal",
+    759: "congenital",
+    779: "perinatal",
+    799: "symptoms",
+    999: "injury",
+}
+
+
+def adult(originals: Originals) -> pd.DataFrame:
+    columns = _ADULT_COLUMNS.split()
+    parts = [
+        pd.read_csv(io.BytesIO(originals[name]), names=columns, skiprows=titles, skipinitialspace=True, na_values="?")
+        for name, titles in (("adult.data", 0), ("adult.test", 1))
+    ]
+    table = pd.concat(parts, ignore_index=True).dropna().drop(columns="fnlwgt")
+    return table.assign(income=table["income"].str.removesuffix("."))
+
+
+def german(originals: Originals) -> pd.DataFrame:
+    table = pd.read_csv(io.BytesIO(originals["german.data"]), sep=" ", names=list(_GERMAN_COLUMNS), dtype=str)
+    for column, codes in _GERMAN_COLUMNS.items():
+        if codes:
+            prefix, meanings = codes
+            table[column] = table[column].map({f"{prefix}{number}": meaning for number, meaning in meanings.items()})
+    return table
+
+
+def compas(originals: Originals) -> pd.DataFrame:
+    table = pd.read_csv(io.BytesIO(originals["compas-scores-two-years.csv"]))
+    screened_in_time = table["days_b_screening_arrest"].abs() <= 30
+    table = table[screened_in_time & (table["is_recid"] != -1) & (table["c_charge_degree"] != "O")]
+    entered, left = (pd.to_datetime(table[column]).dt.normalize() for column in ("c_jail_in", "c_jail_out"))
+    return table.assign(
+        length_of_stay=(left - entered).dt.days,
+        days_b_screening_arrest=table["days_b_screening_arrest"].astype(int),
+        c_charge_degree=table["c_charge_degree"].map({"F": "felony", "M": "misdemeanor"}),
+    )[_COMPAS_COLUMNS.split()]
+
+
+def bank(originals: Originals) -> pd.DataFrame:
+    return pd.read_csv(io.BytesIO(originals["bank-full.csv"]), sep=";", dtype=str, keep_default_na=False)
+
+
+def student(originals: Originals) -> pd.DataFrame:
+    table = pd.read_csv(io.BytesIO(originals["student-por.csv"]), sep=";")
+    return table.assign(result=(table["G3"] >= 10).map({True: "pass", False: "fail"})).drop(columns="G3")
+
+
+def diabetes(originals: Originals) -> pd.DataFrame:
+    # "None" means that a test was not taken, which is a finding and not a gap.
+    table = pd.read_csv(io.BytesIO(originals["diabetic_data.csv"]), dtype=str, keep_default_na=False, na_values="?")
+    table["gender"] = table["gender"].mask(table["gender"] == "Unknown/Invalid")
+    for column in ("diag_1", "diag_2", "diag_3"):
+        table[column] = table[column].map({code: _chapter(code) for code in table[column].dropna().unique()})
+    return table
+
+
+def _chapter(code: str) -> str:
+    if code.startswith(("E", "V")):
+        return "external cause" if code.startswith("E") else "supplementary"
+    number = int(code.partition(".")[0])
+    # Every patient here has diabetes, so it is worth telling apart from the rest of its chapter.
+    return "diabetes" if number == 250 else next(name for last, name in _CHAPTERS.items() if number <= last)
+
+
+def packed(table: pd.DataFrame) -> bytes:
+    """`table` as a gzipped CSV file that is the same whenever it is made."""
+    return gzip.compress(table.to_csv(index=False, lineterminator="\n").encode(), compresslevel=6, mtime=0)
+
+
+PREPARERS: dict[str, Callable[[Originals], pd.DataFrame]] = {
+    "adult": adult,
+    "german": german,
+    "compas": compas,
+    "compas-paper": compas,
+    "bank": bank,
+    "student": student,
+    "diabetes": diabetes,
+}
