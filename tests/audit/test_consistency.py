@@ -1,0 +1,109 @@
+"""CON against AIF360 and a row-by-row count."""
+
+import logging
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairbench.audit import consistency as module
+from fairbench.audit.consistency import consistency, find_neighbours
+
+
+def score(features, decisions):
+    return consistency(find_neighbours(features), np.asarray(decisions))
+
+
+def row_by_row(features, decisions):
+    """The definition, for features whose ties are exact."""
+    shares = []
+    for row in range(len(features)):
+        distances = np.delete(((features - features[row]) ** 2).sum(axis=1), row)
+        agrees = np.delete(decisions == decisions[row], row)
+        last = np.sort(distances)[3]
+        nearer = distances < last
+        shares.append((1 + agrees[nearer].sum() + (4 - nearer.sum()) * agrees[distances == last].mean()) / 5)
+    return np.mean(shares)
+
+
+TABLES = {
+    "continuous": lambda generator: generator.normal(size=(700, 6)),
+    "one column": lambda generator: generator.normal(size=(300, 1)),
+    "grid": lambda generator: generator.integers(5, size=(700, 4)).astype(float),
+    "duplicates": lambda generator: generator.integers(2, size=(600, 2)).astype(float),
+    "two points": lambda generator: np.array([[0.0], [-0.0], [0.0], [1.0], [1.0], [1.0]]),
+    "five rows": lambda generator: generator.normal(size=(5, 3)),
+    "all equidistant": lambda generator: np.eye(300)[generator.integers(300, size=400)],
+    "identical": lambda generator: np.ones((40, 3)),
+    "no columns": lambda generator: np.ones((40, 0)),
+    "outlier": lambda generator: np.vstack([generator.normal(size=(400, 3)), [[1e6, 0, 0]]]),
+    "tight clusters": lambda generator: generator.normal(size=(400, 3)) * 1e-4 + generator.integers(2, size=(400, 1)),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_matches_the_definition(name):
+    generator = np.random.default_rng(0)
+    features = TABLES[name](generator)
+    neighbours = find_neighbours(features)
+    assert neighbours.sampled_rows is None
+    for classes in (2, 4):
+        decisions = generator.integers(classes, size=len(features))
+        assert consistency(neighbours, decisions) == pytest.approx(row_by_row(features, decisions), abs=1e-12)
+    assert consistency(neighbours, np.ones(len(features), dtype=int)) == 1
+
+
+def test_matches_aif360_without_ties():
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            from aif360.datasets import BinaryLabelDataset
+            from aif360.metrics import BinaryLabelDatasetMetric
+    finally:
+        logging.disable(logging.NOTSET)
+    generator = np.random.default_rng(1)
+    features = generator.normal(size=(500, 4))
+    decisions = (features[:, 1] + generator.normal(size=500) > 0).astype(int)
+    frame = pd.DataFrame(features, columns=list("abcd")).assign(y=decisions)
+    dataset = BinaryLabelDataset(df=frame, label_names=["y"], protected_attribute_names=["a"])
+    assert score(features, decisions) == pytest.approx(BinaryLabelDatasetMetric(dataset).consistency()[0])
+
+
+@pytest.mark.parametrize("rows", [0, 1, 4])
+def test_undefined_below_five_rows(rows):
+    assert score(np.zeros((rows, 2)), np.zeros(rows, dtype=int)) is None
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [900, 12_000])
+def test_units_and_order_do_not_matter(rows, dtype):
+    generator = np.random.default_rng(2)
+    raw = generator.integers(12, size=(rows, 4)) * 0.1
+    raw[: rows // 4] = raw[rows // 4 : rows // 2]
+    decisions = (raw[:, 0] + generator.normal(size=rows) * 0.3 > 0.6).astype(int)
+
+    def scaled(table):
+        return ((table - table.mean(axis=0)) / table.std(axis=0)).astype(dtype)
+
+    order = generator.permutation(rows)
+    expected = score(scaled(raw), decisions)
+    assert score(scaled(raw[order] * [1000, 1, 1, 1]), decisions[order]) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_large_table_is_sampled(monkeypatch):
+    generator = np.random.default_rng(3)
+    features = generator.normal(size=(10_001, 3))
+    decisions = (features[:, 0] + generator.normal(size=len(features)) > 0).astype(int)
+    neighbours = find_neighbours(features)
+    assert neighbours.sampled_rows == neighbours.query_rows.sum() == 5000
+    monkeypatch.setattr(module, "SAMPLE_ABOVE", 20_000)
+    assert consistency(neighbours, decisions) == pytest.approx(score(features, decisions), abs=0.01)
+
+
+def test_massive_ties_take_little_memory():
+    rows = 1000
+    neighbours = find_neighbours(np.eye(rows, dtype=np.float32))
+    assert sum(getattr(value, "nbytes", 0) for value in vars(neighbours).values()) < rows * rows / 4
+    assert consistency(neighbours, np.arange(rows) % 2) == pytest.approx((1 + 4 * 499 / 999) / 5)
