@@ -1,0 +1,136 @@
+"""Preparing the Ctrip study's table, from the competition's files or from the authors' encoded ones."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.csv
+
+from fairbench.data.originals import READ_ERRORS, Original, Search
+from fairbench.errors import InputError, first_line
+from fairbench.progress import bar, log
+
+FEATURES = ("orderdate", "hotelid", "basicroomid", "roomid", "star", "price_deduct")
+HABITS = (
+    "user_confirmtime",
+    "user_avgadvanceddate",
+    "user_avgstar",
+    "user_avggoldstar",
+    "user_avgrecommendlevel",
+    "user_avgroomnum",
+)
+LABEL = "roomservice_3"
+CHUNK_BYTES = 4 * 2**20
+
+_COLUMNS = (*FEATURES, *HABITS, LABEL)
+_LAYOUTS = (("competition_train.txt", "competition_test.txt"), ("encode_train.txt", "encode_test.txt"))
+_SERVICE_LIMITS = {f"roomservice_{number}": limit for number, limit in enumerate((2, 2, 4, 5, 2, 3, 2, 6), start=1)}
+_LAST_COMPLETE_COLUMN = "user_avgprice_star"
+# The authors' 19 columns have no header. Those with a number for a name are not used.
+_ENCODED_COLUMNS = [*FEATURES, *HABITS, "12", "13", LABEL, "15", "16", "17", "18"]
+
+
+def read(source: Path) -> pd.DataFrame:
+    """The training and test rows at `source` as one table."""
+    with Search([name for layout in _LAYOUTS for name in layout]) as search:
+        table = pd.concat([_read_file(file) for file in _choose(search, source)], ignore_index=True)
+    if table.empty:
+        raise InputError(f"No row of {source} passes the study's filter (no NULL, and room services within limits).")
+    # Written as 3 and not as 3.0, so that both layouts give the classes the same names.
+    return table.astype({name: "int64" for name in table if (table[name] % 1 == 0).all()})
+
+
+def _choose(search: Search, source: Path) -> list[Original]:
+    found: dict[str, Original] = {}
+    for file in search.under(source):
+        found.setdefault(file.name, file)
+    if source.is_file() and source.name in found:
+        # The user pointed at this file, so its layout wins over any other beside it.
+        layout = next((layout for layout in _LAYOUTS if source.name in layout), (source.name,))
+    else:
+        layout = max(_LAYOUTS, key=lambda names: sum(name in found for name in names))
+    files = [found[name] for name in layout if name in found]
+    if not files:
+        wanted = ", nor ".join(" and ".join(names) for names in _LAYOUTS)
+        damage = f" {search.damaged[0]} is cut short or is not a zip file." if search.damaged else ""
+        raise InputError(f"{source} holds neither {wanted}.{damage} Give --from the folder that has them.")
+    if len(files) == 1:
+        log.warning("Using only %s. The study uses a training file and a test file together.", files[0].place)
+    return files
+
+
+def _read_file(file: Original) -> pd.DataFrame:
+    try:
+        with file.open() as stream:
+            first = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        if "\t" not in first and first.count(",") != len(_ENCODED_COLUMNS) - 1:
+            raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
+        with file.open() as stream:
+            if "\t" in first:
+                chunks = _chunks(file, stream, _columns_to_read(first.split("\t")), encoded=False)
+                parts = [_from_competition(chunk) for chunk in chunks]
+            else:
+                parts = [_from_encoded(chunk) for chunk in _chunks(file, stream, list(_COLUMNS), encoded=True)]
+        if not parts:
+            raise ValueError("it has no rows")
+    except (*READ_ERRORS, pyarrow.ArrowException) as error:
+        raise InputError(
+            f"Cannot read {file.place} as Ctrip data: {first_line(error).rstrip('.')}. "
+            "Nothing was cached. Check that it is the whole, unedited file."
+        ) from error
+    return pd.concat(parts)
+
+
+def _columns_to_read(header: list[str]) -> list[str]:
+    """The columns that must hold no NULL. They go by name, since only the training file has `orderlabel`."""
+    needed = dict.fromkeys([*_COLUMNS, *_SERVICE_LIMITS, _LAST_COMPLETE_COLUMN])
+    if absent := [name for name in needed if name not in header]:
+        raise ValueError(f"its header lacks {', '.join(absent)}")
+    return list(dict.fromkeys([*header[: header.index(_LAST_COMPLETE_COLUMN)], *needed]))
+
+
+def _chunks(file: Original, stream: IO[bytes], columns: list[str], encoded: bool) -> Iterator[pd.DataFrame]:
+    """The rows that have all of `columns`, as text, a few megabytes at a time."""
+    names = _ENCODED_COLUMNS if encoded else stream.readline().decode("utf-8-sig").rstrip("\r\n").split("\t")
+    reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False)
+    parsing = pyarrow.csv.ParseOptions(delimiter="," if encoded else "\t")
+    converting = pyarrow.csv.ConvertOptions(
+        include_columns=columns,
+        column_types=dict.fromkeys(columns, pyarrow.string()),
+        null_values=["NULL", ""],
+        strings_can_be_null=True,
+    )
+    with bar(f"Reading {file.name}", file.size) as advance:
+        # Arrow's own streaming reader runs ahead on a thread, which holds memory and outlives an error.
+        while block := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
+            yield pyarrow.csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting).drop_null().to_pandas()
+            advance(len(block))
+
+
+def _from_competition(chunk: pd.DataFrame) -> pd.DataFrame:
+    services = _numbers(chunk[list(_SERVICE_LIMITS)])
+    chunk = chunk[(services < pd.Series(_SERVICE_LIMITS)).all(axis="columns")]
+    # The day is the last number of "2013-04-14" or "2013/4/14 0:00"; the others are the number in "HOTEL_131862".
+    days = chunk["orderdate"].str.replace(r"^\d{4}[-/]\d\d?[-/](\d\d?)([ T].*)?$", r"\1", regex=True)
+    numbers = {name: chunk[name].str.replace("^.*_", "", regex=True) for name in ("hotelid", "basicroomid", "roomid")}
+    return _numbers(chunk.assign(orderdate=days, **numbers)[list(_COLUMNS)])
+
+
+def _from_encoded(chunk: pd.DataFrame) -> pd.DataFrame:
+    table = _numbers(chunk)
+    strays = table[LABEL][~table[LABEL].isin(range(_SERVICE_LIMITS[LABEL]))]
+    if len(strays):
+        raise ValueError(f"the label (column 14, counting from 0) is {strays.iloc[0]:g} and not 0, 1, 2 or 3")
+    return table
+
+
+def _numbers(chunk: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame({name: pd.to_numeric(chunk[name], errors="coerce") for name in chunk}, dtype=float)
+    for name in table:
+        strays = chunk[name][~np.isfinite(table[name])]
+        if len(strays):
+            raise ValueError(f"column {name!r} holds {strays.iloc[0]!r}, which is not a number")
+    return table

@@ -1,0 +1,172 @@
+"""Fetching a catalogue dataset, verifying it, and putting its prepared table in the cache."""
+
+import hashlib
+import http.client
+import io
+import time
+import urllib.request
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from pathlib import Path
+from urllib.error import HTTPError, URLError
+from urllib.parse import urlsplit
+
+import pandas as pd
+
+from fairbench.data import catalogue, ctrip, prepare
+from fairbench.data.description import Description
+from fairbench.data.originals import MOST_BYTES, READ_ERRORS, Original, Search
+from fairbench.errors import InputError, first_line
+from fairbench.files import write_file
+from fairbench.progress import bar
+from fairbench.version import VERSION
+
+SILENCE_SECONDS = 30.0
+TOTAL_SECONDS = 900.0  # a server can drip bytes for ever without once falling silent
+
+_OTHER_WAYS = "Try again, or use --mirror URL, or --from PATH for a copy at hand."
+
+
+def download(name: str, source: Path | None = None, mirror: str | None = None) -> Path:
+    """Make a catalogue dataset ready to use, and return the path of its prepared table.
+
+    It comes from `source` (always verified), else from `mirror`, else from its published address. A cached
+    dataset is not fetched again. A bundled one is never cached, so `source` and `mirror` only verify its originals.
+    """
+    description = catalogue.entry(name)
+    if source is not None and mirror is not None:
+        raise InputError("Give either --from or --mirror, not both.")
+    state, path = catalogue.state(name), catalogue.table_path(description)
+    if source is None and (state == "cached" or (state == "bundled" and mirror is None)):
+        return path
+    table = _from_network(description, mirror) if source is None else _from_disk(description, source.expanduser())
+    if state != "bundled":
+        try:
+            write_file(path, prepare.packed(table))
+        except InputError as error:
+            raise InputError(f"{error} FAIRBENCH_CACHE sets the cache's folder.") from error
+    return path
+
+
+def addresses(description: Description, mirror: str | None) -> list[str]:
+    """Where to ask for a dataset's published file, in order."""
+    if not (description.download and description.download.url):
+        raise InputError(f"Dataset {description.name!r} has no address to fetch. {catalogue.how_to_get(description)}")
+    if mirror is None:
+        return [description.download.url]
+    try:
+        parts = urlsplit(mirror)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or parts.username is not None:
+        # Not quoted back, since it may hold a password.
+        raise InputError(
+            "--mirror takes an http:// or https:// address with no user name. For a file or folder, use --from PATH."
+        )
+    published = urlsplit(description.download.url).path
+    endings = "/" + published.rpartition("/")[2], published
+    return [parts._replace(path=parts.path.rstrip("/") + ending, fragment="").geturl() for ending in endings]
+
+
+def _checksums(description: Description) -> dict[str, str]:
+    return description.download.checksums if description.download else {}
+
+
+def _from_disk(description: Description, source: Path) -> pd.DataFrame:
+    checksums = _checksums(description)
+    try:
+        if not (source.is_file() or source.is_dir()):
+            raise InputError(f"--from {source}: there is no such file or folder.")
+        if description.name == "ctrip":
+            return ctrip.read(source)
+        with Search(checksums) as search:
+            files = _verified(search.under(source), checksums, str(source), search.damaged)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or source}: {error.strerror or first_line(error)}.") from error
+    return prepare.PREPARERS[str(description.name)](files)
+
+
+def _from_network(description: Description, mirror: str | None) -> pd.DataFrame:
+    checksums = _checksums(description)
+    address, content = _fetch_first(addresses(description, mirror), f"Downloading {description.name}")
+    fetched = Original(address.rpartition("/")[2], address, len(content), lambda: io.BytesIO(content))
+    with Search(checksums) as search:
+        files = _verified(search.within(fetched), checksums, address, search.damaged)
+    return prepare.PREPARERS[str(description.name)](files)
+
+
+def _verified(
+    candidates: Iterable[Original], checksums: Mapping[str, str], source: str, damaged: list[str]
+) -> dict[str, bytes]:
+    """The content of each published file, told by its checksum alone."""
+    names = {checksum: name for name, checksum in checksums.items()}
+    files: dict[str, bytes] = {}
+    faults = []
+    for candidate in candidates:
+        if candidate.size > MOST_BYTES:
+            faults.append(f"{candidate.place} is larger than the limit of {MOST_BYTES >> 20} MiB")
+            continue
+        try:
+            with candidate.open() as stream:
+                content = stream.read(candidate.size + 1)
+        except READ_ERRORS as error:
+            faults.append(f"{candidate.place} cannot be read ({first_line(error)})")
+            continue
+        checksum = hashlib.sha256(content).hexdigest()
+        if checksum in names:
+            files[names[checksum]] = content
+            if len(files) == len(checksums):
+                return files
+        elif content.lstrip()[:1] == b"<":
+            faults.append(f"{candidate.place} is a web page, probably an error page")
+        else:
+            faults.append(f"{candidate.place} has SHA-256 {checksum}, so it is cut short, changed or another file")
+    faults += [f"{place} is cut short or is not a zip file" for place in damaged]
+    expected = " and ".join(f"{name} (SHA-256 {value})" for name, value in checksums.items() if name not in files)
+    fault = faults[0] if faults else f"{source} holds no such file"
+    raise InputError(
+        f"The checksum could not be verified for {expected}: {fault}. "
+        "Nothing was cached. Get a fresh copy, and give it with --from PATH or --mirror URL."
+    )
+
+
+def _fetch_first(choices: list[str], title: str) -> tuple[str, bytes]:
+    """The first address that has a file, and the file."""
+    for address in choices:
+        try:
+            return address, _fetch(address, title)
+        except InputError:
+            raise
+        except HTTPError as error:
+            error.close()
+            if error.code != HTTPStatus.NOT_FOUND:
+                raise InputError(f"Cannot download {address}: HTTP error {error.code}. {_OTHER_WAYS}") from error
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = error.reason if isinstance(error, URLError) and isinstance(error.reason, OSError) else error
+            reason = "it timed out" if isinstance(cause, TimeoutError) else first_line(cause)
+            raise InputError(f"Cannot download {address}: {reason}. {_OTHER_WAYS}") from error
+    raise InputError(f"Cannot download {' or '.join(choices)}: HTTP error 404, not found. {_OTHER_WAYS}")
+
+
+def _fetch(address: str, title: str) -> bytes:
+    # A proxy cannot reach this machine's own servers.
+    local = urlsplit(address).hostname in ("localhost", "127.0.0.1", "::1")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if local else None))
+    request = urllib.request.Request(address, headers={"User-Agent": f"fairbench/{VERSION}"})
+    deadline = time.monotonic() + TOTAL_SECONDS
+    content = bytearray()
+    with opener.open(request, timeout=SILENCE_SECONDS) as response, bar(title, response.length) as advance:
+        promised = response.length or 0
+        while max(promised, len(content)) <= MOST_BYTES:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            try:
+                block = response.read1(1 << 16)
+            except http.client.IncompleteRead:
+                block = b""  # the checksum reports a file that was cut short
+            if not block:
+                return bytes(content)
+            content += block
+            advance(len(block))
+    raise InputError(f"{address} is larger than the limit of {MOST_BYTES >> 20} MiB, so it is not the published file.")

@@ -1,0 +1,227 @@
+"""Finding the columns that a model should not learn from, or that the user should hear about."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+_ENTITIES = (
+    "account|acct|applicant|application|booking|candidate|card|case|claim|client|contract|cust|customer|emp|employee|"
+    "encounter|invoice|loan|member|order|passenger|passport|patient|person|policy|record|ref|reference|registration|"
+    "respondent|roll|row|serial|student|subject|ticket|transaction|user"
+)
+# These match a name as `_words` spells it. Whole words only: "paid" and "number_of_loans" name no identifier.
+_IDENTIFIER_NAME = re.compile(
+    rf"\b(id|uid|uuid|guid|identifier|ssn|iban)\b|^({_ENTITIES}) ?(id|key|code|no|nr|nbr|num|number)$"
+    r"|^(index|idx|key|row|no|nr|serial|s no|sl no|sr no|(tele)?phone( number| no)?|mobile( number| no)?)$"
+    r"|^(unnamed( \d+)?)?$"
+)
+_PERSONAL_NAME = re.compile(r"\b(name|(sur|first|last|full|user)name|e ?mail|address|url)\b")
+_MEASUREMENT_NAME = re.compile(
+    r"\b(age|amount|balance|count|days?|debt|duration|experience|height|hours?|income|months?|pay|price|rank|"
+    r"salary|score|tenure|time|total|value|wage|weight|years?)\b"
+)
+_CODE = r"[\w#./-]*\d[\w#./-]*|\S+@\S+\.\S+"
+
+_NEARLY_DETERMINES = 0.75  # the share of variation explained; a balanced yes/no copy that is 93% right reaches it
+_FEWEST_ROWS = 20
+_MOST_ROWS = 50_000  # a sample this large settles the strength to about a percent
+
+
+def unusable_columns(frame: pd.DataFrame, protected: Collection[str]) -> dict[str, str]:
+    """The identifiers, free text and empty columns outside `protected`, each with the reason to leave it out."""
+    reasons = {name: _why_unusable(name, frame[name].dropna()) for name in frame.columns if name not in protected}
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str]) -> list[str]:
+    """A warning for each feature that nearly determines the label."""
+    frame = _sample(frame)
+    target = _Target(frame[label], ordered=False)
+    strengths = {name: target.explained_by(_groups(frame[name])) for name in features if name != label}
+    return [
+        f"Column {name!r} nearly determines the label {label!r} (it explains {strength:.0%} of its variation), "
+        f"so it may be a leak. If it is not known when the decision is made, leave it out with --drop {_typed(name)}."
+        for name, strength in strengths.items()
+        if strength >= _NEARLY_DETERMINES
+    ]
+
+
+def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequence[str]) -> list[str]:
+    """A warning for each feature that nearly determines a sensitive attribute, or gives it away in many rows."""
+    frame = _sample(frame)
+    groups = {name: _groups(frame[name]) for name in features if name not in sensitive}
+    warnings = []
+    for attribute in sensitive:
+        target = _Target(frame[attribute], ordered=_is_ordered(frame[attribute]))
+        for name, codes in groups.items():
+            if (strength := target.explained_by(codes)) >= _NEARLY_DETERMINES:
+                finding = f"nearly determines {attribute!r} (it explains {strength:.0%} of its variation)"
+            elif (share := target.given_away_by(codes)) >= 1 / 3:
+                finding = f"gives away {attribute!r} in {share:.0%} of rows"
+            else:
+                continue
+            warnings.append(
+                f"Column {name!r} {finding}, so it is a proxy: a model can discriminate through it and still look "
+                f"fair. Consider --drop {_typed(name)}."
+            )
+    return warnings
+
+
+def _why_unusable(name: str, cells: pd.Series) -> str | None:
+    rows = len(cells)
+    if rows == 0:
+        return "it has no values"
+    words = _words(name)
+    if cells.dtype.kind in "iuf":
+        distinct = _identifying_numbers(words, cells)
+    elif isinstance(cells.dtype, pd.StringDtype):
+        values = pd.Series(cells.unique())
+        if _is_free_text(values, rows):
+            return f"it looks like free text ({len(values):,} different values in {rows:,} rows)"
+        distinct = len(values) if _identifying_text(words, values, rows) else 0
+    else:
+        return None
+    return f"it looks like an identifier ({distinct:,} different values in {rows:,} rows)" if distinct else None
+
+
+def _words(name: str) -> str:
+    """A column's name as lower-case words: "CustomerID" is "customer id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def _names_rows(distinct: int, rows: int) -> bool:
+    """Whether a column that is named as an identifier acts as one, and not as a category such as `region_id`."""
+    return (distinct >= 5 and distinct >= 0.9 * rows) or (distinct >= 50 and distinct >= 0.05 * rows)
+
+
+def _identifying_numbers(words: str, cells: pd.Series) -> int:
+    """How many identifiers a numeric column holds; 0 if it is a measurement. Being all different is not enough."""
+    numbers = cells.to_numpy()
+    rows = len(numbers)
+    named = _IDENTIFIER_NAME.search(words)
+    # Only a counter fills its whole range without a repeat. Allow gaps, since rows get deleted.
+    dense = rows >= 30 and 0.8 * (float(numbers.max()) - float(numbers.min())) < rows
+    if not (named or (dense and not _MEASUREMENT_NAME.search(words))):
+        return 0
+    if not (np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all()):
+        return 0
+    distinct = cells.nunique()
+    return distinct if (_names_rows(distinct, rows) if named else distinct == rows) else 0
+
+
+def _is_free_text(values: pd.Series, rows: int) -> bool:
+    # A survey's answers are sentences too, but a few of them repeat.
+    varied = len(values) > 200 or (len(values) >= 10 and len(values) >= 0.75 * rows)
+    return varied and bool(values.str.count(" ").mean() >= 4 or values.str.len().mean() >= 60)
+
+
+def _identifying_text(words: str, values: pd.Series, rows: int) -> bool:
+    distinct = len(values)
+    if _IDENTIFIER_NAME.search(words) and _names_rows(distinct, rows):
+        return True
+    if (distinct >= 50 and distinct >= 0.9 * rows) or (distinct >= 100 and distinct >= 0.5 * rows):
+        return True
+    # In a small table an ordinary category can be all different too, so the name or the shape must agree.
+    if distinct < 10 or distinct < 0.9 * rows:
+        return False
+    return bool(_PERSONAL_NAME.search(words) or (distinct == rows and values.str.fullmatch(_CODE).all()))
+
+
+def _typed(name: str) -> str:
+    return name if re.fullmatch(r"[\w.-]+", name) else repr(name)
+
+
+def _sample(frame: pd.DataFrame) -> pd.DataFrame:
+    if len(frame) <= _MOST_ROWS:
+        return frame
+    return frame.iloc[np.sort(np.random.default_rng(0).choice(len(frame), _MOST_ROWS, replace=False))]
+
+
+def _is_ordered(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufM"
+
+
+def _middle_ranks(codes: np.ndarray) -> np.ndarray:
+    """Where each sorted code lies among the rows, between 0 and 1."""
+    counts = np.bincount(codes)
+    return (counts.cumsum() - counts / 2) / len(codes)
+
+
+def _groups(column: pd.Series) -> np.ndarray:
+    """A code for each row: its category, or its quantile if numbers are many. Missing is a group of its own."""
+    codes, values = pd.factorize(column, sort=_is_ordered(column))
+    most = min(256, max(4, math.isqrt(len(codes))))
+    if _is_ordered(column) and len(values) > most:
+        present = codes >= 0
+        codes = np.where(present, (_middle_ranks(codes[present]) * most).astype(np.intp)[codes], -1)
+    return codes + 1
+
+
+class _Target:
+    """A column to be guessed from the groups that another column puts its rows in."""
+
+    def __init__(self, column: pd.Series, ordered: bool) -> None:
+        codes, values = pd.factorize(column, sort=ordered)
+        self.present = codes >= 0
+        self.codes = codes[self.present]
+        self.counts = np.bincount(self.codes)
+        self.testable = len(values) > 1 and len(self.codes) >= _FEWEST_ROWS
+        # Ranks, so that a few extreme values cannot be most of the variation.
+        self.ranks = _middle_ranks(self.codes)[self.codes] if ordered and self.testable else None
+
+    def explained_by(self, groups: np.ndarray) -> float:
+        """The share of variation that the groups explain: Goodman and Kruskal's tau, or eta² of the ranks.
+
+        Each row is guessed from the *other* rows of its group, so that having many groups earns nothing,
+        and against guessing with no groups, so that an imbalanced target earns nothing either.
+        """
+        if not self.testable:
+            return 0.0
+        groups = groups[self.present]
+        return 1 - self._error(_without_loners(groups)) / self._error(np.zeros_like(groups))
+
+    def given_away_by(self, groups: np.ndarray) -> float:
+        """The share of rows whose group leaves no doubt, if that happens for two values: "Husband" and "Wife"."""
+        if not self.testable:
+            return 0.0
+        groups = groups[self.present]
+        group, value, count = self._cells(groups)
+        size = np.bincount(groups)[group]
+        certain = (size >= 30) & (count >= 0.99 * size) & (self.counts[value] <= 0.9 * len(groups))
+        return float(size[certain].sum() / len(groups)) if len(set(value[certain])) > 1 else 0.0
+
+    def _error(self, groups: np.ndarray) -> float:
+        """The leave-one-out squared error of each group's mean. No group may have a single row."""
+        sizes = np.bincount(groups)
+        if self.ranks is None:
+            group, _, count = self._cells(groups)
+            squares, squared_sums = sizes, np.bincount(group, count.astype(float) ** 2)
+        else:
+            squares, squared_sums = np.bincount(groups, self.ranks**2), np.bincount(groups, self.ranks) ** 2
+        used = sizes > 0
+        size = sizes[used]
+        return float(((squares[used] - squared_sums[used] / size) * (size / (size - 1)) ** 2).sum())
+
+    def _cells(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The group, value and count of each occupied cell of the cross-table."""
+        width = len(self.counts)
+        keys = groups * width + self.codes
+        if keys.max() < _MOST_ROWS:
+            table = np.bincount(keys)
+            cells = np.flatnonzero(table)
+            counts = table[cells]
+        else:  # too many cells to lay out
+            cells, counts = np.unique(keys, return_counts=True)
+        return cells // width, cells % width, counts
+
+
+def _without_loners(groups: np.ndarray) -> np.ndarray:
+    """Put the rows that are alone in their groups together, or a single such row in the largest group."""
+    sizes = np.bincount(groups)
+    loners = np.count_nonzero(sizes == 1)
+    if loners == 0:
+        return groups
+    return np.where(sizes[groups] == 1, len(sizes) if loners > 1 else sizes.argmax(), groups)
