@@ -121,7 +121,8 @@ def student(originals: Originals) -> pd.DataFrame:
 
 def diabetes(originals: Originals) -> pd.DataFrame:
     # "None" means that a test was not taken, which is a finding and not a gap.
-    table = pd.read_csv(io.BytesIO(originals["diabetic_data.csv"]), dtype=str, keep_default_na=False, na_values="?")
+    content = io.BytesIO(originals["diabetic_data.csv"])
+    table = pd.read_csv(content, dtype=object, keep_default_na=False, na_values="?")
     table["gender"] = table["gender"].mask(table["gender"] == "Unknown/Invalid")
     for column in ("diag_1", "diag_2", "diag_3"):
         table[column] = table[column].map({code: _chapter(code) for code in table[column].dropna().unique()})

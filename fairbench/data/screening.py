@@ -18,6 +18,7 @@ _IDENTIFIER_NAME = re.compile(
     r"|^(index|idx|key|row|no|nr|serial|s no|sl no|sr no|(tele)?phone( number| no)?|mobile( number| no)?)$"
     r"|^(unnamed( \d+)?)?$"
 )
+_PLACEHOLDER_NAME = re.compile(r"column \d+")  # stands for a blank header, or for one of a file that has none
 _PERSONAL_NAME = re.compile(r"\b(name|(sur|first|last|full|user)name|e ?mail|address|url)\b")
 _MEASUREMENT_NAME = re.compile(
     r"\b(age|amount|balance|count|days?|debt|duration|experience|height|hours?|income|months?|pay|price|rank|"
@@ -31,7 +32,7 @@ _MOST_ROWS = 50_000  # a sample this large settles the strength to about a perce
 
 
 def unusable_columns(frame: pd.DataFrame, protected: Collection[str]) -> dict[str, str]:
-    """The identifiers, free text and empty columns outside `protected`, each with the reason to leave it out."""
+    """The identifiers, free text and empty columns outside `protected`, each with the reason and the remedy."""
     reasons = {name: _why_unusable(name, frame[name].dropna()) for name in frame.columns if name not in protected}
     return {name: reason for name, reason in reasons.items() if reason}
 
@@ -73,23 +74,27 @@ def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequ
 def _why_unusable(name: str, cells: pd.Series) -> str | None:
     rows = len(cells)
     if rows == 0:
-        return "it has no values"
-    words = _words(name)
+        return "it has no values."
+    words, kind = _words(name), "an identifier"
     if cells.dtype.kind in "iuf":
         distinct = _identifying_numbers(words, cells)
     elif isinstance(cells.dtype, pd.StringDtype):
         values = pd.Series(cells.unique())
         if _is_free_text(values, rows):
-            return f"it looks like free text ({len(values):,} different values in {rows:,} rows)"
-        distinct = len(values) if _identifying_text(words, values, rows) else 0
+            kind = "free text"
+        elif not _identifying_text(words, values, rows):
+            return None
+        distinct = len(values)
     else:
         return None
-    return f"it looks like an identifier ({distinct:,} different values in {rows:,} rows)" if distinct else None
+    if not distinct:
+        return None
+    return f"it looks like {kind} ({distinct:,} different values in {rows:,} rows). To use it: --keep {_typed(name)}."
 
 
 def _words(name: str) -> str:
     """A column's name as lower-case words: "CustomerID" is "customer id"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    return " ".join(re.findall(r"[^\s_.:#()-]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def _names_rows(distinct: int, rows: int) -> bool:
@@ -103,7 +108,8 @@ def _identifying_numbers(words: str, cells: pd.Series) -> int:
     rows = len(numbers)
     named = _IDENTIFIER_NAME.search(words)
     # Only a counter fills its whole range without a repeat. Allow gaps, since rows get deleted.
-    dense = rows >= 30 and 0.8 * (float(numbers.max()) - float(numbers.min())) < rows
+    fewest = 5 if _PLACEHOLDER_NAME.fullmatch(words) else 30
+    dense = rows >= fewest and 0.8 * (float(numbers.max()) - float(numbers.min())) < rows
     if not (named or (dense and not _MEASUREMENT_NAME.search(words))):
         return 0
     if not (np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all()):
