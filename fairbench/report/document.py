@@ -1,0 +1,82 @@
+"""A report as plain text in rows and paragraphs. Each format only escapes it and lays it out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fairbench.results.comparison import DIGITS, Summary, Table
+from fairbench.results.gates import Verdict
+
+_MARKS = {"exact": "", "lower bound": "≥", "upper bound": "≤", "estimate": "~"}
+UNDEFINED = "n/a"
+NOTHING = "There are no results to report."
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    best: bool = False
+    alert: bool = False
+    share: float | None = None  # drawn as a bar, where the format can
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of cells. The first cell of each names the row."""
+
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+    best_note: str = ""  # what the format's own mark for the best value means
+
+    def blocks(self, most: int) -> list["Grid"]:
+        """The same grid in even parts of at most `most` columns, each with the rows' names."""
+        columns = len(self.header) - 1
+        size = math.ceil(columns / math.ceil(columns / most))
+        return [
+            Grid(
+                self.title,
+                [self.header[0], *self.header[start : start + size]],
+                [[row[0], *row[start : start + size]] for row in self.rows],
+            )
+            for start in range(1, columns + 1, size)
+        ]
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    table: Table
+    findings: list[str]  # the first is the one to read if only one is
+    grids: list[Grid]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str | None
+    sections: list[Section]
+    verdicts: Sequence[Verdict]
+    notes: Sequence[str]
+
+
+def number(value: float | None, sign: str = "") -> str:
+    # "z" keeps a tiny negative number from printing as -0.000.
+    return UNDEFINED if value is None else f"{value:{sign}z.{DIGITS}f}"
+
+
+def marked_mean(summary: Summary) -> str:
+    """The mean, after a mark if it is not exact."""
+    return _MARKS[summary.mean.kind] + number(summary.mean.value)
+
+
+def probability(value: float | None) -> str:
+    return "" if value is None else "<0.001" if value < 0.001 else number(value)
+
+
+def tally(verdicts: Sequence[Verdict]) -> str:
+    failed = sum(not verdict.passed for verdict in verdicts)
+    if len(verdicts) == 1:
+        return "The check failed." if failed else "The check passed."
+    return f"{failed} of {len(verdicts)} checks failed." if failed else f"All {len(verdicts)} checks passed."

@@ -1,0 +1,56 @@
+"""The tables of one record's groups: counts, selection rates and impact ratios."""
+
+from typing import Any
+
+from fairbench.report.document import Cell, Grid, number, probability
+from fairbench.results.names import counted
+from fairbench.results.records import Record
+
+_LEGEND = (
+    "Ratio is a group's rate over the highest rate; the 4/5 column flags a ratio below four fifths. "
+    "Fisher's exact test compares each group with the one that has the highest rate."
+)
+
+
+def group_name(group: dict[str, Any]) -> str:
+    return ", ".join(map(str, group["values"]))
+
+
+def attribute_name(entry: dict[str, Any]) -> str:
+    return " × ".join(map(str, entry["attributes"]))
+
+
+def group_grids(record: Record) -> list[Grid]:
+    grids = [_grid(entry) for entry in record["groups"]]
+    if grids:
+        small = any(group.get("small") for entry in record["groups"] for group in entry["groups"])
+        grids[-1].notes.append(_LEGEND + (" A small group has too few rows to rely on its figures." if small else ""))
+    return grids
+
+
+def _grid(entry: dict[str, Any]) -> Grid:
+    groups = entry["groups"]
+    # Without a label there are no error rates.
+    rates = [name for name in ("tpr", "fpr") if any(group.get(name) is not None for group in groups)]
+    rows = []
+    for group in groups:
+        below = bool(group.get("below_four_fifths"))
+        rows.append(
+            [
+                Cell(group_name(group) + (" (small)" if group.get("small") else "")),
+                Cell(f"{group['rows']:,}"),
+                Cell(f"{group['selected']:,}"),
+                Cell(number(group.get("rate")), share=group.get("rate")),
+                Cell(number(group.get("impact_ratio")), alert=below),
+                Cell("below" if below else "", alert=below),
+                Cell(probability(group.get("p_value"))),
+                *(Cell(number(group.get(name))) for name in rates),
+            ]
+        )
+    gaps = [f"{name.upper()} {number(entry[name])}" for name in ("spd", "eod", "avod") if entry.get(name) is not None]
+    notes = [", ".join(gaps) + "."] if gaps else []
+    if entry.get("unknown"):
+        notes.append(f"Unknown: {counted(entry['unknown'], 'row')}, counted in no group.")
+    header = ["Group", "Rows", "Selected", "Rate", "Ratio", "4/5", "Fisher p", *map(str.upper, rates)]
+    selected = "" if entry.get("class") is None else f" (selected: {entry['class']})"
+    return Grid(f"By {attribute_name(entry)}{selected}", header, rows, [" ".join(notes)] if notes else [])

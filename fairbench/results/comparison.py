@@ -1,0 +1,229 @@
+"""Sorting records into tables and columns, so that unlike configurations never share a mean."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fairbench.results.names import BASE_METHOD, direction, listed, method_label, method_order
+from fairbench.results.readings import Reading, average, read
+from fairbench.results.records import Record
+from fairbench.results.statistics import spread
+
+Item = TypeVar("Item")
+DIGITS = 3
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One metric over the runs of one column that define it."""
+
+    mean: Reading
+    std: float | None
+    n: int
+
+
+@dataclass(eq=False)
+class Column:
+    """The runs of one configuration, one a seed."""
+
+    label: str
+    records: list[Record]
+
+    @property
+    def method(self) -> str:
+        return self.records[0]["method"]
+
+    @property
+    def origin(self) -> str:
+        return self.records[0]["origin"]
+
+    @property
+    def ok(self) -> list[Record]:
+        return [record for record in self.records if record["status"] == "ok"]
+
+    @property
+    def broken(self) -> list[Record]:
+        return [record for record in self.records if record["status"] != "ok"]
+
+    @property
+    def collapsed(self) -> list[Record]:
+        return [record for record in self.ok if record["collapsed"]]
+
+    @property
+    def status(self) -> str:
+        return "ok" if self.ok else self.records[0]["status"]
+
+    def readings(self, metric: str) -> dict[int, Reading]:
+        """By seed, for the runs that define `metric`."""
+        return {record["seed"]: reading for record in self.ok if (reading := read(record, metric))}
+
+    def summary(self, metric: str) -> Summary | None:
+        readings = list(self.readings(metric).values())
+        if not readings:
+            return None
+        return Summary(average(readings), spread([reading.value for reading in readings]), len(readings))
+
+    def sound(self, metric: str) -> bool:
+        """Whether every run ended well, did not collapse and defines `metric`. Only then can a mean be praised."""
+        return not self.collapsed and len(self.readings(metric)) == len(self.records)
+
+
+@dataclass(eq=False)
+class Table:
+    """Columns that scored the same rows in the same way, so that their seeds pair."""
+
+    dataset: str
+    sensitive: tuple[str, ...]
+    model: str
+    columns: list[Column]
+    variant: str = ""  # what tells it from other tables with the same dataset, attributes and model
+    notes: tuple[str, ...] = ()
+
+    @property
+    def heading(self) -> str:
+        attributes = f" ({', '.join(self.sensitive)})" if self.sensitive else ""
+        has_model = any(column.origin != "decisions" for column in self.columns)
+        return ", ".join(filter(None, [self.dataset + attributes, self.model if has_model else "", self.variant]))
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for column in self.columns for record in column.records]
+
+    @property
+    def reference(self) -> Column | None:
+        """The column that the others are compared with: BL, or else the model that was mitigated."""
+        parents = {_parent(column.records[0]).get("method") for column in self.columns}
+        usable = [column for column in self.columns if column.ok and column.origin != "mitigated"]
+        for methods in ({BASE_METHOD}, parents):
+            for column in usable:
+                if column.method in methods:
+                    return column
+        return None
+
+    def best(self, metric: str) -> list[Column]:
+        """The columns with the best mean as printed, judged on the side that cannot flatter them."""
+        sign = direction(metric)
+        summaries = {column: summary for column in self.columns if (summary := column.summary(metric))}
+        if not sign or len({round(summary.mean.value, DIGITS) for summary in summaries.values()}) < 2:
+            return []
+        scores = {
+            column: round(sign * side, DIGITS)
+            for column, summary in summaries.items()
+            if column.sound(metric) and (side := summary.mean.side(-sign)) is not None
+        }
+        return [column for column, score in scores.items() if score == max(scores.values())]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def differences(settings: Sequence[dict[str, Any]]) -> list[str]:
+    """For each of `settings`, its values of the keys on which they do not all agree."""
+    keys = sorted({key for setting in settings for key in setting})
+    varied = [key for key in keys if len({canonical(setting.get(key)) for setting in settings}) > 1]
+    return [", ".join(f"{key}={_shown(setting[key])}" for key in varied if key in setting) for setting in settings]
+
+
+def _shown(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _parent(record: Record) -> dict[str, Any]:
+    return record.get("parent") or {}
+
+
+def base_label(record: Record) -> str:
+    """A column's name before any options: 'SF', or 'SF from BL' for a mitigated model."""
+    label = method_label(record["method"])
+    if record["origin"] == "mitigated":
+        label += f" from {method_label(str(_parent(record).get('method', 'a saved model')))}"
+    return label
+
+
+def fixed_options(record: Record) -> dict[str, Any]:
+    """The options that all seeds of the record's column share. A search picks its own for each seed."""
+    return record["options"] if record["search"] is None else {"options": "searched"}
+
+
+def _tell_apart(items: Sequence[Item], aspects: Sequence[Callable[[Item], dict[str, Any]]]) -> list[str]:
+    """A different text for each item, from the first aspects that are enough."""
+    texts = [""] * len(items)
+    for aspect in aspects:
+        for alike in grouped(range(len(items)), texts.__getitem__):
+            for index, text in zip(alike, differences([aspect(items[index]) for index in alike]), strict=True):
+                texts[index] = ", ".join(filter(None, [texts[index], text]))
+    return texts
+
+
+def _columns(records: list[Record]) -> list[Column]:
+    def identity(record: Record) -> Hashable:
+        configuration = record["key"] or canonical([fixed_options(record), _parent(record)])
+        return (base_label(record), record["origin"], configuration)
+
+    columns = []
+    for runs in grouped(records, identity):
+        # A seed given twice counts once, and its good run wins.
+        by_seed = {run["seed"]: run for run in sorted(runs, key=lambda run: run["status"] == "ok")}
+        columns.append(Column(base_label(runs[0]), [by_seed[seed] for seed in sorted(by_seed)]))
+    columns.sort(key=_column_order)
+    for alike in grouped(columns, lambda column: column.label):
+        aspects: list[Callable[[Record], dict[str, Any]]] = [
+            fixed_options,
+            lambda record: {"seed": record["seed"]} if record["origin"] == "mitigated" else {},
+            lambda record: {"origin": record["origin"], "key": record["key"][:8]},
+            lambda record: {"key": record["key"], "parent": _parent(record).get("digest")},
+        ]
+        texts = _tell_apart([(column.ok or column.records)[0] for column in alike], aspects)
+        for column, text in zip(alike, texts, strict=True):
+            column.label += f" ({text})" if text else ""
+    return columns
+
+
+def _column_order(column: Column) -> tuple[Any, ...]:
+    first = column.records[0]
+    options = [
+        (key, (0, value, "") if isinstance(value, int | float) else (1, 0, canonical(value)))
+        for key, value in sorted(fixed_options(first).items())
+    ]
+    return (column.origin == "mitigated", method_order(column.method), options, first["seed"], first["key"])
+
+
+def tables(records: Iterable[Record]) -> list[Table]:
+    """One table for each dataset, sensitive setting, model, context and training, in a fixed order."""
+
+    def identity(record: Record) -> tuple[Any, ...]:
+        attributes = tuple(sorted(record["sensitive"]))
+        place = (record["dataset"], record["model"], len(attributes), attributes)
+        return (*place, canonical(record["training"]), record["context"])
+
+    found = [
+        Table(group[0]["dataset"], tuple(group[0]["sensitive"]), group[0]["model"], _columns(group))
+        for group in grouped(sorted(records, key=identity), identity)
+    ]
+    aspects: list[Callable[[Record], dict[str, Any]]] = [
+        lambda record: record["training"],
+        lambda record: {"label": record["label"], "favorable": record["favorable"]},
+        lambda record: {"test rows": record["rows"].get("test"), "audit": record["audit"]["kind"]},
+        lambda record: {"data and audit settings": record["context"][:8]},
+        lambda record: {"context": record["context"]},
+    ]
+    for alike in grouped(found, lambda table: table.heading):
+        samples = [min(table.records, key=lambda record: record["status"] != "ok") for table in alike]
+        for table, text in zip(alike, _tell_apart(samples, aspects), strict=True):
+            table.variant = text
+    return found
+
+
+def reasons(records: Iterable[Record]) -> str:
+    """Why these runs failed or were declined."""
+    return listed(dict.fromkeys((record["reason"] or "no reason given").rstrip(".") for record in records), 3)

@@ -1,0 +1,86 @@
+"""Each method against the reference column, seed by seed."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from fairbench.results.comparison import Column, Table
+from fairbench.results.names import direction
+from fairbench.results.readings import Reading
+from fairbench.results.statistics import ALPHA, confidence_interval, holm, sign_flip
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "no evidence"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A column minus the reference, over the seeds they share."""
+
+    mean: float
+    interval: tuple[float, float] | None
+    n: int
+    exact: bool
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The test of one column on the primary metric."""
+
+    column: Column
+    difference: Difference
+    p_value: float
+    p_holm: float
+    outcome: str
+
+
+def _pairs(column: Column, reference: Column, metric: str) -> list[tuple[Reading, Reading]]:
+    theirs = reference.readings(metric)
+    return [(reading, theirs[seed]) for seed, reading in column.readings(metric).items() if seed in theirs]
+
+
+def difference(column: Column, reference: Column, metric: str) -> Difference | None:
+    pairs = _pairs(column, reference, metric)
+    if not pairs:
+        return None
+    gaps = [ours.value - theirs.value for ours, theirs in pairs]
+    exact = all(reading.kind == "exact" for pair in pairs for reading in pair)
+    return Difference(fmean(gaps), confidence_interval(gaps), len(gaps), exact)
+
+
+def _p_value(pairs: list[tuple[Reading, Reading]], sign: int) -> float | None:
+    """Test the smallest gaps in the direction `sign` that the bounds allow. None where a bound is unknown."""
+    gaps = []
+    for ours, theirs in pairs:
+        near, far = ours.side(-sign), theirs.side(sign)
+        if near is None or far is None:
+            return None
+        gaps.append(near - far)
+    return sign_flip(gaps) if sign * fmean(gaps) > 0 else 1.0
+
+
+def contrasts(table: Table, metric: str) -> list[Contrast]:
+    """Every column that shares a seed with the reference, with Holm's correction over them."""
+    reference = table.reference
+    if reference is None:
+        return []
+    tested = []
+    for column in table.columns:
+        if column is not reference and (gap := difference(column, reference, metric)):
+            sign = 1 if gap.mean > 0 else -1
+            tested.append((column, gap, sign, _p_value(_pairs(column, reference, metric), sign)))
+    p_values = [1.0 if p_value is None else p_value for *_, p_value in tested]
+    found = []
+    for (column, gap, sign, known), p_value, adjusted in zip(tested, p_values, holm(p_values), strict=True):
+        if column.collapsed:
+            outcome = "collapsed"
+        elif known is None:
+            outcome = "not proved"
+        elif adjusted > ALPHA:
+            outcome = UNCLEAR
+        elif not direction(metric):
+            outcome = "higher" if sign > 0 else "lower"
+        elif sign != direction(metric):
+            outcome = WORSE
+        else:
+            outcome = BETTER if column.sound(metric) else "incomplete"
+        found.append(Contrast(column, gap, p_value, adjusted, outcome))
+    return found

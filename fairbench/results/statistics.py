@@ -1,0 +1,73 @@
+"""Confidence intervals, the exact paired test and Holm's correction, on plain numbers."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+import numpy as np
+
+ALPHA = 0.05
+# Metrics are ratios of row counts, so two that are closer than this differ only by float rounding.
+TIE = 1e-12
+
+_LISTED = 32  # up to this many pairs, every sign pattern is counted
+_GRID = 1 << 16
+
+
+def spread(values: Sequence[float]) -> float | None:
+    """The sample standard deviation, which one value does not have."""
+    return stdev(values) if len(values) > 1 else None
+
+
+def confidence_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean."""
+    if len(values) < 2:
+        return None
+    from scipy.special import stdtrit
+
+    margin = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - margin, fmean(values) + margin
+
+
+def sign_flip_greater(differences: Sequence[float]) -> float:
+    """The share of all sign patterns whose sum is at least the observed one: a one-sided p-value."""
+    moved = np.array([difference for difference in differences if abs(difference) > TIE])
+    # A pattern's sum is at least the observed one when its negative terms weigh no more than the observed ones.
+    weights, limit = np.abs(moved), float(-moved[moved < 0].sum()) + TIE
+    if len(weights) <= _LISTED:
+        left, right = _subset_sums(weights[::2]), np.sort(_subset_sums(weights[1::2]))
+        return float(np.searchsorted(right, limit - left, side="right").sum() / 2 ** len(weights))
+    # Rounding the weights down can only admit more patterns, so this p-value is never too small.
+    chances = np.zeros(_GRID + 1)
+    chances[0] = 1
+    for steps in np.minimum(weights / limit * _GRID, _GRID + 1).astype(int):
+        chances[steps:] += chances[: _GRID + 1 - steps].copy()
+        chances /= 2
+    return min(1.0, float(chances.sum()))
+
+
+def _subset_sums(weights: np.ndarray) -> np.ndarray:
+    sums = np.zeros(1)
+    for weight in weights:
+        sums = np.concatenate([sums, sums + weight])
+    return sums
+
+
+def sign_flip(differences: Sequence[float]) -> float:
+    """The two-sided p-value of the paired sign-flip test."""
+    sign = 1 if math.fsum(differences) >= 0 else -1
+    return min(1.0, 2 * sign_flip_greater([sign * difference for difference in differences]))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, in the order given."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        adjusted[index] = min(1.0, highest)
+    return adjusted
+
+
+def seeds_needed(tests: int, sides: int) -> int:
+    """The fewest pairs with which one of `tests` can be significant by itself after Holm's correction."""
+    return math.ceil(math.log2(max(tests, 1) * sides / ALPHA))
