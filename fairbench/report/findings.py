@@ -64,7 +64,7 @@ def _bias(column: Column, table: Table, view: View, subject: str) -> str | None:
     if fair.value == 1 and fair.kind in ("exact", "lower bound"):
         return f"{change} never changes {subject}'s decision on the rows tested."
     if fair.value == 1:
-        return f"A search found no row where {attributes} changes {subject}'s decision, which does not prove there is none."
+        return f"A search found no row where {attributes} changes {subject}'s decision. That is no proof."
     hedge = _HEDGES[{"lower bound": "upper bound", "upper bound": "lower bound"}.get(fair.kind, fair.kind)]
     return f"{change} changes {subject}'s decision for {hedge}{_percent(1 - fair.value)} of the rows tested."
 
