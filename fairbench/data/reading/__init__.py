@@ -1,5 +1,7 @@
 """Reading tables as people really save them."""
 
-from fairbench.data.reading.table import Table, find_column, read_table, tidy_frame
+from fairbench.data.reading.names import find_column
+from fairbench.data.reading.report import Kind
+from fairbench.data.reading.table import Table, read_table, tidy_frame
 
-__all__ = ["Table", "find_column", "read_table", "tidy_frame"]
+__all__ = ["Kind", "Table", "find_column", "read_table", "tidy_frame"]

@@ -1,78 +1,103 @@
-"""A table, read and typed."""
+"""A table, read and typed, from a file or from a DataFrame."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from fairbench.data.description import ReadOptions
-from fairbench.data.spelling import as_text, fold
-from fairbench.errors import InputError, first_line, unknown
+from fairbench.data.reading import limits
+from fairbench.data.reading.arff import is_arff, read_arff
+from fairbench.data.reading.body import extract_body
+from fairbench.data.reading.cells import spell
+from fairbench.data.reading.columns import type_columns
+from fairbench.data.reading.decoding import to_utf8
+from fairbench.data.reading.delimited import read_delimited
+from fairbench.data.reading.names import column_names
+from fairbench.data.reading.report import Kind, Report
+from fairbench.data.reading.unpacking import unpack
+from fairbench.errors import InputError
 
-Kind = Literal["number", "text", "date"]
 _DETECT = ReadOptions()
+_BINARY_SUFFIXES = {".xlsx", ".xls", ".parquet", ".zip", ".gz", ".bz2", ".xz", ".zst"}
 
 
 @dataclass(frozen=True)
 class Table:
-    frame: pd.DataFrame
-    raw: pd.DataFrame
+    """A table's typed values, its cells as they were, and how one became the other."""
+
+    frame: pd.DataFrame  # each column is int64, float64, naive datetime64 or str
+    raw: pd.DataFrame  # the same shape and names
     notices: tuple[str, ...]
     layout: dict[str, str]
-    options: ReadOptions
-
-
-def find_column(name: str, columns: Sequence[str]) -> str:
-    if name in columns:
-        return name
-    matches = [column for column in columns if fold(column) == fold(name)]
-    if len(matches) != 1:
-        raise unknown("column", name, columns)
-    return matches[0]
+    options: ReadOptions  # as given, plus what was detected
 
 
 def read_table(
     path: Path, options: ReadOptions = _DETECT, *, expected: Sequence[str] = (), kinds: Mapping[str, Kind] | None = None
 ) -> Table:
+    """Read the table at `path`.
+
+    `expected` names columns that should be there, as evidence for the sheet and the header row. `kinds` forces
+    columns' types. Both ignore case and padding, and names that the table lacks.
+    """
     try:
-        if path.suffix == ".parquet":
-            raw = pd.read_parquet(path)
-        elif path.suffix in (".xlsx", ".xls"):
-            raw = pd.read_excel(path, engine="calamine")
-        else:
-            separator = options.separator or ("\t" if ".tsv" in path.suffixes else ",")
-            raw = pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False)
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
-    return tidy_frame(raw, options, kinds=kinds)
+        return _read(Path(path), options, expected, kinds or {})
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+    except MemoryError:
+        raise InputError(f"{path}: The table does not fit in memory. Save a sample of the rows.") from None
 
 
 def tidy_frame(
     frame: pd.DataFrame, options: ReadOptions = _DETECT, *, kinds: Mapping[str, Kind] | None = None
 ) -> Table:
-    raw = frame.reset_index(drop=True).set_axis([str(name).strip() for name in frame.columns], axis=1)
-    forced = {fold(name): kind for name, kind in (kinds or {}).items()}
-    typed = {}
-    for name in raw.columns:
-        text = raw[name].astype(object).map(as_text, na_action="ignore").astype("str").str.strip()
-        text = text.mask(text.isin(["", "?", "NULL", "N/A"]))
-        kind = forced.get(fold(name))
-        if kind == "date" or (kind is None and raw[name].dtype.kind == "M"):
-            typed[name] = pd.to_datetime(text)
-            continue
-        try:
-            numbers = text.astype("float64")
-        except ValueError:
-            if kind == "number":
-                raise InputError(f"Column {name!r} must hold numbers.") from None
-            typed[name] = text
-            continue
-        if kind == "text":
-            typed[name] = numbers.map(as_text, na_action="ignore").astype("str")
-        else:
-            typed[name] = numbers.astype("int64") if (numbers == np.floor(numbers)).all() else numbers
-    return Table(pd.DataFrame(typed), raw, (), {}, options)
+    """Type a DataFrame as a file would be typed. Its index is ignored, and messages count its rows from 1."""
+    return _tidy(frame, options, kinds or {}, Report(layout={"format": "DataFrame"}))
+
+
+def _read(path: Path, options: ReadOptions, expected: Sequence[str], kinds: Mapping[str, Kind]) -> Table:
+    report = Report(layout={"format": ""})
+    content, found = unpack(path, report)
+    if found == "Parquet":
+        from fairbench.data.reading.parquet import read_parquet
+
+        report.layout["format"] = found
+        return _tidy(read_parquet(content), options, kinds, report)
+    if found != "text":
+        from fairbench.data.reading.workbook import read_workbook
+
+        grid = read_workbook(content, found, options, expected, report)
+    else:
+        content = to_utf8(content, options.text_encoding, report)
+        if is_arff(content):
+            raw, rows, declared = read_arff(content, report)
+            return _typed(
+                raw, rows, options.model_copy(update={"decimal": options.decimal or "."}), {**declared, **kinds}, report
+            )
+        grid = read_delimited(content, options, expected, report)
+        # Many programs export text under a workbook's extension, but one column of it is more likely an error page.
+        if len(grid.names) == 1 and path.suffix.lower() in _BINARY_SUFFIXES and "compression" not in report.layout:
+            raise InputError(f"This is not a {path.suffix} file, or it is damaged. Get a fresh copy.")
+    del content
+    raw, rows = extract_body(grid, report)
+    return _typed(raw, rows, options, kinds, report)
+
+
+def _tidy(frame: pd.DataFrame, options: ReadOptions, kinds: Mapping[str, Kind], report: Report) -> Table:
+    if frame.empty:
+        raise InputError(f"The table is empty: it has no {'rows' if len(frame.columns) else 'columns'}.")
+    limits.check_shape(*frame.shape)
+    labels = [" ".join(map(spell, label)) if isinstance(label, tuple) else spell(label) for label in frame.columns]
+    raw = frame.set_axis(column_names(labels, report), axis=1).reset_index(drop=True)
+    return _typed(raw, np.arange(1, len(raw) + 1), options, kinds, report)
+
+
+def _typed(
+    raw: pd.DataFrame, rows: np.ndarray, options: ReadOptions, kinds: Mapping[str, Kind], report: Report
+) -> Table:
+    frame = type_columns(raw, rows, options, kinds, report)
+    detected = {name: value for name, value in report.resolved.items() if getattr(options, name) is None}
+    return Table(frame, raw, tuple(report.notices), report.layout, options.model_copy(update=detected))
