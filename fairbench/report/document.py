@@ -59,6 +59,7 @@ class Document:
     sections: list[Section]
     verdicts: Sequence[Verdict]
     notes: Sequence[str]
+    audit: bool  # of one record with its groups, which opens with its findings
 
 
 def number(value: float | None, sign: str = "") -> str:

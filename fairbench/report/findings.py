@@ -144,7 +144,8 @@ def _comparison(table: Table, view: View, tests: list[Contrast]) -> list[str]:
         if seeds < needed:
             found.append(f"With {counted(seeds, 'seed')} none could be: that takes {needed}.")
     if worse:
-        found.append(f"{listed(test.column.label for test in worse)} {'is' if len(worse) == 1 else 'are'} worse.")
+        names, verb = listed(test.column.label for test in worse), "is" if len(worse) == 1 else "are"
+        found.append(f"{names} {verb} worse than {reference.label}.")
     if bias := _bias(reference, table, view, reference.label):
         found.append(bias)
     return found

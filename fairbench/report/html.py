@@ -25,6 +25,7 @@ def to_html(document: Document, view: View) -> str:
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
     return environment.get_template("report.html.jinja").render(
         document=document,

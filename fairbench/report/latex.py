@@ -5,7 +5,7 @@ from tabulate import tabulate
 from fairbench.report.document import NOTHING, Cell, Document, Grid, tally
 from fairbench.text import printable
 
-_MOST_COLUMNS = 8
+_MOST_COLUMNS = 7  # as many as the paper fits across a two-column page
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     # After the \\ that ends a row, a bare [ or * would be read as its argument.

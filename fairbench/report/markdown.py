@@ -26,7 +26,10 @@ def paragraph(text: str) -> str:
 def to_markdown(document: Document) -> str:
     parts = [f"# {escaped(document.title)}"] if document.title else []
     for section in document.sections:
-        parts += [f"## {escaped(section.heading)}", *section_body(section)]
+        parts.append(f"## {escaped(section.heading)}")
+        if document.audit:
+            parts.append(paragraph(" ".join(section.findings)))
+        parts += section_body(section)
     if not document.sections:
         parts.append(NOTHING)
     parts += map(paragraph, document.notes)

@@ -23,14 +23,14 @@ _LEGEND = {
 
 
 def build(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> Document:
-    sections = []
+    sections, audit = [], view.groups and len(records) == 1
     for table in view.tables(records):
         tests = contrasts(table, view.metric(view.primary))
         grids = [_metric_grid(table, view), *_paired_grids(table, view, tests)]
-        if view.groups and len(records) == 1:
+        if audit:
             grids += group_grids(records[0])
         sections.append(Section(heading(table, view), table, findings(table, view, tests), grids, warnings(table)))
-    return Document(view.title, sections, verdicts, view.notes)
+    return Document(view.title, sections, verdicts, view.notes, audit)
 
 
 def heading(table: Table, view: View) -> str:

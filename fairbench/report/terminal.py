@@ -19,6 +19,8 @@ def to_terminal(document: Document) -> str:
     parts = [_underlined(document.title, "=")] if document.title else []
     for section in document.sections:
         parts.append(_underlined(section.heading, "="))
+        if document.audit:
+            parts.append(_wrapped(" ".join(section.findings)))
         parts += [part for grid in section.grids for part in _grid(grid)]
         parts.append("\n".join(_wrapped(f"Warning: {warning}", indent="  ") for warning in section.warnings))
     if not document.sections:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D, Bbox
+from rich.cells import cell_len
 
 from fairbench.report.document import marked_mean
 from fairbench.report.drawing import INK, MUTED, Page, drawable
@@ -29,7 +31,7 @@ _REGIONS = {
 }
 _COLOURS = ("#0072b2", "#d55e00", "#00805e", "#a0458f", "#8a6d00", "#3b3fb6", "#b3261e")
 _MARKERS = "os^DvP<h>p*"
-_LEFT, _PLOT, _LABEL, _BELOW = 0.75, 3.9, 0.33, 0.55  # inches
+_LEFT, _PLOT, _LABEL, _BELOW = 0.75, 3.9, 0.33, 0.7  # inches
 _CROWDED = 0.06  # of the plot's width and height
 
 
@@ -56,32 +58,31 @@ def tradeoff_figure(table: Table, view: View) -> Figure | None:
     limits = _limits(points, constant, 0.01)
     crowd = _crowd(points, limits)
     panels = [[point for point in points if point not in crowd], crowd] if crowd else [points]
-    heights = [max(2.5 if crowd else 3.4, _LABEL * (len(named) + 1)) for named in panels]
+    heights = [max(2.5 if crowd else 3.4, _LABEL * len(named)) for named in panels]
     notes = _notes(table, points, regions, absent)
-    body = sum(heights) + (_BELOW + 0.25) * len(panels) + 0.5
+    body = sum(heights) + _BELOW * len(panels) + (0.65 if regions else 0.3)
     page = Page("Accuracy against individual fairness", heading(table, view), body, notes)
     front = pareto_front([(point.fta, point.acc) for point in points if point.ranked])
-    top, handles = 0.25, []
+    top, handles = 0.1, []
     for named, height in zip(panels, heights, strict=True):
         axes = page.axes(_LEFT, top, _PLOT, height)
-        (x_low, x_high), (y_low, y_high) = _limits(crowd, [], 0.002) if named is crowd else limits
-        axes.set(xlim=(x_low, x_high), ylim=(y_low, y_high), ylabel="Accuracy")
+        (x_low, x_high), y_limits = _limits(crowd, [], 0.002) if named is crowd else limits
+        ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(x_low, x_high)
+        axes.set_xticks([tick for tick in ticks if tick <= 1 + 1e-9])
+        axes.set(xlim=(x_low, x_high), ylim=y_limits, ylabel="Accuracy")
         axes.set_xlabel(f"{metric_label(view.metric('fta'))}: higher is fairer")
-        axes.set_xticks([tick for tick in MaxNLocator(6).tick_values(x_low, x_high) if x_low <= tick <= 1 + 1e-9])
-        axes.set_xlim(x_low, x_high)
         handles = _background(axes, regions, reference, front)
         _plot(axes, points)
-        labels = [(point.name, point.detail, point.fta, point.acc, point.colour) for point in named]
         if named is crowd:
             axes.set_title("Close-up of the box above", loc="left", size=9, color=MUTED)
         elif crowd:
             (left, right), (bottom, upper) = _limits(crowd, [], 0.002)
             axes.add_patch(Rectangle((left, bottom), right - left, upper - bottom, fill=False, lw=0.8, ec=INK))
-            labels.append((f"{len(crowd)} methods", "in the close-up below", right, (bottom + upper) / 2, INK))
-        _label(axes, labels, height)
-        top += height + _BELOW + 0.25
+        _name_in_place(axes, named, points, height)
+        _key(axes, named, height)
+        top += height + _BELOW
     if handles:
-        page.figure.legend(handles=handles, loc="upper left", bbox_to_anchor=page.point(0.1, top - 0.25), ncols=3)
+        page.figure.legend(handles=handles, loc="upper left", bbox_to_anchor=page.point(0.05, top - 0.2), ncols=3)
     return page.figure
 
 
@@ -97,12 +98,13 @@ def _points(table: Table, view: View, regions: Fairea | None) -> tuple[list[_Poi
         if column.collapsed:
             detail, colour, marker = f"{detail}: collapsed", MUTED, "x"
         elif regions and not is_reference:
-            detail += f": {regions.region(fta.mean.value, acc.mean.value)}"
+            hedge = " at best" if fta.mean.kind == "upper bound" else ""
+            detail += f": {regions.region(fta.mean.value, acc.mean.value)}{hedge}"
         # An FTA that is only an upper bound could put a method on the front that does not belong there.
         ranked = column.sound("acc") and column.sound(view.metric("fta")) and fta.mean.low is not None
         figures = (fta.mean.value, acc.mean.value, fta.std or 0, acc.std or 0)
         points.append(
-            _Point(drawable(column.label, 28), detail, *figures, ranked, INK if is_reference else colour, marker)
+            _Point(drawable(column.label, 26), detail, *figures, ranked, INK if is_reference else colour, marker)
         )
         if is_reference:
             reference = points[-1]
@@ -110,7 +112,7 @@ def _points(table: Table, view: View, regions: Fairea | None) -> tuple[list[_Poi
 
 
 def _notes(table: Table, points: list[_Point], regions: Fairea | None, absent: list[str]) -> list[str]:
-    notes = ["Under each name: FTA, then accuracy."]
+    notes = ["The key gives FTA, then accuracy."]
     if any(point.fta_std or point.acc_std for point in points):
         notes.append("Bars are one standard deviation over seeds.")
     if regions is None and table.reference is not None:
@@ -166,30 +168,46 @@ def _background(
         axes.axvline(reference.fta, color=MUTED, lw=0.7, ls=":")
         axes.axhline(reference.acc, color=MUTED, lw=0.7, ls=":")
         handles.append(Line2D([], [], color=MUTED, lw=0.7, ls=":", label=f"quadrants around {reference.name}"))
-    if front and len(front) + bool(regions) > 1:
-        style = {"marker": "o", "ms": 12, "mfc": "none", "mew": 0.6, "lw": 1.1}
-        handles += axes.plot(*zip(*front, strict=True), color=INK, label="Pareto front", **style)  # type: ignore[arg-type]
+    if len(front) > 1:
+        handles += axes.plot(*zip(*front, strict=True), color=INK, lw=1.1, label="Pareto front")
     return handles
 
 
 def _plot(axes: Axes, points: list[_Point]) -> None:
     for point in points:
-        errors = {"xerr": point.fta_std, "yerr": point.acc_std}
-        axes.errorbar(point.fta, point.acc, fmt="none", ecolor=point.colour, elinewidth=0.7, alpha=0.6, **errors)
-        # Hollow shapes stay apart even where two methods share a point.
-        axes.plot(point.fta, point.acc, marker=point.marker, ms=6, mfc="none", mew=1.3, color=point.colour, zorder=4)
+        axes.errorbar(point.fta, point.acc, point.acc_std, point.fta_std, "none", ecolor=point.colour, elinewidth=0.6)
+        _mark(axes, point, point.fta, point.acc)
 
 
-def _label(axes: Axes, labels: list[tuple[str, str, float, float, str]], height: float) -> None:
-    """Names in a column beside the plot, each as near its point's height as the others allow."""
-    labels = sorted(labels, key=lambda label: (label[3], -label[2]))
-    (low, high), step = axes.get_ylim(), _LABEL / height
-    places: list[float] = []
-    for index, label in enumerate(labels):
-        lowest = places[-1] + step if places else step / 2
-        places.append(min(max((label[3] - low) / (high - low), lowest), 1 - step * (len(labels) - index - 0.5)))
-    for (name, detail, fta, acc, colour), place in zip(labels, places, strict=True):
-        line = {"arrowstyle": "-", "color": colour, "lw": 0.5, "alpha": 0.55, "shrinkA": 0, "shrinkB": 4}
-        axes.annotate("", (fta, acc), (1.06, place), textcoords="axes fraction", arrowprops=line)
-        axes.text(1.07, place, name, transform=axes.transAxes, va="bottom", color=colour)
-        axes.text(1.07, place - step / 20, detail, transform=axes.transAxes, va="top", size=7.5, color=MUTED)
+def _mark(axes: Axes, point: _Point, x: float, y: float) -> Line2D:
+    # Hollow shapes stay apart even where two methods share a point.
+    return axes.plot(x, y, marker=point.marker, ms=7, mfc="none", mew=1.1, color=point.colour, zorder=4)[0]
+
+
+def _name_in_place(axes: Axes, named: list[_Point], points: list[_Point], height: float) -> None:
+    """Write each name at a free corner of its point. One with no room is left to the key."""
+    inches = axes.transLimits + Affine2D().scale(_PLOT, height)
+    places = {point: inches.transform((point.fta, point.acc)) for point in points}
+    taken = [Bbox.from_bounds(x - 0.05, y - 0.05, 0.1, 0.1) for x, y in places.values()]
+    for point in named:
+        (x, y), width = places[point], 0.066 * cell_len(point.name)
+        for left, bottom in product((0.06, -0.06 - width), (0.06, -0.18)):
+            box = Bbox.from_bounds(x + left, y + bottom, width, 0.12)
+            if box.x0 > 0 and box.x1 < _PLOT and box.y0 > 0 and box.y1 < height and not box.count_overlaps(taken):
+                edge, side = (box.x0, "left") if left > 0 else (box.x1, "right")
+                place = (edge / _PLOT, box.y0 / height)
+                axes.text(
+                    *place, point.name, transform=axes.transAxes, ha=side, va="bottom", size=8, color=point.colour
+                )
+                taken.append(box)
+                break
+
+
+def _key(axes: Axes, points: list[_Point], height: float) -> None:
+    """Each method's marker, name and figures beside the plot, the most accurate first."""
+    step = _LABEL / height
+    for index, point in enumerate(sorted(points, key=lambda point: -point.acc)):
+        place = 1 - step * (index + 0.45)
+        _mark(axes, point, 1.04, place + step / 5).set(transform=axes.transAxes, clip_on=False)
+        axes.text(1.07, place, point.name, transform=axes.transAxes, va="bottom", color=point.colour)
+        axes.text(1.07, place - step / 20, point.detail, transform=axes.transAxes, va="top", size=7, color=MUTED)

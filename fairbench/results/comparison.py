@@ -94,26 +94,26 @@ class Table:
     @property
     def reference(self) -> Column | None:
         """The column that the others are compared with: BL, or else the model that was mitigated."""
-        parents = {_parent(column.records[0]).get("method") for column in self.columns}
-        usable = [column for column in self.columns if column.ok and column.origin != "mitigated"]
-        for methods in ({BASE_METHOD}, parents):
-            for column in usable:
-                if column.method in methods:
-                    return column
+        usable = [column for column in self.columns if column.ok]
+        for column in usable:
+            if column.method == BASE_METHOD and column.origin == "trained":
+                return column
+        for column in usable:
+            others = [other for other in self.columns if other is not column]
+            if any(_parent(other.records[0]).get("method") == column.method for other in others):
+                return column
         return None
 
     def best(self, metric: str) -> list[Column]:
-        """The columns with the best mean as printed, judged on the side that cannot flatter them."""
+        """The columns with the best mean as printed, unless only a flattering bound puts them there."""
         sign = direction(metric)
-        summaries = {column: summary for column in self.columns if (summary := column.summary(metric))}
-        if not sign or len({round(summary.mean.value, DIGITS) for summary in summaries.values()}) < 2:
+        means = {column: summary.mean for column in self.columns if (summary := column.summary(metric))}
+        if not sign or len({round(mean.value, DIGITS) for mean in means.values()}) < 2:
             return []
-        scores = {
-            column: round(sign * side, DIGITS)
-            for column, summary in summaries.items()
-            if column.sound(metric) and (side := summary.mean.side(-sign)) is not None
-        }
-        return [column for column, score in scores.items() if score == max(scores.values())]
+        means = {column: mean for column, mean in means.items() if column.sound(metric)}
+        top = max((round(sign * mean.value, DIGITS) for mean in means.values()), default=0)
+        sides = {column: mean.side(-sign) for column, mean in means.items()}
+        return [column for column, side in sides.items() if side is not None and round(sign * side, DIGITS) >= top]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -195,7 +195,8 @@ def _column_order(column: Column) -> tuple[Any, ...]:
         (key, (0, value, "") if isinstance(value, int | float) else (1, 0, canonical(value)))
         for key, value in sorted(fixed_options(first).items())
     ]
-    return (column.origin == "mitigated", method_order(column.method), options, first["seed"], first["key"])
+    lineage = (method_order(str(_parent(first).get("method"))), method_order(column.method))
+    return (column.origin == "mitigated", lineage, options, first["seed"], first["key"])
 
 
 def tables(records: Iterable[Record]) -> list[Table]:

@@ -1,0 +1,148 @@
+import contextlib
+import random
+
+import pytest
+from results.made_up import record, runs
+
+from fairbench.errors import InputError
+from fairbench.results.gates import judge, parse_gate
+
+METHODS = ["bl", "sf", "sf_3", "my-plugin"]
+
+
+def verdict(text, records, methods=METHODS):
+    (found,) = judge([parse_gate(text, methods)], records)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("text", "passed"),
+    [
+        ("sf.acc >= bl.acc - 0.1", True),  # 0.7 >= 0.8 - 0.1 is false in floats
+        ("sf.acc > bl.acc - 0.1", False),
+        ("sf.acc >= bl.acc - 0.099999999", False),
+        ("bl.acc - sf.acc <= .1", True),
+        ("bl.acc - sf.acc < 1e-1", False),
+        ("SF.ACC == 0.7", True),
+        ("sf.acc == 0.71", False),
+        ("sf.acc == 0.69", False),
+        ("8 * sf.acc ≥ bl.accuracy * 7", True),
+        ("1 - sf.acc <= 1.5 * (1 - bl.acc)", True),
+        ("-sf.acc >= -0.6", False),
+        ("(sf.acc + bl.acc) / 2 == 0.75", True),
+        ("1 - 0.2 - 0.1 == sf.acc", True),
+        ("my-plugin.acc-0.1>=0.4", True),
+    ],
+)
+def test_arithmetic_is_exact_at_the_boundary(text, passed):
+    records = runs("bl", "acc", [0.9, 0.7]) + runs("sf", "acc", [0.6, 0.8]) + runs("my-plugin", "acc", [1 / 3, 2 / 3])
+    assert verdict(text, records).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("spelling", "metric"),
+    [
+        *[(name, "fair_f1") for name in ("F-F1", "f_f1", "fair_f1")],
+        ("F-P", "fair_precision"),
+        ("f_r", "fair_recall"),
+        *[(name, "spd_iv") for name in ("SPDI(V)", "SPD_I(V)", "SPD I(V)", "spd_iv")],
+        ("Corners.FTA", "corners.fta"),
+        ("corners.F-F1", "corners.fair_f1"),
+    ],
+)
+def test_spellings(spelling, metric):
+    assert parse_gate(f"{spelling} > 0", None).terms == [(None, metric)]
+    assert parse_gate(f"SF_3.{spelling}-1 > 0", METHODS).terms == [("sf_3", metric)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("sf.acx > 0", "Did you mean 'acc'"),
+        ("lfr.acc > 0", "Unknown method 'lfr'"),
+        ("sf.corners.acc > 0", "Unknown metric"),
+        ("acc > 0", "needs a method"),
+        ("sf.acc", "expected >="),
+        ("sf.acc = 1", "expected >="),
+        ("sf.acc >", "found the end"),
+        ("", "found the end"),
+        ("1 > 0", "names no metric"),
+        ("sf.acc * bl.acc > 0", "only by a number"),
+        ("sf.acc / 0 > 0", "divides by zero"),
+        ("0 < sf.acc < 1", "gate of its own"),
+        ("(sf.acc > 0", "not closed"),
+        ("sf.acc > nan", "needs a method"),
+        ("sf.acc > 1e99 * 1e99", "billion"),
+        ("(" * 200 + "sf.acc > 0", "too deeply"),
+        ("print('hello') > 0", "needs a method"),
+    ],
+)
+def test_a_bad_gate_names_its_fault(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_gate(text, METHODS)
+
+
+def test_evaluate_gates_name_no_method():
+    with pytest.raises(InputError, match="only one model"):
+        parse_gate("sf.fta > 0", None)
+
+
+def test_any_text_is_a_gate_or_an_input_error():
+    draw = random.Random(0)
+    pieces = ["sf.", "acc", "sf.fta", "corners.", "0", "1.5", "e", "²", "٣", *"+-*/()<>=. _"]
+    for _ in range(3000):
+        with contextlib.suppress(InputError):
+            verdict("".join(draw.choices(pieces, k=draw.randint(1, 7))), runs("sf", "acc", [0.5]))
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (record("sf", 1, status="failed", reason="out of memory"), "out of memory"),
+        (record("sf", 1, status="declined", reason="needs gradients"), "declined"),
+        (record("sf", 1, metrics={"eod": 0.0}, collapsed=True), "collapsed"),
+        (record("sf", 1), "undefined"),
+        (record("cda", 1), "no run on seed 1"),
+    ],
+)
+def test_one_bad_seed_fails_the_gate(second, cause):
+    found = verdict("sf.eod <= bl.eod", [*runs("bl", "eod", [0.5, 0.5]), *runs("sf", "eod", [0.0]), second])
+    assert not found.passed
+    assert cause in found.detail
+
+
+def test_nothing_to_judge_fails():
+    assert not verdict("sf.acc > 0", []).passed
+    assert not verdict("sf.acc > 0", runs("bl", "acc", [0.5])).passed
+
+
+def test_every_table_and_every_column_of_a_method_is_judged():
+    records = runs("sf", "acc", [0.9]) + runs("sf", "acc", [0.4], dataset="german")
+    assert [found.passed for found in judge([parse_gate("sf.acc > 0.5", METHODS)], records)] == [True, False]
+    assert not verdict("sf.acc > 0.5", runs("sf", "acc", [0.9]) + runs("sf", "acc", [0.4], key="other")).passed
+
+
+@pytest.mark.parametrize(
+    ("bounds", "text", "passed"),
+    [
+        ([0.9, 0.95], "fta >= 0.9", True),
+        ([0.9, 0.95], "fta >= 0.92", False),
+        ([0.9, 0.95], "fta <= 0.92", False),
+        ([0.9, 0.95], "1 - fta <= 0.08", False),
+        ([0.9, 0.95], "fta == 0.9", False),
+        ([None, 0.9], "fta >= 0.1", False),
+        ([None, 0.9], "fta <= 0.9", True),
+    ],
+)
+def test_inexact_figures_count_on_the_unflattering_side(bounds, text, passed):
+    assert verdict(text, runs("outside", "fta", [0.9], audit={"bounds": {"fta": bounds}}), None).passed is passed
+
+
+def test_the_other_method_counts_at_its_best():
+    records = runs("bl", "fta", [0.8], audit={"bounds": {"fta": [0.8, 0.95]}}) + runs("sf", "fta", [0.9])
+    assert not verdict("sf.fta >= bl.fta", records).passed
+
+
+def test_details_admit_estimates_and_show_near_misses():
+    assert "estimated" in verdict("con > 0.5", runs("bl", "con", [0.9], audit={"estimated": ["con"]}), None).detail
+    assert "0.989999 is not >= 0.990000" in verdict("fta >= 0.99", runs("bl", "fta", [0.989999]), None).detail
