@@ -41,7 +41,9 @@ def find_neighbours(features: np.ndarray) -> Neighbours:
     distinct, points, copies = _distinct(features)
     sampled = len(features) > SAMPLE_ABOVE
     scored = _sample(distinct, copies) if sampled else copies
-    queries = np.flatnonzero(scored)
+    # Centring on the bulk of the data keeps float32's error small there, whatever the outliers.
+    centre = np.median(distinct[:: max(1, len(distinct) // 255)], axis=0)
+    queries = _by_rarest_column(np.flatnonzero(scored), distinct != centre)
     norms = np.sqrt(np.einsum("ij,ij->i", distinct, distinct))
     # Distances tie when they differ by no more than rounding in the features could explain.
     with np.errstate(over="ignore"):
@@ -49,7 +51,7 @@ def find_neighbours(features: np.ndarray) -> Neighbours:
     precision = 5e-7 if single else 1e-10
 
     pairs, crowds = [], []
-    for start, size, owners, candidates in _shortlists(distinct, norms, queries, precision):
+    for start, size, owners, candidates in _shortlists(distinct, centre, norms, queries, precision):
         block = queries[start : start + size]
         distances = _distances(distinct, norms, block, owners, candidates)
         weights, tied, tie_weights = _share_places(owners, distances, copies[candidates], norms[block], precision)
@@ -120,16 +122,21 @@ def _sample(distinct: np.ndarray, copies: np.ndarray) -> np.ndarray:
     return np.bincount(chosen, minlength=len(distinct))
 
 
+def _by_rarest_column(queries: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """`queries` ordered so that a block of them has few columns in `used` [points, features]."""
+    rarest_first = np.argsort(used.sum(axis=0), kind="stable")
+    return queries[np.argsort(used[queries][:, rarest_first].argmax(axis=1), kind="stable")]
+
+
 def _shortlists(
-    distinct: np.ndarray, norms: np.ndarray, queries: np.ndarray, precision: float
+    distinct: np.ndarray, centre: np.ndarray, norms: np.ndarray, queries: np.ndarray, precision: float
 ) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
     """Blocks of queries as (start, size, owners [pairs], candidates [pairs]), where owners count from the start.
 
     A query's candidates include every point that can be among its nearest or tie with them.
     """
     count, width = distinct.shape
-    # Centring on the bulk of the data keeps float32's error small there, whatever the outliers.
-    centred = distinct - np.median(distinct[:: max(1, count // 255)], axis=0)
+    centred = distinct - centre
     scale = max(centred.max(), -centred.min()) or 1.0
     centred /= scale
     squares = np.einsum("ij,ij->i", centred, centred)
@@ -141,6 +148,7 @@ def _shortlists(
     table[:count, :-1] = centred
     table[:count, -1] = (1 - 2 * error) * squares
     table[count:, -1] = 1e30
+    columns = np.ascontiguousarray(table.T)
     del centred
 
     step = int(np.clip(_BLOCK // count, 32, 256))
@@ -149,8 +157,11 @@ def _shortlists(
         block = queries[start : start + step]
         probes = -2 * table[block]
         probes[:, -1] = 1
-        scores = np.matmul(table, probes.T, out=buffer[: len(table) * len(block)].reshape(len(table), -1))
-        scores = scores.reshape(_BUNDLE, bundles, len(block))
+        flat = buffer[: len(table) * len(block)].reshape(len(table), -1)
+        # With one-hot features most columns are zero throughout a block, and can be left out.
+        used = probes.any(axis=0)
+        np.matmul(table if used.all() else columns[used].T, probes[:, used].T, out=flat)
+        scores = flat.reshape(_BUNDLE, bundles, len(block))
         minima = np.ascontiguousarray(scores.min(axis=0).T)
         # Five bundles hold five different points, so the fifth minimum limits the fifth distance.
         fifth = np.partition(minima, NEAREST - 1, axis=1)[:, NEAREST - 1].astype(np.float64)

@@ -31,6 +31,7 @@ TABLES = {
     "continuous": lambda generator: generator.normal(size=(700, 6)),
     "one column": lambda generator: generator.normal(size=(300, 1)),
     "grid": lambda generator: generator.integers(5, size=(700, 4)).astype(float),
+    "rare categories": lambda generator: np.hstack(np.eye(40)[generator.geometric(0.3, size=(3, 700)) % 40]),
     "duplicates": lambda generator: generator.integers(2, size=(600, 2)).astype(float),
     "two points": lambda generator: np.array([[0.0], [-0.0], [0.0], [1.0], [1.0], [1.0]]),
     "five rows": lambda generator: generator.normal(size=(5, 3)),
