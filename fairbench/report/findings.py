@@ -132,7 +132,9 @@ def _comparison(table: Table, view: View, tests: list[Contrast]) -> list[str]:
         better.sort(key=lambda test: -abs(test.difference.mean))
         names, verb = listed(test.column.label for test in better), "is" if len(better) == 1 else "are"
         found.append(f"{names} {verb} better than {reference.label} on {name}.")
-        lead = better[0].column.label + (" has the largest mean gain" if len(better) > 1 else "")
+        lead = better[0].column.label + (
+            " has the largest mean gain" if len(better) > 1 else f" against {reference.label}"
+        )
         found.append(f"{lead}: {_changes(better[0].column, reference, view)}.")
     elif len(tests) == 1 and seeds == 1 and not tests[0].column.collapsed:
         found.append(

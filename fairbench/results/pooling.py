@@ -5,7 +5,7 @@ from statistics import fmean
 
 from fairbench.errors import InputError
 from fairbench.results.comparison import Column, Table, canonical, differences, fixed_options, grouped
-from fairbench.results.names import CORNERS, GROUP_METRICS, listed, method_label, method_order, seed_list
+from fairbench.results.names import CORNERS, GROUP_METRICS, counted, listed, method_label, method_order
 from fairbench.results.readings import Reading, average, read
 from fairbench.results.records import CONFUSION_METRICS, METRICS, Record, complete
 
@@ -76,11 +76,11 @@ def _pool_study(cells: list[Table], variant: str, left_out: bool) -> Table:
         if len({run["fingerprint"] for column in parts.values() for run in column.ok} - {""}) > 1:
             notes.append(f"{label} mixes runs from different versions of the code.")
         if places := [
-            f"{_place(table)}, {seed_list(run['seed'] for run in column.collapsed)}"
+            f"{_place(table)} in {counted(len(column.collapsed), 'run')}"
             for table, column in parts.items()
             if column.collapsed
         ]:
-            notes.append(f"{label} collapsed on {'; '.join(places)}. Those runs are in its means.")
+            notes.append(f"{label} collapsed on {listed(places)}. Those runs are in its means.")
     name = f"{listed(same[0].dataset for same in datasets)} pooled"
     return Table(name, (), cells[0].model, columns, variant, tuple(notes))
 
