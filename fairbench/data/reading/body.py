@@ -97,7 +97,7 @@ def _rows_equal_to(grid: Grid, cells: list[str]) -> np.ndarray:
 
 
 def _without_footer(grid: Grid, places: np.ndarray, report: Report) -> np.ndarray:
-    notices = []
+    notices: list[str] = []
     while len(places) > 1 and len(notices) < MOST_FOOTER_ROWS:
         cells = {place: cell for place, cell in enumerate(_row(grid, places[-1])) if cell}
         if _is_total(grid, cells, places):

@@ -1,5 +1,6 @@
 """Typing a table's columns. All are parsed before any is settled, because one column can explain another."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +21,8 @@ from fairbench.data.reading.report import Kind, Report, count, quote
 from fairbench.errors import InputError
 
 _EXACT = 2.0**53  # floats hold every whole number below this
+_UNIFORM = {"string": "str", "integer": "Int64", "floating": "float64", "mixed-integer-float": "float64"}
+_DATE_NAME = re.compile(r"(?:^|[\W_])(?:date|datum|dob|born|joined)(?:$|[\W_])", re.IGNORECASE)
 
 
 def type_columns(
@@ -45,6 +48,11 @@ def type_columns(
             typed[name] = _text(column, name in forced, marks.used == {","} or options.decimal == ",", report)
         else:
             typed[name] = column
+        if name not in forced and _holds_day_numbers(name, typed[name]):
+            report.notices.append(
+                f"Column {quote(name)} may hold a spreadsheet's day numbers. It was read as numbers; "
+                "format it as dates in the spreadsheet if that is what they are."
+            )
     for option, title, used in (("decimal", "decimal mark", marks.used), ("date_order", "date order", orders.used)):
         if used:
             report.layout[title] = " and ".join(sorted(used))
@@ -59,13 +67,9 @@ def _parse(
     """A finished Series where the source's own type settles it."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    if column.dtype == object:
-        with suppress(OverflowError):
-            if pd.api.types.infer_dtype(column) == "string":
-                with suppress(UnicodeError):
-                    column = column.astype("str")
-            elif pd.api.types.infer_dtype(column) in ("floating", "mixed-integer-float"):
-                column = column.where(column.notna(), np.nan).astype("float64")
+    if column.dtype == object and (dtype := _UNIFORM.get(pd.api.types.infer_dtype(column))):
+        with suppress(OverflowError, TypeError, ValueError):
+            column = column.where(column.notna(), np.nan).astype(dtype)
     if not options.missing:
         if column.dtype.kind in "iuf" and kind in (None, "number"):
             if column.dtype.kind != "f" and not column.hasnans and column.max() < 2**63:
@@ -79,6 +83,12 @@ def _parse(
     if column.dtype.kind == "b" and kind == "number":
         return _finish(name, column.to_numpy("float64", na_value=np.nan), report)
     return classify(distinct_cells(name, column, rows), kind, options.missing, report)
+
+
+def _holds_day_numbers(name: str, column: pd.Series) -> bool:
+    return bool(
+        _DATE_NAME.search(name) and column.dtype.kind in "if" and 10_000 < column.min() <= column.max() < 60_000
+    )
 
 
 def _numbers(numbers: Numbers, marks: DecimalMarks, report: Report) -> pd.Series:

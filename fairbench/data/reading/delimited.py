@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -123,35 +122,50 @@ def _parse(
     records = _Records(content, dialect)
     for _ in range(header.body):
         next(records)
+    regular = None
     if dialect == {"delimiter": dialect["delimiter"], "skipinitialspace": False} and len(header.names) > 1:
-        with suppress(pa.ArrowInvalid):
-            if grid := _parse_regular(content, records.offset, dialect["delimiter"], header):
-                return grid, header
-    return _parse_irregular(records, header), header
+        # The last lines go to the slower parser, so that a footnote does not send the whole file there.
+        end = len(content)
+        for _ in range(MOST_FOOTER_ROWS):
+            end = content.rfind(b"\n", 0, max(end - 1, 0)) + 1
+        regular = _parse_regular(content, records.offset, end, dialect["delimiter"], len(header.names))
+        if regular is not None:
+            records = _Records(content[end:], dialect)
+            records.number = header.body + regular.num_rows
+    return _parse_rest(records, header, regular), header
 
 
-def _parse_regular(content: bytes, offset: int, separator: str, header: Header) -> Grid | None:
-    """None unless every line is one row, which rules out a quote that swallowed some."""
-    keys = [str(place) for place in range(len(header.names))]
-    table = pyarrow.csv.read_csv(
-        pa.py_buffer(content).slice(offset),
-        pyarrow.csv.ReadOptions(column_names=keys, block_size=_LONGEST_LINE, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string()), check_utf8=False),
-    )
-    if b'"' in content:
-        ends = content.count(b"\n", offset) + content.count(b"\r", offset) - content.count(b"\r\n", offset)
-        if table.num_rows != ends + (not content.endswith((b"\n", b"\r"))) or content.count(b'"', offset) % 2:
+def _parse_regular(content: bytes, start: int, end: int, separator: str, width: int) -> pa.Table | None:
+    """None unless every line is one full row, which rules out a quote that swallowed some."""
+    quotes = content.count(b'"', start, end)
+    if end <= start or quotes % 2:
+        return None
+    keys = [str(place) for place in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content).slice(start, end - start),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=_LONGEST_LINE, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if quotes:
+        feeds, returns, both = (content.count(mark, start, end) for mark in (b"\n", b"\r", b"\r\n"))
+        last_line = content[content.rfind(b"\n", 0, end - 1) + 1 : end]
+        if table.num_rows != feeds + returns - both or last_line.count(b'"') % 2:
             return None
-    columns = [pd.Series(pd.array(column, "str")) for column in table.columns]
-    return Grid(header.names, columns, header.body + 1 + np.arange(table.num_rows))
+    return table
 
 
-def _parse_irregular(records: _Records, header: Header) -> Grid:
+def _parse_rest(records: _Records, header: Header, regular: pa.Table | None) -> Grid:
+    """The rows that Arrow parsed, if any, and then those left in `records`."""
     width = len(header.names)
     named = max(place for place, name in enumerate(header.names) if name) + 1
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    numbers, short, pending = [], {}, []
+    chunks: list[list[pa.Array]] = [[] if regular is None else regular[place].chunks for place in range(width)]
+    done = np.arange(header.body, records.number) + 1
+    numbers, short = [], {}
+    pending: list[list[str]] = []
 
     def flush() -> None:
         for chunk, cells in zip(chunks, zip(*pending, strict=True), strict=False):
@@ -175,4 +189,4 @@ def _parse_irregular(records: _Records, header: Header) -> Grid:
             flush()
     flush()
     columns = [pd.Series(pd.array(pa.chunked_array(chunk, pa.large_string()), "str")) for chunk in chunks]
-    return Grid(header.names, columns, np.array(numbers, int), short, keep_blank=width == 1)
+    return Grid(header.names, columns, np.append(done, np.array(numbers, int)), short, keep_blank=width == 1)

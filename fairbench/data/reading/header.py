@@ -64,7 +64,7 @@ class _Head:
         # One overlong ragged row must not make every other row look like a title.
         fullest = sorted(self.filled, reverse=True)
         usual = fullest[1] if len(self.present) > 2 and self.filled[self.present[0]] > 1 else max(fullest, default=0)
-        self.wide = [index for index in self.present if 2 * self.filled[index] > usual]
+        self.wide = [index for index in self.present if 2 * self.filled[index] + self._indented(index) > usual]
         self.used = [column for column in range(width) if any(self.rows[index][column] for index in self.wide)]
         start = self.wide[0] if self.wide else 0
         below = [index for index in self.present if index > start] or self.present
@@ -75,6 +75,11 @@ class _Head:
             for kind in ("number", "date"):
                 if looks[kind] and looks[kind] >= looks["word"]:
                     self.typed[column] = kind
+
+    def _indented(self, index: int) -> bool:
+        """Whether a row starts to the right of the next. Names over an unnamed index do, and a title does not."""
+        starts = [list(map(bool, row)).index(True) for row in self.rows[index : index + 2] if any(row)]
+        return starts[0] > starts[-1]
 
     def words_over_values(self, index: int) -> int:
         return sum(look(self.rows[index][column]) == "word" for column in self.typed)

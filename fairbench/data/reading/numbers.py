@@ -23,6 +23,7 @@ _DRESSED = (
 )
 _SIGNS = "|[+-]|\\(\\)"
 _SIMILAR = FULL_WIDTH | str.maketrans("−–\xa0\u202f\u2009’", "--   '") | {ord("∞"): "inf"}
+_MARK_PAIRS = ((".", ","), (",", "."))
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -32,7 +33,7 @@ def _grammar(decimal: str, thousands: str) -> str:
     return rf"(?:(?:\d+|{grouped}{indian})(?:[{decimal}]\d+)?|[{decimal}]\d+){_EXPONENT}"
 
 
-_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_GRAMMARS = {decimal: _grammar(decimal, thousands) for decimal, thousands in _MARK_PAIRS}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Numbers:
     @property
     def evidence(self) -> set[str]:
         """The decimal marks without which some value cannot be read."""
-        needs = {mark: np.isnan(self.readings[other]) & self.valid for mark, other in (".,", ",.")}
+        needs = {mark: np.isnan(self.readings[other]) & self.valid for mark, other in _MARK_PAIRS}
         return {mark for mark, needed in needs.items() if (needed & ~self.cells.native).any()}
 
 
@@ -83,7 +84,7 @@ def _undress(values: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shift = pa.array(np.where(percent & ~scientific, "e-2", ""), pa.string())
     scale = np.where(matches(signs, r"-|\(\)"), -1.0, 1.0) * np.where(percent & scientific, 0.01, 1.0)
     readings = np.full((2, len(values)), np.nan)
-    for reading, (decimal, thousands) in zip(readings, (".,", ",."), strict=True):
+    for reading, (decimal, thousands) in zip(readings, _MARK_PAIRS, strict=True):
         valid = matches(signs, _SIGNS) & matches(digits, _GRAMMARS[decimal])
         bare = pc.replace_substring_regex(digits.filter(valid), f"[{thousands} ']", "")
         bare = pc.binary_join_element_wise(pc.replace_substring(bare, decimal, "."), shift.filter(valid), "")
