@@ -1,0 +1,185 @@
+"""One column of a schema: its type, its values, and the numbers that stand for them.
+
+A *coded* cell is a float64: a number itself, a category's position, or a date's days since 1970. NaN is missing.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fairbench.data.description import Description
+from fairbench.data.spelling import as_text, fold, truth
+from fairbench.errors import InputError
+
+MOST_LISTED_NUMBERS = 10
+WIDEST_LISTED_SPAN = 1_000
+_EPOCH = pd.Timestamp("1970-01-01")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column, with the values that its counterparts take if it is a sensitive attribute."""
+
+    name: str
+    kind: Literal["number", "category", "date"]
+    categories: tuple[str, ...] = ()
+    domain: Literal["choice", "integer", "interval"] = "choice"
+    choices: tuple[float, ...] = ()  # coded
+    low: float = 0.0
+    high: float = 0.0
+    bins: tuple[float, ...] = ()  # each edge starts a new group
+
+    @property
+    def values(self) -> np.ndarray | None:
+        """Every coded value, in order; None for an interval."""
+        if self.domain == "interval":
+            return None
+        return np.array(self.choices) if self.domain == "choice" else np.arange(self.low, self.high + 1)
+
+    def only(self, values: Iterable[float]) -> "Column":
+        """This column, limited to some coded values."""
+        choices = tuple(float(value) for value in values)
+        return replace(self, domain="choice", choices=choices, low=min(choices), high=max(choices))
+
+    def code(self, cells: pd.Series) -> np.ndarray:
+        """Typed cells as coded values. An unseen category is missing."""
+        if self.kind == "category":
+            return code_categories(cells, self.categories)
+        if self.kind == "date" and pd.api.types.is_datetime64_any_dtype(cells):
+            cells = (cells - _EPOCH) / pd.Timedelta(days=1)
+        return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+
+    def parse(self, text: str, key: str) -> float:
+        """The coded value that the description's `key` writes as `text`."""
+        try:
+            value = self.code(pd.Series([pd.Timestamp(text) if self.kind == "date" else text]))[0]
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            known = f" Its values: {', '.join(self.categories[:40])}." if self.categories else ""
+            raise InputError(f"The description's {key!r} gives {text!r}, which is no value of {self.name!r}.{known}")
+        return float(value)
+
+    def decode(self, coded: np.ndarray) -> pd.Series:
+        """Coded values as typed cells."""
+        if self.kind == "category":
+            codes = np.nan_to_num(coded, nan=-1).astype(np.int64)
+            return pd.Series(pd.Categorical.from_codes(codes, self.categories)).astype("str")
+        if self.kind == "date":
+            return pd.Series(_EPOCH + pd.to_timedelta(coded, unit="D").round("ms"))
+        whole = self.domain != "interval" and bool((coded == np.round(coded)).all())
+        return pd.Series(coded.astype(np.int64) if whole else coded)
+
+    def show(self, value: float) -> str:
+        """One coded value, as the user would write it."""
+        if math.isnan(value):
+            return ""
+        return as_text(self.decode(np.array([value]))[0]).removesuffix(" 00:00:00")
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """The groups that group metrics compare: bins where there are any, else the values."""
+        if not self.bins:
+            return self.categories or tuple(self.show(value) for value in self.choices)
+        edges = [self.show(edge) if self.kind == "date" else as_text(float(f"{edge:.10g}")) for edge in self.bins]
+        return (
+            f"under {edges[0]}",
+            *(f"{low} to under {high}" for low, high in pairwise(edges)),
+            f"{edges[-1]} or more",
+        )
+
+    def group(self, coded: np.ndarray) -> np.ndarray:
+        """Each coded value's position in `group_names`; -1 where it is unknown."""
+        if self.bins:
+            return np.where(np.isnan(coded), -1, np.searchsorted(self.bins, coded, side="right"))
+        return pd.Index(np.arange(float(len(self.categories))) if self.categories else self.choices).get_indexer(coded)
+
+
+def code_categories(cells: pd.Series, categories: tuple[str, ...]) -> np.ndarray:
+    """Each cell's position in `categories`, whatever its case, padding or way of writing a number or a yes."""
+    positions: dict[object, int] = {}
+    yes_or_no = _is_yes_or_no(categories)
+    for position, category in enumerate(categories):
+        for key in _spellings(category, yes_or_no):
+            positions.setdefault(key, position)
+    codes, distinct = pd.factorize(cells)
+    found = [
+        next((positions[key] for key in _spellings(value, yes_or_no) if key in positions), np.nan) for value in distinct
+    ]
+    return np.array([*found, np.nan], dtype=np.float64)[codes]
+
+
+def _spellings(value: object, yes_or_no: bool) -> list[object]:
+    """The keys under which a value may be known, the most exact first."""
+    keys: list[object] = [fold(value)]
+    if (number := as_number(value)) is not None:
+        keys.append(number)
+    if yes_or_no and truth(value) is not None:
+        keys.append(("truth", truth(value)))
+    return keys
+
+
+def _is_yes_or_no(names: Iterable[str]) -> bool:
+    return sorted(str(truth(name)) for name in names) == ["False", "True"]
+
+
+def as_number(value: object) -> float | None:
+    """The finite number that a category's name spells, if any."""
+    try:
+        number = float(str(value))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and "_" not in str(value) else None
+
+
+def sorted_names(values: Iterable[object], *, ignoring_case: bool = True) -> tuple[str, ...]:
+    """Distinct values as text: numbers in numeric order, anything else alphabetically."""
+    names = list({fold(value): as_text(value) for value in reversed(list(values))}.values())
+    if all(as_number(name) is not None for name in names):
+        return tuple(sorted(names, key=lambda name: (float(name), name)))
+    return tuple(sorted(names, key=fold if ignoring_case else str))
+
+
+def describe_column(name: str, cells: pd.Series, description: Description) -> Column:
+    """The column that `cells` hold, with what the description states in place of what they show."""
+    stated = description.values.get(name, ())
+    is_date = pd.api.types.is_datetime64_any_dtype(cells)
+    if is_date or pd.api.types.is_numeric_dtype(cells):
+        column = _describe_numbers(Column(name, "date" if is_date else "number"), cells, description)
+    else:
+        for key in ("continuous", "ranges", "bins"):
+            if name in getattr(description, key):
+                raise InputError(f"Column {name!r} holds categories, so {key!r} cannot apply to it.")
+        categories = sorted_names([*cells.dropna().unique(), *stated])
+        column = Column(name, "category", categories).only(range(max(len(categories), 1)))
+    if not stated:
+        return column
+    column = column.only(dict.fromkeys(column.parse(text, "values") for text in stated))
+    few = len(column.choices) <= MOST_LISTED_NUMBERS and name not in description.bins
+    return replace(column, bins=()) if few else column
+
+
+def _describe_numbers(column: Column, cells: pd.Series, description: Description) -> Column:
+    numbers = column.code(cells)
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return column.only([0])
+    distinct = np.unique(numbers)
+    span = description.ranges.get(column.name)
+    low, high = (span.low, span.high) if span else (float(distinct[0]), float(distinct[-1]))
+    bins = description.bins.get(column.name, ())
+    continuous = column.name in description.continuous
+    if len(distinct) <= MOST_LISTED_NUMBERS and not continuous and not span:
+        return replace(column.only(distinct), bins=bins)
+    whole = bool((distinct % 1 == 0).all()) and low % 1 == high % 1 == 0
+    if not bins:
+        quartiles = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="higher"))
+        # Where most rows share the lowest value, every quartile is that value; set those rows against the rest.
+        bins = tuple(quartiles[quartiles > distinct[0]].tolist()) or (float(distinct[:2][-1]),)
+    listed = whole and not continuous and high - low <= WIDEST_LISTED_SPAN
+    return replace(column, domain="integer" if listed else "interval", low=low, high=high, bins=bins)

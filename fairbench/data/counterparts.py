@@ -1,0 +1,121 @@
+"""A row's similar sub-population: the row with its sensitive attributes set to every combination of values."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairbench.data.columns import Column
+from fairbench.data.schema import LinkedColumn, Schema
+
+# New coded values for some columns: {column position: [rows]}.
+Changes = dict[int, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Counterparts:
+    """The combinations, never the table they make. Arrays of *values* are coded, [counterparts, attributes]."""
+
+    schema: Schema
+    positions: tuple[int, ...]
+    attributes: tuple[Column, ...]
+
+    @classmethod
+    def of(cls, schema: Schema, sensitive: Sequence[str]) -> "Counterparts":
+        positions = tuple(schema.position(name) for name in sensitive)
+        return cls(schema, positions, tuple(schema.columns[position] for position in positions))
+
+    @property
+    def names(self) -> list[str]:
+        return [attribute.name for attribute in self.attributes]
+
+    @property
+    def count(self) -> int | None:
+        """How many counterparts a row has; None where an attribute is continuous."""
+        axes = [attribute.values for attribute in self.attributes]
+        return None if any(axis is None for axis in axes) else math.prod(len(axis) for axis in axes if axis is not None)
+
+    def listed(self) -> np.ndarray:
+        """Every combination, the last attribute changing fastest."""
+        if self.count is None:
+            raise ValueError("An interval's values cannot be listed.")
+        return self.at(np.arange(self.count))
+
+    def at(self, remaining: np.ndarray) -> np.ndarray:
+        """The combinations at these places in the list."""
+        values = np.empty((len(remaining), len(self.attributes)))
+        for index in reversed(range(len(self.attributes))):
+            axis = np.asarray(self.attributes[index].values)
+            remaining, digit = np.divmod(remaining, len(axis))
+            values[:, index] = axis[digit]
+        return values
+
+    def corners(self) -> np.ndarray:
+        """Every attribute at its first value, and every attribute at its last."""
+        ends = [
+            (attribute.choices[0], attribute.choices[-1]) if attribute.choices else (attribute.low, attribute.high)
+            for attribute in self.attributes
+        ]
+        return np.array(ends).T
+
+    def draw(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        """`count` combinations, each attribute uniform over its values."""
+        values = np.empty((count, len(self.attributes)))
+        for index, attribute in enumerate(self.attributes):
+            axis = attribute.values
+            values[:, index] = (
+                generator.uniform(attribute.low, attribute.high, count)
+                if axis is None
+                else generator.choice(axis, count)
+            )
+        return values
+
+    def changes(self, values: np.ndarray) -> Changes:
+        """`values` [rows, attributes], one combination for each row, as changes to columns."""
+        return dict(zip(self.positions, values.T, strict=True))
+
+    @property
+    def links(self) -> list[LinkedColumn]:
+        """The links that follow one of these attributes. A column that is itself sensitive varies freely."""
+        return [link for link in self.schema.links if link.attribute in self.names and link.column not in self.names]
+
+    def linked_only(self) -> "Counterparts":
+        """The counterparts over just those attributes that have a linked column."""
+        linked = {link.attribute for link in self.links}
+        return Counterparts.of(self.schema, [name for name in self.names if name in linked])
+
+    def linked_changes(self, coded: np.ndarray, changes: Changes) -> Changes:
+        """What `changes` to the attributes of `coded` [rows, columns] bring to the linked columns.
+
+        A cell moves only if its attribute does, and only if it holds one of the link's values.
+        """
+        moved: Changes = {}
+        for link in self.links:
+            attribute, column = self.schema.position(link.attribute), self.schema.position(link.column)
+            cells = moved.get(column, coded[:, column])
+            moves = np.isin(cells, [cell for _, cell in link.pairs]) & (coded[:, attribute] != changes[attribute])
+            moved[column] = np.select(
+                [moves & (changes[attribute] == value) for value, _ in link.pairs],
+                [cell for _, cell in link.pairs],
+                cells,
+            )
+        return moved
+
+    def linked_parts(self, coded: np.ndarray) -> Iterator[tuple["Counterparts", Changes]]:
+        """Divide the counterparts by their linked attributes' values, each part with its changes to linked columns."""
+        linked = self.linked_only()
+        for combination in linked.listed():
+            pinned = dict(zip(linked.names, combination, strict=True))
+            attributes = tuple(
+                each.only([pinned[each.name]]) if each.name in pinned else each for each in self.attributes
+            )
+            yield replace(self, attributes=attributes), self.linked_changes(coded, linked.changes(combination[None]))
+
+
+def changed(coded: np.ndarray, changes: Changes) -> np.ndarray:
+    """A copy of `coded` [rows, columns] with `changes` made."""
+    result = coded.copy()
+    for position, cells in changes.items():
+        result[:, position] = cells
+    return result

@@ -1,0 +1,95 @@
+"""From coded rows to a model's inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fairbench.data.columns import Column
+from fairbench.errors import InputError
+
+Encoding = Literal["onehot", "ordinal"]
+MOST_FEATURES = 5_000
+VALUE = -1
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Five arrays [features]. Input `i`, a *slot*, comes from column `source[i]`.
+
+    Where `level[i]` is VALUE, it is (cell - offset) / scale, with `fill` for a missing cell. Otherwise it is 1 where
+    the cell is category `level[i]`, so a missing or unseen category is all zeros.
+    """
+
+    source: np.ndarray
+    level: np.ndarray
+    fill: np.ndarray
+    offset: np.ndarray
+    scale: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.source)
+
+    def slots(self, columns: Sequence[int]) -> np.ndarray:
+        """The inputs that `columns` feed, column by column."""
+        return np.array([slot for column in columns for slot in np.flatnonzero(self.source == column)], dtype=np.int64)
+
+    def encode(self, coded: np.ndarray, columns: Sequence[int] | None = None, dtype: type = np.float32) -> np.ndarray:
+        """Coded rows [rows, columns] as [rows, features]; or some `columns` alone, as their slots."""
+        columns = range(coded.shape[1]) if columns is None else columns
+        features: np.ndarray = np.zeros((len(coded), len(self.slots(columns))), dtype=dtype)
+        start = 0
+        for cells, column in zip(coded.T, columns, strict=True):
+            slots = self.slots([column])
+            first, missing = slots[0], np.isnan(cells)
+            if self.level[first] == VALUE:
+                scaled = (np.where(missing, self.fill[first], cells) - self.offset[first]) / self.scale[first]
+                features[:, start] = np.clip(scaled, -1e30, 1e30)
+            else:
+                rows = np.flatnonzero(~missing)
+                features[rows, start + cells[rows].astype(np.int64)] = 1
+            start += len(slots)
+        return features
+
+
+def layout(columns: Sequence[Column], encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    """Each slot's column and level. Two categories share one slot, so that yes/no and 1/0 encode alike."""
+    pairs = [
+        (position, level)
+        for position, column in enumerate(columns)
+        for level in (range(len(column.categories)) if encoding == "onehot" and len(column.categories) > 2 else [VALUE])
+    ]
+    if len(pairs) > MOST_FEATURES:
+        widest = max(columns, key=lambda column: len(column.categories))
+        raise InputError(
+            f"The table encodes to {len(pairs):,} inputs, and the limit is {MOST_FEATURES:,}. "
+            f"Leave out columns such as {widest.name!r} with --drop, or use --encoding ordinal."
+        )
+    source, level = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    return source.copy(), level.copy()
+
+
+def fit_encoder(columns: Sequence[Column], training: np.ndarray, encoding: Encoding) -> Encoder:
+    """An encoder whose medians and scales come from `training` [rows, columns] alone."""
+    source, level = layout(columns, encoding)
+    fill, offset, scale = np.zeros(len(source)), np.zeros(len(source)), np.ones(len(source))
+    for slot in np.flatnonzero(level == VALUE):
+        cells = training[:, source[slot]]
+        cells = np.sort(cells[~np.isnan(cells)])  # sorted, so that row order cannot move the last digit of a mean
+        if not len(cells):
+            continue
+        low, high = cells[0], cells[-1]
+        fill[slot] = cells[(len(cells) - 1) // 2]
+        if encoding == "ordinal" or ((cells == low) | (cells == high)).all():
+            offset[slot], scale[slot] = low, (high - low) or 1.0
+        else:
+            offset[slot], scale[slot] = cells.mean(), cells.std()
+    return Encoder(source, level, fill, offset, scale)
+
+
+def encode_alone(columns: Sequence[Column], coded: np.ndarray) -> np.ndarray:
+    """Rows scaled by their own statistics, in float64, where no trained model says how."""
+    wide = sum(max(1, len(column.categories)) for column in columns) > MOST_FEATURES
+    return fit_encoder(columns, coded, "ordinal" if wide else "onehot").encode(coded, dtype=np.float64)

@@ -1,0 +1,89 @@
+"""What `fairbench inspect` shows: how a table was read, and what training would make of it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fairbench.data import screening
+from fairbench.data.columns import sorted_names
+from fairbench.data.dataset import MOST_CATEGORIES, Loaded, in_setting, load_dataset
+from fairbench.data.description import Description
+from fairbench.data.labels import find_favorable
+from fairbench.data.sources import Source
+from fairbench.data.spelling import as_text
+
+
+@dataclass(frozen=True)
+class Inspection:
+    facts: dict[str, str]
+    columns: list[list[str]]  # name, type, role, missing cells, values
+    remarks: list[str]
+    description: Description
+
+    def description_at(self, path: Path) -> Description:
+        """The description to write at `path`, with its files named relative to it."""
+        files = {key: getattr(self.description, key) for key in ("file", "test_file")}
+        relative = {
+            key: Path(os.path.relpath(Path(name).resolve(), path.resolve().parent)).as_posix()
+            for key, name in files.items()
+            if name
+        }
+        return self.description.model_copy(update=relative | {"download": None})
+
+
+def inspect_source(source: Source) -> Inspection:
+    loaded = load_dataset(source, "rows")
+    dataset, description, frame = loaded.dataset, loaded.description, loaded.table.frame
+    facts = {"file": str(description.file), **loaded.table.layout, "rows": f"{len(frame):,}"}
+    remarks = [f"{name!r} is left out: {reason}" for name, reason in dataset.left_out.items()]
+    update: dict[str, object] = {"read": loaded.table.options}
+    if label := description.label:
+        favorable, notices = find_favorable(description.favorable, dataset.schema.classes)
+        update["favorable"] = None if favorable is None else dataset.schema.classes[favorable]
+        remarks += notices + screening.leak_warnings(frame, label, dataset.schema.names)
+        if unlabelled := int(frame[label].isna().sum()):
+            remarks.append(f"{unlabelled:,} rows have no label, and training leaves them out.")
+    if description.sensitive:
+        dataset = in_setting(loaded)
+        count = dataset.counterparts.count
+        facts["counterparts a row"] = f"{count:,}" if count else "a continuous range"
+    if not label or not description.sensitive:
+        remarks.append("To train on it, name the columns with --label and --sensitive.")
+    columns = [
+        [name, _type(cells), _role(name, loaded), f"{cells.isna().sum():,}", _values(cells)]
+        for name, cells in frame.items()
+    ]
+    remarks += [
+        f"{row[0]!r} has over {MOST_CATEGORIES:,} categories; leave it out with --drop."
+        for row in columns
+        if row[2] == "too wide"
+    ]
+    return Inspection(facts, columns, [*remarks, *dataset.warnings], description.model_copy(update=update))
+
+
+def _type(cells: pd.Series) -> str:
+    return {"i": "integer", "f": "number", "M": "date"}.get(cells.dtype.kind, "text")
+
+
+def _role(name: str, loaded: Loaded) -> str:
+    description = loaded.description
+    roles = {
+        "label": [description.label],
+        "sensitive": description.sensitive,
+        "splits": [description.split_by],
+        "dropped": description.drop,
+        "left out": loaded.dataset.left_out,
+        "feature": loaded.dataset.schema.names,
+    }
+    return next((role for role, names in roles.items() if name in names), "too wide")
+
+
+def _values(cells: pd.Series) -> str:
+    distinct = cells.dropna().unique()
+    if cells.dtype.kind in "ifM" and len(distinct) > 4:
+        ends = (f"{each:.6g}" if cells.dtype.kind == "f" else as_text(each) for each in (cells.min(), cells.max()))
+        return " to ".join(ends).replace(" 00:00:00", "")
+    shown = [name if len(name) <= 20 else name[:19] + "…" for name in sorted_names(distinct[:1000])[:4]]
+    return ", ".join(shown) + (f", … ({len(distinct):,})" if len(distinct) > 4 else "")

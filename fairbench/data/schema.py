@@ -1,0 +1,78 @@
+"""What a model knows about its table: the feature columns, the label's classes, and linked columns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fairbench.data.columns import Column
+from fairbench.data.reading import find_column
+from fairbench.errors import InputError
+from fairbench.progress import log
+
+
+@dataclass(frozen=True)
+class LinkedColumn:
+    """A column that changes with an attribute. `pairs` holds coded (attribute value, column value)."""
+
+    attribute: str
+    column: str
+    pairs: tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """It says nothing of which attributes are sensitive, so that one baseline serves every setting."""
+
+    columns: tuple[Column, ...]
+    label: str | None
+    classes: tuple[str, ...]
+    favorable: int | None
+    links: tuple[LinkedColumn, ...] = ()
+    label_type: Literal["text", "number", "boolean"] = "text"
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def kinds(self) -> dict[str, Literal["number", "text", "date"]]:
+        """How the reader must type each column of a new table."""
+        return {column.name: "text" if column.kind == "category" else column.kind for column in self.columns}
+
+    def position(self, name: str) -> int:
+        return self.names.index(find_column(name, self.names))
+
+    def code(self, frame: pd.DataFrame, source: object = "The table") -> np.ndarray:
+        """A typed table as coded rows [rows, columns]. Other columns, and the columns' order, do not matter."""
+        present, absent = {}, []
+        for name in self.names:
+            try:
+                present[name] = frame[find_column(name, list(frame.columns))]
+            except InputError:
+                absent.append(name)
+        if absent:
+            raise InputError(
+                f"{source} lacks columns that the model needs: {', '.join(map(repr, absent))}. "
+                f"It has: {', '.join(map(str, frame.columns[:40]))}."
+            )
+        coded = np.empty((len(frame), len(self.columns)))
+        for position, column in enumerate(self.columns):
+            cells = present[column.name]
+            coded[:, position] = column.code(cells)
+            unseen = cells[np.isnan(coded[:, position]) & cells.notna().to_numpy()]
+            if len(unseen):
+                log.warning(
+                    f"Column {column.name!r}: {len(unseen):,} of {len(cells):,} rows hold a category that the model "
+                    f"has not seen, such as {unseen.iloc[0]!r}. They are treated as missing."
+                )
+        return coded
+
+    def label_values(self, decisions: np.ndarray) -> np.ndarray:
+        """Class positions as the label's own values."""
+        if self.label_type == "boolean":
+            return np.array([name == "True" for name in self.classes])[decisions]
+        if self.label_type == "number":
+            return pd.to_numeric(np.array(self.classes, dtype=object))[decisions]
+        return np.array(self.classes, dtype=object)[decisions]

@@ -1,0 +1,143 @@
+"""From what a user names (a catalogue entry, a description, a file or a DataFrame) to typed tables."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import pandas as pd
+
+from fairbench.data import catalogue
+from fairbench.data.description import Description, ReadOptions, read_description
+from fairbench.data.reading import Table, find_column, read_table, tidy_frame
+from fairbench.data.spelling import as_text, fold
+from fairbench.documents import validate
+from fairbench.errors import InputError, unknown
+
+Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Kinds = Mapping[str, Literal["number", "text", "date"]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A description, and the DataFrames that stand in for its files, if any."""
+
+    description: Description
+    catalogue_name: str | None = None
+    frames: dict[str, pd.DataFrame] = field(default_factory=dict)
+    overridden: frozenset[str] = frozenset()  # the keys that flags set
+
+    @property
+    def name(self) -> str:
+        return self.description.name or "table"
+
+    def __str__(self) -> str:
+        return self.catalogue_name or self.description.file or "The DataFrame"
+
+    def read(self, part: Literal["file", "test_file"] = "file", kinds: Kinds | None = None) -> Table:
+        description = self.description
+        used = _with_parts([*filter(None, [description.label, description.split_by]), *description.sensitive])
+        wanted = {fold(name) for name in (*used, *_with_parts(description.keep))}
+        # A column that is dropped must not stop the file from being read.
+        unused = [name for name in _with_parts(description.drop) if fold(name) not in wanted]
+        forced: Any = dict.fromkeys([*_with_parts(description.categorical), *unused], "text")
+        forced |= kinds or {}
+        if part in self.frames:
+            return tidy_frame(self.frames[part], description.read, kinds=forced)
+        return read_table(Path(getattr(description, part)), description.read, expected=[*used, *forced], kinds=forced)
+
+    @property
+    def has_test(self) -> bool:
+        return "test_file" in self.frames or self.description.test_file is not None
+
+
+def open_source(origin: Origin, test_data: Origin | None = None, **overrides: Any) -> Source:
+    """The source that `origin` names. `overrides` are keys of a description or of its [read] table; None is unset."""
+    frames, catalogue_name = {}, None
+    if isinstance(origin, pd.DataFrame):
+        frames["file"], description = origin, Description()
+    elif isinstance(origin, str) and origin.lower() in catalogue.names():
+        catalogue_name = origin.lower()
+        description = catalogue.locate(catalogue_name)
+    else:
+        description = _describe_path(origin)
+    if isinstance(test_data, pd.DataFrame):
+        frames["test_file"] = test_data
+    elif test_data is not None:
+        overrides["test_file"] = str(Path(test_data).expanduser().absolute())
+    given = frozenset(key for key, value in overrides.items() if value is not None)
+    return Source(_override(description, overrides), catalogue_name, frames, given)
+
+
+def reopen_source(
+    saved: Mapping[str, Any], moved: Origin | None, sensitive: Sequence[str], flags: Mapping[str, Any]
+) -> Source:
+    """The source that a model saved as `Dataset.origin`. `moved` stands in for its file, and `flags` override it."""
+    description = validate(Description, saved["description"], "The model's description of its table")
+    name, overrides = saved["catalogue"], dict(flags)
+    place = open_source(moved if moved is not None else name or pd.DataFrame(), overrides.pop("test_data", None))
+    frames: dict[str, pd.DataFrame] = place.frames if moved is not None else {}
+    # The columns that were sensitive then must not now be left out as identifiers.
+    update = {"keep": (*description.keep, *description.sensitive), "sensitive": tuple(sensitive)}
+    if moved is not None or name:
+        update |= {"file": place.description.file, "test_file": place.description.test_file or description.test_file}  # type: ignore[dict-item]
+    description = description.model_copy(update=update)
+    for part in ("file", "test_file"):
+        if part not in frames and (path := getattr(description, part)):
+            Path(path).stat()
+    return Source(_override(description, overrides), name, frames)
+
+
+def _with_parts(names: Sequence[str]) -> list[str]:
+    """Each name, and its parts in case it is several names with commas between."""
+    return list(dict.fromkeys(part.strip() for name in names for part in (name, *name.split(",")) if part.strip()))
+
+
+def _describe_path(origin: object) -> Description:
+    if not isinstance(origin, str | os.PathLike):
+        raise InputError(f"A dataset is a name, a path or a DataFrame, not a {type(origin).__name__}.")
+    path = Path(origin).expanduser()
+    if not os.path.exists(path):
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"The dataset {path} does not exist. Check the path.")
+        raise InputError(
+            f"{unknown('dataset', origin, catalogue.names())} Or give the path of a table or a description."
+        )
+    if path.suffix.lower() != ".toml":
+        name = Path(path.stem).stem if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip", ".zst") else path.stem
+        return Description(name=name, file=str(path.absolute()))
+    description = read_description(path)
+    if description.file is None:
+        raise InputError(f"{path}: key 'file' is missing. It names the table that is described.")
+    return description
+
+
+def _override(description: Description, overrides: Mapping[str, Any]) -> Description:
+    given = {key: value for key, value in overrides.items() if value is not None}
+    if "favorable" in given:
+        given["favorable"] = as_text(given["favorable"])
+    document = description.to_document()
+    reading = {key: given.pop(key) for key in ReadOptions.model_fields if key in given}
+    document["read"] = document.get("read", {}) | reading
+    if given.get("label", description.label) != description.label and description.label is not None:
+        document.pop("favorable", None)  # it was a value of the other label
+    for key in ("sensitive", "drop", "keep", "categorical", "continuous"):
+        if key in given:
+            names = [given[key]] if isinstance(given[key], str) else list(given[key])
+            # Flags add to a description's lists, so that --drop cannot bring back a column that leaks the label.
+            given[key] = names if key == "sensitive" else [*getattr(description, key), *names]
+    return validate(Description, document | given, "The dataset's options")
+
+
+def find_columns(names: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    """The columns that `names` mean. An entry that is no column's name may be several, separated by commas."""
+    found: list[str] = []
+    for name in names:
+        try:
+            found.append(find_column(name, columns))
+        except InputError:
+            if "," not in name:
+                raise
+            found.extend(find_column(part, columns) for part in name.split(",") if part.strip())
+    return tuple(dict.fromkeys(found))

@@ -1,0 +1,56 @@
+"""Each seed's training, validation and test rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairbench.data.randomness import stream
+from fairbench.errors import InputError
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row positions. `capacity` bounds the training rows of every seed, so stacked runs pad to the same length."""
+
+    training: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    capacity: int
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"train": len(self.training), "validation": len(self.validation), "test": len(self.test)}
+
+
+def split_rows(labels: np.ndarray, seed: int, fixed_test: int = 0, units: np.ndarray | None = None) -> Split:
+    """A stratified 70/10/20 split. With `fixed_test`, that many last rows are the test set and the rest split 7 to 1.
+
+    Rows with the same value in `units` stay together, stratified by the label of their first row.
+    """
+    count = len(labels) - fixed_test
+    test_size = 0 if fixed_test else math.ceil(count / 5)
+    validation_size = max(1, round(count / (8 if fixed_test else 10)))
+    capacity = count - test_size - validation_size
+    owners = np.arange(count) if units is None else units[:count]
+    _, first, owners, sizes = np.unique(owners, return_index=True, return_inverse=True, return_counts=True)
+    order = _interleave(labels[first], stream(seed, "split"))
+    ends = np.empty(len(order), dtype=np.int64)
+    ends[order] = np.cumsum(sizes[order])
+    parts = np.searchsorted([capacity, capacity + validation_size], ends[owners])
+    training, validation, test = (np.flatnonzero(parts == part) for part in range(3))
+    if fixed_test:
+        test = np.arange(count, len(labels))
+    if not (len(training) and len(validation) and len(test)):
+        raise InputError("The column named by 'split_by' has too few distinct values to split the rows three ways.")
+    return Split(training, validation, test, capacity)
+
+
+def _interleave(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """A random order in which every stretch holds each class in proportion."""
+    shuffled = generator.permutation(len(labels))
+    progress = np.empty(len(labels))
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels[shuffled] == label)
+        progress[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return shuffled[np.argsort(progress, kind="stable")]
