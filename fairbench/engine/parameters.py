@@ -1,0 +1,28 @@
+"""A stack's trainable tensors, held in one buffer so that an optimiser step is a handful of operations."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+# Each run starts on a vector boundary, so its arithmetic is the same to the bit wherever it stands in a stack.
+_ALIGNMENT = 64
+
+
+class Parameters:
+    """`flat` is [runs, size]. Anything with this class's `flat` can be given to the training loop."""
+
+    def __init__(self, parts: Sequence[Tensor]) -> None:
+        """`parts` are each [runs, ...]."""
+        self._shapes = [tuple(part.shape) for part in parts]
+        self._sizes = [math.prod(shape[1:]) for shape in self._shapes]
+        self._sizes.append(-sum(self._sizes) % _ALIGNMENT)
+        padding = parts[0].new_zeros(len(parts[0]), self._sizes[-1])
+        self.flat = torch.cat([*(part.detach().flatten(1) for part in parts), padding], dim=1)
+
+    def parts(self) -> list[Tensor]:
+        """Views of `flat`, in their first shapes."""
+        return [
+            part.view(shape) for part, shape in zip(self.flat.split(self._sizes, dim=1), self._shapes, strict=False)
+        ]
