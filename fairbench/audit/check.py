@@ -1,0 +1,158 @@
+"""Which rows keep their decision for every counterpart: by listing, by proof, or failing both by search."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from fairbench import progress
+from fairbench.audit.proof import BUDGET, Axis, prove
+from fairbench.audit.subjects import Dense, Subject
+from fairbench.data.counterparts import Changes, Counterparts, changed
+from fairbench.data.randomness import stream
+
+MOST_LISTED = 10_000
+SEARCH_DRAWS = 256
+_PAIRS_A_SWEEP = 1 << 21
+
+Kind = Literal["exhaustive", "bounded", "sampled"]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`biased` and `proved` are [rows]; a row that is neither is undecided.
+
+    `witnesses` [rows, attributes] holds coded values that change each biased row's decision. An exhaustive check also
+    has `tallies` [counterparts, true class, decided class].
+    """
+
+    kind: Kind
+    biased: np.ndarray
+    proved: np.ndarray
+    witnesses: np.ndarray
+    tallies: np.ndarray | None = None
+
+    @property
+    def fair(self) -> np.ndarray:
+        """The rows that count as fair: a proof must show it, while a search can only fail to refute it."""
+        return ~self.biased if self.kind == "sampled" else self.proved
+
+
+def choose_kind(subject: Subject, counterparts: Counterparts) -> Kind:
+    if counterparts.count is not None and counterparts.count <= MOST_LISTED:
+        return "exhaustive"
+    return "bounded" if subject.dense else "sampled"
+
+
+def check(
+    subject: Subject,
+    counterparts: Counterparts,
+    own: np.ndarray,
+    labels: np.ndarray | None = None,
+    changes: Changes | None = None,
+    kind: Kind | None = None,
+    budget: int | None = None,
+) -> Findings:
+    """Compare each row's `own` decision with its counterparts', which also have `changes`."""
+    kind, changes = kind or choose_kind(subject, counterparts), changes or {}
+    if kind == "exhaustive":
+        biased, witnesses, tallies = try_values(subject, counterparts, counterparts.listed(), own, labels, changes)
+        return Findings(kind, biased, ~biased, witnesses, tallies)
+    if kind == "bounded" and subject.dense:
+        return _bound(subject, subject.dense, counterparts, own, changes, budget or BUDGET)
+    biased, witnesses, _ = try_values(subject, counterparts, search_values(counterparts), own, None, changes)
+    return Findings("sampled", biased, np.zeros_like(biased), witnesses)
+
+
+def check_linked(subject: Subject, counterparts: Counterparts, own: np.ndarray, budget: int | None = None) -> Findings:
+    """As `check`, with linked columns changing together with their attributes."""
+    kind = choose_kind(subject, counterparts)
+    biased, proved = np.zeros(len(own), dtype=bool), np.ones(len(own), dtype=bool)
+    witnesses = np.full((len(own), len(counterparts.positions)), np.nan)
+    for part, changes in counterparts.linked_parts(subject.coded):
+        found = check(subject, part, own, changes=changes, kind=kind, budget=budget)
+        witnesses[found.biased] = found.witnesses[found.biased]
+        biased, proved = biased | found.biased, proved & found.proved
+    return Findings(kind, biased, proved, witnesses)
+
+
+def try_values(
+    subject: Subject,
+    counterparts: Counterparts,
+    values: np.ndarray,
+    own: np.ndarray,
+    labels: np.ndarray | None = None,
+    changes: Changes | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Give every row each of `values`. Returns which rows change, the first values that do it, and any tallies."""
+    sweep, classes = subject.sweeper(counterparts.positions, changes or {}), len(counterparts.schema.classes)
+    biased, witnesses = np.zeros(len(own), dtype=bool), np.full((len(own), values.shape[1]), np.nan)
+    tallies, own = [], own.astype(np.int8)
+    # Small steps for an unknown model keep its progress bar moving.
+    step = max(1, (_PAIRS_A_SWEEP if subject.dense else _PAIRS_A_SWEEP // 8) // len(own))
+    with progress.bar("Auditing", len(values)) as advance:
+        for start in range(0, len(values), step):
+            decisions = sweep(values[start : start + step])
+            differs = decisions != own
+            fresh = np.flatnonzero(differs.any(0) & ~biased)
+            biased[fresh], witnesses[fresh] = True, values[start + differs[:, fresh].argmax(0)]
+            if labels is not None:
+                tallies.append(_tally(decisions, labels, classes))
+            advance(len(decisions))
+    return biased, witnesses, np.concatenate(tallies) if tallies else None
+
+
+def _tally(decisions: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Counts [counterparts, true class, decided class] of `decisions` [counterparts, rows]."""
+    if classes > 4:
+        cells = [np.bincount(labels * classes + row, minlength=classes**2) for row in decisions]
+        return np.stack(cells).reshape(-1, classes, classes)
+    # With few classes, counting packed bits is many times faster.
+    truths = np.packbits(labels == np.arange(classes)[:, None], axis=1)[None]
+    counts = [
+        np.bitwise_count(np.packbits(decisions == each, axis=1)[:, None] & truths).sum(2) for each in range(classes)
+    ]
+    return np.stack(counts, axis=2).astype(np.int64)
+
+
+def search_values(counterparts: Counterparts) -> np.ndarray:
+    """The corners, the box's vertices (or a sample of them), and seeded draws from inside it."""
+    generator, corners = stream(0, "search"), counterparts.corners()
+    count = corners.shape[1]
+    sides = np.array(list(product((0, 1), repeat=count))) if count <= 6 else generator.integers(2, size=(64, count))
+    vertices = np.where(sides, corners[1], corners[0])
+    return np.concatenate([corners, vertices, counterparts.draw(generator, SEARCH_DRAWS)])
+
+
+def _bound(
+    subject: Subject, dense: Dense, counterparts: Counterparts, own: np.ndarray, changes: Changes, budget: int
+) -> Findings:
+    (weight, bias), *rest = dense.layers
+    encoder = dense.encoder
+    features = encoder.encode(changed(subject.coded, changes), dtype=np.float64)
+    features[:, encoder.slots(counterparts.positions)] = 0
+    row_terms, axes = features @ weight + bias, []
+    for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
+        slots = encoder.slots([position])
+        if attribute.domain == "choice":
+            effect = encoder.encode(np.array(attribute.choices)[:, None], [position], np.float64) @ weight[slots]
+            axes.append(Axis("choice", 0, len(effect) - 1, effect))
+        else:
+            effect = weight[slots[0]] / encoder.scale[slots[0]]
+            row_terms -= encoder.offset[slots[0]] * effect
+            axes.append(Axis(attribute.domain, attribute.low, attribute.high, effect))
+    with progress.bar("Proving", len(own)) as advance:
+        proof = prove(row_terms, rest, axes, own, budget, advance)
+
+    rows, witnesses = np.flatnonzero(proof.biased), proof.witnesses.copy()
+    for index, attribute in enumerate(counterparts.attributes):
+        if attribute.domain == "choice":
+            witnesses[rows, index] = np.array(attribute.choices)[witnesses[rows, index].astype(np.int64)]
+    biased = np.zeros(len(own), dtype=bool)
+    if len(rows):
+        # The model itself must confirm a counterexample. One that rounding undoes leaves its row undecided.
+        shared = {position: cells[rows] for position, cells in changes.items()}
+        biased[rows] = subject.decide(rows, shared | counterparts.changes(witnesses[rows])) != own[rows]
+    witnesses[~biased] = np.nan
+    return Findings("bounded", biased, proof.proved, witnesses)
