@@ -1,1 +1,65 @@
-"""A benchmark of individual fairness on tabular data."""
+"""A benchmark of individual fairness on tabular data. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fairbench.errors import Declined, InputError
+from fairbench.version import VERSION
+
+if TYPE_CHECKING:
+    from fairbench.api.comparing import Comparison, compare
+    from fairbench.api.evaluating import evaluate
+    from fairbench.api.mitigating import mitigate
+    from fairbench.api.models import Model, load
+    from fairbench.api.training import train
+    from fairbench.engine.loop import Batch
+    from fairbench.engine.network import Network
+    from fairbench.engine.predictor import Predictor
+    from fairbench.engine.task import Task
+    from fairbench.mitigators.base import Mitigator, option
+
+__version__ = VERSION
+__all__ = [
+    "Batch",
+    "Comparison",
+    "Declined",
+    "InputError",
+    "Mitigator",
+    "Model",
+    "Network",
+    "Predictor",
+    "Task",
+    "compare",
+    "evaluate",
+    "load",
+    "mitigate",
+    "option",
+    "train",
+]
+
+# Imported on first use, so that `--help` and `report` never load torch.
+_HOMES = {
+    "Batch": "engine.loop",
+    "Comparison": "api.comparing",
+    "Mitigator": "mitigators.base",
+    "Model": "api.models",
+    "Network": "engine.network",
+    "Predictor": "engine.predictor",
+    "Task": "engine.task",
+    "compare": "api.comparing",
+    "evaluate": "api.evaluating",
+    "load": "api.models",
+    "mitigate": "api.mitigating",
+    "option": "mitigators.base",
+    "train": "api.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairbench' has no attribute {name!r}")
+    return getattr(import_module(f"fairbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

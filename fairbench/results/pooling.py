@@ -17,6 +17,10 @@ def pool(tables: Sequence[Table]) -> list[Table]:
     cells = [table for table in tables if any(column.origin == "trained" for column in table.columns)]
     if tables and not cells:
         raise InputError("--pooled needs runs trained from scratch, and there are none here. Leave it out.")
+    # Table 3's pooling rests on a sex-only setting, so a dataset without one, such as Ctrip, keeps its own table.
+    poolable = {table.dataset for table in cells if _is_sex_only(table)} or {table.dataset for table in cells}
+    apart = [table for table in cells if table.dataset not in poolable]
+    cells = [table for table in cells if table.dataset in poolable]
     left_out = any(column.origin != "trained" for table in tables for column in table.columns)
     pooled = []
     for same_model in grouped(cells, lambda table: table.model):
@@ -30,7 +34,7 @@ def pool(tables: Sequence[Table]) -> list[Table]:
                     "Keep each study in a results folder of its own, or leave out --pooled."
                 )
             pooled.append(_pool_study(study, variant, left_out))
-    return sorted(pooled, key=lambda table: table.model)
+    return sorted(pooled, key=lambda table: table.model) + apart
 
 
 def _training(table: Table) -> str:

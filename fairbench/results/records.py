@@ -58,6 +58,7 @@ class _Record(_Open):
     options: dict[str, Any] = {}
     training: dict[str, Any] = {}
     search: dict[str, Any] | None = None  # where present, `options` were chosen for this seed on validation rows
+    parent: dict[str, Any] | None = None  # the model that `mitigate` started from
     rows: dict[str, int] = {}
     metrics: dict[str, FiniteFloat | None]
     corners: dict[str, FiniteFloat | None] = {}
@@ -74,7 +75,8 @@ class _Record(_Open):
 def complete(fields: dict[str, Any]) -> Record:
     """A checked record with every field present."""
     record = _Record.model_validate({"format": FORMAT} | fields).model_dump()
-    record["metrics"] = dict.fromkeys(METRICS) | record["metrics"]
+    # fta_linked is present only where a description links a column to an attribute.
+    record["metrics"] = dict.fromkeys(name for name in METRICS if name != "fta_linked") | record["metrics"]
     return record
 
 

@@ -1,0 +1,63 @@
+"""`fairbench.evaluate`."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from fairbench.api.cases import Case, own_case
+from fairbench.api.decisions import score_column
+from fairbench.api.keywords import TableKeywords, sort_keywords
+from fairbench.api.outside import is_outside, outside_case
+from fairbench.audit.scoring import score_model
+from fairbench.bench.scores import make_record, neighbours_of
+from fairbench.data.sources import Origin
+from fairbench.engine.device import find_device, one_thread
+from fairbench.errors import InputError
+from fairbench.results.records import Record
+
+
+def evaluate(
+    model: Any = None,
+    dataset: Origin | None = None,
+    *,
+    predictions: str | None = None,
+    trust: bool = False,
+    device: str = "auto",
+    **keywords: Unpack[TableKeywords],
+) -> Record:
+    """Score a model on its own test split or on every row of `dataset`. It never trains, and stores nothing.
+
+    `model` is a `Model` or its file, an ONNX or skops file (with `trust`, a pickle), an estimator, or any callable on
+    a DataFrame. With `predictions` in its place, the decisions in that column of `dataset` are scored.
+    """
+    (table,) = sort_keywords(keywords, TableKeywords)
+    if (model is None) == (predictions is None):
+        raise InputError("Give either a model, or --predictions COLUMN to score decisions that are already made.")
+    if predictions is None:
+        return score_case(open_case(model, dataset, table, trust, device))
+    if dataset is None:
+        raise InputError("--predictions needs the table that holds them. Add --dataset.")
+    with one_thread():
+        return score_column(dataset, predictions, table)
+
+
+def open_case(model: Any, dataset: Origin | None, table: Mapping[str, Any], trust: bool, device: str) -> Case:
+    found = find_device(device)
+    if is_outside(model):
+        return outside_case(model, dataset, table, trust)
+    case = own_case(model, dataset, table, found)
+    case.fields["device"] = str(found)
+    return case
+
+
+def score_case(case: Case) -> Record:
+    began, dataset = time.perf_counter(), case.dataset
+    with one_thread():
+        scores = score_model(
+            case.subject,
+            dataset.counterparts,
+            dataset.labels[case.rows],
+            neighbours_of(case.features),
+            dataset.proof_budget,
+        )
+    return make_record(dataset, case.fields, scores, {"timings": {"audit": time.perf_counter() - began}})

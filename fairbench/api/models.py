@@ -1,0 +1,103 @@
+"""`fairbench.load`, and the saved model that it returns."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fairbench.api.keywords import ReadKeywords, sort_keywords
+from fairbench.data.dataset import missing_notice
+from fairbench.data.reading import Table
+from fairbench.data.sources import Origin, Source, open_source
+from fairbench.engine.model_file import Fitted, read_model
+from fairbench.engine.predictor import decide_rows
+from fairbench.errors import InputError
+from fairbench.mitigators import registry
+from fairbench.progress import log
+from fairbench.results.store import open_record
+
+
+class Model:
+    """A model that fairbench trained, from a table's own columns to the label's own values."""
+
+    def __init__(self, fitted: Fitted, path: Path) -> None:
+        self._fitted, self.path = fitted, path
+
+    @property
+    def method(self) -> str:
+        return self._fitted.provenance.method
+
+    @property
+    def features(self) -> list[str]:
+        return self._fitted.schema.names
+
+    @property
+    def sensitive(self) -> list[str]:
+        return list(self._fitted.provenance.sensitive)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._fitted.schema.classes)
+
+    def predict(self, dataset: Origin, **keywords: Unpack[ReadKeywords]) -> np.ndarray:
+        """A decision for each row of a DataFrame or a file. It needs no label, and other columns are ignored."""
+        (reading,) = sort_keywords(keywords, ReadKeywords)
+        return predict_table(self._fitted, open_source(dataset, **reading))[1]
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write the whole pipeline, from typed columns to decision, as one ONNX file."""
+        from fairbench.engine.export import export_onnx
+
+        export_onnx(self._fitted, Path(path))
+        return Path(path)
+
+    def __repr__(self) -> str:
+        provenance = self._fitted.provenance
+        return f"<fairbench.Model {provenance.method}, {provenance.settings.model}, on {provenance.dataset}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file, or the model beside a record. Nothing is unpickled."""
+    fitted, found = open_model(path)
+    return Model(fitted, found)
+
+
+def open_model(model: Model | str | os.PathLike[str]) -> tuple[Fitted, Path]:
+    if isinstance(model, Model):
+        return model._fitted, model.path
+    path = Path(model).expanduser()
+    if path.suffix.lower() == ".json" and path.is_file():
+        record = open_record(path)
+        if not record["model_file"]:
+            raise InputError(f"The run in {path} left no model: {record['reason'] or 'it was only scored'}.")
+        path = Path(record["model_file"])
+    return read_model(path, registry.load), path.absolute()
+
+
+def read_for_model(model: Fitted, source: Source, label: str | None = None) -> Table:
+    """A table typed as the model's training table was."""
+    reading = source.description.read
+    if reading.missing is None and (
+        missing := model.provenance.origin.get("description", {}).get("read", {}).get("missing")
+    ):
+        description = source.description.model_copy(
+            update={"read": reading.model_copy(update={"missing": tuple(missing)})}
+        )
+        source = replace(source, description=description)
+    table = source.read(kinds=model.schema.kinds | ({label: "text"} if label else {}))
+    for notice in table.notices:
+        log.warning(f"{source.name}: {notice}")
+    return table
+
+
+def predict_table(model: Fitted, source: Source) -> tuple[pd.DataFrame, np.ndarray]:
+    """A table's cells as its file had them, and a decision for each row."""
+    table = read_for_model(model, source)
+    coded = model.schema.code(table.frame, source)
+    for notice in missing_notice(model.schema, coded):
+        log.warning(f"{source.name}: {notice}")
+    return table.raw, model.schema.label_values(decide_rows(model.predictor, model.encoder, coded, torch.device("cpu")))

@@ -1,0 +1,49 @@
+"""`fairbench.train`."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from fairbench.api.keywords import ExecutionKeywords, RunKeywords, TableKeywords, TrainingKeywords, sort_keywords
+from fairbench.api.overrides import Overrides
+from fairbench.bench.cells import Cell
+from fairbench.bench.execution import Execution
+from fairbench.bench.fitting import check_job
+from fairbench.bench.grid import Grid, check_size
+from fairbench.data.sources import Origin
+from fairbench.errors import Declined
+from fairbench.results.records import Record
+
+
+def train(
+    method: str,
+    dataset: Origin,
+    *,
+    model: str = "fcnn3",
+    seed: int | None = None,
+    runs: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Unpack[RunKeywords],
+) -> list[Record]:
+    """Make these runs exist (fit, save, score, record) and return one record a seed. Stored runs are not repeated.
+
+    `dataset` is a catalogue name, a description, a table's path or a DataFrame. `options` are the method's own.
+    A run that fails has the status "failed"; bad input raises `InputError`.
+    """
+    table, training, execution = sort_keywords(keywords, TableKeywords, TrainingKeywords, ExecutionKeywords)
+    where = Execution(**execution)
+    seed = 0 if seed is None and runs is None else seed
+    grid = Grid.of(Overrides([dataset], [method], [model], seed, runs, table, training, options or {}).recipe(), None)
+    check_size([grid])
+    return run_cell(grid.cells()[0], where)
+
+
+def run_cell(cell: Cell, where: Execution) -> list[Record]:
+    """One cell's records. Alone, a method that declines is bad usage rather than a line in a table."""
+    try:
+        check_job(cell)
+    except Declined as error:
+        raise Declined(f"{error}.") from None
+    records = where.run(where.plan([cell]))
+    if records[0]["status"] == "declined":
+        raise Declined(f"{cell.method.name} declines: {records[0]['reason']}.")
+    return records

@@ -1,0 +1,99 @@
+"""A cell of the grid: one method, model, dataset and sensitive setting, and the keys under which its runs are kept."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from fairbench.data.dataset import Dataset
+from fairbench.data.encoding import layout
+from fairbench.engine.model_file import Fitted
+from fairbench.engine.settings import Settings, Training, resolve
+from fairbench.errors import InputError
+from fairbench.mitigators.registry import Method
+from fairbench.results import keys
+from fairbench.results.store import Slot
+
+
+@dataclass(frozen=True)
+class Search:
+    """Options to try. Each seed keeps the candidate that scores best on its own validation rows."""
+
+    candidates: tuple[dict[str, Any], ...]
+    metric: str
+
+
+@dataclass(frozen=True)
+class Start:
+    """The saved model that `mitigate` continues from. `parent` is what the new model's record says of it."""
+
+    model: Fitted
+    parent: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    dataset: Dataset
+    method: Method
+    settings: Settings
+    seeds: tuple[int, ...]
+    search: Search | None = None
+    start: Start | None = None
+
+    @cached_property
+    def context(self) -> str:
+        return context_of(self.dataset)
+
+    @cached_property
+    def model_key(self) -> str:
+        """A hash of what training reads. Devices, paths and other seeds are not part of it."""
+        parts = {
+            "data": self.dataset.digest,
+            "settings": asdict(self.settings),
+            "method": [self.method.name, self.method.trait("revision"), self.method.options],
+            "sensitive": _setting(self.dataset) if self.method.trait("reads_sensitive") else None,
+            "search": [asdict(self.search), self.context] if self.search else None,
+            "start": self.start.model.provenance.model_key if self.start else None,
+        }
+        return keys.digest(parts, keys.MODEL_KEY_LENGTH)
+
+    @property
+    def key(self) -> str:
+        return self.model_key + self.context
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return keys.source_fingerprint() + self.method.source_digest
+
+    def slot(self, seed: int) -> Slot:
+        return Slot(self.dataset.name, self.settings.model, self.method.name, self.key, seed, self.start is not None)
+
+    def __str__(self) -> str:
+        return f"{self.method.name} on {self.dataset.name} ({', '.join(self.dataset.sensitive)}; {self.settings.model})"
+
+
+def context_of(dataset: Dataset) -> str:
+    """A hash of the rows and of how they are audited. Records that share it can be paired by seed."""
+    return keys.digest(
+        [dataset.digest, _setting(dataset), dataset.schema.favorable, dataset.proof_budget], keys.CONTEXT_LENGTH
+    )
+
+
+def _setting(dataset: Dataset) -> list[dict[str, Any]]:
+    counterparts = dataset.counterparts
+    return [*map(asdict, counterparts.attributes), *map(asdict, counterparts.links)]
+
+
+def settings_for(dataset: Dataset, model: str, training: Training) -> Settings:
+    inputs = len(layout(dataset.schema.columns, training.encoding)[0])
+    return resolve(training, model, dataset.split(0).capacity, inputs)
+
+
+def choose_seeds(seed: int | None, runs: int | None, default: range | tuple[int, ...]) -> range | tuple[int, ...]:
+    """Exactly `seed`, or 0 to `runs` - 1. A range, so that an absurd count can be refused before it is listed."""
+    if seed is not None and runs is not None:
+        raise InputError("Give --seed or --runs, not both.")
+    if seed is not None and not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+    if runs is not None and not 1 <= runs < 2**32:
+        raise InputError(f"--runs must be from 1 to 100,000, not {runs}.")
+    return (int(seed),) if seed is not None else range(runs) if runs is not None else default

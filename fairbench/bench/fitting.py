@@ -1,0 +1,110 @@
+"""Training one stack of a cell's seeds, with the search over options where there is one."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from fairbench.bench.cells import Cell
+from fairbench.bench.scores import score_rows
+from fairbench.data.encoding import layout
+from fairbench.engine.device import stack_budget
+from fairbench.engine.model_file import Fitted, Provenance
+from fairbench.engine.network import Network
+from fairbench.engine.predictor import Predictor
+from fairbench.engine.task import Task, make_task
+from fairbench.errors import Declined
+from fairbench.mitigators.registry import Method
+from fairbench.results.names import CORNERS, direction
+
+MOST_STACKED = 32  # more gains nothing, and a killed command would lose more
+
+
+def check_job(cell: Cell) -> None:
+    """Raise `Declined` if the method cannot work with this model or from this start."""
+    name = cell.method.name
+    if cell.settings.model == "gbdt" and cell.method.trait("needs_gradients"):
+        raise Declined(f"{name} needs the model's gradients, and gbdt has none; use fcnn3, fcnn5, lr or svm")
+    if cell.start and not cell.method.trait("continues"):
+        raise Declined(f"{name} cannot start from a saved model; train it from scratch with `fairbench train`")
+
+
+def stack_size(cell: Cell, device: torch.device) -> int:
+    """How many seeds fit in memory at once."""
+    settings, dataset = cell.settings, cell.dataset
+    inputs = len(layout(dataset.schema.columns, settings.encoding)[0])
+    methods = [method.build() for method in _candidates(cell)]
+    pairs = max(method.pairs(dataset.counterparts.count) if hasattr(method, "pairs") else 1 for method in methods)
+    # Floats a row: its features, a changed copy of them, its coded cells, its place in an epoch and its multipliers.
+    stored = len(dataset.labels) * 0.8 * (2 * inputs + 2 * len(dataset.schema.columns) + 12 + pairs)
+    step = settings.batch_size * pairs * 4 * (sum(settings.hidden) + 2 * len(dataset.schema.classes))
+    return int(min(max(stack_budget(device) // (4 * (stored + step)), 1), MOST_STACKED))
+
+
+def fit_stack(cell: Cell, seeds: Sequence[int], device: torch.device) -> list[Fitted | None]:
+    """A model for each seed, on the CPU; None for one that diverged."""
+    check_job(cell)
+    began = time.perf_counter()
+    start = cell.start.model if cell.start else None
+    first = (start.encoder, start.predictor) if start and isinstance(start.predictor, Network) else None
+    task = make_task(cell.dataset, seeds, cell.settings, device, first)
+    trials = [_fit_method(cell, method, replace(task, warnings=[])) for method in _candidates(cell)]
+    models = [_choose(cell, options, device) for options in zip(*trials, strict=True)]
+    seconds = (time.perf_counter() - began) / len(seeds)
+    return [model and replace(model, provenance=replace(model.provenance, seconds=seconds)) for model in models]
+
+
+def _candidates(cell: Cell) -> list[Method]:
+    return [Method(cell.method.name, options) for options in cell.search.candidates] if cell.search else [cell.method]
+
+
+def _fit_method(cell: Cell, method: Method, task: Task) -> list[Fitted | None]:
+    stack = method.build().fit(task)
+    if not isinstance(stack, Predictor):
+        raise TypeError(f"fit returned a {type(stack).__name__}, not a Predictor")
+    dataset, models = cell.dataset, []
+    for index, (seed, encoder) in enumerate(zip(task.seeds, task.encoders, strict=True)):
+        predictor = stack.run(index).to("cpu")
+        provenance = Provenance(
+            method=method.name,
+            options=method.options,
+            settings=cell.settings,
+            seed=seed,
+            dataset=dataset.name,
+            digest=dataset.digest,
+            origin=dataset.origin,
+            sensitive=dataset.sensitive,
+            model_key=cell.model_key,
+            fingerprint=cell.fingerprint,
+            warnings=tuple(task.warnings),
+            parent=cell.start.parent if cell.start else None,
+        )
+        # Weights can be finite and still so large that the scores are not.
+        with torch.no_grad():
+            sample = task.training.features[index : index + 1, :1024].cpu()
+            sound = predictor.is_finite() and bool(predictor(sample).isfinite().all())
+        models.append(Fitted(dataset.schema, encoder, predictor, provenance) if sound else None)
+    return models
+
+
+def _choose(cell: Cell, models: Sequence[Fitted | None], device: torch.device) -> Fitted | None:
+    """One seed's best candidate. Seeds choose apart, because one seed's validation rows are another's test rows."""
+    if cell.search is None:
+        return models[0]
+    metric, ranks, trials = cell.search.metric, [], []
+    for options, model in zip(cell.search.candidates, models, strict=True):
+        value, collapsed = None, False
+        if model:
+            rows = cell.dataset.split(model.provenance.seed).validation
+            fields = score_rows(model, cell.dataset, rows, device, with_neighbours=metric == "con")
+            value = fields["corners" if metric.startswith(CORNERS) else "metrics"].get(metric.removeprefix(CORNERS))
+            collapsed = fields["collapsed"]
+        trials.append({"options": options, "value": value, "collapsed": collapsed})
+        ranks.append((model is not None, not collapsed, -math.inf if value is None else direction(metric) * value))
+    best = models[ranks.index(max(ranks))]
+    if best and all(trial["value"] is None for trial in trials):
+        raise ValueError(f"the search's metric, {metric}, is undefined on the validation rows")
+    search = {"metric": metric, "rows": "validation", "budget": len(trials), "trials": trials}
+    return best and replace(best, provenance=replace(best.provenance, search=search))

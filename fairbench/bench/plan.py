@@ -1,0 +1,88 @@
+"""Which of some cells' runs the store already holds, and the jobs that would make the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairbench.bench.cells import Cell
+from fairbench.bench.runs import Job
+from fairbench.engine.model_file import from_bytes
+from fairbench.errors import InputError
+from fairbench.mitigators import registry
+from fairbench.progress import log
+from fairbench.results.records import NewerFormat, Record
+from fairbench.results.store import Slot, Store
+
+# Rough costs of a step, only to start the longest jobs first.
+_SLOW_METHODS = {"sensr": 15, "sensei": 15, "ifair": 2, "lfr": 2}
+
+
+@dataclass(frozen=True)
+class Plan:
+    cells: Sequence[Cell]
+    stored: dict[Slot, Record]
+    jobs: list[Job]
+
+
+def plan_runs(cells: Sequence[Cell], store: Store, device: str, fresh: bool) -> Plan:
+    """With `fresh`, a run made by other code is made again; without, it is kept and the user is told."""
+    cells = list({cell.slot(0): cell for cell in cells}.values())
+    stored: dict[Slot, Record] = {}
+    jobs: dict[tuple[str, str], Job] = {}
+    stale = 0
+    for cell in cells:
+        for seed in cell.seeds:
+            slot = cell.slot(seed)
+            record, paths = store.read(slot), store.model_files(slot, cell.model_key)
+            # A failed or declined run is tried again: the cause may have gone.
+            if record and record["status"] == "ok":
+                current = record["fingerprint"] == cell.fingerprint
+                if (current or not fresh) and _usable(Path(record["model_file"] or ""), cell, False):
+                    stored[slot], stale = record, stale + (not current)
+                    continue
+                paths = [path for path in paths if str(path.absolute()) != record["model_file"]]
+            job = jobs.setdefault((cell.dataset.name, cell.model_key), Job({}, {}, device))
+            job.wanted.setdefault(seed, []).append(cell)
+            if seed not in job.saved and (
+                content := next(filter(None, (_usable(path, cell, True) for path in paths)), None)
+            ):
+                job.saved[seed] = content
+    if stale:
+        log.warning(
+            f"{stale:,} stored runs were made by another version of the code, and are shown as they are. "
+            "A gate, or --refresh, trains them again."
+        )
+    return Plan(cells, stored, list(jobs.values()))
+
+
+def _usable(path: Path, cell: Cell, fresh: bool) -> bytes | None:
+    """The model file's content, if it is whole and is this cell's model."""
+    try:
+        content = path.read_bytes()
+        provenance = from_bytes(content, path, registry.load).provenance
+    except NewerFormat:
+        raise
+    except (InputError, OSError):
+        log.warning(f"The model {path} is missing or damaged. Making it again.")
+        return None
+    if cell.start and (provenance.parent or {}).get("digest") != cell.start.parent["digest"]:
+        return None
+    return content if provenance.fingerprint == cell.fingerprint or not fresh else None
+
+
+def share_out(jobs: Sequence[Job], workers: int) -> list[Job]:
+    """The jobs, longest first. They are split by seed only if workers would idle, since stacking is what is fast."""
+    parts = -(-workers // max(len(jobs), 1))
+    shares = [job.only(seeds) for job in jobs for index in range(parts) if (seeds := list(job.wanted)[index::parts])]
+    return sorted(shares, key=_cost, reverse=True)
+
+
+def _cost(job: Job) -> float:
+    cell = job.cell
+    method = cell.method.build()
+    pairs = method.pairs(cell.dataset.counterparts.count) if hasattr(method, "pairs") else 1
+    step = _SLOW_METHODS.get(cell.method.name, 1) + pairs / 10
+    trials = len(cell.search.candidates) if cell.search else 1
+    return len(cell.dataset.labels) * (
+        cell.settings.epochs * step * trials * (len(job.wanted) - len(job.saved)) + job.runs
+    )

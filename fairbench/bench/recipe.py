@@ -1,0 +1,140 @@
+"""A recipe: a TOML grid of datasets × sensitive settings × models × methods × seeds. docs/recipes.md has its keys."""
+
+import os
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
+
+from fairbench.data.description import Names, ReadOptions, Text
+from fairbench.documents import Section, read_toml, validate
+from fairbench.engine.settings import Training, Widths
+from fairbench.errors import InputError, unknown
+
+FORMAT = 1
+DEFAULT_METHODS = ("bl", "ifair", "lfr", "sensei", "sensr", "sf", "sf_3", "unaware")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class DatasetEntry(Section):
+    """A dataset, with the keys of a description that a recipe may give or override."""
+
+    dataset: Any  # a name or a path; from Python, also a DataFrame
+    test_data: Any = None
+    name: str | None = None
+    label: str | None = None
+    favorable: Text | None = None
+    sensitive: Names | None = None
+    drop: Names | None = None
+    keep: Names | None = None
+    categorical: Names | None = None
+    continuous: Names | None = None
+    split_by: str | None = None
+    proof_budget: int | None = None
+    read: ReadOptions = ReadOptions()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | cls) else {"dataset": value}
+
+
+class Presentation(Section):
+    primary: str = "tfr"
+    corners: bool = False
+    pooled: bool = False
+
+
+class Selection(Section):
+    """How a search chooses. The budget is the candidates that each searched method gets."""
+
+    metric: str = "tfr"
+    budget: StrictInt | None = Field(default=None, ge=1)
+
+
+class Recipe(Section):
+    format: Literal[1] = 1
+    title: str | None = None
+    notes: Names = ()
+    include: Names = ()
+    datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(_as_list)] = ()
+    # Each entry is one setting: a column, a list of columns, "each" or "all".
+    sensitive: Annotated[tuple[Names, ...], BeforeValidator(_as_list)] = Field(default=(("all",),), min_length=1)
+    models: Names = Field(default=("fcnn3",), min_length=1)
+    methods: Names = Field(default=DEFAULT_METHODS, min_length=1)
+    runs: StrictInt | None = Field(default=None, ge=1)
+    seeds: tuple[Annotated[StrictInt, Field(ge=0, lt=2**32)], ...] | None = Field(default=None, min_length=1)
+    training: Training = Training()
+    hidden: dict[str, Widths] = {}  # by model, where one `training.hidden` cannot serve them all
+    options: dict[str, dict[str, Any]] = {}
+    search: dict[str, dict[str, Annotated[tuple[Any, ...], BeforeValidator(_as_list), Field(min_length=1)]]] = {}
+    selection: Selection = Selection()
+    gates: Names = ()
+    report: Presentation = Presentation()
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.runs is not None and self.seeds is not None:
+            raise ValueError("give key 'runs' or key 'seeds', not both")
+        if not self.datasets and not self.include:
+            raise ValueError("key 'datasets' is missing or empty")
+        grid_keys = self.model_fields_set - {"format", "title", "notes", "include", "gates", "report", "datasets"}
+        if grid_keys and not self.datasets:
+            raise ValueError(f"key {min(grid_keys)!r} has no 'datasets' to apply to; included recipes keep their own")
+        return self
+
+    @property
+    def seed_range(self) -> range | tuple[int, ...]:
+        return tuple(dict.fromkeys(self.seeds)) if self.seeds else range(self.runs or 10)
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in _shipped().glob("*.toml"))
+
+
+def find_recipe(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
+    """The file that `name` means: a path, else a shipped recipe."""
+    path = beside / Path(name).expanduser()
+    if os.path.isfile(path):
+        return path
+    if str(name).lower() in shipped_names():
+        return _shipped() / f"{str(name).lower()}.toml"
+    raise InputError(f"{unknown('recipe', name, shipped_names())} Or give the path of a TOML file.")
+
+
+def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[tuple[Path, Recipe]]:
+    """The recipe at `path`, then every recipe that it includes. Their files are found relative to them."""
+    if path.resolve() in including:
+        raise InputError(f"{path}: key 'include': the recipe includes itself.")
+    recipe = validate(Recipe, read_toml(path, FORMAT), path)
+    recipe = recipe.model_copy(update={"datasets": tuple(_anchored(entry, path) for entry in recipe.datasets)})
+    found = {path.resolve(): (path, recipe)}
+    for name in recipe.include:
+        try:
+            included = find_recipe(name, path.parent)
+        except InputError as error:
+            raise InputError(f"{path}: key 'include': {error}") from None
+        if included.resolve() not in found or included.resolve() == path.resolve():
+            found |= {
+                each.resolve(): (each, part) for each, part in read_recipes(included, (*including, path.resolve()))
+            }
+    return list(found.values())
+
+
+def _anchored(entry: DatasetEntry, recipe: Path) -> DatasetEntry:
+    update = {}
+    for key in ("dataset", "test_data"):
+        value = getattr(entry, key)
+        if value is not None and not isinstance(value, str):
+            raise InputError(f"{recipe}: key 'datasets': {value!r} is not a name or a path.")
+        if value is not None and (key == "test_data" or Path(value).suffix or "/" in value):
+            update[key] = str(recipe.parent / Path(value).expanduser())
+    return entry.model_copy(update=update)
+
+
+def _shipped() -> Path:
+    return Path(str(resources.files("fairbench.recipes")))

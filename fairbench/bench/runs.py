@@ -1,0 +1,132 @@
+"""The unit of work: train one model's seeds, and audit them in every setting that shares it. It writes no file."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from fairbench.bench.cells import Cell
+from fairbench.bench.fitting import fit_stack, stack_size
+from fairbench.bench.scores import make_record, provenance_fields, score_rows, settings_fields
+from fairbench.engine.device import find_device, one_thread
+from fairbench.engine.model_file import Fitted, from_bytes
+from fairbench.errors import Declined, first_line
+from fairbench.mitigators import registry
+from fairbench.progress import log
+from fairbench.results.keys import source_fingerprint
+from fairbench.results.records import Record
+
+
+@dataclass(frozen=True)
+class Job:
+    """`wanted` gives, for each seed, the cells that lack it. `saved` holds the models that need no training."""
+
+    wanted: dict[int, list[Cell]]
+    saved: dict[int, bytes] = field(default_factory=dict)
+    device: str = "auto"
+    fingerprint: str = field(default_factory=source_fingerprint)
+
+    @property
+    def cell(self) -> Cell:
+        """Any of the cells; they train alike."""
+        return next(iter(self.wanted.values()))[0]
+
+    @property
+    def runs(self) -> int:
+        return sum(map(len, self.wanted.values()))
+
+    def only(self, seeds: list[int]) -> "Job":
+        saved = {seed: self.saved[seed] for seed in seeds if seed in self.saved}
+        return replace(self, wanted={seed: self.wanted[seed] for seed in seeds}, saved=saved)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: Record
+    model: bytes | None = None
+
+
+def run_job(job: Job) -> Iterator[Outcome]:
+    """One outcome for each wanted run, as each is ready. A failure is an outcome too."""
+    try:
+        if job.fingerprint != source_fingerprint():
+            raise RuntimeError("the worker has another version of fairbench than this command")
+        device = find_device(job.device)
+        size = stack_size(job.cell, device)
+    except Exception as error:
+        yield from failures(job, error)
+        return
+    with one_thread():
+        for seed, content in job.saved.items():
+            yield from _audits(job.only([seed]), from_bytes(content, "in the store", registry.load), device)
+        missing = [seed for seed in job.wanted if seed not in job.saved]
+        stacks = -(-len(missing) // size)
+        for seeds in (missing[index::stacks] for index in range(stacks)):
+            yield from _train_and_audit(job.only(seeds), device)
+
+
+def _train_and_audit(job: Job, device: torch.device) -> Iterator[Outcome]:
+    seeds = list(job.wanted)
+    try:
+        models = fit_stack(job.cell, seeds, device)
+    except Exception as error:
+        if len(seeds) == 1 or isinstance(error, Declined):
+            yield from failures(job, error)
+            return
+        models = None
+    if models is None:
+        # The cause may be one seed, or the stack's size, so the others get their own chance.
+        for seed in seeds:
+            yield from _train_and_audit(job.only([seed]), device)
+        return
+    for seed, model in zip(seeds, models, strict=True):
+        if model is None:
+            yield from failures(job.only([seed]), "training diverged; lower --learning-rate or the method's weights")
+        else:
+            yield from _audits(job.only([seed]), model, device)
+
+
+def _audits(job: Job, model: Fitted, device: torch.device) -> Iterator[Outcome]:
+    seed = model.provenance.seed
+    for cell in job.wanted[seed]:
+        dataset, began = cell.dataset, time.perf_counter()
+        # Each setting gets its own copy of the model, so that `evaluate` on it gives that setting's record.
+        named = replace(model.provenance, dataset=dataset.name, origin=dataset.origin, sensitive=dataset.sensitive)
+        own = replace(model, schema=dataset.schema, provenance=named)
+        try:
+            split = dataset.split(seed)
+            scores = score_rows(own, dataset, split.test, device)
+            timings = {"train": named.seconds, "audit": time.perf_counter() - began}
+            fields = {"key": cell.key, "context": cell.context, "rows": split.sizes, "timings": timings}
+            record = make_record(dataset, provenance_fields(named), fields | {"device": str(device)}, scores)
+            outcome = Outcome(record, own.to_bytes())
+        except Exception as error:
+            (outcome,) = failures(replace(job, wanted={seed: [cell]}), error)
+        yield outcome
+
+
+def failures(job: Job, cause: BaseException | str) -> list[Outcome]:
+    """A failed, or declined, record for every run of `job`."""
+    if isinstance(cause, BaseException):
+        log.log(logging.DEBUG, "A run failed", exc_info=cause)
+    declined = isinstance(cause, Declined)
+    reason = str(cause) if isinstance(cause, str | Declined) else f"{type(cause).__name__}: {first_line(cause)}"
+    outcomes = []
+    for seed, cells in job.wanted.items():
+        for cell in cells:
+            fields = {
+                "status": "declined" if declined else "failed",
+                "reason": reason,
+                "origin": "mitigated" if cell.start else "trained",
+                "parent": cell.start.parent if cell.start else None,
+                "method": cell.method.name,
+                "options": cell.method.options,
+                "seed": seed,
+                "key": cell.key,
+                "context": cell.context,
+                "fingerprint": cell.fingerprint,
+            }
+            outcomes.append(Outcome(make_record(cell.dataset, settings_fields(cell.settings), fields)))
+    return outcomes

@@ -1,0 +1,89 @@
+"""Scoring a fitted model, and writing down what was scored."""
+
+import hashlib
+import platform
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairbench.audit.consistency import Neighbours, find_neighbours
+from fairbench.audit.scoring import score_model
+from fairbench.audit.subjects import OwnModel
+from fairbench.data.dataset import Dataset
+from fairbench.engine.model_file import Fitted, Provenance
+from fairbench.engine.settings import Settings
+from fairbench.results.records import Record, complete
+from fairbench.version import VERSION
+
+_MOST_REMEMBERED = 128
+_neighbours: dict[bytes, Neighbours] = {}
+
+
+def neighbours_of(features: np.ndarray) -> Neighbours | None:
+    """CON's neighbours, remembered, since every method of a seed is scored on the same rows."""
+    if not features.shape[1]:
+        return None
+    key = hashlib.sha256(np.ascontiguousarray(features).data).digest() + bytes(str(features.shape), "ascii")
+    if (found := _neighbours.get(key)) is None:
+        if len(_neighbours) >= _MOST_REMEMBERED:
+            _neighbours.clear()
+        found = _neighbours[key] = find_neighbours(features)
+    return found
+
+
+def score_rows(
+    model: Fitted, dataset: Dataset, rows: np.ndarray, device: torch.device, with_neighbours: bool = True
+) -> dict[str, Any]:
+    subject = OwnModel(dataset.coded[rows], model.encoder, model.predictor, device)
+    neighbours = neighbours_of(model.encoder.encode(subject.coded, dtype=np.float64)) if with_neighbours else None
+    return score_model(subject, dataset.counterparts, dataset.labels[rows], neighbours, dataset.proof_budget)
+
+
+def make_record(dataset: Dataset, *parts: dict[str, Any]) -> Record:
+    """A record of `dataset` from dictionaries of further fields. Their warnings add up."""
+    schema = dataset.schema
+    fields: dict[str, Any] = {
+        "dataset": dataset.name,
+        "sensitive": list(dataset.sensitive),
+        "label": schema.label,
+        "classes": list(schema.classes),
+        "favorable": None if schema.favorable is None else schema.classes[schema.favorable],
+        "left_out": dataset.left_out,
+        "metrics": {},
+        "versions": _versions(),
+    }
+    warnings = list(dataset.warnings)
+    for part in parts:
+        fields |= part
+        warnings += part.get("warnings", [])
+    if dataset.unlabelled:
+        fields["rows"] = fields.get("rows", {}) | {"unlabelled": dataset.unlabelled}
+    return complete(fields | {"warnings": list(dict.fromkeys(warnings))})
+
+
+def provenance_fields(provenance: Provenance) -> dict[str, Any]:
+    return settings_fields(provenance.settings) | {
+        "origin": "mitigated" if provenance.parent else "trained",
+        "method": provenance.method,
+        "seed": provenance.seed,
+        "fingerprint": provenance.fingerprint,
+        "options": provenance.options,
+        "search": provenance.search,
+        "parent": provenance.parent,
+        "warnings": list(provenance.warnings),
+    }
+
+
+def settings_fields(settings: Settings) -> dict[str, Any]:
+    training = asdict(settings) | {"hidden": list(settings.hidden)}
+    return {"model": training.pop("model"), "training": training}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "scikit-learn")}
+    return {"fairbench": VERSION, "python": platform.python_version()} | libraries

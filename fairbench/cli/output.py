@@ -1,0 +1,114 @@
+"""Showing records and ending a command: results go to stdout, and everything else to stderr."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from fairbench.errors import InputError
+from fairbench.files import write_file
+from fairbench.progress import log
+from fairbench.text import printable
+
+if TYPE_CHECKING:
+    from fairbench.report.view import View
+    from fairbench.results.gates import Verdict
+    from fairbench.results.records import Record
+
+GATE_FAILED, BAD_INPUT, RUN_FAILED = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a command's report goes. Making one checks it, so a bad path is known before any training."""
+
+    json: bool = False
+    format: str | None = None
+    to: Path | None = None
+    junit: Path | None = None
+    summary: Path | None = None
+
+    def __post_init__(self) -> None:
+        from fairbench.report.render import choose_format
+
+        choose_format(self.to, self.format)
+        if self.json and self.format and not self.to:
+            raise InputError("--json and --format both want stdout. Add --to FILE for the report.")
+        for path in (self.to, self.junit, self.summary):
+            if path is not None:
+                check_writable(path)
+
+    def show(self, records: Sequence["Record"], view: "View", verdicts: Sequence["Verdict"] = ()) -> None:
+        from fairbench.report import ci
+        from fairbench.report.render import render
+        from fairbench.results.records import to_json
+
+        if self.json:
+            sys.stdout.write(to_json(list(records)))
+            for warning in dict.fromkeys(warning for record in records for warning in record["warnings"]):
+                log.warning(warning)
+            for verdict in verdicts:
+                log.info(f"{'PASS' if verdict.passed else 'FAIL'} {verdict.name} [{verdict.scope}]: {verdict.detail}")
+        else:
+            sys.stdout.write(render(records, "terminal" if self.to else self.format or "terminal", view, verdicts))
+        self.write(records, view, verdicts)
+        if self.junit:
+            write_file(self.junit, ci.junit(verdicts, records))
+        if self.summary:
+            try:
+                self.summary.parent.mkdir(parents=True, exist_ok=True)
+                with self.summary.open("a", encoding="utf-8") as stream:
+                    stream.write(ci.job_summary(records, view, verdicts))
+            except OSError as error:
+                raise InputError(f"Cannot write {self.summary}: {error.strerror}.") from error
+
+    def write(self, records: Sequence["Record"], view: "View", verdicts: Sequence["Verdict"] = ()) -> None:
+        from fairbench.report.render import write_report
+
+        for path in write_report(records, self.to, self.format, view, verdicts) if self.to else ():
+            log.info(f"Wrote {path}")
+
+
+def check_writable(path: Path) -> None:
+    place = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
+    if (place.is_dir() if place == path else not place.is_dir()) or not os.access(place, os.W_OK):
+        raise InputError(
+            f"Cannot write {path}: {place} is {'a folder' if place == path and place.is_dir() else 'not writable'}."
+        )
+
+
+def check_apart(target: Path | None, *inputs: object) -> None:
+    """Refuse to write over a file that the command reads."""
+    for each in inputs:
+        if (
+            target
+            and isinstance(each, str | Path)
+            and os.path.exists(target)
+            and os.path.exists(each)
+            and target.samefile(each)
+        ):
+            raise InputError(f"--to {target} is a file that this command reads. Choose another name.")
+
+
+def print_table(
+    rows: Sequence[Sequence[object]], headers: Sequence[str], widths: Sequence[int | None] | None = None
+) -> None:
+    from tabulate import tabulate
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    print(tabulate(cells, headers, disable_numparse=True, maxcolwidths=list(widths) if widths and cells else None))
+
+
+def finish(records: Sequence["Record"], verdicts: Sequence["Verdict"] = ()) -> None:
+    """Exit with the code that the runs and the gates call for."""
+    failed = [record for record in records if record["status"] == "failed"]
+    for reason in dict.fromkeys(f"{each['method']} failed on {each['dataset']}: {each['reason']}" for each in failed):
+        log.error(reason)
+    if failed:
+        raise typer.Exit(RUN_FAILED)
+    if not all(verdict.passed for verdict in verdicts):
+        raise typer.Exit(GATE_FAILED)

@@ -1,0 +1,153 @@
+"""The commands that train: train, mitigate and compare."""
+
+import json as jsonlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fairbench.cli import flags as shared
+from fairbench.cli.flags import EXECUTION, TABLE, TRAINING, parse_options, with_flags
+from fairbench.cli.output import Output, finish, print_table
+from fairbench.progress import log
+
+
+@with_flags(TABLE, TRAINING, EXECUTION)
+def train(
+    method: shared.MethodFlag,
+    dataset: shared.DatasetFlag,
+    model: Annotated[str, typer.Option(help="fcnn3, fcnn5, lr, svm or gbdt.", metavar="NAME")] = "fcnn3",
+    seed: shared.SeedFlag = None,
+    runs: shared.RunsFlag = None,
+    assignments: shared.SetFlag = None,
+    json: shared.JsonFlag = False,
+    **flags: Any,
+) -> None:
+    """Make these runs exist: fit, save, score and record. Safe to repeat. Default: seed 0."""
+    from fairbench.api import training
+    from fairbench.report.view import View
+
+    records = training.train(
+        method, dataset, model=model, seed=seed, runs=runs, options=parse_options(assignments), **flags
+    )
+    Output(json).show(records, View())
+    _name_models([record["model_file"] for record in records], json)
+    finish(records)
+
+
+@with_flags(TABLE, TRAINING, EXECUTION)
+def mitigate(
+    model: Annotated[Path, typer.Argument(help="A saved model, or a dense ReLU network as ONNX.", metavar="MODEL")],
+    method: shared.MethodFlag,
+    dataset: Annotated[
+        str | None, typer.Option(help="An ONNX model's table, or one that has moved.", metavar="NAME|FILE")
+    ] = None,
+    seed: shared.SeedFlag = None,
+    assignments: shared.SetFlag = None,
+    json: shared.JsonFlag = False,
+    **flags: Any,
+) -> None:
+    """Start from a saved model, save a fairer one, and show before and after."""
+    from fairbench.api import mitigating
+    from fairbench.report.view import View
+
+    records = mitigating.mitigate(model, method, dataset, seed=seed, options=parse_options(assignments), **flags)
+    Output(json).show(records, View(title="Before and after mitigation"))
+    _name_models([records[1]["model_file"]], json)
+    finish(records)
+
+
+@with_flags(TABLE, TRAINING, EXECUTION)
+def compare(
+    recipe: Annotated[
+        str | None,
+        typer.Argument(
+            help="A TOML file, or quick, table3 to table6, paper or benchmark. Default: ./fairbench.toml, else quick.",
+            metavar="[RECIPE]",
+            show_default=False,
+        ),
+    ] = None,
+    dataset: Annotated[
+        list[str] | None, typer.Option(help="Datasets. With no RECIPE, none is read.", metavar="A,B")
+    ] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="Methods. Default: the paper's seven and unaware.", metavar="A,B")
+    ] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Models. Default: fcnn3", metavar="A,B")] = None,
+    seed: shared.SeedFlag = None,
+    runs: shared.RunsFlag = None,
+    assignments: shared.SetFlag = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and train nothing.")] = False,
+    gate: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A condition such as 'sf.acc >= bl.acc - 0.01'; repeatable.", metavar="TEXT", rich_help_panel="Gates"
+        ),
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(help="Fail on a regression against these results.", metavar="DIR", rich_help_panel="Gates"),
+    ] = None,
+    baseline_metric: Annotated[
+        list[str] | None,
+        typer.Option(help="What may not regress. Default: acc,fta,tfr", metavar="A,B", rich_help_panel="Gates"),
+    ] = None,
+    tolerance: Annotated[
+        float,
+        typer.Option(help="The size below which a change is no regression.", metavar="SIZE", rich_help_panel="Gates"),
+    ] = 0.005,
+    junit: shared.JunitFlag = None,
+    summary: shared.SummaryFlag = None,
+    json: shared.JsonFlag = False,
+    format: shared.FormatFlag = None,
+    to: shared.ToFlag = None,
+    primary: shared.PrimaryFlag = None,
+    corners: shared.CornersFlag = None,
+    pooled: shared.PooledFlag = None,
+    **flags: Any,
+) -> None:
+    """Fill in a grid's missing runs, print the table, and judge the gates. Default: ten runs."""
+    output = Output(json, format, to, junit, summary)
+    from fairbench.api import comparing
+
+    result = comparing.compare(
+        recipe,
+        dataset=dataset,
+        method=method,
+        model=model,
+        seed=seed,
+        runs=runs,
+        options=parse_options(assignments),
+        gates=gate or (),
+        baseline=baseline,
+        baseline_metrics=baseline_metric or (),
+        tolerance=tolerance,
+        primary=primary,
+        corners=corners,
+        pooled=pooled,
+        dry_run=dry_run,
+        **flags,
+    )
+    if dry_run:
+        _show_plan(result.plan, json)
+        return
+    output.show(result.records, result.view, result.verdicts)
+    finish(result.records, result.verdicts)
+
+
+def _show_plan(plan: list[dict[str, Any]], json: bool) -> None:
+    if json:
+        print(jsonlib.dumps(plan, indent=1))
+        return
+    print_table([[*(row | {"sensitive": "+".join(row["sensitive"])}).values()] for row in plan], list(plan[0]))
+    stored, missing = (sum(row[key] for row in plan) for key in ("stored", "missing"))
+    print(f"\n{stored + missing:,} runs: {stored:,} stored, {missing:,} to make. Nothing was trained.")
+
+
+def _name_models(paths: list[str | None], json: bool) -> None:
+    from fairbench.text import printable
+
+    saved = [path for path in paths if path]
+    if saved:
+        line = f"Model: {saved[0]}" + (f" (and {len(saved) - 1} more beside it)" if len(saved) > 1 else "")
+        log.info(line) if json else print(f"\n{printable(line)}")

@@ -1,0 +1,138 @@
+"""The commands that never train: evaluate, report, predict and export."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fairbench.cli import flags as shared
+from fairbench.cli.flags import READING, TABLE, with_flags
+from fairbench.cli.output import Output, check_apart, finish
+from fairbench.errors import InputError, unknown
+from fairbench.progress import log
+
+SavedModel = Annotated[Path, typer.Argument(help="A record's model_file.", metavar="MODEL")]
+
+
+@with_flags(TABLE)
+def evaluate(
+    model: Annotated[
+        Path | None,
+        typer.Argument(help="A saved model, or an ONNX or scikit-learn file.", metavar="[MODEL]", show_default=False),
+    ] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Option(help="Score every row of this. Default: the model's own test split.", metavar="NAME|FILE"),
+    ] = None,
+    predictions: Annotated[
+        str | None, typer.Option(help="Score the decisions in this column, with no model.", metavar="COLUMN")
+    ] = None,
+    trust: shared.TrustFlag = False,
+    device: shared.DeviceFlag = "auto",
+    results: Annotated[
+        Path | None, typer.Option(help="Also store the record here, for `report`.", metavar="DIR")
+    ] = None,
+    gate: Annotated[
+        list[str] | None,
+        typer.Option(help="A condition such as 'fta >= 0.99'; repeatable.", metavar="TEXT", rich_help_panel="Gates"),
+    ] = None,
+    junit: shared.JunitFlag = None,
+    summary: shared.SummaryFlag = None,
+    json: shared.JsonFlag = False,
+    format: shared.FormatFlag = None,
+    to: shared.ToFlag = None,
+    **flags: Any,
+) -> None:
+    """Audit a model, or decisions already made. Never trains."""
+    from fairbench.report.view import View
+    from fairbench.results.gates import judge, parse_gate
+    from fairbench.results.store import Store
+
+    output, gates = Output(json, format, to, junit, summary), [parse_gate(text, None) for text in gate or ()]
+    check_apart(to, model, dataset)
+    from fairbench.api import evaluating
+
+    record = evaluating.evaluate(model, dataset, predictions=predictions, trust=trust, device=device, **flags)
+    if results:
+        log.info(f"Wrote {Store(results).keep_evaluation(record)}")
+    verdicts = judge(gates, [record])
+    output.show([record], View(groups=True), verdicts)
+    finish([record], verdicts)
+
+
+def report(
+    folder: Annotated[
+        Path | None, typer.Argument(help="A result store. Default: ./results", metavar="[DIR]", show_default=False)
+    ] = None,
+    results: Annotated[Path | None, typer.Option(help="The same as DIR.", metavar="DIR")] = None,
+    dataset: Annotated[str | None, typer.Option(help="Only these datasets.", metavar="A,B")] = None,
+    method: Annotated[str | None, typer.Option(help="Only these methods.", metavar="A,B")] = None,
+    model: Annotated[str | None, typer.Option(help="Only these models.", metavar="A,B")] = None,
+    sensitive: Annotated[
+        str | None, typer.Option(help="Only the setting with exactly these attributes.", metavar="A,B")
+    ] = None,
+    format: shared.FormatFlag = None,
+    to: shared.ToFlag = None,
+    primary: shared.PrimaryFlag = None,
+    corners: shared.CornersFlag = None,
+    pooled: shared.PooledFlag = None,
+) -> None:
+    """Render stored records as tables of mean±std, figures or one HTML page. Never trains."""
+    from fairbench.report.render import render
+    from fairbench.report.view import View
+    from fairbench.results.store import read_folder
+
+    output, root = Output(format=format, to=to), folder or results or Path("results")
+    view = View(primary=primary or "tfr", corners=bool(corners), pooled=bool(pooled), groups=True)
+    records = read_folder(root, skip_damaged=True)
+    for key, names in {"dataset": dataset, "method": method, "model": model}.items():
+        present = sorted({record[key].lower() for record in records})
+        for name in _names(names) - set(present):
+            raise unknown(f"{key} in {root}", name, present)
+        records = [record for record in records if not names or record[key].lower() in _names(names)]
+    records = [
+        record for record in records if not sensitive or _names(sensitive) == set(map(str.lower, record["sensitive"]))
+    ]
+    if not records:
+        raise InputError(f"{root} holds no such records. Run `fairbench train` or `fairbench compare` first.")
+    if to:
+        output.write(records, view)
+    else:
+        sys.stdout.write(render(records, format or "terminal", view))
+
+
+@with_flags(READING)
+def predict(
+    model: SavedModel,
+    dataset: shared.DatasetFlag,
+    to: Annotated[Path | None, typer.Option(help="Write the CSV here. Default: stdout.", metavar="FILE")] = None,
+    **flags: Any,
+) -> None:
+    """Write a table's rows as CSV with a `prediction` column, in the label's own values."""
+    from fairbench.api.models import open_model, predict_table
+    from fairbench.data.sources import open_source
+    from fairbench.data.writing import free_name, write_csv
+
+    fitted, path = open_model(model)
+    source = open_source(dataset, **flags)
+    check_apart(to, model, path, source.description.file)
+    cells, decisions = predict_table(fitted, source)
+    if (name := free_name("prediction", cells.columns)) != "prediction":
+        log.warning(f"The table has a 'prediction' column already, so the new one is {name!r}.")
+    write_csv([cells.assign(**{name: decisions})], to)
+
+
+def export(
+    model: SavedModel, to: Annotated[Path, typer.Option(help="The ONNX file to write.", metavar="FILE.onnx")]
+) -> None:
+    """Write the whole pipeline, from typed columns to decision, as one ONNX file."""
+    from fairbench.api.models import load
+
+    saved = load(model)
+    check_apart(to, model, saved.path)
+    log.info(f"Wrote {saved.export(to)}")
+
+
+def _names(text: str | None) -> set[str]:
+    return {name.strip().lower() for name in (text or "").split(",") if name.strip()}

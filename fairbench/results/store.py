@@ -1,0 +1,117 @@
+"""The result store: a folder of records, each with its model beside it. It has no index, so commands can share it."""
+
+import glob
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairbench.errors import InputError
+from fairbench.files import write_file
+from fairbench.progress import log
+from fairbench.results.records import NewerFormat, Record, read_record, to_json
+
+MODEL_SUFFIX = ".safetensors"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one run belongs. `key` is the model's key followed by the audit's."""
+
+    dataset: str
+    model: str
+    method: str
+    key: str
+    seed: int
+    mitigated: bool = False
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def path(self, slot: Slot) -> Path:
+        folder = self.root / _folder_name(slot.dataset) / slot.model / ("mitigated" if slot.mitigated else "")
+        return folder / f"{_folder_name(slot.method)}-{slot.key}" / f"seed-{slot.seed}.json"
+
+    def check_writable(self, slot: Slot) -> None:
+        """Fail before training rather than after it."""
+        folder = self.path(slot).parent
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the results folder {self.root}: {error.strerror}. Choose another with --results."
+            ) from error
+
+    def read(self, slot: Slot) -> Record | None:
+        """The slot's record; None if it is empty, or damaged and so to be made again."""
+        path = self.path(slot)
+        try:
+            return open_record(path) if path.is_file() else None
+        except NewerFormat:
+            raise
+        except (InputError, OSError) as error:
+            log.warning(f"{str(error).partition(' Run the command')[0]} Making it again.")
+            return None
+
+    def model_files(self, slot: Slot, model_key: str) -> list[Path]:
+        """Every copy of the slot's model, whichever setting it was audited in; the slot's own first."""
+        own = self.path(slot).with_suffix(MODEL_SUFFIX)
+        pattern = f"{glob.escape(_folder_name(slot.method))}-{model_key}*/{own.name}"
+        return sorted(own.parent.parent.glob(pattern), key=lambda path: (path != own, path))
+
+    def write(self, slot: Slot, record: Record, model: bytes | None) -> Record:
+        """Store a run, the model first, so that a record never stands without it. Returns it as `read` would."""
+        path = self.path(slot)
+        if model is not None:
+            write_file(path.with_suffix(MODEL_SUFFIX), model)
+            record = record | {"model_file": str(path.with_suffix(MODEL_SUFFIX))}
+        write_file(path, to_json(record))
+        return _located(record, path)
+
+    def keep_evaluation(self, record: Record) -> Path:
+        """Store what `evaluate` found, apart from the runs. Its model stays where it is."""
+        folder = self.root / _folder_name(record["dataset"]) / record["model"] / "evaluated"
+        path = (
+            folder
+            / f"{_folder_name(record['method'])}-{record['key'] or record['context']}"
+            / f"seed-{record['seed']}.json"
+        )
+        write_file(path, to_json(record))
+        return path
+
+
+def open_record(path: Path) -> Record:
+    return _located(read_record(path), path)
+
+
+def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
+    """Every record under `root`, or the one that it names."""
+    if root.is_file():
+        return [open_record(root)]
+    if not root.is_dir():
+        raise InputError(f"There is no results folder at {root}. Run `fairbench train` or `compare`, or name another.")
+    records: dict[object, Record] = {}
+    for path in sorted(root.rglob("seed-*.json"), key=lambda path: (path.parent.parent.name == "evaluated", path)):
+        try:
+            record = open_record(path)
+            # A run that was also stored by `evaluate`, or copied, must not count twice.
+            records.setdefault((record["dataset"], record["key"], record["seed"]) if record["key"] else path, record)
+        except InputError as error:
+            if not skip_damaged:
+                raise
+            log.warning(f"{error} It is left out.")
+    return list(records.values())
+
+
+def _located(record: Record, path: Path) -> Record:
+    """A run's model is beside its record, wherever the folder has been moved."""
+    if not record["model_file"] or path.parent.parent.name == "evaluated":
+        return record
+    return record | {"model_file": str(path.with_suffix(MODEL_SUFFIX).absolute())}
+
+
+def _folder_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", name).strip(".")[:60] or "_"
