@@ -9,6 +9,7 @@ from fairbench.version import VERSION
 if TYPE_CHECKING:
     from fairbench.api.comparing import Comparison, compare
     from fairbench.api.evaluating import evaluate
+    from fairbench.api.explaining import Explanation, explain
     from fairbench.api.mitigating import mitigate
     from fairbench.api.models import Model, load
     from fairbench.api.training import train
@@ -23,6 +24,7 @@ __all__ = [
     "Batch",
     "Comparison",
     "Declined",
+    "Explanation",
     "InputError",
     "Mitigator",
     "Model",
@@ -31,6 +33,7 @@ __all__ = [
     "Task",
     "compare",
     "evaluate",
+    "explain",
     "load",
     "mitigate",
     "option",
@@ -41,6 +44,7 @@ __all__ = [
 _HOMES = {
     "Batch": "engine.loop",
     "Comparison": "api.comparing",
+    "Explanation": "api.explaining",
     "Mitigator": "mitigators.base",
     "Model": "api.models",
     "Network": "engine.network",
@@ -48,6 +52,7 @@ _HOMES = {
     "Task": "engine.task",
     "compare": "api.comparing",
     "evaluate": "api.evaluating",
+    "explain": "api.explaining",
     "load": "api.models",
     "mitigate": "api.mitigating",
     "option": "mitigators.base",

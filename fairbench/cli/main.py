@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from fairbench import progress
-from fairbench.cli import listing, running, scoring
+from fairbench.cli import explaining, listing, running, scoring
 from fairbench.cli.output import BAD_INPUT, RUN_FAILED
 from fairbench.errors import InputError, first_line
 from fairbench.text import printable
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for command in (
     *(running.compare, running.train, running.mitigate),
-    *(scoring.evaluate, scoring.report, scoring.predict, scoring.export),
+    *(scoring.evaluate, explaining.explain, scoring.report, scoring.predict, scoring.export),
     *(listing.inspect, listing.download, listing.augment, listing.methods),
 ):
     app.command()(command)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from fairbench.results.comparison import DIGITS, Summary, Table
 from fairbench.results.gates import Verdict
 
 _MARKS = {"exact": "", "lower bound": "≥", "upper bound": "≤", "estimate": "~"}
 UNDEFINED = "n/a"
+FLIPS = "The smallest change that flips each biased row"
 NOTHING = "There are no results to report."
 
 
@@ -29,6 +31,7 @@ class Grid:
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
     best_note: str = ""  # what the format's own mark for the best value means
+    stacked: bool = False  # one word a line in the header, where room is short
 
     def blocks(self, most: int) -> list["Grid"]:
         """The same grid in even parts of at most `most` columns, each with the rows' names."""
@@ -39,6 +42,7 @@ class Grid:
                 self.title,
                 [self.header[0], *self.header[start : start + size]],
                 [[row[0], *row[start : start + size]] for row in self.rows],
+                stacked=self.stacked,
             )
             for start in range(1, columns + 1, size)
         ]
@@ -60,6 +64,20 @@ class Document:
     verdicts: Sequence[Verdict]
     notes: Sequence[str]
     audit: bool  # of one record with its groups, which opens with its findings
+
+
+@dataclass(frozen=True)
+class Explained:
+    """A diagnosis. Each of `curves` is drawn where the format can, and is otherwise its grid in `curve_grids`."""
+
+    heading: str
+    findings: list[str]
+    grids: list[Grid]
+    curves: list[dict[str, Any]]
+    curve_grids: list[Grid]
+    flips: list[str]
+    flip_notes: list[str]
+    warnings: list[str]
 
 
 def number(value: float | None, sign: str = "") -> str:

@@ -1,4 +1,4 @@
-"""What both figures share: the style, safe text, and placing things by the inch."""
+"""What the figures share: the style, safe text, and placing things by the inch."""
 
 import textwrap
 from collections.abc import Iterator
@@ -86,18 +86,18 @@ def drawable(text: str, most: int = 200) -> str:
 class Page:
     """A figure with a title above its body and notes below it. Positions are inches from the body's top left."""
 
-    def __init__(self, title: str, subtitle: str, body: float, notes: list[str]) -> None:
+    def __init__(self, title: str, subtitle: str, body: float, notes: list[str], width: float = WIDTH) -> None:
         heading = textwrap.wrap(drawable(subtitle), 90)
         footer = textwrap.wrap(drawable(" ".join(notes), 800), 115)
-        self.top = 0.42 + LINE * len(heading)
+        self.width, self.top = width, (0.42 if title else 0.1) + LINE * len(heading)
         self.height = self.top + body + 0.14 * len(footer) + 0.12
-        self.figure = Figure(figsize=(WIDTH, self.height))
+        self.figure = Figure(figsize=(width, self.height))
         self.figure.text(*self.point(0.1, 0.1 - self.top), title, va="top", size=11, weight="bold")
         self.figure.text(*self.point(0.1, 0.34 - self.top), "\n".join(heading), va="top", color=MUTED)
         self.figure.text(*self.point(0.1, body + 0.03), "\n".join(footer), va="top", size=7.5, color=MUTED)
 
     def point(self, left: float, top: float) -> tuple[float, float]:
-        return left / WIDTH, 1 - (self.top + top) / self.height
+        return left / self.width, 1 - (self.top + top) / self.height
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
-        return self.figure.add_axes((*self.point(left, top + height), width / WIDTH, height / self.height))
+        return self.figure.add_axes((*self.point(left, top + height), width / self.width, height / self.height))

@@ -40,7 +40,7 @@ def findings(table: Table, view: View, tests: list[Contrast]) -> list[str]:
     return found + broken
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     # Rounding must not turn a few biased rows into none, or nearly all into all.
     if 0 < share < 0.0005:
         return "under 0.1%"
@@ -48,7 +48,7 @@ def _percent(share: float) -> str:
 
 
 def _hedged(reading: Reading) -> str:
-    return _HEDGES[reading.kind] + _percent(reading.value)
+    return _HEDGES[reading.kind] + percent(reading.value)
 
 
 def _points(gap: float) -> str:
@@ -66,7 +66,7 @@ def _bias(column: Column, table: Table, view: View, subject: str) -> str | None:
     if fair.value == 1:
         return f"A search found no row where {attributes} changes {subject}'s decision. That is no proof."
     hedge = _HEDGES[{"lower bound": "upper bound", "upper bound": "lower bound"}.get(fair.kind, fair.kind)]
-    return f"{change} changes {subject}'s decision for {hedge}{_percent(1 - fair.value)} of the rows tested."
+    return f"{change} changes {subject}'s decision for {hedge}{percent(1 - fair.value)} of the rows tested."
 
 
 def _model_findings(column: Column, table: Table, view: View) -> list[str]:
@@ -104,15 +104,15 @@ def _group_findings(record: Record) -> list[str]:
         top = max(entry["groups"], key=lambda other: (other.get("impact_ratio") == 1, other.get("rate") or 0))
         found.append(
             f"{counted(len(below), 'group')} {'falls' if len(below) == 1 else 'fall'} below the four-fifths rule. "
-            f"By {attribute_name(entry)}, “{group_name(group)}” is selected at a rate of {_percent(group['rate'])}, "
-            f"against {_percent(top['rate'])} for “{group_name(top)}”."
+            f"By {attribute_name(entry)}, “{group_name(group)}” is selected at a rate of {percent(group['rate'])}, "
+            f"against {percent(top['rate'])} for “{group_name(top)}”."
             + ("" if firm(group) else " There are too few rows to rule out chance.")
         )
     elif rated:
         found.append("Every group is selected at four fifths or more of the highest group's rate.")
     if record["origin"] == "decisions":
         if record["metrics"]["acc"] is not None:
-            found.append(f"Of the decisions, {_percent(record['metrics']['acc'])} match the label.")
+            found.append(f"Of the decisions, {percent(record['metrics']['acc'])} match the label.")
         found.append("Decisions alone cannot show whether one person would be treated differently in another group.")
     return found
 

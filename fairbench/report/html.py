@@ -5,7 +5,7 @@ import base64
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fairbench.report.document import NOTHING, Document, Section, tally
+from fairbench.report.document import FLIPS, NOTHING, Document, Explained, Section, tally
 from fairbench.report.view import View
 from fairbench.text import printable
 from fairbench.version import VERSION
@@ -17,7 +17,8 @@ _DESCRIPTIONS = {
 }
 
 
-def to_html(document: Document, view: View) -> str:
+def to_html(document: Document, view: View, explained: Explained | None = None, limit: int = 0) -> str:
+    """With `explained`, the page opens with that diagnosis, and folds away its rows after the first `limit`."""
     environment = Environment(
         loader=PackageLoader("fairbench.report", "."),
         autoescape=True,
@@ -29,6 +30,10 @@ def to_html(document: Document, view: View) -> str:
     )
     return environment.get_template("report.html.jinja").render(
         document=document,
+        explained=explained,
+        curves=_curves(explained) if explained and explained.curves else [],
+        flips_title=FLIPS,
+        limit=max(limit, 0),
         figures=[_figures(section, view) for section in document.sections],
         tally=tally(document.verdicts),
         failures=[verdict for verdict in document.verdicts if not verdict.passed],
@@ -37,6 +42,12 @@ def to_html(document: Document, view: View) -> str:
         nothing=NOTHING,
         version=VERSION,
     )
+
+
+def _curves(explained: Explained) -> list[str]:
+    from fairbench.report.curves import curve_svg
+
+    return [base64.b64encode(curve_svg(curve)).decode() for curve in explained.curves]
 
 
 def _figures(section: Section, view: View) -> list[tuple[str, str]]:

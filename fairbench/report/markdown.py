@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from fairbench.report.document import NOTHING, Document, Grid, Section, tally
+from fairbench.report.document import FLIPS, NOTHING, Document, Explained, Grid, Section, tally
 from fairbench.results.gates import Verdict
 from fairbench.text import printable
 
@@ -36,6 +36,16 @@ def to_markdown(document: Document) -> str:
     if document.verdicts:
         parts += ["## Checks", tally(document.verdicts), verdict_table(document.verdicts)]
     return "\n\n".join(parts) + "\n"
+
+
+def explained_to_markdown(explained: Explained) -> str:
+    parts = [f"## {escaped(explained.heading)}", *map(paragraph, explained.findings)]
+    parts += [part for grid in (*explained.grids, *explained.curve_grids) for part in _grid(grid)]
+    if explained.flips:
+        parts += [f"### {FLIPS}", "\n".join(f"- {escaped(flip)}" for flip in explained.flips)]
+    parts += map(paragraph, explained.flip_notes)
+    parts.append("\n".join(f"- Warning: {escaped(warning)}" for warning in explained.warnings))
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def section_body(section: Section) -> list[str]:

@@ -43,8 +43,8 @@ def _metric_grid(table: Table, view: View) -> Grid:
     for metric in metrics:
         best = table.best(metric)
         rows.append([Cell(metric_label(metric)), *(_cell(column, metric, column in best) for column in columns)])
-    several = any(len(column.records) > 1 for column in columns)
-    if several or any(column.broken for column in columns):
+    # Decisions that were handed in, and someone else's model, are no runs of ours.
+    if any(column.origin in ("trained", "mitigated") or len(column.records) > 1 or column.broken for column in columns):
         rows.append([Cell("Runs (n)"), *(Cell(_runs(column), alert=bool(column.broken)) for column in columns)])
     if any(column.collapsed for column in columns):
         counts = [len(column.collapsed) for column in columns]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, chop_cells
 from tabulate import tabulate
 
-from fairbench.report.document import NOTHING, Document, Grid, tally
+from fairbench.report.document import FLIPS, NOTHING, Document, Explained, Grid, tally
 from fairbench.results.comparison import grouped
 from fairbench.results.gates import Verdict
 from fairbench.text import printable
@@ -27,6 +27,16 @@ def to_terminal(document: Document) -> str:
         parts.append(NOTHING)
     parts += map(_wrapped, document.notes)
     parts += _verdicts(document.verdicts)
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def explained_to_terminal(explained: Explained) -> str:
+    parts = [_underlined(explained.heading, "="), *map(_wrapped, explained.findings)]
+    parts += [part for grid in (*explained.grids, *explained.curve_grids) for part in _grid(grid)]
+    if explained.flips:
+        parts += [FLIPS, "\n".join(_wrapped(flip, indent="    ") for flip in explained.flips)]
+    parts += map(_wrapped, explained.flip_notes)
+    parts.append("\n".join(_wrapped(f"Warning: {warning}", indent="  ") for warning in explained.warnings))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -65,11 +75,13 @@ def _grid(grid: Grid) -> list[str]:
 def _block(grid: Grid, starred: bool) -> str:
     # Every cell leaves room for the star, so that digits line up.
     blank = " " if starred else ""
-    header = [_wrapped(text, _WIDEST_HEADER).replace("\n", blank + "\n") + blank for text in grid.header[1:]]
+    header = [_wrapped(text, _WIDEST_HEADER) for text in grid.header[1:]]
+    header = [text.replace(" ", "\n") if grid.stacked else text for text in header]
+    header = [text.replace("\n", blank + "\n") + blank for text in header]
     body = [[printable(cell.text) + ("*" if cell.best else blank) for cell in row[1:]] for row in grid.rows]
     used = sum(max(map(_width, column)) + _GAP for column in zip(header, *body, strict=True))
     room = max(_NARROWEST_NAME, min(_WIDEST_NAME, WIDTH - used))
-    names = [grid.header[0], *(_wrapped(row[0].text, room, " ") for row in grid.rows)]
+    names = [_wrapped(grid.header[0], room, " "), *(_wrapped(row[0].text, room, " ") for row in grid.rows)]
     # One line a row: tabulate trims the padding of cells that hold several.
     lines = [
         [parts[line] if line < len(parts) else "" for parts in cells]
@@ -80,7 +92,7 @@ def _block(grid: Grid, starred: bool) -> str:
     alignment = ["left"] + ["right"] * len(header)
     text = tabulate(lines, tablefmt="plain", disable_numparse=True, colalign=alignment, preserve_whitespace=True)
     printed = text.split("\n")
-    printed.insert(max(label.count("\n") for label in header) + 1, "-" * _width(text))
+    printed.insert(max(label.count("\n") for label in (names[0], *header)) + 1, "-" * _width(text))
     return "\n".join(printed)
 
 

@@ -1,0 +1,174 @@
+"""`fairbench.explain`, and the explanation that it returns."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from fairbench.api.cases import Case
+from fairbench.api.evaluating import open_case, score_case
+from fairbench.api.keywords import TableKeywords, sort_keywords
+from fairbench.audit.diagnosis import Diagnosis, diagnose
+from fairbench.audit.probe import differs
+from fairbench.data.columns import Column
+from fairbench.data.reading import find_column
+from fairbench.data.sources import Origin
+from fairbench.data.writing import free_name, write_csv
+from fairbench.engine.device import one_thread
+from fairbench.errors import InputError
+from fairbench.files import write_file
+from fairbench.report.diagnosis import LIMIT, choose_diagnosis_format, render_diagnosis
+from fairbench.report.verdict import change_sentence, verdict
+from fairbench.results.records import Record
+
+
+class Explanation:
+    """Who a model treats unfairly. Printing it gives the terminal's report.
+
+    `diagnosis` holds every figure and every biased row, as `fairbench explain --json` prints them.
+    """
+
+    def __init__(self, case: Case, found: Diagnosis) -> None:
+        self._case, self._found = case, found
+        dataset = case.dataset
+        fields = {
+            "format": 1,
+            "dataset": dataset.name,
+            **{key: case.fields.get(key) for key in ("method", "model", "seed", "model_file")},
+            "sensitive": list(dataset.sensitive),
+            **found.fields,
+            "warnings": list(dict.fromkeys([*dataset.warnings, *case.fields.get("warnings", [])])),
+        }
+        self.diagnosis: dict[str, Any] = {"verdict": verdict(fields), **fields, "flips": self._flips()}
+
+    @property
+    def verdict(self) -> str:
+        return " ".join(self.diagnosis["verdict"])
+
+    @cached_property
+    def record(self) -> Record:
+        """What `evaluate` returns for the same model and rows."""
+        return score_case(self._case)
+
+    @cached_property
+    def counterexamples(self) -> pd.DataFrame:
+        """Each biased row with its smallest change made, ready for `predict`, and what it was before."""
+        case, found, flips = self._case, self._found, self.diagnosis["flips"]
+        schema, cells = case.dataset.schema, case.cells.iloc[found.rows].reset_index(drop=True)
+        coded, added = case.subject.coded[found.rows], []
+        for position, column in enumerate(schema.columns):
+            name = find_column(column.name, list(cells.columns))
+            before, after = coded[:, position], found.changes.get(position)
+            if after is not None:
+                added.append((f"original_{name}", cells[name]))
+            cells[name] = _rewritten(column, cells[name], before, before if after is None else after)
+        added.append(("model_decision", pd.Series(schema.label_values(found.decisions))))
+        added.append(("changed_decision", pd.Series(schema.label_values(found.changed_decisions))))
+        added.append(("change", pd.Series([change_sentence(flip) for flip in flips], dtype=object)))
+        cells.insert(0, free_name("row", cells.columns), [flip["row"] for flip in flips])
+        for name, values in added:
+            cells[free_name(name, cells.columns)] = values
+        return cells
+
+    def write(self, path: str | os.PathLike[str], format: str | None = None, limit: int = LIMIT) -> Path:
+        """Write the HTML report, the counterexamples as CSV, or the diagnosis as JSON, Markdown or text."""
+        path = Path(path)
+        format = choose_diagnosis_format(path, format)
+        if format == "csv":
+            write_csv([self.counterexamples], path)
+        else:
+            write_file(path, self.render(format, limit))
+        return path
+
+    def render(self, format: str = "terminal", limit: int = LIMIT) -> str:
+        """The report as `terminal`, `markdown`, `json` or `html` text. The first two list `limit` rows."""
+        format = choose_diagnosis_format(None, format)
+        if format == "csv":
+            raise InputError("For CSV, use `write`, or the `counterexamples` table.")
+        return render_diagnosis(self.diagnosis, format, limit, self.record if format == "html" else None)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __repr__(self) -> str:
+        return f"<fairbench.Explanation: {self.diagnosis['biased']:,} of {self.diagnosis['rows']:,} rows biased>"
+
+    def _flips(self) -> list[dict[str, Any]]:
+        case, found, schema = self._case, self._found, self._case.dataset.schema
+        flips: list[dict[str, Any]] = [
+            {
+                "row": int(number) + 1,
+                "decision": schema.classes[before],
+                "changed_decision": schema.classes[after],
+                "changes": [],
+            }
+            for number, before, after in zip(
+                case.cells.index[found.rows], found.decisions, found.changed_decisions, strict=True
+            )
+        ]
+        for position, cells in found.changes.items():
+            column, own = schema.columns[position], case.subject.coded[found.rows, position]
+            moved, linked = np.flatnonzero(differs(own, cells)), column.name not in case.dataset.sensitive
+            for index, old, new in zip(moved, _shown(column, own[moved]), _shown(column, cells[moved]), strict=True):
+                flips[index]["changes"].append({"column": column.name, "from": old, "to": new, "linked": linked})
+        return flips
+
+
+def explain(
+    model: Any,
+    dataset: Origin | None = None,
+    *,
+    linked: bool = False,
+    trust: bool = False,
+    device: str = "auto",
+    **keywords: Unpack[TableKeywords],
+) -> Explanation:
+    """Diagnose a model on its own test split or on every labelled row of `dataset`. It takes what `evaluate` takes.
+
+    With `linked`, the columns that a description links to an attribute change together with it.
+    """
+    (table,) = sort_keywords(keywords, TableKeywords)
+    return explain_case(open_case(model, dataset, table, trust, device), linked)
+
+
+def explain_case(case: Case, linked: bool = False) -> Explanation:
+    dataset = case.dataset
+    if linked and not dataset.counterparts.links:
+        raise InputError(
+            f"--linked needs a column that is linked to {' or '.join(dataset.sensitive)}, and {dataset.name} has none. "
+            "State one under [[links]] in a description, or leave out --linked."
+        )
+    with one_thread():
+        found = diagnose(case.subject, dataset.counterparts, dataset.labels[case.rows], linked, dataset.proof_budget)
+    return Explanation(case, found)
+
+
+def _shown(column: Column, coded: np.ndarray) -> list[str | None]:
+    """Coded values as the user would write them; None where one is missing."""
+    distinct, places = np.unique(coded, return_inverse=True)
+    texts = [None if np.isnan(value) else column.show(value) for value in distinct]
+    return [texts[place] for place in places]
+
+
+def _rewritten(column: Column, cells: pd.Series, before: np.ndarray, after: np.ndarray) -> pd.Series:
+    """The table's own `cells`, with the changed ones replaced.
+
+    So are numbers and dates in a local spelling, such as 1,5: beside the new values, they could be misread.
+    """
+    stale = differs(before, after)
+    if pd.api.types.is_string_dtype(cells.dtype):
+        if column.kind == "number":
+            stale |= differs(pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan), before)
+        elif column.kind == "date":
+            stale = ~np.isnan(after)
+        new = pd.Series(_shown(column, after[stale]), dtype=object)
+    else:
+        new = column.decode(after[stale])
+    if not stale.any():
+        return cells
+    result = cells.to_numpy(dtype=object, copy=True)
+    result[stale] = new.to_numpy(dtype=object)
+    return pd.Series(result, dtype=object).infer_objects()

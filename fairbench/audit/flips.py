@@ -1,0 +1,168 @@
+"""The smallest change that flips each row: the fewest attributes, then the smallest numeric step.
+
+A step is measured as a share of its attribute's range, and the steps of one change add up. A change of category, or
+from a missing value, has no step.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from fairbench import progress
+from fairbench.audit.check import MOST_LISTED, search_values
+from fairbench.audit.probe import Probe, differs, is_numeric
+from fairbench.data.columns import Column
+
+_MOST_SETS = 128  # of attributes, of one size
+_HALVINGS = 24
+_DIGITS = 8  # that rounding may add before it gives up
+_AN_ATTRIBUTE = 1e4  # costs more than any steps
+
+
+def size(attributes: Sequence[Column], before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """How large each change is, for arrays [..., attributes] that broadcast. No change at all is infinite."""
+    total = np.zeros(np.broadcast_shapes(before.shape, after.shape)[:-1])
+    for index, attribute in enumerate(attributes):
+        old, new = before[..., index], after[..., index]
+        total += _AN_ATTRIBUTE * differs(old, new)
+        if is_numeric(attribute):
+            total += np.minimum(np.nan_to_num(np.abs(new - old)) / (attribute.high - attribute.low), 100)
+    return np.where(total > 0, total, np.inf)
+
+
+class Flips:
+    """The smallest flips so far: `values` [rows, attributes] are the rows' own, with the change made."""
+
+    def __init__(self, probe: Probe) -> None:
+        self.probe, self.values, self.sizes = probe, probe.values.copy(), np.full(len(probe.own), np.inf)
+        self.exact = True  # whether every smaller change was tried
+
+    @property
+    def found(self) -> np.ndarray:
+        return np.isfinite(self.sizes)
+
+    def offer(self, rows: np.ndarray, indices: Sequence[int], values: np.ndarray, listed: bool) -> np.ndarray:
+        """Keep those of `values` [rows, indices] that the model confirms and that beat the best so far.
+
+        Unless they are the nearest of a full list, they are first drawn towards the row. Returns those that flip.
+        """
+        probe, changed = self.probe, self.probe.values[rows]
+        changed[:, list(indices)] = values
+        confirmed = probe.flips(rows, changed)
+        rows, changed = rows[confirmed], changed[confirmed]
+        if not listed:
+            self.exact = False
+            changed = _shrunk(probe, rows, changed)
+        sizes = size(probe.counterparts.attributes, probe.values[rows], changed)
+        better = sizes < self.sizes[rows]
+        self.values[rows[better]], self.sizes[rows[better]] = changed[better], sizes[better]
+        return rows
+
+    def combine(self, biased: np.ndarray, witnesses: np.ndarray) -> None:
+        """Try ever larger sets of attributes on the `biased` rows that are left, and last their witnesses."""
+        count = self.values.shape[1]
+        for together in range(2, count + 1):
+            rows = np.flatnonzero(biased & ~self.found)
+            if not len(rows) or math.comb(count, together) > _MOST_SETS:
+                break
+            pending = self.probe.only_rows(rows)
+            with progress.bar(f"Changing {together} attributes", math.comb(count, together)) as advance:
+                for indices in combinations(range(count), together):
+                    part = pending.only_attributes(indices)
+                    counterparts = part.counterparts
+                    listed = counterparts.count is not None and counterparts.count <= MOST_LISTED
+                    nearest = Nearest(part, counterparts.listed() if listed else search_values(counterparts))
+                    for places, decisions in part.sweep(nearest.values):
+                        nearest.add(places, decisions)
+                    flipped, values = nearest.best()
+                    self.offer(rows[flipped], indices, values, listed)
+                    advance(1)
+        if len(rows := np.flatnonzero(biased & ~self.found)):
+            self.offer(rows, range(count), witnesses[rows], listed=False)
+
+
+class Nearest:
+    """For each row, the nearest of `values` [counterparts, attributes] that a sweep has shown to flip it."""
+
+    def __init__(self, probe: Probe, values: np.ndarray) -> None:
+        self.probe, self.values = probe, values
+        self.sizes, self.places = np.full(len(probe.own), np.inf), np.zeros(len(probe.own), dtype=np.int64)
+
+    def add(self, places: np.ndarray, decisions: np.ndarray) -> None:
+        flipped = decisions != self.probe.own
+        rows = np.flatnonzero(flipped.any(0))
+        sizes = size(self.probe.counterparts.attributes, self.probe.values[None, rows], self.values[places, None])
+        sizes[~flipped[:, rows]] = np.inf
+        least = sizes.min(0)
+        better = least < self.sizes[rows]
+        self.sizes[rows[better]], self.places[rows[better]] = least[better], places[sizes.argmin(0)[better]]
+
+    def best(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that flip, and their values."""
+        rows = np.flatnonzero(np.isfinite(self.sizes))
+        return rows, self.values[self.places[rows]]
+
+
+def _shrunk(probe: Probe, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Undo as much of each flip as the decision allows. Every step keeps only values that the model has confirmed."""
+    own = probe.values[rows]
+
+    def attempt(which: np.ndarray, index: int, cells: np.ndarray) -> np.ndarray:
+        trial = values[which]
+        trial[:, index] = cells
+        flips = probe.flips(rows[which], trial)
+        values[which[flips]] = trial[flips]
+        return flips
+
+    for index in range(values.shape[1]):
+        moved = differs(own, values)
+        which = np.flatnonzero(moved[:, index] & (moved.sum(1) > 1))
+        attempt(which, index, own[which, index])
+
+    for index, attribute in enumerate(probe.counterparts.attributes):
+        if not is_numeric(attribute):
+            continue
+        moving = np.flatnonzero(differs(own[:, index], values[:, index]))
+        holds = np.clip(own[:, index], attribute.low, attribute.high)
+        which = moving[~np.isnan(holds[moving])]
+        for _ in range(_HALVINGS):
+            middle = _allowed(attribute, (holds[which] + values[which, index]) / 2)
+            between = (middle != holds[which]) & (middle != values[which, index])
+            which, middle = which[between], middle[between]
+            flips = attempt(which, index, middle)
+            holds[which[~flips]] = middle[~flips]
+
+        if attribute.domain == "interval":
+            steps = np.abs(values[moving, index] - own[moving, index])
+            which, powers = moving, _first_powers(attribute, steps)
+            for _ in range(_DIGITS):
+                for rounding in (np.floor, np.ceil):
+                    cells = np.clip(rounded(values[which, index], powers, rounding), attribute.low, attribute.high)
+                    flips = attempt(which, index, cells)
+                    which, powers = which[~flips], powers[~flips]
+                powers = powers - 1
+    return values
+
+
+def _allowed(attribute: Column, cells: np.ndarray) -> np.ndarray:
+    """The attribute's nearest value to each of `cells`."""
+    if attribute.values is None:
+        return cells
+    ordered = np.sort(attribute.values)
+    return ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, cells)]
+
+
+def _first_powers(attribute: Column, steps: np.ndarray) -> np.ndarray:
+    """The coarsest power of ten to round to: within a hundredth of the range, and at most doubling the step."""
+    span = attribute.high - attribute.low
+    if attribute.kind == "date" and span > 10:
+        return np.zeros(len(steps))  # whole days
+    return np.floor(np.log10(np.clip(np.nan_to_num(steps, nan=span), span * 1e-4, span / 100)))
+
+
+def rounded(cells: np.ndarray, powers: np.ndarray | float, rounding: np.ufunc = np.rint) -> np.ndarray:
+    """Multiples of powers of ten that print short: 3 / 10 is 0.3, while 3 * 0.1 is not."""
+    up, down = 10.0 ** np.maximum(powers, 0), 10.0 ** np.maximum(np.negative(powers), 0)
+    return rounding(cells * down / up) * up / down + 0.0

@@ -1,0 +1,70 @@
+"""The `explain` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fairbench.cli import flags as shared
+from fairbench.cli.flags import TABLE, with_flags
+from fairbench.cli.output import Output, check_apart
+from fairbench.progress import log
+
+
+@with_flags(TABLE)
+def explain(
+    model: Annotated[Path, typer.Argument(help="A saved model, or an ONNX or scikit-learn file.", metavar="MODEL")],
+    dataset: Annotated[
+        str | None,
+        typer.Option(help="Explain every row of this. Default: the model's own test split.", metavar="NAME|FILE"),
+    ] = None,
+    linked: Annotated[bool, typer.Option("--linked", help="Let linked columns change with their attribute.")] = False,
+    trust: shared.TrustFlag = False,
+    device: shared.DeviceFlag = "auto",
+    limit: Annotated[
+        int, typer.Option(help="How many biased rows to list.", metavar="N", min=0, rich_help_panel="Output")
+    ] = 10,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print the diagnosis as JSON, and nothing else.", rich_help_panel="Output")
+    ] = False,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            help="terminal, markdown, json, html; or csv for every biased row.",
+            metavar="NAME",
+            rich_help_panel="Output",
+        ),
+    ] = None,
+    to: shared.ToFlag = None,
+    **flags: Any,
+) -> None:
+    """Show who a model treats unfairly, and the smallest change that flips each biased row."""
+    from fairbench.report.diagnosis import choose_diagnosis_format
+
+    chosen = choose_diagnosis_format(to, format)
+    Output(json, format, to)
+    check_apart(to, model, dataset)
+    from fairbench.api.evaluating import open_case
+    from fairbench.api.explaining import explain_case
+    from fairbench.data.sources import open_source
+    from fairbench.data.writing import write_csv
+
+    case = open_case(model, dataset, flags, trust, device)
+    if to and to.exists():
+        # The table may be named only by the model, or by a description.
+        described = open_source(dataset, **flags).description.model_dump() if dataset else {}
+        for source in (described, case.dataset.origin.get("description", {})):
+            check_apart(to, source.get("file"), source.get("test_file"))
+    explanation = explain_case(case, linked)
+
+    printed = "json" if json else "terminal" if to else chosen
+    if printed == "csv":
+        write_csv([explanation.counterexamples], None)
+    else:
+        sys.stdout.write(explanation.render(printed, limit))
+    if printed in ("csv", "json"):
+        for warning in explanation.diagnosis["warnings"]:
+            log.warning(warning)
+    if to:
+        log.info(f"Wrote {explanation.write(to, chosen, limit)}")
