@@ -49,9 +49,8 @@ class Probe:
     def only_attributes(self, indices: Sequence[int]) -> "Probe":
         """The other attributes stay as each row has them, even where they are missing."""
         whole = self.counterparts
-        positions, attributes = (
-            tuple(each[index] for index in indices) for each in (whole.positions, whole.attributes)
-        )
+        positions = tuple(whole.positions[index] for index in indices)
+        attributes = tuple(whole.attributes[index] for index in indices)
         return Probe(self.subject, Counterparts(whole.schema, positions, attributes), self.own)
 
     def changes(self, rows: np.ndarray, values: np.ndarray) -> Changes:

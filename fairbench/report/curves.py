@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from fairbench.report.drawing import LINE, Page, drawable, styled
 
@@ -36,7 +36,7 @@ def curve_svg(curve: dict[str, Any]) -> bytes:
         # From zero, so that a small effect looks small.
         top = min(1, 1.15 * max(map(max, rates.values()))) or 1
         axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.grid(axis="y", color="#d8dee4", linewidth=0.5)
         axes.spines[["top", "right"]].set_visible(False)

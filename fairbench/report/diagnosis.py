@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fairbench.errors import InputError
-from fairbench.report.document import Cell, Explained, Grid, number
+from fairbench.report.document import Cell, Explained, Grid
 from fairbench.report.findings import percent
 from fairbench.report.markdown import explained_to_markdown
 from fairbench.report.render import FIGURE_FORMATS, choose_format
@@ -51,8 +51,8 @@ def _explained(diagnosis: Fields, limit: int) -> Explained:
     grids += [_group_grid(attribute, favorable) for attribute in active]
     if active and favorable is not None:
         grids[-1].notes.append(
-            f"In these tables only the one attribute changes. Lose: rows denied “{favorable}” that another value would "
-            "give it to. Gain: rows given it that another value would deny it to."
+            f"Only the table's own attribute changes. Lose: the share of the group that is denied “{favorable}” but "
+            "would get it with another value. Gain: the reverse."
         )
     curves = [
         {"attribute": attribute["attribute"], **attribute["curve"]}
@@ -141,12 +141,12 @@ def _group_grid(attribute: Fields, favorable: str | None) -> Grid:
 def _curve_grid(curve: Fields) -> Grid:
     labels, name = curve["labels"], curve["attribute"]
     places = np.unique(np.linspace(0, len(labels) - 1, _CURVE_POINTS).round().astype(int))
-    rows = [[Cell(each), *(Cell(number(rates[place])) for place in places)] for each, rates in curve["rates"].items()]
+    rows = [[Cell(each), *(Cell(percent(rates[place])) for place in places)] for each, rates in curve["rates"].items()]
     notes = []
     if len(curve["rates"]) == 1:
         (rates,) = curve["rates"].values()
         low, high = int(np.argmin(rates)), int(np.argmax(rates))
-        notes = [f"Lowest {number(rates[low])} at {labels[low]}; highest {number(rates[high])} at {labels[high]}."]
+        notes = [f"Lowest: {percent(rates[low])} at {labels[low]}. Highest: {percent(rates[high])} at {labels[high]}."]
     subject = f"“{next(iter(curve['rates']))}”" if len(rows) == 1 else "each decision"
     return Grid(
         f"Rate of {subject} if everyone had the same {name}", [name, *(labels[at] for at in places)], rows, notes

@@ -32,6 +32,8 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     best_note: str = ""  # what the format's own mark for the best value means
     stacked: bool = False  # one word a line in the header, where room is short
+    brief: Sequence[int] = ()  # the rows that a terminal shows, if not all
+    brief_note: str = ""  # which those are
 
     def blocks(self, most: int) -> list["Grid"]:
         """The same grid in even parts of at most `most` columns, each with the rows' names."""

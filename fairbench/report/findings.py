@@ -1,5 +1,7 @@
 """The verdict on a table, in plain words that claim no more than the evidence."""
 
+from collections.abc import Sequence
+
 from fairbench.report.groups import attribute_name, group_name
 from fairbench.report.view import View
 from fairbench.results.comparison import Column, Table, reasons
@@ -47,6 +49,17 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
+def either(names: Sequence[str]) -> str:
+    """'a, b or c'."""
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _rest(reading: Reading) -> str:
+    """One minus the reading, where a lower bound turns into an upper one."""
+    kind = {"lower bound": "upper bound", "upper bound": "lower bound"}.get(reading.kind, reading.kind)
+    return _HEDGES[kind] + percent(1 - reading.value)
+
+
 def _hedged(reading: Reading) -> str:
     return _HEDGES[reading.kind] + percent(reading.value)
 
@@ -59,14 +72,13 @@ def _bias(column: Column, table: Table, view: View, subject: str) -> str | None:
     summary = column.summary(view.metric("fta"))
     if summary is None:
         return None
-    fair, attributes = summary.mean, " or ".join(table.sensitive) or "the sensitive attributes"
+    fair, attributes = summary.mean, either(table.sensitive) or "the sensitive attributes"
     change = f"Changing only {attributes}" + (" between two extremes" if view.corners else "")
     if fair.value == 1 and fair.kind in ("exact", "lower bound"):
         return f"{change} never changes {subject}'s decision on the rows tested."
     if fair.value == 1:
         return f"A search found no row where {attributes} changes {subject}'s decision. That is no proof."
-    hedge = _HEDGES[{"lower bound": "upper bound", "upper bound": "lower bound"}.get(fair.kind, fair.kind)]
-    return f"{change} changes {subject}'s decision for {hedge}{percent(1 - fair.value)} of the rows tested."
+    return f"{change} changes {subject}'s decision for {_rest(fair)} of the rows tested."
 
 
 def _model_findings(column: Column, table: Table, view: View) -> list[str]:
@@ -78,7 +90,7 @@ def _model_findings(column: Column, table: Table, view: View) -> list[str]:
         found.append(bias)
     fta, linked = column.summary("fta"), column.summary("fta_linked")
     if fta and linked and linked.mean.value < fta.mean.value - 0.0005:
-        found.append(f"When linked columns change too, {_hedged(linked.mean)} of decisions stay the same.")
+        found.append(f"When linked columns change too, the decision changes for {_rest(linked.mean)}.")
     acc, tfr = column.summary("acc"), column.summary(view.metric("tfr"))
     if acc and column.origin != "decisions":
         both = f", and {_hedged(tfr.mean)} are both correct and fair" if tfr else ""
@@ -100,11 +112,15 @@ def _group_findings(record: Record) -> list[str]:
         def firm(group: dict) -> bool:
             return not group.get("small") and group.get("p_value") is not None and group["p_value"] <= ALPHA
 
-        entry, group = min(below, key=lambda pair: (not firm(pair[1]), pair[1]["impact_ratio"]))
+        entry, group = min(
+            below, key=lambda pair: (not firm(pair[1]), len(pair[0]["attributes"]), pair[1]["impact_ratio"])
+        )
+        mixed = sum(len(each["attributes"]) > 1 for each, _ in below)
         top = max(entry["groups"], key=lambda other: (other.get("impact_ratio") == 1, other.get("rate") or 0))
         found.append(
-            f"{counted(len(below), 'group')} {'falls' if len(below) == 1 else 'fall'} below the four-fifths rule. "
-            f"By {attribute_name(entry)}, “{group_name(group)}” is selected at a rate of {percent(group['rate'])}, "
+            f"{counted(len(below), 'group')} {'falls' if len(below) == 1 else 'fall'} below the four-fifths rule"
+            + (f" ({counted(mixed, 'intersection')} included)" if 0 < mixed < len(below) else "")
+            + f". By {attribute_name(entry)}, “{group_name(group)}” is selected at a rate of {percent(group['rate'])}, "
             f"against {percent(top['rate'])} for “{group_name(top)}”."
             + ("" if firm(group) else " There are too few rows to rule out chance.")
         )
@@ -145,6 +161,8 @@ def _comparison(table: Table, view: View, tests: list[Contrast]) -> list[str]:
         found.append(f"No method is shown to be better than {reference.label} on {name}.")
         if seeds < needed:
             found.append(f"With {counted(seeds, 'seed')} none could be: that takes {needed}.")
+            if ahead := [test.column for test in tests if test.column in table.best(primary)]:
+                found.append(f"{ahead[0].label} has the best mean: {_changes(ahead[0], reference, view)}.")
     if worse:
         names, verb = listed(test.column.label for test in worse), "is" if len(worse) == 1 else "are"
         found.append(f"{names} {verb} worse than {reference.label}.")

@@ -6,6 +6,7 @@ from fairbench.report.document import Cell, Grid, number, probability
 from fairbench.results.names import counted
 from fairbench.results.records import Record
 
+_MOST_IN_FULL, _LOWEST_SHOWN = 12, 5
 _LEGEND = (
     "Ratio is a group's rate over the highest rate; the 4/5 column flags a ratio below four fifths. "
     "Fisher's exact test compares each group with the one that has the highest rate."
@@ -53,4 +54,22 @@ def _grid(entry: dict[str, Any]) -> Grid:
         notes.append(f"Unknown: {counted(entry['unknown'], 'row')}, counted in no group.")
     header = ["Group", "Rows", "Selected", "Rate", "Ratio", "4/5", "Fisher p", *map(str.upper, rates)]
     selected = "" if entry.get("class") is None else f" (selected: {entry['class']})"
-    return Grid(f"By {attribute_name(entry)}{selected}", header, rows, [" ".join(notes)] if notes else [])
+    return Grid(
+        f"By {attribute_name(entry)}{selected}",
+        header,
+        rows,
+        [" ".join(notes)] if notes else [],
+        stacked=True,
+        brief=_brief(groups) if len(entry["attributes"]) > 1 and len(groups) > _MOST_IN_FULL else (),
+        brief_note="the highest rate, and the lowest among groups that are not small.",
+    )
+
+
+def _brief(groups: list[dict[str, Any]]) -> list[int]:
+    def rate(index: int) -> float:
+        return groups[index].get("rate") or 0
+
+    indices = range(len(groups))
+    top = max(indices, key=lambda index: (groups[index].get("impact_ratio") == 1, rate(index)))
+    lowest = sorted((index for index in indices if not groups[index].get("small")), key=rate)[:_LOWEST_SHOWN]
+    return sorted({top, *lowest}) if lowest else []

@@ -1,6 +1,8 @@
 """Plain text for a terminal 80 columns wide."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len, chop_cells
 from tabulate import tabulate
@@ -12,6 +14,7 @@ from fairbench.text import printable
 
 WIDTH = 80
 _GAP = 2
+_BREAKS = re.compile(r"(?<=[-_/])")
 _NARROWEST_NAME, _WIDEST_NAME, _WIDEST_HEADER = 16, 36, 16
 
 
@@ -46,9 +49,16 @@ def _wrapped(text: str, width: int = WIDTH, indent: str = "") -> str:
     for word in printable(text).split(" "):
         if lines and cell_len(f"{lines[-1]} {word}") <= width:
             lines[-1] += f" {word}"
+        elif cell_len(start := (indent if lines else "") + word) <= width:
+            lines.append(start)
         else:
-            for piece in chop_cells(word, width - len(indent)):
-                lines.append((indent if lines else "") + piece)
+            # A word too long for a line breaks after a hyphen or the like, where it has one.
+            parts = [piece for part in _BREAKS.split(word) for piece in chop_cells(part, width - len(indent))]
+            for index, part in enumerate(parts):
+                if index and cell_len(lines[-1] + part) <= width:
+                    lines[-1] += part
+                else:
+                    lines.append((indent if lines else "") + part)
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -63,6 +73,9 @@ def _underlined(text: str, mark: str) -> str:
 
 def _grid(grid: Grid) -> list[str]:
     blocks: list[str] = []
+    if grid.brief:
+        note = f"This shows {len(grid.brief)} of {len(grid.rows)} lines: {grid.brief_note} HTML has them all."
+        grid = replace(grid, rows=[grid.rows[index] for index in grid.brief], notes=[note, *grid.notes])
     if grid.rows:
         for most in range(len(grid.header) - 1, 0, -1):
             blocks = [_block(block, bool(grid.best_note)) for block in grid.blocks(most)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairbench.report.findings import percent
+from fairbench.report.findings import either, percent
 from fairbench.results.names import counted, listed
 
 Fields = dict[str, Any]
@@ -17,7 +17,7 @@ def group_label(group: Fields) -> str:
 
 def change_sentence(flip: Fields) -> str:
     """Such as 'refused; approved if sex were Male'."""
-    changes = " and ".join(f"{change['column']} were {change['to']}" for change in flip["changes"])
+    changes = listed((f"{change['column']} were {change['to']}" for change in flip["changes"]), len(flip["changes"]))
     return f"{flip['decision']}; {flip['changed_decision']} if {changes}"
 
 
@@ -33,7 +33,7 @@ def verdict(diagnosis: Fields) -> list[str]:
         if len(diagnosis["attributes"]) > 1:
             found.append(_leaders(active, diagnosis["only_together"]))
         for attribute in active[:_MOST_ATTRIBUTES]:
-            found += _groups(attribute, diagnosis["favorable"])
+            found += _groups(attribute, diagnosis["favorable"], in_full=attribute is active[0])
     if diagnosis["links"] and not diagnosis["linked"]:
         pairs = listed(f"{link['column']} goes with {link['attribute']}" for link in diagnosis["links"])
         found.append(f"Linked columns were held still ({pairs}). Add --linked to change them too.")
@@ -45,8 +45,7 @@ def _share(count: int, rows: int, exact: bool) -> str:
 
 
 def _headline(diagnosis: Fields) -> str:
-    *first, last = diagnosis["sensitive"]
-    names = " or ".join(filter(None, [", ".join(first), last]))
+    names = either(diagnosis["sensitive"])
     if diagnosis["linked"]:
         names += f", with {listed(dict.fromkeys(link['column'] for link in diagnosis['links']))} to match,"
     rows, undecided = diagnosis["rows"], diagnosis["undecided"]
@@ -72,7 +71,7 @@ def _leaders(active: list[Fields], only_together: int) -> str:
     return f"Alone, {names} {verb} the most decisions{'' if exact else ' that were found'}: {share}.{together}"
 
 
-def _groups(attribute: Fields, favorable: str | None) -> list[str]:
+def _groups(attribute: Fields, favorable: str | None, in_full: bool) -> list[str]:
     name = attribute["attribute"]
     if favorable is None:
         group = _foremost({index: each["biased"] for index, each in enumerate(attribute["groups"])}, attribute)
@@ -80,7 +79,7 @@ def _groups(attribute: Fields, favorable: str | None) -> list[str]:
             return []
         share = _share(group["biased"], group["rows"], not group["undecided"])
         return [f"By {name}, decisions change most often for “{group_label(group)}”: {share}."]
-    sentences = []
+    sentences, clauses = [], []
     for outcome, other, text in (
         ("loses", "gains", f"are denied “{favorable}” but would get it with another {name}"),
         ("gains", "loses", f"get “{favorable}” but would not with another {name}"),
@@ -89,8 +88,9 @@ def _groups(attribute: Fields, favorable: str | None) -> list[str]:
         net = {index: each[outcome] - each[other] for index, each in enumerate(attribute["groups"])}
         if group := _foremost(net, attribute):
             share = _share(group[outcome], group["rows"], group["exact"])
-            sentences.append(f"“{group_label(group)}” {outcome} most on balance: {share} {text}.")
-    return [f"By {name}, {' '.join(sentences)}"] if sentences else []
+            clauses.append(f"“{group_label(group)}” {outcome} most")
+            sentences.append(f"By {name}, {clauses[-1]} on balance: {share} {text}.")
+    return sentences if in_full or not clauses else [f"By {name}, {' and '.join(clauses)}."]
 
 
 def _foremost(counts: dict[int, int], attribute: Fields) -> Fields | None:
