@@ -33,7 +33,8 @@ class CounterpartLoss:
         self.population, self.hinge, self.rate, self.lipschitz = population, hinge, rate, lipschitz
         runs, stored = rows.labels.shape
         columns = (population.size if population.fixed else 1) if rate else 0
-        self.multipliers = rows.weights.new_zeros(runs, stored, columns)
+        # NumPy asks for huge pages, which matters when a gigabyte is read at random.
+        self.multipliers = torch.from_numpy(np.zeros((runs, stored, columns), np.float32)).to(rows.weights)
         self._starts = torch.arange(runs, device=rows.labels.device)[:, None] * stored
 
     def __call__(self, model: Network, batch: Batch) -> Tensor:
@@ -53,21 +54,16 @@ class CounterpartLoss:
             return autograd_gradient(self, model, batch)
         from fairbench.engine import kernel
 
-        flat, scale = model.flat.numpy(), batch.weights.numpy() / np.float32(self.population.size)
-        gradient, start = np.zeros_like(flat), 0
-        multipliers = self._read(batch) if self.rate else self.multipliers
-        violations = []
+        flat, scales = model.flat.numpy(), batch.weights.numpy() / np.float32(self.population.size)
+        gradient, violations = np.zeros_like(flat), np.zeros_like(scales)
+        rows, column = (batch.labels.numpy(), scales, batch.rows.numpy(), self.multipliers.numpy()), 0
         for block in self.population.blocks(batch):
-            count = block.shifts.shape[1] if self.rate else 0
-            part = multipliers.numpy()[:, :, start : start + count] if self.population.fixed else multipliers.numpy()
-            violations.append(np.empty((*scale.shape, count), np.float32))
-            inputs = (each.numpy() for each in (batch.features, block.base, block.shifts, block.slots, batch.labels))
-            terms = np.ascontiguousarray(part), float(self.lipschitz), self.hinge
-            kernel.add_gradient(model.widths, flat, *inputs, scale, *terms, gradient, violations[-1])
-            start += count
-        if self.rate:
-            joined = violations[0] if len(violations) == 1 else np.concatenate(violations, axis=2)
-            self._ascend(batch, multipliers, torch.from_numpy(joined))
+            inputs = (each.numpy() for each in (batch.features, block.base, block.shifts, block.slots))
+            options = column if self.population.fixed else -1, float(self.rate), float(self.lipschitz), self.hinge
+            kernel.add_gradient(model.kernel_layout, flat, *inputs, *rows, *options, gradient, violations)
+            column += block.shifts.shape[1]
+        if self.rate and not self.population.fixed:
+            self._ascend(batch, self._read(batch), torch.from_numpy(violations / np.float32(column))[:, :, None])
         return torch.from_numpy(gradient)
 
     def _read(self, batch: Batch) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -62,7 +63,7 @@ class Network(Parameters, Predictor):
             from fairbench.engine import kernel
 
             arrays = (each.detach().contiguous().numpy() for each in (self.flat[0], base, shifts, slots))
-            return torch.from_numpy(kernel.decide(self.widths, *arrays))
+            return torch.from_numpy(kernel.decide(self.kernel_layout, *arrays))
 
         def scores(rows: slice, counterparts: slice) -> Tensor:
             return self.counterpart_scores(base[None, rows], shifts[None, counterparts], slots)[0].transpose(0, 1)
@@ -73,6 +74,12 @@ class Network(Parameters, Predictor):
     def has_kernel(self) -> bool:
         """Whether the compiled CPU kernel can stand in for torch."""
         return self.flat.is_cpu and self.flat.dtype == torch.float32 and os.environ.get("FAIRBENCH_KERNEL") != "off"
+
+    @cached_property
+    def kernel_layout(self) -> np.ndarray:
+        from fairbench.engine import kernel
+
+        return kernel.layout(self.widths)
 
     def ignoring(self, slots: Tensor) -> Self:
         """A copy that gives these inputs no weight."""

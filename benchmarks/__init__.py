@@ -1,0 +1,1 @@
+"""Ours against each peer, side by side. Run it with `make bench`."""

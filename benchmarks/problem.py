@@ -1,0 +1,63 @@
+"""The rows, network, batch size and steps that both sides of a comparison are given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairbench.audit.check import check
+from fairbench.audit.subjects import OwnModel
+from fairbench.bench.cells import settings_for
+from fairbench.data.dataset import Dataset, load_dataset
+from fairbench.data.sources import open_source
+from fairbench.engine.predictor import Predictor
+from fairbench.engine.settings import Training
+from fairbench.engine.task import Task, make_task
+
+CPU = torch.device("cpu")
+NETWORKS = {
+    "paper": Training(
+        hidden=("d", 2), encoding="ordinal", batch_size=128, learning_rate=1e-3, weight_decay=0, schedule="constant"
+    ),
+    "default": Training(weight_decay=0, schedule="constant"),
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    network: str
+    sensitive: tuple[str, ...]
+    steps: int
+    seeds: int
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return load_dataset(open_source("adult")).dataset.with_sensitive(self.sensitive)
+
+    @cached_property
+    def task(self) -> Task:
+        settings = settings_for(self.dataset, "fcnn3", NETWORKS[self.network])
+        return make_task(self.dataset, range(self.seeds), settings, CPU)
+
+    def rows(self, run: int) -> tuple[Tensor, Tensor]:
+        """One seed's training features [rows, features] and labels [rows], without the padding."""
+        return self.task.training.features[run, :-1], self.task.training.labels[run, :-1]
+
+    def encoded(self, run: int, values: np.ndarray) -> Tensor:
+        """Coded attribute values as one seed's inputs [counterparts, slots]."""
+        return torch.from_numpy(self.task.encoders[run].encode(values, self.dataset.counterparts.positions))
+
+    def subject(self, run: int, model: Predictor) -> tuple[OwnModel, np.ndarray]:
+        """One run's model on its test rows, and their labels."""
+        rows = self.dataset.split(run).test
+        return OwnModel(self.dataset.coded[rows], self.task.encoders[run], model, CPU), self.dataset.labels[rows]
+
+    def quality(self, models: list[Predictor]) -> str:
+        scores = []
+        for run, model in enumerate(models):
+            subject, labels = self.subject(run, model)
+            own = subject.own()
+            scores.append([(own == labels).mean(), check(subject, self.dataset.counterparts, own).fair.mean()])
+        return "ACC {:.3f}, FTA {:.3f}".format(*np.mean(scores, axis=0))

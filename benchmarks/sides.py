@@ -1,0 +1,120 @@
+"""One side of one comparison, in a process of its own so that its peak memory is its own."""
+
+import logging
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks import peers
+from benchmarks.problem import Problem
+from fairbench.audit.check import check
+from fairbench.engine.device import flushing_denormals, one_thread
+from fairbench.engine.losses import CounterpartLoss
+from fairbench.mitigators import registry
+from fairbench.mitigators.adversary import starting_moves
+from fairbench.mitigators.fair_metric import learn_fair_metric
+
+# The work to time, and what turns its result into a line on the quality reached.
+Side = tuple[Callable[[], Any], Callable[[Any], str]]
+
+
+@dataclass(frozen=True)
+class Measure:
+    seconds: float
+    megabytes: float
+    quality: str
+
+
+def measure(work: str, peer: bool, problem: Problem) -> Measure:
+    """CPU seconds on one thread. Imports, reading the table and loading the kernel are outside them, on both sides."""
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    build = {"sensr": _adversarial, "sensei": _adversarial, "lfr": _lfr, "lfr classic": _lfr, "audit": _audit}.get(
+        work, _siamese
+    )
+    if build in (_siamese, _adversarial):
+        build(work, peer, replace(problem, steps=1, seeds=1))[0]()
+    elif build is _lfr:
+        import aif360.algorithms.preprocessing
+        import aif360.sklearn.preprocessing  # noqa: F401
+    with one_thread(), flushing_denormals():
+        run, describe = build(work, peer, problem)
+        began = time.process_time()
+        result = run()
+        seconds, megabytes = time.process_time() - began, peak_megabytes()
+        return Measure(seconds, megabytes, describe(result))
+
+
+def peak_megabytes(usage: resource.struct_rusage | None = None) -> float:
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss / (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
+
+
+def _siamese(work: str, peer: bool, problem: Problem) -> Side:
+    task, runs = problem.task, range(problem.seeds)
+    model = task.new_model()
+
+    def ours() -> list[Any]:
+        options, each = registry.configure("sf").build(), task.populations
+        population = {"bl": each.own, "sf_3": lambda: each.own() + each.corners(), "sf": lambda: each.up_to(None)}[
+            work
+        ]()
+        loss = CounterpartLoss(population, task.training, False, 0 if work == "bl" else options.multiplier_rate)
+        task.train(model, loss, problem.steps)
+        return [model.run(run) for run in runs]
+
+    return (lambda: [peers.plain_pytorch(problem, work, run, model) for run in runs]) if peer else ours, problem.quality
+
+
+def _adversarial(work: str, peer: bool, problem: Problem) -> Side:
+    task, runs = problem.task, range(problem.seeds)
+    model, metric = task.new_model(), learn_fair_metric(task)
+
+    def ours() -> list[Any]:
+        task.train(
+            model, registry.configure(work).build().objective(metric, starting_moves(task), False), problem.steps
+        )
+        return [model.run(run) for run in runs]
+
+    def theirs() -> list[Any]:
+        return [peers.in_fairness(problem, work, run, model, metric.basis[run]) for run in runs]
+
+    return theirs if peer else ours, problem.quality
+
+
+def _lfr(work: str, peer: bool, problem: Problem) -> Side:
+    task, runs = problem.task, range(problem.seeds)
+
+    def ours() -> Any:
+        centres, logits = registry.configure("lfr").build().represent(task).parts()
+        return torch.cat([logits.softmax(2)[:, :, 1], centres.flatten(1)], dim=1).double().numpy()
+
+    def describe(found: Any) -> str:
+        return f"objective {np.mean([peers.lfr_objective(problem, run, found[run]) for run in runs]):.4f}"
+
+    return (lambda: [peers.aif360_lfr(problem, work == "lfr classic", run) for run in runs]) if peer else ours, describe
+
+
+def _audit(work: str, peer: bool, problem: Problem) -> Side:
+    models = _siamese("bl", False, problem)[0]()
+    subjects = [problem.subject(run, model) for run, model in enumerate(models)]
+    subjects[0][0].own()
+
+    def ours() -> list[float]:
+        counterparts = problem.dataset.counterparts
+        return [check(subject, counterparts, subject.own(), labels).fair.mean() for subject, labels in subjects]
+
+    def theirs() -> list[float]:
+        return [
+            peers.pass_a_counterpart(problem, run, model, subjects[run][0].coded) for run, model in enumerate(models)
+        ]
+
+    return theirs if peer else ours, lambda found: f"FTA {np.mean(found):.4f}"
