@@ -137,7 +137,7 @@ def _attribute_fields(probe: Probe, alone: _Alone, correct: np.ndarray) -> dict[
     membership, favored = attribute.group(probe.values[:, 0]), probe.own == schema.favorable
     # With more than two classes, a flip need not lead to the favorable one.
     loses, gains = alone.biased & ~favored & (alone.reaches | (len(schema.classes) == 2)), alone.biased & favored
-    searched = attribute.values is None and len(schema.classes) > 2
+    searched = attribute.values is None and len(schema.classes) > 2 and schema.favorable is not None
     groups = []
     for number, name in (*enumerate(attribute.group_names), (-1, None)):
         if (members := membership == number).any():

@@ -53,6 +53,8 @@ def _explained(diagnosis: Fields, limit: int) -> Explained:
         grids[-1].notes.append(
             f"Only the table's own attribute changes. Lose: the share of the group that is denied “{favorable}” but "
             "would get it with another value. Gain: the reverse."
+            + " ≥ marks a lower bound."
+            * any(not group["exact"] for each in active for group in each["groups"])
         )
     curves = [
         {"attribute": attribute["attribute"], **attribute["curve"]}
