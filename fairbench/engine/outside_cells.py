@@ -1,0 +1,78 @@
+"""A table's cells and names as someone else's model met them in training, which is before we tidied them."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fairbench.data.reading import Table
+from fairbench.data.spelling import fold
+from fairbench.errors import InputError
+
+
+def native_cells(table: Table, names: Sequence[str]) -> pd.DataFrame:
+    """These columns with their source's own types, or for a file with none, as `pandas.read_csv` gives them."""
+    if table.layout["format"] in ("DataFrame", "Parquet"):
+        return table.raw[list(names)]
+    in_workbook = "sheet" in table.layout
+    columns = {name: _native(table.raw[name], table.frame[name], in_workbook) for name in names}
+    return pd.DataFrame(columns, index=table.raw.index)
+
+
+def _native(raw: pd.Series, typed: pd.Series, in_workbook: bool) -> pd.Series:
+    if in_workbook and typed.dtype.kind == "M":
+        return typed
+    codes, distinct = pd.factorize(raw, use_na_sentinel=False)
+    text = pd.Series(distinct).to_csv(index=False, header=False, quoting=csv.QUOTE_ALL)
+    parsed = pd.read_csv(io.StringIO(text), header=None, skip_blank_lines=False, low_memory=False)[0]
+    cells = parsed.take(codes).set_axis(raw.index)
+    if typed.dtype.kind in "if":
+        # Nobody trains on "1.234,5" or "$40" as it stands, so such a column arrives as the numbers that it means.
+        known = typed.notna()
+        if cells.dtype.kind not in "iuf" or not np.allclose(cells[known], typed[known], rtol=1e-9, atol=0):
+            return typed
+    return cells
+
+
+def match_names(wanted: Sequence[object], columns: Sequence[str], excluded: Mapping[str, str]) -> list[str]:
+    """The column for each name that a model asks for. `excluded` says why each other column is not on offer."""
+    everything = [*columns, *excluded]
+    found = [find_name(str(name), everything) for name in wanted]
+    if absent := [repr(str(name)) for name, column in zip(wanted, found, strict=True) if column is None]:
+        raise InputError(
+            f"The model needs columns that the table lacks: {', '.join(absent[:40])}. "
+            f"The table has: {', '.join(columns[:40])}."
+        )
+    for column in found:
+        if column is not None and column in excluded:
+            raise InputError(f"The model needs the column {column!r}, but {excluded[column]}.")
+    return [column for column in found if column is not None]
+
+
+def find_name(name: str, columns: Sequence[str]) -> str | None:
+    """The only column that `name` can mean. Exporters write "hours-per-week" as "hours_per_week"."""
+    if name in columns:
+        return name
+    if unnamed := re.fullmatch(r"Unnamed[:_][ _](\d+)", name):
+        name = f"column_{int(unnamed[1]) + 1}"
+    for key in (fold, lambda text: re.sub(r"[\W_]+", "_", fold(text)).strip("_")):
+        if len(matches := [column for column in columns if key(column) == key(name)]) == 1:
+            return matches[0]
+    return None
+
+
+def check_count(expected: int, columns: Sequence[str]) -> None:
+    """For a model that takes its columns by position."""
+    if expected != len(columns):
+        remedy = (
+            "Leave out those that it does not take with --drop."
+            if expected < len(columns)
+            else "Give the table as it was encoded for the model, or a model that includes its encoding."
+        )
+        raise InputError(
+            f"The model takes {expected} columns, but the table has {len(columns)} besides the label: "
+            f"{', '.join(columns[:40])}. {remedy}"
+        )
