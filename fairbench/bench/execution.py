@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fairbench import progress
 from fairbench.bench.cells import Cell
+from fairbench.bench.fitting import refusal
 from fairbench.bench.plan import Plan, plan_runs, share_out
 from fairbench.bench.runs import Job, Outcome, failures, run_job
 from fairbench.engine.device import check_device_name, find_device
@@ -53,7 +54,7 @@ class Execution:
                 slots |= {(cell.dataset.name, cell.key, seed): cell.slot(seed) for cell in cells}
         for slot in {replace(slot, seed=0) for slot in slots.values()}:
             self.store.check_writable(slot)
-        to_train = sum(len(job.wanted) - len(job.saved) for job in plan.jobs)
+        to_train = sum(len(job.wanted) - len(job.saved) for job in plan.jobs if not refusal(job.cell))
         progress.log.info(f"{counted(len(records), 'run')} already stored; {counted(to_train, 'model')} to train.")
         with progress.bar("Runs", len(slots)) as advance:
             for outcome in self._outcomes(plan.jobs):
@@ -67,7 +68,7 @@ class Execution:
         return [records[cell.slot(seed)] for cell in plan.cells for seed in cell.seeds]
 
     def _outcomes(self, jobs: list[Job]) -> Iterator[Outcome]:
-        workers = (os.cpu_count() or 1) if self.jobs == -1 else self.jobs
+        workers = _cores() if self.jobs == -1 else self.jobs
         if self.scheduler and jobs:
             from fairbench.bench.cluster import on_cluster
 
@@ -79,12 +80,20 @@ class Execution:
                 yield from run_job(job)
 
 
+def _cores() -> int:
+    from joblib import cpu_count  # unlike os.cpu_count, it respects a container's quota
+
+    return int(cpu_count())
+
+
 def _on_processes(jobs: list[Job], workers: int) -> Iterator[Outcome]:
     from joblib import Parallel, delayed
     from joblib.externals.loky import BrokenProcessPool
 
     def start(chosen: dict[int, Job]) -> Iterator[tuple[int, list[Outcome]]]:
-        pool = Parallel(workers, return_as="generator_unordered", batch_size=1, pre_dispatch="all", max_nbytes=None)
+        pool = Parallel(
+            workers, "loky", return_as="generator_unordered", batch_size=1, pre_dispatch="all", max_nbytes=None
+        )
         return pool(delayed(_in_process)(index, job, os.getpid()) for index, job in chosen.items())
 
     left = dict(enumerate(jobs))
@@ -106,7 +115,8 @@ def _on_processes(jobs: list[Job], workers: int) -> Iterator[Outcome]:
 
 def _in_process(index: int, job: Job, parent: int) -> tuple[int, list[Outcome]]:
     watched = any(thread.name == "parent watch" for thread in threading.enumerate())
-    if os.getppid() == parent and not watched:
+    # The command may have been killed already, while this worker was starting. Windows never changes a parent's id.
+    if os.getpid() != parent and os.name == "posix" and not watched:
         threading.Thread(target=_end_with, args=(parent,), name="parent watch", daemon=True).start()
     return index, list(run_job(job))
 

@@ -22,13 +22,19 @@ from fairbench.results.names import CORNERS, direction
 MOST_STACKED = 32  # more gains nothing, and a killed command would lose more
 
 
-def check_job(cell: Cell) -> None:
-    """Raise `Declined` if the method cannot work with this model or from this start."""
+def refusal(cell: Cell) -> str | None:
+    """Why the method cannot work with this model or from this start, if it cannot."""
     name = cell.method.name
     if cell.settings.model == "gbdt" and cell.method.trait("needs_gradients"):
-        raise Declined(f"{name} needs the model's gradients, and gbdt has none; use fcnn3, fcnn5, lr or svm")
+        return f"{name} needs the model's gradients, and gbdt has none; use fcnn3, fcnn5, lr or svm"
     if cell.start and not cell.method.trait("continues"):
-        raise Declined(f"{name} cannot start from a saved model; train it from scratch with `fairbench train`")
+        return f"{name} cannot start from a saved model; train it from scratch with `fairbench train`"
+    return None
+
+
+def check_job(cell: Cell) -> None:
+    if reason := refusal(cell):
+        raise Declined(reason)
 
 
 def stack_size(cell: Cell, device: torch.device) -> int:
