@@ -1,6 +1,7 @@
 """Reading versioned TOML documents (descriptions and recipes) with errors that name the key at fault."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fairbench.errors import InputError, unknown
+from fairbench.files import as_input
 
 
 class Section(BaseModel):
@@ -18,12 +20,18 @@ class Section(BaseModel):
 
 
 SectionType = TypeVar("SectionType", bound=Section)
+_PASTED = {
+    r"^\s*```": "Remove the lines with ```, which are Markdown.",
+    "[\u00a0\u2007\u200b\u202f\ufeff]": "It has a non-breaking or invisible space; type a plain one.",
+    "[“”‘’]": "Use straight quotes, not curly ones.",
+    r'"[^"]*\\': "Write a path with / between its folders, or in 'single quotes'.",
+}
 
 
 def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     """The document at `path`, however the editor encoded it."""
     try:
-        content = path.read_bytes()
+        content = as_input(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     try:
@@ -33,8 +41,7 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     try:
         document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:
-        hint = " Use straight quotes, not curly ones." if set(text) & set("“”‘’") else ""
-        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from error
+        raise InputError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from error
     version = document.get("format", 1)
     if isinstance(version, int) and version > newest_format:
         raise InputError(
@@ -43,8 +50,20 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     return document
 
 
+def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """The line at fault, and the cause where it is one that pasting from a web page or a document leaves."""
+    if not (place := re.search(r"at line (\d+)", str(error))):
+        return ""
+    line = re.split(r"\r\n?|\n", text)[int(place[1]) - 1]
+    remedy = next((f" {remedy}" for pattern, remedy in _PASTED.items() if re.search(pattern, line)), "")
+    return f" The line is {line[:80]!r}.{remedy}"
+
+
 def validate(kind: type[SectionType], document: Mapping[str, Any], source: object) -> SectionType:
-    """`document` as a `kind`, or an error that names `source` and the first key at fault."""
+    """`document` as a `kind`, or an error that names `source` and the first key at fault.
+
+    With no `source`, the values came from flags, and the error names the flag.
+    """
     try:
         return kind.model_validate(document)
     except ValidationError as error:
@@ -55,6 +74,10 @@ def validate(kind: type[SectionType], document: Mapping[str, Any], source: objec
         if problem["type"] == "extra_forbidden":
             raise InputError(f"{source}: {unknown('key', key, _keys_beside(kind, place))}") from None
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if source is not None and isinstance(given := problem["input"], str) and re.fullmatch(r"[\d.]+", given):
+            reason += f", not the text {given!r}; write a number without quotes"
+        if source is None:
+            raise InputError(f"--{key.removeprefix('read.').replace('_', '-')}: {reason}.") from None
         raise InputError(f"{source}: key {key!r}: {reason}." if key else f"{source}: {reason}.") from None
 
 

@@ -4,10 +4,33 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from fairbench.errors import InputError
+
+_outputs: ContextVar[tuple[Path, ...]] = ContextVar("outputs", default=())
+
+
+@contextmanager
+def planning_to_write(*paths: Path | None) -> Iterator[None]:
+    """Inside this block, reading one of `paths` is an error. A recipe or a model can name files that no flag does."""
+    token = _outputs.set(tuple(path for path in paths if path is not None and os.path.isfile(path)))
+    try:
+        yield
+    finally:
+        _outputs.reset(token)
+
+
+def as_input(path: Path) -> Path:
+    """`path`, unless the command is about to write over it."""
+    for output in _outputs.get():
+        if os.path.isfile(path) and output.samefile(path):
+            raise InputError(
+                f"{output} is a file that this command reads, so it cannot be written. Choose another name."
+            )
+    return path
 
 
 @contextmanager

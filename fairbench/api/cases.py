@@ -19,6 +19,7 @@ from fairbench.data.dataset import Dataset, Loaded, describe_links, in_setting, 
 from fairbench.data.description import Description
 from fairbench.data.labels import code_classes, find_favorable
 from fairbench.data.sources import Origin, Source, open_source, reopen_source
+from fairbench.data.spelling import fold
 from fairbench.engine.model_file import Fitted
 from fairbench.errors import InputError
 
@@ -49,6 +50,8 @@ def own_case(
             raise InputError(f"--{key.replace('_', '-')} does not apply to a saved model, which knows its columns.")
     provenance = fitted.provenance
     if dataset is None:
+        if "label" in table and fold(table["label"]) != fold(fitted.schema.label):
+            raise InputError(f"The model predicts {fitted.schema.label!r}. --label applies only with --dataset.")
         loaded = own_dataset(fitted, None, table)
         audited = in_setting(loaded, None if "sensitive" in table else provenance.sensitive)
         split = audited.split(provenance.seed)
@@ -69,6 +72,9 @@ def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -
     remedy = "Give the rows to use with --dataset."
     if provenance.origin.get("frames") and moved is None:
         raise InputError(f"The model was trained on a DataFrame, which it cannot open again. {remedy}")
+    if model.schema.favorable is not None and "label" not in table:
+        # What was assumed in training is settled now, and needs no second notice.
+        table = {"favorable": model.schema.classes[model.schema.favorable], **table}
     try:
         loaded = load_dataset(reopen_source(provenance.origin, moved, provenance.sensitive, table))
     except FileNotFoundError as error:
@@ -100,9 +106,6 @@ def _other_dataset(model: Fitted, source: Source) -> tuple[Dataset, pd.DataFrame
     warnings = list(described.warnings)
     if unlabelled := len(labels) - len(rows):
         warnings.append(f"{unlabelled:,} of {len(labels):,} rows have no label ({label!r}) and are left out.")
-    trained_on = model.provenance.origin.get("description", {}).get("file")
-    if described.file and trained_on and Path(described.file) == Path(trained_on):
-        warnings.append("These rows include the model's training rows. Leave out --dataset to score its test split.")
 
     columns = tuple(_widened(column, coded[:, index], description) for index, column in enumerate(schema.columns))
     schema = replace(schema, columns=columns, links=describe_links(description, columns) or schema.links)
@@ -118,6 +121,11 @@ def _other_dataset(model: Fitted, source: Source) -> tuple[Dataset, pd.DataFrame
         warnings=tuple(warnings),
         proof_budget=described.proof_budget,
     )
+    trained_on = model.provenance.origin.get("description", {}).get("file")
+    same_file = described.file and trained_on and Path(described.file) == Path(trained_on)
+    if same_file or dataset.digest == model.provenance.digest:
+        seen = "These rows include the model's training rows. Its record has the scores on its test split."
+        dataset = replace(dataset, warnings=(*dataset.warnings, seen))
     # The model's own setting comes before a description's, and a flag before both.
     sensitive = description.sensitive if "sensitive" in source.overridden else model.provenance.sensitive
     return dataset.with_sensitive(sensitive), table.raw.iloc[rows]

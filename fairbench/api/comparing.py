@@ -87,7 +87,7 @@ def compare(
     """
     table, training, execution = sort_keywords(keywords, TableKeywords, TrainingKeywords, ExecutionKeywords)
     where = Execution(**execution)
-    methods, models = split_names(method or ()), split_names(model or ())
+    methods, models = _listed(method, "--method"), _listed(model, "--model")
     overrides = Overrides(_datasets(dataset), methods, models, seed, runs, table, training, options or {})
     recipes = _recipes(recipe, overrides)
     grids, skipped = _grids(recipes)
@@ -112,6 +112,14 @@ def compare(
     if earlier is not None:
         verdicts += baselines.regressions(records, earlier, metrics, tolerance)
     return Comparison(records, verdicts, _plan_rows(plan), view)
+
+
+def _listed(names: Names | None, flag: str) -> list[str]:
+    """An empty value is most likely an unset shell variable, and must not quietly mean the default."""
+    found = split_names(names or ())
+    if not found and (names or names == ""):
+        raise InputError(f"{flag} is empty. Give names with commas between, or leave it out.")
+    return found
 
 
 def _datasets(dataset: Origin | Sequence[Origin] | None) -> list[Origin]:

@@ -12,10 +12,12 @@ import torch
 from fairbench.api.keywords import ReadKeywords, sort_keywords
 from fairbench.data.dataset import missing_notice
 from fairbench.data.reading import Table
-from fairbench.data.sources import Origin, Source, open_source
+from fairbench.data.sources import Origin, Source, open_source, relocated
+from fairbench.data.spelling import fold
 from fairbench.engine.model_file import Fitted, read_model
 from fairbench.engine.predictor import decide_rows
 from fairbench.errors import InputError
+from fairbench.files import as_input
 from fairbench.mitigators import registry
 from fairbench.progress import log
 from fairbench.results.store import open_record
@@ -69,13 +71,15 @@ def load(path: str | os.PathLike[str]) -> Model:
 def open_model(model: Model | str | os.PathLike[str]) -> tuple[Fitted, Path]:
     if isinstance(model, Model):
         return model._fitted, model.path
-    path = Path(model).expanduser()
+    path = as_input(Path(model).expanduser())
     if path.suffix.lower() == ".json" and path.is_file():
         record = open_record(path)
         if not record["model_file"]:
             raise InputError(f"The run in {path} left no model: {record['reason'] or 'it was only scored'}.")
         path = Path(record["model_file"])
-    return read_model(path, registry.load), path.absolute()
+    fitted, path = read_model(as_input(path), registry.load), path.absolute()
+    provenance = replace(fitted.provenance, origin=relocated(fitted.provenance.origin, path))
+    return replace(fitted, provenance=provenance), path
 
 
 def read_for_model(model: Fitted, source: Source, label: str | None = None) -> Table:
@@ -91,7 +95,19 @@ def read_for_model(model: Fitted, source: Source, label: str | None = None) -> T
     table = source.read(kinds=model.schema.kinds | ({label: "text"} if label else {}))
     for notice in table.notices:
         log.warning(f"{source.name}: {notice}")
-    return table
+    return replace(table, frame=table.frame.assign(**_categories_taken_for_missing(model, table)))
+
+
+def _categories_taken_for_missing(model: Fitted, table: Table) -> dict[str, pd.Series]:
+    """The reader judges a word such as NA by the cells around it. The model knows, so other rows must not matter."""
+    categories = {fold(column.name): column.categories for column in model.schema.columns if column.categories}
+    restored = {}
+    for name, cells in table.frame.items():
+        if (known := categories.get(fold(name))) and cells.hasnans:
+            written = table.raw[name][cells.isna()].astype("str").str.strip()
+            if (found := written.isin(known)).any():
+                restored[name] = cells.astype("str").fillna(written[found])
+    return restored
 
 
 def predict_table(model: Fitted, source: Source) -> tuple[pd.DataFrame, np.ndarray]:

@@ -14,8 +14,6 @@ from fairbench.engine.settings import Training
 from fairbench.errors import InputError
 from fairbench.mitigators import registry
 
-ARGUMENTS = "The options"
-
 
 @dataclass(frozen=True)
 class Overrides:
@@ -82,15 +80,11 @@ class Overrides:
                 *([fields[key]] if isinstance(fields[key], str) else fields[key]),
             ]
         read = dict(entry.read) | {key: value for key, value in self.table.items() if key in ReadOptions.model_fields}
-        return validate(DatasetEntry, dict(entry) | fields | {"read": read}, ARGUMENTS)
+        return validate(DatasetEntry, dict(entry) | fields | {"read": read}, None)
 
 
 def override_training(training: Training, given: Mapping[str, Any]) -> Training:
-    try:
-        return validate(Training, training.model_dump(exclude_unset=True) | dict(given), ARGUMENTS)
-    except InputError as error:
-        flag, _, reason = str(error).removeprefix(f"{ARGUMENTS}: key '").partition("'")
-        raise InputError(f"--{flag.replace('_', '-')}{reason}") from None
+    return validate(Training, training.model_dump(exclude_unset=True) | dict(given), None)
 
 
 def options_by_method(options: Mapping[str, Any], methods: Sequence[str]) -> dict[str, dict[str, Any]]:

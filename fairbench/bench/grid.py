@@ -11,7 +11,7 @@ from fairbench.bench.recipe import DatasetEntry, Recipe
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.data.dataset import in_setting, load_dataset
 from fairbench.data.randomness import stream
-from fairbench.data.sources import Source, open_source
+from fairbench.data.sources import Source, find_columns, open_source
 from fairbench.engine.settings import HIDDEN, find_model
 from fairbench.errors import InputError
 from fairbench.mitigators import registry
@@ -23,14 +23,15 @@ MOST_RUNS = 100_000
 
 
 @contextmanager
-def at_key(source: object, key: str) -> Iterator[None]:
-    """Name the recipe and its key in any error. With no `source`, the values came from flags."""
+def at_key(source: object, key: str, dataset: str | None = None) -> Iterator[None]:
+    """Name the recipe, its key and the dataset in any error. With no `source`, the values came from flags."""
     try:
         yield
     except InputError as error:
-        if source is None or isinstance(error, NotDownloaded):
+        places = [f"{source}: key {key!r}"] * (source is not None) + [f"Dataset {dataset!r}"] * (dataset is not None)
+        if not places or isinstance(error, NotDownloaded):
             raise
-        raise InputError(f"{source}: key {key!r}: {error}") from error
+        raise InputError(": ".join([*places, str(error)])) from error
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,16 @@ class Grid:
         searches = {method.name: self._search(method) for method in self.methods if method.name in self.spaces}
         hidden = {find_model(model): widths for model, widths in recipe.hidden.items()}
         for source, settings in self.settings:
+            name = source.name if len(self.settings) > 1 else None
             with at_key(self.source, "datasets"):
-                # Every setting's attributes are named up front, so that none is left out as an identifier.
-                loaded = load_dataset(source, also_sensitive=[name for setting in settings for name in setting])
-            with at_key(self.source, "sensitive"):
+                table = source.read()
+            # Every setting's attributes are named up front, so that none is left out as an identifier.
+            attributes = [column for setting in settings for column in setting]
+            with at_key(self.source, "sensitive", name):
+                find_columns(attributes, list(table.frame.columns))
+            with at_key(self.source, "datasets", name):
+                loaded = load_dataset(source, also_sensitive=attributes, table=table)
+            with at_key(self.source, "sensitive", name):
                 datasets = [in_setting(loaded, setting) for setting in settings]
             for model in self.models:
                 training = recipe.training.model_copy(update={"hidden": hidden.get(model, recipe.training.hidden)})

@@ -20,6 +20,14 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _apart(value: Any) -> Any:
+    """Names with commas between, as the flags take them."""
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+Listed = Annotated[tuple[str, ...], BeforeValidator(_apart)]
+
+
 class DatasetEntry(Section):
     """A dataset, with the keys of a description that a recipe may give or override."""
 
@@ -34,7 +42,7 @@ class DatasetEntry(Section):
     categorical: Names | None = None
     continuous: Names | None = None
     split_by: str | None = None
-    proof_budget: int | None = None
+    proof_budget: int | None = Field(default=None, ge=1)
     read: ReadOptions = ReadOptions()
 
     @model_validator(mode="before")
@@ -64,8 +72,8 @@ class Recipe(Section):
     datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(_as_list)] = ()
     # Each entry is one setting: a column, a list of columns, "each" or "all".
     sensitive: Annotated[tuple[Names, ...], BeforeValidator(_as_list)] = Field(default=(("all",),), min_length=1)
-    models: Names = Field(default=("fcnn3",), min_length=1)
-    methods: Names = Field(default=DEFAULT_METHODS, min_length=1)
+    models: Listed = Field(default=("fcnn3",), min_length=1)
+    methods: Listed = Field(default=DEFAULT_METHODS, min_length=1)
     runs: StrictInt | None = Field(default=None, ge=1)
     seeds: tuple[Annotated[StrictInt, Field(ge=0, lt=2**32)], ...] | None = Field(default=None, min_length=1)
     training: Training = Training()

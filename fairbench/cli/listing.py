@@ -8,9 +8,9 @@ import typer
 
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import TABLE, with_flags
-from fairbench.cli.output import check_apart, print_table
+from fairbench.cli.output import print_table
 from fairbench.errors import InputError
-from fairbench.files import write_file
+from fairbench.files import planning_to_write, write_file
 from fairbench.progress import log
 from fairbench.text import printable
 
@@ -50,9 +50,10 @@ def inspect(
     from fairbench.data.inspection import inspect_source
     from fairbench.data.sources import open_source
 
-    source = open_source(file, **flags)
-    check_apart(to, source.description.file)
-    found = inspect_source(source)
+    if to and to.suffix.lower() != ".toml":
+        raise InputError(f"--to {to}: a description's name must end in .toml, or --dataset will take it for a table.")
+    with planning_to_write(to):
+        found = inspect_source(open_source(file, **flags))
     for key, value in found.facts.items():
         print(printable(f"{key}: {value}"))
     print()
@@ -83,9 +84,9 @@ def augment(
     from fairbench.data.sources import open_source
     from fairbench.data.writing import write_csv
 
-    source = open_source(dataset, **flags)
-    check_apart(to, source.description.file, dataset)
-    total, chunks = augmented_rows(load_dataset(source, "rows"), counterparts, linked, seed, allow_large)
+    with planning_to_write(to):
+        loaded = load_dataset(open_source(dataset, **flags), "rows")
+    total, chunks = augmented_rows(loaded, counterparts, linked, seed, allow_large)
     write_csv(chunks, to)
     log.info(f"Wrote {total:,} rows to {to}")
 

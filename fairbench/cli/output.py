@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from fairbench.errors import InputError
-from fairbench.files import write_file
+from fairbench.files import planning_to_write, write_file
 from fairbench.progress import log
 from fairbench.text import printable
 
@@ -41,6 +42,9 @@ class Output:
         for path in (self.to, self.junit, self.summary):
             if path is not None:
                 check_writable(path)
+
+    def apart_from_inputs(self) -> AbstractContextManager[None]:
+        return planning_to_write(self.to, self.junit, self.summary)
 
     def show(self, records: Sequence["Record"], view: "View", verdicts: Sequence["Verdict"] = ()) -> None:
         from fairbench.report import ci
@@ -91,7 +95,9 @@ def check_apart(target: Path | None, *inputs: object) -> None:
             and os.path.exists(each)
             and target.samefile(each)
         ):
-            raise InputError(f"--to {target} is a file that this command reads. Choose another name.")
+            raise InputError(
+                f"{target} is a file that this command reads, so it cannot be written. Choose another name."
+            )
 
 
 def print_table(

@@ -110,24 +110,25 @@ def compare(
     output = Output(json, format, to, junit, summary)
     from fairbench.api import comparing
 
-    result = comparing.compare(
-        recipe,
-        dataset=dataset,
-        method=method,
-        model=model,
-        seed=seed,
-        runs=runs,
-        options=parse_options(assignments),
-        gates=gate or (),
-        baseline=baseline,
-        baseline_metrics=baseline_metric or (),
-        tolerance=tolerance,
-        primary=primary,
-        corners=corners,
-        pooled=pooled,
-        dry_run=dry_run,
-        **flags,
-    )
+    with output.apart_from_inputs():
+        result = comparing.compare(
+            recipe,
+            dataset=dataset,
+            method=method,
+            model=model,
+            seed=seed,
+            runs=runs,
+            options=parse_options(assignments),
+            gates=gate or (),
+            baseline=baseline,
+            baseline_metrics=baseline_metric or (),
+            tolerance=tolerance,
+            primary=primary,
+            corners=corners,
+            pooled=pooled,
+            dry_run=dry_run,
+            **flags,
+        )
     if dry_run:
         _show_plan(result.plan, json)
         return
@@ -139,7 +140,20 @@ def _show_plan(plan: list[dict[str, Any]], json: bool) -> None:
     if json:
         print(jsonlib.dumps(plan, indent=1))
         return
-    print_table([[*(row | {"sensitive": "+".join(row["sensitive"])}).values()] for row in plan], list(plan[0]))
+    tables: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for row in plan:
+        tables.setdefault((row["dataset"], ", ".join(row["sensitive"]), row["model"]), []).append(row)
+    lines = [
+        [
+            *table,
+            ", ".join(row["method"] + (f"×{row['candidates']}" if row["candidates"] > 1 else "") for row in rows),
+            *(sum(row[key] for row in rows) for key in ("stored", "missing")),
+        ]
+        for table, rows in tables.items()
+    ]
+    print_table(
+        lines, ["dataset", "sensitive", "model", "methods", "stored", "missing"], [14, 15, None, 19, None, None]
+    )
     stored, missing = (sum(row[key] for row in plan) for key in ("stored", "missing"))
     print(f"\n{stored + missing:,} runs: {stored:,} stored, {missing:,} to make. Nothing was trained.")
 

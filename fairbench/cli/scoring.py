@@ -10,6 +10,7 @@ from fairbench.cli import flags as shared
 from fairbench.cli.flags import READING, TABLE, with_flags
 from fairbench.cli.output import Output, check_apart, finish
 from fairbench.errors import InputError, unknown
+from fairbench.files import planning_to_write
 from fairbench.progress import log
 
 SavedModel = Annotated[Path, typer.Argument(help="A record's model_file.", metavar="MODEL")]
@@ -50,10 +51,12 @@ def evaluate(
     from fairbench.results.store import Store
 
     output, gates = Output(json, format, to, junit, summary), [parse_gate(text, None) for text in gate or ()]
-    check_apart(to, model, dataset)
+    for target in (to, junit, summary):
+        check_apart(target, model)
     from fairbench.api import evaluating
 
-    record = evaluating.evaluate(model, dataset, predictions=predictions, trust=trust, device=device, **flags)
+    with output.apart_from_inputs():
+        record = evaluating.evaluate(model, dataset, predictions=predictions, trust=trust, device=device, **flags)
     if results:
         log.info(f"Wrote {Store(results).keep_evaluation(record)}")
     verdicts = judge(gates, [record])
@@ -85,6 +88,7 @@ def report(
 
     output, root = Output(format=format, to=to), folder or results or Path("results")
     view = View(primary=primary or "tfr", corners=bool(corners), pooled=bool(pooled), groups=True)
+    check_apart(to, root)
     records = read_folder(root, skip_damaged=True)
     for key, names in {"dataset": dataset, "method": method, "model": model}.items():
         present = sorted({record[key].lower() for record in records})
@@ -114,10 +118,8 @@ def predict(
     from fairbench.data.sources import open_source
     from fairbench.data.writing import free_name, write_csv
 
-    fitted, path = open_model(model)
-    source = open_source(dataset, **flags)
-    check_apart(to, model, path, source.description.file)
-    cells, decisions = predict_table(fitted, source)
+    with planning_to_write(to):
+        cells, decisions = predict_table(open_model(model)[0], open_source(dataset, **flags))
     if (name := free_name("prediction", cells.columns)) != "prediction":
         log.warning(f"The table has a 'prediction' column already, so the new one is {name!r}.")
     write_csv([cells.assign(**{name: decisions})], to)

@@ -17,7 +17,7 @@ from fairbench.data.labels import code_classes, find_classes, find_favorable
 from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import LinkedColumn, Schema
 from fairbench.data.sources import Source, find_columns
-from fairbench.data.splits import Split, split_rows
+from fairbench.data.splits import Split, overlap_warnings, split_rows
 from fairbench.errors import InputError
 from fairbench.progress import log
 
@@ -72,6 +72,10 @@ class Dataset:
         result = replace(self, sensitive=tuple(name for name in self.schema.names if name in chosen))
         for attribute in result.counterparts.attributes:
             if attribute.low == attribute.high:
+                if np.isnan(self.coded[:, self.schema.names.index(attribute.name)]).all():
+                    raise InputError(
+                        f"The sensitive column {attribute.name!r} has no values. Name another with --sensitive."
+                    )
                 raise InputError(
                     f"The sensitive column {attribute.name!r} is constant, so there is nobody to compare a row with. "
                     "Name another with --sensitive, or state its values in a description."
@@ -90,10 +94,16 @@ class Loaded:
 
 
 def load_dataset(
-    source: Source, purpose: Literal["training", "outside", "rows"] = "training", also_sensitive: Sequence[str] = ()
+    source: Source,
+    purpose: Literal["training", "outside", "rows"] = "training",
+    also_sensitive: Sequence[str] = (),
+    table: Table | None = None,
 ) -> Loaded:
-    """Read and check `source`. An outside model loses no numeric column; "rows" needs no label and loses no row."""
-    table = source.read()
+    """Read and check `source`. An outside model loses no numeric column; "rows" needs no label and loses no row.
+
+    `table` is the source's own, where the caller has read it already.
+    """
+    table = table or source.read()
     named = source.description.model_copy(update={"sensitive": (*source.description.sensitive, *also_sensitive)})
     description = resolve_names(named, list(table.frame.columns))
     label = description.label
@@ -151,6 +161,7 @@ def load_dataset(
         "frames": bool(source.frames),
     }
     units = _units(frame[description.split_by]) if description.split_by else None
+    warnings += overlap_warnings(coded, fixed_test, units) if fixed_test else []
     unlabelled = len(table.frame) - len(rows)
     dataset = Dataset(
         source.name,

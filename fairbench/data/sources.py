@@ -14,9 +14,11 @@ from fairbench.data.reading import Table, find_column, read_table, tidy_frame
 from fairbench.data.spelling import as_text, fold
 from fairbench.documents import validate
 from fairbench.errors import InputError, unknown
+from fairbench.files import as_input
 
 Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Kinds = Mapping[str, Literal["number", "text", "date"]]
+_FOLDERS_AROUND = 7  # a model lies up to five folders below the one that holds its store
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Source:
         forced |= kinds or {}
         if part in self.frames:
             return tidy_frame(self.frames[part], description.read, kinds=forced)
-        return read_table(Path(getattr(description, part)), description.read, expected=[*used, *forced], kinds=forced)
+        path = as_input(Path(getattr(description, part)))
+        return read_table(path, description.read, expected=[*used, *forced], kinds=forced)
 
     @property
     def has_test(self) -> bool:
@@ -89,6 +92,21 @@ def reopen_source(
     return Source(_override(description, overrides), name, frames)
 
 
+def relocated(saved: Mapping[str, Any], model: Path) -> dict[str, Any]:
+    """A model's `Dataset.origin`, with files that are gone looked for around the model: they may have moved together.
+
+    A wrong guess does no harm, since the rows are checked against the model's digest.
+    """
+    description = dict(saved.get("description", {}))
+    for part in ("file", "test_file"):
+        if (name := description.get(part)) and not os.path.exists(name):
+            steps = Path(os.path.normpath(name.replace("\\", "/"))).parts[1:]
+            tails = (Path(*steps[start:]) for start in range(len(steps)))
+            places = (folder / tail for tail in tails for folder in model.parents[:_FOLDERS_AROUND])
+            description[part] = next((str(place) for place in places if os.path.isfile(place)), name)
+    return {**saved, "description": description}
+
+
 def _with_parts(names: Sequence[str]) -> list[str]:
     """Each name, and its parts in case it is several names with commas between."""
     return list(dict.fromkeys(part.strip() for name in names for part in (name, *name.split(",")) if part.strip()))
@@ -127,7 +145,7 @@ def _override(description: Description, overrides: Mapping[str, Any]) -> Descrip
             names = [given[key]] if isinstance(given[key], str) else list(given[key])
             # Flags add to a description's lists, so that --drop cannot bring back a column that leaks the label.
             given[key] = names if key == "sensitive" else [*getattr(description, key), *names]
-    return validate(Description, document | given, "The dataset's options")
+    return validate(Description, document | given, None)
 
 
 def find_columns(names: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:

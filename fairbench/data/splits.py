@@ -46,6 +46,16 @@ def split_rows(labels: np.ndarray, seed: int, fixed_test: int = 0, units: np.nda
     return Split(training, validation, test, capacity)
 
 
+def overlap_warnings(coded: np.ndarray, fixed_test: int, units: np.ndarray | None) -> list[str]:
+    """What makes a fixed test set, the last rows of `coded`, no test of unseen people."""
+    own = len(coded) - fixed_test
+    if np.array_equal(coded[:own], coded[own:], equal_nan=True):
+        return ["The test data is the training table itself, so every score is inflated. Leave out --test-data."]
+    if units is not None and (shared := int(np.isin(units[own:], units[:own]).sum())):
+        return [f"{shared:,} test rows share their --split-by value with the training table, which inflates scores."]
+    return []
+
+
 def _interleave(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """A random order in which every stretch holds each class in proportion."""
     shuffled = generator.permutation(len(labels))

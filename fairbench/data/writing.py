@@ -9,8 +9,11 @@ from typing import IO
 
 import pandas as pd
 
+from fairbench.errors import InputError
 from fairbench.files import replacing
 from fairbench.text import printable, spreadsheet_safe
+
+_OTHER_FORMATS = {".arff", ".bz2", ".json", ".parquet", ".tsv", ".xls", ".xlsx", ".xz", ".zip", ".zst"}
 
 
 def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
@@ -18,6 +21,8 @@ def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
     if path is None:
         _write(chunks, sys.stdout)
         return
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"Cannot write {path}: rows are written as CSV. End the name in .csv or .csv.gz.")
     with replacing(path) as stream:
         packed = gzip.GzipFile("", "wb", 4, stream, mtime=0) if path.suffix.lower() == ".gz" else None
         text = io.TextIOWrapper(packed or stream, encoding="utf-8", newline="")

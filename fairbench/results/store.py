@@ -73,7 +73,7 @@ class Store:
 
     def keep_evaluation(self, record: Record) -> Path:
         """Store what `evaluate` found, apart from the runs. Its model stays where it is."""
-        folder = self.root / _folder_name(record["dataset"]) / record["model"] / "evaluated"
+        folder = self.root / _folder_name(record["dataset"]) / _folder_name(record["model"]) / "evaluated"
         path = (
             folder
             / f"{_folder_name(record['method'])}-{record['key'] or record['context']}"
