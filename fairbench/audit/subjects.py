@@ -18,7 +18,6 @@ from fairbench.data.schema import Schema
 from fairbench.data.spelling import as_text, truth
 from fairbench.engine.network import Network
 from fairbench.engine.predictor import Predictor, decide_rows
-from fairbench.engine.trees import Trees
 
 _ROWS_A_CALL = 100_000
 
@@ -80,8 +79,6 @@ class OwnModel(Subject):
         return decide_rows(self.predictor, self.encoder, changed(self.coded[rows], changes), self.device)
 
     def own(self) -> np.ndarray:
-        if isinstance(self.predictor, Trees):
-            return super().own()  # trees always compare in float32
         # By the same float32 arithmetic as the sweeps, so that a near tie cannot look like bias.
         return self.sweeper((), {})(np.zeros((1, 0)))[0].astype(np.int64)
 

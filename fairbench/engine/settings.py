@@ -72,12 +72,12 @@ def resolve(training: Training, model: str, rows: int, inputs: int) -> Settings:
     hidden = (training.hidden or HIDDEN[model]) if HIDDEN[model] else ()
     batch_size = training.batch_size or min(max(2 ** round(math.log2(rows / 128)), 32), 1_024)
     batch_size = min(batch_size, 32 * math.ceil(rows / 32))
-    steps = min(max(rows / 12, 500), 2_500)
+    steps = min(max(rows / 26, 400), 2_500)
     epochs = training.epochs or max(5, math.ceil(steps / math.ceil(rows / batch_size)))
     optimizer: Any = "sgd" if model == "lr" else "adam"
     rate = training.learning_rate or (1.0 if optimizer == "sgd" else 0.01)
     # Like a prior, the decay matters less the more rows there are.
-    decay = min(1.0, 1_000 / rows) * (0.01 if optimizer == "sgd" else 1.0)
+    decay = min(2.0, 3_000 / rows) * {"lr": 0.005, "svm": 0.05}.get(model, 1.0)
     return Settings(
         model,
         training.encoding,

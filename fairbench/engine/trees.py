@@ -57,8 +57,10 @@ class Trees(Predictor):
         return torch.from_numpy(scores).to(features)
 
     def sweep(self, base: Tensor, shifts: Tensor, slots: Tensor) -> Tensor:
-        distinct, which = (shifts * self.used.to(shifts)[0, slots]).unique(dim=0, return_inverse=True)
-        return super().sweep(base, distinct, slots)[which]
+        distinct, which = np.unique(
+            shifts.cpu().numpy() * self.used[0, slots.cpu()].numpy(), axis=0, return_inverse=True
+        )
+        return super().sweep(base, torch.from_numpy(distinct).to(shifts), slots)[which.ravel()]
 
     def run(self, index: int) -> Self:
         return type(self)([self.estimators[index]], self.used[index : index + 1].clone(), self.classes)

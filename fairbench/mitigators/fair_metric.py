@@ -12,6 +12,7 @@ from fairbench.engine.task import Task
 
 LEAST_AUC, LEAST_R_SQUARED = 0.8, 0.5
 _MOST_ROWS = 5_000  # plenty for a linear direction
+_FEWEST_HELD_ROWS = 10  # on each side; with fewer, a high AUC may be luck
 _MOST_VALUES = 10  # an attribute's commonest values, each of which may add a direction
 
 
@@ -76,6 +77,8 @@ def _direction(
         each if value is None else each == value for each in (cells[known], held_cells[held_known])
     )
     if len(np.unique(targets)) < 2 or len(np.unique(held_targets)) < 2:
+        return None
+    if value is not None and np.bincount(held_targets).min() < _FEWEST_HELD_ROWS:
         return None
     if value is None:
         model = Ridge().fit(features[known], targets)

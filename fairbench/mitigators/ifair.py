@@ -11,7 +11,7 @@ from fairbench.engine.parameters import Parameters
 from fairbench.engine.predictor import Predictor
 from fairbench.engine.prototypes import SMALLEST_SQUARE, Prototypes
 from fairbench.engine.task import Task
-from fairbench.mitigators.base import Weight, option
+from fairbench.mitigators.base import Count, Positive, Weight, option
 from fairbench.mitigators.representation import Representation
 
 
@@ -29,6 +29,8 @@ class _Model(Parameters):
 class IFair(Representation):
     """iFair: prototypes that keep the distances between rows, as measured without the sensitive columns."""
 
+    prototypes: Count = option(40, "k, the number of prototypes")
+    step_size: Positive = option(0.03, "their learning rate")
     reconstruction_weight: Weight = option(0.01, "Ax, on rebuilding the rows")
     distance_weight: Weight = option(1.0, "Az, on keeping the distances")
 

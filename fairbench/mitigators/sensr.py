@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
+from pydantic import NonNegativeInt
 from torch import Tensor
 
 from fairbench.engine.loop import Batch, Objective
@@ -21,12 +22,21 @@ class SenSR(Adversarial):
 
     budget: Weight = option(0.001, "ε, the mean fair distance that the attack may use")
     penalty_rate: Weight = option(10.0, "the step size of λ, the attack's price of distance")
+    warm_up: NonNegativeInt = option(100, "ordinary steps before the first attack")
 
     fairness_weight = "budget"
 
     def fit(self, task: Task) -> Predictor:
         model = task.new_model()
-        task.train(model, self.objective(learn_fair_metric(task), starting_moves(task), task.settings.hinge))
+        hinge = task.settings.hinge
+        if self.warm_up:
+            # Attacked from its first step, a network can find it easiest to switch off and predict one class.
+            task.train(
+                model,
+                lambda model, batch: batch.mean(label_losses(model(batch.features), batch.labels, hinge)),
+                self.warm_up,
+            )
+        task.train(model, self.objective(learn_fair_metric(task), starting_moves(task), hinge))
         return model
 
     def objective(self, metric: FairMetric, starts: Iterator[Tensor], hinge: bool) -> Objective:

@@ -16,7 +16,7 @@ MOST_MULTIPLIERS = 2**31
 class Constrained(Mitigator):
     """Algorithm 1 over whichever counterparts a subclass chooses."""
 
-    multiplier_rate: Weight = option(0.1, "η, the step size of the Lagrange multipliers")
+    multiplier_rate: Weight = option(0.01, "η, the step size of the Lagrange multipliers")
     lipschitz: Weight = option(1.0, "K, the error allowed for each unit of distance to a counterpart")
 
     fairness_weight = "multiplier_rate"
