@@ -52,7 +52,7 @@ class Model:
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the whole pipeline, from typed columns to decision, as one ONNX file."""
-        from fairbench.engine.export import export_onnx
+        from fairbench.engine.interchange.export import export_onnx
 
         export_onnx(self._fitted, Path(path))
         return Path(path)

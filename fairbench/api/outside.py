@@ -22,11 +22,11 @@ from fairbench.data.encoding import Encoder, encode_alone, fit_encoder
 from fairbench.data.randomness import stream
 from fairbench.data.sources import Origin, open_source
 from fairbench.engine.device import one_thread
+from fairbench.engine.interchange.onnx_terms import NotDense, need
+from fairbench.engine.interchange.outside_files import load_estimator, outside_format, read_bytes
+from fairbench.engine.interchange.outside_model import Foreign, PythonModel
+from fairbench.engine.interchange.outside_outputs import Reading
 from fairbench.engine.model_file import Fitted, Provenance
-from fairbench.engine.onnx_terms import NotDense, need
-from fairbench.engine.outside_files import load_estimator, outside_format, read_bytes
-from fairbench.engine.outside_model import Foreign, PythonModel
-from fairbench.engine.outside_outputs import Reading
 from fairbench.engine.settings import Training, resolve
 from fairbench.errors import Declined, InputError
 from fairbench.results.keys import MODEL_KEY_LENGTH
@@ -146,7 +146,7 @@ def _open(model: Any, dataset: Origin, trust: bool) -> _Opened:
     path = Path(model).expanduser().absolute()
     found = outside_format(path)
     if found is None or found == "onnx":
-        from fairbench.engine.onnx_model import OnnxModel
+        from fairbench.engine.interchange.onnx_model import OnnxModel
 
         network = OnnxModel(path)
         return _Opened(network, path, network.digest)
@@ -209,8 +209,8 @@ def _dense(
     model: Foreign, reading: Reading, subject: OutsideModel, counterparts: Counterparts, encoder: Encoder
 ) -> Dense:
     """The model's layers, once they decide as onnxruntime does on the rows and on a counterpart of each."""
-    from fairbench.engine.onnx_dense import find_layers
-    from fairbench.engine.onnx_model import OnnxModel
+    from fairbench.engine.interchange.onnx_dense import find_layers
+    from fairbench.engine.interchange.onnx_model import OnnxModel
 
     assert isinstance(model, OnnxModel)
     dense = Dense(*find_layers(model, reading, subject.schema, subject.coded, subject.frame, encoder))

@@ -15,7 +15,7 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
 
 GAPS = ("spd", "eod", "avod")
-_DRAWS_AN_ATTRIBUTE = 64
+_DRAWS_A_GROUP, _MOST_DRAWS = 32, 512
 
 
 def score_model(
@@ -149,7 +149,7 @@ def _group_tallies(
 def _draw_by_group(counterparts: Counterparts, index: int, attribute: Column) -> np.ndarray:
     """As many counterparts from each of the attribute's groups, alike in the other attributes."""
     generator, listed = stream(0, "group sample"), attribute.values
-    draws = max(2, _DRAWS_AN_ATTRIBUTE // len(attribute.group_names))
+    draws = max(2, min(_DRAWS_A_GROUP, _MOST_DRAWS // len(attribute.group_names)))
     if listed is None:
         edges = np.unique(np.clip([attribute.low, *attribute.bins, attribute.high], attribute.low, attribute.high))
         own = (edges[:-1, None] + np.diff(edges)[:, None] * (np.arange(draws) + 0.5) / draws).ravel()

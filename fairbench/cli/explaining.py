@@ -8,7 +8,8 @@ import typer
 
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import TABLE, with_flags
-from fairbench.cli.output import Output, check_apart
+from fairbench.cli.output import Output
+from fairbench.files import planning_to_write
 from fairbench.progress import log
 
 
@@ -44,18 +45,12 @@ def explain(
 
     chosen = choose_diagnosis_format(to, format)
     Output(json, format, to)
-    check_apart(to, model, dataset)
     from fairbench.api.evaluating import open_case
     from fairbench.api.explaining import explain_case
-    from fairbench.data.sources import open_source
     from fairbench.data.writing import write_csv
 
-    case = open_case(model, dataset, flags, trust, device)
-    if to and to.exists():
-        # The table may be named only by the model, or by a description.
-        described = open_source(dataset, **flags).description.model_dump() if dataset else {}
-        for source in (described, case.dataset.origin.get("description", {})):
-            check_apart(to, source.get("file"), source.get("test_file"))
+    with planning_to_write(to):
+        case = open_case(model, dataset, flags, trust, device)
     explanation = explain_case(case, linked)
 
     printed = "json" if json else "terminal" if to else chosen

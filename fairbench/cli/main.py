@@ -13,7 +13,7 @@ import typer
 
 from fairbench import progress
 from fairbench.cli import explaining, listing, running, scoring
-from fairbench.cli.output import BAD_INPUT, RUN_FAILED
+from fairbench.cli.output import BAD_INPUT, PIPE_CLOSED, RUN_FAILED
 from fairbench.errors import InputError, first_line
 from fairbench.text import printable
 from fairbench.version import VERSION
@@ -88,7 +88,8 @@ def run(arguments: Sequence[str]) -> int:
         try:
             app(list(arguments), prog_name="fairbench")
         except SystemExit as ending:
-            return int(ending.code or 0)
+            # Typer ends with 1 on a closed pipe, as after `| head`, which would read as a failed gate.
+            return PIPE_CLOSED if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)
         except InputError as error:
             progress.log.error(str(error), exc_info=debug)
             return BAD_INPUT

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fairbench.results.records import Record
 
 GATE_FAILED, BAD_INPUT, RUN_FAILED = 1, 2, 3
+PIPE_CLOSED = 141  # what a shell reports for SIGPIPE
 
 
 @dataclass(frozen=True)

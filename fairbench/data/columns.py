@@ -117,6 +117,8 @@ def code_categories(cells: pd.Series, categories: tuple[str, ...]) -> np.ndarray
 def _spellings(value: object, yes_or_no: bool) -> list[object]:
     """The keys under which a value may be known, the most exact first."""
     keys: list[object] = [fold(value)]
+    if str(value).startswith("'"):
+        keys.append(fold(str(value)[1:]))  # as our own CSV writes a value that a spreadsheet would run
     if (number := as_number(value)) is not None:
         keys.append(number)
     if yes_or_no and truth(value) is not None:

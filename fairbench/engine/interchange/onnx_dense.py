@@ -12,10 +12,20 @@ import pandas as pd
 from fairbench.data.columns import Column, as_number
 from fairbench.data.encoding import VALUE, Encoder
 from fairbench.data.schema import Schema
-from fairbench.engine.onnx_graph import follow
-from fairbench.engine.onnx_model import Input, OnnxModel
-from fairbench.engine.onnx_terms import Choice, Layer, Linear, Lookup, NotDense, Squashed, linear, need, side_by_side
-from fairbench.engine.outside_outputs import Reading
+from fairbench.engine.interchange.onnx_graph import follow
+from fairbench.engine.interchange.onnx_model import Input, OnnxModel
+from fairbench.engine.interchange.onnx_terms import (
+    Choice,
+    Layer,
+    Linear,
+    Lookup,
+    NotDense,
+    Squashed,
+    linear,
+    need,
+    side_by_side,
+)
+from fairbench.engine.interchange.outside_outputs import Reading
 from fairbench.errors import InputError
 
 

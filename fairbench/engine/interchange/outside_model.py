@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.reading import Table
-from fairbench.engine.outside_cells import check_count, match_names, native_cells
-from fairbench.engine.outside_outputs import Reading, as_array
+from fairbench.engine.interchange.outside_cells import check_count, match_names, native_cells
+from fairbench.engine.interchange.outside_outputs import Reading, as_array
 from fairbench.errors import InputError, first_line
 
 

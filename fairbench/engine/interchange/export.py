@@ -13,9 +13,9 @@ from torch import Tensor
 from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.data.encoding import VALUE, Encoder
 from fairbench.data.writing import free_name
+from fairbench.engine.interchange.onnx_model import CATEGORIES_KEY
 from fairbench.engine.model_file import Fitted
 from fairbench.engine.network import Network
-from fairbench.engine.onnx_model import CATEGORIES_KEY
 from fairbench.engine.predictor import Predictor
 from fairbench.engine.prototypes import SMALLEST_SQUARE, Prototypes, Represented
 from fairbench.engine.trees import Trees

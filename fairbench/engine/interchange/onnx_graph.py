@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fairbench.engine.onnx_terms import (
+from fairbench.engine.interchange.onnx_terms import (
     Choice,
     Linear,
     Lookup,

@@ -16,10 +16,10 @@ from google.protobuf.message import Message
 from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.data.reading import Table
 from fairbench.data.spelling import as_text, truth
-from fairbench.engine.outside_cells import check_count, find_name, match_names, native_cells
-from fairbench.engine.outside_files import read_bytes
-from fairbench.engine.outside_model import Foreign
-from fairbench.engine.outside_outputs import Reading, missing_outputs
+from fairbench.engine.interchange.outside_cells import check_count, find_name, match_names, native_cells
+from fairbench.engine.interchange.outside_files import read_bytes
+from fairbench.engine.interchange.outside_model import Foreign
+from fairbench.engine.interchange.outside_outputs import Reading, missing_outputs
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 

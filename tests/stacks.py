@@ -1,0 +1,45 @@
+"""Building tasks and fitting methods without the store."""
+
+import numpy as np
+import torch
+from examples import PEOPLE, people
+
+from fairbench.bench.cells import settings_for
+from fairbench.data.dataset import in_setting, load_dataset
+from fairbench.data.description import Link
+from fairbench.data.sources import Source, open_source
+from fairbench.engine.device import one_thread
+from fairbench.engine.settings import Training
+from fairbench.engine.task import make_task
+from fairbench.mitigators import registry
+
+CPU = torch.device("cpu")
+LINK = Link(attribute="sex", column="role", values={"Male": "Husband", "Female": "Wife"})
+
+
+def dataset_of(table=None, links=(), **description):
+    source = open_source(people() if table is None else table, **(PEOPLE | description))
+    return in_setting(load_dataset(Source(source.description.model_copy(update={"links": links}), None, source.frames)))
+
+
+def married(rows=300, **arguments):
+    """`people`, with a column that gives most rows' sex away."""
+    table = people(rows, **arguments)
+    roles = np.where(table.sex == "Male", "Husband", "Wife")
+    return table.assign(role=np.where(np.arange(rows) % 4 == 0, "Single", roles))
+
+
+def task_of(dataset, seeds=(0,), model="fcnn3", device=CPU, **training):
+    return make_task(dataset, seeds, settings_for(dataset, model, Training(**training)), device)
+
+
+def brief(name, **options):
+    """The method, with its own loops cut short."""
+    known = {field.name for field in registry.option_fields(name)}
+    short = {key: value for key, value in {"steps": 15, "warm_up": 3, "attack_steps": 3}.items() if key in known}
+    return registry.configure(name, short | options)
+
+
+def fit(method, task):
+    with one_thread():
+        return method.build().fit(task)
