@@ -86,21 +86,6 @@ def check_writable(path: Path) -> None:
         )
 
 
-def check_apart(target: Path | None, *inputs: object) -> None:
-    """Refuse to write over a file that the command reads."""
-    for each in inputs:
-        if (
-            target
-            and isinstance(each, str | Path)
-            and os.path.exists(target)
-            and os.path.exists(each)
-            and target.samefile(each)
-        ):
-            raise InputError(
-                f"{target} is a file that this command reads, so it cannot be written. Choose another name."
-            )
-
-
 def print_table(
     rows: Sequence[Sequence[object]], headers: Sequence[str], widths: Sequence[int | None] | None = None
 ) -> None:

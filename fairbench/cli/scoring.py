@@ -8,9 +8,9 @@ import typer
 
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import READING, TABLE, with_flags
-from fairbench.cli.output import Output, check_apart, finish
+from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError, unknown
-from fairbench.files import planning_to_write
+from fairbench.files import as_input, planning_to_write
 from fairbench.progress import log
 
 SavedModel = Annotated[Path, typer.Argument(help="A record's model_file.", metavar="MODEL")]
@@ -51,8 +51,6 @@ def evaluate(
     from fairbench.results.store import Store
 
     output, gates = Output(json, format, to, junit, summary), [parse_gate(text, None) for text in gate or ()]
-    for target in (to, junit, summary):
-        check_apart(target, model)
     from fairbench.api import evaluating
 
     with output.apart_from_inputs():
@@ -88,7 +86,8 @@ def report(
 
     output, root = Output(format=format, to=to), folder or results or Path("results")
     view = View(primary=primary or "tfr", corners=bool(corners), pooled=bool(pooled), groups=True)
-    check_apart(to, root)
+    with planning_to_write(to):
+        as_input(root)
     records = read_folder(root, skip_damaged=True)
     for key, names in {"dataset": dataset, "method": method, "model": model}.items():
         present = sorted({record[key].lower() for record in records})
@@ -131,8 +130,8 @@ def export(
     """Write the whole pipeline, from typed columns to decision, as one ONNX file."""
     from fairbench.api.models import load
 
-    saved = load(model)
-    check_apart(to, model, saved.path)
+    with planning_to_write(to):
+        saved = load(model)
     log.info(f"Wrote {saved.export(to)}")
 
 

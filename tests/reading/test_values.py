@@ -54,6 +54,7 @@ def test_a_doubtful_mark_is_settled_by_the_separator_the_option_or_another_colum
     assert column(["1.234"], ",") == ([1.234], "")
     values, notices = column(["1,234"], ",")
     assert values == [1234] and "--decimal" in notices
+    assert column(["$54,400", "$900"], ";")[0] == [54400, 900]
     assert column(["1.234"], ";", decimal=",")[0] == [1234]
     assert column(["1,234"], ";", decimal=",")[0] == [1.234]
     assert read("a;b\n1.234;0,5\n").frame["a"][0] == 1234

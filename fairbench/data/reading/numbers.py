@@ -24,6 +24,7 @@ _DRESSED = (
 _SIGNS = "|[+-]|\\(\\)"
 _SIMILAR = FULL_WIDTH | str.maketrans("−–\xa0\u202f\u2009’", "--   '") | {ord("∞"): "inf"}
 _MARK_PAIRS = ((".", ","), (",", "."))
+_POINT_CURRENCIES = {"$", "US$", "£", "¥", "₹"}  # whose users write a comma only between thousands
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -131,7 +132,8 @@ class DecimalMarks:
                 return "."
             if len(self._shown) == 1:
                 return next(iter(self._shown))
-            if not self._shown and self._separator == ",":
+            in_dollars = not only_points and set(numbers.units[doubtful]) <= _POINT_CURRENCIES
+            if not self._shown and (self._separator == "," or in_dollars):
                 report.notices.append(
                     f"{cells.first(doubtful)} and its like were read with a thousands comma; "
                     "pass --decimal , if it is a decimal comma."
