@@ -39,6 +39,17 @@ class Network(Parameters, Predictor):
             layers.append((torch.from_numpy(weight.astype(np.float32)).to(device), bias))
         return cls(layers)
 
+    def wake(self, features: Tensor) -> Self:
+        """Negate the fresh weights of each hidden unit that under a tenth of `features` would switch on.
+
+        Such a unit hardly learns, and in a layer of two that is often the end of the run. The negated weights are as
+        likely a draw.
+        """
+        for weight, _ in self.layers()[:-1]:
+            active = (torch.bmm(features, weight) > 0).float().mean(1, keepdim=True)
+            features = torch.bmm(features, weight.mul_(1 - 2 * (active < 0.1))).relu()
+        return self
+
     def layers(self) -> list[tuple[Tensor, Tensor]]:
         parts = self.parts()
         return list(zip(parts[::2], parts[1::2], strict=True))

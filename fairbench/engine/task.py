@@ -82,13 +82,13 @@ class Task:
         return torch.from_numpy(array.astype(np.float32) if array.dtype == np.float64 else array).to(self.device)
 
     def new_model(self) -> Network:
-        """Fresh weights, the same for every method; or a copy of the model to continue from."""
-        widths = (self.inputs, *self.settings.hidden, self.classes)
-        model = (
-            self.start.to(self.device)
-            if self.start
-            else Network.glorot(widths, self.generators("weights"), self.device)
-        )
+        """Fresh weights, from the same draw for every method; or a copy of the model to continue from."""
+        if self.start:
+            model = self.start.to(self.device)
+        else:
+            widths, rows = (self.inputs, *self.settings.hidden, self.classes), self.training.features
+            sample = rows[:, :: 1 + rows.shape[1] // 1024].contiguous()
+            model = Network.glorot(widths, self.generators("weights"), self.device).wake(sample)
         return model if self.hidden is None else model.ignoring(self.hidden)
 
     def train(self, model: Trainable, objective: Objective, steps: int | None = None, **settings: Any) -> None:

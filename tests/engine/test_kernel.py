@@ -90,3 +90,11 @@ def test_an_epoch_holds_each_row_once_and_each_batch_is_a_mean():
     for batch in epoch:
         torch.testing.assert_close(batch.weights.sum(1), torch.ones(2))
         assert torch.equal(batch.features[1], task.training.features[1, batch.rows[1]])
+
+
+def test_no_hidden_unit_starts_dead():
+    task = task_of(dataset_of(), range(30), hidden="d,2", encoding="ordinal")
+    features = task.training.features
+    for weight, bias in task.new_model().layers()[:-1]:
+        features = torch.baddbmm(bias, features, weight).relu()
+        assert (features > 0).float().mean(1).min() >= 0.1
