@@ -18,7 +18,7 @@ from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset, Loaded, describe_links, in_setting, load_dataset, resolve_names
 from fairbench.data.description import Description
 from fairbench.data.labels import code_classes, find_favorable
-from fairbench.data.sources import Origin, Source, open_source, reopen_source
+from fairbench.data.sources import Origin, Source, find_columns, open_source, reopen_source
 from fairbench.data.spelling import fold
 from fairbench.engine.model_file import Fitted
 from fairbench.errors import InputError
@@ -48,7 +48,14 @@ def own_case(
     for key in ("drop", "keep", "categorical", "split_by", "test_data"):
         if key in table:
             raise InputError(f"--{key.replace('_', '-')} does not apply to a saved model, which knows its columns.")
-    provenance = fitted.provenance
+    provenance, named = fitted.provenance, table.get("sensitive", ())
+    try:
+        find_columns([named] if isinstance(named, str) else named, fitted.schema.names)
+    except InputError as error:
+        raise InputError(
+            f"{error} Only a column that the model reads can change its decisions. For group metrics by another, run "
+            "`predict`, then `evaluate --predictions prediction` on the result."
+        ) from None
     if dataset is None:
         if "label" in table and fold(table["label"]) != fold(fitted.schema.label):
             raise InputError(f"The model predicts {fitted.schema.label!r}. --label applies only with --dataset.")

@@ -10,7 +10,7 @@ import pandas as pd
 from fairbench.audit.scoring import score_decisions
 from fairbench.bench.cells import context_of
 from fairbench.bench.scores import make_record, neighbours_of
-from fairbench.data.columns import code_categories, sorted_names
+from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
 from fairbench.data.dataset import load_dataset
 from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import code_classes, find_classes, find_favorable
@@ -31,6 +31,9 @@ def score_column(origin: Origin, predictions: str, table: Mapping[str, Any]) -> 
     name = find_column(predictions, list(frame.columns))
     if name in dataset.sensitive:
         raise InputError(f"{name!r} cannot be both the decisions and a sensitive attribute.")
+    if name == dataset.schema.label:
+        # Compared with itself, the column would look perfectly accurate.
+        dataset = replace(dataset, schema=replace(dataset.schema, label=None))
     classes = _classes(dataset.schema.classes, frame[name], name, loaded.description.favorable)
     decisions = code_classes(frame[name], classes, name)
     favorable, notices = find_favorable(loaded.description.favorable, classes)
@@ -44,7 +47,7 @@ def score_column(origin: Origin, predictions: str, table: Mapping[str, Any]) -> 
         sizes["undecided"] = missing
         warnings.append(f"{missing:,} of {len(frame):,} rows have no decision ({name!r}) and are left out.")
     if (label := dataset.schema.label) is None:
-        warnings.append("ACC, EOD and AVOD are undefined: they need the true outcome (--label).")
+        warnings.append("ACC is undefined: it needs the true outcome (--label).")
     else:
         labels = code_classes(frame[label], classes, label)[rows]
         if unlabelled := int((labels < 0).sum()):
@@ -62,12 +65,22 @@ def score_column(origin: Origin, predictions: str, table: Mapping[str, Any]) -> 
 def _classes(known: tuple[str, ...], decisions: pd.Series, name: str, favorable: str | None) -> tuple[str, ...]:
     """The label's classes and any further ones among the decisions. A table where nobody is selected still has two."""
     found = find_classes(decisions, name, least=1)
+    numbers = [as_number(value) for value in found]
     unseen = [
         value for value, code in zip(found, code_categories(pd.Series(found), known), strict=True) if np.isnan(code)
     ]
-    if len(known) > 1 and len(unseen) == len(found):
+    if (
+        unseen
+        and None not in numbers
+        and (len(found) > MOST_LISTED_NUMBERS or (len(found) > 2 and any(each and each % 1 for each in numbers)))
+    ):
         raise InputError(
-            f"The decisions in {name!r} ({', '.join(found[:5])}) share no value with the label ({', '.join(known)}). "
+            f"{name!r} holds scores ({found[0]} to {found[-1]}), not decisions. Add a column that applies your "
+            "threshold, and give that to --predictions."
+        )
+    if len(known) > 1 and unseen and len(found) in (len(unseen), len(known)):
+        raise InputError(
+            f"The decisions in {name!r} ({', '.join(found[:5])}) are not the values of the label ({', '.join(known)}). "
             "Write both in the same values."
         )
     classes = sorted_names([*known, *unseen], ignoring_case=False)

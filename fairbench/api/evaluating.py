@@ -60,4 +60,15 @@ def score_case(case: Case) -> Record:
             neighbours_of(case.features),
             dataset.proof_budget,
         )
+    scores["warnings"] += _spelling_warnings(case, scores["metrics"]["fta"])
     return make_record(dataset, case.fields, scores, {"timings": {"audit": time.perf_counter() - began}})
+
+
+def _spelling_warnings(case: Case, fta: float) -> list[str]:
+    """An outside encoder may ignore values that it has not seen, which looks exactly like fairness."""
+    return [
+        f"The model takes {attribute.name!r}, yet no change to it moved any decision. Check that the model knows these "
+        f"spellings: {', '.join(attribute.categories[:10])}."
+        for attribute in case.dataset.counterparts.attributes
+        if fta == 1 and attribute.categories and attribute.name in case.fields.get("model_columns", ())
+    ]

@@ -14,13 +14,14 @@ from fairbench.data.dataset import missing_notice
 from fairbench.data.reading import Table
 from fairbench.data.sources import Origin, Source, open_source, relocated
 from fairbench.data.spelling import fold
+from fairbench.engine.interchange.outside_files import outside_format
 from fairbench.engine.model_file import Fitted, read_model
 from fairbench.engine.predictor import decide_rows
 from fairbench.errors import InputError
 from fairbench.files import as_input
 from fairbench.mitigators import registry
 from fairbench.progress import log
-from fairbench.results.store import open_record
+from fairbench.results.store import MODEL_SUFFIX, open_record
 
 
 class Model:
@@ -77,6 +78,11 @@ def open_model(model: Model | str | os.PathLike[str]) -> tuple[Fitted, Path]:
         if not record["model_file"]:
             raise InputError(f"The run in {path} left no model: {record['reason'] or 'it was only scored'}.")
         path = Path(record["model_file"])
+    if outside_format(path) and path.is_file() and path.suffix != MODEL_SUFFIX:
+        raise InputError(
+            f"{path} is not a model that fairbench trained. `evaluate`, `explain` and `mitigate` take outside models; "
+            "to predict with one, use its own runtime."
+        )
     fitted, path = read_model(as_input(path), registry.load), path.absolute()
     provenance = replace(fitted.provenance, origin=relocated(fitted.provenance.origin, path))
     return replace(fitted, provenance=provenance), path

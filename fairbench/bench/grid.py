@@ -162,7 +162,8 @@ def _settings(entries: Sequence[tuple[str, ...]], source: Source) -> list[tuple[
     settings: list[tuple[str, ...]] = []
     for entry in entries:
         if entry == ("each",):
-            settings += [(name.strip(),) for names in named for name in names.split(",")] or [()]
+            # One string may list several columns; an entry of a longer list is a column, commas and all.
+            settings += [(name.strip(),) for name in (named[0].split(",") if len(named) == 1 else named)] or [()]
         else:
             settings.append(named if entry == ("all",) else entry)
     return list(dict.fromkeys(settings))

@@ -71,7 +71,7 @@ def report(
     method: Annotated[str | None, typer.Option(help="Only these methods.", metavar="A,B")] = None,
     model: Annotated[str | None, typer.Option(help="Only these models.", metavar="A,B")] = None,
     sensitive: Annotated[
-        str | None, typer.Option(help="Only the setting with exactly these attributes.", metavar="A,B")
+        list[str] | None, typer.Option(help="Only the setting with exactly these attributes.", metavar="A,B")
     ] = None,
     format: shared.FormatFlag = None,
     to: shared.ToFlag = None,
@@ -95,7 +95,9 @@ def report(
             raise unknown(f"{key} in {root}", name, present)
         records = [record for record in records if not names or record[key].lower() in _names(names)]
     records = [
-        record for record in records if not sensitive or _names(sensitive) == set(map(str.lower, record["sensitive"]))
+        record
+        for record in records
+        if not sensitive or _names(",".join(sensitive)) == _names(",".join(record["sensitive"]))
     ]
     if not records:
         raise InputError(f"{root} holds no such records. Run `fairbench train` or `fairbench compare` first.")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data import screening
+from fairbench.data.cautions import counterpart_warnings, rare_class_warnings
 from fairbench.data.columns import Column, describe_column
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.description import Description
@@ -137,6 +138,7 @@ def load_dataset(
     if purpose != "rows":
         favorable, assumed = find_favorable(description.favorable, classes)
         notices += assumed
+        warnings += rare_class_warnings(classes, labels)
     if purpose == "training" and len(frame) - fixed_test < FEWEST_ROWS:
         raise InputError(
             f"{source} has {len(frame) - fixed_test} labelled rows; training needs at least {FEWEST_ROWS}."
@@ -185,7 +187,9 @@ def in_setting(loaded: Loaded, names: tuple[str, ...] | None = None) -> Dataset:
     dataset = loaded.dataset.with_sensitive(names or loaded.description.sensitive)
     others = [name for name in dataset.schema.names if name not in (*dataset.sensitive, *loaded.description.drop)]
     proxies = screening.proxy_warnings(loaded.table.frame, dataset.sensitive, others)
-    return replace(dataset, warnings=(*dataset.warnings, *proxies))
+    return replace(
+        dataset, warnings=(*dataset.warnings, *counterpart_warnings(dataset.counterparts, dataset.coded), *proxies)
+    )
 
 
 def resolve_names(description: Description, columns: list[str]) -> Description:

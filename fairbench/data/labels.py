@@ -10,7 +10,10 @@ from fairbench.data.spelling import fold
 from fairbench.errors import InputError, unknown
 
 MOST_CLASSES = 100
-_WELCOME = re.compile("(accept|grant|pass|select)(ed)?|(approve|hire|promote)d?|admit(ted)?|eligible|good|success")
+_WELCOME = re.compile(
+    "(accept|grant|pass|select)(ed)?|(approve|hire|promote)d?|admit(ted)?|eligible|good|success|ja|oui|s[ií]|sim|да"
+)
+_UNWELCOME = re.compile("(reject|fail)(ed)?|(refuse|decline)d?|denied|bad")
 
 
 def find_classes(cells: pd.Series, name: str, least: int = 2) -> tuple[str, ...]:
@@ -48,5 +51,5 @@ def find_favorable(stated: str | None, classes: tuple[str, ...]) -> tuple[int | 
         return int(position), []
     if len(classes) > 2:
         return None, ["No class is named favorable, so group metrics show the worst class. Name one with --favorable."]
-    assumed = 0 if _WELCOME.fullmatch(fold(classes[0])) else len(classes) - 1
+    assumed = 0 if _WELCOME.fullmatch(fold(classes[0])) or _UNWELCOME.fullmatch(fold(classes[-1])) else len(classes) - 1
     return assumed, [f"Taking {classes[assumed]!r} as the favorable outcome. Name another with --favorable."]

@@ -150,12 +150,13 @@ def _override(description: Description, overrides: Mapping[str, Any]) -> Descrip
 
 def find_columns(names: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
     """The columns that `names` mean. An entry that is no column's name may be several, separated by commas."""
-    found: list[str] = []
+    known, found = {fold(column) for column in columns}, []
     for name in names:
-        try:
-            found.append(find_column(name, columns))
-        except InputError:
-            if "," not in name:
-                raise
-            found.extend(find_column(part, columns) for part in name.split(",") if part.strip())
+        parts = name.split(",")
+        while parts:
+            # A column's own name may hold commas, so the longest run of parts that names one is taken.
+            count = next((n for n in range(len(parts), 1, -1) if fold(",".join(parts[:n])) in known), 1)
+            part, parts = ",".join(parts[:count]), parts[count:]
+            if part.strip() or "," not in name:
+                found.append(find_column(part, columns))
     return tuple(dict.fromkeys(found))

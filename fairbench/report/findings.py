@@ -86,6 +86,12 @@ def _model_findings(column: Column, table: Table, view: View) -> list[str]:
     if column.collapsed:
         where = f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""
         found.append(f"Nearly everyone gets the same decision{where}, so the fairness figures mean little.")
+    balanced = column.summary("balanced_acc")
+    if balanced and balanced.mean.value < 0.4 and len(column.ok[0]["classes"]) == 2:
+        found.append(
+            "The decisions are far worse than chance, so the two classes are probably swapped and the figures below "
+            "misleading. Write the label in the values that the decisions use."
+        )
     if bias := _bias(column, table, view, "the model"):
         found.append(bias)
     fta, linked = column.summary("fta"), column.summary("fta_linked")
@@ -107,7 +113,9 @@ def _group_findings(record: Record) -> list[str]:
     ]
     below = [(entry, group) for entry, group in rated if group.get("below_four_fifths")]
     found = []
-    if below:
+    if rated and record["favorable"] is None and len(record["classes"]) > 2:
+        found.append("The four-fifths rule needs to know which outcome is the good one. Name it with --favorable.")
+    elif below:
         # Lead with a gap that the rows can support, not with the most extreme handful of people.
         def firm(group: dict) -> bool:
             return not group.get("small") and group.get("p_value") is not None and group["p_value"] <= ALPHA

@@ -88,7 +88,7 @@ def _decide(change: _Change, p_value: float, tolerance: float) -> tuple[bool, st
     elif not large:
         finding = f"worse by {loss:.4f}, within the tolerance of {tolerance:g}"
     else:
-        evidence = "and the seeds agree" if clear else "but the seeds do not agree"
+        evidence = "and the seeds agree" if clear else "but on too little evidence; more seeds may settle it"
         finding = f"worse by {loss:.4f}, above the tolerance of {tolerance:g}, {evidence} (Holm p = {p_value:.2g})"
     summary = f"{change.before:.4f} before, {change.after:.4f} now, over {counted(len(change.losses), 'seed')}"
     return not (large and clear), "; ".join([f"{summary}: {finding}", *change.caveats])

@@ -29,7 +29,9 @@ def parse(text: str, methods: Collection[str] | None) -> tuple[Linear, str, Line
         raise InputError(f"expected >=, <=, >, < or == but found {_described(comparison)}.")
     right = parser.sum(0)
     if parser.peek():
-        raise InputError(f"{parser.peek()!r} follows a whole condition; give each condition as a gate of its own.")
+        raise InputError(
+            f"{parser.peek()!r} follows a whole condition; write 0.8, not 80%, and each condition as a gate of its own."
+        )
     if not (left.keys() | right.keys()) - {None}:
         raise InputError("it names no metric.")
     if any(abs(coefficient) > 10**9 for side in (left, right) for coefficient in side.values()):
