@@ -45,7 +45,7 @@ def own_case(
 ) -> Case:
     """A fairbench model on its own test split, or on every labelled row of `dataset`."""
     fitted, path = open_model(model)
-    for key in ("drop", "keep", "categorical", "split_by", "test_data"):
+    for key in ("drop", "keep", "categorical", "split_by", "train_on_all", "test_data"):
         if key in table:
             raise InputError(f"--{key.replace('_', '-')} does not apply to a saved model, which knows its columns.")
     provenance, named = fitted.provenance, table.get("sensitive", ())

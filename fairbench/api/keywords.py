@@ -29,6 +29,7 @@ class TableKeywords(ReadKeywords, total=False):
     categorical: Names | None
     continuous: Names | None
     split_by: str | None
+    train_on_all: bool | None
     proof_budget: int | None
     test_data: Origin | None
 

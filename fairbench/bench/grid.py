@@ -105,6 +105,10 @@ class Grid:
                 loaded = load_dataset(source, also_sensitive=attributes, table=table)
             with at_key(self.source, "sensitive", name):
                 datasets = [in_setting(loaded, setting) for setting in settings]
+            if searches and loaded.dataset.train_on_all:
+                raise InputError(
+                    "A search chooses on validation rows, and train_on_all leaves none. Keep one of the two."
+                )
             for model in self.models:
                 training = recipe.training.model_copy(update={"hidden": hidden.get(model, recipe.training.hidden)})
                 resolved = settings_for(loaded.dataset, model, training)

@@ -42,6 +42,7 @@ class DatasetEntry(Section):
     categorical: Names | None = None
     continuous: Names | None = None
     split_by: str | None = None
+    train_on_all: bool | None = None
     proof_budget: int | None = Field(default=None, ge=1)
     read: ReadOptions = ReadOptions()
 

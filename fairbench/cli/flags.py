@@ -41,6 +41,7 @@ TABLE: Flags = {
     "categorical": _columns("Numeric columns that are codes for categories."),
     "continuous": _columns("Sensitive numbers that range over an interval, not a list of values."),
     "split_by": _flag(str, "The table", "Keep rows that share this column's value in one split.", "COLUMN"),
+    "train_on_all": _flag(bool, "The table", "Train on the validation rows too.", None, "--train-on-all"),
     "proof_budget": _flag(int, "The table", "Boxes that a proof may open for a row. Default: 30000", "N"),
     "test_data": _flag(Path, "The table", "A fixed test set. Default: each seed draws its own 20%.", "FILE"),
 } | READING

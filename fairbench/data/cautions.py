@@ -24,8 +24,8 @@ def counterpart_warnings(counterparts: Counterparts, coded: np.ndarray) -> list[
             distinct = np.unique(coded[~np.isnan(coded[:, position]), position])
             if len(distinct) > 2 and np.diff(distinct).max() > (distinct[-1] - distinct[0]) * 0.75:
                 warnings.append(
-                    f"{attribute.name!r} runs from {attribute.show(distinct[0])} to {attribute.show(distinct[-1])}, but "
-                    "most of that range holds no row, and counterparts cover it all. If an end means missing, "
+                    f"{attribute.name!r} runs from {attribute.show(distinct[0])} to {attribute.show(distinct[-1])}, "
+                    "but most of that range holds no row, and counterparts cover it all. If an end means missing, "
                     "give it to --missing; or state the range in a description."
                 )
     return list(dict.fromkeys(warnings))

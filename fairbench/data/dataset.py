@@ -42,6 +42,7 @@ class Dataset:
     left_out: dict[str, str] = field(default_factory=dict)
     origin: dict[str, Any] = field(default_factory=dict)  # how a saved model finds this dataset again
     proof_budget: int | None = None
+    train_on_all: bool = False
 
     @cached_property
     def digest(self) -> str:
@@ -50,6 +51,7 @@ class Dataset:
             repr([self.coded.shape, self.fixed_test, self.schema.label, self.schema.classes]).encode()
         )
         digest.update(repr([(column.name, column.kind, column.categories) for column in self.schema.columns]).encode())
+        digest.update(b"train on all" * self.train_on_all)
         # NaN and zero each have more than one bit pattern.
         for array in (np.nan_to_num(self.coded, nan=np.inf) + 0.0, self.labels, self.units):
             if array is not None:
@@ -61,7 +63,7 @@ class Dataset:
         return Counterparts.of(self.schema, self.sensitive)
 
     def split(self, seed: int) -> Split:
-        return split_rows(self.labels, seed, self.fixed_test, self.units)
+        return split_rows(self.labels, seed, self.fixed_test, self.units, self.train_on_all)
 
     def with_sensitive(self, names: tuple[str, ...]) -> "Dataset":
         """The same rows under another setting. Attributes are kept in the table's order, however they were listed."""
@@ -178,6 +180,7 @@ def load_dataset(
         left_out,
         origin,
         description.proof_budget,
+        description.train_on_all,
     )
     return Loaded(dataset, description, table, rows)
 

@@ -77,6 +77,7 @@ class Description(Section):
     categorical: Names = ()
     continuous: Names = ()  # numeric attributes that range over an interval, even if every value seen is whole
     split_by: str | None = None  # rows that share this column's value stay on one side of every split
+    train_on_all: bool = False  # the validation rows are training rows too
     proof_budget: int | None = Field(default=None, ge=1)  # boxes that a proof may open for a row
     values: dict[str, Names] = {}
     ranges: dict[str, Range] = {}

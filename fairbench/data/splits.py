@@ -17,13 +17,16 @@ class Split:
     validation: np.ndarray
     test: np.ndarray
     capacity: int
+    held_out: bool = True  # if not, the validation rows are training rows too
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {"train": len(self.training), "validation": len(self.validation), "test": len(self.test)}
+        return {"train": len(self.training), "validation": len(self.validation) * self.held_out, "test": len(self.test)}
 
 
-def split_rows(labels: np.ndarray, seed: int, fixed_test: int = 0, units: np.ndarray | None = None) -> Split:
+def split_rows(
+    labels: np.ndarray, seed: int, fixed_test: int = 0, units: np.ndarray | None = None, train_on_all: bool = False
+) -> Split:
     """A stratified 70/10/20 split. With `fixed_test`, that many last rows are the test set and the rest split 7 to 1.
 
     Rows with the same value in `units` stay together, stratified by the label of their first row.
@@ -43,6 +46,8 @@ def split_rows(labels: np.ndarray, seed: int, fixed_test: int = 0, units: np.nda
         test = np.arange(count, len(labels))
     if not (len(training) and len(validation) and len(test)):
         raise InputError("The column named by 'split_by' has too few distinct values to split the rows three ways.")
+    if train_on_all:
+        return Split(np.union1d(training, validation), validation, test, capacity + validation_size, held_out=False)
     return Split(training, validation, test, capacity)
 
 

@@ -1,5 +1,7 @@
 """Inputs that would give a confident answer to the wrong question."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,3 +74,16 @@ def test_a_column_name_may_hold_a_comma(cli):
 @pytest.mark.parametrize(("classes", "position"), [(("Ja", "Nein"), 0), (("offer", "rejected"), 0), (("no", "yes"), 1)])
 def test_the_assumed_favorable_class(classes, position):
     assert find_favorable(None, classes)[0] == position
+
+
+def test_training_on_all_keeps_the_test_rows_and_cannot_search(cli):
+    people().to_csv("t.csv", index=False)
+    usual, whole = (fairbench.train("bl", "t.csv", **PEOPLE, epochs=2, train_on_all=each)[0] for each in (None, True))
+    assert whole["rows"] == {"train": 240, "validation": 0, "test": 60} and whole["key"] != usual["key"]
+    assert [group["rows"] for group in whole["groups"][1]["groups"]] == [
+        group["rows"] for group in usual["groups"][1]["groups"]
+    ]
+    assert fairbench.evaluate(whole["model_file"])["metrics"] == whole["metrics"]
+    Path("r.toml").write_text('datasets = ["german"]\nmethods = ["sf"]\n[search.sf]\nlipschitz = [1, 2]\n')
+    refused = cli("compare", "r.toml", "--train-on-all")
+    assert refused.code == 2 and "validation rows" in refused.err
