@@ -117,4 +117,4 @@ class Populations:
             yield from shifts.unflatten(1, (_STEPS_DRAWN_AT_ONCE, size)).transpose(0, 1).contiguous()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return torch.from_numpy(array).to(self.device, non_blocking=True)

@@ -78,8 +78,9 @@ class Task:
         return [stream(seed, purpose) for seed in self.seeds]
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """`array` on the device, with floats as float32."""
-        return torch.from_numpy(array.astype(np.float32) if array.dtype == np.float64 else array).to(self.device)
+        """`array` on the device, with floats as float32. The copy does not wait for the device's work."""
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def new_model(self) -> Network:
         """Fresh weights, from the same draw for every method; or a copy of the model to continue from."""
