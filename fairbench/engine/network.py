@@ -40,14 +40,18 @@ class Network(Parameters, Predictor):
         return cls(layers)
 
     def wake(self, features: Tensor) -> Self:
-        """Negate the fresh weights of each hidden unit that under a tenth of `features` would switch on.
+        """Negate the fresh weights that would let a narrow layer die. The negated weights are as likely a draw.
 
-        Such a unit hardly learns, and in a layer of two that is often the end of the run. The negated weights are as
-        likely a draw.
+        A unit that under a tenth of `features` switch on hardly learns. And where every last hidden unit speaks for
+        the same class, the first steps can switch them all off.
         """
-        for weight, _ in self.layers()[:-1]:
+        *hidden, (last, _) = self.layers()
+        for weight, _ in hidden:
             active = (torch.bmm(features, weight) > 0).float().mean(1, keepdim=True)
             features = torch.bmm(features, weight.mul_(1 - 2 * (active < 0.1))).relu()
+        if hidden:
+            favoured = last.argmax(2)
+            last[:, 0].mul_(1 - 2 * (favoured == favoured[:, :1]).all(1, keepdim=True))
         return self
 
     def layers(self) -> list[tuple[Tensor, Tensor]]:

@@ -98,3 +98,4 @@ def test_no_hidden_unit_starts_dead():
     for weight, bias in task.new_model().layers()[:-1]:
         features = torch.baddbmm(bias, features, weight).relu()
         assert (features > 0).float().mean(1).min() >= 0.1
+    assert (task.new_model().layers()[-1][0].argmax(2).sum(1) == 1).all()
