@@ -100,6 +100,28 @@ def _forward(plan: Any, flat: Any, row_terms: Any, shifts: Any, counterpart: int
 
 
 @_compiled
+def _backward_from_pair(
+    plan: Any, flat: Any, active: Any, slopes: Any, gradient: Any, sums: Any, row_slopes: Any
+) -> None:
+    """The rest of `_backward` where the second layer has two units, as the paper's does: one loop a unit, not three."""
+    width, start, pair = plan[0, 1], plan[1, 1], plan[2, 1]
+    for unit in range(width):
+        place = start + 2 * unit
+        left_weight, right_weight = flat[place], flat[place + 1]
+        total = left_total = right_total = ZERO
+        for row in range(active.shape[1]):
+            value, left, right = active[unit, row], slopes[pair, row], slopes[pair + 1, row]
+            slope = left_weight * left + right_weight * right
+            slope = slope if value > ZERO else ZERO
+            row_slopes[unit, row] += slope
+            total, left_total, right_total = total + slope, left_total + value * left, right_total + value * right
+        sums[unit] = total
+        gradient[start - width + unit] += total
+        gradient[place] += left_total
+        gradient[place + 1] += right_total
+
+
+@_compiled
 def _backward(plan: Any, flat: Any, active: Any, slopes: Any, gradient: Any, sums: Any, row_slopes: Any) -> None:
     """Carry the scores' slopes back. The first layer's go to `sums` [width] and are added to `row_slopes`."""
     last = plan.shape[1] - 2
@@ -121,10 +143,37 @@ def _backward(plan: Any, flat: Any, active: Any, slopes: Any, gradient: Any, sum
                     slopes[target + unit, row] = slope
                     total += slope
             gradient[plan[1, layer + 1] - outputs + unit] += total
+        if layer == 1 and outputs == 2:
+            _backward_from_pair(plan, flat, active, slopes, gradient, sums, row_slopes)
+            return
         if layer:
             start, source, steps = plan[1, layer], plan[2, layer - 1], (outputs, np.int64(1))
             _correlate(active, source, slopes, target, (inputs, outputs), gradient, start)
             _multiply(flat, start, steps, (inputs, outputs), np.int64(-1), NO_FLOOR, slopes, target, source)
+
+
+@_compiled
+def _exponential(x: Any) -> Any:
+    """exp(x) for x ≤ 0, as exp(x / 16) ** 16 by its series, because the library's exp does not vectorise."""
+    x = (np.float32(-24) if x < np.float32(-24) else x) * np.float32(1 / 16)
+    power = ONE
+    for order in range(11, 0, -1):
+        power = ONE + power * (x * np.float32(1 / order))
+    for _ in range(4):
+        power *= power
+    return power
+
+
+@_compiled
+def _squared_error_of_two(scores: Any, targets: Any, pull: Any, scale: Any, errors: Any, slopes: Any) -> None:
+    """`_squared_error` for two classes, where one exponential gives both chances."""
+    for row in range(len(errors)):
+        lead, sign = scores[1, row] - scores[0, row], ONE - TWO * targets[1, row]
+        odds = _exponential(-abs(lead)) + ZERO * lead  # an infinite score must give NaN, as in torch
+        likelier = ONE / (ONE + odds)
+        error = likelier if sign * lead > ZERO else odds * likelier
+        slope = sign * (TWO * error + pull[row]) * odds * likelier * likelier * scale[row]
+        errors[row], slopes[0, row], slopes[1, row] = error, -slope, slope
 
 
 @_compiled
@@ -139,14 +188,7 @@ def _squared_error(scores: Any, targets: Any, pull: Any, scale: Any, errors: Any
             spare[0, row] = scores[label, row] if scores[label, row] > spare[0, row] else spare[0, row]
     for label in range(classes):
         for row in range(rows):
-            # exp(x) as exp(x / 16) ** 16 by its series, because the library's exp does not vectorise.
-            x = scores[label, row] - spare[0, row]
-            x = (np.float32(-24) if x < np.float32(-24) else x) * np.float32(1 / 16)
-            power = ONE
-            for order in range(11, 0, -1):
-                power = ONE + power * (x * np.float32(1 / order))
-            for _ in range(4):
-                power *= power
+            power = _exponential(scores[label, row] - spare[0, row])
             scores[label, row] = power
             spare[1, row] += power
     for label in range(classes):
@@ -180,12 +222,12 @@ def _hinge(scores: Any, targets: Any, pull: Any, scale: Any, errors: Any, slopes
 def _exchange(stored: Any, places: Any, column: int, count: int, tile: Any, back: bool) -> None:
     """Copy `count` multipliers of each row into `tile` [TILE, rows], or `back`, a cache line or two at a time."""
     for row in range(len(places)):
-        own = stored[places[row], column : column + count]
-        for lane in range(len(own)):
+        place, first = np.uint64(places[row]), np.uint64(column)  # unsigned, to spare the test for negative indices
+        for lane in range(np.uint64(count)):
             if back:
-                own[lane] = tile[lane, row]
+                stored[place, first + lane] = tile[lane, row]
             else:
-                tile[lane, row] = own[lane]
+                tile[lane, row] = stored[place, first + lane]
 
 
 @_compiled
@@ -234,6 +276,8 @@ def add_gradient(
             pull = tile[lane]
             if hinge:
                 _hinge(scores, targets, pull, scale, errors, score_slopes)
+            elif classes == 2:
+                _squared_error_of_two(scores, targets, pull, scale, errors, score_slopes)
             else:
                 _squared_error(scores, targets, pull, scale, errors, score_slopes, spare)
             _backward(plan, flat, active, slopes, gradient, sums, row_slopes)

@@ -24,7 +24,16 @@ POPULATIONS = {
 
 @pytest.mark.parametrize("population", POPULATIONS)
 @pytest.mark.parametrize(
-    ("model", "hidden", "classes"), [("fcnn3", "13,2", 2), ("fcnn5", "7,1,18,5", 3), ("lr", None, 5), ("svm", None, 3)]
+    ("model", "hidden", "classes"),
+    [
+        ("fcnn3", "13,2", 2),
+        ("fcnn3", "6,5", 2),
+        ("fcnn5", "7,1,18,5", 3),
+        ("fcnn5", "5,2,4,3", 3),
+        ("lr", None, 2),
+        ("lr", None, 5),
+        ("svm", None, 3),
+    ],
 )
 @pytest.mark.parametrize("rate", [0, 0.5])
 def test_the_kernels_gradient_and_multipliers_equal_autograds(population, model, hidden, classes, rate):
@@ -44,6 +53,17 @@ def test_the_kernels_gradient_and_multipliers_equal_autograds(population, model,
         torch.testing.assert_close(kernel.gradient(network, batch), expected, atol=2e-6, rtol=1e-4)
     torch.testing.assert_close(kernel.multipliers[:, :-1], reference.multipliers[:, :-1], atol=1e-5, rtol=0)
     assert expected.abs().max() > 1e-4
+
+
+@pytest.mark.parametrize("score", [float("inf"), float("nan")])
+def test_a_score_that_overflows_spoils_its_own_runs_gradient_only(score):
+    task = task_of(dataset_of(married(120)), (0, 1), "lr", batch_size=50)
+    network, loss = task.new_model(), CounterpartLoss(task.populations.own(), task.training, False)
+    network.layers()[-1][1][0, 0, 1] = score
+    batch = next(batches(task.training, 50, task.generators("batches")))
+    gradient = loss.gradient(network, batch)
+    assert gradient.isnan().any(1).tolist() == [True, False]
+    torch.testing.assert_close(gradient, autograd_gradient(loss, network, batch), equal_nan=True)
 
 
 @pytest.mark.parametrize("kernel", ["on", "off"])
