@@ -1,8 +1,9 @@
-"""`python -m benchmarks [--only WORK] [--network paper|default] [--commands] [--scale ACS.parquet]`"""
+"""`python -m benchmarks [--only WORK] [--network paper|default] [--repeats N] [--commands] [--scale ACS.parquet]`"""
 
 import argparse
 import multiprocessing
 import os
+import statistics
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -46,12 +47,18 @@ def apart(work: str, peer: bool, problem: Problem) -> Measure:
         return pool.submit(measure, work, peer, problem).result()
 
 
-def against_peers(network: str, only: list[str] | None) -> Iterator[list[str]]:
+def against_peers(network: str, only: list[str] | None, repeats: int) -> Iterator[list[str]]:
     for row in ROWS:
         if network not in row.steps or (only and row.work not in only):
             continue
         problem = Problem(network, row.sensitive, row.steps[network], SEEDS)
-        ours, peer = apart(row.work, False, problem), apart(row.work, True, replace(problem, seeds=row.peer_seeds))
+        # The sides take turns, so that a machine whose speed drifts slows both.
+        shortened = replace(problem, seeds=row.peer_seeds)
+        turns = [(apart(row.work, False, problem), apart(row.work, True, shortened)) for _ in range(repeats)]
+        ours, peer = (
+            replace(side[0], seconds=statistics.median(each.seconds for each in side))
+            for side in zip(*turns, strict=True)
+        )
         seconds = peer.seconds * SEEDS / row.peer_seeds
         name = row.peer + (f" ({row.peer_seeds} seed, scaled)" if row.peer_seeds < SEEDS else "")
         steps = "–" if row.work in ("lfr", "lfr classic", "audit") else str(problem.steps)
@@ -71,6 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="With no flag: both networks against the peers, then whole commands.")
     parser.add_argument("--only", action="append", choices=sorted({row.work for row in ROWS}))
     parser.add_argument("--network", choices=NETWORKS)
+    parser.add_argument("--repeats", type=int, default=1, choices=range(1, 10), help="show each side's median time")
     parser.add_argument("--commands", action="store_true", help="only the whole commands")
     parser.add_argument("--scale", type=Path, help="only the growth from 33,000 to 330,000 rows of this ACS table")
     flags = parser.parse_args()
@@ -84,7 +92,8 @@ def main() -> None:
         return
     for network in [] if flags.commands else [flags.network] if flags.network else NETWORKS:
         headers = ["Work", "Peer", "Steps", "Seconds", "Ratio", "Peak MB", "Quality"]
-        show(f"Adult, ten seeds, the {network} network (ours / peer)", headers, against_peers(network, flags.only))
+        rows = against_peers(network, flags.only, flags.repeats)
+        show(f"Adult, ten seeds, the {network} network (ours / peer)", headers, rows)
     if flags.commands or not (flags.only or flags.network):
         show(
             "Whole commands: Adult, ten seeds, defaults",
