@@ -15,6 +15,7 @@ from fairbench.data.randomness import stream
 MOST_LISTED = 10_000
 SEARCH_DRAWS = 256
 _PAIRS_A_SWEEP = 1 << 21
+_FEWEST_A_SWEEP = 64  # a sweep works out the rows' own terms afresh, so ever shorter ones would cost rows squared
 
 Kind = Literal["exhaustive", "bounded", "sampled"]
 
@@ -90,7 +91,7 @@ def try_values(
     biased, witnesses = np.zeros(len(own), dtype=bool), np.full((len(own), values.shape[1]), np.nan)
     tallies, own = [], own.astype(np.int8)
     # Small steps for an unknown model keep its progress bar moving.
-    step = max(1, (_PAIRS_A_SWEEP if subject.dense else _PAIRS_A_SWEEP // 8) // len(own))
+    step = max(_FEWEST_A_SWEEP, (_PAIRS_A_SWEEP if subject.dense else _PAIRS_A_SWEEP // 8) // len(own))
     with progress.bar("Auditing", len(values)) as advance:
         for start in range(0, len(values), step):
             decisions = sweep(values[start : start + step])
