@@ -72,7 +72,7 @@ def resolve(training: Training, model: str, rows: int, inputs: int) -> Settings:
     hidden = (training.hidden or HIDDEN[model]) if HIDDEN[model] else ()
     batch_size = training.batch_size or min(max(2 ** round(math.log2(rows / 128)), 32), 1_024)
     batch_size = min(batch_size, 32 * math.ceil(rows / 32))
-    steps = min(max(rows / 26, 400), 2_500)
+    steps = min(max(rows / 26, 400), 1_250)
     epochs = training.epochs or max(5, math.ceil(steps / math.ceil(rows / batch_size)))
     optimizer: Any = "sgd" if model == "lr" else "adam"
     rate = training.learning_rate or (1.0 if optimizer == "sgd" else 0.01)
