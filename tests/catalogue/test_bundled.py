@@ -91,7 +91,11 @@ def test_a_gzipped_original_is_verified(cli, shared):
     assert cli("download", "oulad", "--from", shared / "data/oulad-studentInfo.csv.gz").code == 0
 
 
-@pytest.mark.parametrize("content", [b"plain text", gzip.compress(b"a,b\n" * 999)[:-20], gzip.compress(b"a,b\n")])
+@pytest.mark.parametrize(
+    "content",
+    [b"plain text", gzip.compress(b"a,b\n" * 999, mtime=0)[:-20], gzip.compress(b"a,b\n", mtime=0)],
+    ids=["not gzip", "cut short", "another table"],
+)
 def test_a_wrong_gzip_file_is_refused(cli, content):
     Path("studentInfo.csv.gz").write_bytes(content)
     result = cli("download", "oulad", "--from", "studentInfo.csv.gz")
