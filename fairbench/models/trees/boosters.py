@@ -89,8 +89,8 @@ class XGBoost(Booster):
     library = "xgboost"
 
     def __init__(self, content: bytes, stop_early: bool | None = None, missing: float = np.nan) -> None:
-        super().__init__(content)
         self.document = document = XGBoostDocument(content)
+        super().__init__(document.content)
         if not document.classifies:
             raise _no_classifier(document.objective, "binary:logistic or multi:softprob, for one label")
         if not document.has_trees:
@@ -111,7 +111,7 @@ class XGBoost(Booster):
         self.native = None
         if importlib.util.find_spec("xgboost"):
             xgboost = importlib.import_module("xgboost")
-            self.native = xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(content))
+            self.native = xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(self.content))
 
     def _find_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
         found, stored = {}, self.document.categories
@@ -254,6 +254,8 @@ def _reading(subject: str) -> Iterator[None]:
         yield
     except NoClassifier as error:
         raise InputError(f"{subject} {error}") from None
+    except InputError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise InputError(

@@ -8,9 +8,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy.special import expit, softmax
 
+from fairbench.data.labels import MOST_CLASSES
+from fairbench.errors import InputError
+
 Link = Literal["sigmoid", "softmax", "each", "identity"]
 LINKS: tuple[Link, ...] = ("sigmoid", "softmax", "each", "identity")
 LEAF = -1
+MOST_INPUTS = 1_000_000
 NEARLY_ZERO = float(np.float32(1e-35))  # LightGBM's zero is anything within this of 0
 
 _NODE = np.dtype([("split", "i4"), ("left", "i4"), ("right", "i4")], align=True)
@@ -25,6 +29,13 @@ _SPLIT = np.dtype(
     ],
     align=True,
 )
+
+
+def check_size(inputs: int, classes: int) -> None:
+    """A small file can claim sizes that its library would allocate before it looked at anything else."""
+    for count, most, what in ((classes, MOST_CLASSES, "classes"), (inputs, MOST_INPUTS, "inputs")):
+        if not 0 <= count <= most:
+            raise InputError(f"The model says that it has {count:,} {what}, and the limit is {most:,}.")
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Tree:
     zero_missing: np.ndarray | None = None  # where a zero goes the way of a missing value
     categories: Mapping[int, Sequence[int]] = field(default_factory=dict)
     output: int = 0
+    covers: np.ndarray | None = None  # how many training rows reached each node; for XGBoost, their hessians' sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +87,7 @@ class Ensemble:
     rounds_inputs: bool = False  # whether the library rounds inputs to float32 before it compares them
     rounds_sums: bool = False  # and whether it adds the leaves in float32
     missing: float = np.nan  # an input that stands for a missing value
+    covers: np.ndarray | None = None  # all 0 where the library keeps none; a model file does not hold them
 
     @classmethod
     def of(cls, trees: Sequence[Tree], base: Any, link: Link, inputs: int, **conventions: Any) -> Self:
@@ -115,6 +128,7 @@ class Ensemble:
             base=np.array(base, dtype=np.float64).ravel(),
             link=link,
             inputs=inputs,
+            covers=joined("covers", np.float64),
             **conventions,
         )
 
@@ -211,7 +225,7 @@ class Ensemble:
             theirs = getattr(other, name)
             moved = np.where(theirs < 0, theirs, theirs + shifts[name]) if name in shifts else theirs
             joined[name] = np.concatenate([getattr(self, name), moved])
-        return replace(self, **joined, base=self.base + other.base)
+        return replace(self, **joined, base=self.base + other.base, covers=None)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All of its state. These names are part of the model file's format."""

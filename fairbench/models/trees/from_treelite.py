@@ -42,26 +42,45 @@ def from_treelite(model: Any, link: Link, count: int | None = None, scale: float
 
 
 def _tree(field: Any, output: int, parts: range, scale: float) -> Tree:
-    kinds, comparisons, thresholds = field("node_type"), field("cmp"), field("threshold").astype(np.float64)
+    kept = _reachable(field("cleft").tolist(), field("cright").tolist())
+    numbers = np.zeros(len(field("cleft")), dtype=np.int64)
+    numbers[kept] = np.arange(len(kept))
+
+    def nodes(name: str) -> np.ndarray:
+        return field(name)[kept]
+
+    kinds, comparisons, thresholds = nodes("node_type"), nodes("cmp"), nodes("threshold").astype(np.float64)
     leaf, categorical = kinds == _LEAF_NODE, kinds == _CATEGORICAL_NODE
     if not np.isin(comparisons[~leaf & ~categorical], (_LESS, _AT_MOST)).all():
         raise ValueError("a split compares in an unusual way")
     if parts.stop == 1:
-        values = field("leaf_value")[:, None]
+        values = nodes("leaf_value")[:, None]
     else:
-        values = field("leaf_vector")[np.where(leaf, field("leaf_vector_begin"), 0).astype(np.int64)[:, None] + parts]
-    left, right, swapped, categories = field("cleft"), field("cright"), categorical, {}
+        values = field("leaf_vector")[np.where(leaf, nodes("leaf_vector_begin"), 0).astype(np.int64)[:, None] + parts]
+    left, right, swapped, categories = numbers[nodes("cleft")], numbers[nodes("cright")], categorical, {}
     if categorical.any():
-        swapped = categorical & (field("category_list_right_child") > 0)
-        codes, starts, ends = (field(f"category_list{part}").tolist() for part in ("", "_begin", "_end"))
+        swapped = categorical & (nodes("category_list_right_child") > 0)
+        codes, starts, ends = field("category_list").tolist(), nodes("category_list_begin"), nodes("category_list_end")
         categories = {node: codes[starts[node] : ends[node]] for node in np.flatnonzero(categorical).tolist()}
     return Tree(
-        input=np.where(leaf, LEAF, field("split_index")),
+        input=np.where(leaf, LEAF, nodes("split_index")),
         threshold=np.where(comparisons == _LESS, np.nextafter(thresholds, -np.inf), thresholds),
         left=np.where(swapped, right, left),
         right=np.where(swapped, left, right),
         values=values.astype(np.float64) * scale,
-        missing_left=(field("default_left") > 0) != swapped,
+        missing_left=(nodes("default_left") > 0) != swapped,
         categories=categories,
         output=output,
+        covers=next((nodes(name) for name in ("data_count", "sum_hess") if len(field(name))), None),
     )
+
+
+def _reachable(left: list[int], right: list[int]) -> np.ndarray:
+    """The nodes under the root, parents first. Pruning leaves others behind, and gives their places to new ones."""
+    found = [0]
+    for node in found:
+        if left[node] >= 0:
+            found += [left[node], right[node]]
+        if len(found) > len(left):
+            raise ValueError("its nodes do not form trees")
+    return np.array(found)

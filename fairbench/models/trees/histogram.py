@@ -56,4 +56,5 @@ def _tree(nodes: np.ndarray, bits: np.ndarray, output: int) -> Tree:
         missing_left=nodes["missing_go_to_left"],
         categories={node: np.flatnonzero(members[nodes["bitset_idx"][node]]).tolist() for node in categorical},
         output=output,
+        covers=nodes["count"],
     )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.errors import first_line
-from fairbench.models.trees.ensemble import Ensemble, Link
+from fairbench.models.trees.ensemble import Ensemble, Link, check_size
 from fairbench.models.trees.from_treelite import from_treelite, treelite_errors
 
 _LINKS: dict[str, Link] = {
@@ -46,6 +46,7 @@ class LightGBMText:
             {key: value for key, _, value in (line.partition("=") for line in part.split("\n"))}
             for part in re.split(r"\nTree=\d+\n", body)
         )
+        check_size(int(header["max_feature_idx"]) + 1, int(header["num_class"]))
         if len(trees) != len(header.get("tree_sizes", " ".join("0" * len(trees))).split()):
             raise ValueError("some of its trees are missing")
         if not 0 < int(header["num_tree_per_iteration"]) == int(header["num_class"]):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.models.trees.ensemble import Ensemble, Link
+from fairbench.models.trees.ensemble import Ensemble, Link, check_size
 from fairbench.models.trees.from_treelite import from_treelite, treelite_errors
 
 _LINKS: dict[str, Link] = {
@@ -24,6 +24,8 @@ _LINKS: dict[str, Link] = {
 _NUMBERS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f", b"D": ">d"}
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 _NODE_FIELDS = ("left_children", "right_children", "parents", "split_indices", "split_conditions", "default_left")
+
+_MODEL_FIELDS = {"gbtree_model_param", "trees", "tree_info", "iteration_indptr", "cats"}
 
 
 def parse(content: bytes) -> dict[str, Any]:
@@ -86,10 +88,14 @@ class PackedNames:
 
 
 class XGBoostDocument:
-    """A parsed model. Its members raise ValueError, LookupError or TypeError where it is not a whole one."""
+    """A parsed model. Its members raise ValueError, LookupError or TypeError where it is not a whole one.
+
+    `content` is the same model in a layout that older releases of XGBoost read rightly too.
+    """
 
     def __init__(self, content: bytes) -> None:
-        self.whole = parse(content)
+        self.whole, self.content = parse(content), content
+        self.version: tuple[int, ...] = tuple(self.whole["version"])
         learner = self.whole["learner"]
         self.objective: str = learner["objective"]["name"]
         self.attributes: dict[str, str] = learner.get("attributes") or {}
@@ -97,7 +103,18 @@ class XGBoostDocument:
         self.categorical = {index for index, kind in enumerate(learner.get("feature_types") or []) if kind == "c"}
         self.sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
         self.model = booster.get("gbtree", booster)["model"]  # dart keeps its trees one level down
+        check_size(int(self.sizes["num_feature"]), int(self.sizes["num_class"]))
+        if weights := self.model.pop("weight_drop", None):
+            # XGBoost 3.4 keeps dart's weights beside the trees, where older readers pass over them without a word.
+            learner["gradient_booster"] = {"name": "dart", "gbtree": booster, "weight_drop": weights}
+            self.content = json.dumps(self.whole, ensure_ascii=False).encode()
+        self.unknown_fields = sorted(self.model.keys() - _MODEL_FIELDS)
         self.lists = self.model.pop("cats", {}).get("enc", [])
+
+    @property
+    def estimator(self) -> dict[str, Any] | None:
+        """What XGBClassifier noted of itself, if it saved the file. Before 2.0 that is all of its settings."""
+        return json.loads(self.attributes["scikit_learn"]) if "scikit_learn" in self.attributes else None
 
     @property
     def classifies(self) -> bool:
