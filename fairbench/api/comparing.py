@@ -18,6 +18,7 @@ from fairbench.bench.tuning import Tuning
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
+from fairbench.files import check_writable, sparing_inputs
 from fairbench.options import (
     ExecutionOptions,
     Presentation,
@@ -35,6 +36,7 @@ Names = str | Sequence[str]
 LOCAL_RECIPE = "fairbench.toml"
 
 
+@sparing_inputs
 def compare(
     recipe: str | os.PathLike[str] | None = None,
     *,
@@ -66,6 +68,10 @@ def compare(
         keywords, TableArguments, Training, Tuning, ExecutionOptions, Presentation
     )
     where = Execution.of(execution)
+    if save_entries is not None and not str(save_entries).endswith(SUFFIX):
+        raise InputError(f"--save-entries writes compressed JSON, so end the name in {SUFFIX}.")
+    if save_entries is not None:
+        check_writable(Path(save_entries).expanduser())
     methods, models = _listed(method, "--method"), _listed(model, "--model")
     tuning = Tuning().updated(tuned)
     overrides = Overrides(_datasets(dataset), methods, models, seed, runs, table, training, options or {}, tuning)
@@ -73,8 +79,6 @@ def compare(
     grids, skipped = _grids(recipes)
     check_size(grids)
 
-    if save_entries is not None and not str(save_entries).endswith(SUFFIX):
-        raise InputError(f"--save-entries writes compressed JSON, so end the name in {SUFFIX}.")
     view = view_of(recipes, shown, [str(part.skipped) for part in skipped])
     earlier = _baseline(baseline, split_names(baseline_metrics), tolerance, where, grids)
     parts = [*(Part(grid.source, grid.recipe, grid.cells()) for grid in grids), *skipped]

@@ -17,6 +17,7 @@ from fairbench.audit.scoring import check_rows, score_model
 from fairbench.bench.scores import make_record, neighbours_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
+from fairbench.files import MadeFromFiles, sparing_inputs
 from fairbench.options import (
     DecisionOptions,
     TableArguments,
@@ -32,7 +33,7 @@ from fairbench.results.verdicts import Verdict
 from fairbench.threads import one_thread
 
 
-class Evaluation(dict[str, Any]):
+class Evaluation(dict[str, Any], MadeFromFiles):
     """One audit's record, as a plain dictionary that JSON can hold, which can also judge and present itself.
 
     With gates or a baseline, it has the further key "verdicts"; with a baseline, that model's record under "baseline".
@@ -63,11 +64,13 @@ class Evaluation(dict[str, Any]):
         """The report as terminal, markdown, latex, csv, json or html text."""
         return render([self], format, View(groups=True), self.verdicts)
 
+    @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
         return write_report([self], Path(path), format, View(groups=True), self.verdicts)
 
 
+@sparing_inputs
 def evaluate(
     model: Any = None,
     dataset: Origin | None = None,

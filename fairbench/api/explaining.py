@@ -28,7 +28,7 @@ from fairbench.data.sources import Origin
 from fairbench.data.spelling import as_text
 from fairbench.data.writing import free_name, write_csv
 from fairbench.errors import InputError
-from fairbench.files import write_file
+from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.options import (
     DecisionOptions,
     TableArguments,
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from fairbench.audit.proxy_flips import ProxyFlips
 
 
-class Explanation:
+class Explanation(MadeFromFiles):
     """Who a model treats unfairly. Printing it gives the terminal's report.
 
     `diagnosis` holds every figure and every biased row, as `fairbench explain --json` prints them.
@@ -127,6 +127,7 @@ class Explanation:
             cells[free_name(name, cells.columns)] = values
         return cells
 
+    @sparing_inputs
     def write(self, path: str | os.PathLike[str], format: str | None = None, limit: int = LIMIT) -> Path:
         """Write the HTML report, the counterexamples as CSV, or the diagnosis as JSON, Markdown or text.
 
@@ -195,6 +196,7 @@ class Explanation:
         return flips
 
 
+@sparing_inputs
 def explain(
     model: Any = None,
     dataset: Origin | None = None,

@@ -9,7 +9,7 @@ from fairbench.api.mitigation import Mitigation
 from fairbench.api.overrides import options_by_method
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
-from fairbench.files import planning_to_write
+from fairbench.files import planning_to_write, sparing_inputs
 from fairbench.methods import registry
 from fairbench.options import DecisionOptions, ExecutionOptions, TableArguments, Training, sort_keywords
 from fairbench.progress import log
@@ -20,6 +20,7 @@ from fairbench.results.store import Store
 SEARCH = "repair"  # the method that searches, whose options the search takes here too
 
 
+@sparing_inputs
 def mitigate(
     model: Any,
     method: str | None = None,
@@ -63,8 +64,8 @@ def mitigate(
     model_path, report_path = (None if path is None else Path(path).expanduser() for path in (to, report))
     if report_path:
         choose_format(report_path, None)
-    if model_path and report_path and model_path.resolve() == report_path.resolve():
-        raise InputError(f"--to and --report both name {model_path}. Give the model and the report a file each.")
+    if name == SEARCH and "results" in execution:
+        Store(Path(execution["results"])).check_writable()
 
     with planning_to_write(model_path, report_path):
         if name == SEARCH:

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from fairbench.api.evaluating import Evaluation
 from fairbench.errors import InputError
-from fairbench.files import as_input, planning_to_write
+from fairbench.files import MadeFromFiles, sparing_inputs
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.records import Record
 from fairbench.results.verdicts import Verdict
 
 
-class Mitigation(tuple[Evaluation, Evaluation]):
+class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
     """The records before and after, on the same test rows, as a pair that also holds the new model.
 
     `model` is the new model if it met every requirement. `nearest` is what was found, whether or not it did.
@@ -74,17 +74,16 @@ class Mitigation(tuple[Evaluation, Evaluation]):
         """The report as terminal, markdown, latex, csv, json or html text."""
         return render(self, format, self.view, self.verdicts)
 
+    @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
         return write_report(self, Path(path), format, self.view, self.verdicts)
 
+    @sparing_inputs
     def save_model(self, path: str | os.PathLike[str]) -> Path:
-        """Write the new model, as `to=` does. It never writes over the old one."""
+        """Write the new model, as `to=` does. It never writes over the old one, or its table."""
         self._check_passed()
         path = Path(path).expanduser()
-        with planning_to_write(path):
-            if old := self.before["model_file"]:
-                as_input(Path(old))
         self._write(path)
         return path
 

@@ -15,14 +15,14 @@ from fairbench.data.reading import Table
 from fairbench.data.sources import Origin, Source, edition_of, relocated
 from fairbench.data.spelling import fold
 from fairbench.errors import InputError
-from fairbench.files import as_input
+from fairbench.files import MadeFromFiles, as_input, sparing_inputs
 from fairbench.models.files import Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier
 from fairbench.progress import log
 from fairbench.results.store import open_record
 
 
-class Model:
+class Model(MadeFromFiles):
     """A model that fairbench trained, from a table's own columns to the label's own values.
 
     `load` returns one:
@@ -69,6 +69,7 @@ class Model:
 
         return predict(self, dataset, scores=True, **keywords).drop(columns="prediction").to_numpy(copy=True)
 
+    @sparing_inputs
     def export(self, path: str | os.PathLike[str], threshold: object = None) -> Path:
         """Write the whole pipeline, from typed columns to decision, as one ONNX file.
 
@@ -86,6 +87,7 @@ class Model:
         return f"<fairbench.Model {provenance.method}, {provenance.settings.model}, on {provenance.dataset}>"
 
 
+@sparing_inputs
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file, or the model beside a record. Nothing is unpickled.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairbench.errors import InputError, unknown
-from fairbench.files import as_input
+from fairbench.files import MadeFromFiles, as_input, sparing_inputs
 from fairbench.options import Presentation, sort_keywords, split_names
 from fairbench.reporting.across_exports import rank_frame
 from fairbench.reporting.render import render, write_report
@@ -24,7 +24,7 @@ LEADERBOARD = "leaderboard"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(MadeFromFiles):
     """Some runs' records, with the verdicts on them. Printing it gives the terminal's report.
 
     `plan` says, for each method of each table, how many runs `compare` found stored and how many it had to make.
@@ -65,6 +65,7 @@ class Comparison:
         """The report as terminal, markdown, latex, csv, json or html text."""
         return render(self.shown, format, self.view, self.verdicts)
 
+    @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
         return write_report(self.shown, Path(path), format, self.view, self.verdicts)
@@ -76,6 +77,7 @@ class Comparison:
         return f"<fairbench.Comparison: {len(self.records):,} runs, {len(self.verdicts):,} checks>"
 
 
+@sparing_inputs
 def report(
     results: str | os.PathLike[str] | Iterable[Record] = "results",
     *,

@@ -12,15 +12,16 @@ from fairbench.data.augmented import augmented_rows
 from fairbench.data.inspection import Inspection, inspect_source
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import Origin, open_source
-from fairbench.data.writing import write_csv
+from fairbench.data.writing import check_csv_name, write_csv
 from fairbench.errors import InputError
-from fairbench.files import planning_to_write
+from fairbench.files import planning_to_write, sparing_inputs
 from fairbench.options import TableArguments, sort_keywords
 from fairbench.progress import log
 
 MOST_DRAWS = 1_000_000
 
 
+@sparing_inputs
 def inspect(dataset: Origin, **keywords: Any) -> Inspection:
     """See how a table is read before anything trains on it: each column's type and role, and what to beware of.
 
@@ -58,6 +59,7 @@ def augment(
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
     path = None if to is None else Path(to).expanduser()
+    check_csv_name(path)
     with planning_to_write(path):
         loaded = load_dataset(open_source(dataset, **table), "rows")
     total, chunks = augmented_rows(loaded, counterparts, linked, seed, allow_large)

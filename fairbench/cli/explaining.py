@@ -8,7 +8,6 @@ import typer
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import with_flags
 from fairbench.cli.output import Output
-from fairbench.files import planning_to_write
 from fairbench.options import DecisionOptions, TableArguments
 from fairbench.progress import log
 
@@ -51,18 +50,17 @@ def explain(
     from fairbench.api import explaining
     from fairbench.data.writing import write_csv
 
-    with planning_to_write(to):
-        explanation = explaining.explain(
-            model,
-            dataset,
-            predictions=predictions,
-            scores=scores,
-            lower_is_better=lower_is_better,
-            linked=linked,
-            trust=trust,
-            device=device,
-            **flags,
-        )
+    explanation = explaining.explain(
+        model,
+        dataset,
+        predictions=predictions,
+        scores=scores,
+        lower_is_better=lower_is_better,
+        linked=linked,
+        trust=trust,
+        device=device,
+        **flags,
+    )
 
     if to:
         log.info(f"Wrote {explanation.write(to, chosen, limit)}")

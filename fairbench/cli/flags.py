@@ -10,8 +10,11 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from fairbench.errors import InputError
+from fairbench.files import planning_to_write
 from fairbench.options import Flag, Options
 from fairbench.progress import log
+
+OUTPUT_FLAGS = ("to", "report", "groups", "junit", "summary", "save_entries")  # each names a file to write
 
 
 def _annotation(name: str | None, flag: Flag, panel: str) -> Any:
@@ -104,6 +107,10 @@ class Commands(_Parsing, TyperGroup):
 
 
 class Command(_Parsing, TyperCommand):
+    def invoke(self, context: Any) -> Any:
+        with planning_to_write(*(Path(name) for flag in OUTPUT_FLAGS if (name := context.params.get(flag)))):
+            return super().invoke(context)
+
     def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
         # Scripts override a flag by giving it again, so that stays legal, but it is never silent.
         values, _, given = self.make_parser(context).parse_args(list(arguments))

@@ -9,7 +9,6 @@ import typer
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import with_flags
 from fairbench.errors import InputError
-from fairbench.files import planning_to_write
 from fairbench.options import TableArguments
 from fairbench.progress import log
 from fairbench.text import plain_table, printable
@@ -49,8 +48,7 @@ def inspect(
     """Show how a table is read: its layout, each column's type and role, and anything to beware of."""
     from fairbench.api import tables
 
-    with planning_to_write(to):
-        found = tables.inspect(file, **flags)
+    found = tables.inspect(file, **flags)
     if to:
         log.info(f"Wrote {found.save(to)}")
     print(found)

@@ -1,7 +1,6 @@
-"""The entry point: the commands, and the one place where errors become messages and exit codes."""
+"""The entry point: the one place where errors become messages and exit codes. It imports no library until it runs."""
 
 import atexit
-import copy
 import gc
 import io
 import logging
@@ -10,49 +9,11 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Annotated
-
-import typer
 
 from fairbench import progress
-from fairbench.cli import explaining, listing, running, scoring
-from fairbench.cli.flags import Command, Commands
-from fairbench.cli.output import BAD_INPUT, PIPE_CLOSED, RUN_FAILED
+from fairbench.cli.ending import BAD_INPUT, PIPE_CLOSED, RUN_FAILED, withdraw_passes
 from fairbench.errors import InputError, first_line
 from fairbench.text import printable
-from fairbench.version import VERSION
-
-app = typer.Typer(
-    cls=Commands,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-)
-for command in (
-    *(running.compare, running.train, running.mitigate),
-    *(scoring.evaluate, explaining.explain, scoring.report, scoring.predict, scoring.export),
-    *(listing.inspect, listing.download, listing.augment, listing.methods),
-):
-    app.command(cls=Command)(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"fairbench {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def overview(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
-    ] = False,
-) -> None:
-    """A benchmark of individual fairness on tabular data. Start with `fairbench compare`.
-
-    Exit codes: 0 done, 1 a gate failed, 2 bad usage or input, 3 a run failed.
-    """
 
 
 class _ToStderr(logging.Handler):
@@ -90,20 +51,15 @@ def _speaking(debug: bool) -> Iterator[None]:
         logging.getLogger().removeHandler(silence)
 
 
-def _narrowed(names: Sequence[str]) -> typer.Typer:
-    """The app with only the named command, if there is one. Typer would build every command's flags first."""
-    narrowed, commands = copy.copy(app), app.registered_commands
-    named = [each for each in commands if each.callback and each.callback.__name__ in names]
-    narrowed.registered_commands = named or commands
-    return narrowed
-
-
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code. FAIRBENCH_DEBUG=1 shows tracebacks."""
     debug = bool(os.environ.get("FAIRBENCH_DEBUG"))
     with _speaking(debug):
         try:
-            _narrowed(arguments[:1])(list(arguments), prog_name="fairbench")
+            withdraw_passes(arguments)
+            from fairbench.cli.app import narrowed_to
+
+            narrowed_to(arguments[:1])(list(arguments), prog_name="fairbench")
         except SystemExit as ending:
             # Typer ends with 1 on a closed pipe, as after `| head`, which would read as a failed gate.
             return PIPE_CLOSED if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)

@@ -1,17 +1,16 @@
 """Showing records and ending a command: results go to stdout, and everything else to stderr."""
 
-import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from fairbench.errors import InputError, first_line
-from fairbench.files import planning_to_write, write_file
+from fairbench.cli.ending import GATE_FAILED, RUN_FAILED
+from fairbench.errors import InputError
+from fairbench.files import write_file
 from fairbench.progress import log
 
 if TYPE_CHECKING:
@@ -19,13 +18,10 @@ if TYPE_CHECKING:
     from fairbench.results.records import Record
     from fairbench.results.verdicts import Verdict
 
-GATE_FAILED, BAD_INPUT, RUN_FAILED = 1, 2, 3
-PIPE_CLOSED = 141  # what a shell reports for SIGPIPE
-
 
 @dataclass(frozen=True)
 class Output:
-    """Where a command's report goes. Making one checks it, so a bad path is known before any training."""
+    """Where a command's report goes. Making one checks it, so a bad format is known before any training."""
 
     json: bool = False
     format: str | None = None
@@ -42,26 +38,6 @@ class Output:
             raise InputError("--json and --format both want stdout. Add --to FILE for the report.")
         if self.groups and self.groups.suffix.lower() not in ("", ".csv", ".gz"):
             raise InputError(f"--groups writes CSV, not {self.groups.suffix}. End the name in .csv.")
-        for path in (self.to, self.junit, self.summary, self.groups):
-            if path is not None:
-                check_writable(path)
-
-    @contextmanager
-    def apart_from_inputs(self) -> Iterator[None]:
-        """The command's work goes inside. If it stops, an earlier command's JUnit file must not stand for it."""
-        try:
-            with planning_to_write(self.to, self.junit, self.summary, self.groups):
-                yield
-        except typer.Exit:
-            raise
-        except Exception as error:
-            from fairbench.reporting import ci
-            from fairbench.results.verdicts import Verdict
-
-            if self.junit and self.junit.is_file() and ci.JUNIT_START.encode() in self.junit.read_bytes()[:200]:
-                stopped = Verdict("the command finished", "fairbench", False, first_line(error))
-                write_file(self.junit, ci.junit([stopped], []))
-            raise
 
     def show(
         self,
@@ -83,8 +59,6 @@ class Output:
 
             write_csv(map(group_frame, records), self.groups)
             log.info(f"Wrote {self.groups}")
-        if self.junit:
-            write_file(self.junit, ci.junit(verdicts, records))
         if self.summary:
             try:
                 self.summary.parent.mkdir(parents=True, exist_ok=True)
@@ -92,6 +66,8 @@ class Output:
                     stream.write(ci.job_summary(shown, view, verdicts))
             except OSError as error:
                 raise InputError(f"Cannot write {self.summary}: {error.strerror}.") from error
+        if self.junit:  # last, so that it holds no pass if another file could not be written
+            write_file(self.junit, ci.junit(verdicts, records))
         if self.json:
             sys.stdout.write(to_json(list(records)))
             for warning in dict.fromkeys(warning for record in records for warning in record["warnings"]):
@@ -106,14 +82,6 @@ class Output:
 
         for path in write_report(records, self.to, self.format, view, verdicts) if self.to else ():
             log.info(f"Wrote {path}")
-
-
-def check_writable(path: Path) -> None:
-    place = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
-    if (place.is_dir() if place == path else not place.is_dir()) or not os.access(place, os.W_OK):
-        raise InputError(
-            f"Cannot write {path}: {place} is {'a folder' if place == path and place.is_dir() else 'not writable'}."
-        )
 
 
 def finish(records: Sequence["Record"], verdicts: Sequence["Verdict"] = ()) -> None:

@@ -10,8 +10,7 @@ import typer
 from fairbench.bench.tuning import Tuning
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import parse_options, with_flags
-from fairbench.cli.output import Output, check_writable, finish
-from fairbench.errors import InputError
+from fairbench.cli.output import Output, finish
 from fairbench.options import DecisionOptions, ExecutionOptions, Presentation, TableArguments, Training
 from fairbench.progress import log
 from fairbench.text import plain_table, printable
@@ -67,17 +66,12 @@ def mitigate(
 ) -> None:
     """Find a fairer model near this one, and show before and after."""
     output = Output(json, None, report, junit, summary)
-    if to:
-        check_writable(to)
-        if to.resolve() in [each.resolve() for each in (report, junit, summary) if each]:
-            raise InputError(f"--to and a report both name {to}. Give each a file of its own.")
     from fairbench.api import mitigating
 
-    with output.apart_from_inputs():
-        options = parse_options(assignments)
-        result = mitigating.mitigate(
-            model, method, dataset, require=require or (), to=to, trust=trust, seed=seed, options=options, **flags
-        )
+    options = parse_options(assignments)
+    result = mitigating.mitigate(
+        model, method, dataset, require=require or (), to=to, trust=trust, seed=seed, options=options, **flags
+    )
     output.show(result, result.view, result.verdicts)
     if to and not result.passed:
         log.error(f"{to} was not written, as the new model did not pass.")
@@ -140,27 +134,24 @@ def compare(
 ) -> None:
     """Fill in a grid's missing runs, print the table, and judge the gates. Default: ten runs."""
     output = Output(json, format, to, junit, summary)
-    if save_entries:
-        check_writable(save_entries)
     from fairbench.api import comparing
 
-    with output.apart_from_inputs():
-        result = comparing.compare(
-            recipe,
-            dataset=dataset,
-            method=method,
-            model=model,
-            seed=seed,
-            runs=runs,
-            options=parse_options(assignments),
-            gates=gate or (),
-            baseline=baseline,
-            baseline_metrics=baseline_metric or (),
-            tolerance=tolerance,
-            dry_run=dry_run,
-            save_entries=save_entries,
-            **flags,
-        )
+    result = comparing.compare(
+        recipe,
+        dataset=dataset,
+        method=method,
+        model=model,
+        seed=seed,
+        runs=runs,
+        options=parse_options(assignments),
+        gates=gate or (),
+        baseline=baseline,
+        baseline_metrics=baseline_metric or (),
+        tolerance=tolerance,
+        dry_run=dry_run,
+        save_entries=save_entries,
+        **flags,
+    )
     if dry_run:
         _show_plan(result.plan, json)
         return

@@ -10,7 +10,6 @@ from fairbench.cli import flags as shared
 from fairbench.cli.flags import with_flags
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
-from fairbench.files import planning_to_write
 from fairbench.options import DecisionOptions, PredictionOptions, Presentation, TableArguments
 from fairbench.progress import log
 
@@ -65,23 +64,24 @@ def evaluate(
     from fairbench.results.store import Store
 
     output = Output(json, format, to, junit, summary, groups)
+    if results:
+        Store(results).check_writable()
     from fairbench.api import evaluating
 
-    with output.apart_from_inputs():
-        record = evaluating.evaluate(
-            model,
-            dataset,
-            predictions=predictions,
-            scores=scores,
-            lower_is_better=lower_is_better,
-            gates=gate,
-            baseline=baseline,
-            baseline_threshold=baseline_threshold,
-            tolerance=tolerance,
-            trust=trust,
-            device=device,
-            **flags,
-        )
+    record = evaluating.evaluate(
+        model,
+        dataset,
+        predictions=predictions,
+        scores=scores,
+        lower_is_better=lower_is_better,
+        gates=gate,
+        baseline=baseline,
+        baseline_threshold=baseline_threshold,
+        tolerance=tolerance,
+        trust=trust,
+        device=device,
+        **flags,
+    )
     if results:
         log.info(f"Wrote {Store(results).keep_evaluation(record)}")
     output.show([record], View(groups=True), record.verdicts)
@@ -111,10 +111,9 @@ def report(
     if folder and results and folder != results:
         raise InputError(f"Give one results folder, not both {folder} and --results {results}.")
     output = Output(format=format, to=to)
-    with output.apart_from_inputs():
-        found = reports.report(
-            folder or results or "results", dataset=dataset, method=method, model=model, sensitive=sensitive, **flags
-        )
+    found = reports.report(
+        folder or results or "results", dataset=dataset, method=method, model=model, sensitive=sensitive, **flags
+    )
     if to:
         output.write(found.records, found.view)
     else:
@@ -132,10 +131,10 @@ def predict(
 ) -> None:
     """Write a table's rows as CSV with a `prediction` column, in the label's own values."""
     from fairbench.api.predicting import predict_table
-    from fairbench.data.writing import free_name, write_csv
+    from fairbench.data.writing import check_csv_name, free_name, write_csv
 
-    with planning_to_write(to):
-        cells, predicted = predict_table(model, dataset, scores, trust, flags)
+    check_csv_name(to)
+    cells, predicted = predict_table(model, dataset, scores, trust, flags)
     for wanted, values in predicted.items():
         if (name := free_name(wanted, cells.columns)) != wanted:
             log.warning(f"The table has a {wanted!r} column already, so the new one is {name!r}.")
@@ -153,6 +152,4 @@ def export(
     """Write the whole pipeline, from typed columns to decision, as one ONNX file."""
     from fairbench.api.models import load
 
-    with planning_to_write(to):
-        saved = load(model)
-    log.info(f"Wrote {saved.export(to, threshold)}")
+    log.info(f"Wrote {load(model).export(to, threshold)}")

@@ -17,7 +17,7 @@ from fairbench.data.proxies.revealing import Revealed, revealed
 from fairbench.data.sources import Source
 from fairbench.data.spelling import as_text
 from fairbench.errors import InputError
-from fairbench.files import write_file
+from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.results.names import listed
 from fairbench.text import plain_table, printable
 
@@ -25,7 +25,7 @@ _TELLING = 0.6  # an AUC
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(MadeFromFiles):
     """How a table was read. Printing it gives what `fairbench inspect` prints.
 
     `facts` are its layout and size, `columns` has each column's type, role, missing cells and values, and `remarks` are
@@ -54,6 +54,7 @@ class Inspection:
         proxies = "\n".join(textwrap.fill(printable(line), 80, subsequent_indent="  ") for line in lines)
         return "\n\n".join(filter(None, [facts, table, proxies, *remarks]))
 
+    @sparing_inputs
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the table's TOML description, with its files named relative to it."""
         path = Path(path).expanduser()

@@ -22,8 +22,7 @@ def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
     if path is None:
         _write(chunks, sys.stdout)
         return
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"Cannot write {path}: rows are written as CSV. End the name in .csv or .csv.gz.")
+    check_csv_name(path)
     with replacing(path) as stream:
         packed = gzip.GzipFile("", "wb", 4, stream, mtime=0) if path.suffix.lower() == ".gz" else None
         text = io.TextIOWrapper(packed or stream, encoding="utf-8", newline="")
@@ -31,6 +30,11 @@ def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
         text.detach()
         if packed:
             packed.close()
+
+
+def check_csv_name(path: Path | None) -> None:
+    if path and path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"Cannot write {path}: rows are written as CSV. End the name in .csv or .csv.gz.")
 
 
 def free_name(name: str, taken: Collection[str]) -> str:

@@ -13,7 +13,6 @@ from fairbench.results.records import Record
 from fairbench.results.verdicts import Verdict
 from fairbench.text import printable
 
-JUNIT_START = '<testsuites name="fairbench"'
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 

@@ -27,14 +27,12 @@ _DEFAULT_VIEW = View()
 def choose_format(path: Path | None, format: str | None) -> str:
     """The format that was asked for, else the one that `path` implies, else the terminal's."""
     if path is not None and path.is_dir():
-        raise InputError(f"{path} is a folder. Give --to a file's name, such as {path / 'report.html'}.")
+        raise InputError(f"{path} is a folder. Give a file's name, such as {path / 'report.html'}.")
     if format is None and path is not None:
         if (suffix := path.suffix.lower().removeprefix(".")) in _SUFFIXES:
             return _SUFFIXES[suffix]
         endings = ", ".join(f".{ending}" for ending in _SUFFIXES)
-        raise InputError(
-            f"Cannot tell the format of {path} from its name. Add --format, or end it in one of {endings}."
-        )
+        raise InputError(f"Cannot tell the format of {path} from its name. End it in one of {endings}.")
     name = "terminal" if format is None else _SUFFIXES.get(format.lower(), format.lower())
     if name not in FORMATS:
         raise unknown("format", format, FORMATS)

@@ -2,12 +2,11 @@
 
 import glob
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairbench.errors import InputError
-from fairbench.files import write_file
+from fairbench.files import as_input, check_no_output, check_writable, write_file
 from fairbench.progress import log
 from fairbench.results.records import DamagedRecord, NewerFormat, Record, read_record, slot_key, to_json
 
@@ -35,20 +34,13 @@ class Store:
         folder = self.root / _folder_name(slot.dataset) / slot.model / ("mitigated" if slot.mitigated else "")
         return folder / f"{_folder_name(slot.method)}-{slot.key}" / f"seed-{slot.seed}.json"
 
-    def check_writable(self, slot: Slot) -> None:
-        """Fail before training rather than after it."""
-        folder = self.path(slot).parent
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to the results folder {self.root}: {error.strerror}. Choose another with --results."
-            ) from error
+    def check_writable(self, slot: Slot | None = None) -> None:
+        """Fail before training or an audit, rather than after it."""
+        check_writable(self.path(slot) if slot else self.root / "seed-0.json", "Choose another folder with --results.")
 
     def read(self, slot: Slot) -> Record | None:
         """The slot's record; None if it is empty, or damaged and so to be made again."""
-        path = self.path(slot)
+        check_no_output(path := self.path(slot))  # the store itself may renew it, and no report may
         try:
             return _in_place(open_record(path), path) if path.is_file() else None
         except NewerFormat:
@@ -97,11 +89,12 @@ def open_record(path: Path) -> Record:
 def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
     """Every record under `root`, or the one that it names."""
     if root.is_file():
-        return [open_record(root)]
+        return [open_record(as_input(root))]
     if not root.is_dir():
         raise InputError(f"There is no results folder at {root}. Run `fairbench train` or `compare`, or name another.")
     records: dict[object, Record] = {}
     for path in sorted(root.rglob("seed-*.json"), key=lambda path: (path.parent.parent.name == "evaluated", path)):
+        as_input(path)
         try:
             record = _in_place(open_record(path), path)
             # A run that was also stored by `evaluate`, or copied, must not count twice.

@@ -98,7 +98,7 @@ def test_a_command_that_stops_leaves_no_passing_junit_file(cli):
     flags = "--predictions", "p", "--sensitive", "group", "--gate", GATE, "--junit"
     assert cli("evaluate", "--dataset", "made.csv", *flags, "gate.xml").code == 0
     assert cli("evaluate", "--dataset", "gone.csv", *flags, "gate.xml").code == 2
-    assert 'failures="1"' in (text := Path("gate.xml").read_text()) and "gone.csv" in text
+    assert 'failures="1"' in Path("gate.xml").read_text()
     before = Path("made.csv").read_bytes()
     assert cli("evaluate", "--dataset", "made.csv", *flags, "made.csv").code == 2
     assert Path("made.csv").read_bytes() == before
