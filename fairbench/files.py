@@ -16,11 +16,11 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _outputs: ContextVar[tuple[Path, ...]] = ContextVar("outputs", default=())
-_inputs: ContextVar[set[Path] | None] = ContextVar("inputs", default=None)
+_inputs: ContextVar[set[str] | None] = ContextVar("inputs", default=None)
 
 
 @contextmanager
-def planning_to_write(*paths: Path | None) -> Iterator[set[Path]]:
+def planning_to_write(*paths: Path | None) -> Iterator[set[str]]:
     """Check `paths` at once. Inside the block none of them can be read, and no file that was read can be written.
 
     It yields the files that are read, as they come: a recipe or a model can name some that no flag does.
@@ -43,18 +43,19 @@ def as_input(path: Path) -> Path:
     """`path`, unless the command is about to write over it. From now on it cannot."""
     check_no_output(path)
     if (inputs := _inputs.get()) is not None:
-        inputs.add(_real(path))
+        inputs.add(_key(path))
     return path
 
 
 def check_no_output(path: Path) -> None:
-    _refuse_among(path, _outputs.get())
+    if _is_among(path, _outputs.get()):
+        raise _also_read(path)
 
 
 class MadeFromFiles:
     """A result that is saved after the call that made it, and so must remember what that call read."""
 
-    _files_read: Iterable[Path] = ()
+    _files_read: Iterable[str] = ()
 
 
 def sparing_inputs(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -93,6 +94,11 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def _key(path: Path) -> str:
+    """For looking a file up among thousands, such as a baseline's records. Some file systems ignore case."""
+    return str(_real(path)).casefold()
+
+
 def _is_stream(path: Path) -> bool:
     return os.path.exists(path) and not path.is_file() and not path.is_dir()
 
@@ -106,15 +112,15 @@ def _is_among(path: Path, others: Iterable[Path]) -> bool:
     )
 
 
-def _refuse_among(path: Path, others: Iterable[Path]) -> None:
-    if _is_among(path, others):
-        raise InputError(f"{path} is a file that this command reads, so it cannot be written. Choose another name.")
+def _also_read(path: Path) -> InputError:
+    return InputError(f"{path} is a file that this command reads, so it cannot be written. Choose another name.")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a scratch file that takes the place of `path` only if the block ends well."""
-    _refuse_among(path, _inputs.get() or ())
+    if os.path.isfile(_real(path)) and _key(path) in (_inputs.get() or ()):
+        raise _also_read(path)
     scratch = path.parent / f".{uuid.uuid4().hex}.part"
     try:
         if _is_stream(path):
