@@ -82,10 +82,9 @@ def inspect_source(source: Source) -> Inspection:
     update: dict[str, object] = {"read": loaded.table.options}
     if label := description.label:
         favorable, notices = find_favorable(description.favorable, dataset.schema.classes)
-        update["favorable"] = (
-            tuple(dataset.schema.classes[each] for each in replace(dataset.schema, favorable=favorable).favored) or None
-        )
-        remarks += notices + screening.leak_warnings(frame, label, dataset.schema.names)
+        favored = tuple(dataset.schema.classes[each] for each in replace(dataset.schema, favorable=favorable).favored)
+        update["favorable"] = favored or None
+        remarks += notices + screening.leak_warnings(frame, label, dataset.schema.names, favored)
     found: list[Revealed] = []
     if description.sensitive:
         dataset = in_setting(loaded)

@@ -111,7 +111,8 @@ def load_dataset(
         warnings += label_warnings(classes, dataset.labels, label, label in description.categorical)
     if purpose != "rows" and label is not None and len(classes) > 1:
         features = [name for name in schema.names if name not in description.drop]
-        warnings += screening.leak_warnings(used[dataset.labels >= 0], label, features)
+        favored = [classes[position] for position in schema.favored]
+        warnings += screening.leak_warnings(used[dataset.labels >= 0], label, features, favored)
     # Outside training, scaling serves only to find CON's neighbours.
     scaled = None if purpose == "training" else ["con"]
     warnings += [Caveat(each, scaled) for each in wild_value_warnings(schema, dataset.coded, dataset.positions)]

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from fairbench.data.spelling import as_text
+
 _ENTITIES = (
     "account|acct|applicant|application|booking|candidate|card|case|claim|client|contract|cust|customer|emp|employee|"
     "encounter|invoice|loan|member|order|passenger|passport|patient|person|policy|record|ref|reference|registration|"
@@ -27,6 +29,7 @@ _MEASUREMENT_NAME = re.compile(
 _CODE = r"[\w#./-]*\d[\w#./-]*|\S+@\S+\.\S+"
 
 _NEARLY_DETERMINES = 0.75  # the share of variation explained; a balanced yes/no copy that is 93% right reaches it
+_LARGE_CLASS = 0.1  # of the rows
 _FEWEST_ROWS = 20
 _MOST_ROWS = 50_000  # a sample this large settles the strength to about a percent
 
@@ -37,17 +40,30 @@ def unusable_columns(frame: pd.DataFrame, protected: Collection[str]) -> dict[st
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str]) -> list[str]:
-    """A warning for each feature that nearly determines the label."""
+def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str], favored: Sequence[str] = ()) -> list[str]:
+    """A warning for each feature that nearly determines the label; or of several classes, a large one or the `favored`.
+
+    A reason for refusal says nothing of how the approved divide, and is a leak all the same.
+    """
     frame = _sample(frame)
-    target = _Target(frame[label], ordered=False)
-    strengths = {name: target.explained_by(_groups(frame[name])) for name in features if name != label}
-    return [
-        f"Column {name!r} nearly determines the label {label!r} (it explains {strength:.0%} of its variation), "
-        f"so it may be a leak. If it is not known when the decision is made, leave it out with --drop {_typed(name)}."
-        for name, strength in strengths.items()
-        if strength >= _NEARLY_DETERMINES
-    ]
+    targets = {f"the label {label!r}": _Target(frame[label], ordered=False)}
+    names = frame[label].map(as_text, na_action="ignore")
+    if len(shares := names.value_counts(normalize=True)) > 2:
+        for classes in filter(None, [favored, *([name] for name in shares.index[shares >= _LARGE_CLASS])]):
+            among = names.isin(classes).where(names.notna())
+            targets[f"whether the label {label!r} is {' or '.join(map(repr, classes))}"] = _Target(among, ordered=False)
+    warnings = []
+    for name in (each for each in features if each != label):
+        groups = _groups(frame[name])
+        for what, target in targets.items():
+            if (strength := target.explained_by(groups)) >= _NEARLY_DETERMINES:
+                warnings.append(
+                    f"Column {name!r} nearly determines {what} (it explains {strength:.0%} of its variation), so it "
+                    f"may be a leak. If it is not known when the decision is made, "
+                    f"leave it out with --drop {_typed(name)}."
+                )
+                break
+    return warnings
 
 
 def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequence[str]) -> list[str]:
