@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
+from fairbench.data.reading.cells import trimmed
 from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
 from fairbench.data.spelling import fold
@@ -39,7 +40,13 @@ def read_delimited(content: bytes, context: ReadContext) -> pd.DataFrame:
     elif f'{separator} "'.encode() in content:
         content = re.sub(rb'("[^"]*")|(%s) +' % re.escape(separator.encode()), rb"\1\2", content)
     grid = _parse(content, separator)
-    return extract_body(grid, find_header(grid, context), context)
+    cells = extract_body(grid, find_header(grid, context), context)
+    for name, column in cells.items():
+        bare = trimmed(column)
+        # Padding on every cell of a column is layout, as with a space after each comma. On a few, it may be data.
+        if (padded := bare != column).any() and (padded | (bare == "")).all():
+            cells[name], context.layout["padding"] = bare, "trimmed"
+    return cells
 
 
 def _named(option: str) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 from fairbench.data.reading import Table
 from fairbench.data.spelling import fold
 from fairbench.errors import InputError
+from fairbench.progress import log
 
 _MOST_UNKNOWN = 0.05  # of an attribute's rows; more than a few newcomers suggests another spelling
 
@@ -86,7 +87,14 @@ def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> 
             f"Column {cells.name!r} holds {listed}, which the model has not seen: it knows {expected}. "
             "Write the column as the model's training table had it."
         )
-    return [f"{len(unknown):,} rows hold values of {cells.name!r} that the model has not seen: {listed}."]
+    log.warning(f"In column {cells.name!r}, the model has not seen {listed}.")  # a record must not quote a cell
+    return [f"{len(unknown):,} rows hold values of {cells.name!r} that the model has not seen."]
+
+
+def padded_as_known(cells: pd.Series, known: Sequence[Any]) -> pd.Series:
+    """A model that was fitted on a file with a space after each comma may know " Male", which the reader trims."""
+    padded = {each.strip(): each for each in known if isinstance(each, str) and each.strip() not in known}
+    return cells.map(lambda cell: padded.get(cell, cell)) if padded else cells
 
 
 def check_count(expected: int, columns: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from fairbench.data.reading import Table
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.outside.cells import check_count, check_spellings, match_names
+from fairbench.models.outside.cells import check_count, check_spellings, match_names, padded_as_known
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
 
@@ -91,6 +91,8 @@ class Outside(Classifier):
         self._escorts = _escorts(offer) if self.name == "callable" else np.zeros(0, dtype=np.intp)
         chosen = self.choose(offer)
         self.taken = list(chosen.columns)
+        for name, known in self.known_categories().items() if "padding" in offer.table.layout else ():
+            chosen[name] = padded_as_known(chosen[name], known)
         self._rewriter = Rewriter(chosen.iloc[offer.rows], offer.schema, offer.coded)
         self.inspect(self.cells(self.sample))
         for name, known in self.known_categories().items():
