@@ -1,4 +1,7 @@
-"""Things in a table that make its fairness figures mean less than they seem to."""
+"""Things in a table that make its fairness figures mean less than they seem to.
+
+A warning goes into records and reports, which are passed around, so only a notice may quote a cell.
+"""
 
 import re
 
@@ -6,6 +9,8 @@ import numpy as np
 
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.schema import Schema
+from fairbench.progress import log
+from fairbench.results.names import counted
 
 _WILD_JUMP = 20  # times as far from the median as any ordinary value
 _WILD_SPREAD = 3  # times the standard deviation that the column would have without it
@@ -24,10 +29,11 @@ def counterpart_warnings(counterparts: Counterparts, coded: np.ndarray) -> list[
         elif attribute.domain != "choice":
             distinct = np.unique(coded[~np.isnan(coded[:, position]), position])
             if len(distinct) > 2 and np.diff(distinct).max() > (distinct[-1] - distinct[0]) * 0.75:
+                ends = f"{attribute.show(distinct[0])} to {attribute.show(distinct[-1])}"
+                log.warning(f"{attribute.name!r} runs from {ends}.")
                 warnings.append(
-                    f"{attribute.name!r} runs from {attribute.show(distinct[0])} to {attribute.show(distinct[-1])}, "
-                    "but most of that range holds no row, and counterparts cover it all. If an end means missing, "
-                    "give it to --missing; or state the range in a description."
+                    f"Most of the range of {attribute.name!r} holds no row, and counterparts cover it all. If an end "
+                    "means missing, give it to --missing; or state the range in a description."
                 )
     return list(dict.fromkeys(warnings))
 
@@ -52,11 +58,14 @@ def wild_value_warnings(schema: Schema, coded: np.ndarray, positions: np.ndarray
         if column.kind != "category" and len(wild := _wild_rows(cells)):
             others = f" (and {len(wild) - 1:,} more like it)" if len(wild) > 1 else ""
             ordinary = np.delete(cells, wild)
-            warnings.append(
+            log.warning(
                 f"Row {positions[wild[0]] + 1:,} of column {column.name!r} holds {column.show(cells[wild[0]])}"
                 f"{others}, where the rest run from {column.show(np.nanmin(ordinary))} to "
-                f"{column.show(np.nanmax(ordinary))}. Once scaled, the rest look alike. "
-                "Correct it, or give it to --missing if it means no value."
+                f"{column.show(np.nanmax(ordinary))}."
+            )
+            warnings.append(
+                f"Column {column.name!r} holds {counted(len(wild), 'wild value')}. Once scaled, the rest look alike. "
+                "`fairbench inspect` shows where. Correct it, or give it to --missing if it means no value."
             )
     return warnings
 

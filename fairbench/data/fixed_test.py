@@ -13,6 +13,7 @@ from fairbench.data.schema import Schema
 from fairbench.data.sources import Source
 from fairbench.data.spelling import fold
 from fairbench.errors import InputError
+from fairbench.progress import log
 
 
 def with_test_rows(table: Table, source: Source, description: Description) -> tuple[Table, list[str]]:
@@ -73,8 +74,9 @@ def unshared_category_warnings(schema: Schema, coded: np.ndarray, fixed_test: in
     for column, cells in zip(schema.columns, coded.T, strict=True):
         test = cells[-fixed_test:][~np.isnan(cells[-fixed_test:])]
         if column.categories and len(new := test[~np.isin(test, cells[:-fixed_test])]) > len(test) / 4:
+            log.warning(f"In column {column.name!r}, only the test data has values such as {column.show(new[0])!r}.")
             warnings.append(
                 f"In column {column.name!r}, {len(new):,} of {fixed_test:,} test rows hold a category that the "
-                f"training data lacks, such as {column.show(new[0])!r}. Write both in the same values."
+                "training data lacks. Write both in the same values."
             )
     return warnings

@@ -132,12 +132,13 @@ def test_a_measurement_as_the_label_asks_for_a_cut_off():
     assert any("cut-off" in each for each in record["warnings"])
 
 
-def test_one_wild_value_is_named_and_a_long_tail_is_not():
+def test_one_wild_value_is_named_and_a_long_tail_is_not(caplog):
     table = people().assign(savings=np.random.default_rng(0).lognormal(5, 1.5, 300).round() * (np.arange(300) % 3 == 0))
     table.loc[3, "income"] = 999999999
     (record,) = fairbench.train("bl", table, **PEOPLE, epochs=1)
-    (warning,) = (each for each in record["warnings"] if each.startswith("Row "))
-    assert warning.startswith("Row 4 of column 'income' holds 999999999,")
+    (warning,) = (each for each in record["warnings"] if "wild value" in each)
+    assert warning.startswith("Column 'income' holds 1 wild value.")
+    assert "Row 4 of column 'income' holds 999999999," in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,10 @@ def test_one_hot_attributes_outliers_and_typos_are_warned_of():
     table = pd.get_dummies(people(), columns=["region"])
     table.loc[0, ["age", "decision"]] = 999, "aproved"
     (record,) = fairbench.train("bl", table, label="decision", sensitive=["region_north", "age"], epochs=1)
-    assert all(words in warnings_of(record) for words in ("'region_south'", "one-hot", "20 to 999", "'aproved'"))
+    assert all(
+        words in warnings_of(record)
+        for words in ("'region_south'", "one-hot", "Most of the range of 'age'", "'aproved'")
+    )
     assert fairbench.train("bl", people(600), **PEOPLE | {"sensitive": "sex"}, epochs=1)[0]["warnings"] == []
 
 

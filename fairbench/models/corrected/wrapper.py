@@ -21,6 +21,13 @@ from fairbench.models.outside.python import PythonModel
 from fairbench.models.trees.ensemble import Ensemble
 
 _MOST_CATEGORIES = 1_000
+_FEWEST_ROWS = 10  # a rarer category could point to a person, so a saved model never holds it
+
+
+def _common(column: pd.Series) -> list[Any]:
+    """The values that many rows share, the commonest first."""
+    counts = column.value_counts()
+    return counts.index[counts >= _FEWEST_ROWS].tolist()
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Coding:
     @classmethod
     def of(cls, cells: pd.DataFrame) -> Self:
         listed = [name for name, column in cells.items() if column.dtype.kind not in "biufM"]
-        commonest = {name: cells[name].value_counts().index[:_MOST_CATEGORIES].tolist() for name in listed}
+        commonest = {name: _common(cells[name])[:_MOST_CATEGORIES] for name in listed}
         return cls(list(cells.columns), list(cells.columns), commonest)
 
     def only(self, inputs: np.ndarray) -> Self:
@@ -45,7 +52,7 @@ class Coding:
         )
 
     def inputs(self, cells: pd.DataFrame) -> np.ndarray:
-        """[rows, columns]. A missing cell, an unseen category and an absent column are NaN."""
+        """[rows, columns]. A missing cell, a rare or unseen category and an absent column are NaN."""
         inputs = np.full((len(cells), len(self.names)), np.nan)
         for index, name in enumerate(self.names):
             if name not in self.read or (column := cells.get(name)) is None:
@@ -173,9 +180,14 @@ class WrapperForm(OutsideForm):
         # A column that the old model takes and discards, as a pipeline may an attribute, need not be given.
         names = self.model.schema.names
         discarded = self.fed_by(sample, [names.index(name) for name in names if name not in self.model.columns])
-        stand_ins = []
+        stand_ins, everyone = [], self.cells(sample)
+        # Where a column has no common value, as with names, it must be given after all.
+        discarded &= [bool(self.coding.categories.get(name, True)) for name in self.coding.names]
         for part in plan.parts:
-            cells = self.cells(part.rows(sample)).loc[:, self.stand_ins(part, sample)[0] | discarded]
+            fixed = self.stand_ins(part, sample)[0]
+            cells = self.cells(part.rows(sample)).loc[:, fixed | discarded]
+            for name in cells.columns:
+                cells[name] = self._impersonal(cells[name], everyone[name], fixed[self.coding.names.index(name)])
             stand_ins += [(cells.iloc[[index]].copy(), float(share)) for index, share in enumerate(part.shares)]
         order, vocabulary = (
             list(self.outside.order),
@@ -187,6 +199,18 @@ class WrapperForm(OutsideForm):
             self.coding.only(trees.used), self.model.gives, stand_ins, trees, self.model.threshold, order, classes
         )
         return RepairedClassifier(self.outside.detached(), correction)
+
+    def _impersonal(self, cells: pd.Series, everyone: pd.Series, is_read: bool) -> pd.Series:
+        """Stand-ins' `cells` without rare categories or extreme numbers. One that is not read becomes a usual value."""
+        if cells.name not in self.coding.categories:
+            if cells.dtype.kind == "b" or everyone.isna().all():
+                return cells
+            low, high = everyone.quantile([0.01, 0.99] if is_read else [0.5, 0.5], interpolation="nearest")
+            return cells.clip(low, high).astype(cells.dtype)
+        common = self.coding.categories[cells.name]
+        cells = cells.where(cells.isna() | cells.isin(common), common[0] if common else None)
+        # A categorical type lists every value. A model that reads the column may go by their order.
+        return cells.cat.remove_unused_categories() if cells.dtype == "category" and not is_read else cells
 
     def audited(self, built: RepairedClassifier) -> Any:
         # The audit applies the threshold, and takes margins for scores only if the model's decisions are their signs.
