@@ -61,6 +61,14 @@ class Form(ABC):
         """What an audit of the new model is given."""
         return built
 
+    def as_saved(self, built: Any, path: Path | None) -> Any:
+        """The same, read back from the bytes that `path` would get. Pickling may lose some of an object's state."""
+        if path and path.suffix.lower() in PICKLES:
+            import joblib
+
+            built = joblib.load(io.BytesIO(pickled(built)))
+        return self.audited(built)
+
     def fed_by(self, sample: Sample, positions: Collection[int]) -> np.ndarray:
         """[inputs]: those that the columns at `positions` feed, found by giving one row each value that they have."""
         fed = np.zeros(len(self.categorical()), dtype=bool)

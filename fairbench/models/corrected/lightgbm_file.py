@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 
 from fairbench.models.corrected.nodes import Branch, Forest, Node, in_rounds
 from fairbench.models.trees.lightgbm_text import LightGBMText
@@ -9,17 +10,20 @@ from fairbench.models.trees.lightgbm_text import LightGBMText
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_MISSING, _NAN_MISSING = 1, 2, 4, 8
 
 
-def scales_its_trees(text: str) -> bool:
-    """Whether the file's margin is other than the plain sum of its leaves, so that trees cannot just be added."""
+def has_plain_trees(text: str) -> bool:
+    """Whether the file's margin is the plain sum of its leaves, so that trees can just be added."""
     header = LightGBMText.parse(text).header
     steepness = re.search(r"sigmoid:(\S+)", header.get("objective", ""))
-    return "average_output" in header or (steepness is not None and float(steepness[1]) != 1)
+    return "average_output" not in header and (steepness is None or float(steepness[1]) == 1)
 
 
-def with_trees(text: str, forest: Forest, keep: bool) -> str:
-    """The model in `text` with `forest` after its own trees, or unless `keep`, in their place."""
+def with_trees(text: str, forest: Forest, keep: bool, zero_missing: Collection[int]) -> str:
+    """The model in `text` with `forest` after its own trees, or unless `keep`, in their place.
+
+    On the inputs in `zero_missing`, the new splits take zero for missing, as the old ones do.
+    """
     model = LightGBMText.parse(text)
-    trees = [*(model.trees if keep else []), *(_fields(tree) for _, tree in in_rounds(forest))]
+    trees = [*(model.trees if keep else []), *(_fields(tree, zero_missing) for _, tree in in_rounds(forest))]
     blocks = [f"Tree={index}\n{_lines(fields)}\n\n" for index, fields in enumerate(trees)]
     header = model.header | {"tree_sizes": " ".join(str(len(block.encode())) for block in blocks)}
     header.pop("average_output", None)
@@ -39,7 +43,7 @@ def _lines(fields: dict) -> str:
     return "".join(f"{key}={value}\n" for key, value in fields.items() if key)
 
 
-def _fields(tree: Node) -> dict[str, str]:
+def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
     nodes = tree.by_level()
     inner, leaves = [node for node in nodes if node.split], [node for node in nodes if not node.split]
     splits = [node.split for node in nodes if node.split]
@@ -53,7 +57,7 @@ def _fields(tree: Node) -> dict[str, str]:
         "split_feature": [split.input for split in splits],
         "split_gain": [0] * len(splits),
         "threshold": [split.threshold if split.categories is None else next(set_numbers) for split in splits],
-        "decision_type": [_decision_type(split) for split in splits],
+        "decision_type": [_decision_type(split, split.input in zero_missing) for split in splits],
         "left_child": [places[id(node.children[0])] for node in inner],
         "right_child": [places[id(node.children[1])] for node in inner],
         "leaf_value": [node.value for node in leaves],
@@ -69,10 +73,10 @@ def _fields(tree: Node) -> dict[str, str]:
     return {key: " ".join(map(str, values)) for key, values in (fields | {"is_linear": [0], "shrinkage": [1]}).items()}
 
 
-def _decision_type(split: Branch) -> int:
+def _decision_type(split: Branch, zero_missing: bool) -> int:
     if split.categories is not None:
         return _CATEGORICAL | _NAN_MISSING
-    return (_ZERO_MISSING if split.zero_missing else _NAN_MISSING) | _DEFAULT_LEFT * split.missing_left
+    return (_ZERO_MISSING if zero_missing else _NAN_MISSING) | _DEFAULT_LEFT * split.missing_left
 
 
 def _bitset(codes: tuple[int, ...]) -> list[int]:

@@ -90,10 +90,15 @@ def trees_of(forest: Forest) -> list[Tree]:
     return [_arrays(root, output) for output, roots in enumerate(forest) for root in roots]
 
 
-def in_rounds(forest: Forest) -> Iterator[tuple[int, Node]]:
-    """Each tree with its output, in the order of a booster's file: one tree for every output, round after round."""
-    for trees in zip_longest(*forest, fillvalue=Node()):
-        yield from enumerate(trees)
+def in_rounds(forest: Forest, parallel: int = 1) -> Iterator[tuple[int, Node]]:
+    """Each tree with its output, in the order of a booster's file: `parallel` trees for every output in each round.
+
+    Trees that add nothing fill the rounds, since readers count whole ones and drop or refuse the rest.
+    """
+    for start in range(0, max(map(len, forest)), parallel):
+        for output, trees in enumerate(forest):
+            for index in range(start, start + parallel):
+                yield output, trees[index] if index < len(trees) else Node(rows=1)
 
 
 def averaged(node: Node, fixed: np.ndarray, stand_ins: np.ndarray, shares: np.ndarray) -> list[Node]:

@@ -12,25 +12,44 @@ from fairbench.models.corrected.nodes import Branch, Forest, Node, in_rounds
 _NO_PARENT = 2**31 - 1
 
 
+def has_plain_trees(document: dict[str, Any]) -> bool:
+    """Whether the trees are unweighted and in whole rounds, so that others can follow them in any release."""
+    booster, model = _parts(document)
+    classes = max(1, int(document["learner"]["learner_model_param"]["num_class"]))
+    width = int(model["gbtree_model_param"]["num_parallel_tree"]) * classes
+    # Rounds are short where one tree scores every class, and in a forest that an earlier fairbench repaired.
+    whole = (np.diff(model.get("iteration_indptr", [])) == width).all()
+    return bool(whole) and "weight_drop" not in booster
+
+
 def with_trees(document: dict[str, Any], forest: Forest, rounds: int) -> dict[str, Any]:
     """The model with `forest` after its first `rounds` rounds. Later rounds, and any mark of early stopping, go."""
     document = copy.deepcopy(document)
-    learner = document["learner"]
-    booster = learner["gradient_booster"]
-    model = booster.get("gbtree", booster)["model"]  # DART holds its trees one level down
-    width = int(model["gbtree_model_param"]["num_parallel_tree"]) * len(forest)
-    ends = [*map(int, model.get("iteration_indptr", range(0, len(model["trees"]) + 1, width)))][: rounds + 1]
-    kept, added = ends[-1], list(in_rounds(forest))
-    inputs = learner["learner_model_param"]["num_feature"]
-    model["trees"] = model["trees"][:kept] + [_tree(tree, kept + i, inputs) for i, (_, tree) in enumerate(added)]
+    learner, (booster, model) = document["learner"], _parts(document)
+    sizes, parallel = learner["learner_model_param"], int(model["gbtree_model_param"]["num_parallel_tree"])
+    # Before 3.1, XGBoost takes a list of intercepts for 0.5 in silence. So each class's goes into a tree.
+    sizes["base_score"], *others = intercepts = sizes["base_score"].strip("[]").split(",")
+    if others:
+        sizes["base_score"] = "0"
+        forest = [[*trees, Node(float(each), rows=1)] for trees, each in zip(forest, intercepts, strict=True)]
+    width = parallel * len(forest)
+    kept, added = rounds * width, list(in_rounds(forest, parallel))
+    trees = [_tree(tree, number, sizes["num_feature"]) for number, (_, tree) in enumerate(added, kept)]
+    model["trees"] = model["trees"][:kept] + trees
     model["tree_info"] = [*model["tree_info"][:kept], *(output for output, _ in added)]
-    model["iteration_indptr"] = [*ends, *range(kept + len(forest), kept + len(added) + 1, len(forest))]
+    model["iteration_indptr"] = list(range(0, len(model["trees"]) + 1, width))
     model["gbtree_model_param"]["num_trees"] = str(len(model["trees"]))
     if "weight_drop" in booster:
-        booster["weight_drop"] = [*booster["weight_drop"][:kept], *[1.0] * len(added)]
+        booster["weight_drop"] = [1.0] * len(model["trees"])
     for name in ("best_iteration", "best_score", "best_ntree_limit"):
         learner.get("attributes", {}).pop(name, None)
     return document
+
+
+def _parts(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The booster and its trees, which DART keeps one level further down."""
+    booster = document["learner"]["gradient_booster"]
+    return booster, booster.get("gbtree", booster)["model"]
 
 
 def to_json(document: dict[str, Any]) -> bytes:
