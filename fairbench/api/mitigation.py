@@ -53,7 +53,7 @@ class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
 
     @property
     def verdicts(self) -> list[Verdict]:
-        """One for each requirement, on the test rows."""
+        """One for each requirement, on the test rows; and then any that the whole table failed."""
         return self.after.verdicts
 
     @property

@@ -48,6 +48,7 @@ class Original(ABC):
     test: Dataset
     seed: int
     warnings: list[str]
+    table: Dataset | None = None  # what a gate on the same table would judge, unless that is `test`
 
     @abstractmethod
     def case(self, rows: Dataset, new: Any = None) -> Case:
@@ -76,6 +77,7 @@ class Original(ABC):
                 f"A repair needs at least {FEWEST_ROWS} rows to search on and {FEWEST_ROWS} others to test on, and "
                 f"the table gives {(~tested).sum():,} and {tested.sum():,}. Give more rows."
             )
+        self.table = self.whole.take(np.flatnonzero(~tested)) if fixed_test else self.whole
         if isinstance(least := self.whole.description.min_group, int) and not fixed_test:
             lowered = {"min_group": minimum_for(tested, self.whole.groupings, least)}
             self.whole = replace(self.whole, description=self.whole.description.model_copy(update=lowered))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import BEFORE, Requirement, names_proxies
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
-from fairbench.results.records import complete
+from fairbench.results.records import Record, complete
 from fairbench.results.verdicts import Verdict
 from fairbench.threads import one_thread
 
@@ -55,9 +56,8 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     new = form.build(plan, rows.sample)
     timings = {"search": time.perf_counter() - began}
 
-    old, fresh = original.case(tested), original.case(tested, form.audited(new))
-    # Both are judged by the same learned counterparts, whatever the new one has stopped reading.
-    cases = old, replace(fresh, dataset=replace(fresh.dataset, pool=old.dataset.pool))
+    old, saved = original.case(tested), form.as_saved(new, to)
+    cases = old, _like(original.case(tested, saved), old, tested)
     weights = np.ones(len(tested.labels)) if tested.weights is None else tested.weights
     was, now = (each.dataset.schema.is_favorable(each.subject.own()) for each in cases)
     decisions = Decisions(was, now, weights)
@@ -88,6 +88,9 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     if not outcome.chosen.meets:
         detail = "none meets every requirement on the validation rows, so the checks above are of the nearest"
         verdicts.append(Verdict("a candidate was found", tables([after])[0].heading, False, detail))
+    if original.table is not None and all(verdict.passed for verdict in verdicts):
+        account["table"], failures = _on_table(original, original.table, old, saved, gates)
+        verdicts += failures
     passed = all(verdict.passed for verdict in verdicts)
     after["repair"] = account | {"cautions": list(map(str, notes)), "passed": passed}
     written = to.absolute() if to and passed else None
@@ -95,6 +98,26 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
         form.write(new, written)
         after["model_file"] = str(written)
     return Mitigation.of(before, after, verdicts, original.presented(new, written), lambda path: form.save(new, path))
+
+
+def _like(case: Case, old: Case, rows: Dataset) -> Case:
+    """`case`, judged as `rows` describe, and by `old`'s learned counterparts whatever its model has stopped reading."""
+    return replace(case, dataset=replace(case.dataset, pool=old.dataset.pool, description=rows.description))
+
+
+def _on_table(
+    original: Original, table: Dataset, old: Case, new: Any, gates: Sequence[Gate]
+) -> tuple[dict[str, Any], list[Verdict]]:
+    """The new model's figures on the table that it was repaired on, and any requirement that a gate there fails."""
+
+    def audit(model: Any) -> Record:
+        return score_case(_like(original.case(table, model), old, table))
+
+    record, rows = audit(new), len(table.labels)
+    compared = any(model == BEFORE for gate in gates for model, _ in gate.terms)
+    verdicts = judge_record(gates, record, {BEFORE: audit(None)} if compared else {})
+    failures = [replace(each, name=f"{each.name} on all {rows:,} rows") for each in verdicts if not each.passed]
+    return {"rows": rows, "metrics": record["metrics"]}, failures
 
 
 def _attributes(rows: Dataset) -> list[Attribute]:

@@ -42,11 +42,13 @@ class Basis:
     """One booster for each target. `held_out` [rows, targets] is what boosters that never saw a row make of it.
 
     The weights are chosen on `held_out`. A booster knows the groups of its own training rows too well, so weights
-    chosen on its own estimates would do less for new rows than they promise.
+    chosen on its own estimates would do less for new rows than they promise. Those estimates are `fitted`: they are
+    what the new model adds on these very rows.
     """
 
     boosters: list["lightgbm.Booster"]
     held_out: np.ndarray
+    fitted: np.ndarray
 
 
 def memberships(attributes: Sequence[Attribute], weights: np.ndarray) -> list[np.ndarray]:
@@ -62,24 +64,36 @@ def memberships(attributes: Sequence[Attribute], weights: np.ndarray) -> list[np
 
 
 def fit_basis(problem: Problem, inputs: Inputs, targets: Sequence[np.ndarray]) -> Basis:
-    """Estimate each of `targets` [rows] from the readable inputs."""
+    """Estimate each of `targets` [rows] from the readable inputs, with as many trees as held-out rows gain from.
+
+    Any more would only memorise these rows, and treat them otherwise than new ones. A target that the inputs say
+    nothing about is left out.
+    """
     import lightgbm
 
     # XGBoost and ONNX compare in float32, so no split may fall between two values that it cannot tell apart.
     values = np.where(inputs.readable, inputs.values, 0).astype(np.float32)
     if not targets or not (values != values[0]).any():
-        return Basis([], np.zeros((len(values), 0)))
+        return Basis([], *np.zeros((2, len(values), 0)))
     settings = _SETTINGS | {"min_data_in_leaf": int(np.clip(len(values) // 100, 5, 50))}
     categorical = np.flatnonzero(inputs.categorical & inputs.readable).tolist()
     table = lightgbm.Dataset(
         values, targets[0], weight=problem.weights, categorical_feature=categorical, params=settings
     ).construct()
 
-    held_out = np.zeros((len(values), len(targets)))
-    for fold in np.unique(problem.blocks % FOLDS):
-        inside = problem.blocks % FOLDS == fold
-        others = table.subset(np.flatnonzero(~inside).tolist()).construct()
-        for index, target in enumerate(targets):
+    folds = [problem.blocks % FOLDS == fold for fold in np.unique(problem.blocks % FOLDS)]
+    parts = [(inside, table.subset(np.flatnonzero(~inside).tolist()).construct()) for inside in folds]
+    boosters, held_out = [], []
+    for target in targets:
+        estimates = np.zeros((1 + ROUNDS, len(values)))  # after each number of trees
+        for inside, others in parts:
             booster = lightgbm.train(settings, others.set_label(target[~inside]), ROUNDS, keep_training_booster=True)
-            held_out[inside, index] = booster.predict(values[inside], num_threads=1)
-    return Basis([lightgbm.train(settings, table.set_label(target), ROUNDS) for target in targets], held_out)
+            estimates[0, inside] = np.average(target[~inside], weights=problem.weights[~inside])
+            unseen = values[inside]
+            steps = [booster.predict(unseen, start, 1, num_threads=1) for start in range(ROUNDS)]
+            estimates[1:, inside] = np.cumsum(steps, axis=0)
+        if rounds := int(((estimates - target) ** 2 @ problem.weights).argmin()):
+            boosters.append(lightgbm.train(settings, table.set_label(target), rounds))
+            held_out.append(estimates[rounds].copy())
+    fitted = [booster.predict(values, num_threads=1) for booster in boosters]
+    return Basis(boosters, *(np.reshape(each, (-1, len(values))).T for each in (held_out, fitted)))

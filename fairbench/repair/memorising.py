@@ -25,8 +25,8 @@ def memorised(problem: Problem, coded: np.ndarray, categorical: np.ndarray) -> l
     good = rule.favorable[problem.labels[rows]]
     old = float((rule.favorable[problem.old.logits[rows].argmax(axis=1)] != good).mean())
     some = replace(problem, weights=problem.weights[rows], blocks=problem.blocks[rows])
-    estimates = fit_basis(some, Inputs(coded[rows], categorical, np.ones_like(categorical)), [good * 1.0]).held_out
-    fresh = float(((estimates.sum(axis=1) > 0.5) != good).mean())
+    basis = fit_basis(some, Inputs(coded[rows], categorical, np.ones_like(categorical)), [good - good.mean()])
+    fresh = float(((good.mean() + basis.held_out.sum(axis=1) > 0.5) != good).mean())
     text = (
         f"The old model errs on {old:.1%} of the validation rows, where a fresh model errs on {fresh:.1%}, so it may "
         "have memorised them. The repair may then not hold for new people. Repair it on rows that it has not seen."

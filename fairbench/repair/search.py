@@ -15,6 +15,7 @@ CONFIDENCE = 0.95
 # Below 0, a strength is the share of the way from the requirement back to the start. Above, it is the number of
 # standard errors by which to aim past the requirement.
 STRENGTHS = (-0.75, -0.5, -0.25, 0.0, 0.6, 1.2, 1.8, 2.4, 3.2)
+_OWN_STRENGTH = 0.6  # the most for the validation rows themselves, whose figures are not left to chance
 _REFINEMENTS = 2
 _NEAREST_TO_IDEAL = 0.85  # of the way. Exact parity among many groups can be had only by selecting everyone.
 _NEARLY_CONSTANT = 0.1  # of the old model's rarer decision
@@ -27,9 +28,9 @@ class Candidate:
     start: StartingModel
     strength: float | None
     weights: np.ndarray
-    figures: dict[str, float]  # on the validation rows
+    figures: dict[str, float]  # those that its file gives on the validation rows
     worth: float  # its accuracy, with errors weighed as the threshold weighs them
-    shortfall: float  # summed over the requirements that it misses on the validation rows
+    shortfall: float  # summed over the requirements that it misses there, as its file or with held-out estimates
     chance: float  # that test rows will pass it
     collapsed: bool
 
@@ -76,6 +77,7 @@ class _Searcher:
     def __init__(self, problem: Problem, requirements: Sequence[Requirement], basis: Basis, confidence: float) -> None:
         self.problem, self.estimator, self.confidence = problem, Estimator(problem), confidence
         self.parts = np.column_stack([np.ones(len(problem.labels)), basis.held_out])
+        self.fitted_parts = np.column_stack([np.ones(len(problem.labels)), basis.fitted])
         self.nothing = np.zeros(self.parts.shape[1])
         self.before: Figures = self.estimator.figures(problem.old, self.parts @ self.nothing)
         self.requirements = [each for each in requirements if each.is_known(self.before)]
@@ -83,13 +85,14 @@ class _Searcher:
         self.gains = problem.rule.gains(problem.old.logits)
 
     def candidates(self, start: StartingModel) -> list[Candidate]:
-        steering = Steering(self.estimator, start, self.parts)
-        first = self.estimator.rates(steering.margins > 0)[0]
+        steering = Steering(self.estimator, start, self.parts, self.fitted_parts)
+        margins = self.problem.rule.margins(start.logits)
+        first = self.estimator.rates(margins > 0)[0]
 
         def next_from(latest: Candidate, strength: float) -> Candidate:
-            rates = self.estimator.rates(steering.margins + self.parts @ latest.weights > 0)
-            aims = _aims(self.limits, strength, first, rates)
-            return self.score(start, strength, steering.solve(aims, latest.weights))
+            rates = self.estimator.rates(margins + self.parts @ latest.weights > 0)
+            aims, own = (_aims(self.limits, each, first, rates) for each in (strength, min(strength, _OWN_STRENGTH)))
+            return self.score(start, strength, steering.solve(aims.beside(own), latest.weights))
 
         found = [self.score(start, None, self.nothing)]
         will_do = not self.limits or (found[0].meets and found[0].chance >= self.confidence)
@@ -107,10 +110,15 @@ class _Searcher:
                 found.append(next_from(best, (best.strength + max(weaker)) / 2))
         return sorted(found, key=lambda each: -np.inf if each.strength is None else each.strength)
 
+    def slacks(self, figures: Figures) -> np.ndarray:
+        """[requirements, 1 + draws]."""
+        return np.array([each.slack(figures, self.before) for each in self.requirements]).reshape(-1, 1 + DRAWS)
+
     def score(self, start: StartingModel, strength: float | None, weights: np.ndarray) -> Candidate:
         problem, corrections = self.problem, self.parts @ weights
-        figures = self.estimator.figures(start, corrections)
-        slacks = np.array([each.slack(figures, self.before) for each in self.requirements]).reshape(-1, 1 + DRAWS)
+        # Held-out estimates say how new people will fare, and fitted ones how the people of these rows will.
+        figures, own = (self.estimator.figures(start, each) for each in (corrections, self.fitted_parts @ weights))
+        slacks, own_slacks = self.slacks(figures), self.slacks(own)
         selected = problem.rule.margins(start.logits) + corrections > 0
         if (labelled := problem.weights * (problem.labels >= 0)).any():
             right = problem.rule.decide(start.logits, selected) == problem.labels
@@ -122,9 +130,9 @@ class _Searcher:
             start,
             strength,
             weights,
-            {name: float(values[0]) for name, values in figures.items()},
+            {name: float(values[0]) for name, values in own.items()},
             float(worth),
-            shortfall=float(np.nan_to_num(np.maximum(-slacks[:, 0], 0), nan=1).sum()),
+            shortfall=float(np.nan_to_num(np.maximum(-np.minimum(slacks, own_slacks)[:, 0], 0), nan=1).sum()),
             chance=float((slacks[:, 1:] >= 0).all(axis=0).mean()),
             collapsed=bool(rate <= _NEARLY_CONSTANT * old_rate or 1 - rate <= _NEARLY_CONSTANT * (1 - old_rate)),
         )

@@ -8,6 +8,8 @@ sigmoid, the cost and the rates are smooth in them, and SLSQP solves for the wei
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -26,17 +28,26 @@ class Aims:
     coefficients: np.ndarray
     floors: np.ndarray
 
+    def beside(self, other: "Aims") -> "Aims":
+        """These aims for one copy of the subsets, and `other` for a second."""
+        return Aims(block_diag(self.coefficients, other.coefficients), np.concatenate([self.floors, other.floors]))
+
 
 class Steering:
-    """A correction of `start` is `parts` [rows, weights] @ its weights."""
+    """A correction of `start` is `parts` [rows, weights] @ its weights; or on these very rows, `fitted` @ them.
 
-    def __init__(self, estimator: Estimator, start: StartingModel, parts: np.ndarray) -> None:
+    Every row and every subset is here twice, once for each. Only the first counts in the cost.
+    """
+
+    def __init__(self, estimator: Estimator, start: StartingModel, parts: np.ndarray, fitted: np.ndarray) -> None:
         problem = estimator.problem
         margins, guide = problem.rule.margins(start.logits), start.logits if start.guide is None else start.guide
         self.spread = float(np.clip(margins.std(), 0.1, 3))
-        self.margins, self.parts = margins, parts
-        self.shares = estimator.members.multiply(1 / np.maximum(estimator.sizes, 1e-300)[:, None]).tocsr()
-        self.costs = -_COST_SCALE * problem.rule.gains(guide) * problem.weights / problem.weights.sum()
+        self.margins, self.parts = np.tile(margins, 2), np.vstack([parts, fitted])
+        shares = estimator.members.multiply(1 / np.maximum(estimator.sizes, 1e-300)[:, None])
+        self.shares = sparse.block_diag([shares, shares], format="csr")
+        costs = -_COST_SCALE * problem.rule.gains(guide) * problem.weights / problem.weights.sum()
+        self.costs = np.pad(costs, (0, len(costs)))
 
     def solve(self, aims: Aims, guess: np.ndarray) -> np.ndarray:
         """The weights found. They may miss aims that cannot be met, so the caller must check them."""

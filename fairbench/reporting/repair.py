@@ -19,13 +19,15 @@ def repair_pair(records: Sequence[Record]) -> tuple[Record, Record] | None:
 
 
 def repair_findings(before: Record, after: Record) -> list[str]:
-    """The outcome first. Every figure in them is from the test rows."""
+    """The outcome first. A figure is from the test rows unless it says otherwise."""
     account, changes = after["repair"], after["repair"]["changes"]
     tests = counted(changes["rows"], "test row")
     if account["passed"]:
         unchanged = not account["candidates"][account["chosen"]]["changed"]
         subject = "The old model already" if unchanged else "The new model"
         lead = f"{subject} meets every requirement on {tests}."
+    elif "table" in account:
+        lead = f"Not repaired: the candidate that was chosen passed on {tests}, but not on the whole table."
     elif account["found"]:
         lead = f"Not repaired: the candidate that was chosen did not pass on {tests}. It is shown here."
     else:
@@ -35,6 +37,11 @@ def repair_findings(before: Record, after: Record) -> list[str]:
         for name in _key_figures(after)
         if name != "positive_rate" and read(after, name) and split_attribute(name)[0] != "balanced_acc"
     ]
+    if (table := account.get("table")) and (ratio := table["metrics"]["impact_ratio"]) is not None:
+        moves.append(
+            f"On all {table['rows']:,} rows of the table, including those that the search used, the lowest ratio is "
+            f"{number(ratio)}."
+        )
     people = (
         f"Of these people, {changes['gain']:,} gain a favorable decision and {changes['lose']:,} lose one. "
         f"The share selected goes from {_percent(before, 'positive_rate')} to {_percent(after, 'positive_rate')}."
@@ -135,7 +142,8 @@ def _candidate_grid(account: dict[str, Any]) -> TextGrid:
         starts.append(f"{first} is {start}" + (f", and {more} to it." if rest else "."))
     rule = (
         "Chance is the estimated chance that test rows would pass a candidate. The search takes the most accurate one "
-        f"with a chance of {account['confidence']:.0%}, or failing that one of the surest."
+        f"with a chance of {account['confidence']:.0%}, or failing that one of the surest. It must meet the "
+        "requirements both as shown, on the rows that it was fitted on, and as estimated for new people."
     )
     return TextGrid(
         f"Every candidate, on {counted(account['validation_rows'], 'validation row')}",

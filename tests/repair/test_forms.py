@@ -227,11 +227,11 @@ def test_a_fairbench_model_on_another_table_and_its_onnx_file():
     check(repair(old.export("old.onnx"), to="new.pkl"), joblib.load("new.pkl").predict)
 
 
-@pytest.mark.parametrize("require", [RATIO, "fta >= 1"])
+@pytest.mark.parametrize("require", [f"{RATIO}; fta <= 0.995", "fta >= 1"])
 def test_the_audit_of_a_repaired_network_equals_brute_force(require):
     table, test = TABLE | {"sensitive": "sex,race"}, FRESH[:1500]
     (record,) = fairbench.train("repair", GIVEN, **table, test_data=test, epochs=5, options={"require": require})
     model = fairbench.load(record["model_file"])
     others = [model.predict(test.assign(sex=sex, race=race)) for sex in set(test.sex) for race in set(test.race)]
     fair = (np.array(others) == model.predict(test)).all(axis=0).mean()
-    assert record["metrics"]["fta"] == pytest.approx(fair) and (fair < 1) == (require == RATIO)
+    assert record["metrics"]["fta"] == pytest.approx(fair) and (fair < 1) == (RATIO in require)

@@ -84,7 +84,8 @@ def test_the_cost_is_near_that_of_the_best_rule_which_linear_programming_finds()
     densities = np.exp(-((values[:, :1] - 1.2 * np.arange(3)) ** 2) / 2) * [0.6, 0.3, 0.1]
     chances = densities / densities.sum(axis=1, keepdims=True)
     problem = problem_of(groups, margins, labels)
-    outcome = run(problem, Basis([], chances[:, 1:] / chances[:, 1:].std(axis=0)), "spd <= 0.1")
+    estimates = chances[:, 1:] / chances[:, 1:].std(axis=0)
+    outcome = run(problem, Basis([], estimates, estimates), "spd <= 0.1")
     (candidate,) = [each for each in outcome.candidates if each.strength == 0]
     selected = (
         margins + np.column_stack([np.ones(3000), chances[:, 1:] / chances[:, 1:].std(axis=0)]) @ candidate.weights > 0
@@ -106,6 +107,15 @@ def test_the_choice_holds_on_fresh_rows_and_its_estimate_is_not_flattered(case):
     assert outcome.chosen.meets and fresh >= 0.75
     assert fresh == pytest.approx(outcome.chosen.figures["impact_ratio"], abs=0.05)
     assert outcome.chosen.worth == max(each.worth for each in outcome.candidates if each.chance >= 0.95)
+
+
+def test_estimates_stop_where_they_would_only_memorise_their_rows():
+    values, groups, margins, labels = world(900, 0, noise_columns=2)
+    problem = problem_of(groups, margins, labels)
+    unrelated = basis_of(problem, np.random.default_rng(1).normal(size=values.shape))
+    assert max((booster.num_trees() for booster in unrelated.boosters), default=0) <= 5
+    related = basis_of(problem, values)
+    assert [0 < booster.num_trees() < 15 for booster in related.boosters] == [True, True]
 
 
 def test_fewer_test_rows_call_for_a_wider_allowance(case):
@@ -136,7 +146,7 @@ def test_conflicting_requirements_give_the_nearest_candidate(case):
 
 def test_selecting_nearly_everyone_is_no_answer(case):
     problem, _ = case
-    outcome = run(problem, Basis([], np.zeros((8000, 0))), "impact_ratio >= 0.97")
+    outcome = run(problem, Basis([], *np.zeros((2, 8000, 0))), "impact_ratio >= 0.97")
     assert any(each.shortfall == 0 and each.figures["positive_rate"] > 0.95 for each in outcome.candidates)
     assert not outcome.chosen.meets and not outcome.chosen.collapsed
 

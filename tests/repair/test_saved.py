@@ -1,0 +1,161 @@
+"""The saved file is what was judged: on its own table, and however it is loaded."""
+
+import json
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from repair.worlds import FEATURES, TABLE, applicants, booster, ratio
+from scipy.special import expit, softmax
+
+import fairbench
+
+PAST, GIVEN = applicants(2000, 1), applicants(3000, 2)
+SEARCHED, TEST = GIVEN[:1800], GIVEN[1800:]
+BY_SEX = TABLE | {"sensitive": "sex"}
+RATIO = "impact_ratio >= 0.7"
+
+
+def repair(model, require=RATIO, table=GIVEN, **more):
+    return fairbench.mitigate(model, dataset=table[:1800], test_data=table[1800:], require=require, **BY_SEX | more)
+
+
+def check(result, decide, table=GIVEN):
+    """The record's figures are those of the library's own decisions, on the test rows and on the others."""
+    assert result.passed, result.report()
+    account, selected = result.after["repair"], np.asarray(decide(table))
+    chosen, searched = account["candidates"][account["chosen"]], ratio(selected[:1800], table.sex[:1800])
+    assert chosen["changed"] and chosen["metrics"]["impact_ratio[sex]"] == pytest.approx(searched)
+    assert account["table"]["metrics"]["impact_ratio"] == pytest.approx(searched)
+    assert result.after["metrics"]["impact_ratio"] == pytest.approx(ratio(selected[1800:], table.sex[1800:]))
+
+
+def graded(table, classes):
+    return table.assign(repaid=table.repaid + 2 * (classes == 3) * (1 - table.repaid) * (table.debt > 0))
+
+
+def loaded(path, kind=xgboost.XGBClassifier, **settings):
+    model = kind(enable_categorical=True, **settings)
+    model.load_model(path)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("classes", "settings"),
+    [
+        (2, {"num_parallel_tree": 7, "n_estimators": 1, "learning_rate": 1, "max_depth": 5, "subsample": 0.8}),
+        (3, {"num_parallel_tree": 7, "n_estimators": 5, "subsample": 0.8}),
+        (2, {"early_stopping_rounds": 2, "learning_rate": 1, "num_parallel_tree": 3}),
+        (2, {"booster": "dart", "rate_drop": 0.3, "n_estimators": 12}),
+    ],
+    ids=["forest", "three classes", "stopped", "dart"],
+)
+def test_a_repaired_xgboost_file_has_nothing_that_some_reader_skips(classes, settings):
+    booster("xgboost", graded(PAST, classes), **settings).save_model("old.json")
+    table = graded(GIVEN, classes)
+    result = repair("old.json", table=table, to="new.json")
+    check(result, lambda rows: loaded("new.json").predict(rows[FEATURES]) == 1, table)
+
+    # Older releases count rounds by division, and take one intercept. SHAP knows no weights.
+    learner = json.loads(Path("new.json").read_bytes())["learner"]
+    trees = learner["gradient_booster"]
+    model = trees.get("gbtree", trees)["model"]
+    parallel, new = settings.get("num_parallel_tree", 1), xgboost.Booster(model_file="new.json")
+    one_round = np.repeat(range(3 if classes == 3 else 1), parallel).tolist()
+    assert model["tree_info"] == one_round * new.num_boosted_rounds()
+    assert set(trees.get("weight_drop", [1])) == {1} and "best_iteration" not in learner["attributes"]
+    assert 0 <= float(learner["learner_model_param"]["base_score"]) < 1
+
+    parts = new.predict(xgboost.DMatrix(table[FEATURES][:50], enable_categorical=True), pred_contribs=True)
+    chances = softmax(parts.sum(axis=2), axis=1) if classes == 3 else expit(parts.sum(axis=1))
+    np.testing.assert_allclose(chances, new.inplace_predict(table[FEATURES][:50]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}, {"boosting_type": "dart"}],
+    ids=["forest", "dart"],
+)
+def test_a_repaired_lightgbm_file_agrees_with_its_estimator_and_its_contributions(settings):
+    result = repair(booster("lightgbm", PAST, **settings), to="new.txt")
+    new, rows = lightgbm.Booster(model_file="new.txt"), GIVEN[FEATURES][:50]
+    check(result, lambda rows: new.predict(rows[FEATURES]) > 0.5)
+    np.testing.assert_allclose(expit(new.predict(rows, pred_contrib=True).sum(axis=1)), new.predict(rows))
+    np.testing.assert_allclose(result.model.predict_proba(rows)[:, 1], new.predict(rows))
+
+
+def test_zero_stays_missing_in_the_added_trees():
+    columns = [*FEATURES, "sex"]
+    past, table = (each.fillna({"hours": 0}) for each in (PAST, GIVEN))
+    old = booster("lightgbm", past, columns, zero_as_missing=True)
+    result = repair(old, [RATIO, "fta >= 1"], table, to="new.txt")
+    new = lightgbm.Booster(model_file="new.txt")
+    check(result, lambda rows: new.predict(rows[columns]) > 0.5, table)
+    assert result.after["metrics"]["fta"] == 1 and (new.predict(table[columns]) == new.predict(GIVEN[columns])).all()
+
+
+@pytest.mark.parametrize("missing", [-999, 0])
+def test_a_stated_missing_value_is_missing_in_the_added_trees(missing):
+    past, table = (each.fillna({"hours": missing}) for each in (PAST, GIVEN))
+    columns = ["income", "hours", "debt"]
+    result = repair(booster("xgboost", past, columns, missing=missing), table=table, to="new.ubj")
+    check(result, lambda rows: loaded("new.ubj", missing=missing).predict(rows[columns]), table)
+    result.save_model("new.json")
+    chances = loaded("new.json", missing=missing).predict_proba(GIVEN[columns])
+    assert (chances == result.model.predict_proba(table[columns])).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gate_on_the_same_table_agrees_where_the_columns_hardly_tell_the_groups_apart(seed):
+    generator = np.random.default_rng(seed)
+    table = pd.DataFrame(generator.normal(size=(1500, 3)).round(2), columns=["income", "debt", "years"])
+    table["sex"] = generator.integers(2, size=1500)
+    table["income"] += 0.6 * table.sex
+    table["repaid"] = (generator.random(1500) < expit(2 * table.income - table.debt - 0.6)).astype(int)
+    columns = ["income", "debt", "years"]
+    old = booster("xgboost", table, columns)
+    result = fairbench.mitigate(old, dataset=table, require="impact_ratio >= 0.8", to="new.json", **BY_SEX)
+    own = ratio(loaded("new.json").predict(table[columns]), table.sex)
+    assert own >= 0.8 and result.after["repair"]["table"]["metrics"]["impact_ratio"] == pytest.approx(own)
+    assert f"On all 1,500 rows of the table, including those that the search used, the lowest ratio is {own:.3f}" in (
+        " ".join(result.report().split())
+    )
+
+
+def test_a_file_that_passes_the_test_rows_and_fails_its_table_is_not_written():
+    # The search cannot aim at AUC, and only the test rows' labels agree with the model.
+    table = GIVEN.assign(repaid=np.concatenate([np.roll(SEARCHED.repaid, 1), TEST.repaid]))
+    result = repair(booster("xgboost", PAST), [RATIO, "auc >= 0.7"], table, to="new.json")
+    assert [(each.name, each.passed) for each in result.verdicts[1:]] == [
+        ("auc >= 0.7", True),
+        ("auc >= 0.7 on all 1,800 rows", False),
+    ]
+    assert not Path("new.json").exists() and "Not repaired" in result.report()
+
+
+class Forgetful:
+    """Its cut is lost in pickling."""
+
+    cut = -9.0
+    feature_names_in_ = ("income", "hours")
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def __getstate__(self):
+        return {}
+
+    def predict_proba(self, rows):
+        chances = expit(1.5 * rows.income + 0.8 * rows.hours.fillna(-0.7) - self.cut)
+        return np.column_stack([1 - chances, chances])
+
+
+def test_a_pickle_is_judged_as_it_will_be_loaded():
+    old = Forgetful()
+    old.cut = -0.5
+    assert repair(old).passed
+    result = repair(old, [RATIO, "acc >= 0.65"], to="new.pkl")
+    assert result.after["metrics"]["positive_rate"] > 0.95 and not Path("new.pkl").exists()
