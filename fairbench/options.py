@@ -181,7 +181,7 @@ class TableOptions(Options):
     favorable: Annotated[Values | None, Flag("A good outcome; repeatable.", "VALUE", repeated=True)] = None
     sensitive: Annotated[Names, _columns("The sensitive columns. Default: the description's.", adds=False)] = ()
     drop: Annotated[Names, _columns("Columns to leave out.")] = ()
-    keep: Annotated[Names, _columns("Columns to use even though they look like identifiers or are dropped.")] = ()
+    keep: Annotated[Names, _columns("Columns to use as they are, though they look wrong or are dropped.")] = ()
     categorical: Annotated[Names, _columns("Numeric columns that are codes for categories.")] = ()
     continuous: Annotated[Names, _columns("Sensitive numbers that range over an interval, not a list of values.")] = ()
     weights: Annotated[Text | None, Flag("Row weights, for training and for every rate.", "COLUMN")] = None
@@ -239,13 +239,14 @@ class PredictionOptions(Options):
     ] = None
     sensitive: Annotated[Names, _columns("For a model whose predict takes sensitive_features.", adds=False)] = ()
     drop: Annotated[Names, _columns("Columns to keep from an outside model.")] = ()
+    keep: Annotated[Names, _columns("Columns that hold the model's own category numbers.")] = ()
     read: ReadOptions = ReadOptions()
 
 
 class DecisionOptions(Options):
-    """How a model's outputs become decisions."""
+    """How a model is fed, and how its outputs become decisions."""
 
-    panel = "The decision"
+    panel = "The model"
 
     threshold: Annotated[
         Text | None, Flag("Decide the favorable class, or VALUE, when its probability is at least T.", "[VALUE=]T")
@@ -253,6 +254,14 @@ class DecisionOptions(Options):
     classes: Annotated[
         Annotated[Names, AfterValidator(_comma_list)] | None,
         Flag("What the model's outputs 0, 1, … mean.", "A,B", repeated=True),
+    ] = None
+    codes: Annotated[
+        Annotated[dict[Text, Annotated[Names, AfterValidator(_comma_list)]], BeforeValidator(_assignments)] | None,
+        Flag("The values of a column that the model numbers 0, 1, …; repeatable.", "COLUMN=A,B", repeated=True),
+    ] = None
+    model_missing: Annotated[
+        Names | None,
+        Flag("A value that is missing for the model alone, or none. Default: --missing", "VALUE", repeated=True),
     ] = None
 
 

@@ -89,7 +89,7 @@ def regressions(new: Audited, old: Audited, tolerance: float) -> list[Verdict]:
             verdicts.append(_decide(failure, share_change(old.fair, new.fair, everyone, rows.weights), tolerance))
         else:
             verdicts.append(_judge_ratio(failure, new, old, metrics[-len(rows.sensitive) :].index(metric), tolerance))
-    return verdicts
+    return [verdict.blocked([new.record, old.record]) for verdict in verdicts]
 
 
 def _decide(failure: Verdict, change: PairedChange, tolerance: float) -> Verdict:

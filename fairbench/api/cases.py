@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.api.models import Model, as_in_training, check_own_options, open_model, read_for_model
+from fairbench.audit.inputs import own_doubts
 from fairbench.audit.soundness import randomness
 from fairbench.audit.subjects import Subject
 from fairbench.bench.context import context_of
@@ -72,7 +73,7 @@ def own_case(
 
     device = str(find_device(device))
     fitted, path = open_model(model)
-    check_own_options(fitted, table, decision.classes)
+    check_own_options(fitted, table, decision)
     provenance = fitted.provenance
     if dataset is None:
         if "label" in table and fold(table["label"]) != fold(fitted.schema.label):
@@ -203,6 +204,8 @@ def other_dataset(model: Fitted, source: Source) -> tuple[Dataset, pd.DataFrame]
     if same_file or dataset.take(np.flatnonzero(dataset.labels >= 0)).digest == model.provenance.digest:
         seen = "These rows include the model's training rows. Its record has the scores on its test split."
         dataset = replace(dataset, warnings=(*dataset.warnings, seen))
+    else:
+        dataset = replace(dataset, warnings=(*own_doubts(model, dataset.coded, description.keep), *dataset.warnings))
     # The model's own setting comes before a description's, and a flag before both.
     sensitive = description.sensitive if "sensitive" in source.overridden else model.provenance.sensitive
     dataset = _with_attributes(dataset, table.frame, description.model_copy(update={"sensitive": sensitive}))

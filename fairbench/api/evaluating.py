@@ -77,8 +77,6 @@ def evaluate(
     *,
     predictions: str | None = None,
     scores: str | None = None,
-    threshold: Any = None,
-    classes: Any = None,
     lower_is_better: bool = False,
     gates: str | Sequence[str] | None = None,
     baseline: Any = None,
@@ -104,7 +102,7 @@ def evaluate(
         result = fairbench.evaluate("model.json", "applicants.csv", label="repaid", sensitive="sex", threshold=0.3)
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]
     """
-    (table,) = sort_keywords(keywords, TableArguments)
+    table, decision = sort_keywords(keywords, TableArguments, DecisionOptions)
     check_one_source(model, predictions, scores, lower_is_better)
     if baseline is None and (tolerance is not None or baseline_threshold is not None):
         raise InputError(
@@ -114,19 +112,20 @@ def evaluate(
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
     against: list[Verdict] = []
     if model is None:
-        for_models = {"classes": classes, "baseline": baseline}
-        record = audit_column(dataset, predictions, scores, lower_is_better, table, threshold, **for_models).record
+        record = audit_column(
+            dataset, predictions, scores, lower_is_better, table, **decision, baseline=baseline
+        ).record
     else:
         check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
-        case = open_case(model, dataset, table, trust, device, threshold, classes)
+        case = open_case(model, dataset, table, trust, device, **decision)
         check_attributes(conditions, case.dataset.sensitive)
         if baseline is None:
             record = score_case(case)
         else:
-            rule = threshold if baseline_threshold is None else baseline_threshold
+            rule = decision if baseline_threshold is None else decision | {"threshold": baseline_threshold}
             same = {**table, "sensitive": case.dataset.sensitive}
             try:
-                earlier = open_case(baseline, dataset, same, trust, device, rule, classes)
+                earlier = open_case(baseline, dataset, same, trust, device, **rule)
             except InputError as error:
                 raise InputError(f"--baseline: {error}") from error
             check_same_rows(case, earlier)
@@ -142,11 +141,10 @@ def open_case(
     table: Mapping[str, Any],
     trust: bool,
     device: str,
-    threshold: Any = None,
-    classes: Any = None,
+    **stated: Any,
 ) -> Case:
     """Any model, under the user's decision rule, with the rows to audit it on."""
-    decision = DecisionOptions().updated({"threshold": threshold, "classes": classes})
+    decision = DecisionOptions().updated(stated)
     if is_outside(model):
         return outside_case(model, dataset, table, trust, decision)
     return own_case(model, dataset, table, device, decision)

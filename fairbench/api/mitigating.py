@@ -85,7 +85,7 @@ def mitigate(
 
             for key in {"hidden", "encoding"} & set(training):
                 raise InputError(f"--{key} does not apply to mitigate: the saved model fixes it.")
-            start = open_start(model, dataset, table, seed, decision.classes)
+            start = open_start(model, dataset, table, seed, decision)
             result = continue_training(*start, configured, training, execution, decision.threshold, gates, model_path)
     for path in result.save(report_path) if report_path else ():
         log.info(f"Wrote {path}")

@@ -1,7 +1,7 @@
 """`fairbench.load`, and the saved model that it returns."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, as_input, sparing_inputs
 from fairbench.models.files import Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier
+from fairbench.options import DecisionOptions
 from fairbench.progress import log
 from fairbench.results.store import open_record
 
@@ -127,12 +128,12 @@ def open_model(model: Model | str | os.PathLike[str]) -> tuple[Fitted, Path | No
     return replace(fitted, provenance=provenance), path
 
 
-def check_own_options(model: Fitted, table: Mapping[str, Any], classes: Sequence[str] | None) -> None:
+def check_own_options(model: Fitted, table: Mapping[str, Any], decision: DecisionOptions) -> None:
     """Refuse the options that only an outside model can use."""
-    for key in ("drop", "keep", "categorical", "split_by", "train_on_all", "test_data"):
-        if key in table:
+    for key in ("drop", "categorical", "split_by", "train_on_all", "test_data", "codes", "model_missing"):
+        if key in table or key in decision.given():
             raise InputError(f"--{key.replace('_', '-')} does not apply to a saved model, which knows its columns.")
-    if classes and list(map(fold, classes)) != list(map(fold, model.schema.classes)):
+    if decision.classes and list(map(fold, decision.classes)) != list(map(fold, model.schema.classes)):
         known = ", ".join(model.schema.classes)
         raise InputError(f"--classes does not apply to a saved model, which knows its classes: {known}.")
 

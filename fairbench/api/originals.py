@@ -119,17 +119,19 @@ class _Outside(Original):
 
     def case(self, rows: Dataset, new: Any = None) -> Case:
         outside, given = (self.outside, self.given) if new is None else (open_outside(new, False), new)
-        return bound_case(outside, given, self.loaded, self.whole, rows.positions, self.origin, self.decision)
+        # `validation_case` has held the table against the old model.
+        return bound_case(outside, given, self.loaded, self.whole, rows.positions, self.origin, self.decision, False)
 
     def validation_case(self) -> Case:
         # Opening a case tries the model in many ways. A few rows will do for that, and the search needs only scores.
         rows = self.validation.positions
-        case = self.case(self.whole.take(np.sort(stream(self.seed, "repair trial").permutation(rows)[:_ROWS_TRIED])))
+        tried = np.sort(stream(self.seed, "repair trial").permutation(self.whole.positions)[:_ROWS_TRIED])
+        case = bound_case(self.outside, self.given, self.loaded, self.whole, tried, self.origin, self.decision)
         for warning in case.fields["warnings"]:
             # The search would balance the refusals, and the test rows would agree with it.
             if OTHER_CLASSES in warning and not self.decision.classes:
                 raise InputError(f"{warning} A repair needs to be sure, so give --classes either way.")
-        self.outside.bind(offer_of(self.loaded, self.origin, self.decision.classes, rows))
+        self.outside.bind(offer_of(self.loaded, self.origin, self.decision, rows))
         dataset = replace(case.whole.take(rows), pool=case.dataset.pool)
         return replace(case, dataset=dataset, subject=Subject(case.subject.model, Sample.of(dataset.coded)))
 
@@ -150,7 +152,7 @@ class _Own(Original):
         proxies: bool,
     ) -> None:
         (self.fitted, self.path), self.threshold, self.warnings = open_model(model), decision.threshold, []
-        check_own_options(self.fitted, table, decision.classes)
+        check_own_options(self.fitted, table, decision)
         own = own_setting(self.fitted, None, table) if dataset is None else None
         with suppress(InputError):
             own = own or own_setting(self.fitted, dataset, table)

@@ -12,8 +12,9 @@ import pandas as pd
 
 from fairbench.api.cases import OWN_RULE, Case, decided_key
 from fairbench.audit.check import choose_kind
+from fairbench.audit.inputs import outside_doubts
 from fairbench.audit.scoring import MODEL_METRICS
-from fairbench.audit.soundness import randomness, unnoticed
+from fairbench.audit.soundness import randomness, unnoticed, unnoticed_reason
 from fairbench.audit.subjects import Subject
 from fairbench.bench.context import context_of
 from fairbench.data.counterparts import Changes, Counterparts
@@ -61,35 +62,59 @@ def bound_case(
     rows: np.ndarray,
     origin: Origin,
     decision: DecisionOptions = OWN_RULE,
+    checked: bool = True,
 ) -> Case:
-    """A freshly opened model, which the user `given` as a path or an object, on these of `whole`'s rows."""
-    offer = offer_of(loaded, origin, decision.classes, rows)
+    """A freshly opened model, which the user `given` as a path or an object, on these of `whole`'s rows.
+
+    If `checked`, the table is held against what the model knows of its inputs.
+    """
+    offer = offer_of(loaded, origin, decision, rows)
     model: Classifier = outside.bind(offer)
     if len(whole.schema.classes) < 2:
         whole = whole.with_classes(outside.schema.classes, loaded.description.favorable)
-    audited, rule, obstacle = whole.take(rows), find_threshold(decision.threshold, outside, whole.schema), ""
+    if checked:
+        outside.check_feeding(offer)
+    rule = find_threshold(decision.threshold, outside, whole.schema) or outside.own_threshold()
+    audited, structure, obstacle = whole.take(rows), None, ""
     one_hot = declared(loaded.description)
     varied = [*audited.sensitive, *(name for each in one_hot for name in each.columns)]
     try:
-        model = accelerate(outside, Counterparts.of(outside.schema, varied), rule)
+        model = accelerated = accelerate(outside, Counterparts.of(outside.schema, varied), rule)
+        structure = accelerated.structure
     except Unrecognised as reason:
         obstacle = str(reason)
     if one_hot:
         model = Recoded(model, Recoding(audited.schema, outside.schema, one_hot))
     subject = Subject(model.at(rule) if rule else model, Sample.of(audited.coded))
     own, random = subject.own(), randomness(subject)
-    undefined = random or unnoticed(subject, audited.counterparts, loaded.description.drop)
+    if not random:
+        subject = replace(subject, unnoticed=unnoticed(subject, audited.counterparts, loaded.description.drop))
+    undefined, doubts = random, []
+    if subject.unnoticed:
+        reason = unnoticed_reason(subject, audited.counterparts)
+        if set(audited.sensitive) - {*subject.unnoticed, *subject.unread(audited.counterparts)}:
+            doubts.append(Caveat(f"FTA is only an upper bound: {reason}", MODEL_METRICS))
+        else:
+            undefined = f"FTA is undefined: {reason}"
 
-    taken = [*outside.taken, *(each.attribute for each in one_hot if set(each.columns) & set(outside.taken))]
-    warnings = [*outside.warnings, *_unused_warnings(taken, offer), *_class_warnings(outside, own, audited)]
+    taken = outside.columns_of(outside.taken)
+    taken += [each.attribute for each in one_hot if set(each.columns) & set(taken)]
+    warnings: list[str] = [*outside_doubts(outside, structure, offer.confirmed)] if checked else []
+    warnings += [*outside.warnings, *_unused_warnings([*taken, *outside.taken], offer), *doubts]
+    warnings += _class_warnings(outside, own, audited)
     warnings += threshold_warnings(subject.model)
-    if obstacle and choose_kind(subject, audited.counterparts) == "sampled":
+    if obstacle and outside.has_plain_trees:
+        warnings.append(
+            f"The model is audited as its library scores it, though {obstacle}. Check that its file is whole."
+        )
+    elif obstacle and choose_kind(subject, audited.counterparts) == "sampled":
         text = f"Proofs need a model whose structure is known, and this one's is not: {obstacle}."
         warnings.append(Caveat(text, MODEL_METRICS))
     # An object has no file to hash, so its decisions stand for it.
     digest, context = outside.digest or hashlib.sha256(own.tobytes()).hexdigest(), context_of(whole)
     fields = outside_fields(outside, given) | threshold_fields(subject.model)
-    fields |= {"seed": 0, "key": decided_key(digest, rule, decision.classes) + context, "context": context}
+    feeding = [feed for feed in outside.feeding if feed.codes or feed.missing]
+    fields |= {"seed": 0, "key": decided_key(digest, rule, decision.classes, *feeding) + context, "context": context}
     fields |= {"rows": {"test": len(rows)}, "model_columns": outside.taken, "warnings": warnings}
     read = taken if outside.named else _columns_used(subject, audited.sensitive)
     features, cells = encode_alone(audited.grouped, subject.coded, read), loaded.table.raw.iloc[offer.rows]
@@ -110,7 +135,7 @@ def required(dataset: Origin | None) -> Origin:
 
 
 def offer_of(
-    loaded: Loaded, origin: Origin | None, classes: Sequence[str] | None, rows: np.ndarray | slice = slice(None)
+    loaded: Loaded, origin: Origin | None, decision: DecisionOptions, rows: np.ndarray | slice = slice(None)
 ) -> Offer:
     """What `loaded`, which was read from `origin`, has for an outside model in these of its rows."""
     description, table, dataset = loaded.description, loaded.table, loaded.dataset
@@ -134,7 +159,8 @@ def offer_of(
     # A label with one class, as when every loan so far was repaid, leaves the model to say what the classes are.
     if len(schema.classes) < 2:
         schema = replace(schema, classes=())
-    return Offer(table, loaded.rows[rows], schema, coded, columns, excluded, description.sensitive, classes, labels)
+    setting = description.sensitive, decision, description.keep, tuple(description.one_hot)
+    return Offer(table, loaded.rows[rows], schema, coded, columns, excluded, *setting, labels)
 
 
 def _columns_used(subject: Subject, sensitive: Sequence[str]) -> list[str]:

@@ -45,17 +45,18 @@ def predict_table(
     if is_outside(model):
         outside = open_outside(model, trust)
         loaded = _as_it_stands(source)
-        cells, classifier, sample = (
-            loaded.table.raw,
-            outside.bind(offer_of(loaded, dataset, chosen.classes)),
-            outside.sample,
-        )
+        offer = offer_of(loaded, dataset, chosen)
+        classifier = outside.bind(offer)
+        outside.check_feeding(offer)
+        cells, sample = loaded.table.raw, outside.sample
+        if not chosen.threshold and (rule := outside.own_threshold()):
+            classifier = classifier.at(rule)
         for warning in outside.warnings:
             log.warning(warning)
         schema = replace(outside.schema, label_type=_type_of(outside.schema.classes))
     else:
         fitted = open_model(model)[0]
-        check_own_options(fitted, table, chosen.classes)
+        check_own_options(fitted, table, chosen)
         classifier, schema = fitted.classifier(), fitted.schema
         cells, coded = for_saved_model(fitted, classifier, source)
         sample = Sample.of(coded)

@@ -20,6 +20,7 @@ from fairbench.repair.groups import large_groups, with_intersections, without_sm
 from fairbench.repair.planning import Validation, plan_repair
 from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import BEFORE, Requirement, names_proxies
+from fairbench.results.caveats import blocking
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.records import Record, complete
@@ -37,6 +38,8 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     options = {"require": "; ".join(gate.text for gate in gates), "confidence": confidence}
 
     case = original.validation_case()
+    for reason in blocking([*case.dataset.warnings, *case.fields["warnings"]]):
+        raise InputError(reason)
     if case.random:
         raise InputError(
             "The model answers the same row differently from call to call, so no repair of it would hold. Turn off "

@@ -15,16 +15,17 @@ from fairbench.data.sources import Origin, open_source
 from fairbench.errors import Declined, InputError
 from fairbench.models.files import Fitted, Provenance
 from fairbench.models.outside.continuing import as_network, open_continuable
+from fairbench.options import DecisionOptions
 from fairbench.results.keys import MODEL_KEY_LENGTH
 from fairbench.threads import one_thread
 
 
 def open_start(
-    model: Any, dataset: Origin | None, table: Mapping[str, Any], seed: int | None, classes: Any = None
+    model: Any, dataset: Origin | None, table: Mapping[str, Any], seed: int | None, decision: DecisionOptions
 ) -> tuple[Start, Dataset, dict[str, Any]]:
     """A model whose weights a method can train further, its dataset, and the fields of its own record."""
     if is_outside(model):
-        return _outside_start(model, dataset, table, choose_seeds(seed, None, (0,))[0], classes)
+        return _outside_start(model, dataset, table, choose_seeds(seed, None, (0,))[0], decision)
     fitted, path = open_model(model)
     provenance = fitted.provenance
     if seed is not None and seed != provenance.seed:
@@ -42,14 +43,14 @@ def open_start(
 
 
 def _outside_start(
-    model: Any, dataset: Origin | None, table: Mapping[str, Any], seed: int, classes: Any
+    model: Any, dataset: Origin | None, table: Mapping[str, Any], seed: int, decision: DecisionOptions
 ) -> tuple[Start, Dataset, dict[str, Any]]:
     outside = open_continuable(model)
     source = open_source(required(dataset), **table)
     whole = load_dataset(source, "outside")
     if whole.description.one_hot:
         raise Declined("A method cannot continue a network over --one-hot columns. Train one with `fairbench train`.")
-    offer = offer_of(whole, dataset, classes)
+    offer = offer_of(whole, dataset, decision)
     taken = list(outside.choose(offer).columns)
     # The new model has the old one's columns and the attributes, and its saved description must say so.
     kept = (*taken, *offer.sensitive)
@@ -60,7 +61,7 @@ def _outside_start(
     loaded = load_dataset(replace(source, description=whole.description.model_copy(update=exact)))
     rows = in_setting(loaded)
     with one_thread():
-        outside.bind(replace(offer_of(loaded, dataset, classes), columns=offer.columns))
+        outside.bind(replace(offer_of(loaded, dataset, decision), columns=offer.columns))
         encoder, network, settings = as_network(outside, rows.counterparts, rows.split(seed))
     key = str(outside.digest)[:MODEL_KEY_LENGTH]
     provenance = Provenance("outside", {}, settings, seed, rows.name, rows.digest, rows.origin, rows.sensitive, key, "")

@@ -63,7 +63,22 @@ def check(
     budget: int | None = None,
 ) -> Findings:
     """Compare each row's `own` decision with its counterparts', which also have `changes`."""
-    kind, changes = kind or choose_kind(subject, counterparts), changes or {}
+    found = _check(subject, counterparts, own, tally, changes or {}, kind or choose_kind(subject, counterparts), budget)
+    if set(counterparts.names) & set(subject.unnoticed) and not found.biased.all():
+        # The flips that were found stand. Any other row might flip under values that the model does know.
+        return replace(found, kind="sampled", proved=np.zeros_like(found.proved))
+    return found
+
+
+def _check(
+    subject: Subject,
+    counterparts: Counterparts,
+    own: np.ndarray,
+    tally: Tally | None,
+    changes: Changes,
+    kind: Kind,
+    budget: int | None,
+) -> Findings:
     if kind == "exhaustive":
         biased, witnesses, tallies = try_values(subject, counterparts, counterparts.listed(), own, tally, changes)
         return Findings(kind, biased, ~biased, witnesses, tallies)
@@ -101,7 +116,7 @@ def check_linked(
         witnesses[rows[found.biased]] = found.witnesses[found.biased]
         biased[rows] |= found.biased
         proved[rows] &= found.proved
-    return Findings(kind, biased, proved, witnesses)
+    return Findings("sampled" if subject.unnoticed and not biased.all() else kind, biased, proved, witnesses)
 
 
 def try_values(

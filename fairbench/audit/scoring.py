@@ -19,7 +19,7 @@ from fairbench.audit.intervals import Estimates, Interval, wilson
 from fairbench.audit.parity import FIGURES
 from fairbench.audit.ranking import Scores, ranking_fields, threshold_curve
 from fairbench.audit.rates import Rates, number, tally_of
-from fairbench.audit.soundness import BY_CHANCE, randomness
+from fairbench.audit.soundness import BY_CHANCE, randomness, unnoticed_reason
 from fairbench.audit.subjects import Subject
 from fairbench.data.dataset import LABELLED_METRICS, Dataset
 from fairbench.data.weights import effective_rows
@@ -71,10 +71,15 @@ def score_model(
     metrics |= outcomes.metrics(findings.fair)
     intervals |= _intervals(findings, outcomes)
     audit |= _audit_fields(findings, outcomes, counterparts.count)
-    fields["corners"] = outcomes.metrics(~try_values(subject, counterparts, counterparts.corners(), own)[0])
+    if not subject.unnoticed:
+        fields["corners"] = outcomes.metrics(~try_values(subject, counterparts, counterparts.corners(), own)[0])
 
     tables = fields["groups"][: len(counterparts.attributes)]
     for index, table in enumerate(tables):
+        if counterparts.names[index] in subject.unnoticed:
+            table |= dict.fromkeys(OVER_COUNTERPARTS)
+            fields["undefined"] |= dict.fromkeys(OVER_COUNTERPARTS, unnoticed_reason(subject, counterparts))
+            continue
         gaps = counterpart_gaps(subject, rows, index, findings, own, tally)
         table |= gaps
         table["intervals"] |= counterpart_intervals(gaps, rows, findings.fair, len(table["groups"]))

@@ -39,23 +39,26 @@ def randomness(subject: Subject) -> str | None:
     )
 
 
-def unnoticed(subject: Subject, counterparts: Counterparts, vouched: Collection[str] = ()) -> str | None:
-    """Why a perfect FTA would mean nothing: the model takes an attribute, yet no value of it moves any score.
+def unnoticed(subject: Subject, counterparts: Counterparts, vouched: Collection[str] = ()) -> tuple[str, ...]:
+    """The attributes that the model takes, though no value of them moves any score.
 
     An encoder that ignores spellings it has not seen looks exactly so. The user has `vouched` for some attributes.
     """
     settled = {*subject.unread(counterparts), *vouched}
-    names = [
+    return tuple(
         name
         for index, name in enumerate(counterparts.names)
         if name not in settled and not _moves(subject, counterparts.only([index]))
-    ]
-    if not names:
-        return None
+    )
+
+
+def unnoticed_reason(subject: Subject, counterparts: Counterparts) -> str:
+    """Why finding no bias by the subject's unnoticed attributes means nothing."""
+    names = subject.unnoticed
     attribute = counterparts.attributes[counterparts.names.index(names[0])]
     spellings = f" ({', '.join(attribute.categories[:10])})" if attribute.categories else ""
     return (
-        f"FTA is undefined: the model takes {' and '.join(map(repr, names))}, yet no value moves any "
+        f"the model takes {' and '.join(map(repr, names))}, yet no value moves any "
         f"{'score' if subject.model.gives else 'decision'}. It may not know the table's values{spellings}. "
         f"If it is meant to ignore them, say so with --drop {','.join(names)}."
     )

@@ -16,6 +16,7 @@ class Subject:
 
     model: Classifier
     sample: Sample
+    unnoticed: tuple[str, ...] = ()  # the attributes whose changes may not reach the model, so that they prove nothing
 
     @property
     def coded(self) -> np.ndarray:

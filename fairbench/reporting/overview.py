@@ -55,7 +55,8 @@ def overview(column: ResultColumn, view: View) -> Overview:
         Finding("No metric is defined here.", Concern.DOUBT)
     ]
     shown = [metric for metric in ("impact_ratio", "fta", "fta_proxy", "acc") if column.readings(metric)]
-    return Overview(found, _facts(column.ok[0]), warnings_on(column, shown))
+    warnings = [text for text in warnings_on(column, shown) if text not in column.ok[0].get("blockers", ())]
+    return Overview(found, _facts(column.ok[0]), warnings)
 
 
 def guaranteed(ignored: list[str], attributes: list[str]) -> str:
@@ -114,7 +115,8 @@ def bias(column: ResultColumn, view: View, subject: str) -> Finding | None:
 
 
 def _validity(column: ResultColumn) -> list[Finding]:
-    found, balanced = [], column.summary("balanced_acc")
+    balanced = column.summary("balanced_acc")
+    found = [Finding(text, Concern.INVALID) for text in column.ok[0].get("blockers", ())]
     if column.collapsed:
         where = f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""
         text = f"Nearly everyone gets the same decision{where}, so the fairness figures mean little."

@@ -6,6 +6,7 @@ from fairbench.reporting.disparity import gap_findings
 from fairbench.reporting.overview import guaranteed
 from fairbench.reporting.proxies import proxy_findings
 from fairbench.reporting.wording import Concern, Finding, concern_for, percent
+from fairbench.results.caveats import blocking
 from fairbench.results.names import counted, either, listed
 
 Fields = dict[str, Any]
@@ -50,7 +51,7 @@ def diagnosis_findings(diagnosis: Fields) -> list[Finding]:
     elif diagnosis["links"] and not diagnosis["linked"]:
         pairs = listed(f"{link['column']} goes with {link['attribute']}" for link in diagnosis["links"])
         found.append(Finding(f"Linked columns were held still ({pairs}). Add --linked to change them too."))
-    return found
+    return [*(Finding(text, Concern.INVALID) for text in blocking(diagnosis.get("warnings", ()))), *found]
 
 
 def _flip_findings(diagnosis: Fields) -> list[Finding]:

@@ -105,7 +105,9 @@ def _seeds(column: ResultColumn, records: Iterable[Record]) -> str:
 def known_side(reading: Reading, sign: float, name: str) -> float:
     side = reading.side(sign)
     if side is None:
-        raise Unusable(f"{name} has no {'upper' if sign > 0 else 'lower'} bound, as the audit could only sample")
+        raise Unusable(
+            f"{name} has no {'upper' if sign > 0 else 'lower'} bound, as the audit could not try every counterpart"
+        )
     return side
 
 
@@ -144,7 +146,8 @@ def _verdict(gate: Gate, scope: str, columns: Mapping[str | None, list[ResultCol
     passed = all(held for held, _ in outcomes)
     details = dict.fromkeys(detail for held, detail in outcomes if held == passed)
     caveats = (_chance(gate, columns) if passed else []) + _caveats(gate, columns)
-    return Verdict(gate.text, scope, passed, "; ".join(details), caveats=tuple(caveats))
+    records = [record for method in methods for column in columns[method] for record in column.records]
+    return Verdict(gate.text, scope, passed, "; ".join(details), caveats=tuple(caveats)).blocked(records)
 
 
 def _caveats(gate: Gate, columns: Mapping[str | None, list[ResultColumn]]) -> list[str]:

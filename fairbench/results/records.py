@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from fairbench.errors import InputError, first_line
-from fairbench.results.caveats import Caveat
+from fairbench.results.caveats import Caveat, blocking
 from fairbench.results.collapse import is_collapsed
 from fairbench.results.soundness import faults
 
@@ -55,6 +55,7 @@ class _Occasional(_Open):
     """The fields that only some audits have. A record that lacks one leaves it out."""
 
     favorable_classes: list[str] = []
+    blockers: list[str] = []  # the warnings under which no check passes
     left_out: dict[str, str] = {}  # why each column was
     undefined: dict[str, str] = {}  # why each metric is
     intervals: dict[str, list[FiniteFloat | None] | None] = {}
@@ -131,6 +132,8 @@ def complete(*parts: Mapping[str, Any]) -> Record:
         for each in warnings
         if isinstance(each, Caveat)
     }
+    if blockers := blocking(warnings):
+        fields["blockers"] = blockers
     record = _Record.model_validate(fields).model_dump(exclude=_Occasional.model_fields.keys() - fields.keys())
     record["collapsed"] = is_collapsed(record)
     # fta_linked is present only where a description links a column to an attribute.

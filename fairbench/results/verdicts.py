@@ -50,6 +50,15 @@ class Verdict:
         caveats = tuple(caveat for caveat in self.caveats if reason not in caveat)
         return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
 
+    def blocked(self, records: Iterable[Record]) -> "Verdict":
+        """A pass as inconclusive, if any of the `records` that it rests on may not be of the deployed model."""
+        reasons = list(dict.fromkeys(reason for record in records for reason in record.get("blockers", ())))
+        if not (self.passed and reasons):
+            return self
+        caveats = tuple(caveat for caveat in self.caveats if not caveat.endswith(tuple(reasons)))
+        detail = f"{self.detail}. {' '.join(reasons).rstrip('.')}"
+        return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
+
     def as_dict(self) -> dict[str, Any]:
         """Its fields and its outcome, as JSON holds them."""
         return asdict(self) | {"caveats": list(self.caveats), "outcome": self.outcome}

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
@@ -111,6 +112,12 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
     def feature_names_in_(self) -> np.ndarray:
         return np.array(self.correction.needed, dtype=object)
 
+    @property
+    def known_categories_(self) -> dict[Any, list[Any]]:
+        """Those that the old model lists, so that an audit feeds both alike."""
+        names = dict(zip(self.old.taken, self.correction.coding.names, strict=True))
+        return {names[column]: known for column, known in self.old.known.items()}
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Does nothing, as with scikit-learn's FrozenEstimator: fitting again would undo what the test rows showed."""
         return self
@@ -130,6 +137,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
 
     def _logits(self, X: Any) -> np.ndarray:
         correction, names = self.correction, self.correction.coding.names
+        X = X.toarray() if sparse.issparse(X) else X
         by_name = isinstance(X, pd.DataFrame) and set(correction.needed) <= set(X.columns)
         if not by_name and (isinstance(X, pd.DataFrame) or np.shape(X)[1:] != (len(names),)):
             raise ValueError(f"Give a DataFrame with the columns {correction.needed}, or an array of {names} in order.")

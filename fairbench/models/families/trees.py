@@ -54,7 +54,7 @@ class BoostedTrees(Family):
         return open_booster(path)
 
     def adopt(self, model: Any) -> Any:
-        from fairbench.models.trees.boosters import as_outside
+        from fairbench.models.trees.booster_model import as_outside
 
         return as_outside(model)
 

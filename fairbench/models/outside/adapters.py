@@ -1,4 +1,4 @@
-"""Python models whose `predict` wants more than a table of their columns."""
+"""Python models that need more than a table of their columns, or that say more of them."""
 
 import inspect
 import re
@@ -20,6 +20,8 @@ def adapt(model: Any) -> PythonModel | None:
     owner = getattr(model, "__self__", model)
     if type(owner).__module__.startswith("statsmodels.") and hasattr(owner, "model"):
         return PythonModel(Regression(owner), "statsmodels")
+    if type(owner).__module__ == "catboost.core" and owner.is_fitted():
+        return CatBoost(model)
     predict = getattr(owner, "predict", None)
     if inspect.ismethod(predict) and "sensitive_features" in inspect.signature(predict).parameters:
         return GroupAware(model)
@@ -47,6 +49,28 @@ class Regression:
         return self.result.predict(design)
 
 
+class CatBoost(PythonModel):
+    """It is audited through its own `predict`, but tells which inputs its trees split on, and where."""
+
+    @property
+    def used(self) -> list[str]:
+        cuts, weights = self.owner.get_borders(), self.owner.get_feature_importance()
+        return [name for index, name in enumerate(self.taken) if cuts.get(index) or weights[index] != 0]
+
+    def known_ranges(self) -> dict[str, tuple[float, float]]:
+        return {self.taken[index]: (min(cuts), max(cuts)) for index, cuts in self.owner.get_borders().items() if cuts}
+
+    def unseen_columns(self) -> list[str]:
+        """It keeps only hashes of its categories. So each column is compared with a value that nobody has."""
+        cells, found = self.cells(self.sample).head(1_000), []
+        for index in self.owner.get_cat_feature_indices():
+            unheard_of = cells.copy()
+            unheard_of.isetitem(index, "no such category")
+            if np.array_equal(*(self.owner.predict(each, "RawFormulaVal") for each in (cells, unheard_of))):
+                found.append(self.taken[index])
+        return [name for name in self.columns_of(found) if name in self.columns]
+
+
 class GroupAware(PythonModel):
     """An estimator whose `predict` also takes `sensitive_features`, as Fairlearn's ThresholdOptimizer does."""
 
@@ -59,7 +83,7 @@ class GroupAware(PythonModel):
         return chosen
 
     @property
-    def columns(self) -> list[str]:
+    def used(self) -> list[str]:
         return self.taken
 
     def apply(self, method: Callable[..., Any], cells: pd.DataFrame) -> Any:

@@ -3,14 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairbench.data.columns import as_number
 from fairbench.data.reading import Table
-from fairbench.data.spelling import fold
+from fairbench.data.spelling import as_text, fold
 from fairbench.errors import InputError
 from fairbench.progress import log
 
@@ -54,7 +56,8 @@ def match_names(wanted: Sequence[object], columns: Sequence[str], excluded: Mapp
     if absent := [repr(str(name)) for name, column in zip(wanted, found, strict=True) if column is None]:
         raise InputError(
             f"The model needs columns that the table lacks: {', '.join(absent[:40])}. "
-            f"The table has: {', '.join(columns[:40])}."
+            f"The table has: {', '.join(columns[:40])}. Add them, or rename the columns that they are. An input such "
+            "as sex_Male is made from the column sex, if some row there holds Male."
         )
     for column in found:
         if column is not None and column in excluded:
@@ -68,10 +71,37 @@ def find_name(name: str, columns: Sequence[str]) -> str | None:
         return name
     if unnamed := re.fullmatch(r"Unnamed[:_][ _](\d+)", name):
         name = f"column_{int(unnamed[1]) + 1}"
-    for key in (fold, lambda text: re.sub(r"[\W_]+", "_", fold(text)).strip("_")):
+    for key in (fold, lambda text: re.sub(r"[\W_]+", "_", fold(text)).strip("_"), letters):
         if len(matches := [column for column in columns if key(column) == key(name)]) == 1:
             return matches[0]
     return None
+
+
+def letters(name: str) -> str:
+    """What is left of a name after any library has cleaned it: "Mother's job" and "Mothers_job" are alike."""
+    return re.sub(r"[\W_]+", "", fold(name))
+
+
+def codes_of(cells: pd.Series, categories: Sequence[Any]) -> np.ndarray:
+    """Each cell's place in `categories`, or NaN. Case and spaces count, as they do for the libraries.
+
+    Types do not, since a CSV file has none: 5, 5.0 and "5" are one category.
+    """
+    codes, distinct = pd.factorize(cells)
+    return np.array([*map(_finder(tuple(categories)), distinct.tolist()), np.nan], dtype=np.float64)[codes]
+
+
+@lru_cache(256)
+def _finder(categories: tuple[Any, ...]) -> Callable[[Any], float]:
+    """An audit asks for the same few values many times over."""
+    texts = {name if isinstance(name, str) else as_text(name): place for place, name in enumerate(categories)}
+    numbers = {as_number(name): place for place, name in enumerate(categories) if as_number(name) is not None}
+
+    def find(value: Any) -> float:
+        text = value if isinstance(value, str) else as_text(value)
+        return texts[text] if text in texts else numbers.get(as_number(value), np.nan)
+
+    return find
 
 
 def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a Python model says about its own inputs: their names, their categories, and those that it discards."""
+"""What a Python model says about its own inputs: their names, categories and ranges, and those that it discards."""
 
 import re
 import sys
@@ -34,18 +34,36 @@ def are_placeholders(names: Sequence[Any]) -> bool:
 
 def known_categories(model: Any, names: Sequence[Any]) -> dict[Any, list[Any]]:
     """The categories of each input that goes straight to one of scikit-learn's encoders, by the input's name."""
-    known: dict[Any, list[Any]] = {}
-    for step, columns in _first_steps(model, names):
-        while getattr(step, "steps", None):  # filling in missing cells first leaves the categories as they are
-            step = next((each for _, each in step.steps if type(each).__name__ != "SimpleImputer"), None)
+    known: dict[Any, list[Any]] = dict(getattr(model, "known_categories_", {}))
+    for step, columns in _first_readers(model, names):
         if len(categories := getattr(step, "categories_", ())) == len(columns):
             known |= {column: list(each) for column, each in zip(columns, categories, strict=True)}
+    return known
+
+
+def known_ranges(model: Any, names: Sequence[Any]) -> dict[Any, tuple[float, float]]:
+    """The centre or the range that a scaler recorded for each input."""
+    known = {}
+    for step, columns in _first_readers(model, names):
+        centres = getattr(step, "mean_", getattr(step, "center_", None))
+        lows, highs = getattr(step, "data_min_", centres), getattr(step, "data_max_", centres)
+        if np.shape(lows) == (len(columns),):
+            # A column in far smaller units still lies inside a range that starts at 0.
+            known |= dict(zip(columns, zip(lows + (highs - lows) / 500, highs, strict=True), strict=True))
     return known
 
 
 def used_inputs(model: Any, names: Sequence[Any]) -> set[Any]:
     """The inputs that a pipeline's first step does not discard."""
     return {name for step, columns in _first_steps(model, names) if step != "drop" for name in columns}
+
+
+def _first_readers(model: Any, names: Sequence[Any]) -> Iterator[tuple[Any, list[Any]]]:
+    """As `_first_steps`, but past any step that only fills in missing cells, which leaves the others as they are."""
+    for step, columns in _first_steps(model, names):
+        while getattr(step, "steps", None):
+            step = next((each for _, each in step.steps if type(each).__name__ != "SimpleImputer"), None)
+        yield step, columns
 
 
 def _with_inner(model: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Telling model files apart by their content, and opening scikit-learn's."""
+"""Telling model files apart by their content, and opening scikit-learn's and CatBoost's."""
 
 import codecs
 import io
@@ -12,7 +12,7 @@ from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 from fairbench.progress import log
 
-Format = Literal["onnx", "skops", "pickle", "archive", "xgboost", "lightgbm"]
+Format = Literal["onnx", "skops", "pickle", "archive", "xgboost", "lightgbm", "catboost"]
 
 _SUFFIXES: dict[str, Format] = {
     ".onnx": "onnx",
@@ -62,6 +62,8 @@ def outside_format(path: Path) -> Format | None:
         return "xgboost"
     if _LIGHTGBM_START.match(start):
         return "lightgbm"
+    if start.startswith(b"CBM1"):
+        return "catboost"
     if start.startswith(b"PK\x03\x04"):
         return "archive" if _is_other_archive(path) else "skops"
     if start.startswith(_PICKLE_STARTS):
@@ -87,7 +89,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def load_estimator(path: Path, found: Format, trust: bool) -> Any:
-    """The object in a skops or pickle file. Without `trust`, no code that the file names is run."""
+    """The object in a skops, pickle or CatBoost file. Without `trust`, no code that the file names is run."""
     if found == "archive":
         raise InputError(
             f"{path} is an archive, but not a skops file. Export a PyTorch or Keras model to ONNX, and give that."
@@ -101,7 +103,10 @@ def load_estimator(path: Path, found: Format, trust: bool) -> Any:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model = _unpickle(content) if found == "pickle" else _load_skops(content, path, trust)
+            if found == "catboost":
+                model = _load_catboost(content)
+            else:
+                model = _unpickle(content) if found == "pickle" else _load_skops(content, path, trust)
     except InputError:
         raise
     except (ImportError, AttributeError) as error:
@@ -123,6 +128,15 @@ def _unpickle(content: bytes) -> Any:
     import joblib
 
     return joblib.load(io.BytesIO(content))
+
+
+def _load_catboost(content: bytes) -> Any:
+    from catboost import CatBoostClassifier
+
+    model = CatBoostClassifier().load_model(blob=content)
+    if not len(model.classes_):
+        raise InputError("This CatBoost model is no classifier. Put its outputs in a column, and use --scores.")
+    return model
 
 
 def _load_skops(content: bytes, path: Path, trust: bool) -> Any:

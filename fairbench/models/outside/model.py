@@ -3,7 +3,7 @@
 import copy
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -12,21 +12,27 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import sorted_names
-from fairbench.data.reading import Table
+from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError, first_line
-from fairbench.models.interface import Classifier, Sample
-from fairbench.models.outside.cells import check_count, check_spellings, match_names, padded_as_known
+from fairbench.models.interface import Classifier, Sample, Threshold
+from fairbench.models.outside.cells import check_count, check_spellings, find_name, match_names, native_cells, padded_as_known
+from fairbench.models.outside.feeding import Feeder, agrees, find_dummies
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
+from fairbench.options import DecisionOptions
+
+_AS_IN_TRAINING = "Give the table as it was in training, or number a column's values with --codes."
+_AS_THEY_ARE = "Some cells were made missing. If it takes them as the table has them, add --model-missing none."
 
 
 @dataclass(frozen=True)
 class Offer:
     """What a table has for an outside model. `coded` [rows, columns] are the table's `rows`, as `schema` codes them.
 
-    The model chooses among `columns`, and `excluded` says why each other column is kept from it. `classes` are the
-    user's --classes, and `labels` the column names of the user's own DataFrame, which need not be text.
+    The model chooses among `columns`, and `excluded` says why each other column is kept from it. `stated` is what the
+    user says of the model, and `confirmed` the columns in --keep. `joined` are the attributes that --one-hot makes, and
+    `labels` the column names of the user's own DataFrame, which need not be text.
     """
 
     table: Table
@@ -36,13 +42,51 @@ class Offer:
     columns: list[str]
     excluded: Mapping[str, str] = field(default_factory=dict)
     sensitive: tuple[str, ...] = ()
-    classes: Sequence[str] | None = None
+    stated: DecisionOptions = field(default_factory=DecisionOptions)
+    confirmed: Collection[str] = ()
+    joined: Collection[str] = ()
     labels: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def available(self) -> list[str]:
+        """A dropped attribute is given all the same, in case the model does read it."""
+        return list(dict.fromkeys([*self.columns, *self.sensitive]))
+
+    @property
+    def codes(self) -> dict[str, tuple[str, ...]]:
+        """The user's --codes, by the table's names."""
+        columns = list(self.table.raw.columns)
+        return {find_column(name, columns): values for name, values in (self.stated.codes or {}).items()}
+
     def by_name(self, wanted: Sequence[object]) -> list[str]:
-        """The column for each name. A dropped attribute is given all the same, in case the model does read it."""
-        excluded = {name: reason for name, reason in self.excluded.items() if name not in self.sensitive}
-        return match_names(wanted, list(dict.fromkeys([*self.columns, *self.sensitive])), excluded)
+        """The column for each name; or the name itself, for a dummy that is made from a column."""
+        absent = [str(name) for name in wanted if not find_name(str(name), self.available)]
+        columns = [*self.available, *(feed.name for feed in self.feeds(absent) if feed.on is not None)]
+        return match_names(wanted, columns, {name: why for name, why in self.excluded.items() if name not in columns})
+
+    def feeds(self, names: Sequence[str]) -> list[Feeder]:
+        """Where each of these inputs comes from. A dummy that the table holds too is made afresh, so that it varies."""
+        sources = [name for name in self.available if name not in self.joined]
+        dummies = find_dummies([name for name in names if name not in self.sensitive], self.table, sources)
+        for name, dummy in list(dummies.items()):
+            if name in self.table.raw.columns and not agrees(dummy, self.table):
+                del dummies[name]
+                if (
+                    dummy.column in self.sensitive
+                    and self.table.raw[name].nunique() <= 2
+                    and name not in self.confirmed
+                ):
+                    raise InputError(
+                        f"Column {name!r} is named for a value of {dummy.column!r}, but the two disagree in some rows. "
+                        f"Correct one of them; or if {name!r} does not follow from {dummy.column!r}, name it in --keep."
+                    )
+        return [dummies.get(name, Feeder(name, name)) for name in names]
+
+    def cells(self, names: Sequence[str], needed: bool = True) -> pd.DataFrame:
+        """These inputs for every row of the table, with the types that a model met in training."""
+        feeds = self.feeds(names)
+        table = native_cells(self.table, list(dict.fromkeys(feed.column for feed in feeds)), needed)
+        return pd.DataFrame({feed.name: feed.made(table) for feed in feeds}, index=table.index)
 
 
 class Outside(Classifier):
@@ -50,10 +94,13 @@ class Outside(Classifier):
 
     name: str  # the record's `model`
     digest: str | None = None  # of its file, where the file alone is not the whole model
-    taken: list[str]  # the table's columns that it receives, in its own order
+    taken: list[str]  # its inputs in its own order, under the table's names
+    feeding: list[Feeder]  # how each of those is made
+    known: Mapping[str, list[Any]] = {}  # the categories that it lists, by input
     vocabulary: Sequence[Any] | None = None  # its classes in the order of its scores, where it says
     named = True  # whether it says which columns it takes; if not, it gets them all
     numbered = False  # whether its decisions are known to be class numbers
+    has_plain_trees = False  # if so, an obstacle to walking them means that we and its library read them differently
     warnings: list[str]  # what was assumed in binding it
     given: Any = None  # the object that the user gave, or that their file held
 
@@ -72,9 +119,24 @@ class Outside(Classifier):
     def inspect(self, cells: pd.DataFrame) -> None:
         """Look at the table's rows as the model will get them, before it is first run."""
 
-    def known_categories(self) -> dict[str, list[Any]]:
-        """The values that the model knows, for those of the table's columns where it says."""
+    def known_categories(self, cells: pd.DataFrame, offer: Offer) -> dict[str, list[Any]]:
+        """The values that the model knows, for those of its inputs where it says. `cells` are what it chose."""
         return {}
+
+    def known_ranges(self) -> dict[str, tuple[float, float]]:
+        """For some inputs, two numbers such that many training rows lay over the first, and many under the second."""
+        return {}
+
+    def unseen_columns(self) -> list[str]:
+        """The columns of which it knows no value, where it cannot list those that it does know."""
+        return []
+
+    def check_feeding(self, offer: Offer) -> None:
+        """Stop if the model may have been fed in another way, under which it would score these rows otherwise."""
+
+    def own_threshold(self) -> Threshold | None:
+        """Its rule where the user gives none, if that is not to decide the likeliest class."""
+        return None
 
     def by_position(self, offer: Offer, count: int | None) -> list[str]:
         """The columns for a model that records no names. The user is told their order, which nothing can check."""
@@ -91,26 +153,53 @@ class Outside(Classifier):
         self._escorts = _escorts(offer) if self.name == "callable" else np.zeros(0, dtype=np.intp)
         chosen = self.choose(offer)
         self.taken = list(chosen.columns)
-        for name, known in self.known_categories().items() if "padding" in offer.table.layout else ():
+        self.known, padded = self.known_categories(chosen, offer), "padding" in offer.table.layout
+        for name, known in self.known.items() if padded else ():
             chosen[name] = padded_as_known(chosen[name], known)
-        self._rewriter = Rewriter(chosen.iloc[offer.rows], offer.schema, offer.coded)
+        self.feeding = [self._as_stated(feed, chosen, offer) for feed in offer.feeds(self.taken)]
+        sources = native_cells(offer.table, [name for name in self.columns_of(self.taken) if name not in chosen], False)
+        self._rewriter = Rewriter(chosen.join(sources).iloc[offer.rows], offer.schema, offer.coded)
         self.inspect(self.cells(self.sample))
-        for name, known in self.known_categories().items():
-            self.warnings += check_spellings(self._rewriter.frame[name], known, name in offer.sensitive)
+        for name, known in self.known.items():
+            self.warnings += check_spellings(self.table_cells()[name], known, name in offer.sensitive)
+        for name in offer.codes.keys() - {feed.column for feed in self.feeding if feed.codes}:
+            self.warnings.append(f"--codes {name} has no effect: the model does not take it, or lists its own.")
 
         returned = self.call(self.run, self.sample)
         output, named = as_array(returned, len(self.sample)), score_names(returned)
         vocabulary = named if self.vocabulary is None else self.vocabulary
-        classes = offer.schema.classes or sorted_names(offer.classes or (), ignoring_case=False)
+        classes = offer.schema.classes or sorted_names(offer.stated.classes or (), ignoring_case=False)
         self.schema = replace(offer.schema, classes=classes or classes_of(output, vocabulary))
-        self.reading = OutputMeaning.of(output, self.schema.classes, vocabulary, offer.classes, self.numbered)
+        self.reading = OutputMeaning.of(output, self.schema.classes, vocabulary, offer.stated.classes, self.numbered)
         self.warnings += self.reading.warnings
         self._find_scores(output, self.reading.decide(as_array(returned, len(output), self.reading.names)))
         return self
 
+    def _as_stated(self, feed: Feeder, chosen: pd.DataFrame, offer: Offer) -> Feeder:
+        if feed.name in offer.codes and feed.on is None and feed.name not in self.known:
+            feed = feed.with_codes(offer.codes[feed.name], chosen[offer.table.frame[feed.name].notna()])
+        if offer.stated.model_missing is not None:
+            return feed.with_missing(offer.stated.model_missing)
+        return feed.with_table_missing(offer.table, self.known.get(feed.name, feed.codes or ()))
+
+    @property
+    def used(self) -> list[str]:
+        """Those of `taken` that can move a score."""
+        return self.taken
+
     @property
     def columns(self) -> list[str]:
-        return self.taken
+        return self.columns_of(self.used)
+
+    def columns_of(self, inputs: Collection[str]) -> list[str]:
+        """The table's columns that some of `taken` are made from."""
+        return list(dict.fromkeys(feed.column for feed in self.feeding if feed.name in inputs))
+
+    def table_cells(self) -> pd.DataFrame:
+        """Its rows in the table's own columns, blank where a value stands for a missing one."""
+        frame = self._rewriter.frame
+        blanked = (feed for feed in self.feeding if feed.missing and feed.on is None and feed.codes is None)
+        return frame.assign(**{feed.column: feed.made(frame) for feed in blanked})
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -119,7 +208,9 @@ class Outside(Classifier):
 
     def cells(self, sample: Sample) -> pd.DataFrame:
         """`sample` as the model gets it."""
-        return self._rewriter.cells(sample)
+        table = self._rewriter.cells(sample)
+        made = {feed.name: feed.made(table) for feed in self.feeding if not feed.is_plain}
+        return table.assign(**made)[self.taken] if made else table
 
     def decide(self, sample: Sample) -> np.ndarray:
         return self.reading.decide(self._output(self.run, sample))
@@ -172,9 +263,11 @@ class Outside(Classifier):
         except (InputError, MemoryError):
             raise
         except Exception as error:
+            blanked = any(feed.missing for feed in self.feeding)
             raise InputError(
                 f"The model failed on the table ({type(error).__name__}: {first_line(error)}). "
-                f"It was given these columns: {', '.join(self.taken[:40])}."
+                f"It was given these columns: {', '.join(self.taken[:40])}. "
+                + (_AS_THEY_ARE if blanked else _AS_IN_TRAINING)
             ) from error
 
 

@@ -31,6 +31,7 @@ from fairbench.models.outside.outputs import OutputMeaning
 def find_layers(model: OnnxModel, training: np.ndarray | slice = slice(None)) -> Dense:
     """A bound model's layers, over inputs that are scaled by its `training` rows. Raises `Unrecognised`."""
     schema, coded, cells = model.schema, model.sample.coded, model.cells(model.sample)
+    need(all(feed.is_plain for feed in model.feeding), "some of its inputs are dummies, codes or made missing")
     try:
         encoder = fit_encoder(schema.columns, coded[training], "onehot")
     except InputError:

@@ -18,7 +18,7 @@ from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.data.spelling import as_text, truth
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
-from fairbench.models.outside.cells import find_name, native_cells
+from fairbench.models.outside.cells import find_name
 from fairbench.models.outside.files import read_bytes
 from fairbench.models.outside.model import Offer, Outside
 from fairbench.models.outside.outputs import as_table, missing_outputs
@@ -99,21 +99,21 @@ class OnnxModel(Outside):
         if self.categories is not None:
             table.require(taken)
             return table.frame[taken]  # our own export was trained on tidied cells
-        cells = native_cells(table, taken)
-        numeric = [name for each, names in self.feeds if each.dtype != object for name in names]
+        cells = offer.cells(taken)
+        numeric = [name for each, names in self.feeds if each.dtype != object for name in names if name in table.frame]
         # Dates, and a DataFrame's "1,5", are text to pandas; an input of numbers needs what they mean.
         meant = [name for name in numeric if cells[name].dtype.kind not in "iuf" and table.frame[name].dtype != "str"]
         return cells.assign(**{name: table.frame[name] for name in meant})
 
     @property
-    def columns(self) -> list[str]:
+    def used(self) -> list[str]:
         nodes = self.proto.graph.node
         if any(attribute.type == attribute.GRAPH for node in nodes for attribute in node.attribute):
             return self.taken  # a subgraph can use an input that no node lists
         used = {self.output_name, *(name for node in nodes for name in node.input)}
         return list(dict.fromkeys(name for target, names in self.feeds if target.name in used for name in names))
 
-    def known_categories(self) -> dict[str, list[Any]]:
+    def known_categories(self, cells: pd.DataFrame, offer: Offer) -> dict[str, list[Any]]:
         """For each column of text, the words of the node that reads it, or else those that fit it best."""
         constants = {each.name: each.string_data for each in self.proto.graph.initializer}
         vocabularies = [
@@ -127,10 +127,10 @@ class OnnxModel(Outside):
         ]
         if self.categories is not None or not vocabularies:
             return {}  # our own export is fed the spellings that it knows
-        cells, known = self.cells(self.sample), {}
+        known = {}
         for target, names in self.feeds:
             direct = [word for inputs, words in vocabularies if target.name in inputs for word in words]
-            for name in filter(self.columns.__contains__, names):
+            for name in filter(self.used.__contains__, names):
                 if target.dtype == object and pd.api.types.is_string_dtype(cells[name].dropna().astype(object)):
                     fits = [cells[name].isin(words).sum() for _, words in vocabularies]
                     known[name] = direct or vocabularies[int(np.argmax(fits))][1]

@@ -29,7 +29,7 @@ def open_outside(model: Any, trust: bool) -> Outside:
         if model is None:
             raise InputError(
                 f"{path} is not a kind of model file that fairbench reads. Give a fairbench model, XGBoost's JSON or "
-                "UBJ, LightGBM's text, ONNX, skops or a pickle; or load it in Python and pass the object."
+                "UBJ, LightGBM's text, CatBoost's cbm, ONNX, skops or a pickle; or pass the object in Python."
             )
     given = model
     if not isinstance(model, Outside):

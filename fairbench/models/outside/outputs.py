@@ -11,7 +11,7 @@ from fairbench.data.columns import as_number, code_categories, sorted_names
 from fairbench.data.labels import MOST_CLASSES
 from fairbench.data.spelling import as_text
 from fairbench.errors import InputError, first_line
-from fairbench.models.interface import Scale, are_probabilities, on_scale
+from fairbench.models.interface import Scale, on_scale
 
 _ACCEPTED = "It must return labels, one probability, or a score for each class."
 
@@ -164,8 +164,8 @@ class OutputMeaning:
         """What a model's scores are, if `output` holds a score for each class, or one score for two."""
         if output.dtype.kind != "f" or output.shape[1:] not in ((len(self.order),), *[()] * (len(self.order) == 2)):
             return None
-        probabilities = are_probabilities(output) if output.ndim == 2 else _in_unit_range(output).all()
-        return "probabilities" if probabilities else "margins"
+        # Each class's chance against the rest is a probability too, though they need not add up to 1.
+        return "probabilities" if _in_unit_range(output).all() else "margins"
 
     def scores(self, output: np.ndarray, scale: Scale | None) -> np.ndarray:
         """`output` as [rows, classes]. A class that the model does not know gets the lowest score."""

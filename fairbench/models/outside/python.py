@@ -10,7 +10,7 @@ import pandas as pd
 from fairbench.errors import InputError
 from fairbench.models.interface import Sample
 from fairbench.models.outside import declarations
-from fairbench.models.outside.cells import find_name, native_cells
+from fairbench.models.outside.cells import find_name
 from fairbench.models.outside.model import Offer, Outside
 from fairbench.progress import log
 
@@ -67,29 +67,34 @@ class PythonModel(Outside):
         elif count or self.name != "callable":
             columns = self.by_position(offer, count)
             self.names = [offer.labels.get(name, name) for name in columns]
-            self.takes_array = bool(count) and not hasattr(self.owner, "fit_table")
+            self.takes_array = bool(count)
         else:
             columns, self.names = offer.columns, [offer.labels.get(name, name) for name in offer.columns]
             log.warning(
                 f"The function is given a DataFrame of these columns, in this order: {', '.join(columns[:40])}."
             )
-        cells = native_cells(offer.table, columns, needed=self.named or self.name != "callable")
+        cells = offer.cells(columns, needed=self.named or self.name != "callable")
         if self.takes_categories:
             return cells.astype(dict.fromkeys(cells.select_dtypes(["object", "string"]), "category"))
         return cells
 
-    @cached_property
-    def columns(self) -> list[str]:
+    @property
+    def used(self) -> list[str]:
         used = declarations.used_inputs(self.owner, self.names)
         return [column for column, name in zip(self.taken, self.names, strict=True) if name in used]
 
-    def inspect(self, cells: pd.DataFrame) -> None:
-        if hasattr(self.owner, "fit_table"):  # one of our own adapters, which learns the table's categories
-            self.warnings += self.owner.fit_table(cells)
+    @cached_property
+    def columns(self) -> list[str]:
+        return self.columns_of(self.used)
 
-    def known_categories(self) -> dict[str, list[Any]]:
-        known = getattr(self.owner, "known_categories", None) or declarations.known_categories(self.owner, self.names)
-        return {column: known[name] for column, name in zip(self.taken, self.names, strict=False) if name in known}
+    def known_categories(self, cells: pd.DataFrame, offer: Offer) -> dict[str, list[Any]]:
+        return self._by_column(declarations.known_categories(self.owner, self.names))
+
+    def known_ranges(self) -> dict[str, tuple[float, float]]:
+        return self._by_column(declarations.known_ranges(self.owner, self.names))
+
+    def _by_column(self, by_name: dict[Any, Any]) -> dict[str, Any]:
+        return {column: by_name[name] for column, name in zip(self.taken, self.names, strict=False) if name in by_name}
 
     def cells(self, sample: Sample) -> pd.DataFrame:
         return super().cells(sample).rename(columns=dict(zip(self.taken, self.names, strict=False)))

@@ -4,7 +4,7 @@ import codecs
 import importlib
 import importlib.util
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +15,9 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from fairbench.errors import InputError, first_line
+from fairbench.models.outside.cells import codes_of
 from fairbench.models.outside.files import outside_format, read_bytes
-from fairbench.models.outside.python import PythonModel
-from fairbench.models.trees.categories import assign_lists, codes_of, is_text, numbers_of
+from fairbench.models.trees.categories import are_codes, assign_lists, numbers_of, unknown_codes
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.lightgbm_text import LightGBMText
 from fairbench.models.trees.xgboost_json import PackedNames, XGBoostDocument
@@ -44,6 +44,7 @@ class Booster(ABC):
     n_features_in_: int
     feature_names_in_: list[str] | None
     classes_: np.ndarray | None = None  # a file does not name its classes
+    cuts: tuple[float, ...] = (0.5,)  # the probabilities at which it may be cut, where the user names none
 
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -52,15 +53,42 @@ class Booster(ABC):
         self.known_categories: dict[Any, list[Any]] | None = None  # the same, by name
 
     @abstractmethod
-    def _find_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]: ...
+    def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
+        """The lists that the file holds."""
+
+    @abstractmethod
+    def _unlisted_codes(self) -> dict[int, np.ndarray]:
+        """The codes that it knows, for each input that may have been a pandas category and has no list."""
+
+    def check_reading(self, inputs: np.ndarray) -> None:
+        """Stop if the installed library may not understand the file. `inputs` are some rows to try."""
 
     @abstractmethod
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, classes]."""
 
-    def fit_table(self, cells: pd.DataFrame) -> list[str]:
-        """Settle how the whole table's columns, in the model's order, become inputs. Returns what to tell the user."""
-        self.categories = self._find_categories(cells)
+    def fit_table(self, cells: pd.DataFrame, coded: Collection[Any] = (), unordered: Collection[Any] = ()) -> list[str]:
+        """Settle how the whole table's columns, in the model's order, become inputs. Returns what to tell the user.
+
+        The columns in `coded` will arrive as the model's codes. Those in `unordered` are pandas categories whose order
+        was lost in a file.
+        """
+        self.categories, unknown = self._listed_categories(cells), []
+        for index, codes in self._unlisted_codes().items():
+            column = cells.iloc[:, index]
+            if column.name in coded:
+                continue
+            if isinstance(column.dtype, pd.CategoricalDtype) and column.name not in unordered:
+                self.categories[index] = list(column.cat.categories)
+                self.notes.append(f"The model lists no categories for {column.name!r}, so the table's order is used.")
+            elif not len(codes):  # no split reads it
+                self.categories[index] = column.dropna().unique().tolist()
+            elif are_codes(column, codes):
+                self.notes.append(f"The model lists no categories for {column.name!r}, so its numbers are the codes.")
+            else:
+                unknown.append(index)
+        if unknown:
+            raise unknown_codes(cells.iloc[:, unknown])
         self.known_categories = {}
         for index, names in self.categories.items():
             # A category is known in the table's own type too, as the number 5 for the text "5".
@@ -84,11 +112,14 @@ class Booster(ABC):
 
 
 class XGBoost(Booster):
-    """`stop_early` uses the best round, as XGBClassifier does and Booster does not; None follows whichever saved it."""
+    """`stop_early` uses the best round, as XGBClassifier does and Booster does not; None follows whichever saved it.
+
+    `missing` is the estimator's own, where the model comes from one.
+    """
 
     library = "xgboost"
 
-    def __init__(self, content: bytes, stop_early: bool | None = None, missing: float = np.nan) -> None:
+    def __init__(self, content: bytes, stop_early: bool | None = None, missing: float | None = None) -> None:
         self.document = document = XGBoostDocument(content)
         super().__init__(document.content)
         if not document.classifies:
@@ -97,15 +128,21 @@ class XGBoost(Booster):
             raise NoClassifier(f"is a linear booster (gblinear), which has no trees. {_OWN_PREDICT}")
         self.feature_names_in_, self.n_features_in_ = document.names or None, int(document.sizes["num_feature"])
         self.rounds = grown = len(document.round_starts) - 1
+        estimator = document.estimator is not None if stop_early is None else stop_early
         if (best := int(document.attributes.get("best_iteration", grown)) + 1) < grown:
-            stop_early = "scikit_learn" in document.attributes if stop_early is None else stop_early
-            self.rounds = best if stop_early else grown
+            self.rounds = best if estimator else grown
             self.notes.append(
                 f"The model predicts with its best {best} of {grown} rounds, as XGBClassifier does."
-                if stop_early
+                if estimator
                 else f"The model predicts with all {grown} rounds, as Booster.predict does, though its best were the "
                 f"first {best}. If you deploy only those, give booster[:{best}]."
             )
+        if document.objective == "binary:logitraw":
+            # XGBClassifier cuts this margin at 0.5, as if it were a probability. A Booster leaves that to its user.
+            self.cuts = (float(expit(0.5)),) if estimator else (0.5, float(expit(0.5)))
+        if missing is None:
+            missing = (document.estimator or {}).get("missing")
+        missing = np.nan if missing is None else missing
         self.ensemble: Ensemble = replace(document.ensemble(self.rounds), missing=float(np.float32(missing)))
         # XGBoost is no dependency: without it the arrays predict, in the same float32 arithmetic.
         self.native = None
@@ -113,24 +150,26 @@ class XGBoost(Booster):
             xgboost = importlib.import_module("xgboost")
             self.native = xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(self.content))
 
-    def _find_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
-        found, stored = {}, self.document.categories
-        for index in sorted({*self.document.categorical, *stored}):
-            column, names = cells.iloc[:, index], stored.get(index)
-            typed = list(column.cat.categories) if isinstance(column.dtype, pd.CategoricalDtype) else None
-            if names is not None:
-                found[index] = _whole_names(names, column, typed) if isinstance(names, PackedNames) else names
-            elif typed is not None:
-                found[index] = typed
-                self.notes.append(f"The model lists no categories for {column.name!r}, so the table's order is used.")
-            elif is_text(column):
-                raise InputError(
-                    f"The model numbers the categories of {column.name!r}, but does not list them, as XGBoost did not "
-                    f"before 3.1. {_TYPED_TABLE} Or put the category numbers in that column."
-                )
-            else:
-                self.notes.append(f"The model lists no categories for {column.name!r}, so its numbers are the codes.")
-        return found
+    def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
+        return {
+            index: _whole_names(names, cells.iloc[:, index]) if isinstance(names, PackedNames) else names
+            for index, names in self.document.categories.items()
+        }
+
+    def _unlisted_codes(self) -> dict[int, np.ndarray]:
+        unlisted = self.document.categorical - self.document.categories.keys()
+        return {index: self.ensemble.categories(index) for index in sorted(unlisted)}
+
+    def check_reading(self, inputs: np.ndarray) -> None:
+        written = ".".join(map(str, self.document.version[:2]))
+        installed = importlib.import_module("xgboost").__version__ if self.native else "0.0"
+        remedy = f"The model was saved by XGBoost {written}. Install that release, or save it with the one installed."
+        if self.document.unknown_fields and self.document.version[:2] > tuple(map(int, installed.split(".")[:2])):
+            raise InputError(f"{remedy} It holds {self.document.unknown_fields[0]!r}, which may change its scores.")
+        if self.native is None or installed.startswith(f"{written}."):
+            return
+        if not np.allclose(self.probabilities(inputs), self.ensemble.probabilities(inputs), rtol=0, atol=1e-4):
+            raise InputError(f"{remedy} XGBoost {installed} does not score it as its trees say.")
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         if self.native is None:
@@ -155,7 +194,15 @@ class LightGBM(Booster):
         self.rounds, self.n_features_in_ = self.native.current_iteration(), self.native.num_feature()
         self.feature_names_in_ = self.native.feature_name()
 
-    def _find_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
+    def _unlisted_codes(self) -> dict[int, np.ndarray]:
+        if self.text.category_lists is not None:
+            return {}
+        # A number's entry is its range in brackets, and a category's is its codes, with -1 for the missing ones.
+        entries = dict(enumerate(self.text.header["feature_infos"].split(" ")))
+        listed = {index: entry.split(":") for index, entry in entries.items() if entry[0] != "[" and entry != "none"}
+        return {index: np.setdiff1d(np.array(codes, dtype=int), -1) for index, codes in listed.items()}
+
+    def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
         if not (lists := self.text.category_lists):
             return {}
         owners = [index for index, dtype in enumerate(cells.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
@@ -178,12 +225,13 @@ def _no_classifier(objective: str, wanted: str) -> NoClassifier:
     )
 
 
-def _whole_names(names: PackedNames, column: pd.Series, typed: list[Any] | None) -> list[str]:
+def _whole_names(names: PackedNames, column: pd.Series) -> list[str]:
     """The stored names; or the table's own, where XGBoost has cut accented ones short."""
     unpacked, present = names.unpacked(), sorted(map(str, column.dropna().unique()))
     if names.content.isascii() and all(name.isascii() for name in present):
         return unpacked
-    for candidate in (list(map(str, typed or ())), present):
+    typed = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else ()
+    for candidate in (list(map(str, typed)), present):
         if names.came_from(candidate):
             return candidate
     if names.content.isascii() or set(present) <= set(unpacked):
@@ -201,16 +249,6 @@ def open_booster(path: Path) -> Booster | None:
         return None
     with _reading(f"The model {path}"):
         return kind(read_bytes(path).removeprefix(codecs.BOM_UTF8))
-
-
-def as_outside(model: Any) -> PythonModel | None:
-    """A booster, or one of these libraries' objects or its `predict` method, as a model to audit."""
-    if getattr(model, "__name__", "") in ("predict", "predict_proba"):
-        model = getattr(model, "__self__", None)
-    if is_search(model):
-        model = model.best_estimator_
-    booster = adopt(model)
-    return PythonModel(booster, booster.library) if booster else None
 
 
 def is_search(model: Any) -> bool:
@@ -232,8 +270,6 @@ def adopt(model: Any) -> Booster | None:
             if name == ("lightgbm", "Booster"):
                 return LightGBM(model.model_to_string().encode())
             if name in (("xgboost", "XGBClassifier"), ("xgboost", "XGBRFClassifier")):
-                if model.objective == "binary:logitraw":  # it then cuts the margin itself at 0.5
-                    return None
                 missing = np.nan if model.missing is None else model.missing
                 found = XGBoost(bytes(model.get_booster().save_raw("ubj")), stop_early=True, missing=missing)
             elif name == ("lightgbm", "LGBMClassifier") and not model.get_params().get("pred_early_stop"):

@@ -1,37 +1,16 @@
 """From a table's cells to the numbers that a booster takes, in which a category is its place in a list."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+import shlex
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.data.columns import as_number
 from fairbench.data.spelling import as_text
 from fairbench.errors import InputError
-
-
-def codes_of(cells: pd.Series, categories: Sequence[Any]) -> np.ndarray:
-    """Each cell's place in `categories`, or NaN. Case and spaces count, as they do for the libraries.
-
-    Types do not, since a CSV file has none: 5, 5.0 and "5" are one category.
-    """
-    codes, distinct = pd.factorize(cells)
-    return np.array([*map(_finder(tuple(categories)), distinct.tolist()), np.nan], dtype=np.float64)[codes]
-
-
-@lru_cache(256)
-def _finder(categories: tuple[Any, ...]) -> Callable[[Any], float]:
-    """An audit asks for the same few values many times over."""
-    texts = {name if isinstance(name, str) else as_text(name): place for place, name in enumerate(categories)}
-    numbers = {as_number(name): place for place, name in enumerate(categories) if as_number(name) is not None}
-
-    def find(value: Any) -> float:
-        text = value if isinstance(value, str) else as_text(value)
-        return texts[text] if text in texts else numbers.get(as_number(value), np.nan)
-
-    return find
+from fairbench.models.outside.cells import codes_of
 
 
 def numbers_of(cells: pd.Series) -> np.ndarray:
@@ -41,7 +20,8 @@ def numbers_of(cells: pd.Series) -> np.ndarray:
         if len(strangers := cells[numbers.isna() & cells.notna()]):
             raise InputError(
                 f"The model takes {cells.name!r} as numbers, but that column holds values such as "
-                f"{str(strangers.iloc[0])!r}. Give the table as it was encoded for the model."
+                f"{str(strangers.iloc[0])!r}. Give the table as it was encoded for the model, or list the values that it "
+                f"numbers 0, 1, … with --codes {cells.name}=A,B."
             )
         cells = numbers
     return cells.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -53,6 +33,31 @@ def is_text(cells: pd.Series) -> bool:
         return True
     distinct = pd.Series(cells.dropna().unique(), dtype=object)
     return cells.dtype.kind not in "biuf" and bool(pd.to_numeric(distinct, errors="coerce").isna().any())
+
+
+def are_codes(cells: pd.Series, known: np.ndarray) -> bool:
+    """Whether a column's numbers can be taken for the codes of a model that splits on the `known` ones.
+
+    pandas numbers its categories from 0, whatever they are. So where the model's codes could be such places, and the
+    column holds other numbers, the model may never have seen those.
+    """
+    if is_text(cells):
+        return False
+    values = np.unique(numbers_of(cells.dropna()))
+    if not len(values) or np.array_equal(values, np.arange(len(values))):
+        return True
+    return bool(known.min() >= values[0] and known.max() >= len(values))
+
+
+def unknown_codes(cells: pd.DataFrame) -> InputError:
+    """The error for columns whose categories a model numbers, but does not list."""
+    orders = {name: ",".join(map(as_text, sorted(column.dropna().unique())[:200])) for name, column in cells.items()}
+    flags = " ".join(f"--codes {shlex.quote(f'{name}={order}')}" for name, order in orders.items())
+    return InputError(
+        f"The model numbers the categories of {', '.join(map(repr, orders))} but does not list them, and the table "
+        f"does not show their order. List the values that it numbers 0, 1, …. In sorted order, which is what pandas "
+        f"chooses, that is: {flags}. If a column holds the model's own numbers already, name it in --keep."
+    )
 
 
 def assign_lists(

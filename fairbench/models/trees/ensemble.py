@@ -154,6 +154,15 @@ class Ensemble:
         """The inputs that some split reads. No other can change a margin."""
         return np.unique(self.input[self.input != LEAF])
 
+    @property
+    def has_covers(self) -> bool:
+        return self.covers is not None and bool(self.covers.any())
+
+    def categories(self, slot: int) -> np.ndarray:
+        """The category codes that the splits on one input name."""
+        sets = np.unique(self.sets[(self.input == slot) & (self.sets[:, 0] >= 0)], axis=0)
+        return np.unique([code for first, last in sets for code in self.codes[first:last]])
+
     def narrowed(self) -> "Ensemble":
         """The same trees over the `used` inputs alone."""
         places = np.where(self.input == LEAF, LEAF, np.searchsorted(self.used, self.input))

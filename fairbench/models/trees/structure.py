@@ -37,7 +37,10 @@ def walked_trees(outside: Outside) -> WalkedTrees | None:
     def inputs(sample: Sample) -> np.ndarray:
         return np.asarray(outside.call(transform, sample))
 
-    feed = Feed(inputs, sources, uneven, _untidy(outside, cells))
+    # A dummy, a list of codes and a value that means "missing" each break the rise of an input with its column.
+    uneven |= {feed.name for feed in outside.feeding if not feed.is_plain}
+    sources = [frozenset(outside.columns_of(names)) for names in sources]
+    feed = Feed(inputs, sources, frozenset(outside.columns_of(uneven)), _untidy(outside))
     model = WalkedTrees(outside.schema, ensemble, feed, outside.order, judge=outside)
     # Decisions are checked too, by the caller. Scores show a misreading that happens to move none of these.
     rows = outside.sample.take(np.arange(0, len(cells), 1 + len(cells) // _ROWS_CHECKED))
@@ -57,10 +60,10 @@ def _read(outside: Outside, cells: pd.DataFrame) -> Found | None:
     return read_onnx(outside, cells)  # type: ignore[arg-type]
 
 
-def _untidy(outside: Outside, cells: pd.DataFrame) -> frozenset[str]:
+def _untidy(outside: Outside) -> frozenset[str]:
     """The columns in which two spellings are one coded value."""
     names, untidy = outside.schema.names, set()
-    for name, (_, column) in zip(outside.taken, cells.items(), strict=True):
+    for name, column in outside.table_cells().items():
         if name in names and column.dtype.kind not in "biuf":
             coded = outside.sample.coded[:, names.index(name)]
             known = ~np.isnan(coded)

@@ -1,0 +1,122 @@
+"""Whether a table's columns are what the model was trained on.
+
+A broken join or another unit changes what a model decides, and often evens out the groups. The figures are then true of
+the table and false of the deployed model. So a column that looks wrong, and that the model leans on, blocks every pass
+until the user names it in --keep.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from fairbench.errors import InputError
+from fairbench.models.files import Fitted
+from fairbench.models.interface import Classifier
+from fairbench.models.outside.model import Outside
+from fairbench.models.trees.classifier import WalkedTrees
+from fairbench.models.trees.training_rows import Paths, some_rows
+from fairbench.results.caveats import Caveat
+
+_FEWEST_ROWS = 30  # in fewer, a column may well hold one value
+_MANY = 0.1  # of the rows
+_UNLIKE = "is unlike the model's training rows, as if it were on another scale or in other codes"
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+def outside_doubts(outside: Outside, structure: Classifier | None, confirmed: Collection[str]) -> list[Caveat]:
+    """For a bound model. `structure` is what was found in it, if anything."""
+    cells = outside.table_cells()[(structure or outside).columns]
+    if isinstance(structure, WalkedTrees):
+        faults = _tree_faults(structure, outside, cells)
+    else:
+        faults = _faults(cells, outside.known_ranges(), lambda name: _needs(outside, name))
+        faults = dict.fromkeys(outside.unseen_columns(), "holds only values that the model has not seen") | faults
+    for name, known in outside.known.items():
+        if name in cells and (unseen := (cells[name].notna() & ~cells[name].isin(known)).mean()) > _MANY:
+            faults[name] = f"holds values that the model has not seen in {unseen:.0%} of the rows"
+    return _doubts(faults, confirmed)
+
+
+def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> list[Caveat]:
+    """For a fairbench model on the rows [rows, columns] of another table. An unseen category is missing there."""
+    cells = pd.DataFrame(coded, columns=model.schema.names)[model.classifier().columns]
+    medians = dict(zip(model.encoder.source.tolist(), model.encoder.fill, strict=True))
+    numbers = [(position, column) for position, column in enumerate(model.schema.columns) if column.kind == "number"]
+    ranges = {column.name: (medians[position], medians[position]) for position, column in numbers}
+    return _doubts(_faults(cells, ranges, lambda name: True), confirmed)
+
+
+def _doubts(faults: Mapping[str, str], confirmed: Collection[str]) -> list[Caveat]:
+    return [
+        Caveat(
+            f"Column {name!r} {fault}, and the model leans on it, so these figures may not be those of the deployed "
+            f"model. Mend the column, or confirm that it is right with --keep {name!r}.",
+            blocks=True,
+        )
+        for name, fault in faults.items()
+        if name not in confirmed
+    ]
+
+
+def _faults(cells: pd.DataFrame, ranges: Ranges, needs: Callable[[str], bool]) -> dict[str, str]:
+    """For a model that cannot be looked into, but for the `ranges` around which its training rows lay."""
+    found = {name: _emptiness(cells, name) or _out_of_range(cells[name], ranges.get(name)) for name in cells}
+    return {name: fault for name, fault in found.items() if fault and needs(name)}
+
+
+def _tree_faults(model: WalkedTrees, outside: Outside, cells: pd.DataFrame) -> dict[str, str]:
+    """The covers show which columns were as empty in training, and which hardly matter."""
+    rows = some_rows(len(cells))
+    paths = Paths(model.trees, model.trees.compared(model.inputs(outside.sample.take(rows))))
+    sources, faults = [model.feed.sources[slot] for slot in model.ensemble.used], {}
+    for name in cells:
+        slots, emptiness = np.flatnonzero([each == {name} for each in sources]), _emptiness(cells, name)
+        blank = cells[name].isna().to_numpy()[rows]
+        if emptiness and not (len(slots) and model.ensemble.has_covers):  # no slots: a pipeline mixes it with others
+            suspect = True
+        elif blank.mean() > 2 * _MANY and paths.known_share(slots, blank.argmax()) < 1 - max(blank.mean() / 2, 0.2):
+            suspect, emptiness = any(map(paths.leans_on, slots)), _blank(cells[name])
+        else:
+            least = 0 if emptiness else _MANY
+            suspect = any(paths.is_starved(slot, least) and paths.leans_on(slot) for slot in slots)
+        if suspect:
+            faults[name] = emptiness or _UNLIKE
+    return faults
+
+
+def _emptiness(cells: pd.DataFrame, name: str) -> str | None:
+    column = cells[name]
+    if column.isna().mean() > 0.5:
+        return _blank(column)
+    if len(column) < _FEWEST_ROWS or column.nunique(dropna=False) > 1:
+        return None
+    # One dummy of several is all zeros whenever its category is rare.
+    siblings = cells[[other for other in cells if "_" in name and other.startswith(name.rpartition("_")[0] + "_")]]
+    is_rare_dummy = not column.iloc[0] and (siblings.isin([0, 1]).all() & (siblings == 1).any()).any()
+    return None if is_rare_dummy else "holds one value in every row"
+
+
+def _blank(column: pd.Series) -> str:
+    return f"is missing in {column.isna().mean():.0%} of the rows"
+
+
+def _out_of_range(column: pd.Series, known: tuple[float, float] | None) -> str | None:
+    """Both the rows and the distinct values must lie to one side: a column of nearly all zeros has only the first."""
+    if known is None or column.dtype.kind not in "iuf" or column.count() < _FEWEST_ROWS:
+        return None
+    views = column.dropna(), column.dropna().drop_duplicates()
+    below, above = min((each < known[0]).mean() for each in views), min((each > known[1]).mean() for each in views)
+    return _UNLIKE if max(below, above) > 0.99 else None
+
+
+def _needs(outside: Outside, name: str) -> bool:
+    """A function is handed every column, so only its answers without one show whether it reads that."""
+    if outside.named:
+        return True
+    with suppress(InputError):
+        without = outside.call(lambda cells: outside.run(cells.drop(columns=name)), outside.sample)
+        return not np.array_equal(without, outside.call(outside.run, outside.sample))
+    return True

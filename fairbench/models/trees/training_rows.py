@@ -1,0 +1,142 @@
+"""What a tree model remembers of its training rows, held against the rows of a table.
+
+Each node keeps its *cover*: how much of the training table reached it. So the trees show when a table's rows take other
+paths than those did, because a column is blank, on another scale or in other codes, or writes "missing" as a number.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairbench.data.randomness import stream
+from fairbench.models.trees.ensemble import LEAF, NEARLY_ZERO, Ensemble
+
+_MOST_ROWS, _MOST_TREES = 1_000, 200
+_STAND_INS = (0, -1, -9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)  # what people write for a missing number
+_FEWEST_EXPECTED = 8  # rows; chance empties a side that should hold this many once in 3,000 times
+_STARVED = 50  # times fewer rows than in training. Class weights and a new population can account for less.
+_LEANS = 0.02  # of the margins' spread
+
+
+def some_rows(count: int) -> np.ndarray:
+    """The positions of enough of `count` rows to compare with the covers."""
+    return stream(0, "training rows").permutation(count)[:_MOST_ROWS]
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The ways that some rows take through `trees`. `inputs` [rows, inputs] are as `Ensemble.compared` gives them."""
+
+    trees: Ensemble
+    inputs: np.ndarray
+
+    @cached_property
+    def covers(self) -> np.ndarray:
+        """[nodes], as shares of the training table."""
+        covers = self.trees.covers
+        return covers / covers.max() if covers is not None and covers.any() else np.zeros(len(self.trees.input))
+
+    def splits(self, slots: np.ndarray | int) -> np.ndarray:
+        """The nodes that test these inputs."""
+        return np.flatnonzero(np.isin(self.trees.input, slots))
+
+    def goes_left(self, nodes: np.ndarray, cells: np.ndarray | float) -> np.ndarray:
+        """Whether each of `nodes` sends its cell left. The two broadcast together."""
+        trees, span = self.trees, 1 << 24
+        left = cells <= trees.threshold[nodes]
+        if (is_set := trees.sets[nodes, 0] >= 0).any():
+            # A member is keyed by the end of its set in `codes`, which an empty set may share with another.
+            first, last = trees.sets[nodes, 0], trees.sets[nodes, 1].astype(np.int64)
+            ends = np.unique(trees.sets[:, 1]).astype(np.int64)
+            members = ends[np.searchsorted(ends, np.arange(len(trees.codes)), "right")] * span + trees.codes
+            keys = last * span + np.floor(np.clip(cells, -1, span - 1))
+            left = np.where(is_set, np.isin(keys, members) & (first < last), left)
+        missing = np.isnan(cells) | (trees.zero_missing[nodes] & (np.abs(cells) <= NEARLY_ZERO))
+        return np.where(missing, trees.missing_left[nodes], left)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """[nodes]: how many of the rows reach each, in the first trees."""
+        trees, roots = self.trees, self.trees.roots[:_MOST_TREES]
+        nodes, rows = np.repeat(roots, len(self.inputs)), np.tile(np.arange(len(self.inputs)), len(roots))
+        counts = np.zeros(len(trees.input))
+        while len(nodes):
+            counts += np.bincount(nodes, minlength=len(counts))
+            inner = trees.input[nodes] != LEAF
+            nodes, rows = nodes[inner], rows[inner]
+            left = self.goes_left(nodes, self.inputs[rows, trees.input[nodes]])
+            nodes = np.where(left, trees.left[nodes], trees.right[nodes])
+        return counts
+
+    def expected(self, nodes: np.ndarray, children: np.ndarray) -> np.ndarray:
+        """How many of the rows at `nodes` would go on to `children`, if they divided as the training rows did."""
+        return self.counts[nodes] * self.covers[children] / np.maximum(self.covers[nodes], 1e-12)
+
+    def misfit(self, nodes: np.ndarray) -> float:
+        """Pearson's statistic for how the rows divide at `nodes`."""
+        sides = [side[nodes] for side in (self.trees.left, self.trees.right)]
+        pairs = [(self.counts[side], self.expected(nodes, side)) for side in sides]
+        return float(sum(((found - expected) ** 2 / (expected + 1)).sum() for found, expected in pairs))
+
+    def is_starved(self, slot: int, least: float) -> bool:
+        """Whether a side of a split on this input held `least` of the training rows or more, and has next to none."""
+        nodes, cells = self.splits(slot), self.inputs[:, slot]
+        if not self.trees.has_covers:  # as in ONNX, where all that is known is that both sides held some
+            left = self.goes_left(nodes[:100, None], cells)
+            return len(nodes) > 2 and len(cells) > _STARVED and bool((left == left[:, :1]).all())
+        held = self.covers[np.stack([self.trees.left[nodes], self.trees.right[nodes]])]
+        held[held < max(least, _FEWEST_EXPECTED / len(cells))] = 0
+        large = np.argsort(-held.max(axis=0))[:100]
+        left = self.goes_left(nodes[large, None], cells).mean(axis=1)
+        return bool((np.stack([left, 1 - left]) * _STARVED < held[:, large]).any())
+
+    def known_share(self, slots: np.ndarray, blank_row: int) -> float:
+        """The rows that part from a row with a blank at the splits on these inputs, as a share of those expected to."""
+        nodes = self.splits(slots)
+        with_blank = self.goes_left(nodes, self.inputs[blank_row, self.trees.input[nodes]])
+        others = np.where(with_blank, self.trees.right[nodes], self.trees.left[nodes])
+        # A few rows on either side of the ratio keep it near 1 where there is little to go by.
+        return float((self.counts[others].sum() + 2) / (self.expected(nodes, others).sum() + 2))
+
+    def leans_on(self, slot: int) -> bool:
+        """Whether other values of this input would move the margins by more than a trifle."""
+        nodes = self.splits(slot)
+        cuts = np.quantile(self.trees.threshold[nodes], [0, 0.5, 1], method="nearest")
+        changed, own = self.inputs.copy(), self.trees.margins(self.inputs)
+        for value in (*(cuts - 1e-3), cuts[-1] + abs(cuts[-1]) + 1e-3, np.nan, *self.trees.categories(slot)[:16]):
+            changed[:, slot] = value
+            if np.abs(self.trees.margins(changed) - own).mean() > _LEANS * own.std(axis=0).mean():
+                return True
+        return False
+
+    def takes_as_number(self, value: float) -> bool:
+        """Whether some split parts `value` from all the other values of an input, and from its missing ones."""
+        for slot in np.intersect1d(np.flatnonzero((self.inputs == value).any(axis=0)), self.trees.used):
+            cells, nodes = self.inputs[:, slot], self.splits(slot)[:, None]
+            if len(others := np.unique(cells[(cells != value) & ~np.isnan(cells)])):
+                rest = others[[0, -1]] if (self.trees.sets[nodes, 0] < 0).all() else others
+                if (self.goes_left(nodes, np.append(rest, np.nan)) != self.goes_left(nodes, value)).all(axis=1).any():
+                    return True
+        return False
+
+    def stand_in(self, learns_directions: bool) -> float | None:
+        """A number in the rows that may have meant "missing" in training, where that would change some row's path.
+
+        A library that `learns_directions` sends missing values both ways only for an input that had some in training.
+        """
+        for value in _STAND_INS:
+            holds = self.inputs == value
+            nodes = self.splits(np.flatnonzero(holds.any(axis=0)))
+            if (self.goes_left(nodes, value) == self.trees.missing_left[nodes]).all() or self.takes_as_number(value):
+                continue
+            complete = np.flatnonzero(holds.any(axis=0) & ~np.isnan(self.inputs).any(axis=0))
+            if learns_directions and any(map(self._saw_missing, complete)):
+                return value
+            if 2 * Paths(self.trees, np.where(holds, np.nan, self.inputs)).misfit(nodes) < self.misfit(nodes) - 10:
+                return value
+        return None
+
+    def _saw_missing(self, slot: int) -> bool:
+        nodes = self.splits(slot)
+        return len(set(self.trees.missing_left[nodes[self.trees.sets[nodes, 0] < 0]])) == 2
