@@ -10,7 +10,7 @@ from fairbench.errors import InputError
 from fairbench.models.interface import Threshold
 from fairbench.models.outside.model import Offer
 from fairbench.models.outside.python import PythonModel
-from fairbench.models.trees.boosters import Booster, adopt, is_search
+from fairbench.models.trees.boosters import Booster, XGBoost, adopt, is_search
 from fairbench.models.trees.training_rows import Paths, some_rows
 
 
@@ -42,11 +42,14 @@ class BoosterModel(PythonModel):
     def check_feeding(self, offer: Offer) -> None:
         booster, rows = self.owner, self.sample.take(some_rows(len(self.sample)))
         inputs = booster.inputs(self.cells(rows))
-        booster.check_reading(inputs)
+        if isinstance(booster, XGBoost):
+            booster.check_reading(inputs)
         trees = booster.ensemble
         if trees is None or offer.stated.model_missing is not None or not np.isnan(trees.missing):
             return
-        if (value := Paths(trees, trees.compared(inputs)).stand_in(booster.library == "xgboost")) is not None:
+        # XGBoost records the types of a DataFrame's columns, so a model with none may have had a sparse matrix.
+        untyped = isinstance(booster, XGBoost) and not booster.document.types
+        if (value := Paths(trees, trees.compared(inputs)).stand_in(untyped)) is not None:
             sparse = ", as it is in a sparse matrix" if value == 0 else ""
             raise InputError(
                 f"The model's trees suggest that {value} was a missing value in training{sparse}, which its file does "

@@ -60,9 +60,6 @@ class Booster(ABC):
     def _unlisted_codes(self) -> dict[int, np.ndarray]:
         """The codes that it knows, for each input that may have been a pandas category and has no list."""
 
-    def check_reading(self, inputs: np.ndarray) -> None:
-        """Stop if the installed library may not understand the file. `inputs` are some rows to try."""
-
     @abstractmethod
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, classes]."""
@@ -78,7 +75,8 @@ class Booster(ABC):
             column = cells.iloc[:, index]
             if column.name in coded:
                 continue
-            if isinstance(column.dtype, pd.CategoricalDtype) and column.name not in unordered:
+            typed = isinstance(column.dtype, pd.CategoricalDtype) and column.name not in unordered
+            if typed and (codes < len(column.cat.categories)).all():
                 self.categories[index] = list(column.cat.categories)
                 self.notes.append(f"The model lists no categories for {column.name!r}, so the table's order is used.")
             elif not len(codes):  # no split reads it
@@ -161,6 +159,7 @@ class XGBoost(Booster):
         return {index: self.ensemble.categories(index) for index in sorted(unlisted)}
 
     def check_reading(self, inputs: np.ndarray) -> None:
+        """Stop if the installed library may not understand the file. `inputs` are some rows to try."""
         written = ".".join(map(str, self.document.version[:2]))
         installed = importlib.import_module("xgboost").__version__ if self.native else "0.0"
         remedy = f"The model was saved by XGBoost {written}. Install that release, or save it with the one installed."
@@ -195,7 +194,7 @@ class LightGBM(Booster):
         self.feature_names_in_ = self.native.feature_name()
 
     def _unlisted_codes(self) -> dict[int, np.ndarray]:
-        if self.text.category_lists is not None:
+        if self.text.category_lists:
             return {}
         # A number's entry is its range in brackets, and a category's is its codes, with -1 for the missing ones.
         entries = dict(enumerate(self.text.header["feature_infos"].split(" ")))

@@ -20,8 +20,8 @@ def numbers_of(cells: pd.Series) -> np.ndarray:
         if len(strangers := cells[numbers.isna() & cells.notna()]):
             raise InputError(
                 f"The model takes {cells.name!r} as numbers, but that column holds values such as "
-                f"{str(strangers.iloc[0])!r}. Give the table as it was encoded for the model, or list the values that it "
-                f"numbers 0, 1, … with --codes {cells.name}=A,B."
+                f"{str(strangers.iloc[0])!r}. Give the table as it was encoded for the model, or list the values "
+                f"that it numbers 0, 1, … with --codes {cells.name}=A,B."
             )
         cells = numbers
     return cells.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -41,7 +41,7 @@ def are_codes(cells: pd.Series, known: np.ndarray) -> bool:
     pandas numbers its categories from 0, whatever they are. So where the model's codes could be such places, and the
     column holds other numbers, the model may never have seen those.
     """
-    if is_text(cells):
+    if is_text(cells.astype(object)):
         return False
     values = np.unique(numbers_of(cells.dropna()))
     if not len(values) or np.array_equal(values, np.arange(len(values))):

@@ -120,18 +120,22 @@ class Paths:
                     return True
         return False
 
-    def stand_in(self, learns_directions: bool) -> float | None:
+    def stand_in(self, maybe_sparse: bool) -> float | None:
         """A number in the rows that may have meant "missing" in training, where that would change some row's path.
 
-        A library that `learns_directions` sends missing values both ways only for an input that had some in training.
+        The rows must divide far more as the training rows did once it is missing. Less will do for a number far from
+        the others, or for the zeros of a model that is `maybe_sparse`: that the input has no missing value here, though
+        the trees learned where to send some.
         """
         for value in _STAND_INS:
             holds = self.inputs == value
+            if value:  # a stand-in lies beyond all the real values
+                holds &= ~(self.inputs * np.sign(value) > abs(value)).any(axis=0)
             nodes = self.splits(np.flatnonzero(holds.any(axis=0)))
             if (self.goes_left(nodes, value) == self.trees.missing_left[nodes]).all() or self.takes_as_number(value):
                 continue
             complete = np.flatnonzero(holds.any(axis=0) & ~np.isnan(self.inputs).any(axis=0))
-            if learns_directions and any(map(self._saw_missing, complete)):
+            if (abs(value) >= 99 or (maybe_sparse and not value)) and any(map(self._saw_missing, complete)):
                 return value
             if 2 * Paths(self.trees, np.where(holds, np.nan, self.inputs)).misfit(nodes) < self.misfit(nodes) - 10:
                 return value

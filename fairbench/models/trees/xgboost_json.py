@@ -100,7 +100,8 @@ class XGBoostDocument:
         self.objective: str = learner["objective"]["name"]
         self.attributes: dict[str, str] = learner.get("attributes") or {}
         self.names: list[str] = learner.get("feature_names") or []
-        self.categorical = {index for index, kind in enumerate(learner.get("feature_types") or []) if kind == "c"}
+        self.types: list[str] = learner.get("feature_types") or []
+        self.categorical = {index for index, kind in enumerate(self.types) if kind == "c"}
         self.sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
         self.model = booster.get("gbtree", booster)["model"]  # dart keeps its trees one level down
         check_size(int(self.sizes["num_feature"]), int(self.sizes["num_class"]))
