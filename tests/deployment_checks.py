@@ -97,6 +97,8 @@ def _judge(one_check, deployment, truth):
     if not deployment.remedies:
         return Finding(Outcome.NEEDLESS, first.message)
     spellings = [f"--{name.replace('_', '-')}|\\b{name}=" for name in deployment.remedies]
+    if "missing" in deployment.remedies:  # either flag will do
+        spellings.append("--model-missing")
     if not re.search("|".join(spellings), first.message):
         return Finding(Outcome.NO_REMEDY, first.message)
     second = _attempt(one_check, deployment, truth, deployment.remedies)

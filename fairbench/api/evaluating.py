@@ -112,9 +112,8 @@ def evaluate(
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
     against: list[Verdict] = []
     if model is None:
-        record = audit_column(
-            dataset, predictions, scores, lower_is_better, table, **decision, baseline=baseline
-        ).record
+        for_models = decision | {"baseline": baseline}
+        record = audit_column(dataset, predictions, scores, lower_is_better, table, **for_models).record
     else:
         check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
         case = open_case(model, dataset, table, trust, device, **decision)

@@ -81,8 +81,8 @@ def bound_case(
     try:
         model = accelerated = accelerate(outside, Counterparts.of(outside.schema, varied), rule)
         structure = accelerated.structure
-    except Unrecognised as reason:
-        obstacle = str(reason)
+    except Unrecognised as error:
+        obstacle = str(error)
     if one_hot:
         model = Recoded(model, Recoding(audited.schema, outside.schema, one_hot))
     subject = Subject(model.at(rule) if rule else model, Sample.of(audited.coded))
@@ -104,9 +104,7 @@ def bound_case(
     warnings += _class_warnings(outside, own, audited)
     warnings += threshold_warnings(subject.model)
     if obstacle and outside.has_plain_trees:
-        warnings.append(
-            f"The model is audited as its library scores it, though {obstacle}. Check that its file is whole."
-        )
+        warnings.append(f"The model is audited as its library scores it, though {obstacle}.")
     elif obstacle and choose_kind(subject, audited.counterparts) == "sampled":
         text = f"Proofs need a model whose structure is known, and this one's is not: {obstacle}."
         warnings.append(Caveat(text, MODEL_METRICS))

@@ -73,9 +73,9 @@ def _tree_faults(model: WalkedTrees, outside: Outside, cells: pd.DataFrame) -> d
     paths = Paths(model.trees, model.trees.compared(model.inputs(outside.sample.take(rows))))
     sources, faults = [model.feed.sources[slot] for slot in model.ensemble.used], {}
     for name in cells:
-        slots, emptiness = np.flatnonzero([each == {name} for each in sources]), _emptiness(cells, name)
+        slots, emptiness = [slot for slot, each in enumerate(sources) if each == {name}], _emptiness(cells, name)
         blank = cells[name].isna().to_numpy()[rows]
-        if emptiness and not (len(slots) and model.ensemble.has_covers):  # no slots: a pipeline mixes it with others
+        if emptiness and not (slots and model.ensemble.has_covers):  # no slots: a pipeline mixes it with others
             suspect = True
         elif blank.mean() > 2 * _MANY and paths.known_share(slots, blank.argmax()) < 1 - max(blank.mean() / 2, 0.2):
             suspect, emptiness = any(map(paths.leans_on, slots)), _blank(cells[name])

@@ -105,9 +105,7 @@ def _seeds(column: ResultColumn, records: Iterable[Record]) -> str:
 def known_side(reading: Reading, sign: float, name: str) -> float:
     side = reading.side(sign)
     if side is None:
-        raise Unusable(
-            f"{name} has no {'upper' if sign > 0 else 'lower'} bound, as the audit could not try every counterpart"
-        )
+        raise Unusable(f"{name} has no {'upper' if sign > 0 else 'lower'} bound, as not every counterpart was tried")
     return side
 
 

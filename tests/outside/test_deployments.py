@@ -5,8 +5,6 @@ from deployment_checks import check
 from deployments import ESTIMATORS, draw
 from threadpoolctl import threadpool_limits
 
-pytestmark = pytest.mark.xfail(strict=False, reason="some ways of feeding a model are still misread")
-
 # Picked from the first thousand so that few draws cover many kinds. A change to `draw` changes what each one means.
 SEEDS = [
     0, 2, 4, 6, 9, 12, 16, 23, 26, 27, 42, 73, 95, 101, 105, 108, 119, 126, 156, 187, 191, 229, 230, 232, 266,

@@ -17,6 +17,7 @@ from fairbench.files import write_file
 from fairbench.models.corrected.form import PICKLES, OutsideForm, added_ensemble, pickled
 from fairbench.models.corrected.plan import Plan, as_logits
 from fairbench.models.interface import Classifier, Sample, Scale, Threshold, on_scale
+from fairbench.models.outside.cells import find_name
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel
 from fairbench.models.trees.ensemble import Ensemble
@@ -138,6 +139,8 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
     def _logits(self, X: Any) -> np.ndarray:
         correction, names = self.correction, self.correction.coding.names
         X = X.toarray() if sparse.issparse(X) else X
+        if isinstance(X, pd.DataFrame):  # LightGBM records "at home" as "at_home", and takes either
+            X = X.rename(columns={find_name(str(name), list(map(str, X.columns))): name for name in names})
         by_name = isinstance(X, pd.DataFrame) and set(correction.needed) <= set(X.columns)
         if not by_name and (isinstance(X, pd.DataFrame) or np.shape(X)[1:] != (len(names),)):
             raise ValueError(f"Give a DataFrame with the columns {correction.needed}, or an array of {names} in order.")

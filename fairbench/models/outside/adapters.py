@@ -61,14 +61,9 @@ class CatBoost(PythonModel):
         return {self.taken[index]: (min(cuts), max(cuts)) for index, cuts in self.owner.get_borders().items() if cuts}
 
     def unseen_columns(self) -> list[str]:
-        """It keeps only hashes of its categories. So each column is compared with a value that nobody has."""
-        cells, found = self.cells(self.sample).head(1_000), []
-        for index in self.owner.get_cat_feature_indices():
-            unheard_of = cells.copy()
-            unheard_of.isetitem(index, "no such category")
-            if np.array_equal(*(self.owner.predict(each, "RawFormulaVal") for each in (cells, unheard_of))):
-                found.append(self.taken[index])
-        return [name for name in self.columns_of(found) if name in self.columns]
+        """It keeps only hashes of its categories."""
+        categorical = {self.taken[index] for index in self.owner.get_cat_feature_indices()}
+        return self.columns_of([name for name in self.used if name in categorical and self.ignores(name)])
 
 
 class GroupAware(PythonModel):

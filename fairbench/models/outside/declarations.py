@@ -43,11 +43,11 @@ def known_categories(model: Any, names: Sequence[Any]) -> dict[Any, list[Any]]:
 
 def known_ranges(model: Any, names: Sequence[Any]) -> dict[Any, tuple[float, float]]:
     """The centre or the range that a scaler recorded for each input."""
-    known = {}
+    known: dict[Any, tuple[float, float]] = {}
     for step, columns in _first_readers(model, names):
-        centres = getattr(step, "mean_", getattr(step, "center_", None))
-        lows, highs = getattr(step, "data_min_", centres), getattr(step, "data_max_", centres)
-        if np.shape(lows) == (len(columns),):
+        centres = getattr(step, "mean_", getattr(step, "center_", ()))
+        lows, highs = (np.asarray(getattr(step, end, centres)) for end in ("data_min_", "data_max_"))
+        if lows.shape == (len(columns),):
             # A column in far smaller units still lies inside a range that starts at 0.
             known |= dict(zip(columns, zip(lows + (highs - lows) / 500, highs, strict=True), strict=True))
     return known

@@ -16,7 +16,14 @@ from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
-from fairbench.models.outside.cells import check_count, check_spellings, find_name, match_names, native_cells, padded_as_known
+from fairbench.models.outside.cells import (
+    check_count,
+    check_spellings,
+    find_name,
+    match_names,
+    native_cells,
+    padded_as_known,
+)
 from fairbench.models.outside.feeding import Feeder, agrees, find_dummies
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
@@ -71,11 +78,8 @@ class Offer:
         for name, dummy in list(dummies.items()):
             if name in self.table.raw.columns and not agrees(dummy, self.table):
                 del dummies[name]
-                if (
-                    dummy.column in self.sensitive
-                    and self.table.raw[name].nunique() <= 2
-                    and name not in self.confirmed
-                ):
+                is_switch = self.table.raw[name].nunique() == 2
+                if is_switch and dummy.column in self.sensitive and name not in self.confirmed:
                     raise InputError(
                         f"Column {name!r} is named for a value of {dummy.column!r}, but the two disagree in some rows. "
                         f"Correct one of them; or if {name!r} does not follow from {dummy.column!r}, name it in --keep."
@@ -173,7 +177,27 @@ class Outside(Classifier):
         self.reading = OutputMeaning.of(output, self.schema.classes, vocabulary, offer.stated.classes, self.numbered)
         self.warnings += self.reading.warnings
         self._find_scores(output, self.reading.decide(as_array(returned, len(output), self.reading.names)))
+        for name in chosen.select_dtypes("str").columns.difference(list(self.known)) if padded else ():
+            # A model that lists no categories shows by its answers whether it knows them with their space.
+            if self.ignores(name) and not self.ignores(name, " "):
+                self._rewriter.frame[name] = " " + self._rewriter.frame[name]
         return self
+
+    def ignores(self, name: str, padding: str = "") -> bool:
+        """Whether an input of text, with `padding` before each cell, is as good as a value that nobody has."""
+
+        def answers(change: Callable[[pd.Series], Any]) -> np.ndarray:
+            def changed(cells: pd.DataFrame) -> Any:
+                cells = cells.copy()
+                cells.isetitem(slot := self.taken.index(name), change(cells.iloc[:, slot].astype("str")))
+                return self._scorer(cells)
+
+            return self._output(changed, self.sample.take(np.arange(len(self.sample))[:1_000]))
+
+        try:
+            return np.array_equal(answers(lambda cells: padding + cells), answers(lambda cells: "no such value"))
+        except InputError:  # it refuses values that it does not know
+            return False
 
     def _as_stated(self, feed: Feeder, chosen: pd.DataFrame, offer: Offer) -> Feeder:
         if feed.name in offer.codes and feed.on is None and feed.name not in self.known:

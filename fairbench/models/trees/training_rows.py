@@ -6,6 +6,7 @@ paths than those did, because a column is blank, on another scale or in other co
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Paths:
         covers = self.trees.covers
         return covers / covers.max() if covers is not None and covers.any() else np.zeros(len(self.trees.input))
 
-    def splits(self, slots: np.ndarray | int) -> np.ndarray:
+    def splits(self, slots: Any) -> np.ndarray:
         """The nodes that test these inputs."""
         return np.flatnonzero(np.isin(self.trees.input, slots))
 
@@ -91,7 +92,7 @@ class Paths:
         left = self.goes_left(nodes[large, None], cells).mean(axis=1)
         return bool((np.stack([left, 1 - left]) * _STARVED < held[:, large]).any())
 
-    def known_share(self, slots: np.ndarray, blank_row: int) -> float:
+    def known_share(self, slots: list[int], blank_row: int) -> float:
         """The rows that part from a row with a blank at the splits on these inputs, as a share of those expected to."""
         nodes = self.splits(slots)
         with_blank = self.goes_left(nodes, self.inputs[blank_row, self.trees.input[nodes]])
@@ -135,7 +136,7 @@ class Paths:
             if (self.goes_left(nodes, value) == self.trees.missing_left[nodes]).all() or self.takes_as_number(value):
                 continue
             complete = np.flatnonzero(holds.any(axis=0) & ~np.isnan(self.inputs).any(axis=0))
-            if (abs(value) >= 99 or (maybe_sparse and not value)) and any(map(self._saw_missing, complete)):
+            if (abs(value) >= 99 or (maybe_sparse and not value)) and any(map(self._saw_missing, complete.tolist())):
                 return value
             if 2 * Paths(self.trees, np.where(holds, np.nan, self.inputs)).misfit(nodes) < self.misfit(nodes) - 10:
                 return value
