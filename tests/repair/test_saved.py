@@ -37,8 +37,8 @@ def graded(table, classes):
     return table.assign(repaid=table.repaid + 2 * (classes == 3) * (1 - table.repaid) * (table.debt > 0))
 
 
-def loaded(path, kind=xgboost.XGBClassifier, **settings):
-    model = kind(enable_categorical=True, **settings)
+def loaded(path, **settings):
+    model = xgboost.XGBClassifier(enable_categorical=True, **settings)
     model.load_model(path)
     return model
 
@@ -74,6 +74,46 @@ def test_a_repaired_xgboost_file_has_nothing_that_some_reader_skips(classes, set
     np.testing.assert_allclose(chances, new.inplace_predict(table[FEATURES][:50]), atol=1e-4)
 
 
+def test_dart_in_its_newer_layout_is_repaired_as_in_the_older():
+    booster("xgboost", PAST, booster="dart", rate_drop=0.3, n_estimators=12).save_model("older.json")
+    document = json.loads(Path("older.json").read_bytes())
+    dart = document["learner"]["gradient_booster"]
+    dart["gbtree"]["model"]["weight_drop"] = dart["weight_drop"]
+    document["learner"]["gradient_booster"] = dart["gbtree"]
+    Path("newer.json").write_text(json.dumps(document))
+    for layout in ("older", "newer"):
+        assert repair(f"{layout}.json", to=f"from-{layout}.json").passed
+    older, newer = (loaded(f"from-{layout}.json").predict_proba(TEST[FEATURES]) for layout in ("older", "newer"))
+    assert (older == newer).all()
+
+
+def test_trees_that_score_every_class_at_once():
+    columns, table = ["income", "hours", "debt"], graded(GIVEN, 3)
+    old = booster("xgboost", graded(PAST, 3), columns, multi_strategy="multi_output_tree", n_estimators=10)
+    check(repair(old, table=table, to="new.json"), lambda rows: loaded("new.json").predict(rows[columns]) == 1, table)
+
+
+@pytest.mark.parametrize("require", [RATIO, [RATIO, "fta >= 1"]], ids=["kept", "rewritten"])
+def test_pruned_trees(require):
+    columns = ["income", "hours", "debt", "sex"]
+    past, table = (each.assign(sex=each.sex.cat.codes) for each in (PAST, GIVEN))
+    pruning = {"tree_method": "exact", "gamma": 1, "max_depth": 5, "enable_categorical": False}
+    booster("xgboost", past, columns, **pruning).save_model("old.json")
+    trees = json.loads(Path("old.json").read_bytes())["learner"]["gradient_booster"]["model"]["trees"]
+    assert any(int(tree["tree_param"]["num_deleted"]) for tree in trees)
+    result = repair("old.json", require, table, to="new.json")
+    check(result, lambda rows: loaded("new.json").predict(rows[columns]), table)
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_raw_margin_is_repaired_at_the_estimators_own_cut(as_file):
+    old = booster("xgboost", PAST, objective="binary:logitraw")
+    old.save_model("old.json")
+    result = repair("old.json" if as_file else old, to="new.json")
+    check(result, lambda rows: loaded("new.json").predict(rows[FEATURES]))
+    assert result.before["metrics"]["positive_rate"] == pytest.approx(old.predict(TEST[FEATURES]).mean())
+
+
 @pytest.mark.parametrize(
     "settings",
     [{"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}, {"boosting_type": "dart"}],
@@ -97,15 +137,18 @@ def test_zero_stays_missing_in_the_added_trees():
     assert result.after["metrics"]["fta"] == 1 and (new.predict(table[columns]) == new.predict(GIVEN[columns])).all()
 
 
-@pytest.mark.parametrize("missing", [-999, 0])
-def test_a_stated_missing_value_is_missing_in_the_added_trees(missing):
+@pytest.mark.parametrize(("missing", "as_file"), [(-999, False), (-999, True), (0, False), (0, True)])
+def test_a_stated_missing_value_is_missing_in_the_added_trees(missing, as_file):
     past, table = (each.fillna({"hours": missing}) for each in (PAST, GIVEN))
     columns = ["income", "hours", "debt"]
-    result = repair(booster("xgboost", past, columns, missing=missing), table=table, to="new.ubj")
+    old = booster("xgboost", past, columns, missing=missing)
+    old.save_model("old.ubj")
+    stated = {"model_missing": str(missing)} if as_file else {}
+    result = repair("old.ubj" if as_file else old, table=table, to="new.ubj", **stated)
     check(result, lambda rows: loaded("new.ubj", missing=missing).predict(rows[columns]), table)
     result.save_model("new.json")
-    chances = loaded("new.json", missing=missing).predict_proba(GIVEN[columns])
-    assert (chances == result.model.predict_proba(table[columns])).all()
+    blank, stand_in = (loaded(name, missing=missing) for name in ("new.json", "new.ubj"))
+    assert (blank.predict_proba(GIVEN[columns]) == stand_in.predict_proba(table[columns])).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -33,6 +33,6 @@ def booster(library, table, columns=FEATURES, **settings):
     settings = {"n_estimators": 25, "max_depth": 3, "learning_rate": 0.3, "n_jobs": 1} | settings
     if library == "lightgbm":
         return lightgbm.LGBMClassifier(verbose=-1, **settings).fit(table[columns], table.repaid)
-    model = xgboost.XGBClassifier(enable_categorical=True, **settings)
+    model = xgboost.XGBClassifier(**{"enable_categorical": True} | settings)
     held = [(table[columns][-300:], table.repaid[-300:])]
     return model.fit(table[columns][:-300], table.repaid[:-300], eval_set=held, verbose=False)
