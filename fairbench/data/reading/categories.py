@@ -60,5 +60,5 @@ def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
 
 
 def _are_grades(keys: pd.Series) -> bool:
-    grades = keys[keys.str.fullmatch(_GRADE)]
+    grades = keys[keys.astype(object).str.fullmatch(_GRADE)]  # pandas 3.0 gives Arrow a pattern that it cannot run
     return 2 * len(grades) > len(keys) and bool(grades[grades.duplicated()].str.match("[a-z]{2}").any())

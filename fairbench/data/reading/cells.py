@@ -81,7 +81,9 @@ def matches(values: pd.Series, pattern: str) -> pd.Series:
 def parts(values: pd.Series, pattern: str) -> pd.DataFrame:
     """The named groups of the values that are wholly `pattern`. A group that took no part is empty."""
     found = pc.extract_regex(pa.array(values.array), f"^(?:{pattern})$")
-    return pa.Table.from_struct_array(found.drop_null()).to_pandas().set_axis(values.index[np.array(found.is_valid())])
+    # `Table.from_struct_array` fails on no rows before pyarrow 26.
+    table = pa.table(found.drop_null().flatten(), names=[field.name for field in found.type])
+    return table.to_pandas().set_axis(values.index[np.array(found.is_valid())])
 
 
 def translated(values: pd.Series, table: Mapping[int, int | str]) -> pd.Series:
