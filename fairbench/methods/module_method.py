@@ -88,6 +88,8 @@ class ModuleMethod(SeedBySeed):
                     optimizer.zero_grad()
                     loss = self.loss(module, batch, run)
                     loss.backward()
+                    if settings.optimizer == "sgd":  # its rate suits a linear model, and a deeper one would diverge
+                        nn.utils.clip_grad_norm_(module.parameters(), 1.0)
                     optimizer.step()
                     losses.append(loss.detach())
                     advance(1)

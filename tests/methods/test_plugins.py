@@ -49,9 +49,16 @@ def method(base, **members):
 def test_the_manuals_plugins_keep_the_contract(manual):
     assert len(RESIDUAL.splitlines()) <= 40
     check_method("pairing")
-    check_method("residual", {"width": 16})
+    check_method("residual")
     exec(FOREST_TEST, names := {"Forest": registry.load("forest")})
     names["test_the_contract"]()
+
+
+def test_a_deep_module_learns_under_the_linear_models_settings(manual):
+    plain, linear = (
+        fairbench.train("residual", people(), **PEOPLE, model=model, epochs=10)[0] for model in ("fcnn3", "lr")
+    )
+    assert linear["status"] == "ok" and linear["metrics"]["acc"] > plain["metrics"]["acc"] - 0.05
 
 
 def test_the_manual_names_the_whole_toolkit_and_every_check():
