@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= build/lowest
 
-.PHONY: setup run test lint bench leaderboard
+.PHONY: setup run test lint lowest bench leaderboard
 
 setup: .venv/installed
 
@@ -21,6 +22,18 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every lower bound in pyproject.toml becomes a pin. Old releases warn of each other, so a warning is no failure here.
+lowest:
+	test -x $(LOWEST)/bin/pip || $(PYTHON) -m venv $(LOWEST)
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | grep -v setuptools > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/lowest.txt --editable ".[dask]" \
+		pytest openpyxl skl2onnx xgboost-cpu xlwt
+	$(LOWEST)/bin/fairbench compare leaderboard --method sf --model fcnn3 --dataset compas --metrics acc,fta \
+		--results $(LOWEST)/results --refresh
+	$(LOWEST)/bin/pytest --quiet -W default tests/commands/test_tutorial.py tests/reading/test_formats.py \
+		tests/reading/test_values.py tests/outside/test_export.py tests/outside/test_python_models.py \
+		tests/trees/test_releases.py
 
 bench: setup
 	$(BIN)/python -m benchmarks
