@@ -1,7 +1,9 @@
 import json
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fairbench.cli.main import run
@@ -9,6 +11,17 @@ from fairbench.progress import log
 
 # Whichever test is first to need compiled code would get this notice.
 log.addFilter(lambda record: record.module != "compiling")
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes are named for their argument. A gzip or zip file holds the time, so workers would collect other ids."""
+    return argname if isinstance(val, bytes) else None
+
+
+def pytest_generate_tests(metafunc):
+    for mark in metafunc.definition.iter_markers("parametrize"):
+        if any(isinstance(given, set | frozenset) for given in (*mark.args, *mark.kwargs.values())):
+            pytest.fail(f"{metafunc.definition.nodeid}: sort its cases, as a set's order differs between workers.")
 
 
 @dataclass
@@ -29,6 +42,14 @@ def apart_from_the_user(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRBENCH_CACHE", str(tmp_path / "user-cache"))
     monkeypatch.delenv("FAIRBENCH_DEBUG", raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def same_draws():
+    """An estimator with no `random_state` draws alike whichever tests ran before it."""
+    seed = 20_230_207  # not 0, or code that seeds globally with 0 could seem to have left the state alone
+    random.seed(seed)
+    np.random.seed(seed)
 
 
 @pytest.fixture

@@ -40,3 +40,8 @@ def beside(record):
 
 def process(*arguments, **options):
     return subprocess.run([*map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
+
+
+def notices(stderr):
+    """A process's lines, but for the one on compiling, which depends on what other tests have left in the cache."""
+    return [line for line in stderr.splitlines() if "Compiling the code for" not in line]

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from commands.checks import COMMAND, contents, process, refused, same_runs
+from commands.checks import COMMAND, contents, notices, process, refused, same_runs
 
 from fairbench.bench import cluster as clusters
 from fairbench.results.store import Store
@@ -63,7 +63,7 @@ def test_two_commands_share_a_store_and_workers_are_quiet(cli, sweep, plain):
     ]
     for out, err in [command.communicate(timeout=180) for command in commands]:
         same_runs(json.loads(out), plain)
-        assert {line for line in err.splitlines() if "already stored" not in line} <= {*cli(*sweep).err.splitlines()}
+        assert {line for line in notices(err) if "already stored" not in line} <= {*cli(*sweep).err.splitlines()}
     assert contents().keys() == contents("plain").keys()
     assert cli("report").out == cli("report", "plain").out
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from commands.checks import COMMAND, contents, process, refused
+from commands.checks import COMMAND, contents, notices, process, refused
 from examples import PEOPLE, people
 
 import fairbench
@@ -83,7 +83,7 @@ def test_one_raw_row_in_a_new_process_equals_the_batch(cli, record):
     assert set(batch.prediction) == {"approved", "refused"}
     people().drop(columns="decision")[7:8].to_csv("one.csv", index=False)
     alone = process(*COMMAND, "predict", record["model_file"], "--dataset", "one.csv")
-    assert (alone.returncode, alone.stderr) == (0, "")
+    assert (alone.returncode, notices(alone.stderr)) == (0, [])
     assert pd.read_csv(io.StringIO(alone.stdout)).prediction.tolist() == [batch.prediction[7]]
 
 

@@ -48,7 +48,7 @@ def blind():
 
 
 def test_a_blind_model_is_reported_by_its_gaps(blind):
-    model, table, keywords = blind
+    (model, table, keywords), began = blind, date.today()
     rates = pd.Series(model.predict_proba(table[["income"]])[:, 1] >= 0.4).groupby(table.race).mean()
     lead = f"By race, “Black” is selected at a rate of {rates.Black:.1%}, against {rates.White:.1%} for “White”."
     result, explanation = fairbench.evaluate(model, table, **keywords), fairbench.explain(model, table, **keywords)
@@ -64,7 +64,8 @@ def test_a_blind_model_is_reported_by_its_gaps(blind):
         assert "fairbench mitigate" in part(page, "verdict") and f"{rates.Black / rates.White:.2f}" in part(
             page, "ratios"
         )
-        assert all(each in part(page, "facts") for each in ("0.4 for “yes”", "1,500 rows", date.today().isoformat()))
+        assert all(each in part(page, "facts") for each in ("0.4 for “yes”", "1,500 rows"))
+        assert any(day.isoformat() in part(page, "facts") for day in (began, date.today()))  # midnight may have passed
         assert not re.search(r"\b(SPD|EOD|AVOD|TFR|ACC|CON)\b", part(page, "verdict"))
         assert "across thresholds" in page and "Calibration" in page
 

@@ -41,9 +41,9 @@ def test_hundreds_of_seeds_are_quick_and_never_too_significant():
     for size in np.abs(counts):
         chances = (chances + np.roll(chances, size)) / 2
     exact = chances[: -counts[counts < 0].sum() + 1].sum()
-    start = time.process_time()
+    start = time.thread_time()  # the process's time would count threads that other tests left
     found = sign_flip_greater((counts / 9045).tolist())
-    assert time.process_time() - start < 1
+    assert time.thread_time() - start < 1
     assert exact <= found <= exact * 1.25
 
 
