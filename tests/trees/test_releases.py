@@ -2,7 +2,6 @@
 
 import json
 import sys
-from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +13,13 @@ import fairbench
 
 RELEASES = Path(__file__).parent / "releases"
 FILES = sorted(path.relative_to(RELEASES).as_posix() for path in RELEASES.glob("*-*/*") if path.stem != "answers")
-FAILING = [
-    "xgboost-[12].*/categories.*",
-    "xgboost-3.0.*/categories.*",
-    "*/logitraw.*",
-    "*/missing.*",
-    "xgboost-3.4.1/dart.????",
-    "xgboost-3.4.1/dart.ubj",
-]
 
 
 def cases():
     for name in FILES:
         for installed in (True, False) if name.startswith("xgboost") else (True,):
             label = name if installed else f"{name}-without-xgboost"
-            marks = [pytest.mark.xfail(strict=False) for pattern in FAILING if fnmatch(label, pattern)]
-            yield pytest.param(name, installed, id=label, marks=marks)
+            yield pytest.param(name, installed, id=label)
 
 
 def unrecorded(path):

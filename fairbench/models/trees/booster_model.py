@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.data.spelling import as_text
 from fairbench.errors import InputError
 from fairbench.models.interface import Threshold
 from fairbench.models.outside.model import Offer
@@ -49,23 +48,23 @@ class BoosterModel(PythonModel):
             return
         # XGBoost records the types of a DataFrame's columns, so a model with none may have had a sparse matrix.
         untyped = isinstance(booster, XGBoost) and not booster.document.types
-        if (value := Paths(trees, trees.compared(inputs)).stand_in(untyped)) is not None:
+        paths = Paths(trees, trees.compared(inputs))
+        if (value := paths.stand_in(untyped)) is not None:
             sparse = ", as it is in a sparse matrix" if value == 0 else ""
             raise InputError(
                 f"The model's trees suggest that {value} was a missing value in training{sparse}, which its file does "
                 f"not record, and that changes its scores. If so, add --model-missing={value}; if {value} was a "
                 "number like any other, add --model-missing none."
             )
+        as_written = inputs.copy()
         for slot, feed in enumerate(self.feeding):
             if feed.missing and feed.codes is None and slot not in booster.categories:
-                as_written = np.full(inputs.shape, np.nan)
                 as_written[:, slot] = pd.to_numeric(self._rewriter.frame[feed.column], errors="coerce")[rows.origins]
-                for value in filter(Paths(trees, as_written).takes_as_number, pd.to_numeric(feed.missing, "coerce")):
-                    raise InputError(
-                        f"--missing names {as_text(value)}, but the model's trees tell that from a missing value of "
-                        f"{feed.column!r}. If the model takes it as a number, add --model-missing none; if not, add "
-                        f"--model-missing={as_text(value)}."
-                    )
+        if any(feed.missing for feed in self.feeding) and paths.is_likelier(trees.compared(as_written)):
+            raise InputError(
+                "The model's trees suggest that it took the values in --missing as numbers in training. If so, add "
+                "--model-missing none; if they were missing for the model too, name them in --model-missing."
+            )
 
 
 def as_outside(model: Any) -> BoosterModel | None:

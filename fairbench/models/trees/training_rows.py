@@ -138,9 +138,14 @@ class Paths:
             complete = np.flatnonzero(holds.any(axis=0) & ~np.isnan(self.inputs).any(axis=0))
             if (abs(value) >= 99 or (maybe_sparse and not value)) and any(map(self._saw_missing, complete.tolist())):
                 return value
-            if 2 * Paths(self.trees, np.where(holds, np.nan, self.inputs)).misfit(nodes) < self.misfit(nodes) - 10:
+            if self.is_likelier(np.where(holds, np.nan, self.inputs)):
                 return value
         return None
+
+    def is_likelier(self, inputs: np.ndarray) -> bool:
+        """Whether the same rows, read as these other `inputs`, divide far more as the training rows did."""
+        nodes = self.splits(np.flatnonzero((np.isnan(inputs) != np.isnan(self.inputs)).any(axis=0)))
+        return 2 * Paths(self.trees, inputs).misfit(nodes) < self.misfit(nodes) - 10
 
     def _saw_missing(self, slot: int) -> bool:
         nodes = self.splits(slot)

@@ -110,6 +110,8 @@ class XGBoostDocument:
             learner["gradient_booster"] = {"name": "dart", "gbtree": booster, "weight_drop": weights}
             self.content = json.dumps(self.whole, ensure_ascii=False).encode()
         self.unknown_fields = sorted(self.model.keys() - _MODEL_FIELDS)
+        for name in self.unknown_fields:
+            del self.model[name]
         self.lists = self.model.pop("cats", {}).get("enc", [])
 
     @property
