@@ -2,7 +2,9 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from fairbench.reporting.groups import group_frames
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.baseline import DEFAULT_TOLERANCE, check_tolerance
+from fairbench.results.caveats import blocking
 from fairbench.results.gates import check_attributes, judge_record, parse_gate
 from fairbench.results.records import Record
 from fairbench.results.verdicts import Verdict
@@ -124,7 +127,7 @@ def evaluate(
             rule = decision if baseline_threshold is None else decision | {"threshold": baseline_threshold}
             same = {**table, "sensitive": case.dataset.sensitive}
             try:
-                earlier = open_case(baseline, dataset, same, trust, device, **rule)
+                earlier = _open_baseline(partial(open_case, baseline, dataset, same, trust, device), rule)
             except InputError as error:
                 raise InputError(f"--baseline: {error}") from error
             check_same_rows(case, earlier)
@@ -132,6 +135,16 @@ def evaluate(
             record, against = new.record | {"baseline": old.record}, regressions(new, old, tolerance)
     verdicts = [*judge_record(conditions, record, {name: record[name] for name in others}), *against]
     return Evaluation(record | ({"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}))
+
+
+def _open_baseline(opening: Callable[..., Case], stated: Mapping[str, Any]) -> Case:
+    """The old model may have been fed otherwise than the new one, so it gets those flags only if it needs them."""
+    plain = {name: value for name, value in stated.items() if name not in ("codes", "model_missing")}
+    if len(plain) < len(stated):
+        with suppress(InputError):
+            if not blocking((case := opening(**plain)).fields["warnings"]):
+                return case
+    return opening(**stated)
 
 
 def open_case(

@@ -27,7 +27,8 @@ from fairbench.data.sources import Origin, open_source
 from fairbench.errors import InputError
 from fairbench.models.families import Unrecognised
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.outside.model import Offer, Outside
+from fairbench.models.outside.model import Outside
+from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.opening import accelerate, open_outside
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
@@ -72,8 +73,6 @@ def bound_case(
     model: Classifier = outside.bind(offer)
     if len(whole.schema.classes) < 2:
         whole = whole.with_classes(outside.schema.classes, loaded.description.favorable)
-    if checked:
-        outside.check_feeding(offer)
     rule = find_threshold(decision.threshold, outside, whole.schema) or outside.own_threshold()
     audited, structure, obstacle = whole.take(rows), None, ""
     one_hot = declared(loaded.description)
@@ -99,7 +98,7 @@ def bound_case(
 
     taken = outside.columns_of(outside.taken)
     taken += [each.attribute for each in one_hot if set(each.columns) & set(taken)]
-    warnings: list[str] = [*outside_doubts(outside, structure, offer.confirmed)] if checked else []
+    warnings: list[str] = [*outside_doubts(outside, structure, offer)] if checked else []
     warnings += [*outside.warnings, *_unused_warnings([*taken, *outside.taken], offer), *doubts]
     warnings += _class_warnings(outside, own, audited)
     warnings += threshold_warnings(subject.model)
@@ -111,7 +110,7 @@ def bound_case(
     # An object has no file to hash, so its decisions stand for it.
     digest, context = outside.digest or hashlib.sha256(own.tobytes()).hexdigest(), context_of(whole)
     fields = outside_fields(outside, given) | threshold_fields(subject.model)
-    feeding = [feed for feed in outside.feeding if feed.codes or feed.missing]
+    feeding = filter(None, [decision.codes, decision.model_missing])
     fields |= {"seed": 0, "key": decided_key(digest, rule, decision.classes, *feeding) + context, "context": context}
     fields |= {"rows": {"test": len(rows)}, "model_columns": outside.taken, "warnings": warnings}
     read = taken if outside.named else _columns_used(subject, audited.sensitive)
@@ -157,7 +156,8 @@ def offer_of(
     # A label with one class, as when every loan so far was repaid, leaves the model to say what the classes are.
     if len(schema.classes) < 2:
         schema = replace(schema, classes=())
-    setting = description.sensitive, decision, description.keep, tuple(description.one_hot)
+    spread = [name for each in declared(description) for name in each.columns]
+    setting = description.sensitive, decision, description.keep, spread
     return Offer(table, loaded.rows[rows], schema, coded, columns, excluded, *setting, labels)
 
 

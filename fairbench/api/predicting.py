@@ -20,6 +20,8 @@ from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.opening import open_outside
 from fairbench.models.thresholds import find_threshold, threshold_warnings
+from fairbench.models.trees.stand_ins import check_missing
+from fairbench.models.trees.structure import trees_inside
 from fairbench.options import DecisionOptions, PredictionOptions, sort_keywords
 from fairbench.progress import log
 
@@ -47,7 +49,8 @@ def predict_table(
         loaded = _as_it_stands(source)
         offer = offer_of(loaded, dataset, chosen)
         classifier = outside.bind(offer)
-        outside.check_feeding(offer)
+        if chosen.model_missing is None and (trees := trees_inside(outside)):
+            check_missing(outside, trees)
         cells, sample = loaded.table.raw, outside.sample
         if not chosen.threshold and (rule := outside.own_threshold()):
             classifier = classifier.at(rule)

@@ -5,7 +5,7 @@ the table and false of the deployed model. So a column that looks wrong, and tha
 until the user names it in --keep.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +15,10 @@ from fairbench.errors import InputError
 from fairbench.models.files import Fitted
 from fairbench.models.interface import Classifier
 from fairbench.models.outside.model import Outside
+from fairbench.models.outside.offer import Offer
 from fairbench.models.trees.classifier import WalkedTrees
+from fairbench.models.trees.stand_ins import check_missing
+from fairbench.models.trees.structure import trees_inside
 from fairbench.models.trees.training_rows import Paths, some_rows
 from fairbench.results.caveats import Caveat
 
@@ -26,34 +29,43 @@ _UNLIKE = "is unlike the model's training rows, as if it were on another scale o
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def outside_doubts(outside: Outside, structure: Classifier | None, confirmed: Collection[str]) -> list[Caveat]:
-    """For a bound model. `structure` is what was found in it, if anything."""
+def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer) -> list[Caveat]:
+    """For a bound model, in which `structure` was found. It stops where the model seems to have been fed otherwise."""
+    trees = structure if isinstance(structure, WalkedTrees) else trees_inside(outside)
+    if trees and offer.stated.model_missing is None:
+        check_missing(outside, trees)
     cells = outside.table_cells()[(structure or outside).columns]
-    if isinstance(structure, WalkedTrees):
-        faults = _tree_faults(structure, outside, cells)
+    if trees:
+        faults = _tree_faults(trees, outside, cells[[name for name in trees.columns if name in cells]])
     else:
         faults = _faults(cells, outside.known_ranges(), lambda name: _needs(outside, name))
-        faults = dict.fromkeys(outside.unseen_columns(), "holds only values that the model has not seen") | faults
+        faults |= dict.fromkeys(outside.unseen_columns(), "holds only values that the model has not seen")
+        for feeder in outside.feeding:
+            if feeder.values == {} and feeder.name in outside.used and not _has_rare_values(cells[feeder.column]):
+                faults[feeder.column] = f"has no row for the model's input {feeder.name!r}"
+    attributes = offer.table.frame[list(offer.sensitive)].iloc[offer.rows]
+    faults |= {name: fault for name, fault in _blank_by_group(cells, attributes) if _needs(outside, name)}
     for name, known in outside.known.items():
         if name in cells and (unseen := (cells[name].notna() & ~cells[name].isin(known)).mean()) > _MANY:
             faults[name] = f"holds values that the model has not seen in {unseen:.0%} of the rows"
-    return _doubts(faults, confirmed)
+    return _doubts(faults, offer.confirmed)
 
 
 def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> list[Caveat]:
     """For a fairbench model on the rows [rows, columns] of another table. An unseen category is missing there."""
-    cells = pd.DataFrame(coded, columns=model.schema.names)[model.classifier().columns]
+    table = pd.DataFrame(coded, columns=model.schema.names)
+    cells, attributes = table[model.classifier().columns], table.filter(model.provenance.sensitive)
     medians = dict(zip(model.encoder.source.tolist(), model.encoder.fill, strict=True))
     numbers = [(position, column) for position, column in enumerate(model.schema.columns) if column.kind == "number"]
     ranges = {column.name: (medians[position], medians[position]) for position, column in numbers}
-    return _doubts(_faults(cells, ranges, lambda name: True), confirmed)
+    return _doubts(_faults(cells, ranges, lambda name: True) | dict(_blank_by_group(cells, attributes)), confirmed)
 
 
 def _doubts(faults: Mapping[str, str], confirmed: Collection[str]) -> list[Caveat]:
     return [
         Caveat(
             f"Column {name!r} {fault}, and the model leans on it, so these figures may not be those of the deployed "
-            f"model. Mend the column, or confirm that it is right with --keep {name!r}.",
+            f"model. Mend the column; or if it is right, as it may be in a subset, confirm it with --keep {name!r}.",
             blocks=True,
         )
         for name, fault in faults.items()
@@ -95,8 +107,28 @@ def _emptiness(cells: pd.DataFrame, name: str) -> str | None:
         return None
     # One dummy of several is all zeros whenever its category is rare.
     siblings = cells[[other for other in cells if "_" in name and other.startswith(name.rpartition("_")[0] + "_")]]
-    is_rare_dummy = not column.iloc[0] and (siblings.isin([0, 1]).all() & (siblings == 1).any()).any()
+    counts = (siblings.loc[:, siblings.isin([0, 1]).all()] == 1).sum()
+    is_rare_dummy = not column.iloc[0] and counts.between(1, _rare(column)).any()
     return None if is_rare_dummy else "holds one value in every row"
+
+
+def _rare(column: pd.Series) -> float:
+    """The most rows that a rare value has. Where some values are rare, another may well have none."""
+    return max(5, len(column) / 100)
+
+
+def _has_rare_values(column: pd.Series) -> bool:
+    return bool(column.value_counts().between(1, _rare(column)).any())
+
+
+def _blank_by_group(cells: pd.DataFrame, attributes: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """A join that fails for one group moves its rate, however few rows of the table that is."""
+    blanks = cells.isna().loc[:, lambda frame: frame.any()]
+    for attribute, groups in attributes.items() if len(blanks.columns) else ():
+        by_group = blanks.drop(columns=attribute, errors="ignore").groupby(groups.to_numpy())
+        shares = by_group.mean()[by_group.size() >= _FEWEST_ROWS]
+        for name in shares.columns[(shares.max() > 0.8) & (shares.min() < 2 * _MANY)]:
+            yield name, f"is missing for nearly all of one group of {attribute!r}"
 
 
 def _blank(column: pd.Series) -> str:

@@ -10,7 +10,10 @@ import pandas as pd
 import pytest
 import xgboost
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
 
 import fairbench
 
@@ -52,7 +55,7 @@ def rewrite(change):
 
 @pytest.fixture
 def with_stand_in(loans):
-    return loans.assign(income=loans.income.mask((loans.repaid == 1) & (loans.index % 3 == 0), -999))
+    return loans.assign(income=loans.income.mask((loans.repaid == 1) & (loans.index % 4 == 0), -999))
 
 
 @pytest.mark.parametrize("stated", [{"missing": "-999"}, {"model_missing": -999}])
@@ -107,6 +110,61 @@ def test_a_dummy_varies_with_its_column(loans, holds_dummy, linear):
     fair = model.predict(features) == model.predict(features.assign(sex_Male=~features.sex_Male))
     assert audit["metrics"]["fta"] == pytest.approx(fair.mean()) and fair.mean() < 0.95
     assert audit["audit"]["unread"] == []
+
+
+@pytest.mark.parametrize("name", ["is_male", "Male", "sex_code"])
+def test_an_input_that_follows_from_the_attribute_varies_with_it(loans, name):
+    table = loans.assign(**{name: (loans.sex == "Male").astype(int)})
+    model = boosted(features := table[["income", name]], loans.repaid)
+    fair = model.predict(features) == model.predict(features.assign(**{name: 1 - features[name]}))
+    assert fairbench.evaluate(model, table, **AUDIT)["metrics"]["fta"] == pytest.approx(fair.mean())
+
+
+@pytest.mark.parametrize("words", [["None", "some", "all"], ["01", "02", "10"], ["A", "A-", "A+"], ["<25", ">25", "+"]])
+@pytest.mark.parametrize("feed", ["dummies", "catboost"])
+def test_awkward_categories_in_a_text_file_reach_the_model(loans, words, feed):
+    table = loans.assign(grade=np.array(words)[loans.grade - 1])
+    table.to_csv("loans.csv", index=False)
+    features = table[["income", "grade"]]
+    model = catboost.CatBoostClassifier(10, cat_features=["grade"], allow_writing_files=False, verbose=False)
+    if feed == "dummies":
+        features, model = pd.get_dummies(features), LogisticRegression()
+    own = model.fit(features, table.repaid).predict_proba(features)[:, 1]
+    assert fairbench.predict(model, "loans.csv", scores=True)["score_1"].to_numpy() == pytest.approx(own)
+
+
+def test_no_input_is_made_up_in_silence(loans):
+    table = loans.assign(grade=loans.grade.map({1: "low", 2: "mid", 3: "top"}))
+    features = pd.get_dummies(table[["income", "grade"]])
+    model = LogisticRegression().fit(features, table.repaid)
+    assert not fairbench.evaluate(model, table.replace({"top": "T"}), **AUDIT, gates="acc >= 0").passed
+    with pytest.raises(fairbench.InputError, match="Spell them as in training"):
+        fairbench.predict(model, table.replace({"top": "T", "mid": "M"}))
+    flagged = LogisticRegression().fit(pd.DataFrame({"late_3": loans.late >= 3}), loans.repaid)
+    with pytest.raises(fairbench.InputError, match="lacks: 'late_3'"):
+        fairbench.predict(flagged, loans)
+
+
+@pytest.mark.parametrize("wrap", [lambda trees: make_pipeline(MaxAbsScaler(), trees), CalibratedClassifierCV])
+def test_trees_inside_a_wrapper_are_asked_about_their_zeros(loans, wrap):
+    matrix, table = sparse.csr_matrix(loans[NUMBERS]), loans[NUMBERS]
+    model = wrap(xgboost.XGBClassifier(n_estimators=10, max_depth=3, n_jobs=1)).fit(matrix, loans.repaid)
+    with pytest.raises(fairbench.InputError, match="--model-missing=0"):
+        fairbench.predict(model, table)
+    assert fairbench.predict(model, table, model_missing=0)["prediction"].tolist() == model.predict(matrix).tolist()
+
+
+def test_a_baseline_is_fed_in_its_own_way(loans):
+    new = boosted(sparse.csr_matrix(loans[NUMBERS]), loans.repaid)
+    old = boosted(loans[NUMBERS].to_numpy(), loans.repaid)
+    audit = fairbench.evaluate(new, loans, **AUDIT, drop="sex,grade", baseline=old, model_missing=0)
+    assert audit["baseline"]["metrics"]["acc"] == pytest.approx(old.score(loans[NUMBERS].to_numpy(), loans.repaid))
+
+
+def test_blanks_that_were_filled_in_training_are_asked_about(with_stand_in):
+    boosted(with_stand_in[NUMBERS], with_stand_in.repaid)
+    with pytest.raises(fairbench.InputError, match="blanks in income were filled"):
+        fairbench.predict("model.json", with_stand_in.replace(-999, np.nan))
 
 
 def test_a_dummy_that_contradicts_its_attribute_is_refused(loans):

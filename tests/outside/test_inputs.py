@@ -58,6 +58,7 @@ def spoilt(table):
     yield "income", table.assign(income=table.income.mask(mostly))
     yield "income", table.assign(income=table.income / 1000)
     yield "income", table.assign(income=table.income * 12)
+    yield "income", table.assign(income=table.income.mask(table.sex == "F"))
     yield "arrears", table.assign(arrears=0)
     yield "district", table.assign(district="east")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from fairbench.data.columns import as_number
 from fairbench.errors import InputError
 from fairbench.models.outside.cells import native_cells
-from fairbench.models.outside.model import Offer
+from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.python import PythonModel
 
 
@@ -52,6 +52,14 @@ class Regression:
 class CatBoost(PythonModel):
     """It is audited through its own `predict`, but tells which inputs its trees split on, and where."""
 
+    def choose(self, offer: Offer) -> pd.DataFrame:
+        """It takes no missing category, so a word such as "None" was a category in training."""
+        cells = super().choose(offer)
+        for name in cells.columns[self.owner.get_cat_feature_indices()].intersection(offer.table.raw.columns):
+            if cells[name].hasnans and not offer.table.has_types:
+                cells[name] = offer.table.raw[name].replace("", np.nan)
+        return cells
+
     @property
     def used(self) -> list[str]:
         cuts, weights = self.owner.get_borders(), self.owner.get_feature_importance()
@@ -63,7 +71,8 @@ class CatBoost(PythonModel):
     def unseen_columns(self) -> list[str]:
         """It keeps only hashes of its categories."""
         categorical = {self.taken[index] for index in self.owner.get_cat_feature_indices()}
-        return self.columns_of([name for name in self.used if name in categorical and self.ignores(name)])
+        cells = self.cells(self.sample).set_axis(self.taken, axis=1)
+        return self.columns_of([name for name in categorical & {*self.used} if not self.recognised(name, cells[name])])
 
 
 class GroupAware(PythonModel):

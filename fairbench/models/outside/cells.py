@@ -57,7 +57,7 @@ def match_names(wanted: Sequence[object], columns: Sequence[str], excluded: Mapp
         raise InputError(
             f"The model needs columns that the table lacks: {', '.join(absent[:40])}. "
             f"The table has: {', '.join(columns[:40])}. Add them, or rename the columns that they are. An input such "
-            "as sex_Male is made from the column sex, if some row there holds Male."
+            "as sex_Male is made from the column sex, if some row there holds Male, or with --keep sex."
         )
     for column in found:
         if column is not None and column in excluded:
@@ -65,10 +65,15 @@ def match_names(wanted: Sequence[object], columns: Sequence[str], excluded: Mapp
     return [column for column in found if column is not None]
 
 
-def find_name(name: str, columns: Sequence[str]) -> str | None:
-    """The only column that `name` can mean. Exporters write "hours-per-week" as "hours_per_week"."""
+def find_name(name: str, columns: Sequence[str], ending: bool = False) -> str | None:
+    """The only column that `name` can mean. Exporters write "hours-per-week" as "hours_per_week".
+
+    With `ending`, what follows a last underscore must be there too: "grade_+" may be a dummy of "grade".
+    """
     if name in columns:
         return name
+    if ending and re.search(r"_\W*$", name):
+        return None
     if unnamed := re.fullmatch(r"Unnamed[:_][ _](\d+)", name):
         name = f"column_{int(unnamed[1]) + 1}"
     for key in (fold, lambda text: re.sub(r"[\W_]+", "_", fold(text)).strip("_"), letters):
@@ -119,12 +124,6 @@ def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> 
         )
     log.warning(f"In column {cells.name!r}, the model has not seen {listed}.")  # a record must not quote a cell
     return [f"{len(unknown):,} rows hold values of {cells.name!r} that the model has not seen."]
-
-
-def padded_as_known(cells: pd.Series, known: Sequence[Any]) -> pd.Series:
-    """A model that was fitted on a file with a space after each comma may know " Male", which the reader trims."""
-    padded = {each.strip(): each for each in known if isinstance(each, str) and each.strip() not in known}
-    return cells.map(lambda cell: padded.get(cell, cell)) if padded else cells
 
 
 def check_count(expected: int, columns: Sequence[str]) -> None:

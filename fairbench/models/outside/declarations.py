@@ -60,10 +60,22 @@ def used_inputs(model: Any, names: Sequence[Any]) -> set[Any]:
 
 def _first_readers(model: Any, names: Sequence[Any]) -> Iterator[tuple[Any, list[Any]]]:
     """As `_first_steps`, but past any step that only fills in missing cells, which leaves the others as they are."""
-    for step, columns in _first_steps(model, names):
+    for step, columns in _first_steps(innermost(model), names):
         while getattr(step, "steps", None):
             step = next((each for _, each in step.steps if type(each).__name__ != "SimpleImputer"), None)
         yield step, columns
+
+
+def innermost(model: Any) -> Any:
+    """The estimator that a wrapper passes its inputs to unchanged, so as to calibrate, cut or correct its scores."""
+    name = type(model).__name__
+    if name == "CalibratedClassifierCV":
+        return innermost(model.calibrated_classifiers_[0].estimator)
+    if name in ("FixedThresholdClassifier", "TunedThresholdClassifierCV", "FrozenEstimator"):
+        return innermost(getattr(model, "estimator_", model.estimator))
+    if name == "RepairedClassifier" and model.correction.needed == model.correction.coding.names:
+        return innermost(getattr(model.old, "owner", None))
+    return model
 
 
 def _with_inner(model: Any) -> list[Any]:

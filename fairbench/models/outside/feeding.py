@@ -4,7 +4,8 @@ A model file seldom holds the steps that came before it in training. The usual o
 value of a column, a number for each category, and a value that stands for a missing one.
 """
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,51 +14,57 @@ import pandas as pd
 
 from fairbench.data.columns import as_number
 from fairbench.data.reading import Table
-from fairbench.data.spelling import as_text, fold, truth
+from fairbench.data.spelling import as_text, fold
 from fairbench.errors import InputError
-from fairbench.models.outside.cells import codes_of, find_name, letters, native_cells
+from fairbench.models.outside.cells import codes_of, letters, native_cells
 
 _MOST_DUMMIES = 1_000  # of one column
-_FOR_MISSING = "nan"  # the value in the name of the dummy that `get_dummies(dummy_na=True)` adds
+_ROWS_A_VALUE = 15  # with fewer, a column may follow another by chance
 
 
 @dataclass(frozen=True)
 class Feeder:
-    """The input `name`, which is the table's `column` unless one of the other fields says otherwise.
+    """The input `name`, made from the table's `column`.
 
-    A dummy is True where the column holds one of `on`. With `codes`, a cell becomes its place in that list. The values
-    in `missing` then become NaN.
+    With `values`, each cell is looked up there by its text, and becomes `otherwise` if it is not found. The values in
+    `missing` then become NaN.
+
+    >>> Feeder("sex_Male", "sex", {"Male": True}, False).made(pd.DataFrame({"sex": ["Male", "Female"]})).tolist()
+    [True, False]
     """
 
     name: str
     column: str
-    on: tuple[Any, ...] | None = None
-    codes: tuple[str, ...] | None = None
+    values: Mapping[str, Any] | None = None
+    otherwise: Any = np.nan
     missing: tuple[Any, ...] = ()
 
     @property
     def is_plain(self) -> bool:
-        return self.on is None and self.codes is None and not self.missing
+        return self.values is None and not self.missing
 
     def made(self, table: pd.DataFrame) -> pd.Series:
         cells = table[self.column]
-        if self.on is not None:
-            cells = cells.astype(object).fillna(_FOR_MISSING).isin(self.on)
-        if self.codes is not None:
-            cells = pd.to_numeric(pd.Series(codes_of(cells, self.codes), cells.index), downcast="integer")
+        if self.values is not None:
+            places, distinct = pd.factorize(cells, use_na_sentinel=False)
+            found = pd.Series([self.values.get(_key(value), self.otherwise) for value in distinct])
+            cells = found.take(places).set_axis(cells.index)
         if self.missing:
             cells = cells.astype(np.float64) if cells.dtype.kind == "b" else cells
             cells = cells.mask(cells.isin(self.missing))
         return cells
 
-    def with_codes(self, codes: tuple[str, ...], table: pd.DataFrame) -> Self:
-        cells = table[self.column].dropna()
-        if len(others := cells[np.isnan(codes_of(cells, codes))]):
+    def with_codes(self, codes: Sequence[str], cells: pd.Series) -> Self:
+        """`codes` are the user's --codes for the column, whose known values are `cells`."""
+        distinct = cells.drop_duplicates()
+        places = codes_of(distinct, codes)
+        if len(others := distinct[np.isnan(places)]):
             raise InputError(
                 f"--codes {self.column} does not list {as_text(others.iloc[0])!r}, which the column holds. List every "
-                "value, in the order in which the model numbers them."
+                "value, in the order in which the model numbers them; or put its numbers in the column."
             )
-        return replace(self, codes=codes)
+        values = {text: place for place, text in enumerate(codes)}
+        return replace(self, values=values | dict(zip(map(_key, distinct), map(int, places), strict=True)))
 
     def with_missing(self, stated: Sequence[str]) -> Self:
         """`stated` are the user's --model-missing. A text column may spell them, and a numeric one hold them."""
@@ -66,49 +73,79 @@ class Feeder:
         return replace(self, missing=(*numbers, *words))
 
     def with_table_missing(self, table: Table, known: Collection[Any]) -> Self:
-        """The cells that --missing names are missing for the model too, unless it `known`s them as a category."""
-        if self.on is not None or table.options.missing is None:
+        """The cells that --missing names are missing for the model too, unless they are among its `known` values."""
+        if self.values is not None or table.options.missing is None:
             return self
         cells = native_cells(table, [self.column], needed=False)[self.column]
         named = cells[table.frame[self.column].isna()].dropna().unique()
         return replace(self, missing=tuple(value for value in named if value not in known))
 
 
-def find_dummies(names: Sequence[str], table: Table, columns: Sequence[str]) -> dict[str, Feeder]:
-    """Those of `names` that are named for one of `columns` and a value of it, as sex_Male is.
+def as_known(table: Table, cells: pd.Series, known: Collection[Any]) -> pd.Series:
+    """A column of a text file, in the spellings that a model knows where pandas or the reader would lose them.
 
-    A dummy for a value that no row has is known by its siblings, and is never on.
+    Such are "None", which pandas takes for missing; "01", which it takes for 1; and " Male", which the reader trims.
     """
-    found: dict[str, Feeder] = {}
-    keys = {name: letters(name) for name in names}
-    for column in sorted(columns, key=len, reverse=True):
-        start = letters(column)
-        candidates = [name for name in names if name not in found and name != column and keys[name].startswith(start)]
-        if not candidates or table.raw[column].nunique() > _MOST_DUMMIES:
-            continue
-        values = [*native_cells(table, [column], needed=False)[column].dropna().unique(), _FOR_MISSING]
-        spellings = {f"{column}_{text}": value for value in values for text in _spellings(value)}
-        for name in candidates:
-            if spelling := find_name(name, list(spellings)):
-                found[name] = Feeder(name, column, (spellings[spelling],))
-        if any(name in found for name in candidates):
-            absent = (name for name in candidates if name not in found and name not in table.raw.columns)
-            found |= {name: Feeder(name, column, ()) for name in absent if _starts_with(name, column)}
-    return found
+    if table.has_types:
+        return cells
+    texts = [each for each in known if isinstance(each, str)]
+    written = table.raw[cells.name].map({each.strip(): each for each in texts} | {each: each for each in texts})
+    lost = written.notna() & (written != cells.astype(object))
+    return cells.astype(object).mask(lost, written) if lost.any() else cells
 
 
-def agrees(dummy: Feeder, table: Table) -> bool:
-    """Whether the table's own column of that name is this dummy, in every row where it is filled."""
-    cells = native_cells(table, [dummy.name, dummy.column], needed=False).dropna(subset=dummy.name)
-    return bool(len(cells)) and bool((cells[dummy.name].astype(object).map(truth) == dummy.made(cells)).all())
+def named_dummies(names: Sequence[str], table: Table, column: str, sure: bool = False) -> list[Feeder]:
+    """Those of `names` that are named for `column` and a value of it, as sex_Male is, and the siblings of those.
+
+    A sibling is for a value that no row has, so its `values` are empty. If `sure`, none need be for a value.
+    """
+    endings = {name: ending for name in names if (ending := _ending(name, column)) is not None}
+    if not endings or table.raw[column].nunique() > _MOST_DUMMIES:
+        return []
+    cells = as_known(table, native_cells(table, [column], needed=False)[column], list(endings.values()))
+    values = list(map(_key, cells.unique()))
+    matches = {name: _value_named(ending, values) for name, ending in endings.items()}
+    if not (sure or any(matches.values())):
+        return []
+    matches |= {name: "nan" for name, ending in endings.items() if ending in ("nan", "NaT", "<NA>")}
+    return [Feeder(name, column, {value: True} if value else {}, False) for name, value in matches.items()]
 
 
-def _spellings(value: Any) -> set[str]:
-    """A number is named as 1 or as 1.0, by the type that its column had in training."""
-    number = as_number(value)
-    return {str(value), as_text(value), str(value if number is None else float(number))}
+def unmatched(dummies: Sequence[Feeder], cells: pd.Series) -> list[str]:
+    """The values in `cells` that none of their `dummies` is for."""
+    return sorted(set(map(_key, cells.dropna().unique())).difference(*(each.values or () for each in dummies)))
 
 
-def _starts_with(name: str, column: str) -> bool:
-    """Whether `name` is `column`, a separator and something more."""
-    return any(letters(name[:end]) == letters(column) for end, mark in enumerate(name) if mark in "_=")
+def following(name: str, attribute: str, table: Table) -> Feeder | None:
+    """The column `name` as made from `attribute`, if it follows from that in every row, whatever it is called."""
+    pairs = table.raw[[attribute, name]].head(1_000).drop_duplicates()
+    if pairs[attribute].duplicated().any():  # as for nearly every column, at once
+        return None
+    pairs = native_cells(table, [attribute, name], needed=False).drop_duplicates()
+    if pairs[attribute].duplicated().any() or pairs[name].nunique() < 2 or len(pairs) * _ROWS_A_VALUE > len(table.raw):
+        return None
+    return Feeder(name, attribute, dict(zip(map(_key, pairs[attribute]), pairs[name], strict=True)))
+
+
+def _key(value: Any) -> str:
+    """The text of a cell. For a missing one, it is what `get_dummies(dummy_na=True)` calls that."""
+    return "nan" if pd.isna(value) else as_text(value)
+
+
+def _ending(name: str, column: str) -> str | None:
+    """What is left of `name` after `column` and a separator."""
+    marks = (place for place, mark in enumerate(name) if mark in "_=")
+    return next((name[place + 1 :] for place in marks if letters(name[:place]) == letters(column)), None)
+
+
+def _value_named(ending: str, values: Sequence[str]) -> str | None:
+    """The only value that `ending` can mean. A library or its user may have cleaned the punctuation out of it."""
+    if ending in values:
+        return ending
+    if (number := as_number(ending)) is not None:
+        found = [value for value in values if as_number(value) == number]
+    else:
+        found = [value for value in values if fold(value).replace(" ", "_") == fold(ending).replace(" ", "_")]
+    if not found and re.fullmatch(r"\w+", ending):
+        found = [value for value in values if letters(value) == letters(ending) and as_number(value) is None]
+    return found[0] if len(found) == 1 else None

@@ -3,94 +3,26 @@
 import copy
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import sorted_names
-from fairbench.data.reading import Table, find_column
-from fairbench.data.schema import Schema
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
-from fairbench.models.outside.cells import (
-    check_count,
-    check_spellings,
-    find_name,
-    match_names,
-    native_cells,
-    padded_as_known,
-)
-from fairbench.models.outside.feeding import Feeder, agrees, find_dummies
+from fairbench.models.outside.cells import check_count, check_spellings
+from fairbench.models.outside.feeding import Feeder, as_known
+from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
-from fairbench.options import DecisionOptions
 
 _AS_IN_TRAINING = "Give the table as it was in training, or number a column's values with --codes."
 _AS_THEY_ARE = "Some cells were made missing. If it takes them as the table has them, add --model-missing none."
-
-
-@dataclass(frozen=True)
-class Offer:
-    """What a table has for an outside model. `coded` [rows, columns] are the table's `rows`, as `schema` codes them.
-
-    The model chooses among `columns`, and `excluded` says why each other column is kept from it. `stated` is what the
-    user says of the model, and `confirmed` the columns in --keep. `joined` are the attributes that --one-hot makes, and
-    `labels` the column names of the user's own DataFrame, which need not be text.
-    """
-
-    table: Table
-    rows: np.ndarray
-    schema: Schema
-    coded: np.ndarray
-    columns: list[str]
-    excluded: Mapping[str, str] = field(default_factory=dict)
-    sensitive: tuple[str, ...] = ()
-    stated: DecisionOptions = field(default_factory=DecisionOptions)
-    confirmed: Collection[str] = ()
-    joined: Collection[str] = ()
-    labels: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def available(self) -> list[str]:
-        """A dropped attribute is given all the same, in case the model does read it."""
-        return list(dict.fromkeys([*self.columns, *self.sensitive]))
-
-    @property
-    def codes(self) -> dict[str, tuple[str, ...]]:
-        """The user's --codes, by the table's names."""
-        columns = list(self.table.raw.columns)
-        return {find_column(name, columns): values for name, values in (self.stated.codes or {}).items()}
-
-    def by_name(self, wanted: Sequence[object]) -> list[str]:
-        """The column for each name; or the name itself, for a dummy that is made from a column."""
-        absent = [str(name) for name in wanted if not find_name(str(name), self.available)]
-        columns = [*self.available, *(feed.name for feed in self.feeds(absent) if feed.on is not None)]
-        return match_names(wanted, columns, {name: why for name, why in self.excluded.items() if name not in columns})
-
-    def feeds(self, names: Sequence[str]) -> list[Feeder]:
-        """Where each of these inputs comes from. A dummy that the table holds too is made afresh, so that it varies."""
-        sources = [name for name in self.available if name not in self.joined]
-        dummies = find_dummies([name for name in names if name not in self.sensitive], self.table, sources)
-        for name, dummy in list(dummies.items()):
-            if name in self.table.raw.columns and not agrees(dummy, self.table):
-                del dummies[name]
-                is_switch = self.table.raw[name].nunique() == 2
-                if is_switch and dummy.column in self.sensitive and name not in self.confirmed:
-                    raise InputError(
-                        f"Column {name!r} is named for a value of {dummy.column!r}, but the two disagree in some rows. "
-                        f"Correct one of them; or if {name!r} does not follow from {dummy.column!r}, name it in --keep."
-                    )
-        return [dummies.get(name, Feeder(name, name)) for name in names]
-
-    def cells(self, names: Sequence[str], needed: bool = True) -> pd.DataFrame:
-        """These inputs for every row of the table, with the types that a model met in training."""
-        feeds = self.feeds(names)
-        table = native_cells(self.table, list(dict.fromkeys(feed.column for feed in feeds)), needed)
-        return pd.DataFrame({feed.name: feed.made(table) for feed in feeds}, index=table.index)
 
 
 class Outside(Classifier):
@@ -135,9 +67,6 @@ class Outside(Classifier):
         """The columns of which it knows no value, where it cannot list those that it does know."""
         return []
 
-    def check_feeding(self, offer: Offer) -> None:
-        """Stop if the model may have been fed in another way, under which it would score these rows otherwise."""
-
     def own_threshold(self) -> Threshold | None:
         """Its rule where the user gives none, if that is not to decide the likeliest class."""
         return None
@@ -157,16 +86,17 @@ class Outside(Classifier):
         self._escorts = _escorts(offer) if self.name == "callable" else np.zeros(0, dtype=np.intp)
         chosen = self.choose(offer)
         self.taken = list(chosen.columns)
-        self.known, padded = self.known_categories(chosen, offer), "padding" in offer.table.layout
-        for name, known in self.known.items() if padded else ():
-            chosen[name] = padded_as_known(chosen[name], known)
-        self.feeding = [self._as_stated(feed, chosen, offer) for feed in offer.feeds(self.taken)]
-        sources = native_cells(offer.table, [name for name in self.columns_of(self.taken) if name not in chosen], False)
+        self.known = self.known_categories(chosen, offer)
+        self.feeding = [self._as_stated(feeder, chosen, offer) for feeder in offer.feeders(self.taken)]
+        self.blanks = offer.stated.model_missing is None
+        for name in self.known.keys() & set(offer.table.raw.columns):
+            chosen[name] = as_known(offer.table, chosen[name], self.known[name])
+        sources = offer.sources([feeder for feeder in self.feeding if feeder.column not in chosen], needed=False)
         self._rewriter = Rewriter(chosen.join(sources).iloc[offer.rows], offer.schema, offer.coded)
         self.inspect(self.cells(self.sample))
         for name, known in self.known.items():
             self.warnings += check_spellings(self.table_cells()[name], known, name in offer.sensitive)
-        for name in offer.codes.keys() - {feed.column for feed in self.feeding if feed.codes}:
+        for name in offer.codes.keys() - {feeder.name for feeder in self.feeding if feeder.values}:
             self.warnings.append(f"--codes {name} has no effect: the model does not take it, or lists its own.")
 
         returned = self.call(self.run, self.sample)
@@ -177,34 +107,51 @@ class Outside(Classifier):
         self.reading = OutputMeaning.of(output, self.schema.classes, vocabulary, offer.stated.classes, self.numbered)
         self.warnings += self.reading.warnings
         self._find_scores(output, self.reading.decide(as_array(returned, len(output), self.reading.names)))
-        for name in chosen.select_dtypes("str").columns.difference(list(self.known)) if padded else ():
-            # A model that lists no categories shows by its answers whether it knows them with their space.
-            if self.ignores(name) and not self.ignores(name, " "):
-                self._rewriter.frame[name] = " " + self._rewriter.frame[name]
+        if not offer.table.has_types:
+            self._choose_spellings(offer)
         return self
 
-    def ignores(self, name: str, padding: str = "") -> bool:
-        """Whether an input of text, with `padding` before each cell, is as good as a value that nobody has."""
+    def _choose_spellings(self, offer: Offer) -> None:
+        """A model that lists no categories shows by its answers whether it knows 1 or "01", and "Male" or " Male"."""
+        frame, padded = self._rewriter.frame, "padding" in offer.table.layout
+        for name in (each.name for each in self.feeding if each.is_plain and each.name not in self.known):
+            if offer.table.frame[name].dtype == "str":
+                written = offer.table.raw[name].iloc[offer.rows].set_axis(frame.index).replace("", np.nan)
+                readings = [written, " " + written] if padded else [written]
+                if padded or not written.equals(frame[name]):
+                    frame[name] = max([frame[name], *readings], key=partial(self.recognised, name))
 
-        def answers(change: Callable[[pd.Series], Any]) -> np.ndarray:
-            def changed(cells: pd.DataFrame) -> Any:
-                cells = cells.copy()
-                cells.isetitem(slot := self.taken.index(name), change(cells.iloc[:, slot].astype("str")))
-                return self._scorer(cells)
+    def recognised(self, name: str, values: pd.Series) -> int:
+        """In how many of its first rows the `values` of one input score otherwise than a word that nobody has."""
+        rows = self.sample.take(np.arange(len(self.sample))[:1_000])
 
-            return self._output(changed, self.sample.take(np.arange(len(self.sample))[:1_000]))
+        def scored(column: Any) -> np.ndarray:
+            cells = self.cells(rows)
+            cells.isetitem(self.taken.index(name), column)
+            return as_array(self.call(lambda _: self._scorer(cells), rows), len(rows), self.reading.names)
 
-        try:
-            return np.array_equal(answers(lambda cells: padding + cells), answers(lambda cells: "no such value"))
-        except InputError:  # it refuses values that it does not know
-            return False
+        with suppress(InputError):  # it refuses values that it does not know
+            differs = scored(values[: len(rows)]) != scored("no such value")
+            return int(differs.reshape(len(rows), -1).any(axis=1).sum())
+        return 0
 
-    def _as_stated(self, feed: Feeder, chosen: pd.DataFrame, offer: Offer) -> Feeder:
-        if feed.name in offer.codes and feed.on is None and feed.name not in self.known:
-            feed = feed.with_codes(offer.codes[feed.name], chosen[offer.table.frame[feed.name].notna()])
+    def _as_stated(self, feeder: Feeder, chosen: pd.DataFrame, offer: Offer) -> Feeder:
+        if feeder.name in offer.codes and feeder.is_plain and feeder.name not in self.known:
+            cells = chosen[feeder.name][offer.table.frame[feeder.name].notna()].dropna()
+            feeder = feeder.with_codes(offer.codes[feeder.name], cells)
         if offer.stated.model_missing is not None:
-            return feed.with_missing(offer.stated.model_missing)
-        return feed.with_table_missing(offer.table, self.known.get(feed.name, feed.codes or ()))
+            return feeder.with_missing(offer.stated.model_missing)
+        return feeder.with_table_missing(offer.table, self.known.get(feeder.name, ()))
+
+    @contextmanager
+    def fed_otherwise(self, missing: Mapping[str, tuple[Any, ...]]) -> Iterator[None]:
+        """Inside this block, these inputs have other missing values."""
+        feeding = self.feeding
+        self.feeding = [replace(each, missing=missing.get(each.name, each.missing)) for each in feeding]
+        try:
+            yield
+        finally:
+            self.feeding = feeding
 
     @property
     def used(self) -> list[str]:
@@ -217,13 +164,13 @@ class Outside(Classifier):
 
     def columns_of(self, inputs: Collection[str]) -> list[str]:
         """The table's columns that some of `taken` are made from."""
-        return list(dict.fromkeys(feed.column for feed in self.feeding if feed.name in inputs))
+        return list(dict.fromkeys(feeder.column for feeder in self.feeding if feeder.name in inputs))
 
     def table_cells(self) -> pd.DataFrame:
-        """Its rows in the table's own columns, blank where a value stands for a missing one."""
+        """Its rows in the table's own columns, blank where --missing says so."""
         frame = self._rewriter.frame
-        blanked = (feed for feed in self.feeding if feed.missing and feed.on is None and feed.codes is None)
-        return frame.assign(**{feed.column: feed.made(frame) for feed in blanked})
+        blanked = (feeder for feeder in self.feeding if feeder.missing and self.blanks)
+        return frame.assign(**{feeder.column: feeder.made(frame) for feeder in blanked})
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -233,7 +180,7 @@ class Outside(Classifier):
     def cells(self, sample: Sample) -> pd.DataFrame:
         """`sample` as the model gets it."""
         table = self._rewriter.cells(sample)
-        made = {feed.name: feed.made(table) for feed in self.feeding if not feed.is_plain}
+        made = {feeder.name: feeder.made(table) for feeder in self.feeding if not feeder.is_plain}
         return table.assign(**made)[self.taken] if made else table
 
     def decide(self, sample: Sample) -> np.ndarray:
@@ -287,7 +234,7 @@ class Outside(Classifier):
         except (InputError, MemoryError):
             raise
         except Exception as error:
-            blanked = any(feed.missing for feed in self.feeding)
+            blanked = any(feeder.missing for feeder in self.feeding)
             raise InputError(
                 f"The model failed on the table ({type(error).__name__}: {first_line(error)}). "
                 f"It was given these columns: {', '.join(self.taken[:40])}. "

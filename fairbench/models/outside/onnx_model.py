@@ -20,7 +20,8 @@ from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 from fairbench.models.outside.cells import find_name
 from fairbench.models.outside.files import read_bytes
-from fairbench.models.outside.model import Offer, Outside
+from fairbench.models.outside.model import Outside
+from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import as_table, missing_outputs
 
 CATEGORIES_KEY, CLASSES_KEY = "fairbench.categories", "fairbench.classes"  # in the metadata that `export` writes

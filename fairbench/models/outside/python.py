@@ -11,7 +11,8 @@ from fairbench.errors import InputError
 from fairbench.models.interface import Sample
 from fairbench.models.outside import declarations
 from fairbench.models.outside.cells import find_name
-from fairbench.models.outside.model import Offer, Outside
+from fairbench.models.outside.model import Outside
+from fairbench.models.outside.offer import Offer
 from fairbench.progress import log
 
 _LIBRARIES = ("catboost", "fairlearn", "lightgbm", "statsmodels", "xgboost")  # any other estimator is called sklearn

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError
 from fairbench.models.interface import Threshold
-from fairbench.models.outside.model import Offer
+from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.python import PythonModel
 from fairbench.models.trees.boosters import Booster, XGBoost, adopt, is_search
-from fairbench.models.trees.training_rows import Paths, some_rows
+from fairbench.models.trees.training_rows import some_rows
 
 
 class BoosterModel(PythonModel):
@@ -38,33 +37,9 @@ class BoosterModel(PythonModel):
             )
         return None if cut == 0.5 else Threshold(self.order[1], cut)
 
-    def check_feeding(self, offer: Offer) -> None:
-        booster, rows = self.owner, self.sample.take(some_rows(len(self.sample)))
-        inputs = booster.inputs(self.cells(rows))
-        if isinstance(booster, XGBoost):
-            booster.check_reading(inputs)
-        trees = booster.ensemble
-        if trees is None or offer.stated.model_missing is not None or not np.isnan(trees.missing):
-            return
-        # XGBoost records the types of a DataFrame's columns, so a model with none may have had a sparse matrix.
-        untyped = isinstance(booster, XGBoost) and not booster.document.types
-        paths = Paths(trees, trees.compared(inputs))
-        if (value := paths.stand_in(untyped)) is not None:
-            sparse = ", as it is in a sparse matrix" if value == 0 else ""
-            raise InputError(
-                f"The model's trees suggest that {value} was a missing value in training{sparse}, which its file does "
-                f"not record, and that changes its scores. If so, add --model-missing={value}; if {value} was a "
-                "number like any other, add --model-missing none."
-            )
-        as_written = inputs.copy()
-        for slot, feed in enumerate(self.feeding):
-            if feed.missing and feed.codes is None and slot not in booster.categories:
-                as_written[:, slot] = pd.to_numeric(self._rewriter.frame[feed.column], errors="coerce")[rows.origins]
-        if any(feed.missing for feed in self.feeding) and paths.is_likelier(trees.compared(as_written)):
-            raise InputError(
-                "The model's trees suggest that it took the values in --missing as numbers in training. If so, add "
-                "--model-missing none; if they were missing for the model too, name them in --model-missing."
-            )
+    def inspect(self, cells: pd.DataFrame) -> None:
+        if isinstance(self.owner, XGBoost):
+            self.owner.check_reading(self.owner.inputs(cells.iloc[some_rows(len(cells))]))
 
 
 def as_outside(model: Any) -> BoosterModel | None:

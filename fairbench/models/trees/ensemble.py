@@ -87,6 +87,7 @@ class Ensemble:
     rounds_inputs: bool = False  # whether the library rounds inputs to float32 before it compares them
     rounds_sums: bool = False  # and whether it adds the leaves in float32
     missing: float = np.nan  # an input that stands for a missing value
+    maybe_sparse: bool = False  # whether XGBoost may have had a sparse matrix, whose zeros it takes for missing
     covers: np.ndarray | None = None  # all 0 where the library keeps none; a model file does not hold them
 
     @classmethod

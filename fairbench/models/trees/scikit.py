@@ -58,7 +58,8 @@ def read_estimator(model: Any, cells: pd.DataFrame, columns: list[str], named: b
     finish: Callable[[Any], Any] = _dense
     if booster is not None:
         if isinstance(example := transform(cells), pd.DataFrame):
-            booster.fit_table(example, coded=example.select_dtypes(exclude="category").columns)
+            if booster.known_categories is None:  # one that is the whole model has met the table already
+                booster.fit_table(example, coded=example.select_dtypes(exclude="category").columns)
             tracer.uneven.update(*(sources[index] for index in booster.categories))
             finish = booster.inputs
         elif sparse.issparse(example) and booster.library == "xgboost":

@@ -1,13 +1,15 @@
 """Finding the trees in someone else's model."""
 
 import warnings
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fairbench.errors import InputError, first_line
 from fairbench.models.families import Unrecognised
 from fairbench.models.interface import Sample
+from fairbench.models.outside.declarations import innermost
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel
 from fairbench.models.trees.classifier import Feed, WalkedTrees
@@ -19,10 +21,29 @@ _AGREEMENT = 1e-4  # between probabilities
 
 def walked_trees(outside: Outside) -> WalkedTrees | None:
     """A bound model as trees, if it is made of them. Raises `Unrecognised` unless they score as the model does."""
-    cells = outside.cells(outside.sample)
+    if (model := _trees_of(outside, getattr(outside, "owner", None))) is None:
+        return None
+    if len(outside.order) != max(2, len(model.ensemble.base)) or outside.gives == "margins":
+        raise Unrecognised("its outputs are not its trees' probabilities")
+    # Decisions are checked too, by the caller. Scores show a misreading that happens to move none of these.
+    count = len(outside.sample)
+    rows = outside.sample.take(np.arange(0, count, 1 + count // _ROWS_CHECKED))
+    if outside.gives and not np.allclose(model.scores(rows), outside.scores(rows), rtol=0, atol=_AGREEMENT):
+        raise Unrecognised("its trees, taken alone, score some rows differently")
+    return model
+
+
+def trees_inside(outside: Outside) -> WalkedTrees | None:
+    """The trees that get a bound model's inputs, even if it goes on to calibrate or correct their scores."""
+    with suppress(Unrecognised, InputError):
+        return _trees_of(outside, innermost(getattr(outside, "owner", None)))
+    return None
+
+
+def _trees_of(outside: Outside, estimator: Any) -> WalkedTrees | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = _read(outside, cells)
+            found = _read(outside, estimator)
     except InputError:
         raise
     except (ValueError, LookupError, AttributeError, TypeError, NotImplementedError) as error:
@@ -31,28 +52,22 @@ def walked_trees(outside: Outside) -> WalkedTrees | None:
     if found is None:
         return None
     ensemble, transform, sources, uneven = found
-    if len(outside.order) != max(2, len(ensemble.base)) or outside.gives == "margins":
-        raise Unrecognised("its outputs are not its trees' probabilities")
 
     def inputs(sample: Sample) -> np.ndarray:
         return np.asarray(outside.call(transform, sample))
 
     # A dummy, a list of codes and a value that means "missing" each break the rise of an input with its column.
-    uneven |= {feed.name for feed in outside.feeding if not feed.is_plain}
+    uneven |= {feeder.name for feeder in outside.feeding if not feeder.is_plain}
     sources = [frozenset(outside.columns_of(names)) for names in sources]
     feed = Feed(inputs, sources, frozenset(outside.columns_of(uneven)), _untidy(outside))
-    model = WalkedTrees(outside.schema, ensemble, feed, outside.order, judge=outside)
-    # Decisions are checked too, by the caller. Scores show a misreading that happens to move none of these.
-    rows = outside.sample.take(np.arange(0, len(cells), 1 + len(cells) // _ROWS_CHECKED))
-    if outside.gives and not np.allclose(model.scores(rows), outside.scores(rows), rtol=0, atol=_AGREEMENT):
-        raise Unrecognised("its trees, taken alone, score some rows differently")
-    return model
+    return WalkedTrees(outside.schema, ensemble, feed, outside.order, judge=outside)
 
 
-def _read(outside: Outside, cells: pd.DataFrame) -> Found | None:
+def _read(outside: Outside, estimator: Any) -> Found | None:
+    cells = outside.cells(outside.sample)
     if isinstance(outside, PythonModel):
         usual = getattr(outside.function, "__name__", "") in ("predict", "predict_proba")
-        return read_estimator(outside.owner, cells, outside.taken, not outside.takes_array) if usual else None
+        return read_estimator(estimator, cells, outside.taken, not outside.takes_array) if usual else None
     if outside.name != "onnx":
         return None
     from fairbench.models.trees.onnx_inputs import read_onnx

@@ -14,7 +14,6 @@ from fairbench.data.randomness import stream
 from fairbench.models.trees.ensemble import LEAF, NEARLY_ZERO, Ensemble
 
 _MOST_ROWS, _MOST_TREES = 1_000, 200
-_STAND_INS = (0, -1, -9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)  # what people write for a missing number
 _FEWEST_EXPECTED = 8  # rows; chance empties a side that should hold this many once in 3,000 times
 _STARVED = 50  # times fewer rows than in training. Class weights and a new population can account for less.
 _LEANS = 0.02  # of the margins' spread
@@ -111,42 +110,40 @@ class Paths:
                 return True
         return False
 
-    def takes_as_number(self, value: float) -> bool:
-        """Whether some split parts `value` from all the other values of an input, and from its missing ones."""
-        for slot in np.intersect1d(np.flatnonzero((self.inputs == value).any(axis=0)), self.trees.used):
+    def changes_paths(self, lost: np.ndarray) -> bool:
+        """Whether some split sends a missing value another way than the cells that are `lost` [rows, inputs]."""
+        nodes = self.splits(np.flatnonzero(lost.any(axis=0)))
+        slots = self.trees.input[nodes]
+        cells = self.inputs[lost.argmax(axis=0)[slots], slots]
+        return bool((self.goes_left(nodes, cells) != self.trees.missing_left[nodes]).any())
+
+    def sets_apart(self, lost: np.ndarray) -> bool:
+        """Whether some split parts those cells from all the other values of their input, and from its missing ones."""
+        for slot in np.flatnonzero(lost.any(axis=0)):
             cells, nodes = self.inputs[:, slot], self.splits(slot)[:, None]
-            if len(others := np.unique(cells[(cells != value) & ~np.isnan(cells)])):
+            if len(others := np.unique(cells[~lost[:, slot] & ~np.isnan(cells)])):
                 rest = others[[0, -1]] if (self.trees.sets[nodes, 0] < 0).all() else others
-                if (self.goes_left(nodes, np.append(rest, np.nan)) != self.goes_left(nodes, value)).all(axis=1).any():
+                own = self.goes_left(nodes, cells[lost[:, slot]][0])
+                if (self.goes_left(nodes, np.append(rest, np.nan)) != own).all(axis=1).any():
                     return True
         return False
 
-    def stand_in(self, maybe_sparse: bool) -> float | None:
-        """A number in the rows that may have meant "missing" in training, where that would change some row's path.
-
-        The rows must divide far more as the training rows did once it is missing. Less will do for a number far from
-        the others, or for the zeros of a model that is `maybe_sparse`: that the input has no missing value here, though
-        the trees learned where to send some.
-        """
-        for value in _STAND_INS:
-            holds = self.inputs == value
-            if value:  # a stand-in lies beyond all the real values
-                holds &= ~(self.inputs * np.sign(value) > abs(value)).any(axis=0)
-            nodes = self.splits(np.flatnonzero(holds.any(axis=0)))
-            if (self.goes_left(nodes, value) == self.trees.missing_left[nodes]).all() or self.takes_as_number(value):
-                continue
-            complete = np.flatnonzero(holds.any(axis=0) & ~np.isnan(self.inputs).any(axis=0))
-            if (abs(value) >= 99 or (maybe_sparse and not value)) and any(map(self._saw_missing, complete.tolist())):
-                return value
-            if self.is_likelier(np.where(holds, np.nan, self.inputs)):
-                return value
-        return None
-
-    def is_likelier(self, inputs: np.ndarray) -> bool:
+    def is_likelier(self, inputs: np.ndarray | None) -> bool:
         """Whether the same rows, read as these other `inputs`, divide far more as the training rows did."""
+        if inputs is None:
+            return False
         nodes = self.splits(np.flatnonzero((np.isnan(inputs) != np.isnan(self.inputs)).any(axis=0)))
         return 2 * Paths(self.trees, inputs).misfit(nodes) < self.misfit(nodes) - 10
 
-    def _saw_missing(self, slot: int) -> bool:
+    def was_filled(self, slot: int) -> bool:
+        """Whether an input's blanks fit far better as its median or as a number under all others, such as -999."""
+        cells, nodes = self.inputs[:, slot], self.splits(slot)
+        if not 0.02 < np.isnan(cells).mean() <= 0.2 or (self.trees.sets[nodes, 0] >= 0).any():
+            return False
+        blank = np.isnan(self.inputs) & (np.arange(self.inputs.shape[1]) == slot)
+        return any(self.is_likelier(np.where(blank, fill, self.inputs)) for fill in (-1e9, np.nanmedian(cells)))
+
+    def saw_missing(self, slot: int) -> bool:
+        """Whether the splits on this input send missing values both ways, which they learn only from having some."""
         nodes = self.splits(slot)
         return len(set(self.trees.missing_left[nodes[self.trees.sets[nodes, 0] < 0]])) == 2

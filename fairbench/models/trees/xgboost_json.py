@@ -153,7 +153,9 @@ class XGBoostDocument:
         with treelite_errors():
             model = treelite.frontend.from_xgboost_json(json.dumps(self.whole).encode(), allow_unknown_field=True)
         trees = from_treelite(model, _LINKS[self.objective], self.round_starts[rounds], rounds_inputs=True)
-        return replace(trees, base=trees.base.astype(np.float32).astype(np.float64), rounds_sums=True)
+        # XGBoost records the types of a DataFrame's columns, and none for a matrix.
+        base = trees.base.astype(np.float32).astype(np.float64)
+        return replace(trees, base=base, rounds_sums=True, maybe_sparse=not self.types)
 
 
 def _check(model: dict[str, Any], inputs: int, classes: int) -> None:

@@ -1,0 +1,116 @@
+"""What a table has for someone else's model, and where in it each of the model's inputs comes from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.data.reading import Table, find_column
+from fairbench.data.schema import Schema
+from fairbench.data.spelling import truth
+from fairbench.errors import InputError
+from fairbench.models.outside.cells import find_name, match_names, native_cells
+from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, unmatched
+from fairbench.options import DecisionOptions
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`coded` [rows, columns] are the table's `rows`, as `schema` codes them.
+
+    The model chooses among `columns`, and `excluded` says why each other column is kept from it. `stated` is what the
+    user says of the model, and `confirmed` the columns in --keep. `spread` are the columns in --one-hot, and `labels`
+    the column names of the user's own DataFrame, which need not be text.
+    """
+
+    table: Table
+    rows: np.ndarray
+    schema: Schema
+    coded: np.ndarray
+    columns: list[str]
+    excluded: Mapping[str, str] = field(default_factory=dict)
+    sensitive: tuple[str, ...] = ()
+    stated: DecisionOptions = field(default_factory=DecisionOptions)
+    confirmed: Collection[str] = ()
+    spread: Collection[str] = ()
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def available(self) -> list[str]:
+        """A dropped attribute is given all the same, in case the model does read it."""
+        return list(dict.fromkeys([*self.columns, *self.sensitive]))
+
+    @property
+    def codes(self) -> dict[str, tuple[str, ...]]:
+        """The user's --codes, by the table's names."""
+        columns = list(self.table.raw.columns)
+        return {find_column(name, columns): values for name, values in (self.stated.codes or {}).items()}
+
+    def by_name(self, wanted: Sequence[object]) -> list[str]:
+        """The column for each name; or the name itself, for a dummy that is made from a column."""
+        names = [find_name(str(name), self.available, ending=True) or str(name) for name in wanted]
+        columns = [*self.available, *(each.name for each in self.feeders(names) if each.name != each.column)]
+        excluded = {name: reason for name, reason in self.excluded.items() if name not in columns}
+        return match_names(wanted, list(dict.fromkeys(columns)), excluded)
+
+    def feeders(self, names: Sequence[str]) -> list[Feeder]:
+        """Where each of these inputs comes from.
+
+        One that the table lacks may be a dummy of another column. One that it holds, and that follows from an
+        attribute, is made afresh, so that it varies with the attribute.
+        """
+        found: dict[str, Feeder] = {}
+        for column in sorted(self.available, key=len, reverse=True):
+            absent = [name for name in names if name not in self.table.raw.columns and name not in found]
+            found |= {each.name: each for each in self._dummies(absent, column)}
+        held = [name for name in names if name in self.table.raw.columns]
+        held = [name for name in held if name not in (*self.sensitive, *self.spread, *self.confirmed)]
+        for attribute in self.sensitive:
+            for dummy in named_dummies(held, self.table, attribute):
+                self._check_agreement(dummy)
+            found |= {name: feeder for name in held if (feeder := following(name, attribute, self.table))}
+        return [found.get(name, Feeder(name, name)) for name in names]
+
+    def sources(self, feeders: Sequence[Feeder], needed: bool = True) -> pd.DataFrame:
+        """The columns that `feeders` read, for every row of the table, with the types that a model met in training."""
+        cells = native_cells(self.table, list(dict.fromkeys(each.column for each in feeders)), needed)
+        dummies = [each for each in feeders if each.otherwise is False]
+        for column in {each.column for each in dummies}:
+            known = [value for each in dummies if each.column == column for value in each.values or ()]
+            cells[column] = as_known(self.table, cells[column], known)
+        return cells
+
+    def cells(self, names: Sequence[str], needed: bool = True) -> pd.DataFrame:
+        """These inputs for every row of the table."""
+        feeders = self.feeders(names)
+        sources = self.sources(feeders, needed)
+        return pd.DataFrame({each.name: each.made(sources) for each in feeders}, index=sources.index)
+
+    def _dummies(self, names: Sequence[str], column: str) -> list[Feeder]:
+        dummies = named_dummies(names, self.table, column, sure=column in self.confirmed)
+        if not dummies or column in self.confirmed:
+            return dummies
+        cells = self.sources(dummies, needed=False)[column]
+        others, idle = unmatched(dummies, cells), [each.name for each in dummies if not each.values]
+        if cells.dtype.kind in "iuf" and len(others) > len(dummies):
+            return []  # age_60 beside a column of ages is more likely "60 or over" than "exactly 60"
+        if idle and len(others) > 1:  # `drop_first` explains one
+            raise InputError(
+                f"The model's input {idle[0]!r} is for no value of {column!r}, and values such as {others[0]!r} and "
+                f"{others[1]!r} have no input. Spell them as in training, or give the dummies as columns; or if that "
+                f"is as it should be, add --keep {column!r}."
+            )
+        return dummies
+
+    def _check_agreement(self, dummy: Feeder) -> None:
+        cells = self.table.raw[dummy.name]
+        if not dummy.values or cells.nunique() != 2:
+            return
+        held = cells.astype(object).map(truth)
+        if held.notna().any() and (held != dummy.made(self.sources([dummy], needed=False))).any():
+            raise InputError(
+                f"Column {dummy.name!r} is named for a value of {dummy.column!r}, but the two disagree in some rows. "
+                f"Correct one of them; or if it does not follow from {dummy.column!r}, name it in --keep."
+            )
