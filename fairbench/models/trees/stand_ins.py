@@ -56,7 +56,7 @@ def _read(outside: Outside, model: WalkedTrees, missing: dict[str, tuple[float, 
 def _may_be_missing(value: float, paths: Paths, blanked: np.ndarray | None) -> bool:
     """The rows must divide far more as the training rows did once `value` is missing, as it is in `blanked`.
 
-    Less will do for XGBoost, with a value far from the others or with the zeros of an array: that the trees learned
+    Less will do for XGBoost, with a value such as -999 or with the zeros of an array: that the trees learned
     where to send an input's missing values, though the table has none.
     """
     if blanked is None:
@@ -65,5 +65,5 @@ def _may_be_missing(value: float, paths: Paths, blanked: np.ndarray | None) -> b
     if not paths.changes_paths(lost) or paths.sets_apart(lost):
         return False
     complete = np.flatnonzero(lost.any(axis=0) & ~np.isnan(paths.inputs).any(axis=0)).tolist()
-    telling = paths.trees.rounds_sums and (abs(value) >= 99 or (value == 0 and paths.trees.maybe_sparse))
+    telling = paths.trees.rounds_sums and (value <= -99 or (value == 0 and paths.trees.maybe_sparse))
     return (telling and any(map(paths.saw_missing, complete))) or paths.is_likelier(blanked)
