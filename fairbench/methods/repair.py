@@ -18,7 +18,6 @@ class Repair(Mitigator):
     require: str = option("impact_ratio >= 0.8", "what the model must meet; part several with semicolons")
     confidence: Annotated[float, Field(gt=0, lt=1)] = option(0.95, "the chance of passing on test rows to aim for")
 
-    revision = 2
     needs_gradients = False
     continues = False
     step_cost = 2
