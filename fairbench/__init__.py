@@ -7,16 +7,16 @@ from fairbench.errors import Declined, InputError
 from fairbench.version import VERSION
 
 if TYPE_CHECKING:
-    from fairbench.api.comparing import compare
-    from fairbench.api.evaluating import Evaluation, evaluate
-    from fairbench.api.explaining import Explanation, explain
-    from fairbench.api.mitigating import mitigate
+    from fairbench.api.compare import compare
+    from fairbench.api.evaluate import Evaluation, evaluate
+    from fairbench.api.explain import Explanation, explain
+    from fairbench.api.load import Model, load
+    from fairbench.api.mitigate import mitigate
     from fairbench.api.mitigation import Mitigation
-    from fairbench.api.models import Model, load
-    from fairbench.api.predicting import predict
-    from fairbench.api.reports import Comparison, report
+    from fairbench.api.predict import predict
+    from fairbench.api.report import Comparison, report
     from fairbench.api.tables import augment, catalogue, download, inspect
-    from fairbench.api.training import train
+    from fairbench.api.train import train
     from fairbench.data.inspection import Inspection
     from fairbench.data.simulated import simulate
     from fairbench.methods.base import Mitigator, option
@@ -63,13 +63,13 @@ __all__ = [
 # Imported on first use, so that `--help` and `report` never load torch.
 _HOMES = {
     "Batch": "training.loop",
-    "Comparison": "api.reports",
-    "Evaluation": "api.evaluating",
-    "Explanation": "api.explaining",
+    "Comparison": "api.report",
+    "Evaluation": "api.evaluate",
+    "Explanation": "api.explain",
     "Inspection": "data.inspection",
     "Mitigation": "api.mitigation",
     "Mitigator": "methods.base",
-    "Model": "api.models",
+    "Model": "api.load",
     "Network": "models.network",
     "Predictor": "models.predictor",
     "Range": "spaces",
@@ -77,18 +77,18 @@ _HOMES = {
     "Task": "training.task",
     "augment": "api.tables",
     "catalogue": "api.tables",
-    "compare": "api.comparing",
+    "compare": "api.compare",
     "download": "api.tables",
-    "evaluate": "api.evaluating",
-    "explain": "api.explaining",
+    "evaluate": "api.evaluate",
+    "explain": "api.explain",
     "inspect": "api.tables",
-    "load": "api.models",
-    "mitigate": "api.mitigating",
+    "load": "api.load",
+    "mitigate": "api.mitigate",
     "option": "methods.base",
-    "predict": "api.predicting",
-    "report": "api.reports",
+    "predict": "api.predict",
+    "report": "api.report",
     "simulate": "data.simulated",
-    "train": "api.training",
+    "train": "api.train",
 }
 
 

@@ -13,9 +13,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
-from fairbench.data.spelling import as_text
 from fairbench.documents import Section, validate
 from fairbench.errors import unknown
+from fairbench.spelling import as_text
 
 WIDEST_LAYER = 4_096
 

@@ -64,7 +64,10 @@ def check_same_rows(new: Case, old: Case) -> None:
 def regressions(new: Audited, old: Audited, tolerance: float) -> list[Verdict]:
     """A verdict on ACC, on FTA and on each attribute's impact ratio."""
     rows, (table,) = new.case.dataset, tables([new.record])
-    column, earlier = ResultColumn("", [new.record]), ResultColumn("the baseline", [old.record | {"collapsed": False}])
+    column, earlier = (
+        ResultColumn("", [new.record]),
+        ResultColumn("the baseline", [old.record.replaced(collapsed=False)]),
+    )
     labelled = rows.labels >= 0
     metrics = [*["acc"] * bool(labelled.any()), "fta", *(f"impact_ratio[{name}]" for name in rows.sensitive)]
     verdicts = []
@@ -104,8 +107,8 @@ def _decide(failure: Verdict, change: PairedChange, tolerance: float) -> Verdict
 
 def _judge_ratio(failure: Verdict, new: Audited, old: Audited, index: int, tolerance: float) -> Verdict:
     """Both models are judged on the same groups: those that count for either. Then on those left out, too."""
-    rows, entry = new.case.dataset, new.record["groups"][index]
-    grouping, classes = rows.groupings[index], new.record["favorable_classes"] or [entry["class"]]
+    rows, entry = new.case.dataset, new.record.groups[index]
+    grouping, classes = rows.groupings[index], new.record.favorable_classes or [entry["class"]]
     before, after = old.decided(classes), new.decided(classes)
     minimum = Minimum.of(rows.description.min_group, len(after))
     counted = set()

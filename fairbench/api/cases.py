@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.api.models import Model, as_in_training, check_own_options, open_model, read_for_model
+from fairbench.api.load import Model, as_in_training, check_own_options, open_model, read_for_model
+from fairbench.audit.comparable import context_of
 from fairbench.audit.inputs import own_doubts
+from fairbench.audit.recording import provenance_fields
 from fairbench.audit.soundness import randomness
 from fairbench.audit.subjects import Subject
-from fairbench.bench.context import context_of
-from fairbench.bench.scores import provenance_fields
 from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
@@ -25,7 +25,6 @@ from fairbench.data.loading import MOST_CATEGORIES, Loaded, describe_links, in_s
 from fairbench.data.one_hot import declared
 from fairbench.data.resolving import resolve_names
 from fairbench.data.sources import Origin, Source, open_source, reopen_source
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
 from fairbench.models.files import Fitted
 from fairbench.models.interface import Sample, Threshold
@@ -34,6 +33,7 @@ from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
 from fairbench.options import DecisionOptions, split_names
 from fairbench.results import keys
+from fairbench.spelling import fold
 
 OWN_RULE = DecisionOptions()
 

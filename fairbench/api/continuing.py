@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from fairbench.api.load import Model, load, open_model
 from fairbench.api.mitigation import Mitigation
-from fairbench.api.models import Model, load, open_model
-from fairbench.api.training import run_cell
+from fairbench.api.train import run_cell
+from fairbench.audit.recording import make_record, neighbours_of, provenance_fields, score_rows
 from fairbench.audit.scoring import score_model
 from fairbench.audit.subjects import Subject
 from fairbench.bench.cells import Cell, Start
 from fairbench.bench.execution import Execution
-from fairbench.bench.scores import make_record, neighbours_of, provenance_fields, score_rows
 from fairbench.data.dataset import Dataset
 from fairbench.files import write_file
 from fairbench.methods.registry import Method
@@ -67,14 +67,14 @@ def continue_training(
     # It takes the new run's settings so that the two stand in one table; its own are kept beside them.
     shared: dict[str, Any] = {"key": provenance.model_key + cell.context, "context": cell.context}
     shared |= {"rows": rows.split(provenance.seed).sizes}
-    shared |= {"training": after["training"], "original_training": provenance.settings.described()}
+    shared |= {"training": after.training, "original_training": provenance.settings.described()}
     before = make_record(rows, before_fields, shared, scored(start.model))
-    if after["status"] != "ok":
+    if after.status != "ok":
         return Mitigation.of(before, after, [], None, lambda path: None)
-    new: Model = load(after["model_file"])
+    new: Model = load(str(after.model_file))
     fitted = open_model(new)[0]
     if threshold is not None:
-        kept = {name: after[name] for name in ("key", "context", "rows", "model_file", "device", "timings")}
+        kept = after.model_dump(include={"key", "context", "rows", "model_file", "device", "timings"})
         after = make_record(rows, provenance_fields(fitted.provenance), kept, scored(fitted))
     verdicts = judge_record(gates, after, {BEFORE: before})
     result = Mitigation.of(

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fairbench.api.cases import Case
+from fairbench.audit.comparable import context_of
 from fairbench.audit.ranking import Scores
+from fairbench.audit.recording import make_record, neighbours_of
 from fairbench.audit.scoring import MODEL_METRICS, score_decisions
 from fairbench.audit.subjects import Subject
 from fairbench.audit.undecided import add_undecided_doubts
-from fairbench.bench.context import context_of
-from fairbench.bench.scores import make_record, neighbours_of
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import encode_alone
@@ -25,14 +25,16 @@ from fairbench.data.sources import Origin, open_source
 from fairbench.data.weights import weighted_median
 from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
+from fairbench.notes import Note
 from fairbench.results import keys
-from fairbench.results.caveats import Caveat
 from fairbench.results.records import Record
 from fairbench.threads import one_thread
 
 _MOST_GRADES = 5  # more whole numbers than this, with nothing to say that they are classes, are a score
-_NO_MODEL = Caveat(
-    "FTA, the fairness confusion matrix and the I(V) metrics are undefined: they need the model.", MODEL_METRICS
+_NO_MODEL = Note(
+    "no_model",
+    "FTA, the fairness confusion matrix and the I(V) metrics are undefined: they need the model.",
+    MODEL_METRICS,
 )
 
 
@@ -61,7 +63,7 @@ class ColumnAudit:
     def case(self) -> Case:
         """The decisions as a model that nothing can be asked of, for `explain`."""
         subject = Subject(_Written(self.rows.schema, self.decisions), Sample.of(self.rows.coded))
-        fields = {key: self.record[key] for key in ("method", "model", "seed", "warnings", "groups")}
+        fields = self.record.model_dump(include={"method", "model", "seed", "warnings", "groups"})
         features = encode_alone(self.rows.grouped, self.rows.coded)
         return Case(self.rows, self.rows, self.cells, subject, features, fields, None, True, _NO_MODEL)
 
@@ -130,10 +132,10 @@ def _of_scores(
     scores = Scores(values[known], chances, cut, lower_is_better)
     audit = _audit(loaded, dataset, name, decisions, scores, {"model": "scores", "scores": rule})
     record = audit.record
-    record["key"] = keys.digest(rule, keys.MODEL_KEY_LENGTH) + record["context"]  # each threshold is stored apart
-    if (area := record["intervals"].get("auc")) and area[1] < 0.5:
+    record.key = keys.digest(rule, keys.MODEL_KEY_LENGTH) + record.context  # each threshold is stored apart
+    if (area := record.intervals.get("auc")) and (area[1] or 0) < 0.5:
         remedy = "Leave out" if lower_is_better else "If low scores are the good ones, add"
-        record["warnings"].append(
+        record.warnings.append(
             f"The scores rank {dataset.schema.favorable_name!r} below the other outcome (AUC under 0.5), so the wrong "
             f"rows may be counted as selected. {remedy} --lower-is-better, or check --favorable."
         )
@@ -167,7 +169,8 @@ def _audit(
     rows, sizes, warnings = dataset.take(np.flatnonzero(decisions >= 0)), {}, [_NO_MODEL]
     if missing := int((decisions < 0).sum()):
         sizes["undecided"] = missing
-        warnings.append(Caveat(f"{missing:,} of {len(decisions):,} rows have no decision ({name!r}) and are left out."))
+        text = f"{missing:,} of {len(decisions):,} rows have no decision ({name!r}) and are left out."
+        warnings.append(Note("no_decision", text))
     # Where only the attributes are known, "similar rows" would just be the groups again.
     has_features = len(rows.schema.columns) > len(rows.sensitive)
     neighbours = neighbours_of(encode_alone(rows.grouped, rows.coded)) if has_features else None

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from fairbench.api.evaluating import Evaluation
+from fairbench.api.evaluate import Evaluation
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
-from fairbench.results.records import Record
+from fairbench.results.records import Record, complete
 from fairbench.results.verdicts import Verdict
 
 
@@ -34,8 +34,7 @@ class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
     def of(
         cls, before: Record, after: Record, verdicts: Sequence[Verdict], new: Any, write: Callable[[Path], None]
     ) -> Self:
-        judged = {"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}
-        result = cls((Evaluation(before), Evaluation(after | judged)))
+        result = cls((Evaluation.of(before), Evaluation.of(after, verdicts)))
         result.nearest, result._write = new, write
         return result
 
@@ -72,12 +71,12 @@ class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
 
     def report(self, format: str = "terminal") -> str:
         """The report as terminal, markdown, latex, csv, json or html text."""
-        return render(self, format, self.view, self.verdicts)
+        return render(list(map(complete, self)), format, self.view, self.verdicts)
 
     @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report(self, Path(path), format, self.view, self.verdicts)
+        return write_report(list(map(complete, self)), Path(path), format, self.view, self.verdicts)
 
     @sparing_inputs
     def save_model(self, path: str | os.PathLike[str]) -> Path:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.api.cases import Case, fitted_case, other_dataset, own_setting
-from fairbench.api.models import Model, check_own_options, is_outside, open_model
+from fairbench.api.load import Model, check_own_options, is_outside, open_model
 from fairbench.api.outside import OTHER_CLASSES, bound_case, offer_of, required
 from fairbench.audit.subjects import Subject
 from fairbench.bench.cells import choose_seeds
@@ -25,16 +25,17 @@ from fairbench.models.corrected.form import Form
 from fairbench.models.corrected.forms import outside_form
 from fairbench.models.interface import Sample
 from fairbench.models.outside.opening import open_outside
+from fairbench.notes import Note
 from fairbench.options import DecisionOptions
 from fairbench.repair.groups import minimum_for
 from fairbench.results import keys
-from fairbench.results.caveats import Caveat
 
 # Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.
 TEST_SHARE = 0.4
 FEWEST_ROWS = 20
 _ROWS_TRIED = 1_000
-_SEEN = Caveat(
+_SEEN = Note(
+    "seen_rows",
     "If the old model was trained on these rows, both accuracies are too high. Name unseen rows with --test-data.",
     ("acc", "balanced_acc", "auc", "tfr", "tfr_proxy"),
 )

@@ -12,11 +12,11 @@ import pandas as pd
 
 from fairbench.api.cases import OWN_RULE, Case, decided_key
 from fairbench.audit.check import choose_kind
+from fairbench.audit.comparable import context_of
 from fairbench.audit.inputs import outside_doubts
 from fairbench.audit.scoring import MODEL_METRICS
 from fairbench.audit.soundness import randomness, unnoticed, unnoticed_reason
 from fairbench.audit.subjects import Subject
-from fairbench.bench.context import context_of
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import encode_alone
@@ -32,8 +32,8 @@ from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.opening import accelerate, open_outside
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
+from fairbench.notes import Note, not_taken
 from fairbench.options import DecisionOptions
-from fairbench.results.caveats import Caveat, not_taken
 from fairbench.threads import one_thread
 
 OTHER_CLASSES = "add --classes"  # marks the warning that a model's outputs seem to mean other classes
@@ -92,7 +92,7 @@ def bound_case(
     if subject.unnoticed:
         reason = unnoticed_reason(subject, audited.counterparts)
         if set(audited.sensitive) - {*subject.unnoticed, *subject.unread(audited.counterparts)}:
-            doubts.append(Caveat(f"FTA is only an upper bound: {reason}", MODEL_METRICS))
+            doubts.append(Note("unnoticed", f"FTA is only an upper bound: {reason}", MODEL_METRICS))
         else:
             undefined = f"FTA is undefined: {reason}"
 
@@ -106,7 +106,7 @@ def bound_case(
         warnings.append(f"The model is audited as its library scores it, though {obstacle}.")
     elif obstacle and choose_kind(subject, audited.counterparts) == "sampled":
         text = f"Proofs need a model whose structure is known, and this one's is not: {obstacle}."
-        warnings.append(Caveat(text, MODEL_METRICS))
+        warnings.append(Note("no_proof", text, MODEL_METRICS))
     # An object has no file to hash, so its decisions stand for it.
     digest, context = outside.digest or hashlib.sha256(own.tobytes()).hexdigest(), context_of(whole)
     fields = outside_fields(outside, given) | threshold_fields(subject.model)
@@ -184,7 +184,9 @@ def _columns_used(subject: Subject, sensitive: Sequence[str]) -> list[str]:
 def _unused_warnings(taken: list[str], offer: Offer) -> list[str]:
     warnings: list[str] = [not_taken(name) for name in offer.sensitive if name not in taken]
     if unused := [name for name in offer.columns if name not in (*taken, *offer.sensitive)]:
-        warnings.append(Caveat(f"The model has no input for these columns: {', '.join(unused[:40])}.", ()))
+        warnings.append(
+            Note("unused_columns", f"The model has no input for these columns: {', '.join(unused[:40])}.", ())
+        )
     return warnings
 
 

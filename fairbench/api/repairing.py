@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from fairbench.api.cases import Case
-from fairbench.api.evaluating import score_case
+from fairbench.api.evaluate import score_case
 from fairbench.api.mitigation import Mitigation
 from fairbench.api.originals import Original
 from fairbench.audit.parity import Minimum
 from fairbench.data.dataset import Dataset
 from fairbench.errors import InputError
+from fairbench.notes import blocking
 from fairbench.repair.account import Decisions, cautions, group_changes, search_fields
 from fairbench.repair.groups import large_groups, with_intersections, without_small
 from fairbench.repair.planning import Validation, plan_repair
 from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import BEFORE, Requirement, names_proxies
-from fairbench.results.caveats import blocking
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.records import Record, complete
@@ -77,11 +77,11 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     sizes = {"validation": len(rows.labels)}
     shared = {"seed": original.seed, "rows": sizes, "warnings": original.warnings}
     before, scored = complete(score_case(cases[0]), shared), score_case(cases[1])
-    parent = {"method": before["method"], "model_file": before["model_file"]} | (scored["parent"] or {})
+    parent = {"method": before.method, "model_file": before.model_file} | (scored.parent or {})
     lineage = {
         "origin": "mitigated",
         "method": "repair",
-        "model": before["model"],
+        "model": before.model,
         "parent": parent,
         "model_file": None,
     }
@@ -95,11 +95,11 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
         account["table"], failures = _on_table(original, original.table, old, saved, gates)
         verdicts += failures
     passed = all(verdict.passed for verdict in verdicts)
-    after["repair"] = account | {"cautions": list(map(str, notes)), "passed": passed}
+    after.repair = account | {"cautions": list(map(str, notes)), "passed": passed}
     written = to.absolute() if to and passed else None
     if written:
         form.write(new, written)
-        after["model_file"] = str(written)
+        after.model_file = str(written)
     return Mitigation.of(before, after, verdicts, original.presented(new, written), lambda path: form.save(new, path))
 
 
@@ -120,7 +120,7 @@ def _on_table(
     compared = any(model == BEFORE for gate in gates for model, _ in gate.terms)
     verdicts = judge_record(gates, record, {BEFORE: audit(None)} if compared else {})
     failures = [replace(each, name=f"{each.name} on all {rows:,} rows") for each in verdicts if not each.passed]
-    return {"rows": rows, "metrics": record["metrics"]}, failures
+    return {"rows": rows, "metrics": record.metrics}, failures
 
 
 def _attributes(rows: Dataset) -> list[Attribute]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbench.audit.parity import FIGURES, SIGNIFICANT, Parity
 from fairbench.data.grouping import EMPTY
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.names import listed
 
 if TYPE_CHECKING:
@@ -76,12 +76,12 @@ def _with_outliers(
     return joined, [names[index] for index in found[order]]
 
 
-def undefined_reasons(table: "GroupTable") -> list[Caveat]:
+def undefined_reasons(table: "GroupTable") -> list[Note]:
     """Why figures of one attribute's table are undefined or partial."""
     (attribute,), figures, causes = table.attributes, table.figures, []
     if len(table.values) < 2:
         text = f"{attribute}: group metrics are undefined, as fewer than two groups occur."
-        return [Caveat(text, FIGURES, attribute)]
+        return [Note("one_group", text, FIGURES, attribute)]
     if figures["impact_ratio"] is None:
         causes.append("the impact ratio is undefined, as nobody was selected")
     if table.unmeasured:
@@ -97,14 +97,19 @@ def undefined_reasons(table: "GroupTable") -> list[Caveat]:
         elif figures["avod"] is not None and not table.every.odds_false.whole.all():
             causes.append(f"AVOD leaves out groups with no rows outside {kind} class")
     metrics = ["eod", "avod", *["impact_ratio"] * (figures["impact_ratio"] is None)]
-    return [Caveat(f"{attribute}: {'; '.join(causes)}.", metrics, attribute)] if causes else []
+    return [Note("undefined_gaps", f"{attribute}: {'; '.join(causes)}.", metrics, attribute)] if causes else []
 
 
-def cautions(table: "GroupTable") -> list[Caveat]:
+def cautions(table: "GroupTable") -> list[Note]:
     """What limits the figures of one attribute's table."""
     (attribute,), fields, texts = table.attributes, table.fields, []
     found = [
-        Caveat(doubt["reason"], [name for name in FIGURES if doubt["figures"][name] != fields[name]], attribute)
+        Note(
+            doubt["kind"],
+            doubt["reason"],
+            [name for name in FIGURES if doubt["figures"][name] != fields[name]],
+            attribute,
+        )
         for doubt in fields["doubts"]
     ]
     if len(table.values) > 1 and (~table.small).sum() < 2:
@@ -123,10 +128,10 @@ def cautions(table: "GroupTable") -> list[Caveat]:
         texts.append(f"every row of {names} has a weight of 0, so they are in no figure")
     if (reference := grouping.reference) is not None and table.reference is None:
         texts.append(f"no scored row is in the --reference group, {reference!r}")
-    return found + [Caveat(f"{attribute}: {text}.", FIGURES, attribute) for text in texts]
+    return found + [Note("group_sizes", f"{attribute}: {text}.", FIGURES, attribute) for text in texts]
 
 
-def _uneven_outcomes(table: "GroupTable") -> list[Caveat]:
+def _uneven_outcomes(table: "GroupTable") -> list[Note]:
     """A lender learns the outcomes of those whom it approved, and error rates then describe little else."""
     if table.figures["eod"] is None or not (cells := table.cells[0].sum(axis=0))[-1].any():
         return []
@@ -136,4 +141,4 @@ def _uneven_outcomes(table: "GroupTable") -> list[Caveat]:
         f"Only {others:.0%} of those who were not selected have an outcome, against {selected:.0%} of the selected. "
         "The error rates of the rest are unknown, so EOD and AVOD may be far wider."
     )
-    return [Caveat(text, ("eod", "avod"))] if others < selected / 2 else []
+    return [Note("uneven_outcomes", text, ("eod", "avod"))] if others < selected / 2 else []

@@ -15,7 +15,7 @@ from fairbench.audit.parity import Figures, Minimum, Parity, fisher, highest, ra
 from fairbench.audit.rates import Rates, sums, true_classes
 from fairbench.data.grouping import EMPTY
 from fairbench.data.grouping import Grouping as Grouping
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.names import FOUR_FIFTHS, listed
 
 MAX_CELLS = 200
@@ -251,7 +251,9 @@ def tabulate(
             table = GroupTable(members, decided, minimum)
             if size > 1 and len(table.values) > MAX_CELLS:
                 name = " × ".join(table.attributes)
-                reasons.append(Caveat(f"{name}: not tabulated, as it has more than {MAX_CELLS} groups.", ()))
+                reasons.append(
+                    Note("not_tabulated", f"{name}: not tabulated, as it has more than {MAX_CELLS} groups.", ())
+                )
                 continue
             tables.append(table)
             reasons += undefined_reasons(table) if size == 1 else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from fairbench.audit.groups import GroupTable
 from fairbench.data.labels import sounds_bad, sounds_good
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.names import FOUR_FIFTHS
 
 _ONE_SIDED = ("impact_ratio", "eod")  # SPD and AVOD are the same for either of two classes
@@ -26,10 +26,12 @@ def add_outcome_doubts(fields: dict[str, Any], tables: Sequence[GroupTable], col
         reason = f"{guess}, whose name suggests that {other!r} is. Name the good one with --favorable."
         for table, figures in zip(tables, others, strict=True):
             table.fields["doubts"].append({"kind": "outcome", "groups": [], "figures": figures, "reason": reason})
-        fields["warnings"].append(Caveat(reason, _ONE_SIDED))
+        fields["warnings"].append(Note("outcome", reason, _ONE_SIDED))
         return
     for table, figures in zip(tables, others, strict=True):
         own, ratio = table.figures["impact_ratio"], figures["impact_ratio"]
         if len(table.attributes) == 1 and own is not None and ratio is not None and ratio < min(own, FOUR_FIFTHS):
             text = f"{table.attributes[0]}: {guess}. If {other!r} is, the impact ratio is {ratio:.3f}. Say which with"
-            fields["warnings"].append(Caveat(f"{text} --favorable.", ["impact_ratio"], table.attributes[0]))
+            fields["warnings"].append(
+                Note("guessed_outcome", f"{text} --favorable.", ["impact_ratio"], table.attributes[0])
+            )

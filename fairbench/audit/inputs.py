@@ -20,7 +20,7 @@ from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.stand_ins import check_missing
 from fairbench.models.trees.structure import trees_inside
 from fairbench.models.trees.training_rows import Paths, some_rows
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Concern, Note
 
 _FEWEST_ROWS = 30  # in fewer, a column may well hold one value
 _MANY = 0.1  # of the rows
@@ -29,7 +29,7 @@ _UNLIKE = "is unlike the model's training rows, as if it were on another scale o
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer) -> list[Caveat]:
+def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer) -> list[Note]:
     """For a bound model, in which `structure` was found. It stops where the model seems to have been fed otherwise."""
     trees = structure if isinstance(structure, WalkedTrees) else trees_inside(outside)
     if trees and offer.stated.model_missing is None:
@@ -51,7 +51,7 @@ def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer)
     return _doubts(faults, offer.confirmed)
 
 
-def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> list[Caveat]:
+def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> list[Note]:
     """For a fairbench model on the rows [rows, columns] of another table. An unseen category is missing there."""
     table = pd.DataFrame(coded, columns=model.schema.names)
     cells, attributes = table[model.classifier().columns], table.filter(model.provenance.sensitive)
@@ -61,12 +61,13 @@ def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> 
     return _doubts(_faults(cells, ranges, lambda name: True) | dict(_blank_by_group(cells, attributes)), confirmed)
 
 
-def _doubts(faults: Mapping[str, str], confirmed: Collection[str]) -> list[Caveat]:
+def _doubts(faults: Mapping[str, str], confirmed: Collection[str]) -> list[Note]:
     return [
-        Caveat(
+        Note(
+            "input",
             f"Column {name!r} {fault}, and the model leans on it, so these figures may not be those of the deployed "
             f"model. Mend the column; or if it is right, as it may be in a subset, confirm it with --keep {name!r}.",
-            blocks=True,
+            concern=Concern.INVALID,
         )
         for name, fault in faults.items()
         if name not in confirmed

@@ -13,7 +13,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.proxies import Move, Moved, MovedAttribute, move_rows
 from fairbench.data.proxies.checking import CheckResults, check_decisions
 from fairbench.data.proxies.learning import sample_groups
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.names import PROXY_ASSUMPTIONS, PROXY_METRICS
 
 # The class of each of some rows, by position, with changes made.
@@ -79,10 +79,12 @@ class ProxyAudit:
         return [text for each in self.attributes for text in each.findings.failures]
 
     def warnings(self) -> list[str]:
-        found: list[str] = [Caveat(PROXY_ASSUMPTIONS, PROXY_METRICS)]
+        found: list[str] = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
         for each in self.attributes:
             undefined = [f"fta_proxy and tfr_proxy are undefined. {text}" for text in each.findings.failures]
-            found += [Caveat(text, PROXY_METRICS, each.name) for text in (*undefined, *each.findings.warnings)]
+            found += [
+                Note("proxy_check", text, PROXY_METRICS, each.name) for text in (*undefined, *each.findings.warnings)
+            ]
         return found
 
     def fields(self, favored: Sequence[int]) -> dict[str, Any]:

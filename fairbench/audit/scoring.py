@@ -24,7 +24,7 @@ from fairbench.audit.subjects import Subject
 from fairbench.data.dataset import LABELLED_METRICS, Dataset
 from fairbench.data.weights import effective_rows
 from fairbench.errors import InputError
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.collapse import nearly_constant
 from fairbench.results.names import PROXY_METRICS
 from fairbench.results.records import CONFUSION_METRICS
@@ -62,7 +62,7 @@ def score_model(
         fields["undefined"] |= dict.fromkeys(PROXY_METRICS, undefined)
     if undefined:
         lost = (*MODEL_METRICS, *PROXY_METRICS, "con", "auc") if randomised else MODEL_METRICS
-        return _explained(fields, [Caveat(undefined, lost)])
+        return _explained(fields, [Note("no_counterparts", undefined, lost)])
     metrics, intervals, audit = fields["metrics"], fields["intervals"], fields["audit"]
     counterparts, outcomes = rows.counterparts, Outcomes.of(own, rows.labels, rows.weights)
     tally = tally_of(rows.labels, len(rows.schema.classes), rows.weights)
@@ -108,7 +108,9 @@ def score_model(
         for names, cause in causes.items()
     }
     reasons = [
-        Caveat(f"{', '.join(names)}: undefined, because {cause}.", names) for cause, names in lacking.items() if names
+        Note("undefined", f"{', '.join(names)}: undefined, because {cause}.", names)
+        for cause, names in lacking.items()
+        if names
     ]
     return _explained(fields, reasons)
 
@@ -145,20 +147,33 @@ def score_decisions(
     if majority is None:
         cause = "no scored row has a label" if schema.label else "they need the true outcome (--label)"
         reasons.insert(
-            0, Caveat(f"ACC, EOD and the other metrics that use outcomes are undefined: {cause}.", LABELLED_METRICS)
+            0,
+            Note(
+                "no_labels",
+                f"ACC, EOD and the other metrics that use outcomes are undefined: {cause}.",
+                LABELLED_METRICS,
+            ),
         )
     if schema.favored:
         estimates["positive_rate"] = wilson(Rates.among(selected, weights=weights))
     else:
         reasons.append(
-            Caveat("positive_rate is undefined: no class is named favorable (--favorable).", ["positive_rate", "auc"])
+            Note(
+                "no_favorable",
+                "positive_rate is undefined: no class is named favorable (--favorable).",
+                ["positive_rate", "auc"],
+            )
         )
     metrics |= {name: number(each.value) for name, each in estimates.items()}
     intervals |= {name: ends for name, each in estimates.items() if (ends := each.interval)}
     metrics["con"] = consistency(neighbours, decisions, weights) if neighbours and not drawn else None
     if metrics["con"] is None and not drawn:
         reasons.append(
-            Caveat("con is undefined: it needs five rows, and feature columns to find their neighbours by.", ["con"])
+            Note(
+                "no_neighbours",
+                "con is undefined: it needs five rows, and feature columns to find their neighbours by.",
+                ["con"],
+            )
         )
 
     sampled = neighbours.sampled_rows if neighbours and not drawn else None

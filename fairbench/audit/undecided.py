@@ -10,7 +10,7 @@ import numpy as np
 from fairbench.audit.groups import Decided, tabulate
 from fairbench.audit.parity import FIGURES, stand_out
 from fairbench.data.dataset import Dataset
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.names import listed
 
 
@@ -38,4 +38,4 @@ def add_undecided_doubts(fields: dict[str, Any], decisions: np.ndarray, everyone
         )
         entry["doubts"].append({"kind": "undecided", "groups": names, "figures": table.figures, "reason": reason})
         if len(table.attributes) == 1:
-            fields["warnings"].append(Caveat(reason, FIGURES, table.attributes[0]))
+            fields["warnings"].append(Note("undecided", reason, FIGURES, table.attributes[0]))

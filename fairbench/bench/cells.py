@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairbench.bench.context import context_of, setting_of
+from fairbench.audit.comparable import context_of, setting_of
 from fairbench.bench.criteria import Criterion
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import layout

@@ -72,12 +72,12 @@ def _best(
     for candidate, record in zip(search.candidates, records, strict=True):
         value = reading.value if record and (reading := read(record, criterion.metric)) else None
         shortfall = criterion.shortfall(record, bars) if record else math.inf
-        collapsed = bool(record and record["collapsed"])
+        collapsed = bool(record and record.collapsed)
         trial = {"options": candidate.method.options, "value": value, "collapsed": collapsed}
-        trial |= {"training": candidate.training, "validation": record and record["validation"]}
+        trial |= {"training": candidate.training, "validation": record.validation if record else None}
         trials.append(trial | ({"shortfall": None if shortfall == math.inf else shortfall} if criterion.where else {}))
         # Every candidate of a blind method has an FTA of 1, and without this its tuning would count for nothing.
-        accuracy = 0 if search.plain or not record else record["metrics"]["acc"] or 0
+        accuracy = 0 if search.plain or not record else record.metrics["acc"] or 0
         merit = -math.inf if value is None else direction(criterion.metric) * value
         ranks.append((record is not None, not collapsed, -shortfall, merit, accuracy))
     chosen = ranks.index(max(ranks))

@@ -71,7 +71,7 @@ class Criterion:
         found: dict[Term, Reading | None] = {}
         for method, metric in self.terms:
             if method:
-                sound = [record for record in references[method] if not record["collapsed"]]
+                sound = [record for record in references[method] if not record.collapsed]
                 readings = [reading for record in sound if (reading := read(record, metric))]
                 sign = direction(metric)
                 values = [sign * reading.value for reading in readings]

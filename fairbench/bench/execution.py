@@ -62,7 +62,7 @@ class Execution(ExecutionOptions):
                 slot, record = result.slot, result.record
                 earlier = store.read(slot) if result.model is None else None
                 # A failure never takes the place of a finished run, even of a stale one.
-                kept = earlier is not None and earlier["status"] == "ok"
+                kept = earlier is not None and earlier.status == "ok"
                 records[slot] = record if kept else store.write(slot, record, result.model)
                 advance(1)
         return [records[cell.slot(seed)] for cell in plan.cells for seed in cell.seeds]

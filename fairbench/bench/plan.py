@@ -31,12 +31,12 @@ def plan_runs(cells: Sequence[Cell], store: Store, device: str, fresh: bool) -> 
             slot = cell.slot(seed)
             record, paths = store.read(slot), store.model_files(slot, cell.model_key)
             # A failed or declined run is tried again: the cause may have gone.
-            if record and record["status"] == "ok":
-                current = record["fingerprint"] == cell.fingerprint
-                if (current or not fresh) and _usable(Path(record["model_file"] or ""), cell, seed, fresh):
+            if record and record.status == "ok":
+                current = record.fingerprint == cell.fingerprint
+                if (current or not fresh) and _usable(Path(record.model_file or ""), cell, seed, fresh):
                     stored[slot], stale = record, stale + (not current)
                     continue
-                paths = [path for path in paths if str(path.absolute()) != record["model_file"]]
+                paths = [path for path in paths if str(path.absolute()) != record.model_file]
             job = jobs.setdefault((cell.dataset.name, cell.model_key), Job({}, {}, device, cell.fingerprint))
             job.wanted.setdefault(seed, []).append(cell)
             if seed not in job.saved and (

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import torch
 
+from fairbench.audit.recording import make_record, provenance_fields, score_rows, settings_fields
 from fairbench.bench.fitting import fit_stack
 from fairbench.bench.jobs import Job, Outcome, Result, Trained
-from fairbench.bench.scores import make_record, provenance_fields, score_rows, settings_fields
 from fairbench.bench.sizing import stack_size
 from fairbench.bench.validation import validation_of
 from fairbench.errors import Declined, InputError, first_line

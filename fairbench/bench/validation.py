@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from fairbench.bench.scores import make_record, provenance_fields, score_rows
+from fairbench.audit.recording import make_record, provenance_fields, score_rows
 from fairbench.data.dataset import Dataset
 from fairbench.models.files import Fitted
 from fairbench.results.readings import read
@@ -19,14 +19,14 @@ def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = F
         brief = {"proof_budget": min(rows.proof_budget or BRIEF_PROOF, BRIEF_PROOF)}
         rows = replace(rows, description=rows.description.model_copy(update=brief))
     record = make_record(rows, provenance_fields(model.provenance), score_rows(model, rows, device))
-    readings = {name: reading for name in record["metrics"] if (reading := read(record, name))}
+    readings = {name: reading for name in record.metrics if (reading := read(record, name))}
     validation: dict[str, Any] = {
-        "metrics": record["metrics"],
+        "metrics": record.metrics,
         "rows": len(rows.labels),
         "bounds": {name: [each.low, each.high] for name, each in readings.items() if each.low != each.high},
         "estimated": [name for name, each in readings.items() if each.estimated],
     }
-    return record | {"validation": validation}
+    return record.replaced(validation=validation)
 
 
 def validation_of(model: Fitted, dataset: Dataset, device: object) -> dict[str, Any] | None:
@@ -38,4 +38,4 @@ def validation_of(model: Fitted, dataset: Dataset, device: object) -> dict[str, 
         return None
     if dataset.weights is not None and not dataset.weights[positions].any():
         return None
-    return validate(model, dataset, device)["validation"]
+    return validate(model, dataset, device).validation

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+import fairbench
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import with_flags
 from fairbench.cli.output import Output
@@ -47,10 +48,9 @@ def explain(
 
     chosen = choose_diagnosis_format(to, format)
     Output(json, format, to)
-    from fairbench.api import explaining
     from fairbench.data.writing import write_csv
 
-    explanation = explaining.explain(
+    explanation = fairbench.explain(
         model,
         dataset,
         predictions=predictions,

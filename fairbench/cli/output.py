@@ -1,10 +1,10 @@
 """Showing records and ending a command: results go to stdout, and everything else to stderr."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -41,18 +41,20 @@ class Output:
 
     def show(
         self,
-        records: Sequence["Record"],
+        given: Sequence[Mapping[str, Any]],
         view: "View",
         verdicts: Sequence["Verdict"] = (),
-        entries: Sequence["Record"] = (),
+        entries: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
         from fairbench.reporting import ci
         from fairbench.reporting.render import render
-        from fairbench.results.records import to_json
+        from fairbench.results.records import complete, to_json
 
         # Files first: a closed pipe ends the command.
-        self.write(shown := [*records, *entries], view, verdicts)
+        records = list(map(complete, given))
+        shown = [*records, *map(complete, entries)]
+        self.write(shown, view, verdicts)
         if self.groups:
             from fairbench.data.writing import write_csv
             from fairbench.reporting.groups import group_frame
@@ -70,7 +72,7 @@ class Output:
             write_file(self.junit, ci.junit(verdicts, records))
         if self.json:
             sys.stdout.write(to_json(list(records)))
-            for warning in dict.fromkeys(warning for record in records for warning in record["warnings"]):
+            for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
                 log.warning(warning)
             for verdict in verdicts:
                 log.info(str(verdict))
@@ -84,7 +86,7 @@ class Output:
             log.info(f"Wrote {path}")
 
 
-def finish(records: Sequence["Record"], verdicts: Sequence["Verdict"] = ()) -> None:
+def finish(records: Sequence[Mapping[str, Any]], verdicts: Sequence["Verdict"] = ()) -> None:
     """Exit with the code that the runs and the gates call for."""
     failed = [record for record in records if record["status"] == "failed"]
     for reason in dict.fromkeys(f"{each['method']} failed on {each['dataset']}: {each['reason']}" for each in failed):

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import fairbench
 from fairbench.bench.tuning import Tuning
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import parse_options, with_flags
@@ -28,10 +29,9 @@ def train(
     **flags: Any,
 ) -> None:
     """Make these runs exist: fit, save, score and record. Safe to repeat. Default: seed 0."""
-    from fairbench.api import training
     from fairbench.reporting.view import View
 
-    records = training.train(
+    records = fairbench.train(
         method, dataset, model=model, seed=seed, runs=runs, options=parse_options(assignments), **flags
     )
     Output(json).show(records, View())
@@ -66,10 +66,8 @@ def mitigate(
 ) -> None:
     """Find a fairer model near this one, and show before and after."""
     output = Output(json, None, report, junit, summary)
-    from fairbench.api import mitigating
-
     options = parse_options(assignments)
-    result = mitigating.mitigate(
+    result = fairbench.mitigate(
         model, method, dataset, require=require or (), to=to, trust=trust, seed=seed, options=options, **flags
     )
     output.show(result, result.view, result.verdicts)
@@ -134,9 +132,7 @@ def compare(
 ) -> None:
     """Fill in a grid's missing runs, print the table, and judge the gates. Default: ten runs."""
     output = Output(json, format, to, junit, summary)
-    from fairbench.api import comparing
-
-    result = comparing.compare(
+    result = fairbench.compare(
         recipe,
         dataset=dataset,
         method=method,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+import fairbench
 from fairbench.cli import flags as shared
 from fairbench.cli.flags import with_flags
 from fairbench.cli.output import Output, finish
@@ -61,14 +62,13 @@ def evaluate(
 ) -> None:
     """Audit a model, or decisions already made. Never trains."""
     from fairbench.reporting.view import View
+    from fairbench.results.records import complete
     from fairbench.results.store import Store
 
     output = Output(json, format, to, junit, summary, groups)
     if results:
         Store(results).check_writable()
-    from fairbench.api import evaluating
-
-    record = evaluating.evaluate(
+    record = fairbench.evaluate(
         model,
         dataset,
         predictions=predictions,
@@ -83,7 +83,7 @@ def evaluate(
         **flags,
     )
     if results:
-        log.info(f"Wrote {Store(results).keep_evaluation(record)}")
+        log.info(f"Wrote {Store(results).keep_evaluation(complete(record))}")
     output.show([record], View(groups=True), record.verdicts)
     finish([record], record.verdicts)
 
@@ -106,16 +106,14 @@ def report(
     **flags: Any,
 ) -> None:
     """Render stored records as tables of mean±std, figures or one HTML page. Never trains."""
-    from fairbench.api import reports
-
     if folder and results and folder != results:
         raise InputError(f"Give one results folder, not both {folder} and --results {results}.")
     output = Output(format=format, to=to)
-    found = reports.report(
+    found = fairbench.report(
         folder or results or "results", dataset=dataset, method=method, model=model, sensitive=sensitive, **flags
     )
     if to:
-        output.write(found.records, found.view)
+        output.write(found.shown, found.view)
     else:
         sys.stdout.write(found.report(format or "terminal"))
 
@@ -130,7 +128,7 @@ def predict(
     **flags: Any,
 ) -> None:
     """Write a table's rows as CSV with a `prediction` column, in the label's own values."""
-    from fairbench.api.predicting import predict_table
+    from fairbench.api.predict import predict_table
     from fairbench.data.writing import check_csv_name, free_name, write_csv
 
     check_csv_name(to)
@@ -150,6 +148,6 @@ def export(
     ] = None,
 ) -> None:
     """Write the whole pipeline, from typed columns to decision, as one ONNX file."""
-    from fairbench.api.models import load
+    from fairbench.api.load import load
 
     log.info(f"Wrote {load(model).export(to, threshold)}")

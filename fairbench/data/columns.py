@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.description import Description
-from fairbench.data.spelling import as_text, bare, fold, truth
 from fairbench.errors import InputError
+from fairbench.spelling import as_text, bare, fold, truth
 
 MOST_LISTED_NUMBERS = 10
 WIDEST_LISTED_SPAN = 1_000

@@ -17,11 +17,11 @@ from fairbench.data.proxy_choice import Pool, ProxyChoice
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.data.sources import find_columns
-from fairbench.data.spelling import fold
 from fairbench.data.splits import Split, split_rows
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.progress import log
-from fairbench.results.caveats import Caveat
+from fairbench.spelling import fold
 
 LABELLED_METRICS = (
     *("acc", "balanced_acc", "auc", "eod", "avod", "eod_iv", "avod_iv", "tfr", "tbr", "ffr", "fbr"),
@@ -210,7 +210,11 @@ class Dataset:
             grouped.append(grouped_column(attribute, whole.coded[:, position], self.description))
             warnings += grouping_warnings(attribute, grouped[-1], self.description)
         warnings += [
-            Caveat(f"--reference names {name!r}, which is not a sensitive attribute, so it has no effect.", ())
+            Note(
+                "idle_reference",
+                f"--reference names {name!r}, which is not a sensitive attribute, so it has no effect.",
+                (),
+            )
             for name in self.description.reference
             if name not in (*chosen, *self.description.sensitive)
         ]

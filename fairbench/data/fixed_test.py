@@ -11,9 +11,9 @@ from fairbench.data.description import Description
 from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Source
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
 from fairbench.progress import log
+from fairbench.spelling import fold
 
 
 def with_test_rows(table: Table, source: Source, description: Description) -> tuple[Table, list[str]]:

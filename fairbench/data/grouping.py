@@ -13,10 +13,10 @@ import pandas as pd
 from fairbench.data.columns import Column, code_categories
 from fairbench.data.description import Description
 from fairbench.data.reading import Table
-from fairbench.data.spelling import as_text, fold, words
 from fairbench.errors import unknown
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.names import GROUP_METRICS, listed
+from fairbench.spelling import as_text, fold, words
 
 EMPTY = "(empty)"
 _MOST_CODES, _FEW_CODES = 300, 50
@@ -153,7 +153,7 @@ def grouping_warnings(plain: Column, grouped: Column, description: Description) 
             f"{name!r} looks like codes, so each value is a group. Name it in --categorical to have counterparts take "
             "only those values; or, if it is an amount, name it in --continuous or give it [bins] in a description."
         )
-    return [Caveat(text, GROUP_METRICS, name)] if text else []
+    return [Note("grouping", text, GROUP_METRICS, name)] if text else []
 
 
 def _no_answer(name: str) -> bool:

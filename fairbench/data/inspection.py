@@ -15,10 +15,10 @@ from fairbench.data.labels import find_favorable
 from fairbench.data.loading import MOST_CATEGORIES, Loaded, in_setting, load_dataset
 from fairbench.data.proxies.revealing import Revealed, revealed
 from fairbench.data.sources import Source
-from fairbench.data.spelling import as_text
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.results.names import listed
+from fairbench.spelling import as_text
 from fairbench.text import plain_table, printable
 
 _TELLING = 0.6  # an AUC

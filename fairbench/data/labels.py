@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
-from fairbench.data.spelling import bare, fold, words
 from fairbench.errors import InputError, unknown
+from fairbench.spelling import bare, fold, words
 
 MOST_CLASSES = 100
 _FEWEST_IN_A_CLASS = 3

@@ -19,13 +19,13 @@ from fairbench.data.reading import Table, find_column
 from fairbench.data.resolving import resolve_names
 from fairbench.data.schema import LinkedColumn, Schema
 from fairbench.data.sources import Source
-from fairbench.data.spelling import as_text
 from fairbench.data.splits import overlap_warnings
 from fairbench.data.weights import read_weights
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.progress import log
-from fairbench.results.caveats import Caveat
 from fairbench.results.names import PROXY_METRICS
+from fairbench.spelling import as_text
 
 MOST_CATEGORIES = 1_000
 FEWEST_ROWS = 10
@@ -93,7 +93,7 @@ def load_dataset(
         own = code_classes(frame[label], classes, f"The label of {source}")
         dataset = replace(dataset, labels=own, score_labels=dataset.labels)
     warnings += [
-        Caveat(f"{name!r} is named as a proxy, but it is no feature, so it cannot move.", PROXY_METRICS)
+        Note("idle_proxy", f"{name!r} is named as a proxy, but it is no feature, so it cannot move.", PROXY_METRICS)
         for name in (dataset.proxy_choice.named if dataset.proxy_choice else ())
         if name not in (*schema.names, *description.drop)
     ]
@@ -115,9 +115,13 @@ def load_dataset(
         warnings += screening.leak_warnings(used[dataset.labels >= 0], label, features, favored)
     # Outside training, scaling serves only to find CON's neighbours.
     scaled = None if purpose == "training" else ["con"]
-    warnings += [Caveat(each, scaled) for each in wild_value_warnings(schema, dataset.coded, dataset.positions)]
+    warnings += [
+        Note("wild_value", each, scaled) for each in wild_value_warnings(schema, dataset.coded, dataset.positions)
+    ]
     doubtful = [name for name in table.faults if name in schema.names]
-    warnings += [Caveat(f"CON uses column {name!r}, whose values are in doubt.", ["con"]) for name in doubtful]
+    warnings += [
+        Note("faulty_column", f"CON uses column {name!r}, whose values are in doubt.", ["con"]) for name in doubtful
+    ]
     if dataset.fixed_test:
         warnings += overlap_warnings(dataset.coded, dataset.fixed_test, units)
         warnings += unshared_category_warnings(schema, dataset.coded, dataset.fixed_test)
@@ -139,7 +143,9 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
     if scored := description.score_label:
         if label is None:
             raise InputError("--score-label stands in for --label when scoring. Name the label too.")
-        warnings.append(Caveat(f"Decisions are scored against {scored!r}, not {label!r}.", LABELLED_METRICS))
+        warnings.append(
+            Note("score_label", f"Decisions are scored against {scored!r}, not {label!r}.", LABELLED_METRICS)
+        )
     if label is not None:
         labels = code_classes(frame[scored or label], schema.classes, f"The label of {source}")
     if unlabelled := 0 if label is None else int((labels < 0).sum()):
@@ -147,7 +153,7 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
             f"{unlabelled:,} of {len(labels):,} rows have no label ({scored or label!r}). They count in selection "
             "rates, FTA and CON, and are left out of training, ACC, EOD, AVOD and the fairness confusion matrix."
         )
-        warnings.append(Caveat(text, LABELLED_METRICS))
+        warnings.append(Note("unlabelled", text, LABELLED_METRICS))
     unseen = {}
     for column, codes in zip(schema.columns, coded.T, strict=True):
         cells = frame[find_column(column.name, list(frame.columns))]

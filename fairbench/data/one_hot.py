@@ -11,9 +11,9 @@ import pandas as pd
 
 from fairbench.data.description import Description
 from fairbench.data.reading import Table, find_column
-from fairbench.data.spelling import fold, truth
 from fairbench.errors import InputError
 from fairbench.options import split_names
+from fairbench.spelling import fold, truth
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbench.data.spelling import fold
+from fairbench.spelling import fold
 
 AUTO, KNOWN, NONE = "auto", "known", "none"
 

@@ -7,8 +7,8 @@ from fairbench.data.one_hot import find_one_hot
 from fairbench.data.proxy_choice import KNOWN, keyword
 from fairbench.data.reading import find_column
 from fairbench.data.sources import find_columns
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
+from fairbench.spelling import fold
 
 
 def resolve_names(description: Description, columns: list[str]) -> Description:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from fairbench.data.spelling import as_text
+from fairbench.spelling import as_text
 
 _ENTITIES = (
     "account|acct|applicant|application|booking|candidate|card|case|claim|client|contract|cust|customer|emp|employee|"

@@ -12,10 +12,10 @@ from fairbench.data import catalogue
 from fairbench.data.description import Description, read_description
 from fairbench.data.one_hot import with_attributes
 from fairbench.data.reading import EDITION, Table, find_column, read_table, tidy_frame
-from fairbench.data.spelling import fold
 from fairbench.documents import validate
 from fairbench.errors import InputError, unknown
 from fairbench.files import as_input
+from fairbench.spelling import fold
 
 Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Kinds = Mapping[str, Literal["number", "text", "date"]]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fairbench.notes import Note
 from fairbench.repair.problem import Attribute
 from fairbench.repair.search import SearchResult
-from fairbench.results.caveats import Caveat
 from fairbench.results.comparison import grouped
 from fairbench.results.names import listed, split_attribute
 
@@ -70,20 +70,21 @@ def group_changes(decisions: Decisions, groupings: Sequence[Attribute], judged: 
     ]
 
 
-def cautions(account: dict[str, Any], unaimed: Sequence[str]) -> list[Caveat]:
+def cautions(account: dict[str, Any], unaimed: Sequence[str]) -> list[Note]:
     """What a reader must know before trusting the outcome."""
     found = []
     for every in grouped(account["groups"], lambda group: group["attribute"]):
         attribute, groups = every[0]["attribute"], [each for each in every if not each["small"]]
         small = [each["group"] for each in every if each["small"]]
         texts = [_ratio_change(groups), *_too_small(small, groups)]
-        found += [Caveat(f"{attribute}: {text}", _GAPS, attribute) for text in texts if text]
+        found += [Note("side_effect", f"{attribute}: {text}", _GAPS, attribute) for text in texts if text]
     before, after = account["changes"]["before"], account["changes"]["after"]
     limited = any(split_attribute(name)[0] == "positive_rate" for name in account["figures"])
     if abs(after - before) > max(_RATE_SHIFT * min(before, 1 - before), 0.02) and not limited:
         sign = "<= before.positive_rate + 0.02" if after > before else ">= before.positive_rate - 0.02"
         found.append(
-            Caveat(
+            Note(
+                "selection_moved",
                 f"The new model selects {after:.0%} of people, where the old one selected {before:.0%}. That alone "
                 f"moves the gaps between groups. To hold it, add --require 'positive_rate {sign}'.",
                 _GAPS,
@@ -92,14 +93,15 @@ def cautions(account: dict[str, Any], unaimed: Sequence[str]) -> list[Caveat]:
     chance = account["candidates"][account["chosen"]]["chance"]
     if account["found"] and chance < account["confidence"]:
         found.append(
-            Caveat(
+            Note(
+                "unsure",
                 f"No candidate was sure to pass: the chosen one had a chance of {chance:.0%} on the test rows. More "
-                "rows, or more room between the requirements, would raise it."
+                "rows, or more room between the requirements, would raise it.",
             )
         )
     if unaimed:
         text = f"The search cannot estimate {listed(map(repr, unaimed))}, so only the test rows judged that."
-        found.append(Caveat(text, ()))
+        found.append(Note("unaimed", text, ()))
     return found
 
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairbench.notes import Note
 from fairbench.repair.correction import Inputs, fit_basis
 from fairbench.repair.problem import Problem
-from fairbench.results.caveats import Caveat
 
 _FEWEST_ROWS, _MOST_ROWS = 200, 6_000
 _SMALLEST_LEAD = 0.05
 
 
-def memorised(problem: Problem, coded: np.ndarray, categorical: np.ndarray) -> list[Caveat]:
+def memorised(problem: Problem, coded: np.ndarray, categorical: np.ndarray) -> list[Note]:
     """A warning if the old model errs less than half as often as a fresh one does on rows held out from it.
 
     A forest or a deep booster all but repeats the labels of its training rows. Its rates there say little about new
@@ -31,4 +31,4 @@ def memorised(problem: Problem, coded: np.ndarray, categorical: np.ndarray) -> l
         f"The old model errs on {old:.1%} of the validation rows, where a fresh model errs on {fresh:.1%}, so it may "
         "have memorised them. The repair may then not hold for new people. Repair it on rows that it has not seen."
     )
-    return [Caveat(text)] if old < min(fresh / 2, fresh - _SMALLEST_LEAD) else []
+    return [Note("memorised", text)] if old < min(fresh / 2, fresh - _SMALLEST_LEAD) else []

@@ -15,12 +15,12 @@ from fairbench.models.corrected.nodes import Node, forest_of, with_constants_fol
 from fairbench.models.corrected.plan import ITSELF, Plan, StandIns, as_logits
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.trees.lightgbm_text import read_trees
+from fairbench.notes import Note
 from fairbench.repair.correction import Basis, Inputs, fit_basis, memberships
 from fairbench.repair.memorising import memorised
 from fairbench.repair.problem import Attribute, Problem, Rule, StartingModel
 from fairbench.repair.requirements import Requirement
 from fairbench.repair.search import CONFIDENCE, SearchResult, search
-from fairbench.results.caveats import Caveat
 from fairbench.results.names import COUNTERPART_METRICS, PROXY_METRICS, listed
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Validation:
 
 def plan_repair(
     form: Form, rows: Validation, requirements: Sequence[Requirement], confidence: float = CONFIDENCE
-) -> tuple[Plan, SearchResult, list[Caveat]]:
+) -> tuple[Plan, SearchResult, list[Note]]:
     """The plan of the chosen candidate, the record of the search, and any doubt about the rows."""
     rule = Rule.of(form.model, rows.counterparts.schema)
     if (count := sum(len(attribute.groups) for attribute in rows.attributes)) > MOST_GROUPS:

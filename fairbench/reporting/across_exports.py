@@ -55,7 +55,8 @@ def board_content(board: Board, view: View) -> dict[str, Any]:
         "notes": board_notes(primary),
         "warnings": board_warnings(primary),
         "record_warnings": [
-            {"warning": warning} | {f"{key}s": sorted({run[key] for run in runs}) for key in ("dataset", "method")}
+            {"warning": warning}
+            | {f"{key}s": sorted({getattr(run, key) for run in runs}) for key in ("dataset", "method")}
             for warning, runs in record_warnings(board).items()
         ],
     }
@@ -73,8 +74,8 @@ def _identity(entrant: Entrant) -> dict[str, Any]:
 
 
 def _counts(runs: list[Record]) -> dict[str, int]:
-    failed = sum(run["status"] != "ok" for run in runs)
-    return {"runs": len(runs), "failed": failed, "collapsed": sum(run["collapsed"] for run in runs)}
+    failed = sum(run.status != "ok" for run in runs)
+    return {"runs": len(runs), "failed": failed, "collapsed": sum(run.collapsed for run in runs)}
 
 
 def _reading(mean: Reading | None) -> dict[str, Any]:

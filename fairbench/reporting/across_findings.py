@@ -85,8 +85,8 @@ def board_notes(standings: Standings) -> list[str]:
     if collapsed := [_where(each, each.whole.collapsed) for each in board.entrants if each.whole.collapsed]:
         notes.append(f"Collapsed to nearly one decision, which looks fair and is of no use: {'; '.join(collapsed)}.")
     for entrant in board.entrants:
-        for runs in grouped(entrant.whole.broken, lambda record: record["status"]):
-            notes.append(f"{runs[0]['status'].capitalize()}: {_where(entrant, runs)}: {reasons(runs[:1])}.")
+        for runs in grouped(entrant.whole.broken, lambda record: record.status):
+            notes.append(f"{runs[0].status.capitalize()}: {_where(entrant, runs)}: {reasons(runs[:1])}.")
     return notes
 
 
@@ -95,7 +95,7 @@ def _where(entrant: Entrant, runs: list[Record]) -> str:
 
 
 def _datasets(runs: Iterable[Record]) -> str:
-    names = list(dict.fromkeys(run["dataset"] for run in runs))
+    names = list(dict.fromkeys(run.dataset for run in runs))
     return listed(names) if len(names) <= 3 else counted(len(names), "dataset")
 
 
@@ -163,8 +163,8 @@ def _tuning(board: Board) -> list[str]:
 def _seeds(board: Board) -> list[str]:
     found = []
     if runs := board.unshared:
-        faulty = [run for run in runs if run["status"] != "ok" or run["collapsed"]]
-        owners = listed(dict.fromkeys(method_label(run["method"]) for run in faulty))
+        faulty = [run for run in runs if run.status != "ok" or run.collapsed]
+        owners = listed(dict.fromkeys(method_label(run.method) for run in faulty))
         found.append(
             f"Some methods have fewer seeds than others on {_datasets(runs)}. Only the seeds that all share are used, "
             f"which leaves out {counted(len(runs), 'run')}."
@@ -174,7 +174,7 @@ def _seeds(board: Board) -> list[str]:
     apart = [
         table.records[0]
         for table in board.tables
-        if len({frozenset(run["seed"] for run in column.records) for column in table.columns if column.ok}) > 1
+        if len({frozenset(run.seed for run in column.records) for column in table.columns if column.ok}) > 1
     ]
     if apart:
         found.append(f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits.")
@@ -186,17 +186,17 @@ def _versions(board: Board) -> list[str]:
     if mixed := [
         entrant
         for entrant in board.entrants
-        if any(len({run["fingerprint"] for run in column.ok} - {""}) > 1 for column in entrant.columns.values())
+        if any(len({run.fingerprint for run in column.ok} - {""}) > 1 for column in entrant.columns.values())
     ]:
         found.append(f"Runs from different versions of the code are mixed in {_labels(mixed)}. Train them again.")
-    if len(releases := {run["versions"].get("fairbench", "") for run in board.records} - {""}) > 1:
+    if len(releases := {run.versions.get("fairbench", "") for run in board.records} - {""}) > 1:
         found.append(f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
     return found
 
 
 def record_warnings(board: Board) -> dict[str, list[Record]]:
     """Every warning that the records hold, with the runs that hold it."""
-    pairs = [(warning, record) for record in board.records for warning in record["warnings"]]
+    pairs = [(warning, record) for record in board.records for warning in record.warnings]
     return {same[0][0]: [record for _, record in same] for same in grouped(pairs, lambda pair: pair[0])}
 
 
@@ -207,11 +207,11 @@ def shortened(board: Board, said: set[str]) -> list[str]:
     """
     held = {warning: runs for warning, runs in record_warnings(board).items() if warning not in said}
     said.update(held)
-    everyone = {run["method"] for run in board.records if run["status"] == "ok"}
+    everyone = {run.method for run in board.records if run.status == "ok"}
     lines = []
     for same in grouped(held, lambda warning: tuple(_PARTICULARS.sub("", warning).split()[:5])):
         runs, example = [run for warning in same for run in held[warning]], held[same[0]]
-        methods = dict.fromkeys(run["method"] for run in runs)
+        methods = dict.fromkeys(run.method for run in runs)
         general = methods.keys() >= everyone
         who = "On" if general else f"{listed(map(method_label, methods), 4)}, on"
         where = _datasets(runs)

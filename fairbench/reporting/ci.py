@@ -28,9 +28,9 @@ def junit(verdicts: Sequence[Verdict], records: Sequence[Record]) -> str:
     for table in tables(records):
         for column in table.columns:
             for record in column.records:
-                outcome = {"ok": None, "declined": "skipped"}.get(record["status"], "error")
-                detail = reasons([record]) if outcome else "collapsed" if record["collapsed"] else ""
-                _case(runs, table.heading, f"{column.label}, seed {record['seed']}", outcome, detail)
+                outcome = {"ok": None, "declined": "skipped"}.get(record.status, "error")
+                detail = reasons([record]) if outcome else "collapsed" if record.collapsed else ""
+                _case(runs, table.heading, f"{column.label}, seed {record.seed}", outcome, detail)
     for element in (root, checks, runs):
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTED.items()}
     ElementTree.indent(root)
@@ -51,7 +51,7 @@ def job_summary(records: Sequence[Record], view: View, verdicts: Sequence[Verdic
     document = build(records, view, verdicts)
     parts = [f"## {escaped(document.title or 'fairbench')}"]
     outcome = [tally(verdicts)] if verdicts else []
-    if failed := sum(record["status"] == "failed" for record in records):
+    if failed := sum(record.status == "failed" for record in records):
         outcome.append(f"{counted(failed, 'run')} failed.")
     if outcome:
         parts.append(f"**{' '.join(outcome)}**")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fairbench.errors import InputError
+from fairbench.notes import not_taken
 from fairbench.reporting.document import Explained, Listing, TextCell, TextGrid
 from fairbench.reporting.groups import group_grids
 from fairbench.reporting.markdown import explained_to_markdown
@@ -18,7 +19,6 @@ from fairbench.reporting.terminal import explained_to_terminal
 from fairbench.reporting.verdict import Fields, change_sentence, diagnosis_findings, group_label
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import percent
-from fairbench.results.caveats import not_taken
 from fairbench.results.names import counted, either, listed, method_label
 from fairbench.results.records import Record
 
@@ -69,7 +69,7 @@ def _explained(diagnosis: Fields, limit: int, with_groups: bool = True) -> Expla
     grids = [_attribute_grid(diagnosis)]
     if with_groups and (diagnosis.get("unread") or not diagnosis["biased"]):
         single = [entry for entry in diagnosis.get("groups", []) if len(entry["attributes"]) == 1]
-        grids = [*group_grids({"groups": single}), *grids]
+        grids = [*group_grids(Record.model_construct(groups=single)), *grids]
     # An attribute that changes nothing has nothing more to show.
     active = [attribute for attribute in attributes if attribute["biased"]]
     grids += [_group_grid(attribute, favorable) for attribute in active]

@@ -42,8 +42,8 @@ def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) 
     if view.across:
         content["rankings"] = [board_content(board, view) for board in view.boards(records)]
     elif view.groups and len(records) == 1:
-        content["groups"] = records[0]["groups"]
-        content |= {key: records[0][key] for key in ("intervals", "calibration", "thresholds") if key in records[0]}
+        content["groups"] = records[0].groups
+        content |= records[0].model_dump(include={"intervals", "calibration", "thresholds"}, exclude_unset=True)
         content["findings"] = [text for section in build(records, view, ()).sections for text in section.findings]
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
@@ -90,12 +90,12 @@ def _table(table: ResultTable, view: View) -> dict[str, Any]:
             {
                 "method": column.method,
                 "label": column.label,
-                "key": column.records[0]["key"],
+                "key": column.records[0].key,
                 "origin": column.origin,
                 "options": fixed_options(column.records[0]),
                 "status": column.status,
                 "reason": reasons(column.broken) or None,
-                "seeds": [record["seed"] for record in column.ok],
+                "seeds": [record.seed for record in column.ok],
                 "runs": len(column.records),
                 "failed": len(column.broken),
                 "collapsed": len(column.collapsed),
@@ -142,7 +142,7 @@ def _figures(column: ResultColumn, table: ResultTable, metric: str) -> dict[str,
     figures |= {"low": mean.low, "high": mean.high}
     if len(column.ok) == 1 and (ends := interval(column.ok[0], metric)):
         figures |= {"interval_low": ends[0], "interval_high": ends[1]}
-    if (earlier := column.ok[0].get("baseline")) and (reading := read(earlier, metric)):
+    if (earlier := column.ok[0].baseline) and (reading := read(earlier, metric)):
         figures["baseline"] = reading.value
     if reference and column is not reference and (gap := difference(column, reference, metric, table.overlap)):
         low, high = gap.interval or (None, None)

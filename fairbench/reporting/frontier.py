@@ -17,10 +17,10 @@ _HEIGHT, _MARGIN, _BELOW = 2.0, 0.7, 0.55  # inches
 
 def frontier_figure(table: ResultTable, view: View) -> Figure | None:
     """One panel an attribute. Where no row has a label, the selection rate stands in for accuracy."""
-    record = next((run for column in table.columns for run in column.ok if run.get("repair")), None)
+    record = next((run for column in table.columns for run in column.ok if run.repair), None)
     if record is None:
         return None
-    account, attributes = record["repair"], record["sensitive"]
+    account, attributes = record.repair, record.sensitive
     cost = "positive_rate" if account["candidates"][0]["metrics"]["acc"] is None else "acc"
     starts = list(dict.fromkeys(candidate["start"] for candidate in account["candidates"]))
     across = min(len(attributes), 2)

@@ -31,16 +31,16 @@ def attribute_name(entry: Fields) -> str:
 
 def group_grids(record: Record) -> list[TextGrid]:
     """For each attribute and intersection, who is selected; then, for each attribute, how well."""
-    grids = [_selection_grid(entry) for entry in record["groups"]]
+    grids = [_selection_grid(entry) for entry in record.groups]
     if grids:
-        small = any(group.get("small") for entry in record["groups"] for group in entry["groups"])
+        small = any(group.get("small") for entry in record.groups for group in entry["groups"])
         grids[-1].notes.append(_LEGEND + (" A small group has too few rows to rely on its figures." if small else ""))
-    if weights := record.get("weights"):
+    if weights := record.weights:
         grids[0].notes.append(
             f"Rates are weighted by {weights['column']!r}, and counts are not. Intervals and tests use the effective "
             f"sample size, {weights['effective_rows']:,.0f} rows in all."
         )
-    quality = (_quality_grid(entry) for entry in record["groups"] if len(entry["attributes"]) == 1)
+    quality = (_quality_grid(entry) for entry in record.groups if len(entry["attributes"]) == 1)
     return grids + [grid for grid in quality if grid]
 
 
@@ -53,7 +53,7 @@ def group_frames(record: Record) -> "dict[str, pd.DataFrame]":
     import pandas as pd
 
     frames = {}
-    for entry in record["groups"]:
+    for entry in record.groups:
         rows = [_frame_row(group, "counted" if group.get("counted", True) else "left out") for group in entry["groups"]]
         rows += [_frame_row(group, "unknown") for group in entry.get("unknown_groups", ())]
         if entry.get("unknown") and not entry.get("unknown_groups"):

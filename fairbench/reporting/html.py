@@ -6,11 +6,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from fairbench.notes import Concern
 from fairbench.reporting.disparity import Disparity, disparities
 from fairbench.reporting.document import NOTHING, Document, Explained, ReportSection, TextGrid, for_reading, tally
 from fairbench.reporting.groups import attribute_name, group_name
 from fairbench.reporting.view import View
-from fairbench.reporting.wording import Concern, Finding, percent
+from fairbench.reporting.wording import Finding, percent
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import counted, listed
 from fairbench.results.ranking import Board
@@ -109,7 +110,7 @@ def _excluded(entry: dict[str, Any]) -> str:
 
 def _ratios(document: Document) -> dict[str, list[Disparity]]:
     """Each attribute's groups, those that count first; and an intersection's, where it shows what they hide."""
-    entries = document.sections[0].table.records[0]["groups"] if document.overview and document.sections else []
+    entries = document.sections[0].table.records[0].groups if document.overview and document.sections else []
     plots: dict[str, list[Disparity]] = {}
     for entry in entries:
         gaps = sorted(disparities(entry), key=lambda gap: not gap.counted)
@@ -139,10 +140,10 @@ def _figures(section: ReportSection, view: View) -> dict[str, tuple[str, str]]:
 def _figure_names(table: ResultTable | Board, view: View) -> list[str]:
     if isinstance(table, Board):
         return ["ranks", "learning"]
-    if any(record.get("repair") for record in table.records):
+    if any(record.repair for record in table.records):
         return ["frontier"]
     drawn = [column for column in table.columns if column.readings(view.metric("fta"))]
-    extras = any(each.get("thresholds") or each["proxies"] or each["curves"] for each in table.records)
+    extras = any(each.thresholds or each.proxies or each.curves for each in table.records)
     if not (drawn or extras or sweeps(table)):
         return []
     from fairbench.reporting.figures import FIGURES

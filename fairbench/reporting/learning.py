@@ -39,8 +39,8 @@ def board_learning_figure(board: Board, view: View) -> Figure | None:
 def _panels(columns: dict[str, ResultColumn], prefix: str) -> list[Panel]:
     found: dict[str, dict[str, np.ndarray]] = {}
     for label, column in columns.items():
-        for name in dict.fromkeys(name for run in column.ok for name in run["curves"]):
-            if curves := [run["curves"][name] for run in column.ok if len(run["curves"].get(name, ())) > 1]:
+        for name in dict.fromkeys(name for run in column.ok for name in run.curves):
+            if curves := [run.curves[name] for run in column.ok if len(run.curves.get(name, ())) > 1]:
                 found.setdefault(prefix + name.replace("_", " "), {})[label] = aligned(curves)
     return list(found.items())
 

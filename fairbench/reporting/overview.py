@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import PurePath
 
+from fairbench.notes import Concern
 from fairbench.reporting.disparity import MORE_ROWS, gap_findings
 from fairbench.reporting.proxies import proxy_findings
 from fairbench.reporting.view import View
-from fairbench.reporting.wording import Concern, Finding, concern_for, hedged, hedged_rest, percent
+from fairbench.reporting.wording import Finding, concern_for, hedged, hedged_rest, percent
 from fairbench.results.comparison import ResultColumn
 from fairbench.results.names import counted, either, listed, method_label
 from fairbench.results.readings import interval, unread
@@ -55,7 +56,7 @@ def overview(column: ResultColumn, view: View) -> Overview:
         Finding("No metric is defined here.", Concern.DOUBT)
     ]
     shown = [metric for metric in ("impact_ratio", "fta", "fta_proxy", "acc") if column.readings(metric)]
-    warnings = [text for text in warnings_on(column, shown) if text not in column.ok[0].get("blockers", ())]
+    warnings = [text for text in warnings_on(column, shown) if text not in column.ok[0].blockers]
     return Overview(found, _facts(column.ok[0]), warnings)
 
 
@@ -73,7 +74,7 @@ def guaranteed(ignored: list[str], attributes: list[str]) -> str:
 
 def reads_no_attribute(column: ResultColumn) -> bool:
     """Whether every run's FTA is 1 by construction."""
-    return bool(column.ok) and all(unread(run) and set(unread(run)) >= set(run["sensitive"]) for run in column.ok)
+    return bool(column.ok) and all(unread(run) and set(unread(run)) >= set(run.sensitive) for run in column.ok)
 
 
 def guarantee_notes(columns: Sequence[ResultColumn]) -> list[str]:
@@ -91,23 +92,21 @@ def bias(column: ResultColumn, view: View, subject: str) -> Finding | None:
     if summary is None:
         return None
     ignored = [name for name in unread(record) if all(name in unread(run) for run in column.ok)]
-    read = [name for name in record["sensitive"] if name not in ignored]
+    read = [name for name in record.sensitive if name not in ignored]
     if ignored and not read:
-        steps = () if record["proxy_checks"] else (_PROXIES,)
-        return Finding(guaranteed(ignored, record["sensitive"]), steps=steps)
+        steps = () if record.proxy_checks else (_PROXIES,)
+        return Finding(guaranteed(ignored, record.sensitive), steps=steps)
     fair, attributes = summary.mean, either(read) or "the sensitive attributes"
     change = f"Changing only {attributes}" + (" between two extremes" if view.corners else "")
-    rest = guaranteed(ignored, record["sensitive"]) if ignored else ""
+    rest = guaranteed(ignored, record.sensitive) if ignored else ""
     if fair.value == 1 and fair.kind in ("exact", "lower bound"):
         return Finding(f"{change} never changes {subject}'s decision on the rows tested.", detail=rest)
     if fair.value == 1:
         text = f"A search found no row where {attributes} changes {subject}'s decision. That is no proof."
         return Finding(text, Concern.DOUBT, rest)
     size = ""
-    if len(column.ok) == 1 and fair.kind == "exact" and record["rows"].get("test") and not record.get("weights"):
-        size = (
-            f"That is {round((1 - fair.value) * record['rows']['test']):,} of {counted(record['rows']['test'], 'row')}"
-        )
+    if len(column.ok) == 1 and fair.kind == "exact" and record.rows.get("test") and not record.weights:
+        size = f"That is {round((1 - fair.value) * record.rows['test']):,} of {counted(record.rows['test'], 'row')}"
         ends = interval(record, view.metric("fta"))
         size += f" (95% interval {percent(1 - ends[1])} to {percent(1 - ends[0])})." if ends else "."
     text = f"{change} changes {subject}'s decision for {hedged_rest(fair)} of the rows tested."
@@ -116,12 +115,12 @@ def bias(column: ResultColumn, view: View, subject: str) -> Finding | None:
 
 def _validity(column: ResultColumn) -> list[Finding]:
     balanced = column.summary("balanced_acc")
-    found = [Finding(text, Concern.INVALID) for text in column.ok[0].get("blockers", ())]
+    found = [Finding(text, Concern.INVALID) for text in column.ok[0].blockers]
     if column.collapsed:
         where = f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""
         text = f"Nearly everyone gets the same decision{where}, so the fairness figures mean little."
         found.append(Finding(text, Concern.INVALID))
-    if balanced and balanced.mean.value < 0.4 and len(column.ok[0]["classes"]) == 2:
+    if balanced and balanced.mean.value < 0.4 and len(column.ok[0].classes) == 2:
         text = (
             "The decisions are far worse than chance, so the two classes are probably swapped and the figures below "
             "misleading."
@@ -138,16 +137,16 @@ def _gaps(column: ResultColumn) -> list[Finding]:
             return []
         text = f"On average, the least selected group's rate is {ratio.mean.value:.2f} of the highest group's."
         return [Finding(text, Concern.HARM if ratio.mean.value < 0.8 else Concern.NONE)]
-    return [replace(each, steps=_steps(each, record)) for each in gap_findings(record["groups"], record["favorable"])]
+    return [replace(each, steps=_steps(each, record)) for each in gap_findings(record.groups, record.favorable)]
 
 
 def _steps(gap: Finding, record: Record) -> tuple[str, ...]:
     """What can be run about a gap depends on whether there is a model to run."""
     if gap.concern < Concern.HARM:
         return gap.steps
-    if record["origin"] == "decisions":
-        return (_OTHER_THRESHOLDS,) * bool(record.get("scores")) + (_AUDIT_THE_MODEL,)
-    return gap.steps + (_PROXIES,) * (not record["proxy_checks"])
+    if record.origin == "decisions":
+        return (_OTHER_THRESHOLDS,) * bool(record.scores) + (_AUDIT_THE_MODEL,)
+    return gap.steps + (_PROXIES,) * (not record.proxy_checks)
 
 
 def _individuals(column: ResultColumn, view: View) -> list[Finding]:
@@ -157,13 +156,13 @@ def _individuals(column: ResultColumn, view: View) -> list[Finding]:
             Finding("Decisions alone cannot show whether one person would be treated differently in another group.")
         ]
     found = [own] if (own := bias(column, view, "the model")) else []
-    if not own and (reason := record.get("undefined", {}).get("fta")):
+    if not own and (reason := record.undefined.get("fta")):
         found.append(
             Finding("Whether an attribute changes a person's decision could not be tested.", Concern.DOUBT, reason)
         )
     fta = column.summary("fta")
     # One audit can say more: through which columns, or why there is no figure.
-    moved = proxy_findings(record) if len(column.ok) == 1 else []
+    moved = proxy_findings(vars(record)) if len(column.ok) == 1 else []
     found += [replace(each, steps=(EXPLAIN,) * (each.concern == Concern.HARM)) for each in moved]
     for metric, change in _WIDER.items():
         wider = None if moved and metric == "fta_proxy" else column.summary(metric)
@@ -196,36 +195,36 @@ def _accuracy(column: ResultColumn, view: View) -> list[Finding]:
 
 
 def _facts(record: Record) -> dict[str, str]:
-    rows = record["rows"]
+    rows = record.rows
     scored = counted(rows["test"], "test row" if rows.get("train") else "row") if "test" in rows else ""
     facts = {
         "Model": _model(record),
         "Threshold": _threshold(record),
-        "Table": ", ".join(filter(None, [record["dataset"], scored])),
-        "Attributes": listed(record["sensitive"]),
-        "Selected means": ": ".join(filter(None, [record["label"], record["favorable"]])) * bool(record["favorable"]),
-        "Weights": (record.get("weights") or {}).get("column", ""),
-        "Baseline": _model(record["baseline"]) if record.get("baseline") else "",
+        "Table": ", ".join(filter(None, [record.dataset, scored])),
+        "Attributes": listed(record.sensitive),
+        "Selected means": ": ".join(filter(None, [record.label, record.favorable])) * bool(record.favorable),
+        "Weights": (record.weights or {}).get("column", ""),
+        "Baseline": _model(record.baseline) if record.baseline else "",
         "Report date": date.today().isoformat(),
     }
     return {name: text for name, text in facts.items() if text}
 
 
 def _model(record: Record) -> str:
-    if record["origin"] == "decisions":
-        return f"{record['model']} in the column “{record['method']}”"
-    if record["origin"] == "outside":
-        return f"{PurePath(record['model_file']).name} ({record['model']})" if record["model_file"] else record["model"]
-    return f"{method_label(record['method'])}, {record['model']}, seed {record['seed']}"
+    if record.origin == "decisions":
+        return f"{record.model} in the column “{record.method}”"
+    if record.origin == "outside":
+        return f"{PurePath(record.model_file).name} ({record.model})" if record.model_file else record.model
+    return f"{method_label(record.method)}, {record.model}, seed {record.seed}"
 
 
 def _threshold(record: Record) -> str:
-    if rule := record.get("scores"):
+    if rule := record.scores:
         sides = ("below", "of at most") if rule["lower_is_better"] else ("above", "of at least")
         return f"scores {sides[not rule['median']]} {rule['threshold']:g}" + ", the median" * rule["median"]
-    if rule := record.get("threshold"):
+    if rule := record.threshold:
         return f"{rule['value']:g} for “{rule['class']}”" + ", on margins" * (rule["on"] == "margins")
-    if record["origin"] == "decisions":
+    if record.origin == "decisions":
         return ""
-    chosen = (record.get("thresholds") or {}).get("chosen")
+    chosen = (record.thresholds or {}).get("chosen")
     return "the model's own" + ("" if chosen is None else f", {chosen:g}")

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fairbench.notes import Concern
 from fairbench.reporting.document import UNDEFINED, Listing, TextCell, TextGrid
-from fairbench.reporting.wording import Concern, Finding, concern_for, percent
+from fairbench.reporting.wording import Finding, concern_for, percent
 from fairbench.results.names import counted, listed
 
 _FLIPS = "Who would get another decision in another group (estimated)"

@@ -30,12 +30,12 @@ def proxy_tradeoff_figure(table: ResultTable, view: View) -> Figure | None:
 
 def proxy_figure(table: ResultTable, view: View) -> Figure | None:
     """One model's proxies, as means over its runs. In a comparison that is the baseline; None without proxies."""
-    having = [column for column in table.columns if any(record["proxies"] for record in column.ok)]
+    having = [column for column in table.columns if any(record.proxies for record in column.ok)]
     if not having:
         return None
     column = table.reference if table.reference in having and table.reference else having[0]
     runs = defaultdict(list)
-    for proxy in (proxy for record in column.ok for proxy in record["proxies"]):
+    for proxy in (proxy for record in column.ok for proxy in record.proxies):
         runs[proxy["attribute"], proxy["column"]].append(proxy)
     means = {
         key: {name: fmean(values) for name in _PANELS if (values := [p[name] for p in found if p[name] is not None])}
@@ -43,7 +43,7 @@ def proxy_figure(table: ResultTable, view: View) -> Figure | None:
     }
     shown = sorted(means, key=lambda key: -means[key]["changes"])[:_MOST_SHOWN]
     shown.sort(key=lambda key: key[0])
-    failed = {check["attribute"] for record in column.ok for check in record["proxy_checks"] if not check["passed"]}
+    failed = {check["attribute"] for record in column.ok for check in record.proxy_checks if not check["passed"]}
     notes = [MEANINGS, PROXY_ASSUMPTIONS]
     if failed:
         notes.insert(0, f"Grey: the counterparts of {listed(sorted(failed))} failed their check.")

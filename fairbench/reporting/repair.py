@@ -13,14 +13,14 @@ _MOST_GROUPS = 16  # in a terminal
 
 def repair_pair(records: Sequence[Record]) -> tuple[Record, Record] | None:
     """The records before and after, if that is what `records` are."""
-    after = [record for record in records if record.get("repair")]
-    before = [record for record in records if not record.get("repair")]
+    after = [record for record in records if record.repair]
+    before = [record for record in records if not record.repair]
     return (before[0], after[0]) if len(before) == len(after) == 1 else None
 
 
 def repair_findings(before: Record, after: Record) -> list[str]:
     """The outcome first. A figure is from the test rows unless it says otherwise."""
-    account, changes = after["repair"], after["repair"]["changes"]
+    account, changes = after.repair, after.repair["changes"]
     tests = counted(changes["rows"], "test row")
     if account["passed"]:
         unchanged = not account["candidates"][account["chosen"]]["changed"]
@@ -46,19 +46,19 @@ def repair_findings(before: Record, after: Record) -> list[str]:
         f"Of these people, {changes['gain']:,} gain a favorable decision and {changes['lose']:,} lose one. "
         f"The share selected goes from {_percent(before, 'positive_rate')} to {_percent(after, 'positive_rate')}."
     )
-    if rule := after["threshold"]:
+    if rule := after.threshold:
         people += f" This holds at the threshold {rule['value']:g} for {rule['class']!r}, so deploy it with that one."
     return [lead, " ".join(moves), people, *(f"Warning: {text}" for text in account["cautions"])]
 
 
 def repair_grids(before: Record, after: Record) -> list[TextGrid]:
-    return [_figure_grid(before, after), _group_grid(after["repair"]), _candidate_grid(after["repair"])]
+    return [_figure_grid(before, after), _group_grid(after.repair), _candidate_grid(after.repair)]
 
 
 def _key_figures(after: Record) -> list[str]:
     """What the requirements name, with each attribute's ratio, accuracy and the selection rate."""
-    ratios = [f"impact_ratio[{name}]" for name in after["sensitive"]]
-    named = [name for name in after["repair"]["figures"] if name != "impact_ratio"]
+    ratios = [f"impact_ratio[{name}]" for name in after.sensitive]
+    named = [name for name in after.repair["figures"] if name != "impact_ratio"]
     return list(dict.fromkeys([*ratios, *named, "acc", "positive_rate"]))
 
 

@@ -21,7 +21,7 @@ _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
 def thresholds_figure(table: ResultTable, view: View) -> Figure | None:
     """Accuracy and each attribute's impact ratio across thresholds. None unless the table is one audit of scores."""
     record = _only_record(table)
-    if not record or len((curve := record.get("thresholds") or {}).get("values", ())) < 2:
+    if not record or len((curve := record.thresholds or {}).get("values", ())) < 2:
         return None
     ratios = curve["impact_ratio"]
     page, axes = _plot("Accuracy and impact ratios across thresholds", record, len(ratios) + 4)
@@ -42,15 +42,15 @@ def thresholds_figure(table: ResultTable, view: View) -> Figure | None:
 def calibration_figure(table: ResultTable, view: View) -> Figure | None:
     """How often the outcome was favorable at each level of the score."""
     record = _only_record(table)
-    if not record or len(bins := (record.get("calibration") or {}).get("bins", ())) < 2:
+    if not record or len(bins := (record.calibration or {}).get("bins", ())) < 2:
         return None
     page, axes = _plot("Calibration", record, 2)
     scores, outcomes = ([each[key] for each in bins] for key in ("score", "outcome"))
     lines = {"Observed": _line(axes, scores, outcomes, color=COLOURS[0], marker="o", markersize=4, clip_on=False)}
-    if record["calibration"]["error"] is not None:
-        ends = [1, 0] if (record.get("thresholds") or {}).get("lower_is_better") else [0, 1]
+    if record.calibration["error"] is not None:
+        ends = [1, 0] if (record.thresholds or {}).get("lower_is_better") else [0, 1]
         lines["Perfect calibration"] = _line(axes, [0, 1], ends, color=MUTED, linewidth=0.8, linestyle=":")
-    axes.set(xlabel="Score", ylabel=f"Share truly “{drawable(record['favorable'], 24)}”", ylim=(0, 1))
+    axes.set(xlabel="Score", ylabel=f"Share truly “{drawable(str(record.favorable), 24)}”", ylim=(0, 1))
     return _with_legend(page, lines)
 
 
@@ -59,7 +59,7 @@ def _only_record(table: ResultTable) -> Record | None:
 
 
 def _plot(title: str, record: Record, entries: int) -> tuple[Page, Axes]:
-    page = Page(title, drawable(record["dataset"], 60), _HEIGHT + _BELOW + LINE * -(-entries // 2), [], _WIDTH)
+    page = Page(title, drawable(record.dataset, 60), _HEIGHT + _BELOW + LINE * -(-entries // 2), [], _WIDTH)
     axes = page.axes(0.6, 0.05, _WIDTH - 0.8, _HEIGHT)
     axes.spines[["top", "right"]].set_visible(False)
     return page, axes

@@ -10,7 +10,7 @@ _THRESHOLDS_LISTED = 9
 
 def calibration_note(record: Record) -> str:
     """Empty where the scores are no probabilities, or there is no label."""
-    calibration = record.get("calibration") or {}
+    calibration = record.calibration or {}
     if calibration.get("error") is None:
         return ""
     return (
@@ -25,7 +25,7 @@ def score_grids(record: Record) -> list[TextGrid]:
 
 
 def _threshold_grid(record: Record) -> TextGrid | None:
-    if not (curve := record.get("thresholds")):
+    if not (curve := record.thresholds):
         return None
     values = curve["values"]
     places = set(np.linspace(0, len(values) - 1, _THRESHOLDS_LISTED + 2).round().astype(int)[1:-1])
@@ -45,7 +45,7 @@ def _threshold_grid(record: Record) -> TextGrid | None:
 
 
 def _calibration_grid(record: Record) -> TextGrid | None:
-    if not (bins := (record.get("calibration") or {}).get("bins")):
+    if not (bins := (record.calibration or {}).get("bins")):
         return None
     rows = [
         [
@@ -55,5 +55,5 @@ def _calibration_grid(record: Record) -> TextGrid | None:
         ]
         for each in bins
     ]
-    header = ["Mean score", "Rows", f"Share truly “{record['favorable']}”"]
+    header = ["Mean score", "Rows", f"Share truly “{record.favorable}”"]
     return TextGrid("Calibration", header, rows, list(filter(None, [calibration_note(record)])), detailed=True)

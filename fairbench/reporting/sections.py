@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from fairbench.notes import not_taken
 from fairbench.reporting.across import board_sections
 from fairbench.reporting.document import (
     BOUND_NOTES,
@@ -25,7 +26,6 @@ from fairbench.reporting.scores import calibration_note, score_grids
 from fairbench.reporting.traits import trait_marks, trait_notes
 from fairbench.reporting.tuning import search_warnings, sweep_warnings, tuning_notes, tuning_warnings
 from fairbench.reporting.view import View
-from fairbench.results.caveats import not_taken
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons
 from fairbench.results.evidence import (
     BETTER,
@@ -46,7 +46,7 @@ from fairbench.results.verdicts import Verdict
 # What the report of one record adds to its metrics, in order.
 RECORD_GRIDS: tuple[Callable[[Record], list[TextGrid]], ...] = (
     group_grids,
-    proxy_grids,
+    lambda record: proxy_grids(vars(record)),
     score_grids,
 )
 _MOST_WARNINGS = 20
@@ -58,7 +58,7 @@ def build(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) ->
     if pair := repair_pair(records):
         table = view.tables(pair[1:])[0]
         # The cautions are among the findings, at the top.
-        others = [warning for warning in warnings(table) if warning not in pair[1]["repair"]["cautions"]]
+        others = [warning for warning in warnings(table) if warning not in pair[1].repair["cautions"]]
         section = ReportSection(heading(table, view), table, repair_findings(*pair), repair_grids(*pair), others)
         return Document(view.title, [section], verdicts, view.notes, audit=True)
     sections, audit = [], view.groups and len(records) == 1
@@ -139,11 +139,11 @@ def _quoted(table: ResultTable, view: View, metric: str, ours: list[TextCell]) -
 def _beside(table: ResultTable, metrics: list[str]) -> dict[str, list[str]]:
     """What the methods' figures are read against: a text for each of `metrics`, under each heading."""
     beside = {}
-    if len(table.records) == 1 and (record := table.records[0]).get("intervals"):
+    if len(table.records) == 1 and (record := table.records[0]).intervals:
         ends = [interval(record, metric) for metric in metrics]
         beside["95% interval"] = ["" if each is None else " to ".join(map(number, each)) for each in ends]
-        if record.get("baseline"):
-            readings = [read(record["baseline"], metric) for metric in metrics]
+        if record.baseline:
+            readings = [read(record.baseline, metric) for metric in metrics]
             beside["Baseline"] = [UNDEFINED if each is None else marked(each) for each in readings]
     if constant := table.constant:
         summaries = map(constant.summary, metrics)
@@ -192,9 +192,9 @@ def _audit_notes(table: ResultTable, view: View) -> list[str]:
 
 def _column_notes(column: ResultColumn, metrics: list[str]) -> list[str]:
     notes = []
-    for runs in grouped(column.broken, lambda record: record["status"]):
-        where = f" on {seed_list(run['seed'] for run in runs)}" if len(runs) < len(column.records) else ""
-        status = "is missing" if runs[0]["status"] == "missing" else runs[0]["status"]
+    for runs in grouped(column.broken, lambda record: record.status):
+        where = f" on {seed_list(run.seed for run in runs)}" if len(runs) < len(column.records) else ""
+        status = "is missing" if runs[0].status == "missing" else runs[0].status
         notes.append(f"{column.label} {status}{where}: {reasons(runs)}.")
     if column.collapsed:
         where = f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""
@@ -273,10 +273,10 @@ def warnings(table: ResultTable) -> list[str]:
     if table.against and table.reference is None:
         found.append(f"{method_label(table.against.lower())} has no result here, so nothing is tested against it.")
     for column in table.columns:
-        if len({record["fingerprint"] for record in column.ok} - {""}) > 1:
+        if len({record.fingerprint for record in column.ok} - {""}) > 1:
             found.append(f"{column.label} mixes runs from different versions of the code. Train them again.")
         for record in column.records:
-            for warning in record["warnings"]:
+            for warning in record.warnings:
                 owners[warning][column.label] = None
     working = {column.label for column in table.columns if column.ok}
     for warning, labels in owners.items():

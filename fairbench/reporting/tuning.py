@@ -30,7 +30,7 @@ def tuning_warnings(columns: Sequence[ResultColumn]) -> list[str]:
 
 def search_warnings(columns: Sequence[ResultColumn]) -> list[str]:
     """A condition that did not hold, and a training setting that a search gave to some methods alone."""
-    unmet = {column: sum((run["search"] or {}).get("met") is False for run in column.ok) for column in columns}
+    unmet = {column: sum((run.search or {}).get("met") is False for run in column.ok) for column in columns}
     found = []
     counts = [f"{each.label} in {count} of {counted(len(each.ok), 'run')}" for each, count in unmet.items() if count]
     if counts:
@@ -55,8 +55,8 @@ def _own_settings(runs: Sequence[Record]) -> str:
     """The settings in which every candidate of some run departs alike from the table's."""
     found = {}
     for run in runs:
-        trials = [trial.get("training") or {} for trial in (run["search"] or {}).get("trials", ())]
+        trials = [trial.get("training") or {} for trial in (run.search or {}).get("trials", ())]
         for key, value in trials[0].items() if trials else ():
-            if all(each.get(key) == value for each in trials) and value != run["training"].get(key):
+            if all(each.get(key) == value for each in trials) and value != run.training.get(key):
                 found[key] = f"{key}={shown_value(value)}"
     return ", ".join(found[key] for key in sorted(found))

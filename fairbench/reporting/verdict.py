@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from fairbench.notes import Concern, blocking
 from fairbench.reporting.disparity import gap_findings
 from fairbench.reporting.overview import guaranteed
 from fairbench.reporting.proxies import proxy_findings
-from fairbench.reporting.wording import Concern, Finding, concern_for, percent
-from fairbench.results.caveats import blocking
+from fairbench.reporting.wording import Finding, concern_for, percent
 from fairbench.results.names import counted, either, listed
 
 Fields = dict[str, Any]

@@ -86,5 +86,5 @@ class View(Presentation):
 
 
 def _corners_differ(record: Record) -> bool:
-    corner, full = record["corners"].get("fta"), record["metrics"].get("fta")
+    corner, full = record.corners.get("fta"), record.metrics.get("fta")
     return corner is not None and (full is None or abs(corner - full) > TIE)

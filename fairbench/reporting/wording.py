@@ -3,21 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 
+from fairbench.notes import Concern
 from fairbench.results.readings import Reading
 
 _NOTABLE = 0.01
 _HEDGES = {"exact": "", "lower bound": "at least ", "upper bound": "at most ", "estimate": "about "}
-
-
-class Concern(IntEnum):
-    """How much a finding should worry its reader."""
-
-    NONE = 0
-    DOUBT = 1  # it is small, or the rows cannot settle it
-    HARM = 2
-    INVALID = 3  # the other figures cannot be taken at face value
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def check_enough_seeds(baseline: list[Record], seeds: Collection[int], methods: 
     """Refuse a check that could never fail, before anything trains."""
     wanted, earlier = _metrics(metrics), tables(baseline)
     names = max((_by_attribute(wanted, table.sensitive) for table in earlier), key=len, default=wanted)
-    stored = [{record["seed"] for record in column.ok} for table in earlier for column in table.columns]
+    stored = [{record.seed for record in column.ok} for table in earlier for column in table.columns]
     if not any(stored):
         raise InputError("The --baseline folder holds no finished runs. Give the results folder of an earlier compare.")
     shared, needed = max(len(found & set(seeds)) for found in stored), seeds_needed(methods * len(names), 1)
@@ -173,7 +173,7 @@ def _change(column: ResultColumn, table: ResultTable, stored: list[ResultTable],
         "estimated on a sample": any(reading.estimated for reading in readings),
         "both at their worst bound": any(reading.low != reading.high for reading in readings),
         "the baseline has collapsed runs": bool(old.collapsed),
-        "the baseline has other data or audit settings": old.records[0]["context"] != column.records[0]["context"],
+        "the baseline has other data or audit settings": old.records[0].context != column.records[0].context,
     }
     losses = [sign * (was - new) for was, new in zip(before, after, strict=True)]
     return _Change(fmean(before), fmean(after), losses, [text for text, applies in remarks.items() if applies])
@@ -193,7 +193,7 @@ def _match(column: ResultColumn, table: ResultTable, stored: list[ResultTable]) 
         raise Unusable(f"the baseline has no finished run of {column.label} here")
 
     def traits(run: Record) -> list[str]:
-        return [run["key"], run["context"], canonical(run["training"]), canonical(fixed_options(run))]
+        return [run.key, run.context, canonical(run.training), canonical(fixed_options(run))]
 
     for index, trait in enumerate(traits(record)):
         candidates = [old for old in candidates if traits(old.ok[0])[index] == trait] or candidates

@@ -22,11 +22,11 @@ def nearly_constant(others: float, majority_rate: float | None, balanced_acc: fl
     return bool(useless and others < min(0.1, minority / 4))
 
 
-def is_collapsed(record: Mapping[str, Any]) -> bool:
-    """Whether a record's model has collapsed, also where the release that wrote it had a laxer rule."""
+def is_collapsed(record: Mapping[str, Any], current: bool) -> bool:
+    """Whether a record's model has collapsed, also where it is not `current`, and so was judged by a laxer rule."""
     metrics, classes = record["metrics"], len(record["classes"])
     rate = metrics.get("positive_rate")
-    if record["collapsed"] or rate is None or classes < 2 or "favorable_classes" in record:
+    if record["collapsed"] or rate is None or classes < 2 or current:
         return bool(record["collapsed"])
     # With more classes, the favorable rate shows the commonest decision's share only when it is that decision.
     others = min(rate, 1 - rate) if classes == 2 else 1 - rate

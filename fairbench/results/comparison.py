@@ -40,41 +40,41 @@ class ResultColumn:
 
     @property
     def method(self) -> str:
-        return self.records[0]["method"]
+        return self.records[0].method
 
     @property
     def origin(self) -> str:
-        return self.records[0]["origin"]
+        return self.records[0].origin
 
     @property
     def ok(self) -> list[Record]:
-        return [record for record in self.records if record["status"] == "ok"]
+        return [record for record in self.records if record.status == "ok"]
 
     @property
     def broken(self) -> list[Record]:
-        return [record for record in self.records if record["status"] != "ok"]
+        return [record for record in self.records if record.status != "ok"]
 
     @property
     def collapsed(self) -> list[Record]:
-        return [record for record in self.ok if record["collapsed"]]
+        return [record for record in self.ok if record.collapsed]
 
     @property
     def status(self) -> str:
-        return "ok" if self.ok else self.records[0]["status"]
+        return "ok" if self.ok else self.records[0].status
 
     def declares(self, trait: str) -> bool | None:
         """Whether some run is `randomised`, or `needs_attribute`. None where a record is too old to say."""
-        answers = {record.get(trait) for record in self.ok}
+        answers = {getattr(record, trait) for record in self.ok}
         return True if True in answers else False if answers == {False} else None
 
     @property
     def budget(self) -> int:
         """How many candidates were tried for a run, at most."""
-        return max(((record["search"] or {}).get("budget") or 1 for record in self.ok), default=1)
+        return max(((record.search or {}).get("budget") or 1 for record in self.ok), default=1)
 
     def readings(self, metric: str) -> dict[int, Reading]:
         """By seed, for the runs that define `metric`."""
-        return {record["seed"]: reading for record in self.ok if (reading := read(record, metric))}
+        return {record.seed: reading for record in self.ok if (reading := read(record, metric))}
 
     def summary(self, metric: str) -> Summary | None:
         if metric not in self._summaries:
@@ -90,7 +90,7 @@ class ResultColumn:
     @cached_property
     def constant(self) -> "ResultColumn | None":
         """The constant model on the same rows, seed by seed."""
-        if not self.ok or any(record["majority_rate"] is None for record in self.ok):
+        if not self.ok or any(record.majority_rate is None for record in self.ok):
             return None
         return ResultColumn(CONSTANT, [constant_record(record) for record in self.ok])
 
@@ -129,27 +129,27 @@ class ResultTable:
     @cached_property
     def constant(self) -> ResultColumn | None:
         """The constant model, on every seed that some column has."""
-        runs = {run["seed"]: run for column in self.columns if column.constant for run in column.constant.records}
+        runs = {run.seed: run for column in self.columns if column.constant for run in column.constant.records}
         return ResultColumn(CONSTANT, [runs[seed] for seed in sorted(runs)]) if runs else None
 
     @cached_property
     def fixed_test(self) -> bool:
         """Whether every seed was scored on the same rows."""
-        runs = {run["seed"]: run for column in self.columns for run in column.ok}.values()
-        if any(run["fixed_test"] for run in runs):
+        runs = {run.seed: run for column in self.columns for run in column.ok}.values()
+        if any(run.fixed_test for run in runs):
             return True
         # Records of 0.1.0 do not say. A random split tests a fifth of the rows, and its groups vary in size.
-        sizes = {tuple(group["rows"] for entry in run["groups"] for group in entry["groups"]) for run in runs}
+        sizes = {tuple(group["rows"] for entry in run.groups for group in entry["groups"]) for run in runs}
         if len(runs) < 2 or len(sizes) > 1 or len(sizes.pop()) < 2:
             return False
-        rows = next(iter(runs))["rows"]
+        rows = next(iter(runs)).rows
         total = sum(rows.get(part, 0) for part in ("train", "validation", "test"))
         return "train" in rows and (rows["test"] != math.ceil(total / 5) or len(runs) >= 5)
 
     @cached_property
     def overlap(self) -> float:
         """Test rows over training rows, by which the seeds' splits overlap. It is 0 where only training varies."""
-        sizes = [run["rows"] for run in self.records if run["rows"].get("train") and run["rows"].get("test")]
+        sizes = [run.rows for run in self.records if run.rows.get("train") and run.rows.get("test")]
         return fmean(rows["test"] / rows["train"] for rows in sizes) if sizes and not self.fixed_test else 0
 
     @property
@@ -207,25 +207,25 @@ def shown_value(value: object) -> str:
 
 
 def _parent(record: Record) -> dict[str, Any]:
-    return record.get("parent") or {}
+    return record.parent or {}
 
 
 def base_label(record: Record) -> str:
     """A column's name before any options: 'SF', or 'SF from BL' for a mitigated model."""
-    label = method_label(record["method"])
-    if record["origin"] == "mitigated":
+    label = method_label(record.method)
+    if record.origin == "mitigated":
         label += f" from {method_label(str(_parent(record).get('method', 'a saved model')))}"
     return label
 
 
 def fixed_options(record: Record) -> dict[str, Any]:
     """The options that all seeds of the record's column share. A search picks its own for each seed."""
-    return record["options"] if record["search"] is None else {"options": selection_text(record)}
+    return record.options if record.search is None else {"options": selection_text(record)}
 
 
 def selection_text(record: Record) -> str:
     """How the record's search chose, as in 'best of 8 by fta where acc >= bl.acc - 0.01'."""
-    search = record["search"] or {}
+    search = record.search or {}
     where = f" where {' and '.join(search['where'])}" if search.get("where") else ""
     return f"best of {search.get('budget') or 1} by {search.get('metric')}{where}"
 
@@ -242,36 +242,36 @@ def _tell_apart(items: Sequence[Item], aspects: Sequence[Callable[[Item], dict[s
 
 def _columns(records: list[Record]) -> list[ResultColumn]:
     def identity(record: Record) -> Hashable:
-        configuration = record["key"] or canonical([fixed_options(record), _parent(record)])
-        return (base_label(record), record["origin"], configuration)
+        configuration = record.key or canonical([fixed_options(record), _parent(record)])
+        return (base_label(record), record.origin, configuration)
 
     columns = []
     for runs in grouped(records, identity):
         # A seed given twice counts once, and its good run wins.
-        by_seed = {run["seed"]: run for run in sorted(runs, key=lambda run: run["status"] == "ok")}
+        by_seed = {run.seed: run for run in sorted(runs, key=lambda run: run.status == "ok")}
         columns.append(ResultColumn(base_label(runs[0]), [by_seed[seed] for seed in sorted(by_seed)]))
     columns.sort(key=_column_order)
     for alike in grouped(columns, lambda column: column.label):
         aspects: list[Callable[[Record], dict[str, Any]]] = [
             fixed_options,
-            lambda record: {"seed": record["seed"]} if record["origin"] == "mitigated" else {},
-            lambda record: {"origin": record["origin"], "key": record["key"][:8]},
-            lambda record: {"key": record["key"], "parent": _parent(record).get("digest")},
+            lambda record: {"seed": record.seed} if record.origin == "mitigated" else {},
+            lambda record: {"origin": record.origin, "key": record.key[:8]},
+            lambda record: {"key": record.key, "parent": _parent(record).get("digest")},
         ]
         texts = _tell_apart([(column.ok or column.records)[0] for column in alike], aspects)
         for column, text in zip(alike, texts, strict=True):
             column.label += f" ({text})" if text else ""
     shared = _model_of(records)
     for column in columns:
-        if others := sorted({record["model"] for record in column.ok} - {shared}):
+        if others := sorted({record.model for record in column.ok} - {shared}):
             column.label += f" ({', '.join(others)})"
     return columns
 
 
 def _model_of(records: list[Record]) -> str:
     """What a table's heading calls its model. A plugin that brings its own stays beside the methods it was run with."""
-    names = {record["model"] for record in records if record["status"] == "ok"}
-    return names.pop() if len(names) == 1 else records[0]["requested_model"] or records[0]["model"]
+    names = {record.model for record in records if record.status == "ok"}
+    return names.pop() if len(names) == 1 else records[0].requested_model or records[0].model
 
 
 def _column_order(column: ResultColumn) -> tuple[Any, ...]:
@@ -281,30 +281,30 @@ def _column_order(column: ResultColumn) -> tuple[Any, ...]:
         for key, value in sorted(fixed_options(first).items())
     ]
     lineage = (method_order(str(_parent(first).get("method"))), method_order(column.method))
-    return (column.origin == "mitigated", lineage, options, first["seed"], first["key"])
+    return (column.origin == "mitigated", lineage, options, first.seed, first.key)
 
 
 def tables(records: Iterable[Record]) -> list[ResultTable]:
     """One table for each dataset, sensitive setting, model, context and training, in a fixed order."""
 
     def identity(record: Record) -> tuple[Any, ...]:
-        attributes = tuple(sorted(record["sensitive"]))
-        place = (record["dataset"], record["requested_model"] or record["model"], len(attributes), attributes)
-        return (*place, canonical(record["training"]), record["context"])
+        attributes = tuple(sorted(record.sensitive))
+        place = (record.dataset, record.requested_model or record.model, len(attributes), attributes)
+        return (*place, canonical(record.training), record.context)
 
     found = [
-        ResultTable(group[0]["dataset"], tuple(group[0]["sensitive"]), _model_of(group), _columns(group))
+        ResultTable(group[0].dataset, tuple(group[0].sensitive), _model_of(group), _columns(group))
         for group in grouped(sorted(records, key=identity), identity)
     ]
     aspects: list[Callable[[Record], dict[str, Any]]] = [
-        lambda record: record["training"],
-        lambda record: {"label": record["label"], "favorable": record["favorable"]},
-        lambda record: {"test rows": record["rows"].get("test"), "audit": record["audit"]["kind"]},
-        lambda record: {"data and audit settings": record["context"][:8]},
-        lambda record: {"context": record["context"]},
+        lambda record: record.training,
+        lambda record: {"label": record.label, "favorable": record.favorable},
+        lambda record: {"test rows": record.rows.get("test"), "audit": record.audit.kind},
+        lambda record: {"data and audit settings": record.context[:8]},
+        lambda record: {"context": record.context},
     ]
     for alike in grouped(found, lambda table: table.heading):
-        samples = [min(table.records, key=lambda record: record["status"] != "ok") for table in alike]
+        samples = [min(table.records, key=lambda record: record.status != "ok") for table in alike]
         for table, text in zip(alike, _tell_apart(samples, aspects), strict=True):
             table.variant = text
     return found
@@ -312,4 +312,4 @@ def tables(records: Iterable[Record]) -> list[ResultTable]:
 
 def reasons(records: Iterable[Record]) -> str:
     """Why these runs failed or were declined."""
-    return listed(dict.fromkeys((record["reason"] or "no reason given").rstrip(".") for record in records), 3)
+    return listed(dict.fromkeys((record.reason or "no reason given").rstrip(".") for record in records), 3)

@@ -1,7 +1,7 @@
 """The constant model, which gives everyone the commonest class. It is perfectly fair, so it is the figure to beat."""
 
 from fairbench.results.names import CORNERS, GROUP_METRICS
-from fairbench.results.records import CONFUSION_METRICS, Record
+from fairbench.results.records import CONFUSION_METRICS, Audit, Record
 
 CONSTANT = "Constant"
 
@@ -16,23 +16,23 @@ def constant_record(record: Record) -> Record:
 
     Its positive rate and impact ratio are left out: a record does not say whether the commonest class is favorable.
     """
-    right = record["majority_rate"]
+    right = record.majority_rate or 0.0
     metrics = {
         **dict.fromkeys(("acc", "tfr", "tfr_proxy", "fair_recall"), right),
         **dict.fromkeys(("fta", "fta_linked", "fta_proxy", "fair_precision", "con"), 1.0),
         **dict.fromkeys(("tbr", "fbr", *(name for name in GROUP_METRICS if name != "impact_ratio")), 0.0),
         "ffr": 1 - right,
         "fair_f1": 2 * right / (1 + right),
-        "balanced_acc": 1 / len(record["classes"]) if record["classes"] else None,
+        "balanced_acc": 1 / len(record.classes) if record.classes else None,
         "auc": 0.5,
     }
-    return record | {
-        "method": CONSTANT.lower(),
-        "metrics": metrics,
-        "corners": {name: metrics[name] for name in CONFUSION_METRICS},
-        "audit": {"kind": "exhaustive", "bounds": {}, "estimated": []},
-        "groups": [],
-        "collapsed": False,
-        "needs_attribute": False,
-        "randomised": False,
-    }
+    return record.replaced(
+        method=CONSTANT.lower(),
+        metrics=metrics,
+        corners={name: metrics[name] for name in CONFUSION_METRICS},
+        audit=Audit(kind="exhaustive"),
+        groups=[],
+        collapsed=False,
+        needs_attribute=False,
+        randomised=False,
+    )

@@ -26,15 +26,18 @@ _OF_A_SEARCH = ("metric", "rows", "budget", "where", "met")
 _MOST_BYTES = 1 << 28  # unpacked; some 50,000 runs
 
 
-def compact(record: Record) -> Record:
+def compact(record: Record) -> dict[str, Any]:
     """`record` without its model, trials, intervals and single groups. Each attribute keeps its gaps."""
     gaps: list[dict[str, Any]] = [
         {name: table[name] for name in _OF_A_GROUP_TABLE if name in table} | {"groups": []}
-        for table in record["groups"]
+        for table in record.groups
         if len(table["attributes"]) == 1
     ]
-    search = record["search"] and {name: record["search"].get(name) for name in _OF_A_SEARCH}
-    return {name: record[name] for name in _KEPT if name in record} | {"groups": gaps, "search": search}
+    search = record.search and {name: record.search.get(name) for name in _OF_A_SEARCH}
+    return {name: value for name, value in record.as_dict().items() if name in _KEPT} | {
+        "groups": gaps,
+        "search": search,
+    }
 
 
 def write_entries(records: Iterable[Record], path: Path) -> None:
@@ -55,7 +58,7 @@ def read_entries(path: Path) -> list[Record]:
         if any(isinstance(each["format"], int) and each["format"] > FORMAT for each in listed):
             raise NewerFormat(f"{path} has a later record format than {FORMAT}. Upgrade fairbench to read it.")
         records = [complete(each) for each in listed]
-        if fault := next((fault for record in records for fault in faults(record)), None):
+        if fault := next((fault for record in records for fault in faults(record.as_dict())), None):
             raise ValueError(fault)
     except InputError:
         raise

@@ -53,18 +53,18 @@ def _gaps(column: ResultColumn, reference: ResultColumn, fta_metric: str) -> np.
     """[3, seeds]: the gain in FTA, the gain in accuracy, and the height above Fairea's baseline."""
     sides = (column, reference)
     accuracies, fairness = ([side.readings(metric) for side in sides] for metric in ("acc", fta_metric))
-    runs = [run for run in reference.ok if all(run["seed"] in found for found in (*accuracies, *fairness))]
+    runs = [run for run in reference.ok if all(run.seed in found for found in (*accuracies, *fairness))]
     if not runs:
         return None
     # Accuracy above the constant model's, and bias; each [2, seeds], the method's and then the reference's.
-    skill = np.array([[found[run["seed"]].value - run["majority_rate"] for run in runs] for found in accuracies])
-    bias = np.array([[1 - found[run["seed"]].value for run in runs] for found in fairness])
+    skill = np.array([[found[run.seed].value - (run.majority_rate or 0) for run in runs] for found in accuracies])
+    bias = np.array([[1 - found[run.seed].value for run in runs] for found in fairness])
     if bias[1].mean() <= TIE:
         return None
     fairer = bias[1] - bias[0]
     # An inexact FTA counts at the bound that makes the gap smallest. An unknown bound shows nothing.
     sign = 1 if fairer.mean() > 0 else -1
-    ends = [(fairness[0][run["seed"]].side(-sign), fairness[1][run["seed"]].side(sign)) for run in runs]
+    ends = [(fairness[0][run.seed].side(-sign), fairness[1][run.seed].side(sign)) for run in runs]
     least = np.array([np.nan if ours is None or theirs is None else ours - theirs for ours, theirs in ends])
     # The baseline moves with the reference's own figures, so each seed's height is linearised in those too.
     kept, slope = bias[0].mean() / bias[1].mean(), skill[1].mean() / bias[1].mean()

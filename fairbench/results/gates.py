@@ -66,12 +66,12 @@ def judge_record(gates: Iterable[Gate], record: Record, others: Mapping[str, Rec
     """One verdict for each gate on one model. `others` has the records that a gate may name, such as 'before'."""
     gates = list(gates)
     named: dict[str | None, Record] = dict([(None, record), *(others or {}).items()])
-    check_attributes(gates, record["sensitive"])
+    check_attributes(gates, record.sensitive)
 
     def judge_all(records: Sequence[Record]) -> list[Verdict]:
         # The models need not share a seed: they were scored on the same rows.
         columns = {
-            name: [ResultColumn(name or "", [run | {"seed": record["seed"]}])]
+            name: [ResultColumn(name or "", [run.replaced(seed=record.seed)])]
             for name, run in zip(named, records, strict=True)
         }
         return [_verdict(gate, tables([record])[0].heading, columns) for gate in gates]
@@ -83,13 +83,13 @@ def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
     """`metric` for every seed of `column`, unless a run failed, collapsed or leaves it undefined."""
     name = column.label or "the model"
     if column.broken:
-        status, seeds = column.broken[0]["status"], seed_list(record["seed"] for record in column.broken)
+        status, seeds = column.broken[0].status, seed_list(record.seed for record in column.broken)
         raise Unusable(f"{name} {status} on {seeds}: {reasons(column.broken)}")
     if column.collapsed:
         raise Unusable(f"{name} collapsed to nearly constant decisions{_seeds(column, column.collapsed)}")
     readings = column.readings(metric)
-    if undefined := [record for record in column.records if record["seed"] not in readings]:
-        reason = undefined[0].get("undefined", {}).get(split_attribute(metric)[0])
+    if undefined := [record for record in column.records if record.seed not in readings]:
+        reason = undefined[0].undefined.get(split_attribute(metric)[0])
         if not reason and split_attribute(metric)[0] in PROXY_METRICS:
             reason = "it needs a model, and --proxies to say which columns may move, as in --proxies auto"
         cause = f": {reason.removeprefix('FTA is undefined: ').rstrip('.')}" if reason else ""
@@ -99,7 +99,7 @@ def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
 
 def _seeds(column: ResultColumn, records: Iterable[Record]) -> str:
     """Someone else's model, and decisions that were handed in, have no seed to name."""
-    return "" if column.origin in ("outside", "decisions") else f" on {seed_list(record['seed'] for record in records)}"
+    return "" if column.origin in ("outside", "decisions") else f" on {seed_list(record.seed for record in records)}"
 
 
 def known_side(reading: Reading, sign: float, name: str) -> float:
@@ -176,9 +176,9 @@ def _chance(gate: Gate, columns: Mapping[str | None, list[ResultColumn]]) -> lis
 
 def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn]) -> tuple[bool, str]:
     means = {term: average(list(trusted_readings(columns[term[0]], term[1]).values())) for term in gate.terms}
-    seeds = {record["seed"] for column in columns.values() for record in column.records}
+    seeds = {record.seed for column in columns.values() for record in column.records}
     for column in columns.values():
-        if missing := seeds - {record["seed"] for record in column.records}:
+        if missing := seeds - {record.seed for record in column.records}:
             raise Unusable(f"{column.label} has no run on {seed_list(missing)}")
     names = {term: f"{columns[term[0]].label} {metric_label(term[1])}".strip() for term in means}
     gap = added(gate.left, gate.right, -1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from statistics import fmean
+from typing import Any
 
 from fairbench.errors import InputError
 from fairbench.results.comparison import (
@@ -38,7 +39,7 @@ def pool(tables: Sequence[ResultTable], attributes: Collection[str]) -> list[Res
     for same_model in grouped(cells, lambda table: table.model):
         # Two studies in one store are pooled apart, where their training settings tell them apart.
         studies = grouped(same_model, _training) if _repeated(same_model) else [same_model]
-        variants = differences([study[0].records[0]["training"] for study in studies])
+        variants = differences([study[0].records[0].training for study in studies])
         for study, variant in zip(studies, variants, strict=True):
             if twins := _repeated(study):
                 raise InputError(
@@ -50,7 +51,7 @@ def pool(tables: Sequence[ResultTable], attributes: Collection[str]) -> list[Res
 
 
 def _training(table: ResultTable) -> str:
-    return canonical(table.records[0]["training"])
+    return canonical(table.records[0].training)
 
 
 def _repeated(cells: Sequence[ResultTable]) -> list[ResultTable]:
@@ -76,7 +77,7 @@ def _pool_study(
     else:
         notes.append("Group metrics are left out: name an attribute that each dataset audits alone with --pool-by.")
     if len(set(map(_training, cells))) > 1:
-        texts = differences([table.records[0]["training"] for table in cells])
+        texts = differences([table.records[0].training for table in cells])
         varied = dict.fromkeys(f"{table.dataset}: {text}" for table, text in zip(cells, texts, strict=True))
         notes.append(f"The pooled settings were trained differently ({'; '.join(varied)}).")
     if fixed := list(dict.fromkeys(table.dataset for table in cells if table.fixed_test)):
@@ -85,13 +86,13 @@ def _pool_study(
         notes.append("Mitigated models, outside models and decisions are not pooled.")
     columns = []
     for label, parts in match_columns(cells, "pool", "--pooled"):
-        seeds = sorted({record["seed"] for column in parts.values() for record in column.records})
+        seeds = sorted({record.seed for column in parts.values() for record in column.records})
         columns.append(ResultColumn(label, [_pool_seed(cells, group_settings, parts, seed) for seed in seeds]))
         if len({canonical(fixed_options(column.ok[0])) for column in parts.values() if column.ok}) > 1:
             notes.append(f"{label} has different options in different settings.")
-        if len({run["fingerprint"] for column in parts.values() for run in column.ok} - {""}) > 1:
+        if len({run.fingerprint for column in parts.values() for run in column.ok} - {""}) > 1:
             notes.append(f"{label} mixes runs from different versions of the code.")
-        if all(set(unread(run)) >= set(run["sensitive"]) for column in parts.values() for run in column.records):
+        if all(set(unread(run)) >= set(run.sensitive) for column in parts.values() for run in column.records):
             notes.append(f"{label} reads no sensitive attribute, so its FTA of 1 is guaranteed.")
         if places := [
             f"{_place(table)} in {counted(len(column.collapsed), 'run')}"
@@ -127,17 +128,17 @@ def match_columns(cells: list[ResultTable], verb: str, flag: str) -> list[tuple[
 def _pool_seed(
     cells: list[ResultTable], group_settings: list[ResultTable], parts: dict[ResultTable, ResultColumn], seed: int
 ) -> Record:
-    runs = {table: run for table, column in parts.items() for run in column.records if run["seed"] == seed}
+    runs = {table: run for table, column in parts.items() for run in column.records if run.seed == seed}
     method = next(iter(parts.values())).method
     fields = {"method": method, "dataset": "pooled", "model": cells[0].model, "seed": seed, "sensitive": []}
     # A mean over the settings that happened to work would flatter the method, so the whole seed is left out.
     for table, run in runs.items():
-        if run["status"] != "ok":
-            reason = f"on {_place(table)}: {run['reason']}"
-            return complete(fields | {"metrics": {}, "status": run["status"], "reason": reason})
+        if run.status != "ok":
+            reason = f"on {_place(table)}: {run.reason}"
+            return complete(fields | {"metrics": {}, "status": run.status, "reason": reason})
     if missing := [_place(table) for table in cells if table not in runs]:
         record = complete(fields | {"metrics": {}, "reason": f"no run on {listed(missing, 4)}"})
-        return record | {"status": "missing"}
+        return record.replaced(status="missing")
     datasets = grouped(cells, lambda table: table.dataset)
 
     def mean(metric: str) -> Reading | None:
@@ -151,7 +152,7 @@ def _pool_seed(
         return average(means)
 
     readings = {metric: reading for metric in METRIC_ORDER if (reading := mean(metric))}
-    rates = [[runs[table]["majority_rate"] for table in same] for same in datasets]
+    rates: list[list[Any]] = [[runs[table].majority_rate for table in same] for same in datasets]
     whole = ResultColumn(method, list(runs.values()))
     return complete(
         fields
@@ -165,11 +166,11 @@ def _pool_seed(
                 "estimated": [metric for metric, reading in readings.items() if reading.estimated],
             },
             "rows": {
-                part: sum(run["rows"].get(part, 0) for table, run in runs.items() if not table.fixed_test)
+                part: sum(run.rows.get(part, 0) for table, run in runs.items() if not table.fixed_test)
                 for part in ("train", "test")
             },
-            "collapsed": any(run["collapsed"] for run in runs.values()),
+            "collapsed": any(run.collapsed for run in runs.values()),
             "majority_rate": None if any(None in same for same in rates) else fmean(map(fmean, rates)),
-            "warnings": [f"{table.dataset}: {warning}" for table, run in runs.items() for warning in run["warnings"]],
+            "warnings": [f"{table.dataset}: {warning}" for table, run in runs.items() for warning in run.warnings],
         }
     )

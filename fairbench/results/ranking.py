@@ -73,26 +73,26 @@ def boards(tables: Sequence[ResultTable]) -> list[Board]:
 
 
 def _requested_model(table: ResultTable) -> str:
-    return table.records[0]["requested_model"] or table.records[0]["model"]
+    return table.records[0].requested_model or table.records[0].model
 
 
 def _board(tables: list[ResultTable], untrained: bool) -> Board:
     model, shared, unshared = _requested_model(tables[0]), [], []
     for table in tables:
         # Some splits are easier than others, so means over different seeds would rank the splits.
-        seeds = [{record["seed"] for record in column.records} for column in table.columns if column.ok]
+        seeds = [{record.seed for record in column.records} for column in table.columns if column.ok]
         common = set.intersection(*seeds) if seeds else set()
         columns = []
         for column in table.columns:
-            kept = [record for record in column.records if not (common and column.ok) or record["seed"] in common]
-            unshared += [record for record in column.records if common and column.ok and record["seed"] not in common]
+            kept = [record for record in column.records if not (common and column.ok) or record.seed in common]
+            unshared += [record for record in column.records if common and column.ok and record.seed not in common]
             columns.append(ResultColumn(column.label, kept))
         shared.append(replace(table, columns=columns))
     entrants: list[Entrant] = []
     declined: list[Entrant] = []
     for label, parts in match_columns(shared, "rank", "--across"):
-        own = sorted({record["model"] for column in parts.values() for record in column.ok} - {model})
+        own = sorted({record.model for column in parts.values() for record in column.ok} - {model})
         entrant = Entrant(label + (f" ({', '.join(own)})" if own else ""), parts)
-        takes_part = any(record["status"] != "declined" for record in entrant.whole.records)
+        takes_part = any(record.status != "declined" for record in entrant.whole.records)
         (entrants if takes_part else declined).append(entrant)
     return Board(model, shared, entrants, declined, unshared, untrained)

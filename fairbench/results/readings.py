@@ -38,16 +38,16 @@ class Reading:
 
 def read(record: Record, name: str) -> Reading | None:
     """A metric of `record`, such as 'spd' or 'spd[sex]', or None where it is undefined."""
-    if record.get("randomised") and needs_fixed_decisions(name):
+    if record.randomised and needs_fixed_decisions(name):
         return None
     metric, attribute = split_attribute(name)
-    estimated = metric in PROXY_METRICS or metric in record["audit"]["estimated"]
+    estimated = metric in PROXY_METRICS or metric in record.audit.estimated
     if attribute is not None:
         return _of_attribute(record, metric, attribute, estimated)
     if metric.startswith(CORNERS):
-        value = record["corners"].get(metric.removeprefix(CORNERS))
+        value = record.corners.get(metric.removeprefix(CORNERS))
         return None if value is None else Reading(value, value, value, estimated)
-    value = record["metrics"].get(metric)
+    value = record.metrics.get(metric)
     if value is None:
         return None
     low, high = [*_bounds(record, metric, value), None, None][:2]
@@ -60,24 +60,24 @@ def _of_attribute(record: Record, metric: str, attribute: str, estimated: bool) 
     if (value := entry.get(metric)) is not None:
         low, high = (entry.get("bounds") or {}).get(metric, (value, value))
         return Reading(value, low, high, estimated)
-    return read(record, metric) if len(members) == len(record["sensitive"]) == 1 else None
+    return read(record, metric) if len(members) == len(record.sensitive) == 1 else None
 
 
 def interval(record: Record, name: str) -> tuple[float, float] | None:
     """The metric's 95% interval over rows, where the record has one."""
     metric, attribute = split_attribute(name)
-    judged = record["sensitive"] if attribute is None else named_attributes(record, attribute)
+    judged = record.sensitive if attribute is None else named_attributes(record, attribute)
     if metric in _GUARANTEED and judged and set(judged) <= set(unread(record)):
         return None
-    holder = record if attribute is None else _group_table(record, named_attributes(record, attribute))
-    low, high = (holder.get("intervals") or {}).get(metric) or (None, None)
+    intervals = record.intervals if attribute is None else _group_table(record, judged).get("intervals")
+    low, high = (intervals or {}).get(metric) or (None, None)
     return None if low is None or high is None else (low, high)
 
 
 def named_attributes(record: Record, text: str) -> list[str]:
     """The attribute that `text` names, or those of an intersection such as 'sex, race'. Empty if one is not audited."""
-    found = match_attributes(text, record["sensitive"])
-    return found if set(found) <= set(record["sensitive"]) else []
+    found = match_attributes(text, record.sensitive)
+    return found if set(found) <= set(record.sensitive) else []
 
 
 def match_attributes(text: str, attributes: Sequence[str]) -> list[str]:
@@ -92,23 +92,24 @@ def match_attributes(text: str, attributes: Sequence[str]) -> list[str]:
 
 
 def _group_table(record: Record, attributes: Sequence[str]) -> dict[str, Any]:
-    return next((entry for entry in record["groups"] if set(entry["attributes"]) == set(attributes)), {})
+    return next((entry for entry in record.groups if set(entry["attributes"]) == set(attributes)), {})
 
 
 def unread(record: Record) -> list[str]:
     """The sensitive attributes that the model is known not to read."""
-    return record["audit"].get("unread", [])
+    return record.audit.unread
 
 
 def _bounds(record: Record, metric: str, value: float) -> list[float | None]:
-    audit = record["audit"]
-    if metric in audit["bounds"]:
-        return audit["bounds"][metric]
+    audit = record.audit
+    if metric in audit.bounds:
+        return audit.bounds[metric]
     # A record may give only the audit's four named bounds; an inexact FTA must still not pass for exact.
-    if metric in ("fta", "tfr") and audit["kind"] == "sampled":
+    if metric in ("fta", "tfr") and audit.kind == "sampled":
         return [None, value]
-    if metric in ("fta", "tfr") and audit["kind"] == "bounded":
-        return [value if audit[name] is None else audit[name] for name in (f"{metric}_lower", f"{metric}_upper")]
+    if metric in ("fta", "tfr") and audit.kind == "bounded":
+        ends = (getattr(audit, f"{metric}_{side}") for side in ("lower", "upper"))
+        return [value if end is None else end for end in ends]
     return [value, value]
 
 

@@ -2,20 +2,18 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from fairbench.errors import InputError, first_line
-from fairbench.results.caveats import Caveat, blocking
+from fairbench.notes import Concern, Note, blocking
 from fairbench.results.collapse import is_collapsed
 from fairbench.results.soundness import faults
 
 FORMAT = 1
-
-Record = dict[str, Any]
 
 PAPER_METRICS = (
     *("acc", "spd", "eod", "avod", "spd_iv", "eod_iv", "avod_iv", "con"),
@@ -32,7 +30,7 @@ class _Open(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True, defer_build=True)
 
 
-class _Audit(_Open):
+class Audit(_Open):
     kind: Literal["exhaustive", "bounded", "sampled", "none"] = "none"
     counterparts: int | None = None  # a row; None where an attribute is continuous
     undecided: int = 0  # rows
@@ -47,31 +45,22 @@ class _Audit(_Open):
 
 
 class _Scope(_Open):
+    """A note without its text."""
+
+    code: str = ""
     metrics: list[str] | None = None
     attribute: str | None = None
+    concern: int = 0
+
+    @classmethod
+    def of(cls, note: Note) -> Self:
+        metrics = None if note.metrics is None else list(note.metrics)
+        return cls(code=note.code, metrics=metrics, attribute=note.attribute, concern=int(note.concern))
 
 
-class _Occasional(_Open):
-    """The fields that only some audits have. A record that lacks one leaves it out."""
+class Record(_Open):
+    """One audit of one model. It is a real type inside fairbench, and `as_dict` gives what callers and files get."""
 
-    favorable_classes: list[str] = []
-    blockers: list[str] = []  # the warnings under which no check passes
-    left_out: dict[str, str] = {}  # why each column was
-    undefined: dict[str, str] = {}  # why each metric is
-    intervals: dict[str, list[FiniteFloat | None] | None] = {}
-    weights: dict[str, Any] | None = None
-    calibration: dict[str, Any] | None = None
-    calibration_by_group: list[dict[str, Any]] = []
-    thresholds: dict[str, Any] | None = None
-    repair: dict[str, Any] | None = None
-    verdicts: list[dict[str, Any]] = []
-    baseline: dict[str, Any] | None = None
-    validation: dict[str, Any] | None = None  # the `metrics` and `rows` of the validation rows
-    needs_attribute: bool = False  # whether the model must be told a sensitive attribute to decide
-    randomised: bool = False  # whether it decides by chance, so that its rates are expectations
-
-
-class _Usual(_Open):
     format: Literal[1]
     status: Literal["ok", "failed", "declined"] = "ok"
     reason: str | None = None  # why it failed or declined
@@ -98,7 +87,7 @@ class _Usual(_Open):
     fixed_test: bool = False  # whether every seed was scored on the same rows
     metrics: dict[str, FiniteFloat | None]
     corners: dict[str, FiniteFloat | None] = {}
-    audit: _Audit = _Audit()
+    audit: Audit = Audit()
     collapsed: bool = False
     majority_rate: FiniteFloat | None = None  # the accuracy of always predicting the commonest class
     groups: list[dict[str, Any]] = []
@@ -110,39 +99,70 @@ class _Usual(_Open):
     device: str | None = None
     versions: dict[str, str] = {}
     warnings: list[str] = []
-    caveats: dict[str, _Scope] = {}  # by warning, for those that bear on only some figures
+    caveats: dict[str, _Scope] = {}  # what else is known of each warning
+
+    # Only some audits have the fields from here on. A record that lacks one leaves it out.
+    favorable_classes: list[str] = []
+    blockers: list[str] = []  # the warnings under which no check passes
+    left_out: dict[str, str] = {}  # why each column was
+    undefined: dict[str, str] = {}  # why each metric is
+    intervals: dict[str, list[FiniteFloat | None] | None] = {}
+    weights: dict[str, Any] | None = None
+    calibration: dict[str, Any] = {}
+    calibration_by_group: list[dict[str, Any]] = []
+    thresholds: dict[str, Any] | None = None
+    repair: dict[str, Any] = {}
+    verdicts: list[dict[str, Any]] = []
+    baseline: "Record | None" = None
+    validation: dict[str, Any] | None = None  # the `metrics` and `rows` of the validation rows
+    needs_attribute: bool | None = None  # whether it must be told an attribute to decide; None in 0.1.0
+    randomised: bool = False  # whether it decides by chance, so that its rates are expectations
+    scores: dict[str, Any] | None = None  # how a column of scores was cut
+    model_columns: list[str] = []  # what an outside model was given
+
+    @property
+    def notes(self) -> list[Note]:
+        """Its warnings as notes. One that a plugin gave as plain text, or an older release stored, has no code."""
+        scopes = {text: self.caveats.get(text, _Scope()) for text in self.warnings}
+        return [
+            Note(each.code, text, each.metrics, each.attribute, Concern(each.concern)) for text, each in scopes.items()
+        ]
+
+    def replaced(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def as_dict(self) -> dict[str, Any]:
+        names = list(Record.model_fields)
+        absent = set(names[names.index("favorable_classes") :]) - self.model_fields_set
+        older = {"baseline": self.baseline.as_dict()} if self.baseline else {}
+        return self.model_dump(exclude=absent) | older
 
 
-class _Record(_Occasional, _Usual):
-    pass
-
-
-def complete(*parts: Mapping[str, Any]) -> Record:
+def complete(*given: Mapping[str, Any] | Record) -> Record:
     """The one way to make a record: checked, and with every field present.
 
     Later parts win, but `warnings` add up, and the counts and figures in `rows`, `metrics` and the like are merged.
     """
+    parts = [part.as_dict() if isinstance(part, Record) else part for part in given]
     fields: dict[str, Any] = {"format": FORMAT}
     for part in parts:
         fields |= {name: fields.get(name, {}) | value if name in _MERGED else value for name, value in part.items()}
     warnings = [warning for part in parts for warning in part.get("warnings", ())]
     fields["warnings"] = list(dict.fromkeys(map(str, warnings)))
-    fields["caveats"] = fields.get("caveats", {}) | {
-        str(each): {"metrics": None if each.metrics is None else list(each.metrics), "attribute": each.attribute}
-        for each in warnings
-        if isinstance(each, Caveat)
-    }
+    scopes = {str(note): _Scope.of(note) for note in warnings if isinstance(note, Note)}
+    fields["caveats"] = fields.get("caveats", {}) | scopes
     if blockers := blocking(warnings):
         fields["blockers"] = blockers
-    record = _Record.model_validate(fields).model_dump(exclude=_Occasional.model_fields.keys() - fields.keys())
-    record["collapsed"] = is_collapsed(record)
+    record = Record.model_validate(fields)
+    record.collapsed = is_collapsed(vars(record), "favorable_classes" in fields)
     # fta_linked is present only where a description links a column to an attribute.
-    record["metrics"] = dict.fromkeys(name for name in METRICS if name != "fta_linked") | record["metrics"]
+    record.metrics = dict.fromkeys(name for name in METRICS if name != "fta_linked") | record.metrics
     return record
 
 
-def to_json(content: Record | list[Record]) -> str:
-    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+def to_json(content: Record | Sequence[Record]) -> str:
+    plain = content.as_dict() if isinstance(content, Record) else [record.as_dict() for record in content]
+    return json.dumps(plain, indent=1, allow_nan=False) + "\n"
 
 
 def read_record(path: Path) -> Record:
@@ -157,9 +177,9 @@ def read_record(path: Path) -> Record:
             raise ValueError("it has no 'format'")
         if isinstance(fields["format"], int) and fields["format"] > FORMAT and _is_ours(path, content):
             raise NewerFormat(f"{path} has record format {fields['format']}. Upgrade fairbench to read it.")
-        _Record.model_validate(fields)  # before any merging, so that the error names the field
+        Record.model_validate(fields)  # before any merging, so that the error names the field
         record = complete(fields)
-        if not (cause := next(faults(record), None)):
+        if not (cause := next(faults(record.as_dict()), None)):
             return record
     except NewerFormat:
         raise

@@ -63,7 +63,7 @@ class Standings:
         if column is None or not column.ok:
             return Entry(None, column.status if column else MISSING)
         summary = column.summary(self.metric)
-        if column.broken or (summary and summary.n < sum(record["seed"] in defined for record in column.ok)):
+        if column.broken or (summary and summary.n < sum(record.seed in defined for record in column.ok)):
             return Entry(summary, INCOMPLETE)
         if column.collapsed:
             return Entry(summary, COLLAPSED)

@@ -64,7 +64,7 @@ class Store:
         path = self.path(slot)
         if model is not None:
             write_file(path.with_suffix(MODEL_SUFFIX), model)
-            record = record | {"model_file": str(path.with_suffix(MODEL_SUFFIX))}
+            record = record.replaced(model_file=str(path.with_suffix(MODEL_SUFFIX)))
         write_file(path, to_json(record))
         if model is not None:
             path.with_suffix(_UNAUDITED).unlink(missing_ok=True)
@@ -72,12 +72,8 @@ class Store:
 
     def keep_evaluation(self, record: Record) -> Path:
         """Store what `evaluate` found, apart from the runs. Its model stays where it is."""
-        folder = self.root / _folder_name(record["dataset"]) / _folder_name(record["model"]) / "evaluated"
-        path = (
-            folder
-            / f"{_folder_name(record['method'])}-{record['key'] or record['context']}"
-            / f"seed-{record['seed']}.json"
-        )
+        folder = self.root / _folder_name(record.dataset) / _folder_name(record.model) / "evaluated"
+        path = folder / f"{_folder_name(record.method)}-{record.key or record.context}" / f"seed-{record.seed}.json"
         write_file(path, to_json(record))
         return path
 
@@ -98,7 +94,7 @@ def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
         try:
             record = _in_place(open_record(path), path)
             # A run that was also stored by `evaluate`, or copied, must not count twice.
-            records.setdefault((record["dataset"], record["key"], record["seed"]) if record["key"] else path, record)
+            records.setdefault((record.dataset, record.key, record.seed) if record.key else path, record)
         except InputError as error:
             if not skip_damaged:
                 raise
@@ -108,18 +104,18 @@ def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
 
 def _in_place(record: Record, path: Path) -> Record:
     """`record`, unless it was copied over another run's and would count in its stead."""
-    if re.fullmatch(r"seed-\d+", path.stem) and path.stem != f"seed-{record['seed']}":
-        raise DamagedRecord(path, f"it holds the run of seed {record['seed']}")
-    if slot_key(path) not in (None, record["key"]):
-        raise DamagedRecord(path, f"it holds a run of {record['method']} with the key {record['key']}")
+    if re.fullmatch(r"seed-\d+", path.stem) and path.stem != f"seed-{record.seed}":
+        raise DamagedRecord(path, f"it holds the run of seed {record.seed}")
+    if slot_key(path) not in (None, record.key):
+        raise DamagedRecord(path, f"it holds a run of {record.method} with the key {record.key}")
     return record
 
 
 def _located(record: Record, path: Path) -> Record:
     """A run's model is beside its record, wherever the folder has been moved."""
-    if not record["model_file"] or path.parent.parent.name == "evaluated":
+    if not record.model_file or path.parent.parent.name == "evaluated":
         return record
-    return record | {"model_file": str(path.with_suffix(MODEL_SUFFIX).absolute())}
+    return record.replaced(model_file=str(path.with_suffix(MODEL_SUFFIX).absolute()))
 
 
 def _folder_name(name: str) -> str:

@@ -18,7 +18,7 @@ class Sweep:
 def sweeps(table: ResultTable) -> list[Sweep]:
     """They are found from the options, so runs that a shell loop made count as those of --sweep do."""
     found = []
-    fixed = [column for column in table.columns if column.ok and column.ok[0]["search"] is None]
+    fixed = [column for column in table.columns if column.ok and column.ok[0].search is None]
     for columns in grouped(fixed, lambda column: base_label(column.ok[0])):
         options = [fixed_options(column.ok[0]) for column in columns]
         keys = {key for each in options for key in each}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from fairbench.notes import Note
 from fairbench.results.comparison import ResultColumn, grouped
 from fairbench.results.names import (
     CORNERS,
@@ -52,7 +53,7 @@ class Verdict:
 
     def blocked(self, records: Iterable[Record]) -> "Verdict":
         """A pass as inconclusive, if any of the `records` that it rests on may not be of the deployed model."""
-        reasons = list(dict.fromkeys(reason for record in records for reason in record.get("blockers", ())))
+        reasons = list(dict.fromkeys(reason for record in records for reason in record.blockers))
         if not (self.passed and reasons):
             return self
         caveats = tuple(caveat for caveat in self.caveats if not caveat.endswith(tuple(reasons)))
@@ -81,10 +82,10 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
     """
     verdicts = judge(*sides)
     reasons = {
-        (record["dataset"], tuple(entry["attributes"]), doubt["kind"]): doubt["reason"]
+        (record.dataset, tuple(entry["attributes"]), doubt["kind"]): doubt["reason"]
         for records in reversed(sides)
         for record in records
-        for entry in record["groups"]
+        for entry in record.groups
         for doubt in entry.get("doubts", ())
     }
     for doubt, reason in reasons.items():
@@ -98,20 +99,20 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
 
 def _counting(record: Record, dataset: str, attributes: tuple[str, ...], kind: str) -> Record:
     """`record` as it would be if the table of `attributes` counted the people of one kind of doubt."""
-    metrics, groups = dict(record["metrics"]), []
-    for entry in record["groups"]:
+    metrics, groups = dict(record.metrics), []
+    for entry in record.groups:
         figures = {
             name: value
             for doubt in entry.get("doubts", ())
-            if (record["dataset"], tuple(entry["attributes"]), doubt["kind"]) == (dataset, attributes, kind)
+            if (record.dataset, tuple(entry["attributes"]), doubt["kind"]) == (dataset, attributes, kind)
             for name, value in doubt["figures"].items()
             if value is not None
         }
         groups.append(entry | figures)
         for name, value in figures.items() if len(attributes) == 1 else ():
-            if metrics.get(name) is not None:
-                metrics[name] = (min if direction(name) > 0 else max)(metrics[name], value)
-    return record | {"metrics": metrics, "groups": groups}
+            if (own := metrics.get(name)) is not None:
+                metrics[name] = (min if direction(name) > 0 else max)(own, value)
+    return record.replaced(metrics=metrics, groups=groups)
 
 
 def caveats_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
@@ -131,25 +132,22 @@ def warnings_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
     return _without_echoes(
         warning
         for record in column.ok
-        for warning in record["warnings"]
+        for warning in record.notes
         if any(_bears_on(record, warning, metric) for metric in metrics)
     )
 
 
-def _bears_on(record: Record, warning: str, name: str) -> bool:
-    scope = record["caveats"].get(warning, {})
+def _bears_on(record: Record, note: Note, name: str) -> bool:
     metric, attribute = split_attribute(name)
-    if scope.get("metrics") is not None and not {metric, metric.removeprefix(CORNERS)} & set(scope["metrics"]):
+    if note.metrics is not None and not {metric, metric.removeprefix(CORNERS)} & set(note.metrics):
         return False
-    return (
-        scope.get("attribute") is None or attribute is None or scope["attribute"] in named_attributes(record, attribute)
-    )
+    return note.attribute is None or attribute is None or note.attribute in named_attributes(record, attribute)
 
 
 def _guarantee(column: ResultColumn, record: Record, name: str) -> str | None:
     """A figure that changes only the attributes cannot fault a model for one that it does not read."""
     metric, attribute = split_attribute(name)
-    judged = record["sensitive"] if attribute is None else named_attributes(record, attribute)
+    judged = record.sensitive if attribute is None else named_attributes(record, attribute)
     ignored = [each for each in judged if each in unread(record)]
     if not ignored or metric.removeprefix(CORNERS) not in COUNTERPART_METRICS:
         return None
@@ -165,7 +163,7 @@ def _guarantee(column: ResultColumn, record: Record, name: str) -> str | None:
 
 def _intersections(column: ResultColumn) -> list[str]:
     """The headline ratio is the worst single attribute's, and a combination of them can fare far worse."""
-    crossed = [entry["attributes"] for entry in column.ok[0]["groups"] if len(entry["attributes"]) > 1]
+    crossed = [entry["attributes"] for entry in column.ok[0].groups if len(entry["attributes"]) > 1]
     names = [f"impact_ratio[{', '.join(attributes)}]" for attributes in crossed]
     ratios = {name: found.mean.value for name in names if (found := column.summary(name))}
     worst, headline = min(ratios, key=ratios.__getitem__, default=None), column.summary("impact_ratio")
@@ -176,8 +174,8 @@ def _intersections(column: ResultColumn) -> list[str]:
 
 def _assumed_outcome(record: Record) -> str | None:
     """A ratio of the wrong outcome can be near 1 while the right one's is near 0."""
-    assumed = {f"“{entry['class']}”" for entry in record["groups"] if len(entry["attributes"]) == 1}
-    if record["favorable"] is not None or not record["classes"] or not assumed:
+    assumed = {f"“{entry['class']}”" for entry in record.groups if len(entry["attributes"]) == 1}
+    if record.favorable is not None or not record.classes or not assumed:
         return None
     return (
         f"No outcome is named as the good one, so the impact ratio is that of {either(sorted(assumed))}. "

@@ -10,7 +10,7 @@ import pytest
 from examples import PEOPLE, people
 from sklearn.metrics import roc_auc_score
 
-from fairbench.api.evaluating import open_case
+from fairbench.api.evaluate import open_case
 from fairbench.audit.groups import Decided, Grouping, GroupTable
 from fairbench.audit.intervals import wilson
 from fairbench.audit.parity import Minimum

@@ -3,7 +3,7 @@ import pytest
 from examples import PEOPLE, people
 
 import fairbench
-from fairbench.api.models import open_model
+from fairbench.api.load import open_model
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source
 from fairbench.data.splits import split_rows

@@ -12,7 +12,7 @@ from examples import PEOPLE
 
 import fairbench
 from fairbench.api.cases import own_case
-from fairbench.api.models import open_model
+from fairbench.api.load import open_model
 from fairbench.models.export import export_onnx
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fairbench.api.models import open_model
+from fairbench.api.load import open_model
 
 
 @pytest.fixture

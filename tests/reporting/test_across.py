@@ -10,8 +10,8 @@ import pytest
 from results.made_up import full, record
 
 import fairbench
-from fairbench.api.overrides import Overrides
-from fairbench.api.presenting import view_of
+from fairbench.bench.overrides import Overrides
+from fairbench.bench.presenting import view_of
 from fairbench.bench.recipe import find_recipe, read_recipes
 from fairbench.errors import InputError
 from fairbench.reporting.learning import aligned, learning_figure

@@ -5,7 +5,7 @@ import pytest
 from results.made_up import audited, record, runs
 
 from fairbench.errors import InputError
-from fairbench.results.caveats import Caveat
+from fairbench.notes import Note
 from fairbench.results.gates import judge, judge_record, parse_gate
 
 METHODS = ["bl", "sf", "sf_3", "my-plugin"]
@@ -212,7 +212,12 @@ def test_a_pass_that_rests_on_leaving_people_out_is_inconclusive(text, outcome):
 
 
 def test_a_verdict_carries_the_warnings_that_bear_on_it():
-    warnings = ["leak", Caveat("no label", ["acc"]), Caveat("binned", attribute="race"), Caveat("aside", [])]
+    warnings = [
+        "leak",
+        Note("unlabelled", "no label", ["acc"]),
+        Note("binned", "binned", attribute="race"),
+        Note("aside", "aside", []),
+    ]
     audit = audited({"sex": 0.9, "race": 0.9}, metrics={"acc": 0.9}, warnings=warnings)
     assert alone("impact_ratio[sex] > 0", audit).caveats == ("leak",)
     assert alone("impact_ratio > 0", audit).caveats == ("leak", "binned")

@@ -5,7 +5,7 @@ import pandas as pd
 from fairbench.data.reading.cells import FULL_WIDTH, Cells, matches, translated
 from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.numbers import PLAIN
-from fairbench.data.spelling import as_text, fold, truth
+from fairbench.spelling import as_text, fold, truth
 
 # Credit ratings and genotypes, in which Aa is not AA.
 _GRADE = r"[a-c]{1,3}[0-9+-]?|(?:([a-z])\1+)+"

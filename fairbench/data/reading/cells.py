@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairbench.data.reading.context import quote
-from fairbench.data.spelling import as_text
+from fairbench.spelling import as_text
 
 PADDING = " \t\r\n\v\f\x00\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}

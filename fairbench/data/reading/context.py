@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
 from fairbench.options import ReadOptions
+from fairbench.spelling import fold
 
 Kind = Literal["number", "text", "date"]
 

@@ -17,8 +17,8 @@ from fairbench.data.reading.body import extract_body
 from fairbench.data.reading.cells import trimmed
 from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
+from fairbench.spelling import fold
 
 _NO_SEPARATOR = "\x1f"
 _NAMES = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", " ": "space", _NO_SEPARATOR: "none"}

@@ -13,8 +13,8 @@ from fairbench.data.reading.context import ReadContext, count, quote
 from fairbench.data.reading.dates import DATE
 from fairbench.data.reading.kinds import MISSING_AMONG_VALUES
 from fairbench.data.reading.numbers import CURRENCY
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
+from fairbench.spelling import fold
 
 HEAD_ROWS = 120  # how much of a table the search looks at
 _MOST_DETAILS = 20

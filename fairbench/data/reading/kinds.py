@@ -8,8 +8,8 @@ from fairbench.data.reading.cells import Cells, matches
 from fairbench.data.reading.context import Kind, ReadContext, count, quote, some
 from fairbench.data.reading.dates import parse_dates
 from fairbench.data.reading.numbers import parse_numbers
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
+from fairbench.spelling import fold
 
 _SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV", "#WERT!"}
 # Case matters here: Null and Nan are people's names, and Na is sodium.

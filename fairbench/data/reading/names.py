@@ -8,8 +8,8 @@ import pandas as pd
 
 from fairbench.data.reading.cells import PADDING, spell
 from fairbench.data.reading.context import ReadContext, quote
-from fairbench.data.spelling import fold
 from fairbench.errors import unknown
+from fairbench.spelling import fold
 
 
 def find_column(name: str, columns: Sequence[str]) -> str:

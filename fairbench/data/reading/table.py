@@ -14,9 +14,9 @@ from fairbench.data.reading.delimited import read_delimited
 from fairbench.data.reading.files import damage_reported, to_utf8, unpack
 from fairbench.data.reading.names import name_columns
 from fairbench.data.reading.typed_files import READERS
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
 from fairbench.options import ReadOptions
+from fairbench.spelling import fold
 
 _DETECT = ReadOptions()
 _BINARY_SUFFIXES = {".xlsx", ".xls", ".parquet", ".dta", ".sav", ".zip", ".gz", ".bz2", ".xz", ".zst"}

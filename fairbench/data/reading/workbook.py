@@ -14,8 +14,8 @@ from fairbench.data.reading.cells import spell
 from fairbench.data.reading.context import ReadContext, count, quote, some
 from fairbench.data.reading.files import damage_reported
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError, unknown
+from fairbench.spelling import fold
 
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r=["']([A-Za-z]{1,8})(\d{1,10})["'][^<>]*+(?<!/)>""")
 _SHARED_CELL = re.compile(rb"""t=["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,10})<""")

@@ -12,9 +12,9 @@ import pandas as pd
 
 from fairbench.data.columns import as_number
 from fairbench.data.reading import Table
-from fairbench.data.spelling import as_text, fold
 from fairbench.errors import InputError
 from fairbench.progress import log
+from fairbench.spelling import as_text, fold
 
 _MOST_UNKNOWN = 0.05  # of an attribute's rows; more than a few newcomers suggests another spelling
 

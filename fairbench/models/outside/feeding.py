@@ -14,9 +14,9 @@ import pandas as pd
 
 from fairbench.data.columns import as_number
 from fairbench.data.reading import Table
-from fairbench.data.spelling import as_text, fold
 from fairbench.errors import InputError
 from fairbench.models.outside.cells import codes_of, letters, native_cells
+from fairbench.spelling import as_text, fold
 
 _MOST_DUMMIES = 1_000  # of one column
 _ROWS_A_VALUE = 15  # with fewer, a column may follow another by chance

@@ -15,7 +15,6 @@ import pandas as pd
 from google.protobuf.message import Message
 
 from fairbench.data.columns import Column, as_number, code_categories
-from fairbench.data.spelling import as_text, truth
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 from fairbench.models.outside.cells import find_name
@@ -23,6 +22,7 @@ from fairbench.models.outside.files import read_bytes
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import as_table, missing_outputs
+from fairbench.spelling import as_text, truth
 
 CATEGORIES_KEY, CLASSES_KEY = "fairbench.categories", "fairbench.classes"  # in the metadata that `export` writes
 _RESHAPING = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")

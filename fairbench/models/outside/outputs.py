@@ -9,9 +9,9 @@ import pandas as pd
 
 from fairbench.data.columns import as_number, code_categories, sorted_names
 from fairbench.data.labels import MOST_CLASSES
-from fairbench.data.spelling import as_text
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Scale, on_scale
+from fairbench.spelling import as_text
 
 _ACCEPTED = "It must return labels, one probability, or a score for each class."
 

@@ -9,8 +9,8 @@ from pandas.tseries.api import guess_datetime_format
 
 from fairbench.data.columns import Column
 from fairbench.data.schema import Schema
-from fairbench.data.spelling import as_text, truth
 from fairbench.models.interface import Sample
+from fairbench.spelling import as_text, truth
 
 
 class Rewriter:

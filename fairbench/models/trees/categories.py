@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.data.spelling import as_text
 from fairbench.errors import InputError
 from fairbench.models.outside.cells import codes_of
+from fairbench.spelling import as_text
 
 
 def numbers_of(cells: pd.Series) -> np.ndarray:

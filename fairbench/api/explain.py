@@ -13,19 +13,18 @@ import pandas as pd
 
 from fairbench.api.cases import Case
 from fairbench.api.decisions import audit_column, check_one_source
-from fairbench.api.evaluating import open_case, score_case
+from fairbench.api.evaluate import open_case, score_case
+from fairbench.audit.comparable import context_of
 from fairbench.audit.diagnosis import Diagnosis, diagnose
 from fairbench.audit.doubts import cautions
 from fairbench.audit.groups import Decided, tabulate
 from fairbench.audit.probe import differs
 from fairbench.audit.soundness import Recorded
-from fairbench.bench.context import context_of
 from fairbench.data.columns import Column
 from fairbench.data.one_hot import declared
 from fairbench.data.proxy_choice import AUTO
 from fairbench.data.reading import find_column
 from fairbench.data.sources import Origin
-from fairbench.data.spelling import as_text
 from fairbench.data.writing import free_name, write_csv
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
@@ -38,7 +37,8 @@ from fairbench.progress import log
 from fairbench.reporting.diagnosis import LIMIT, choose_diagnosis_format, render_diagnosis
 from fairbench.reporting.proxies import proxy_sentence
 from fairbench.reporting.verdict import change_sentence, verdict
-from fairbench.results.records import Record
+from fairbench.results.records import complete
+from fairbench.spelling import as_text
 from fairbench.threads import one_thread
 
 if TYPE_CHECKING:
@@ -90,9 +90,9 @@ class Explanation(MadeFromFiles):
         return " ".join(self.diagnosis["verdict"])
 
     @cached_property
-    def record(self) -> Record:
+    def record(self) -> dict[str, Any]:
         """What `evaluate` returns for the same model and rows."""
-        return score_case(self._case)
+        return score_case(self._case).as_dict()
 
     @cached_property
     def counterexamples(self) -> pd.DataFrame:
@@ -150,7 +150,7 @@ class Explanation(MadeFromFiles):
         format = choose_diagnosis_format(None, format)
         if format == "csv":
             raise InputError("For CSV, use `write`, or the `counterexamples` table.")
-        return render_diagnosis(self.diagnosis, format, limit, self.record if format == "html" else None)
+        return render_diagnosis(self.diagnosis, format, limit, complete(self.record) if format == "html" else None)
 
     def __str__(self) -> str:
         return self.render()
@@ -224,7 +224,7 @@ def explain(
         return explain_case(open_case(model, dataset, table, trust, device, **decision), linked)
     audit = audit_column(dataset, predictions, scores, lower_is_better, table, **decision, linked=linked or None)
     explanation = explain_case(audit.case)
-    explanation.record = audit.record
+    explanation.record = audit.record.as_dict()
     return explanation
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairbench.api.checks import Part
+from fairbench.bench.checks import Part
 from fairbench.bench.recipe import at_key
 from fairbench.results.comparison import canonical
 from fairbench.results.entries import read_entries
@@ -22,7 +22,7 @@ def entries_beside(parts: Sequence[Part]) -> tuple[list[Record], list[str]]:
         if not (part.recipe.entries and part.cells):
             continue
         with at_key(part.source, "entries"):
-            others = [each for each in read_entries(Path(part.recipe.entries)) if each["method"] not in part.methods]
+            others = [each for each in read_entries(Path(part.recipe.entries)) if each.method not in part.methods]
         wanted = {
             (cell.dataset.name, cell.context, cell.settings.model, canonical(cell.training), seed): cell
             for cell in part.cells
@@ -43,12 +43,12 @@ def entries_beside(parts: Sequence[Part]) -> tuple[list[Record], list[str]]:
 
 
 def origin_note(entries: Sequence[Record]) -> str:
-    methods = dict.fromkeys(method_label(entry["method"]) for entry in entries)
-    releases = sorted({entry["versions"].get("fairbench", "of an unknown version") for entry in entries})
+    methods = dict.fromkeys(method_label(entry.method) for entry in entries)
+    releases = sorted({entry.versions.get("fairbench", "of an unknown version") for entry in entries})
     who = listed(methods) if len(methods) <= 3 else counted(len(methods), "method")
     return f"The figures of {who} were not measured here. They are entries made by fairbench {listed(releases)}."
 
 
 def _place(entry: Record) -> tuple[str, str, str, str, int]:
-    model = entry["requested_model"] or entry["model"]
-    return entry["dataset"], entry["context"], model, canonical(entry["training"]), entry["seed"]
+    model = entry.requested_model or entry.model
+    return entry.dataset, entry.context, model, canonical(entry.training), entry.seed

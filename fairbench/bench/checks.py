@@ -39,7 +39,7 @@ class BaselineCheck:
     tolerance: float
 
     def judge(self, records: Sequence[Record], parts: Sequence[Part]) -> list[Verdict]:
-        held = {record["dataset"].lower() for record in self.records}
+        held = {record.dataset.lower() for record in self.records}
         absent = [
             part.unjudged("no regression")
             for part in parts
@@ -57,7 +57,7 @@ class ScopedGate:
 
     def judge(self, records: Sequence[Record]) -> list[Verdict]:
         wanted = {(cell.dataset.name, cell.key) for part in self.parts for cell in part.cells}
-        own = [record for record in records if (record["dataset"], record["key"]) in wanted]
+        own = [record for record in records if (record.dataset, record.key) in wanted]
         absent = [part.unjudged(self.gate.text) for part in self.parts if part.skipped]
         return (judge([self.gate], own) if own or not absent else []) + absent
 

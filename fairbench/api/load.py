@@ -13,7 +13,6 @@ from fairbench.data.description import Description
 from fairbench.data.loading import missing_notice
 from fairbench.data.reading import Table
 from fairbench.data.sources import Origin, Source, edition_of, relocated
-from fairbench.data.spelling import fold
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, as_input, sparing_inputs
 from fairbench.models.files import Fitted, is_own_file, read_model
@@ -21,6 +20,7 @@ from fairbench.models.interface import Classifier
 from fairbench.options import DecisionOptions
 from fairbench.progress import log
 from fairbench.results.store import open_record
+from fairbench.spelling import fold
 
 
 class Model(MadeFromFiles):
@@ -60,13 +60,13 @@ class Model(MadeFromFiles):
 
         With `threshold=0.3`, it decides the favorable class wherever that has a probability of at least 0.3.
         """
-        from fairbench.api.predicting import predict
+        from fairbench.api.predict import predict
 
         return predict(self, dataset, **keywords)["prediction"].to_numpy(copy=True)
 
     def scores(self, dataset: Origin, **keywords: Any) -> np.ndarray:
         """Each row's probabilities [rows, classes], in the order of `classes`. For `svm` they are margins."""
-        from fairbench.api.predicting import predict
+        from fairbench.api.predict import predict
 
         return predict(self, dataset, scores=True, **keywords).drop(columns="prediction").to_numpy(copy=True)
 
@@ -120,9 +120,9 @@ def open_model(model: Model | str | os.PathLike[str]) -> tuple[Fitted, Path | No
         )
     if path.suffix.lower() == ".json" and path.is_file():
         record = open_record(path)
-        if not record["model_file"]:
-            raise InputError(f"The run in {path} left no model: {record['reason'] or 'it was only scored'}.")
-        path = Path(record["model_file"])
+        if not record.model_file:
+            raise InputError(f"The run in {path} left no model: {record.reason or 'it was only scored'}.")
+        path = Path(record.model_file)
     fitted, path = read_model(as_input(path), registry.load), path.absolute()
     provenance = replace(fitted.provenance, origin=relocated(fitted.provenance.origin, path))
     return replace(fitted, provenance=provenance), path

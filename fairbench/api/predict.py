@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.api.models import check_own_options, for_saved_model, is_outside, open_model
+from fairbench.api.load import check_own_options, for_saved_model, is_outside, open_model
 from fairbench.api.outside import offer_of
 from fairbench.data.columns import as_number
 from fairbench.data.dataset import Dataset
@@ -15,7 +15,6 @@ from fairbench.data.loading import Loaded
 from fairbench.data.resolving import resolve_names
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
-from fairbench.data.spelling import as_text
 from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.opening import open_outside
@@ -24,6 +23,7 @@ from fairbench.models.trees.stand_ins import check_missing
 from fairbench.models.trees.structure import trees_inside
 from fairbench.options import DecisionOptions, PredictionOptions, sort_keywords
 from fairbench.progress import log
+from fairbench.spelling import as_text
 
 
 def predict(model: Any, dataset: Origin, *, scores: bool = False, trust: bool = False, **keywords: Any) -> pd.DataFrame:

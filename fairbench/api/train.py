@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairbench.api.overrides import Overrides
 from fairbench.bench.cells import Cell
 from fairbench.bench.execution import Execution
 from fairbench.bench.grid import RunGrid, check_size
+from fairbench.bench.overrides import Overrides
 from fairbench.data.sources import Origin
 from fairbench.errors import Declined
 from fairbench.options import (
@@ -27,7 +27,7 @@ def train(
     runs: int | None = None,
     options: Mapping[str, Any] | None = None,
     **keywords: Any,
-) -> list[Record]:
+) -> list[dict[str, Any]]:
     """Train one method, and return a record for each seed: its scores on the test rows, and where its model is.
 
     `dataset` is a catalogue name, a description, a table's path or a DataFrame. `options` are the method's own. Runs
@@ -43,7 +43,7 @@ def train(
         Overrides([dataset], [method], [model], seed, runs, table, training, options or {}).recipe(), None
     )
     check_size([grid])
-    return run_cell(grid.cells()[0], where)
+    return [record.as_dict() for record in run_cell(grid.cells()[0], where)]
 
 
 def run_cell(cell: Cell, where: Execution) -> list[Record]:
@@ -51,6 +51,6 @@ def run_cell(cell: Cell, where: Execution) -> list[Record]:
     if cell.refusal:
         raise Declined(f"{cell.refusal}.")
     records = where.run(where.plan([cell]))
-    if records[0]["status"] == "declined":
-        raise Declined(f"{cell.method.name} declines: {records[0]['reason']}.")
+    if records[0].status == "declined":
+        raise Declined(f"{cell.method.name} declines: {records[0].reason}.")
     return records

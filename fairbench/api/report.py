@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,19 +36,19 @@ class Comparison(MadeFromFiles):
         result.save("report.html")
     """
 
-    records: list[Record]
+    records: list[dict[str, Any]]
     verdicts: list[Verdict]
     plan: list[dict[str, Any]]
     view: View
-    entries: list[Record] = field(default_factory=list)
+    entries: list[dict[str, Any]] = field(default_factory=list)
 
-    @property
+    @cached_property
     def shown(self) -> list[Record]:
         """The records and the entries together."""
-        return [*self.records, *self.entries]
+        return [complete(each) for each in (*self.records, *self.entries)]
 
     @property
-    def failed(self) -> list[Record]:
+    def failed(self) -> list[dict[str, Any]]:
         """The records of the runs that failed."""
         return [record for record in self.records if record["status"] == "failed"]
 
@@ -79,7 +80,7 @@ class Comparison(MadeFromFiles):
 
 @sparing_inputs
 def report(
-    results: str | os.PathLike[str] | Iterable[Record] = "results",
+    results: str | os.PathLike[str] | Iterable[Mapping[str, Any]] = "results",
     *,
     dataset: str | Sequence[str] | None = None,
     method: str | Sequence[str] | None = None,
@@ -107,20 +108,20 @@ def report(
     else:
         place, records = "the list", [complete(each) for each in ([results] if isinstance(results, dict) else results)]
     for key, names in {"dataset": dataset, "method": method, "model": model}.items():
-        present, wanted = sorted({record[key].lower() for record in records}), _lowered(names)
+        present, wanted = sorted({getattr(record, key).lower() for record in records}), _lowered(names)
         for name in sorted(wanted - set(present)):
             raise unknown(f"{key} in {place}", name, present)
-        records = [record for record in records if not wanted or record[key].lower() in wanted]
-    records = [record for record in records if not sensitive or _lowered(sensitive) == _lowered(record["sensitive"])]
+        records = [record for record in records if not wanted or getattr(record, key).lower() in wanted]
+    records = [record for record in records if not sensitive or _lowered(sensitive) == _lowered(record.sensitive)]
     if not records:
         raise InputError(f"There are no such records in {place}. Run `fairbench train` or `fairbench compare` first.")
-    view.check_against(record["method"] for record in records)
-    return Comparison(records, [], [], view)
+    view.check_against(record.method for record in records)
+    return Comparison([record.as_dict() for record in records], [], [], view)
 
 
 def _leaderboard(shown: Mapping[str, Any]) -> tuple[list[Record], View]:
-    from fairbench.api.entering import origin_note
-    from fairbench.api.presenting import view_of
+    from fairbench.bench.leaderboard import origin_note
+    from fairbench.bench.presenting import view_of
     from fairbench.bench.recipe import find_recipe, read_recipes
 
     recipes = read_recipes(find_recipe(LEADERBOARD))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fairbench.api.mitigation import Mitigation
-from fairbench.api.overrides import options_by_method
+from fairbench.bench.overrides import options_by_method
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import planning_to_write, sparing_inputs
@@ -15,6 +15,7 @@ from fairbench.options import DecisionOptions, ExecutionOptions, TableArguments,
 from fairbench.progress import log
 from fairbench.repair.requirements import names_proxies, parse_requirements
 from fairbench.reporting.render import choose_format
+from fairbench.results.records import complete
 from fairbench.results.store import Store
 
 SEARCH = "repair"  # the method that searches, whose options the search takes here too
@@ -78,7 +79,7 @@ def mitigate(
             original = open_original(model, dataset, table, decision, seed, trust, names_proxies(gates))
             result = repair(original, gates, configured.options["confidence"], model_path)
             for record in result if "results" in execution else ():
-                log.info(f"Wrote {Store(Path(execution['results'])).keep_evaluation(record)}")
+                log.info(f"Wrote {Store(Path(execution['results'])).keep_evaluation(complete(record))}")
         else:
             from fairbench.api.continuing import continue_training
             from fairbench.api.starts import open_start

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairbench.api.checks import BaselineCheck, Part, find_gates
-from fairbench.api.entering import entries_beside
-from fairbench.api.overrides import Overrides
-from fairbench.api.presenting import view_of
-from fairbench.api.reports import Comparison
+from fairbench.api.report import Comparison
+from fairbench.bench.checks import BaselineCheck, Part, find_gates
 from fairbench.bench.execution import Execution
 from fairbench.bench.grid import RunGrid, check_size
+from fairbench.bench.leaderboard import entries_beside
+from fairbench.bench.overrides import Overrides
 from fairbench.bench.plan import RunPlan
+from fairbench.bench.presenting import view_of
 from fairbench.bench.recipe import Recipe, find_recipe, read_recipes
 from fairbench.bench.tuning import Tuning
 from fairbench.data.catalogue import NotDownloaded
@@ -85,7 +85,7 @@ def compare(
     # Entries that are being rebuilt may not exist yet, or may be damaged.
     entries, notes = entries_beside(parts) if save_entries is None else ([], [])
     view = view.model_copy(update={"notes": (*view.notes, *notes)})
-    view.check_against([*(name for part in parts for name in part.methods), *(each["method"] for each in entries)])
+    view.check_against([*(name for part in parts for name in part.methods), *(each.method for each in entries)])
     if tuning.select is not None and not any(cell.search for part in parts for cell in part.cells):
         raise InputError("--select chooses among candidates, and there are none. Add --tune N or --search.")
     checks = find_gates([gates] if isinstance(gates, str) else gates, dict(recipes), parts)
@@ -97,7 +97,8 @@ def compare(
     if save_entries is not None and not dry_run:
         write_entries(records, Path(save_entries).expanduser())
         log.info(f"Wrote {save_entries}")
-    return Comparison(records, verdicts, _plan_rows(plan), view, entries)
+    runs_made, earlier_runs = ([record.as_dict() for record in each] for each in (records, entries))
+    return Comparison(runs_made, verdicts, _plan_rows(plan), view, earlier_runs)
 
 
 def _listed(names: Names | None, flag: str) -> list[str]:

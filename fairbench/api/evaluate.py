@@ -6,20 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from fairbench.api.baselines import Audited, check_same_rows, regressions
 from fairbench.api.cases import Case, own_case
 from fairbench.api.decisions import audit_column, check_one_source
-from fairbench.api.models import is_outside
+from fairbench.api.load import is_outside
 from fairbench.api.outside import outside_case
+from fairbench.audit.recording import make_record, neighbours_of
 from fairbench.audit.scoring import check_rows, score_model
-from fairbench.bench.scores import make_record, neighbours_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs
+from fairbench.notes import blocking
 from fairbench.options import (
     DecisionOptions,
     TableArguments,
@@ -29,9 +30,8 @@ from fairbench.reporting.groups import group_frames
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.baseline import DEFAULT_TOLERANCE, check_tolerance
-from fairbench.results.caveats import blocking
 from fairbench.results.gates import check_attributes, judge_record, parse_gate
-from fairbench.results.records import Record
+from fairbench.results.records import Record, complete
 from fairbench.results.verdicts import Verdict
 from fairbench.threads import one_thread
 
@@ -48,6 +48,11 @@ class Evaluation(dict[str, Any], MadeFromFiles):
         result.save("audit.html")
     """
 
+    @classmethod
+    def of(cls, record: Record, verdicts: Sequence[Verdict] = ()) -> Self:
+        judged = {"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}
+        return cls(record.as_dict() | judged)
+
     @property
     def verdicts(self) -> list[Verdict]:
         """One for each gate, and then those against the baseline."""
@@ -61,16 +66,16 @@ class Evaluation(dict[str, Any], MadeFromFiles):
     @property
     def group_tables(self) -> dict[str, pd.DataFrame]:
         """Each group's counts, rates and intervals, under a name such as "sex" or "race × sex"."""
-        return group_frames(self)
+        return group_frames(complete(self))
 
     def report(self, format: str = "terminal") -> str:
         """The report as terminal, markdown, latex, csv, json or html text."""
-        return render([self], format, View(groups=True), self.verdicts)
+        return render([complete(self)], format, View(groups=True), self.verdicts)
 
     @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report([self], Path(path), format, View(groups=True), self.verdicts)
+        return write_report([complete(self)], Path(path), format, View(groups=True), self.verdicts)
 
 
 @sparing_inputs
@@ -132,9 +137,9 @@ def evaluate(
                 raise InputError(f"--baseline: {error}") from error
             check_same_rows(case, earlier)
             new, old = _audit(case), _audit(earlier)
-            record, against = new.record | {"baseline": old.record}, regressions(new, old, tolerance)
-    verdicts = [*judge_record(conditions, record, {name: record[name] for name in others}), *against]
-    return Evaluation(record | ({"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}))
+            record, against = new.record.replaced(baseline=old.record), regressions(new, old, tolerance)
+    verdicts = [*judge_record(conditions, record, {"baseline": record.baseline} if record.baseline else {}), *against]
+    return Evaluation.of(record, verdicts)
 
 
 def _open_baseline(opening: Callable[..., Case], stated: Mapping[str, Any]) -> Case:

@@ -1,0 +1,62 @@
+"""Notes: every warning, doubt and caution, with a code by which other code knows it.
+
+A note is a sentence for a person. Nothing may decide anything by its words, which are free to change; whatever code
+needs to know is in its other fields.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any, Self
+
+
+class Concern(IntEnum):
+    """How much a note should worry its reader."""
+
+    NONE = 0
+    DOUBT = 1  # it is small, or the rows cannot settle it
+    HARM = 2
+    INVALID = 3  # the figures cannot be taken at face value. No check passes on a record with such a note.
+
+
+class Note(str):
+    """A sentence of the kind `code`. It may bear only on some `metrics`, or on one `attribute`.
+
+    An empty `metrics` means on no figure. A verdict shows every note that could bear on it, so forgetting to narrow one
+    costs a line of noise and never hides it.
+
+    >>> note = Note("few_rows", "CON needs five rows.", ["con"])
+    >>> note.code, str(note)
+    ('few_rows', 'CON needs five rows.')
+    """
+
+    code: str
+    metrics: tuple[str, ...] | None
+    attribute: str | None
+    concern: Concern
+
+    def __new__(
+        cls,
+        code: str,
+        text: str,
+        metrics: Iterable[str] | None = None,
+        attribute: str | None = None,
+        concern: Concern = Concern.NONE,
+    ) -> Self:
+        note = super().__new__(cls, text)
+        note.code, note.attribute, note.concern = code, attribute, concern
+        note.metrics = None if metrics is None else tuple(metrics)
+        return note
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.code, str(self)
+
+
+def blocking(notes: Iterable[str]) -> list[str]:
+    """The notes which say that the figures may be of another model than the deployed one."""
+    return [str(note) for note in notes if isinstance(note, Note) and note.concern == Concern.INVALID]
+
+
+def not_taken(attribute: str) -> Note:
+    """A record's word that its model has no input for `attribute`. Verdicts and reports say it in their own place."""
+    text = f"The model does not take {attribute!r}, so changing that alone changes no decision."
+    return Note("not_taken", f"{text} The group metrics still apply.", ())
