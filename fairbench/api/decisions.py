@@ -9,9 +9,10 @@ import pandas as pd
 
 from fairbench.api.cases import Case
 from fairbench.audit.comparable import context_of
-from fairbench.audit.ranking import Scores
+from fairbench.audit.decision_metrics import score_decisions
 from fairbench.audit.recording import make_record, neighbours_of
-from fairbench.audit.scoring import MODEL_METRICS, score_decisions
+from fairbench.audit.score_metrics import Scores
+from fairbench.audit.scoring import MODEL_METRICS
 from fairbench.audit.subjects import Subject
 from fairbench.audit.undecided import add_undecided_doubts
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names

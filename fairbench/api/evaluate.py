@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fairbench.api.baselines import Audited, check_same_rows, regressions
 from fairbench.api.cases import Case, own_case
 from fairbench.api.decisions import audit_column, check_one_source
 from fairbench.api.load import is_outside
 from fairbench.api.outside import outside_case
+from fairbench.audit.against_baseline import Audited, check_same_rows, regressions
 from fairbench.audit.recording import make_record, neighbours_of
 from fairbench.audit.scoring import check_rows, score_model
 from fairbench.data.sources import Origin
@@ -29,9 +29,9 @@ from fairbench.options import (
 from fairbench.reporting.groups import group_frames
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
-from fairbench.results.baseline import DEFAULT_TOLERANCE, check_tolerance
 from fairbench.results.gates import check_attributes, judge_record, parse_gate
 from fairbench.results.records import Record, complete
+from fairbench.results.regressions import DEFAULT_TOLERANCE, check_tolerance
 from fairbench.results.verdicts import Verdict
 from fairbench.threads import one_thread
 

@@ -17,7 +17,7 @@ from fairbench.api.evaluate import open_case, score_case
 from fairbench.audit.comparable import context_of
 from fairbench.audit.diagnosis import Diagnosis, diagnose
 from fairbench.audit.doubts import cautions
-from fairbench.audit.groups import Decided, tabulate
+from fairbench.audit.group_tables import Decided, tabulate
 from fairbench.audit.probe import differs
 from fairbench.audit.soundness import Recorded
 from fairbench.data.columns import Column

@@ -27,7 +27,7 @@ from fairbench.models.interface import Sample
 from fairbench.models.outside.opening import open_outside
 from fairbench.notes import Note
 from fairbench.options import DecisionOptions
-from fairbench.repair.groups import minimum_for
+from fairbench.repair.balanced_groups import minimum_for
 from fairbench.results import keys
 
 # Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.

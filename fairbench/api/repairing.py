@@ -17,7 +17,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.errors import InputError
 from fairbench.notes import blocking
 from fairbench.repair.account import Decisions, cautions, group_changes, search_fields
-from fairbench.repair.groups import large_groups, with_intersections, without_small
+from fairbench.repair.balanced_groups import large_groups, with_intersections, without_small
 from fairbench.repair.planning import Validation, plan_repair
 from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import BEFORE, Requirement, names_proxies

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fairbench.audit.check import Findings, try_values
-from fairbench.audit.groups import parity_gaps, target_matrix
+from fairbench.audit.group_tables import parity_gaps, target_matrix
 from fairbench.audit.intervals import Interval, paired_gap
 from fairbench.audit.parity import Figures
 from fairbench.audit.rates import Rates, Tally

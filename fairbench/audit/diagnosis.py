@@ -8,10 +8,10 @@ import numpy as np
 
 from fairbench import progress
 from fairbench.audit.check import Findings, choose_kind
-from fairbench.audit.confusion import Outcomes
+from fairbench.audit.decision_metrics import is_collapsed
+from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.flips import Flips, Nearest, rounded
 from fairbench.audit.probe import Probe, differs, is_numeric
-from fairbench.audit.scoring import is_collapsed
 from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts

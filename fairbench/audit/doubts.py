@@ -10,7 +10,7 @@ from fairbench.notes import Note
 from fairbench.results.names import listed
 
 if TYPE_CHECKING:
-    from fairbench.audit.groups import GroupTable
+    from fairbench.audit.group_tables import GroupTable
 
 _WITHIN_BINS = 0.01  # stricter than for groups, since nobody asked about these values
 _REASONS = {

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fairbench.audit.groups import GroupTable
+from fairbench.audit.group_tables import GroupTable
 from fairbench.data.labels import sounds_bad, sounds_good
 from fairbench.notes import Note
 from fairbench.results.names import FOUR_FIFTHS

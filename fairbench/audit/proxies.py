@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.audit.confusion import Outcomes
+from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Changes
 from fairbench.data.dataset import Dataset

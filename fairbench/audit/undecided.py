@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.audit.groups import Decided, tabulate
+from fairbench.audit.group_tables import Decided, tabulate
 from fairbench.audit.parity import FIGURES, stand_out
 from fairbench.data.dataset import Dataset
 from fairbench.notes import Note

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from fairbench.repair.figures import GROUP_METRICS, Estimator, Figures, GroupPairs
+from fairbench.repair.estimates import GROUP_METRICS, Estimator, Figures, GroupPairs
 from fairbench.results.expressions import Term, added
 from fairbench.results.gates import Gate, parse_gate
 from fairbench.results.names import PROXY_METRICS, split_attribute

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbench.repair.correction import Basis
-from fairbench.repair.figures import DRAWS, Estimator, Figures
+from fairbench.repair.estimates import DRAWS, Estimator, Figures
 from fairbench.repair.problem import Problem, StartingModel
 from fairbench.repair.requirements import Limit, Requirement, find_limits
 from fairbench.repair.steering import Aims, Steering

@@ -14,7 +14,7 @@ from fairbench.models.apart import Apart
 from fairbench.models.corrected.own import PredictorForm
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
-from fairbench.repair.groups import large_groups, with_intersections, without_small
+from fairbench.repair.balanced_groups import large_groups, with_intersections, without_small
 from fairbench.repair.planning import Validation, plan_repair
 from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import Requirement, names_proxies, parse_requirements

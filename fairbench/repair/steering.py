@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fairbench.repair.figures import Estimator
+from fairbench.repair.estimates import Estimator
 from fairbench.repair.problem import StartingModel
 
 _SOFTNESS = 0.04  # the width of the sigmoid, as a share of the margins' spread

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input, write_file
+from fairbench.results.faults import faults
 from fairbench.results.records import FORMAT, NewerFormat, Record, complete
-from fairbench.results.soundness import faults
 
 SUFFIX = ".json.xz"
 # What tables, tests and ranks read. The rest describes one run in depth, or the machine that it ran on.

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 from fairbench.errors import InputError, first_line
 from fairbench.notes import Concern, Note, blocking
 from fairbench.results.collapse import is_collapsed
-from fairbench.results.soundness import faults
+from fairbench.results.faults import faults
 
 FORMAT = 1
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
 
-from fairbench.audit.groups import Grouping, group_tables, parity_gaps
+from fairbench.audit.group_tables import Grouping, group_tables, parity_gaps
 
 
 def audit(groups, decisions, labels=None, favorable=1, classes=("no", "yes")):

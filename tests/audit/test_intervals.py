@@ -11,11 +11,11 @@ from examples import PEOPLE, people
 from sklearn.metrics import roc_auc_score
 
 from fairbench.api.evaluate import open_case
-from fairbench.audit.groups import Decided, Grouping, GroupTable
+from fairbench.audit.group_tables import Decided, Grouping, GroupTable
 from fairbench.audit.intervals import wilson
 from fairbench.audit.parity import Minimum
-from fairbench.audit.ranking import auc
 from fairbench.audit.rates import Rates
+from fairbench.audit.score_metrics import auc
 from fairbench.audit.scoring import score_model
 from fairbench.results.records import PAPER_METRICS
 

@@ -13,8 +13,9 @@ from stacks import CPU, LINK, dataset_of, married
 
 import fairbench
 from fairbench.audit import check as checks
-from fairbench.audit.confusion import Outcomes
-from fairbench.audit.scoring import is_collapsed, score_model
+from fairbench.audit.decision_metrics import is_collapsed
+from fairbench.audit.fairness_matrix import Outcomes
+from fairbench.audit.scoring import score_model
 from fairbench.audit.subjects import Subject
 from fairbench.data.encoding import VALUE, Encoder, fit_encoder
 from fairbench.models.interface import Sample, Wrapper

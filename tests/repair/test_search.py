@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from fairbench.repair.correction import Basis, Inputs, fit_basis, memberships
-from fairbench.repair.figures import Estimator
+from fairbench.repair.estimates import Estimator
 from fairbench.repair.problem import Attribute, Problem, Rule, StartingModel
 from fairbench.repair.requirements import BEFORE, Requirement
 from fairbench.repair.search import search

@@ -2,7 +2,7 @@ import pytest
 from results.made_up import audited, full, record, runs
 
 from fairbench.errors import InputError
-from fairbench.results.baseline import DEFAULT_METRICS, check_enough_seeds, regressions
+from fairbench.results.regressions import DEFAULT_METRICS, check_enough_seeds, regressions
 
 BEFORE = [0.70 + 0.02 * seed for seed in range(10)]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from results.made_up import audited, full, record, runs
 
-from fairbench.audit.confusion import Outcomes
+from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.reporting.ci import job_summary
 from fairbench.reporting.render import View, render
 from fairbench.results.comparison import tables

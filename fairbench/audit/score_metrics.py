@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.audit.groups import GroupTable
+from fairbench.audit.group_tables import GroupTable
 from fairbench.audit.intervals import wilson
 from fairbench.audit.parity import impact_ratios
 from fairbench.audit.rates import Rates, number, sums

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from fairbench.api.cases import Case
-from fairbench.audit.groups import Decided, GroupTable
+from fairbench.audit.group_tables import Decided, GroupTable
 from fairbench.audit.parity import Minimum
 from fairbench.audit.regression import PairedChange, ratio_change, share_change
 from fairbench.data.grouping import Grouping
 from fairbench.errors import InputError
-from fairbench.results.baseline import loss_in_words
 from fairbench.results.comparison import ResultColumn, tables
 from fairbench.results.gates import Unusable, trusted_readings
 from fairbench.results.names import FOUR_FIFTHS, listed, metric_label
 from fairbench.results.readings import read
 from fairbench.results.records import Record
+from fairbench.results.regressions import loss_in_words
 from fairbench.results.statistics import ALPHA, TIE
 from fairbench.results.verdicts import Verdict, caveats_on, warnings_on
 
