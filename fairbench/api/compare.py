@@ -28,7 +28,7 @@ from fairbench.options import (
     split_names,
 )
 from fairbench.progress import log
-from fairbench.results import baseline as baselines
+from fairbench.results import regressions as baselines
 from fairbench.results.entries import SUFFIX, write_entries
 from fairbench.results.store import read_folder
 

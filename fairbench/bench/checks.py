@@ -7,7 +7,7 @@ from pathlib import Path
 from fairbench.bench.cells import Cell
 from fairbench.bench.grid import at_key
 from fairbench.bench.recipe import Recipe, read_recipes
-from fairbench.results import baseline as baselines
+from fairbench.results import regressions as baselines
 from fairbench.results.gates import Gate, check_attributes, judge, parse_gate
 from fairbench.results.records import Record
 from fairbench.results.verdicts import Verdict
