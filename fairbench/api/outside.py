@@ -25,8 +25,7 @@ from fairbench.data.one_hot import declared
 from fairbench.data.proxy_choice import Pool
 from fairbench.data.sources import Origin, open_source
 from fairbench.errors import InputError
-from fairbench.models.families import Unrecognised
-from fairbench.models.interface import Classifier, Sample
+from fairbench.models.interface import Classifier, Sample, Unrecognised
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.opening import accelerate, open_outside

@@ -18,6 +18,10 @@ Sweep = Callable[[np.ndarray], np.ndarray]
 Scale = Literal["probabilities", "margins"]
 
 
+class Unrecognised(Exception):
+    """Why an outside model is not known to be trees or a network, though it might be. The audit then calls it plainly."""
+
+
 @dataclass(frozen=True)
 class Sample:
     """Coded rows [rows, columns], each of which is the table's row `origins[row]` or a changed copy of it.

@@ -11,6 +11,7 @@ from examples import PEOPLE, people
 import fairbench
 from fairbench.methods import registry
 from fairbench.models import families
+from fairbench.models.outside.formats import FORMATS, Format
 from fairbench.models.settings import Settings
 
 
@@ -49,10 +50,6 @@ def toy(monkeypatch):
             members = torch.nn.functional.one_hot(rows.labels, task.classes) * rows.weights[:, :, None]
             return Centroids(members.mT @ rows.features / members.sum(1)[:, :, None])
 
-        def open(self, path, trust):
-            if path.read_text().startswith("cut-off "):
-                return lambda rows: rows.income < float(path.read_text().split()[1])
-
 
 def test_a_toy_family_trains_audits_saves_and_loads(toy, caplog):
     table = people()
@@ -70,7 +67,11 @@ def test_a_toy_family_trains_audits_saves_and_loads(toy, caplog):
         fairbench.train("sensr", table, **PEOPLE, model="centroid")
 
 
-def test_a_toy_family_recognises_its_own_files(toy):
+def test_a_format_is_one_entry_in_the_table(monkeypatch):
+    def load(path, content, trust):
+        return lambda rows: rows.income < float(content.split()[1])
+
+    monkeypatch.setitem(FORMATS, "rule", Format(rb"cut-off ", load))
     table = people()
     Path("rule.txt").write_text("cut-off 52")
     record = fairbench.evaluate("rule.txt", table, **PEOPLE, drop="sex,age")

@@ -14,7 +14,7 @@ import xgboost
 from forests import ROLES, applicants, brute_force, counts, fitted, saved, typed
 
 import fairbench
-from fairbench.models.trees.boosters import open_booster
+from fairbench.models.outside.opening import open_outside
 
 FILES = [("xgboost", "model.json"), ("xgboost", "model.ubj"), ("lightgbm", "model.txt")]
 NUMBERS = ["income", "age", "debt"]
@@ -43,7 +43,7 @@ def test_predict_gives_the_librarys_scores(library, name):
 
 def walked_scores(path, table):
     """The probabilities that the arrays alone give, with no help from the library."""
-    booster = open_booster(Path(path))
+    booster = open_outside(path, trust=False).given
     return booster.ensemble.probabilities(booster.inputs(table[booster.feature_names_in_]))
 
 

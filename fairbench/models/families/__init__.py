@@ -6,16 +6,13 @@ These modules are imported for every audit, so each imports torch and other heav
 import pkgutil
 from functools import cache
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from fairbench.errors import unknown
-from fairbench.models.interface import Classifier
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 
 if TYPE_CHECKING:
-    from fairbench.models.outside.model import Outside
     from fairbench.models.predictor import Predictor
     from fairbench.training.populations import Constraint, Population
     from fairbench.training.task import Learner, Task
@@ -23,16 +20,11 @@ if TYPE_CHECKING:
 FAMILIES: list["Family"] = []
 
 
-class Unrecognised(Exception):
-    """Why an outside model that might have been of a family is not known to be. The audit then calls it plainly."""
-
-
 class Family:
-    """A kind of model: how to train it, and which files and objects are of it. A family overrides what it offers."""
+    """A kind of model: how to train it. A family overrides what it offers."""
 
     models: ClassVar[tuple[str, ...]] = ()  # the names that --model takes
     gradients: ClassVar[bool] = False  # whether a method can train it with an objective of its own
-    last_resort: ClassVar[bool] = False  # whether it is asked only about what no other family recognises
 
     def __init_subclass__(cls) -> None:
         FAMILIES.append(cls())
@@ -65,18 +57,6 @@ class Family:
         """The classes that its model files hold."""
         return []
 
-    def open(self, path: Path, trust: bool) -> Any:
-        """The model in someone else's file, as an `Outside` or any Python object; None if it is not of this family."""
-        return None
-
-    def adopt(self, model: Any) -> Any:
-        """A Python object in a form that is easier to audit; None if it is not of this family."""
-        return None
-
-    def structure(self, outside: "Outside") -> Classifier | None:
-        """The same function as `outside`, with a fast sweep or a prover. It is checked against the model before use."""
-        return None
-
 
 @cache
 def _import_families() -> None:
@@ -86,7 +66,7 @@ def _import_families() -> None:
 
 def families() -> list[Family]:
     _import_families()
-    return sorted(FAMILIES, key=lambda family: family.last_resort)
+    return list(FAMILIES)
 
 
 def model_names(gradients: bool = False) -> list[str]:

@@ -6,12 +6,10 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from fairbench.models.families import Family
-from fairbench.models.interface import Classifier
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 
 if TYPE_CHECKING:
-    from fairbench.models.outside.model import Outside
     from fairbench.models.predictor import Predictor
     from fairbench.training.populations import Constraint, Population
     from fairbench.training.task import Task
@@ -66,10 +64,3 @@ class Networks(Family):
         from fairbench.models.represented import Represented
 
         return [Network, Represented]
-
-    def structure(self, outside: "Outside") -> Classifier | None:
-        if outside.name != "onnx":
-            return None
-        from fairbench.models.outside.onnx_dense import find_layers
-
-        return find_layers(outside)  # type: ignore[arg-type]

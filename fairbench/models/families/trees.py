@@ -1,16 +1,13 @@
 """Trees: `gbdt`, and the ensembles of XGBoost, LightGBM, scikit-learn and ONNX."""
 
-from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fairbench.models.families import Family
-from fairbench.models.interface import Classifier
 from fairbench.models.settings import LEAVES, Settings
 from fairbench.options import Training
 
 if TYPE_CHECKING:
-    from fairbench.models.outside.model import Outside
     from fairbench.models.predictor import Predictor
     from fairbench.training.populations import Constraint, Population
     from fairbench.training.task import Learner, Task
@@ -47,18 +44,3 @@ class BoostedTrees(Family):
         from fairbench.models.trees.stack import Trees
 
         return [Trees]
-
-    def open(self, path: Path, trust: bool) -> Any:
-        from fairbench.models.trees.boosters import open_booster
-
-        return open_booster(path)
-
-    def adopt(self, model: Any) -> Any:
-        from fairbench.models.trees.booster_model import as_outside
-
-        return as_outside(model)
-
-    def structure(self, outside: "Outside") -> Classifier | None:
-        from fairbench.models.trees.structure import walked_trees
-
-        return walked_trees(outside)

@@ -9,9 +9,10 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.splits import Split
 from fairbench.errors import Declined
-from fairbench.models.families import Unrecognised, family_of
+from fairbench.models.families import family_of
+from fairbench.models.interface import Unrecognised
 from fairbench.models.network import Network
-from fairbench.models.outside.files import outside_format
+from fairbench.models.outside.formats import outside_format, read_bytes
 from fairbench.models.outside.onnx_dense import find_layers
 from fairbench.models.outside.onnx_model import OnnxModel
 from fairbench.models.outside.opening import confirm
@@ -24,7 +25,8 @@ _REMEDY = "Train a fairer model on the same table with `fairbench train`."
 def open_continuable(model: Any) -> OnnxModel:
     if not isinstance(model, str | os.PathLike) or outside_format(Path(model).expanduser()) != "onnx":
         raise Declined(f"Of outside models, a method continues only a plain dense ReLU network as ONNX. {_REMEDY}")
-    return OnnxModel(Path(model).expanduser().absolute())
+    path = Path(model).expanduser().absolute()
+    return OnnxModel(path, read_bytes(path))
 
 
 def as_network(model: OnnxModel, counterparts: Counterparts, split: Split) -> tuple[Encoder, Network, Settings]:

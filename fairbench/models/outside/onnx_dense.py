@@ -13,7 +13,7 @@ from fairbench.data.columns import Column, as_number
 from fairbench.data.encoding import VALUE, fit_encoder
 from fairbench.errors import InputError
 from fairbench.models.dense import Dense
-from fairbench.models.families import Unrecognised
+from fairbench.models.interface import Unrecognised
 from fairbench.models.outside.onnx_graph import follow
 from fairbench.models.outside.onnx_model import Input, OnnxModel
 from fairbench.models.outside.onnx_terms import (

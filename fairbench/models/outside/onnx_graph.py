@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fairbench.models.families import Unrecognised
+from fairbench.models.interface import Unrecognised
 from fairbench.models.outside.onnx_terms import (
     Choice,
     Linear,

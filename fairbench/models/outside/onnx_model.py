@@ -18,7 +18,6 @@ from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 from fairbench.models.outside.cells import find_name
-from fairbench.models.outside.files import read_bytes
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import as_table, missing_outputs
@@ -42,9 +41,9 @@ class Input:
 class OnnxModel(Outside):
     name = "onnx"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes) -> None:
         try:
-            self.proto = onnx.load_model_from_string(read_bytes(path))
+            self.proto = onnx.load_model_from_string(content)
             _load_external_data(self.proto, path)
             content = self.proto.SerializeToString()
             self.session = open_session(content)

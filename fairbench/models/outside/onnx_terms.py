@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fairbench.models.dense import Layer
-from fairbench.models.families import Unrecognised
+from fairbench.models.interface import Unrecognised
 
 
 def need(condition: object, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""Opening someone else's model, and finding what the families know of its structure."""
+"""Opening someone else's model, and finding its structure."""
 
 import hashlib
 import os
@@ -10,9 +10,8 @@ import numpy as np
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
 from fairbench.errors import InputError
-from fairbench.models.families import Unrecognised, families
-from fairbench.models.interface import Accelerated, Classifier, Threshold
-from fairbench.models.outside.files import read_bytes
+from fairbench.models.interface import Accelerated, Classifier, Threshold, Unrecognised
+from fairbench.models.outside.formats import FORMATS, outside_format, read_bytes
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel
 
@@ -24,27 +23,27 @@ def open_outside(model: Any, trust: bool) -> Outside:
     digest = None
     if isinstance(model, str | os.PathLike):
         path = Path(model).expanduser().absolute()
-        digest = hashlib.sha256(read_bytes(path)).hexdigest()
-        model = next((found for family in families() if (found := family.open(path, trust)) is not None), None)
+        content, name = read_bytes(path), outside_format(path)
+        digest = hashlib.sha256(content).hexdigest()
+        model = FORMATS[name].load(path, content, trust) if name else None
         if model is None:
             raise InputError(
                 f"{path} is not a kind of model file that fairbench reads. Give a fairbench model, XGBoost's JSON or "
                 "UBJ, LightGBM's text, CatBoost's cbm, ONNX, skops or a pickle; or pass the object in Python."
             )
-    given = model
-    if not isinstance(model, Outside):
-        model = next((found for family in families() if (found := family.adopt(model)) is not None), model)
-    outside = model if isinstance(model, Outside) else PythonModel(model)
-    outside.digest, outside.given = outside.digest or digest, given
+    adopted = filter(None, (each.adopt(model) for each in FORMATS.values()))
+    outside = model if isinstance(model, Outside) else next(adopted, None) or PythonModel(model)
+    outside.digest, outside.given = outside.digest or digest, model
     return outside
 
 
 def accelerate(outside: Outside, counterparts: Counterparts, threshold: Threshold | None = None) -> Accelerated:
-    """A bound model with the structure that a family finds in it. Raises `Unrecognised`, perhaps with no reason."""
+    """A bound model with the structure that its format finds in it. Raises `Unrecognised`, perhaps with no reason."""
     reasons = []
-    for family in families():
+    for each in FORMATS.values():
         try:
-            if (structure := family.structure(outside)) is not None:
+            structure = each.structure(outside)
+            if structure is not None:
                 confirm(structure, outside, counterparts, threshold)
                 return Accelerated(outside, structure)
         except Unrecognised as reason:

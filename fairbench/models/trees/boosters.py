@@ -16,7 +16,6 @@ from scipy.special import expit, softmax
 
 from fairbench.errors import InputError, first_line
 from fairbench.models.outside.cells import codes_of
-from fairbench.models.outside.files import outside_format, read_bytes
 from fairbench.models.trees.categories import are_codes, assign_lists, numbers_of, unknown_codes
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.lightgbm_text import LightGBMText
@@ -32,10 +31,6 @@ class Booster(ABC):
 
     `content` is its native file, and `ensemble` its trees for the `rounds` that it predicts with; None if they are of
     a kind that plain arrays cannot hold. `categories` has the list of each input that takes a category by its place.
-
-    Example:
-        booster = open_booster(Path("model.json"))
-        booster.predict_proba(table[booster.feature_names_in_])
     """
 
     library: ClassVar[str]
@@ -242,12 +237,10 @@ def _both_classes(output: np.ndarray) -> np.ndarray:
     return (np.stack([1 - output, output], axis=1) if output.ndim == 1 else output).astype(np.float64)
 
 
-def open_booster(path: Path) -> Booster | None:
-    """The model in one of these libraries' files, known by how it starts. None for any other file. No code is run."""
-    if not (kind := {"xgboost": XGBoost, "lightgbm": LightGBM}.get(outside_format(path) or "")):
-        return None
+def open_booster(library: str, path: Path, content: bytes) -> Booster:
+    """The model in one of these libraries' files. No code is run."""
     with _reading(f"The model {path}"):
-        return kind(read_bytes(path).removeprefix(codecs.BOM_UTF8))
+        return (XGBoost if library == "xgboost" else LightGBM)(content.removeprefix(codecs.BOM_UTF8))
 
 
 def is_search(model: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fairbench.models.families import Unrecognised
+from fairbench.models.interface import Unrecognised
 from fairbench.models.trees.ensemble import LEAF, Ensemble, Link, Tree
 
 _LINKS: dict[bytes, Link] = {b"NONE": "identity", b"LOGISTIC": "each", b"SOFTMAX": "softmax"}

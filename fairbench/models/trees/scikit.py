@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairbench.models.families import Unrecognised
+from fairbench.models.interface import Unrecognised
 from fairbench.models.trees import histogram
 from fairbench.models.trees.boosters import adopt, is_search
 from fairbench.models.trees.classifier import Sources

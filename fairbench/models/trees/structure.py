@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.errors import InputError, first_line
-from fairbench.models.families import Unrecognised
-from fairbench.models.interface import Sample
+from fairbench.models.interface import Sample, Unrecognised
 from fairbench.models.outside.declarations import innermost
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel

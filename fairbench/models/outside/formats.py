@@ -1,0 +1,206 @@
+"""The kinds of model that someone else may have trained, in one table. To add a kind, add an entry to `FORMATS`.
+
+A library is imported only once a model is known to need it, so each step here imports what it calls.
+"""
+
+import codecs
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairbench.errors import InputError, first_line
+from fairbench.files import as_input
+from fairbench.models.interface import Classifier
+from fairbench.models.outside.adapters import adapt
+from fairbench.models.outside.model import Outside
+from fairbench.progress import log
+
+# What ordinary pipelines, forests and boosted trees hold beyond the types that skops trusts itself.
+_ORDINARY = frozenset(
+    {
+        "functools.partial",
+        "numpy.dtype",
+        "sklearn.compose._column_transformer._RemainderColsList",
+        "sklearn.compose._column_transformer.make_column_selector",
+        "sklearn.calibration._CalibratedClassifier",
+        "sklearn.calibration._SigmoidCalibration",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.feature_selection._univariate_selection.chi2",
+        "sklearn.feature_selection._univariate_selection.f_classif",
+        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+        "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+        "sklearn.tree._tree.Tree",
+        "sklearn.utils._bunch.Bunch",
+        "sklearn.utils.validation.check_array",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    """The steps from a file to a model that can be audited quickly. A format gives only those that it has.
+
+    A file is of this format if its first bytes match the pattern `start`; or if they match no format's, and its name
+    has one of the `suffixes`. `load(path, content, trust)` then gives an `Outside`, an estimator or a function, and
+    without `trust` it must run no code that the file names.
+
+    `adopt` makes an `Outside` of a Python object. `structure` finds in a bound model the same function with a fast
+    sweep or a prover, which is checked against the model before use. Both are asked about every model, and give None
+    for those of other formats.
+    """
+
+    start: bytes | None = None
+    load: Callable[[Path, bytes, bool], Any] = lambda path, content, trust: None
+    suffixes: tuple[str, ...] = ()
+    adopt: Callable[[Any], Outside | None] = lambda model: None
+    structure: Callable[[Outside], Classifier | None] = lambda outside: None
+
+
+def _load_booster(path: Path, content: bytes, trust: bool) -> Any:
+    from fairbench.models.trees.boosters import open_booster
+
+    return open_booster(outside_format(path) or "", path, content)
+
+
+def _adopt_booster(model: Any) -> Outside | None:
+    from fairbench.models.trees.booster_model import as_outside
+
+    return as_outside(model)
+
+
+def _load_onnx(path: Path, content: bytes, trust: bool) -> Outside:
+    from fairbench.models.outside.onnx_model import OnnxModel
+
+    return OnnxModel(path, content)
+
+
+def _onnx_layers(outside: Any) -> Classifier | None:
+    if outside.name != "onnx":
+        return None
+    from fairbench.models.outside.onnx_dense import find_layers
+
+    return find_layers(outside)
+
+
+def _trees(outside: Outside) -> Classifier | None:
+    from fairbench.models.trees.structure import walked_trees
+
+    return walked_trees(outside)
+
+
+def _load_catboost(path: Path, content: bytes, trust: bool) -> Any:
+    with _opening(path, "catboost"):
+        from catboost import CatBoostClassifier
+
+        model = CatBoostClassifier().load_model(blob=content)
+        if not len(model.classes_):
+            raise InputError("This CatBoost model is no classifier. Put its outputs in a column, and use --scores.")
+        return model
+
+
+def _load_skops(path: Path, content: bytes, trust: bool) -> Any:
+    if content.startswith(b"PK\x03\x04") and _is_other_archive(path):
+        raise InputError(
+            f"{path} is an archive, but not a skops file. Export a PyTorch or Keras model to ONNX, and give that."
+        )
+    with _opening(path, "skops"):
+        import skops.io
+
+        types = skops.io.get_untrusted_types(data=content)
+        unusual = sorted(set(types) - _ORDINARY)
+        if unusual and not trust:
+            raise InputError(
+                f"{path} holds types that can run code of their own: {', '.join(unusual[:10])}. "
+                "Add --trust if you trust its author."
+            )
+        return skops.io.loads(content, trusted=types)
+
+
+def _is_other_archive(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "schema.json" not in archive.namelist()
+    except (zipfile.BadZipFile, OSError):
+        return path.suffix.lower() != ".skops"
+
+
+def _load_pickle(path: Path, content: bytes, trust: bool) -> Any:
+    if not trust:
+        raise InputError(
+            f"{path} looks like a pickle, and opening one can run any code. Add --trust if you trust its author, "
+            "or ask for the model as ONNX or skops."
+        )
+    with _opening(path, "pickle"):
+        import joblib
+
+        return joblib.load(io.BytesIO(content))
+
+
+@contextmanager
+def _opening(path: Path, kind: str) -> Iterator[None]:
+    """Put a library's errors and warnings about a file into words for the user."""
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+    except InputError:
+        raise
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"The model {path} needs code that is not installed here ({first_line(error)}). "
+            "Install the packages that it was saved with, or export it to ONNX."
+        ) from error
+    except Exception as error:
+        raise InputError(
+            f"{path} cannot be opened as a {kind} file ({first_line(error)}). Check that it is the whole model."
+        ) from error
+    for warning in caught:
+        if issubclass(warning.category, UserWarning):  # such as another version of scikit-learn
+            log.warning(f"{path.name}: {first_line(Exception(warning.message))}")
+
+
+FORMATS = {
+    # The first field of an ONNX file is its IR version.
+    "onnx": Format(rb"\x08", _load_onnx, (".onnx",), structure=_onnx_layers),
+    "xgboost": Format(
+        rb'\s*\{\s*"(learner"\s*:\s*\{|version"\s*:\s*\[)|\{(L\0{7}|[iU])\x07learner',
+        _load_booster,
+        adopt=_adopt_booster,
+    ),
+    "lightgbm": Format(rb"tree\r?\nversion=", _load_booster),
+    "catboost": Format(rb"CBM1", _load_catboost),
+    "skops": Format(rb"PK\x03\x04", _load_skops, (".skops",)),
+    # Each protocol; and joblib's compressors: zlib at each level, gzip, bzip2, xz, lzma and lz4.
+    "pickle": Format(
+        rb"\x80[\x02-\x05]|x[\x01^\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|]\0\0|\x04\x22M\x18",
+        _load_pickle,
+        (".pkl", ".pickle", ".joblib"),
+    ),
+    "estimator": Format(adopt=adapt, structure=_trees),
+}
+
+
+def outside_format(path: Path) -> str | None:
+    """The name of the format of the file at `path`, by its first bytes or failing that its name; or None."""
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(64).removeprefix(codecs.BOM_UTF8)
+    except OSError:
+        start = b""
+    if start[4:9] == b"\0\0\0\0{":  # safetensors: the header's length, and then the header
+        return None
+    names = [name for name, each in FORMATS.items() if each.start and re.match(each.start, start)]
+    names += [name for name, each in FORMATS.items() if path.suffix.lower() in each.suffixes]
+    return next(iter(names), None)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return as_input(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
