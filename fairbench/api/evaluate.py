@@ -26,7 +26,7 @@ from fairbench.options import (
     TableArguments,
     sort_keywords,
 )
-from fairbench.reporting.groups import group_frames
+from fairbench.reporting.formats.group_frames import group_frames
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.gates import check_attributes, judge_record, parse_gate

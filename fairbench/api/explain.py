@@ -34,9 +34,9 @@ from fairbench.options import (
     sort_keywords,
 )
 from fairbench.progress import log
-from fairbench.reporting.diagnosis import LIMIT, choose_diagnosis_format, render_diagnosis
-from fairbench.reporting.proxies import proxy_sentence
-from fairbench.reporting.verdict import change_sentence, verdict
+from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
+from fairbench.reporting.sections.diagnosis_findings import change_sentence, verdict
+from fairbench.reporting.sections.proxy_grids import proxy_sentence
 from fairbench.results.records import complete
 from fairbench.spelling import as_text
 from fairbench.threads import one_thread

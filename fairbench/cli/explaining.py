@@ -44,7 +44,7 @@ def explain(
     **flags: Any,
 ) -> None:
     """Show who a model treats unfairly, and the smallest change that flips each biased row."""
-    from fairbench.reporting.diagnosis import choose_diagnosis_format
+    from fairbench.reporting.render import choose_diagnosis_format
 
     chosen = choose_diagnosis_format(to, format)
     Output(json, format, to)

@@ -47,7 +47,7 @@ class Output:
         entries: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
-        from fairbench.reporting import ci
+        from fairbench.reporting.formats import ci
         from fairbench.reporting.render import render
         from fairbench.results.records import complete, to_json
 
@@ -57,7 +57,7 @@ class Output:
         self.write(shown, view, verdicts)
         if self.groups:
             from fairbench.data.writing import write_csv
-            from fairbench.reporting.groups import group_frame
+            from fairbench.reporting.formats.group_frames import group_frame
 
             write_csv(map(group_frame, records), self.groups)
             log.info(f"Wrote {self.groups}")

@@ -12,7 +12,7 @@ from fairbench.results.readings import Reading
 from fairbench.results.verdicts import FAIL, Verdict
 
 if TYPE_CHECKING:
-    from fairbench.reporting.overview import Overview
+    from fairbench.reporting.sections.overview import Overview
 
 _MARKS = {"exact": "", "lower bound": "≥", "upper bound": "≤", "estimate": "~"}
 BOUND_NOTES = {

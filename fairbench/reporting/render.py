@@ -1,15 +1,19 @@
 """Turning records into a report, in any format."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fairbench.errors import InputError, unknown
 from fairbench.files import write_file
-from fairbench.reporting.exports import to_csv, to_json
-from fairbench.reporting.latex import to_latex
-from fairbench.reporting.markdown import to_markdown
-from fairbench.reporting.sections import build
-from fairbench.reporting.terminal import to_terminal
+from fairbench.reporting.formats.exports import to_csv, to_json
+from fairbench.reporting.formats.latex import to_latex
+from fairbench.reporting.formats.markdown import explained_to_markdown, to_markdown
+from fairbench.reporting.formats.terminal import explained_to_terminal, to_terminal
+from fairbench.reporting.sections.assembly import build
+from fairbench.reporting.sections.diagnosis_findings import Fields
+from fairbench.reporting.sections.diagnosis_section import diagnosis_overview, explained
 from fairbench.reporting.view import View
 from fairbench.results.records import Record
 from fairbench.results.verdicts import Verdict
@@ -22,6 +26,9 @@ _SUFFIXES = {"txt": "terminal", "md": "markdown", "markdown": "markdown", "tex":
     name: name for name in ("csv", "json", "html", *FIGURE_FORMATS)
 }
 _DEFAULT_VIEW = View()
+LIMIT = 10
+_DIAGNOSIS_FORMATS = ("terminal", "markdown", "json", "html", "csv")
+_MOST_IN_HTML = 10_000
 
 
 def choose_format(path: Path | None, format: str | None) -> str:
@@ -50,7 +57,7 @@ def render(records: Sequence[Record], format: str, view: View = _DEFAULT_VIEW, v
         return to_json(records, view, verdicts)
     document = build(records, view, verdicts)
     if format == "html":
-        from fairbench.reporting.html import to_html
+        from fairbench.reporting.formats.html import to_html
 
         return to_html(document, view)
     return {"terminal": to_terminal, "markdown": to_markdown, "latex": to_latex}[format](document)
@@ -66,8 +73,29 @@ def write_report(
     """Write the report and return the files. A figure format gives a file for each figure of each table."""
     format = choose_format(path, format)
     if format in FIGURE_FORMATS:
-        from fairbench.reporting.figures import write_figures
+        from fairbench.reporting.figures.gallery import write_figures
 
         return write_figures(view.boards(records) if view.across else view.tables(records), view, path, format)
     write_file(path, render(records, format, view, verdicts))
     return [path]
+
+
+def choose_diagnosis_format(path: Path | None, format: str | None) -> str:
+    chosen = format.lower() if format and format.lower() in FIGURE_FORMATS else choose_format(path, format)
+    if chosen not in _DIAGNOSIS_FORMATS:
+        raise InputError(f"A diagnosis cannot be written as {chosen}. Its formats: {', '.join(_DIAGNOSIS_FORMATS)}.")
+    return chosen
+
+
+def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record: Record | None = None) -> str:
+    """The HTML page adds the report of `record`, and folds away the rows after the first `limit`."""
+    if format == "json":
+        return json.dumps(diagnosis, indent=1, allow_nan=False) + "\n"
+    if format == "html":
+        from fairbench.reporting.formats.html import to_html
+
+        view = View(title="Fairness diagnosis", groups=True)
+        document = build([record] if record else [], view, ())
+        document = replace(document, overview=diagnosis_overview(diagnosis, document.overview))
+        return to_html(document, view, explained(diagnosis, _MOST_IN_HTML, with_groups=False), limit)
+    return {"terminal": explained_to_terminal, "markdown": explained_to_markdown}[format](explained(diagnosis, limit))

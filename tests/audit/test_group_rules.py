@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairbench
-from fairbench.reporting.groups import group_frame, group_frames
+from fairbench.reporting.formats.group_frames import group_frame, group_frames
 
 GATE = "impact_ratio >= 0.8"
 

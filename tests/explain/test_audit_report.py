@@ -15,7 +15,7 @@ def test_one_run_shows_its_n():
 def test_a_long_intersection_is_abridged_only_in_the_terminal():
     record = decisions()
     groups = [group([f"g{n:02}", "Amer-Indian-Eskimo-Aleut-Other"], 100, n, n / 20, 0.01) for n in range(1, 21)]
-    record["groups"].append(record["groups"][0] | {"attributes": ["band", "race"], "groups": groups})
+    record.groups.append(record.groups[0] | {"attributes": ["band", "race"], "groups": groups})
     terminal, page = (render([record], format, View(groups=True)) for format in ("terminal", "markdown"))
     terminal = terminal[terminal.index("By band × race (selected") :]  # the findings above it name groups too
     assert [n for n in range(1, 21) if f"g{n:02}" in terminal] == [1, 2, 3, 4, 5, 20]

@@ -14,7 +14,7 @@ from fairbench.bench.overrides import Overrides
 from fairbench.bench.presenting import view_of
 from fairbench.bench.recipe import find_recipe, read_recipes
 from fairbench.errors import InputError
-from fairbench.reporting.learning import aligned, learning_figure
+from fairbench.reporting.figures.learning_figure import aligned, learning_figure
 from fairbench.reporting.render import View, render
 
 TEXTS = ("terminal", "markdown", "latex", "html")
@@ -85,7 +85,7 @@ def test_what_is_left_out_is_said():
 def test_warnings_stay_few():
     records = study("abcdefghij", 2)
     for index, run in enumerate(records):
-        run["warnings"] = [f"Dropped {index} rows of '{run['dataset']}'.", f"Trouble {run['dataset']}."]
+        run.warnings = [f"Dropped {index} rows of '{run.dataset}'.", f"Trouble {run.dataset}."]
     text = words(records, across=True)
     assert text.count("Warning:") == 6 and text.count("Dropped") == 1 and "more kinds" in text
     assert len(json.loads(words(records, "json", across=True))["rankings"][0]["record_warnings"]) == 70

@@ -6,8 +6,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from results.made_up import benchmark, decisions, full, record
 
 from fairbench.errors import InputError
-from fairbench.reporting.drawing import styled
-from fairbench.reporting.figures import FIGURES
+from fairbench.reporting.figures.drawing import styled
+from fairbench.reporting.figures.gallery import FIGURES
 from fairbench.reporting.render import View, write_report
 from fairbench.results.comparison import tables
 
@@ -23,7 +23,7 @@ def figure(name, records):
 
 @pytest.mark.parametrize(("format", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
 def test_both_figures_are_written_whatever_the_names(tmp_path, format, start):
-    records = [run | {"dataset": "$\\broken{$ 性别 \x00 😀", "method": "$x_{$ 性"} for run in PAIR[2:]]
+    records = [run.replaced(dataset="$\\broken{$ 性别 \x00 😀", method="$x_{$ 性") for run in PAIR[2:]]
     with matplotlib.rc_context({"text.usetex": True}):
         paths = write_report(records, tmp_path / f"out.{format}", None)
     assert [path.name for path in paths] == [f"out-confusion.{format}", f"out-tradeoff.{format}"]
@@ -67,7 +67,7 @@ def test_the_front_leaves_out_collapsed_and_beaten_methods():
 def test_eleven_close_methods_have_no_text_on_other_text_or_off_the_page(name, identical):
     records = benchmark()
     if identical:
-        records = [run | {"metrics": records[0]["metrics"]} for run in records]
+        records = [run.replaced(metrics=records[0].metrics) for run in records]
     drawn = figure(name, records)
     texts = [*drawn.texts, *drawn.legends, *(text for axes in drawn.axes for text in axes.texts)]
     boxes = [text.get_window_extent().padded(-1) for text in texts]
@@ -84,5 +84,5 @@ def test_a_sweep_is_one_curve_in_the_order_of_its_weight():
     lines = {line.get_label(): line.get_xydata().tolist() for line in figure("sweep", records).axes[0].lines}
     assert lines["SF: multiplier_rate 0.1 to 10"] == [[0.9, 0.85], [0.97, 0.84], [0.99, 0.8]]
     assert lines["BL"] == [[0.8, 0.85]]
-    records[1]["options"]["lipschitz"] = 2  # two options now differ, so no one weight explains the points
+    records[1].options["lipschitz"] = 2  # two options now differ, so no one weight explains the points
     assert FIGURES["sweep"](tables(records)[0], View()) is None

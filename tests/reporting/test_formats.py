@@ -14,7 +14,7 @@ from results.made_up import benchmark, decisions, full, group, record, runs
 from rich.cells import cell_len
 
 from fairbench.errors import InputError
-from fairbench.reporting.ci import job_summary, junit
+from fairbench.reporting.formats.ci import job_summary, junit
 from fairbench.reporting.render import View, choose_format, render, write_report
 from fairbench.results.verdicts import Verdict
 
@@ -64,7 +64,7 @@ def test_the_terminal_fits_80_columns_and_loses_no_method():
     records = benchmark(dataset=long, warnings=[long]) + full("sf", 0.8, 0.9, key="b", options={long: 1})
     text = render(records, "terminal", View(title=long, notes=(long,)), [Verdict(long, long, False, long)])
     audit = decisions(long, long)
-    audit["groups"][0]["groups"].append(group(["many"], 12_345_678, 10_000_000, 0.5, 0.0, tpr=0.5, fpr=0.5))
+    audit.groups[0]["groups"].append(group(["many"], 12_345_678, 10_000_000, 0.5, 0.0, tpr=0.5, fpr=0.5))
     assert max(map(cell_len, (text + render([audit], "terminal", View(groups=True))).splitlines())) <= 80
     assert sum(row.count("±") for row in text.splitlines() if row.startswith("ACC")) == 12
 
@@ -88,7 +88,7 @@ def test_trouble_is_shown_with_its_reason():
     records = [*PAIR, record("sf", 3, status="failed", reason="Out of memory.")]
     records += [record("sensr", status="declined", reason="needs gradients")]
     records += runs("lfr", "acc", [0.95], collapsed=True, warnings=["EOD is undefined."])
-    records[0], records[1] = records[0] | {"fingerprint": "old"}, records[1] | {"fingerprint": "new"}
+    records[0], records[1] = records[0].replaced(fingerprint="old"), records[1].replaced(fingerprint="new")
     text = render(records, "terminal")
     assert line(text, "ACC") == ["0.870±0.010*", "0.950", "declined", "0.900±0.020"]
     assert line(text, "Runs (n)") == ["3", "1", "declined", "3", "of", "4"]
@@ -212,5 +212,7 @@ def test_choosing_a_format(tmp_path):
 
 def test_importing_reports_loads_nothing_heavy():
     heavy = "{'torch', 'pandas', 'matplotlib', 'scipy', 'jinja2'}"
-    code = f"import sys, fairbench.reporting.render, fairbench.reporting.ci; assert not {heavy} & set(sys.modules)"
+    code = (
+        f"import sys, fairbench.reporting.render, fairbench.reporting.formats.ci; assert not {heavy} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,7 +13,7 @@ ROWS = 900
 def long_report(name="g"):
     audit = decisions()
     groups = [group([f"{name}{row}x"], 100, 50, 1.0, 0.5) for row in range(ROWS)]
-    audit["groups"].append(audit["groups"][0] | {"attributes": ["country", "age"], "groups": groups})
+    audit.groups.append(audit.groups[0] | {"attributes": ["country", "age"], "groups": groups})
     return render([audit], "latex", View(groups=True))
 
 

@@ -12,8 +12,9 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
 import fairbench
-from fairbench.reporting.figures import FIGURES
+from fairbench.reporting.figures.gallery import FIGURES
 from fairbench.reporting.view import View
+from fairbench.results.records import complete
 
 TEXT_FORMATS = ("terminal", "markdown", "latex", "html")
 
@@ -140,7 +141,7 @@ def test_names_stay_text_at_the_top():
 def test_figures_say_when_fairness_is_guaranteed(blind):
     model, table, keywords = blind
     view = View(groups=True)
-    (shown,) = view.tables([fairbench.evaluate(model, table, **keywords)])
+    (shown,) = view.tables([complete(fairbench.evaluate(model, table, **keywords))])
     for name in ("confusion", "tradeoff"):
         texts = " ".join(" ".join(text.get_text().split()) for text in FIGURES[name](shown, view).findobj(Text))
         assert "FTA of 1 is guaranteed" in texts and "onstant" in texts

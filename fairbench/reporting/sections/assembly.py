@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from fairbench.notes import not_taken
-from fairbench.reporting.across import board_sections
 from fairbench.reporting.document import (
     BOUND_NOTES,
     UNDEFINED,
@@ -17,14 +16,15 @@ from fairbench.reporting.document import (
     number,
     probability,
 )
-from fairbench.reporting.findings import findings
-from fairbench.reporting.groups import group_grids
-from fairbench.reporting.overview import guarantee_notes, overview
-from fairbench.reporting.proxies import proxy_grids
-from fairbench.reporting.repair import repair_findings, repair_grids, repair_pair
-from fairbench.reporting.scores import calibration_note, score_grids
-from fairbench.reporting.traits import trait_marks, trait_notes
-from fairbench.reporting.tuning import search_warnings, sweep_warnings, tuning_notes, tuning_warnings
+from fairbench.reporting.sections.across import board_sections
+from fairbench.reporting.sections.group_grids import group_grids
+from fairbench.reporting.sections.overview import guarantee_notes, overview
+from fairbench.reporting.sections.proxy_grids import proxy_grids
+from fairbench.reporting.sections.repair_section import repair_findings, repair_grids, repair_pair
+from fairbench.reporting.sections.score_grids import calibration_note, score_grids
+from fairbench.reporting.sections.table_findings import findings
+from fairbench.reporting.sections.traits import trait_marks, trait_notes
+from fairbench.reporting.sections.unequal_terms import search_warnings, sweep_warnings, tuning_notes, tuning_warnings
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons
 from fairbench.results.evidence import (

@@ -2,11 +2,11 @@
 
 from matplotlib.figure import Figure
 
-from fairbench.reporting.across_findings import left_out_notes
 from fairbench.reporting.document import probability
-from fairbench.reporting.drawing import COLOURS, INK, MUTED, WIDTH, Page, drawable
-from fairbench.reporting.traits import trait_marks, trait_notes
-from fairbench.reporting.tuning import search_warnings, sweep_warnings, tuning_warnings
+from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, WIDTH, Page, drawable
+from fairbench.reporting.sections.across_findings import left_out_notes
+from fairbench.reporting.sections.traits import trait_marks, trait_notes
+from fairbench.reporting.sections.unequal_terms import search_warnings, sweep_warnings, tuning_warnings
 from fairbench.reporting.view import View
 from fairbench.results.friedman import FEWEST_DATASETS
 from fairbench.results.names import counted, listed, metric_label

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from fairbench.reporting.document import number, probability
-from fairbench.reporting.tuning import search_warnings, sweep_warnings, tuning_notes, tuning_warnings
+from fairbench.reporting.sections.unequal_terms import search_warnings, sweep_warnings, tuning_notes, tuning_warnings
 from fairbench.results.comparison import ResultColumn, grouped, reasons
 from fairbench.results.constant import merit_metric
 from fairbench.results.friedman import FEWEST_DATASETS

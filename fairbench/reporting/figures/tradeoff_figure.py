@@ -15,9 +15,9 @@ from matplotlib.transforms import Affine2D, Bbox
 from rich.cells import cell_len
 
 from fairbench.reporting.document import marked_mean
-from fairbench.reporting.drawing import COLOURS, INK, MUTED, Page, drawable
-from fairbench.reporting.overview import guarantee_notes
-from fairbench.reporting.sections import heading
+from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable
+from fairbench.reporting.sections.assembly import heading
+from fairbench.reporting.sections.overview import guarantee_notes
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.evidence import DOMINATED

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from rich.cells import cell_len
 
-from fairbench.reporting.drawing import MUTED, WIDTH, Page, drawable
-from fairbench.reporting.proxies import MEANINGS
-from fairbench.reporting.sections import heading
-from fairbench.reporting.tradeoff import tradeoff_figure
+from fairbench.reporting.figures.drawing import MUTED, WIDTH, Page, drawable
+from fairbench.reporting.figures.tradeoff_figure import tradeoff_figure
+from fairbench.reporting.sections.assembly import heading
+from fairbench.reporting.sections.proxy_grids import MEANINGS
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairbench.notes import Concern
-from fairbench.reporting.groups import attribute_name, group_name
+from fairbench.reporting.sections.group_grids import attribute_name, group_name
 from fairbench.reporting.wording import Finding, interval_ends, percent
 from fairbench.results.names import FOUR_FIFTHS, counted, either
 from fairbench.results.statistics import ALPHA, TIE

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from fairbench.reporting.document import NOTHING, detail_with_caveats, tally
-from fairbench.reporting.markdown import audit_opening, escaped, paragraph, section_body, verdict_table
-from fairbench.reporting.sections import build
+from fairbench.reporting.formats.markdown import audit_opening, escaped, paragraph, section_body, verdict_table
+from fairbench.reporting.sections.assembly import build
 from fairbench.reporting.view import View
 from fairbench.results.comparison import reasons, tables
 from fairbench.results.names import counted

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fairbench.reporting.drawing import INK, LINE, MUTED, WIDTH, Page, drawable
+from fairbench.reporting.figures.drawing import INK, LINE, MUTED, WIDTH, Page, drawable
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import counted, metric_label

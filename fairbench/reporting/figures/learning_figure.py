@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fairbench.reporting.drawing import COLOURS, LINE, WIDTH, Page, drawable
-from fairbench.reporting.sections import heading
+from fairbench.reporting.figures.drawing import COLOURS, LINE, WIDTH, Page, drawable
+from fairbench.reporting.sections.assembly import heading
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultColumn, ResultTable
 from fairbench.results.names import counted, listed

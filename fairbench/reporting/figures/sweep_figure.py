@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from fairbench.reporting.drawing import COLOURS, INK, LINE, MUTED, WIDTH, Page, drawable
-from fairbench.reporting.overview import guarantee_notes
-from fairbench.reporting.sections import heading
+from fairbench.reporting.figures.drawing import COLOURS, INK, LINE, MUTED, WIDTH, Page, drawable
+from fairbench.reporting.sections.assembly import heading
+from fairbench.reporting.sections.overview import guarantee_notes
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultColumn, ResultTable
 from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label

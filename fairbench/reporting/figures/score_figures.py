@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fairbench.reporting.drawing import COLOURS, INK, LINE, MUTED, Page, drawable
+from fairbench.reporting.figures.drawing import COLOURS, INK, LINE, MUTED, Page, drawable
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import FOUR_FIFTHS

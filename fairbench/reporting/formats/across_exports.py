@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from fairbench.reporting.across import summary_metrics
-from fairbench.reporting.across_findings import (
+from fairbench.reporting.sections.across import summary_metrics
+from fairbench.reporting.sections.across_findings import (
     board_findings,
     board_notes,
     board_warnings,

@@ -3,9 +3,9 @@
 from typing import Any
 
 from fairbench.notes import Concern, blocking
-from fairbench.reporting.disparity import gap_findings
-from fairbench.reporting.overview import guaranteed
-from fairbench.reporting.proxies import proxy_findings
+from fairbench.reporting.sections.disparity import gap_findings
+from fairbench.reporting.sections.overview import guaranteed
+from fairbench.reporting.sections.proxy_grids import proxy_findings
 from fairbench.reporting.wording import Finding, concern_for, percent
 from fairbench.results.names import counted, either, listed
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from fairbench.reporting.drawing import LINE, Page, drawable, styled
+from fairbench.reporting.figures.drawing import LINE, Page, drawable, styled
 
 _WIDTH, _HEIGHT = 4.6, 1.9  # inches; narrower than the other figures, so that a phone can read it
 _MOST_DOTS = 12

@@ -1,57 +1,25 @@
 """The report of `fairbench explain`, from the diagnosis as plain data."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from fairbench.errors import InputError
 from fairbench.notes import not_taken
 from fairbench.reporting.document import Explained, Listing, TextCell, TextGrid
-from fairbench.reporting.groups import group_grids
-from fairbench.reporting.markdown import explained_to_markdown
-from fairbench.reporting.overview import Overview
-from fairbench.reporting.proxies import proxy_grids, proxy_listing
-from fairbench.reporting.render import FIGURE_FORMATS, choose_format
-from fairbench.reporting.sections import build
-from fairbench.reporting.terminal import explained_to_terminal
-from fairbench.reporting.verdict import Fields, change_sentence, diagnosis_findings, group_label
-from fairbench.reporting.view import View
+from fairbench.reporting.sections.diagnosis_findings import Fields, change_sentence, diagnosis_findings, group_label
+from fairbench.reporting.sections.group_grids import group_grids
+from fairbench.reporting.sections.overview import Overview
+from fairbench.reporting.sections.proxy_grids import proxy_grids, proxy_listing
 from fairbench.reporting.wording import percent
 from fairbench.results.names import counted, either, listed, method_label
 from fairbench.results.records import Record
 
-LIMIT = 10
-FORMATS = ("terminal", "markdown", "json", "html", "csv")
-_MOST_IN_HTML = 10_000
 _FLIPS = "The smallest change that flips each biased row"
 _CURVE_POINTS = 9
 _CELLS = ("true_fair", "true_biased", "false_fair", "false_biased")
 
 
-def choose_diagnosis_format(path: Path | None, format: str | None) -> str:
-    chosen = format.lower() if format and format.lower() in FIGURE_FORMATS else choose_format(path, format)
-    if chosen not in FORMATS:
-        raise InputError(f"A diagnosis cannot be written as {chosen}. Its formats: {', '.join(FORMATS)}.")
-    return chosen
-
-
-def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record: Record | None = None) -> str:
-    """The HTML page adds the report of `record`, and folds away the rows after the first `limit`."""
-    if format == "json":
-        return json.dumps(diagnosis, indent=1, allow_nan=False) + "\n"
-    if format == "html":
-        from fairbench.reporting.html import to_html
-
-        view = View(title="Fairness diagnosis", groups=True)
-        document = build([record] if record else [], view, ())
-        document = replace(document, overview=_overview(diagnosis, document.overview))
-        return to_html(document, view, _explained(diagnosis, _MOST_IN_HTML, with_groups=False), limit)
-    return {"terminal": explained_to_terminal, "markdown": explained_to_markdown}[format](_explained(diagnosis, limit))
-
-
-def _overview(diagnosis: Fields, audit: Overview | None) -> Overview:
+def diagnosis_overview(diagnosis: Fields, audit: Overview | None) -> Overview:
     """The top of the page. A diagnosis can find more than the audit, so its own findings stand there."""
     audit = audit or Overview([], {}, [])
     return replace(audit, findings=diagnosis_findings(diagnosis), warnings=_warnings(diagnosis))
@@ -63,7 +31,7 @@ def _warnings(diagnosis: Fields) -> list[str]:
     return [warning for warning in diagnosis["warnings"] if warning not in said]
 
 
-def _explained(diagnosis: Fields, limit: int, with_groups: bool = True) -> Explained:
+def explained(diagnosis: Fields, limit: int, with_groups: bool = True) -> Explained:
     """`with_groups` leads with the groups' selection rates, where changing the attributes cannot tell the story."""
     attributes, favorable = diagnosis["attributes"], diagnosis["favorable"]
     grids = [_attribute_grid(diagnosis)]

@@ -1,6 +1,6 @@
 """The verdict on a table, in plain words that claim no more than the evidence."""
 
-from fairbench.reporting.overview import bias, overview, reads_no_attribute
+from fairbench.reporting.sections.overview import bias, overview, reads_no_attribute
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import percent
 from fairbench.results.comparison import ResultColumn, ResultTable, reasons

@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fairbench.notes import Concern
-from fairbench.reporting.disparity import Disparity, disparities
 from fairbench.reporting.document import NOTHING, Document, Explained, ReportSection, TextGrid, for_reading, tally
-from fairbench.reporting.groups import attribute_name, group_name
+from fairbench.reporting.sections.disparity import Disparity, disparities
+from fairbench.reporting.sections.group_grids import attribute_name, group_name
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import Finding, percent
 from fairbench.results.comparison import ResultTable
@@ -44,7 +44,7 @@ _DESCRIPTIONS = {
 def to_html(document: Document, view: View, explained: Explained | None = None, limit: int = 0) -> str:
     """With `explained`, the page opens with that diagnosis, and folds away its rows after the first `limit`."""
     environment = Environment(
-        loader=PackageLoader("fairbench.reporting", "."),
+        loader=PackageLoader("fairbench.reporting.formats", "."),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
@@ -122,7 +122,7 @@ def _ratios(document: Document) -> dict[str, list[Disparity]]:
 
 
 def _curves(explained: Explained) -> list[str]:
-    from fairbench.reporting.curves import curve_svg
+    from fairbench.reporting.figures.rate_figure import curve_svg
 
     return [base64.b64encode(curve_svg(curve)).decode() for curve in explained.curves]
 
@@ -131,7 +131,7 @@ def _figures(section: ReportSection, view: View) -> dict[str, tuple[str, str]]:
     """Each figure's description and its SVG in base64. As an image, nothing in it can act on the page."""
     if not (names := _figure_names(section.table, view)):
         return {}
-    from fairbench.reporting.figures import draw
+    from fairbench.reporting.figures.gallery import draw
 
     images = draw(section.table, view, "svg", names)
     return {name: (_DESCRIPTIONS[name], base64.b64encode(image).decode()) for name, image in images.items()}
@@ -146,7 +146,7 @@ def _figure_names(table: ResultTable | Board, view: View) -> list[str]:
     extras = any(each.thresholds or each.proxies or each.curves for each in table.records)
     if not (drawn or extras or sweeps(table)):
         return []
-    from fairbench.reporting.figures import FIGURES
+    from fairbench.reporting.figures.gallery import FIGURES
 
     # One model alone has no trade-off to show.
     names = [name for name in FIGURES if len(drawn) > 1 or not name.endswith("tradeoff")]

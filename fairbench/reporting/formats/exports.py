@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fairbench.reporting.across_exports import RANK_FIELDS, board_content, rank_lines
-from fairbench.reporting.sections import build, warnings
+from fairbench.reporting.formats.across_exports import RANK_FIELDS, board_content, rank_lines
+from fairbench.reporting.sections.assembly import build, warnings
 from fairbench.reporting.view import View
 from fairbench.results.comparison import TRAITS, ResultColumn, ResultTable, fixed_options, reasons
 from fairbench.results.evidence import contrasts, difference

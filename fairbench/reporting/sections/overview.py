@@ -6,8 +6,8 @@ from datetime import date
 from pathlib import PurePath
 
 from fairbench.notes import Concern
-from fairbench.reporting.disparity import MORE_ROWS, gap_findings
-from fairbench.reporting.proxies import proxy_findings
+from fairbench.reporting.sections.disparity import MORE_ROWS, gap_findings
+from fairbench.reporting.sections.proxy_grids import proxy_findings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import Finding, concern_for, hedged, hedged_rest, percent
 from fairbench.results.comparison import ResultColumn

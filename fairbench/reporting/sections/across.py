@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairbench.reporting.across_findings import board_findings, board_notes, board_warnings, left_out_notes, shortened
 from fairbench.reporting.document import BOUND_NOTES, UNDEFINED, ReportSection, TextCell, TextGrid, marked, number
-from fairbench.reporting.traits import trait_marks, trait_notes
+from fairbench.reporting.sections.across_findings import (
+    board_findings,
+    board_notes,
+    board_warnings,
+    left_out_notes,
+    shortened,
+)
+from fairbench.reporting.sections.traits import trait_marks, trait_notes
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable, grouped
 from fairbench.results.constant import CONSTANT

@@ -5,10 +5,10 @@ from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
 from fairbench.reporting.document import marked_mean
-from fairbench.reporting.drawing import MUTED, WIDTH, Page, drawable
-from fairbench.reporting.overview import guarantee_notes
-from fairbench.reporting.sections import heading
-from fairbench.reporting.traits import trait_marks, trait_notes
+from fairbench.reporting.figures.drawing import MUTED, WIDTH, Page, drawable
+from fairbench.reporting.sections.assembly import heading
+from fairbench.reporting.sections.overview import guarantee_notes
+from fairbench.reporting.sections.traits import trait_marks, trait_notes
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import listed

@@ -1,0 +1,1 @@
+"""What a report draws. Importing a module of this package loads matplotlib."""

@@ -1,0 +1,1 @@
+"""What a report says: the findings, grids and warnings of each table, board, repair and diagnosis."""
