@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fairbench.api.report import Comparison, report
     from fairbench.api.tables import augment, catalogue, download, inspect
     from fairbench.api.train import train
-    from fairbench.data.inspection import Inspection
+    from fairbench.audit.inspection import Inspection
     from fairbench.data.simulated import simulate
     from fairbench.methods.base import Mitigator, option
     from fairbench.models.corrected.wrapper import RepairedClassifier
@@ -66,7 +66,7 @@ _HOMES = {
     "Comparison": "api.report",
     "Evaluation": "api.evaluate",
     "Explanation": "api.explain",
-    "Inspection": "data.inspection",
+    "Inspection": "audit.inspection",
     "Mitigation": "api.mitigation",
     "Mitigator": "methods.base",
     "Model": "api.load",

@@ -130,7 +130,7 @@ def _attributes(rows: Dataset) -> list[Attribute]:
 def _validation(case: Case, judged: list[Attribute], test_rows: int, seed: int, proxies: bool) -> Validation:
     rows, moved = case.dataset, None
     if proxies:
-        from fairbench.data.proxies import move_rows
+        from fairbench.proxies import move_rows
 
         moved = move_rows(rows, draw="repair")
     sample, counterparts = case.subject.sample, rows.counterparts

@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from fairbench.audit.inspection import Inspection, inspect_source
 from fairbench.data import catalogue as shipped
 from fairbench.data import download as downloads
-from fairbench.data.augmented import augmented_rows
-from fairbench.data.inspection import Inspection, inspect_source
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import Origin, open_source
 from fairbench.data.writing import check_csv_name, write_csv
@@ -17,6 +16,7 @@ from fairbench.errors import InputError
 from fairbench.files import planning_to_write, sparing_inputs
 from fairbench.options import TableArguments, sort_keywords
 from fairbench.progress import log
+from fairbench.proxies.augmented import augmented_rows
 
 MOST_DRAWS = 1_000_000
 

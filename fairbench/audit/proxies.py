@@ -10,10 +10,10 @@ from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Changes
 from fairbench.data.dataset import Dataset
-from fairbench.data.proxies import Move, Moved, MovedAttribute, move_rows
-from fairbench.data.proxies.checking import CheckResults, check_decisions
-from fairbench.data.proxies.learning import sample_groups
 from fairbench.notes import Note
+from fairbench.proxies import Move, Moved, MovedAttribute, move_rows
+from fairbench.proxies.checking import CheckResults, check_decisions
+from fairbench.proxies.learning import sample_groups
 from fairbench.results.names import PROXY_ASSUMPTIONS, PROXY_METRICS
 
 # The class of each of some rows, by position, with changes made.

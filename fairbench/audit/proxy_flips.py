@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbench.audit.proxies import ProxyAudit, altered
 from fairbench.data.counterparts import Changes
-from fairbench.data.proxies import Move
+from fairbench.proxies import Move
 
 
 @dataclass(frozen=True)

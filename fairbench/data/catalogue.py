@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal
 
+import pandas as pd
 import platformdirs
 
 from fairbench.data import registered
@@ -111,6 +112,11 @@ def how_to_get(description: Description) -> str:
 
 def shipped() -> Path:
     return Path(str(resources.files("fairbench.datasets"))).resolve()
+
+
+def packed(table: pd.DataFrame) -> bytes:
+    """`table` as a gzipped CSV file that is the same whenever it is made."""
+    return gzip.compress(table.to_csv(index=False, lineterminator="\n").encode(), compresslevel=6, mtime=0)
 
 
 def _intact(path: Path) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.csv
 
-from fairbench.data.originals import READ_ERRORS, CandidateFile, FileSearch
+from fairbench.data.published import READ_ERRORS, CandidateFile, FileSearch
 from fairbench.errors import InputError, first_line
 from fairbench.progress import bar, log
 

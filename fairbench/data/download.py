@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 
-from fairbench.data import catalogue, ctrip, prepare
+from fairbench.data import catalogue, ctrip, diabetes
 from fairbench.data.description import Description
-from fairbench.data.originals import MOST_BYTES, READ_ERRORS, CandidateFile, FileSearch
+from fairbench.data.published import MOST_BYTES, READ_ERRORS, CandidateFile, FileSearch
 from fairbench.errors import InputError, first_line
 from fairbench.files import write_file
 from fairbench.progress import bar
@@ -45,10 +45,11 @@ def download(name: str, source: Path | None = None, mirror: str | None = None) -
         raise InputError(
             f"Dataset {description.name!r} is ready to use, and fairbench has no original of it to verify."
         )
-    table = _from_network(description, mirror) if source is None else _from_disk(description, source.expanduser())
+    found = _from_network(description, mirror) if source is None else _from_disk(description, source.expanduser())
     if state != "bundled":
+        table = found if isinstance(found, pd.DataFrame) else diabetes.prepare(found)
         try:
-            write_file(path, prepare.packed(table))
+            write_file(path, catalogue.packed(table))
         except InputError as error:
             raise InputError(f"{error} FAIRBENCH_CACHE sets the cache's folder.") from error
     return path
@@ -75,7 +76,7 @@ def addresses(description: Description, mirror: str | None) -> list[str]:
     return [parts._replace(path=parts.path.rstrip("/") + ending, fragment="").geturl() for ending in endings]
 
 
-def _from_disk(description: Description, source: Path) -> pd.DataFrame:
+def _from_disk(description: Description, source: Path) -> pd.DataFrame | dict[str, bytes]:
     """The prepared table, from originals at `source` that pass their checksums."""
     checksums = catalogue.checksums(description)
     try:
@@ -88,16 +89,16 @@ def _from_disk(description: Description, source: Path) -> pd.DataFrame:
     except (OSError, EOFError, zlib.error) as error:  # the last two are a damaged gzip file's
         place, reason = getattr(error, "filename", None), getattr(error, "strerror", None)
         raise InputError(f"Cannot read {place or source}: {reason or first_line(error)}.") from error
-    return prepare.PREPARERS[str(description.name)](files)
+    return files
 
 
-def _from_network(description: Description, mirror: str | None) -> pd.DataFrame:
+def _from_network(description: Description, mirror: str | None) -> dict[str, bytes]:
     checksums = catalogue.checksums(description)
     address, content = _fetch_first(addresses(description, mirror), f"Downloading {description.name}")
     fetched = CandidateFile(address.rpartition("/")[2], address, len(content), lambda: io.BytesIO(content))
     with FileSearch(checksums) as search:
         files = _verified(search.within(fetched), checksums, address, search.damaged)
-    return prepare.PREPARERS[str(description.name)](files)
+    return files
 
 
 def _verified(

@@ -24,7 +24,7 @@ from fairbench.repair.search import CONFIDENCE, SearchResult, search
 from fairbench.results.names import COUNTERPART_METRICS, PROXY_METRICS, listed
 
 if TYPE_CHECKING:
-    from fairbench.data.proxies import Moved
+    from fairbench.proxies import Moved
 
 OLD = "the old model"
 MOST_GROUPS = 40

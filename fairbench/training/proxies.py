@@ -10,7 +10,7 @@ from fairbench.data.proxy_choice import ProxyChoice
 from fairbench.data.randomness import stream
 
 if TYPE_CHECKING:
-    from fairbench.data.proxies import Learned
+    from fairbench.proxies import Learned
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Proxies:
     choice: ProxyChoice
 
     def learn(self, coded: np.ndarray, warnings: list[str]) -> "Learned":
-        from fairbench.data.proxies import learn
+        from fairbench.proxies import learn
 
         learned = learn(self.grouped, coded, self.choice)
         warnings += [

@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fairbench.data import catalogue, rebuild
+from fairbench.data import catalogue
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source
+from tools.tables import rebuild
 
 # Rows, and those with the favorable label. The ACS samples' are checked against their originals below.
 COUNTS = {

@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fairbench.data import catalogue, prepare
+from fairbench.data import catalogue, diabetes
 from fairbench.data.description import Description, ReadOptions
 from fairbench.data.download import download
 from fairbench.errors import InputError
+from tools.tables import prepare
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared" / "data"
@@ -104,7 +105,7 @@ def test_compas_keeps_the_rows_that_propublica_kept_and_no_names():
 
 def test_diabetes_groups_diagnoses_and_tells_none_from_missing():
     content = b"gender,A1Cresult,diag_1,diag_2,diag_3\nUnknown/Invalid,None,250.83,V57,?\nMale,?,459.9,460,E909\n"
-    assert prepare.diabetes({"diabetic_data.csv": content}).fillna("").to_numpy().tolist() == [
+    assert diabetes.prepare({"diabetic_data.csv": content}).fillna("").to_numpy().tolist() == [
         ["", "None", "diabetes", "supplementary", ""],
         ["Male", "", "circulatory", "respiratory", "external cause"],
     ]

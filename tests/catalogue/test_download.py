@@ -10,11 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fairbench.data import catalogue
+from fairbench.data import catalogue, diabetes
 from fairbench.data import download as downloading
 from fairbench.data.description import Download
 from fairbench.data.download import addresses, download
 from fairbench.errors import InputError
+from tools.tables import prepare
 
 STUDENT = b'sex;age;G1;G2;G3\n"F";17;"9";"9";9\n"M";18;"9";"9";10\n'
 PREPARED = b"sex,age,G1,G2,result\nF,17,9,9,fail\nM,18,9,9,pass\n"
@@ -57,6 +58,7 @@ def generated_checksums(monkeypatch):
         return description.model_copy(update={"download": published, "file": file})
 
     monkeypatch.setattr(catalogue, "entry", entry)
+    monkeypatch.setattr(diabetes, "prepare", prepare.student)  # it stands in for the one table that is not bundled
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -6,9 +6,9 @@ import pandas as pd
 from commands.checks import refused
 from examples import people
 
-from fairbench.data import augmented
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source
+from fairbench.proxies import augmented
 
 AUGMENT = ("augment", "--dataset", "table.csv", "--to", "out.csv")
 

@@ -124,7 +124,7 @@ def test_bias_through_a_column_that_cannot_move_fails_any_gate():
 
 
 def test_moved_rows_that_are_easy_to_tell_fail_any_gate(monkeypatch):
-    monkeypatch.setattr("fairbench.data.proxies.mover.move_number", lambda cells, *_: cells)
+    monkeypatch.setattr("fairbench.proxies.mover.move_number", lambda cells, *_: cells)
     withheld(audit(*strong(3_001), gates="tfr_proxy >= 0"), "still easy to tell")
 
 

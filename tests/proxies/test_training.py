@@ -9,8 +9,8 @@ from stacks import dataset_of, task_of
 
 import fairbench
 from fairbench.data.counterparts import changed
-from fairbench.data.proxies import move_rows
 from fairbench.methods import Mitigator
+from fairbench.proxies import move_rows
 from fairbench.testing import check_method
 
 

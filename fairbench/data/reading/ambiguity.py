@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import pandas as pd
 
-from fairbench.data.reading.cells import Cells
 from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.distinct import Cells
 from fairbench.errors import InputError
 
 

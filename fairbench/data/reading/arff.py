@@ -10,8 +10,8 @@ from itertools import islice
 import pandas as pd
 
 from fairbench.data.reading import limits
+from fairbench.data.reading.column_names import name_columns
 from fairbench.data.reading.context import Kind, ReadContext, count, quote, some
-from fairbench.data.reading.names import name_columns
 from fairbench.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.reading import limits
-from fairbench.data.reading.cells import Cells, as_written, trimmed
+from fairbench.data.reading.column_names import name_columns
 from fairbench.data.reading.context import ReadContext, count, quote
+from fairbench.data.reading.distinct import Cells, as_written, trimmed
 from fairbench.data.reading.header import Header, look
-from fairbench.data.reading.names import name_columns
 from fairbench.data.reading.numbers import parse_numbers
 from fairbench.errors import InputError
 

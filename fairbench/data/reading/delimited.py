@@ -14,8 +14,8 @@ import pyarrow.csv
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
-from fairbench.data.reading.cells import trimmed
 from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.distinct import trimmed
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
 from fairbench.errors import InputError
 from fairbench.spelling import fold

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from fairbench.data.reading.ambiguity import Parsed
-from fairbench.data.reading.categories import are_truths
-from fairbench.data.reading.cells import Cells, matches
+from fairbench.data.reading.category_names import are_truths
 from fairbench.data.reading.context import Kind, ReadContext, count, quote, some
 from fairbench.data.reading.dates import parse_dates
+from fairbench.data.reading.distinct import Cells, matches
 from fairbench.data.reading.numbers import parse_numbers
 from fairbench.errors import InputError
 from fairbench.spelling import fold

@@ -8,12 +8,12 @@ import pandas as pd
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.arff import is_arff, read_arff
-from fairbench.data.reading.columns import type_columns
+from fairbench.data.reading.column_names import name_columns
+from fairbench.data.reading.column_types import type_columns
 from fairbench.data.reading.context import EDITION, Kind, ReadContext
 from fairbench.data.reading.delimited import read_delimited
-from fairbench.data.reading.files import damage_reported, to_utf8, unpack
-from fairbench.data.reading.names import name_columns
 from fairbench.data.reading.typed_files import READERS
+from fairbench.data.reading.unpacking import damage_reported, to_utf8, unpack
 from fairbench.errors import InputError
 from fairbench.options import ReadOptions
 from fairbench.spelling import fold

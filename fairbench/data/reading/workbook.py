@@ -10,10 +10,10 @@ from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, Shee
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
-from fairbench.data.reading.cells import spell
 from fairbench.data.reading.context import ReadContext, count, quote, some
-from fairbench.data.reading.files import damage_reported
+from fairbench.data.reading.distinct import spell
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
+from fairbench.data.reading.unpacking import damage_reported
 from fairbench.errors import InputError, unknown
 from fairbench.spelling import fold
 

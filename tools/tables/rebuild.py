@@ -1,4 +1,4 @@
-"""Make the bundled tables again from their originals: `python -m fairbench.data.rebuild [--check] PATH...`"""
+"""Make the bundled tables again from their originals: `python -m tools.tables.rebuild [--check] PATH...`"""
 
 import argparse
 import gzip
@@ -10,16 +10,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairbench.data import catalogue, prepare
-from fairbench.data.originals import MOST_BYTES, READ_ERRORS, FileSearch, on_disk
+from fairbench.data import catalogue
+from fairbench.data.published import MOST_BYTES, READ_ERRORS, FileSearch, on_disk
 from fairbench.data.simulated import simulate
 from fairbench.files import write_file
+from tools.tables import prepare
 
 
 def tables(places: Sequence[Path]) -> Iterator[tuple[str, pd.DataFrame | None]]:
     """Each bundled dataset with its table made afresh, or with None if its originals are not under `places`."""
     checksums = {name: catalogue.checksums(catalogue.entry(name)) for name in prepare.PREPARERS}
-    del checksums["diabetes"]  # it is prepared into the cache
     found = _originals(places, checksums.values())
     for name, files in checksums.items():
         originals = {file: found[checksum] for file, checksum in files.items() if checksum in found}
@@ -50,7 +50,7 @@ def _holds(path: Path, packed: bytes) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m fairbench.data.rebuild", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tools.tables.rebuild", description=__doc__)
     parser.add_argument("places", nargs="+", type=Path, metavar="PATH", help="an original, a zip, or a folder of them")
     parser.add_argument("--check", action="store_true", help="write nothing, and exit with 1 if a table differs")
     flags = parser.parse_args(arguments)
@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         path = catalogue.shipped() / str(catalogue.entry(name).file)
         if table is None:
             outcome = "skipped, as its original was not found"
-        elif _holds(path, packed := prepare.packed(table)):
+        elif _holds(path, packed := catalogue.packed(table)):
             outcome = "the same"
         elif flags.check:
             outcome, differs = "DIFFERENT", True

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from fairbench.data.reading.cells import FULL_WIDTH, Cells, matches, translated
 from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.distinct import FULL_WIDTH, Cells, matches, translated
 from fairbench.data.reading.numbers import PLAIN
 from fairbench.spelling import as_text, fold, truth
 

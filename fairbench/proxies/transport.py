@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbench.data.proxies.levels import Levels
+from fairbench.proxies.levels import Levels
 
 _FEWEST_IN_A_BIN = 20
 

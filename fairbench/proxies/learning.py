@@ -9,15 +9,15 @@ import numpy as np
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.dataset import Dataset
-from fairbench.data.proxies.chances import entries, fit_chances
-from fairbench.data.proxies.checking import CheckResults, Peers, check_likeness, check_overlap
-from fairbench.data.proxies.levels import Levels, canonical_order, find_levels
-from fairbench.data.proxies.mover import Move, Mover, Step
-from fairbench.data.proxies.screening import find_proxies
-from fairbench.data.proxies.telling import Told, group_aucs, tell_apart, tell_by_column
-from fairbench.data.proxies.transport import Spread
 from fairbench.data.proxy_choice import Pool, ProxyChoice
 from fairbench.data.randomness import stream
+from fairbench.proxies.chances import entries, fit_chances
+from fairbench.proxies.checking import CheckResults, Peers, check_likeness, check_overlap
+from fairbench.proxies.detection import find_proxies
+from fairbench.proxies.levels import Levels, canonical_order, find_levels
+from fairbench.proxies.mover import Move, Mover, Step
+from fairbench.proxies.telling import Told, group_aucs, tell_apart, tell_by_column
+from fairbench.proxies.transport import Spread
 from fairbench.results.names import listed
 
 FEWEST_ROWS, FEWEST_IN_A_GROUP, FEWEST_TO_CLEAR = 500, 100, 400

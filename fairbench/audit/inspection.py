@@ -13,10 +13,10 @@ from fairbench.data.columns import sorted_names
 from fairbench.data.description import Description
 from fairbench.data.labels import find_favorable
 from fairbench.data.loading import MOST_CATEGORIES, Loaded, in_setting, load_dataset
-from fairbench.data.proxies.revealing import Revealed, revealed
 from fairbench.data.sources import Source
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
+from fairbench.proxies.revealing import Revealed, revealed
 from fairbench.results.names import listed
 from fairbench.spelling import as_text
 from fairbench.text import plain_table, printable

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fairbench.data.proxies.levels import Levels
 from fairbench.data.randomness import stream
+from fairbench.proxies.levels import Levels
 
 _UNITS, _BATCH, _RATE = 32, 256, 0.03
 _STEPS_A_LOOK, _MOST_LOOKS, _PATIENCE = 80, 30, 2

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbench.data.counterparts import Counterparts
-from fairbench.data.proxies.learning import FEWEST_ROWS, random_order, sample_groups
-from fairbench.data.proxies.levels import find_levels
-from fairbench.data.proxies.telling import group_aucs, tell_apart, tell_by_column
 from fairbench.data.randomness import stream
+from fairbench.proxies.learning import FEWEST_ROWS, random_order, sample_groups
+from fairbench.proxies.levels import find_levels
+from fairbench.proxies.telling import group_aucs, tell_apart, tell_by_column
 
 _MOST_SEARCHED, _MOST_FITTED = 200_000, 20_000
 _MOST_NAMED, _LEAST_SHARE = 4, 0.02

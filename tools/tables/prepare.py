@@ -1,13 +1,12 @@
-"""Turning each catalogue dataset's published files into one clean table."""
+"""Turning each bundled dataset's published files into one clean table."""
 
-import gzip
 import io
 from collections.abc import Callable, Mapping
 
 import pandas as pd
 
-from fairbench.data import census
-from fairbench.data.codes import YES_NO, spelt_out
+from tools.tables import census
+from tools.tables.codes import YES_NO, spelt_out
 
 Originals = Mapping[str, bytes]  # the published files, by name
 
@@ -58,27 +57,6 @@ _GERMAN_COLUMNS: dict[str, tuple[str, dict[int, str]] | None] = {
     "telephone": ("A19", {1: "no", 2: "yes"}),
     "foreign_worker": ("A20", {1: "yes", 2: "no"}),
     "credit": ("", {1: "good", 2: "bad"}),
-}
-
-# The chapters of ICD-9, each under its last code.
-_CHAPTERS = {
-    139: "infectious",
-    239: "neoplasms",
-    279: "endocrine",
-    289: "blood",
-    319: "mental",
-    389: "nervous",
-    459: "circulatory",
-    519: "respiratory",
-    579: "digestive",
-    629: "genitourinary",
-    679: "pregnancy",
-    709: "skin",
-    739: "musculoskeletal",
-    759: "congenital",
-    779: "perinatal",
-    799: "symptoms",
-    999: "injury",
 }
 
 _DROPOUT_CODES: dict[str, dict[int, str]] = {
@@ -191,29 +169,6 @@ def drugs(originals: Originals) -> pd.DataFrame:
     return spelt_out(table.drop(columns="ID"), _DRUGS_CODES)
 
 
-def diabetes(originals: Originals) -> pd.DataFrame:
-    # "None" means that a test was not taken, which is a finding and not a gap.
-    content = io.BytesIO(originals["diabetic_data.csv"])
-    table = pd.read_csv(content, dtype=object, keep_default_na=False, na_values="?")
-    table["gender"] = table["gender"].mask(table["gender"] == "Unknown/Invalid")
-    for column in ("diag_1", "diag_2", "diag_3"):
-        table[column] = table[column].map({code: _chapter(code) for code in table[column].dropna().unique()})
-    return table
-
-
-def _chapter(code: str) -> str:
-    if code.startswith(("E", "V")):
-        return "external cause" if code.startswith("E") else "supplementary"
-    number = int(code.partition(".")[0])
-    # Every patient here has diabetes, so it is worth telling apart from the rest of its chapter.
-    return "diabetes" if number == 250 else next(name for last, name in _CHAPTERS.items() if number <= last)
-
-
-def packed(table: pd.DataFrame) -> bytes:
-    """`table` as a gzipped CSV file that is the same whenever it is made."""
-    return gzip.compress(table.to_csv(index=False, lineterminator="\n").encode(), compresslevel=6, mtime=0)
-
-
 PREPARERS: dict[str, Callable[[Originals], pd.DataFrame]] = {
     "adult": adult,
     "german": german,
@@ -227,5 +182,4 @@ PREPARERS: dict[str, Callable[[Originals], pd.DataFrame]] = {
     "drugs": drugs,
     "acs-income": census.income,
     "acs-coverage": census.coverage,
-    "diabetes": diabetes,
 }

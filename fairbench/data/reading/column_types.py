@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.reading.ambiguity import Parsed
-from fairbench.data.reading.categories import name_categories
-from fairbench.data.reading.cells import Cells, matches
+from fairbench.data.reading.category_names import name_categories
+from fairbench.data.reading.column_names import find_column
 from fairbench.data.reading.context import Kind, ReadContext, count, quote
+from fairbench.data.reading.distinct import Cells, matches
 from fairbench.data.reading.kinds import classify
-from fairbench.data.reading.names import find_column
 from fairbench.errors import InputError
 
 _EXACT = 2.0**53  # floats hold every whole number below this

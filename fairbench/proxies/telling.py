@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from fairbench.data.proxies.levels import Levels
+from fairbench.proxies.levels import Levels
 
 _MOST_FITTED = 20_000
 _ROUNDS, _FEWEST_IN_A_LEAF = 40, 30

@@ -13,6 +13,7 @@ from fairbench.data.randomness import stream
 from fairbench.data.writing import free_name
 from fairbench.errors import InputError
 from fairbench.progress import log
+from fairbench.proxies.learning import move_rows
 from fairbench.results.names import PROXY_ASSUMPTIONS
 
 MOST_ROWS_UNASKED = 10_000_000
@@ -52,8 +53,6 @@ def augmented_rows(
 
 def _moved_rows(loaded: Loaded, dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, Iterator[pd.DataFrame]]:
     """Each row in each of its other groups, one attribute at a time, with the proxies moved to match."""
-    from fairbench.data.proxies import move_rows
-
     frame = loaded.table.frame
     _check_size(len(frame), sum(len(each.group_names) - 1 for each in dataset.grouped_attributes), allow_large)
     moved = move_rows(dataset, f"augment {seed}")

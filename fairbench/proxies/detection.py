@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from fairbench.data.proxies.levels import Levels
-from fairbench.data.proxies.telling import Told, tell_apart
+from fairbench.proxies.levels import Levels
+from fairbench.proxies.telling import Told, tell_apart
 
 _EVIDENCE = 3.0  # standard errors
 

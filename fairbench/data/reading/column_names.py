@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from fairbench.data.reading.cells import PADDING, spell
 from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.distinct import PADDING, spell
 from fairbench.errors import unknown
 from fairbench.spelling import fold
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts
-from fairbench.data.proxies.chances import ROWS_A_CHUNK, Chances, Entries, entries
-from fairbench.data.proxies.levels import Levels
-from fairbench.data.proxies.transport import Spread, move_category, move_number, rank_numbers
+from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, Entries, entries
+from fairbench.proxies.levels import Levels
+from fairbench.proxies.transport import Spread, move_category, move_number, rank_numbers
 
 _RULED_OUT = 0.1
 

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from fairbench.data.counterparts import changed
-from fairbench.data.proxies.mover import Move, Mover
-from fairbench.data.proxies.telling import Told, auc, group_aucs, tell_apart
 from fairbench.data.randomness import stream
+from fairbench.proxies.mover import Move, Mover
+from fairbench.proxies.telling import Told, auc, group_aucs, tell_apart
 
 MOST_CHECKED = 12_000
 # Each pair is the level at which to warn, and that at which the figure is withheld.

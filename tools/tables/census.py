@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from fairbench.data.codes import YES_NO, spans, spelt_out
+from tools.tables.codes import YES_NO, spans, spelt_out
 
 ROWS = 25_000
 SEED = 0

@@ -1,0 +1,1 @@
+"""Programs for those who work on fairbench. They are not installed with it."""

@@ -1,0 +1,1 @@
+"""The builders of the tables in datasets/."""
