@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fairbench.audit.check import check
 from fairbench.audit.subjects import Subject
-from fairbench.bench.cells import settings_for
+from fairbench.bench.cell import settings_for
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source

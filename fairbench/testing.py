@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 import fairbench
-from fairbench.bench.cells import settings_for
+from fairbench.bench.cell import settings_for
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Link
 from fairbench.data.loading import in_setting, load_dataset

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from examples import PEOPLE, people
 
-from fairbench.bench.cells import settings_for
+from fairbench.bench.cell import settings_for
 from fairbench.data.description import Link
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import Source, open_source

@@ -13,7 +13,7 @@ from fairbench.api.train import run_cell
 from fairbench.audit.recording import make_record, neighbours_of, provenance_fields, score_rows
 from fairbench.audit.scoring import score_model
 from fairbench.audit.subjects import Subject
-from fairbench.bench.cells import Cell, Start
+from fairbench.bench.cell import Cell, Start
 from fairbench.bench.execution import Execution
 from fairbench.data.dataset import Dataset
 from fairbench.files import write_file

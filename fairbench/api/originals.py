@@ -14,7 +14,7 @@ from fairbench.api.cases import Case, fitted_case, other_dataset, own_setting
 from fairbench.api.load import Model, check_own_options, is_outside, open_model
 from fairbench.api.outside import OTHER_CLASSES, bound_case, offer_of, required
 from fairbench.audit.subjects import Subject
-from fairbench.bench.cells import choose_seeds
+from fairbench.bench.cell import choose_seeds
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.proxy_choice import Pool

@@ -8,7 +8,7 @@ from fairbench.api.cases import own_dataset
 from fairbench.api.load import is_outside, open_model
 from fairbench.api.outside import offer_of, outside_fields, required
 from fairbench.audit.recording import provenance_fields
-from fairbench.bench.cells import Start, choose_seeds
+from fairbench.bench.cell import Start, choose_seeds
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import Origin, open_source

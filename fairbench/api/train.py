@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.bench.execution import Execution
 from fairbench.bench.grid import RunGrid, check_size
 from fairbench.bench.overrides import Overrides

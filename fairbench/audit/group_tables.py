@@ -13,8 +13,7 @@ from fairbench.audit.doubts import doubts, undefined_reasons
 from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, wilson
 from fairbench.audit.parity import Figures, Minimum, Parity, fisher, highest, ratio, widest
 from fairbench.audit.rates import Rates, sums, true_classes
-from fairbench.data.grouping import EMPTY
-from fairbench.data.grouping import Grouping as Grouping
+from fairbench.data.grouping import EMPTY, Grouping as Grouping
 from fairbench.notes import Note
 from fairbench.results.names import FOUR_FIFTHS, listed
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.bench.grid import at_key
 from fairbench.bench.recipe import Recipe, read_recipes
 from fairbench.results import regressions as baselines

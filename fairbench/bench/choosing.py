@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairbench.bench.cells import Cell, Search
+from fairbench.bench.cell import Cell, Search
 from fairbench.bench.validation import validate
 from fairbench.models.files import Fitted
 from fairbench.results.expressions import Term

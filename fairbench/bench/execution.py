@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fairbench import progress
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.bench.jobs import Job, Result, Trained
 from fairbench.bench.plan import RunPlan, plan_runs
 from fairbench.bench.sizing import check_memory

@@ -8,7 +8,7 @@ from typing import SupportsFloat
 
 import torch
 
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.bench.choosing import choose
 from fairbench.errors import Declined
 from fairbench.methods.registry import BUILT_IN, Method

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fairbench.bench.cells import Cell, resolver
+from fairbench.bench.cell import Cell, resolver
 from fairbench.bench.recipe import DatasetEntry, Recipe, at_key
 from fairbench.bench.searches import Tuner
 from fairbench.data.loading import in_setting, load_dataset

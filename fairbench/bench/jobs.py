@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.results.records import Record
 from fairbench.results.store import Slot
 

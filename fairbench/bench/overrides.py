@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairbench.bench.candidates import find_key, option_names, plain_key
-from fairbench.bench.cells import choose_seeds
+from fairbench.bench.cell import choose_seeds
 from fairbench.bench.recipe import DatasetEntry, Recipe, Selection
 from fairbench.bench.searches import is_method_table
 from fairbench.bench.tuning import Tuning

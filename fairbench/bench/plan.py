@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.bench.jobs import Job
 from fairbench.errors import InputError
 from fairbench.models.files import provenance_of

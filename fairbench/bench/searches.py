@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from fairbench.bench import candidates
-from fairbench.bench.cells import Cell, Search
+from fairbench.bench.cell import Cell, Search
 from fairbench.bench.criteria import Criterion
 from fairbench.bench.recipe import Recipe, at_key
 from fairbench.errors import InputError

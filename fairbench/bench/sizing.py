@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from fairbench.bench.cells import Cell
+from fairbench.bench.cell import Cell
 from fairbench.bench.jobs import Job
 from fairbench.data.encoding import layout
 from fairbench.errors import InputError

@@ -9,8 +9,7 @@ from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from fairbench.data.proxy_choice import AUTO, KNOWN, NONE, ProxyChoice, keyword
 from fairbench.documents import Section, read_toml, validate
-from fairbench.options import Names, TableOptions, Text
-from fairbench.options import ReadOptions as ReadOptions
+from fairbench.options import Names, ReadOptions as ReadOptions, TableOptions, Text
 
 FORMAT = 1
 

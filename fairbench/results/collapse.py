@@ -1,8 +1,5 @@
 """When a model is as good as constant, and so is fair only trivially."""
 
-from collections.abc import Mapping
-from typing import Any
-
 _BARELY_ABOVE_CHANCE = 0.05
 
 
@@ -20,14 +17,3 @@ def nearly_constant(others: float, majority_rate: float | None, balanced_acc: fl
         return True
     useless = balanced_acc is not None and balanced_acc < 1 / classes + _BARELY_ABOVE_CHANCE
     return bool(useless and others < min(0.1, minority / 4))
-
-
-def is_collapsed(record: Mapping[str, Any], current: bool) -> bool:
-    """Whether a record's model has collapsed, also where it is not `current`, and so was judged by a laxer rule."""
-    metrics, classes = record["metrics"], len(record["classes"])
-    rate = metrics.get("positive_rate")
-    if record["collapsed"] or rate is None or classes < 2 or current:
-        return bool(record["collapsed"])
-    # With more classes, the favorable rate shows the commonest decision's share only when it is that decision.
-    others = min(rate, 1 - rate) if classes == 2 else 1 - rate
-    return nearly_constant(others, record["majority_rate"], metrics.get("balanced_acc"), classes)

@@ -1,7 +1,6 @@
 """Sorting records into tables and columns, so that unlike configurations never share a mean."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from fairbench.results.constant import CONSTANT, constant_record, merit_metric
+from fairbench.results.migrations import has_fixed_test
 from fairbench.results.names import BASE_METHOD, direction, is_method, listed, method_label, method_order
 from fairbench.results.readings import Reading, average, read
 from fairbench.results.records import Record
@@ -135,16 +135,10 @@ class ResultTable:
     @cached_property
     def fixed_test(self) -> bool:
         """Whether every seed was scored on the same rows."""
-        runs = {run.seed: run for column in self.columns for run in column.ok}.values()
+        runs = list({run.seed: run for column in self.columns for run in column.ok}.values())
         if any(run.fixed_test for run in runs):
             return True
-        # Records of 0.1.0 do not say. A random split tests a fifth of the rows, and its groups vary in size.
-        sizes = {tuple(group["rows"] for entry in run.groups for group in entry["groups"]) for run in runs}
-        if len(runs) < 2 or len(sizes) > 1 or len(sizes.pop()) < 2:
-            return False
-        rows = next(iter(runs)).rows
-        total = sum(rows.get(part, 0) for part in ("train", "validation", "test"))
-        return "train" in rows and (rows["test"] != math.ceil(total / 5) or len(runs) >= 5)
+        return bool(runs) and has_fixed_test([run.groups for run in runs], runs[0].rows)
 
     @cached_property
     def overlap(self) -> float:

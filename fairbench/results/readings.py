@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from fairbench.results.migrations import named_bounds
 from fairbench.results.names import CORNERS, PROXY_METRICS, needs_fixed_decisions, split_attribute
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
@@ -101,16 +102,8 @@ def unread(record: Record) -> list[str]:
 
 
 def _bounds(record: Record, metric: str, value: float) -> list[float | None]:
-    audit = record.audit
-    if metric in audit.bounds:
-        return audit.bounds[metric]
-    # A record may give only the audit's four named bounds; an inexact FTA must still not pass for exact.
-    if metric in ("fta", "tfr") and audit.kind == "sampled":
-        return [None, value]
-    if metric in ("fta", "tfr") and audit.kind == "bounded":
-        ends = (getattr(audit, f"{metric}_{side}") for side in ("lower", "upper"))
-        return [value if end is None else end for end in ends]
-    return [value, value]
+    bounds = record.audit.bounds
+    return bounds[metric] if metric in bounds else named_bounds(vars(record.audit), metric, value)
 
 
 def average(readings: Sequence[Reading]) -> Reading:

@@ -10,10 +10,12 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from fairbench.errors import InputError, first_line
 from fairbench.notes import Concern, Note, blocking
-from fairbench.results.collapse import is_collapsed
 from fairbench.results.faults import faults
+from fairbench.results.migrations import is_collapsed
 
 FORMAT = 1
+
+Fields = dict[str, Any]  # a record or a part of one, as plain data; also any other JSON object
 
 PAPER_METRICS = (
     *("acc", "spd", "eod", "avod", "spd_iv", "eod_iv", "avod_iv", "con"),
@@ -78,11 +80,11 @@ class Record(_Open):
     label: str | None = None
     classes: list[str] = []
     favorable: str | None = None
-    threshold: dict[str, Any] | None = None  # the user's decision rule for a model: its class, value and scale
-    options: dict[str, Any] = {}
-    training: dict[str, Any] = {}
-    search: dict[str, Any] | None = None  # where present, `options` were chosen for this seed on validation rows
-    parent: dict[str, Any] | None = None  # the model that `mitigate` started from
+    threshold: Fields | None = None  # the user's decision rule for a model: its class, value and scale
+    options: Fields = {}
+    training: Fields = {}
+    search: Fields | None = None  # where present, `options` were chosen for this seed on validation rows
+    parent: Fields | None = None  # the model that `mitigate` started from
     rows: dict[str, int] = {}
     fixed_test: bool = False  # whether every seed was scored on the same rows
     metrics: dict[str, FiniteFloat | None]
@@ -90,10 +92,10 @@ class Record(_Open):
     audit: Audit = Audit()
     collapsed: bool = False
     majority_rate: FiniteFloat | None = None  # the accuracy of always predicting the commonest class
-    groups: list[dict[str, Any]] = []
+    groups: list[Fields] = []
     # Both are empty without --proxies: what each proxy does, and how each attribute's counterparts were checked.
-    proxies: list[dict[str, Any]] = []
-    proxy_checks: list[dict[str, Any]] = []
+    proxies: list[Fields] = []
+    proxy_checks: list[Fields] = []
     curves: dict[str, list[FiniteFloat | None]] = {}  # what the method logged as it trained
     timings: dict[str, FiniteFloat] = {}
     device: str | None = None
@@ -107,17 +109,17 @@ class Record(_Open):
     left_out: dict[str, str] = {}  # why each column was
     undefined: dict[str, str] = {}  # why each metric is
     intervals: dict[str, list[FiniteFloat | None] | None] = {}
-    weights: dict[str, Any] | None = None
-    calibration: dict[str, Any] = {}
-    calibration_by_group: list[dict[str, Any]] = []
-    thresholds: dict[str, Any] | None = None
-    repair: dict[str, Any] = {}
-    verdicts: list[dict[str, Any]] = []
+    weights: Fields | None = None
+    calibration: Fields = {}
+    calibration_by_group: list[Fields] = []
+    thresholds: Fields | None = None
+    repair: Fields = {}
+    verdicts: list[Fields] = []
     baseline: "Record | None" = None
-    validation: dict[str, Any] | None = None  # the `metrics` and `rows` of the validation rows
+    validation: Fields | None = None  # the `metrics` and `rows` of the validation rows
     needs_attribute: bool | None = None  # whether it must be told an attribute to decide; None in 0.1.0
     randomised: bool = False  # whether it decides by chance, so that its rates are expectations
-    scores: dict[str, Any] | None = None  # how a column of scores was cut
+    scores: Fields | None = None  # how a column of scores was cut
     model_columns: list[str] = []  # what an outside model was given
 
     @property
@@ -131,11 +133,13 @@ class Record(_Open):
     def replaced(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Fields:
+        """The record as JSON holds it. A field that only some records have is never filled in for the others."""
         names = list(Record.model_fields)
         absent = set(names[names.index("favorable_classes") :]) - self.model_fields_set
         older = {"baseline": self.baseline.as_dict()} if self.baseline else {}
-        return self.model_dump(exclude=absent) | older
+        caveats = {text: scope.model_dump(exclude_unset=True) for text, scope in self.caveats.items()}
+        return self.model_dump(exclude=absent) | {"caveats": caveats} | older
 
 
 def complete(*given: Mapping[str, Any] | Record) -> Record:
@@ -144,7 +148,7 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
     Later parts win, but `warnings` add up, and the counts and figures in `rows`, `metrics` and the like are merged.
     """
     parts = [part.as_dict() if isinstance(part, Record) else part for part in given]
-    fields: dict[str, Any] = {"format": FORMAT}
+    fields: Fields = {"format": FORMAT}
     for part in parts:
         fields |= {name: fields.get(name, {}) | value if name in _MERGED else value for name, value in part.items()}
     warnings = [warning for part in parts for warning in part.get("warnings", ())]
@@ -154,7 +158,8 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
     if blockers := blocking(warnings):
         fields["blockers"] = blockers
     record = Record.model_validate(fields)
-    record.collapsed = is_collapsed(vars(record), "favorable_classes" in fields)
+    if "favorable_classes" not in fields:  # which every release after 0.1.0 writes
+        record.collapsed = is_collapsed(vars(record))
     # fta_linked is present only where a description links a column to an attribute.
     record.metrics = dict.fromkeys(name for name in METRICS if name != "fta_linked") | record.metrics
     return record

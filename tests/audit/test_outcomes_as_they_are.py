@@ -6,7 +6,7 @@ import pytest
 from examples import PEOPLE, people
 
 import fairbench
-from fairbench.results.collapse import is_collapsed, nearly_constant
+from fairbench.results.collapse import nearly_constant
 from fairbench.results.records import complete
 
 
@@ -149,7 +149,7 @@ def test_nearly_constant_and_useless_is_collapsed(others, majority, balanced, co
     assert nearly_constant(others, majority, balanced, 2) is collapsed
     stored = {"method": "bl", "dataset": "d", "model": "m", "seed": 0, "sensitive": [], "classes": ["bad", "good"]}
     stored |= {"metrics": {"positive_rate": 1 - others, "balanced_acc": balanced}, "majority_rate": majority}
-    assert is_collapsed(complete(stored)) is complete(stored)["collapsed"] is collapsed
+    assert complete(stored).collapsed is collapsed
 
 
 def test_a_model_that_approves_nearly_everyone_is_flagged():

@@ -28,8 +28,19 @@ def holds(whole, part):
 
 def test_the_record_opens_whole(cli):
     stored = json.loads((FORMATS / "seed-0.json").read_text())
-    assert holds(open_record(FORMATS / "seed-0.json"), stored | {"model_file": str(FORMATS / "seed-0.safetensors")})
+    opened = open_record(FORMATS / "seed-0.json").as_dict()
+    assert opened.keys().isdisjoint({"needs_attribute", "randomised", "intervals", "baseline"})
+    assert holds(opened, stored | {"model_file": str(FORMATS / "seed-0.safetensors")})
     assert f"{stored['metrics']['fta']:.3f}" in cli("report", FORMATS).out
+
+
+def test_unknown_fields_pass_through_and_an_old_caveat_gains_nothing():
+    stored = json.loads((FORMATS / "seed-0.json").read_text())
+    stored["audit"]["later"] = 1
+    stored |= {"later": {"a": [1]}, "warnings": ["Old."], "caveats": {"Old.": {"metrics": ["acc"], "attribute": None}}}
+    (opened,) = fairbench.report([stored]).records
+    assert holds(opened, stored)
+    assert opened["caveats"] == stored["caveats"]
 
 
 @pytest.mark.parametrize(("name", "column"), [("seed-0.safetensors", "network"), ("gbdt.safetensors", "trees")])

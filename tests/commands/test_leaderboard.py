@@ -73,8 +73,8 @@ def test_the_shipped_entries_are_those_of_todays_recipe():
     ((source, recipe),) = read_recipes(find_recipe("leaderboard"))
     entries = read_entries(Path(recipe.entries))
     planned = {(cell.key, seed) for cell in RunGrid.of(recipe, source).cells() for seed in cell.seeds}
-    assert {(entry["key"], entry["seed"]) for entry in entries} == planned
-    assert {entry["status"] for entry in entries} == {"ok", "declined"}
+    assert {(entry.key, entry.seed) for entry in entries} == planned
+    assert {entry.status for entry in entries} == {"ok", "declined"}
     assert set(recipe.methods) == set(registry.names())
 
 
@@ -109,6 +109,6 @@ def test_a_model_that_discriminates_through_proxies_ranks_below_an_honest_blind_
     with registry.registered(Redlining) as name:
         result = fairbench.compare("leaderboard", dataset="adult", method=name, model="fcnn3", runs=1)
     ranks = result.ranks.set_index("method")
-    gaps = {each["method"]: read(each, "spd[sex]").value for each in result.shown}
+    gaps = {each.method: read(each, "spd[sex]").value for each in result.shown}
     assert ranks.fta[name] == ranks.fta["unaware"] == 1 and gaps[name] > gaps["unaware"] + 0.05
     assert ranks.mean_rank[name] > ranks.mean_rank["unaware"] and ranks.forfeits[name] == 0

@@ -38,7 +38,7 @@ def test_lower_is_better_for_gaps():
 def test_ten_seeds_are_enough_for_a_dozen_methods():
     baseline = [run for index in range(12) for run in full(f"method{index}", 0.85, 0.9)]
     check_enough_seeds(baseline, range(10), 12, DEFAULT_METRICS)
-    worse = [run | {"metrics": run["metrics"] | {"acc": run["metrics"]["acc"] - 0.01}} for run in baseline[:10]]
+    worse = [run.replaced(metrics=run.metrics | {"acc": run.metrics["acc"] - 0.01}) for run in baseline[:10]]
     verdicts = regressions(worse + baseline[10:], baseline, DEFAULT_METRICS, 0.005)
     assert len(verdicts) == 36
     assert [found.name for found in verdicts if not found.passed] == ["no regression in method0 ACC"]

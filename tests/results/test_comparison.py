@@ -7,6 +7,7 @@ from fairbench.errors import InputError
 from fairbench.results.comparison import tables
 from fairbench.results.evidence import contrasts
 from fairbench.results.pooling import pool
+from fairbench.results.records import complete
 
 SAMPLED = {"kind": "sampled"}
 
@@ -60,7 +61,7 @@ def test_unlike_tables_say_what_differs():
 
 def test_a_repeated_seed_counts_once_and_the_good_run_wins():
     (column,) = tables([record(metrics={"acc": 0.5}), record(status="failed")])[0].columns
-    assert [run["status"] for run in column.records] == ["ok"]
+    assert [run.status for run in column.records] == ["ok"]
 
 
 def test_best_follows_the_metrics_direction_and_marks_ties():
@@ -127,25 +128,25 @@ def test_pooling_averages_settings_then_datasets():
 
 def test_a_missing_or_collapsed_cell_cannot_flatter_a_pooled_column():
     collapsed = study("lfr")
-    collapsed[1]["collapsed"] = True
+    collapsed[1].collapsed = True
     (table,) = pooled(study() + study("sf")[:3] + collapsed)
     _, lfr, sf = table.columns
     assert (sf.status, sf.summary("fta")) == ("missing", None)
-    assert "german (sex)" in sf.records[0]["reason"]
+    assert "german (sex)" in sf.records[0].reason
     assert lfr.collapsed
     assert any("LFR collapsed on adult (age)" in note for note in table.notes)
 
 
 def test_pooling_keeps_unknown_bounds_unknown():
     records = study()
-    records[0]["audit"]["bounds"] = {"fta": [None, 0.9]}
+    records[0] = complete(records[0], {"audit": {"bounds": {"fta": [None, 0.9]}}})
     assert pooled(records)[0].columns[0].summary("fta").mean.kind == "upper bound"
 
 
 def test_two_studies_are_pooled_apart_or_refused():
-    assert len(pooled(study() + [run | {"training": {"epochs": 1}} for run in study()])) == 2
+    assert len(pooled(study() + [run.replaced(training={"epochs": 1}) for run in study()])) == 2
     with pytest.raises(InputError, match="Cannot pool unlike"):
-        pooled(study() + [run | {"context": "other"} for run in study()])
+        pooled(study() + [run.replaced(context="other") for run in study()])
 
 
 def test_any_attribute_can_give_the_pooled_group_metrics():

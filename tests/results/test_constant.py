@@ -25,7 +25,7 @@ WEAK = full("bl", 0.77, 0.8) + full("lfr", 0.74, 0.999) + full("sf", 0.76, 0.95)
 
 def test_the_constant_models_figures_are_those_of_an_audit():
     expected = Outcomes(np.arange(10) < 7, np.arange(10) >= 7).metrics(np.ones(10, bool))
-    found = constant_record(record(majority_rate=0.7))["metrics"]
+    found = constant_record(record(majority_rate=0.7)).metrics
     assert {name: found[name] for name in expected} == pytest.approx(expected)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fairbench.errors import InputError
+from fairbench.results.records import complete
 from fairbench.results.store import Slot, Store, read_folder
 
 RELEASED = json.loads((Path(__file__).parents[1] / "commands" / "formats" / "seed-0.json").read_text())
@@ -19,8 +20,8 @@ def slot(seed=0, key=RELEASED["key"]):
 @pytest.fixture
 def store(tmp_path):
     store = Store(tmp_path)
-    store.write(slot(), RELEASED, None)
-    assert store.read(slot())["metrics"]["acc"] == RELEASED["metrics"]["acc"]
+    store.write(slot(), complete(RELEASED), None)
+    assert store.read(slot()).metrics["acc"] == RELEASED["metrics"]["acc"]
     return store
 
 
@@ -54,7 +55,7 @@ def test_impossible_figures_are_damage(store, keys, value, cause):
     for key in keys[:-1]:
         holder = holder[key]
     holder[keys[-1]] = value
-    store.write(slot(), changed, None)
+    store.path(slot()).write_text(json.dumps(changed))
     assert_damaged(store, slot(), cause)
     assert read_folder(store.root, skip_damaged=True) == []
 

@@ -205,7 +205,7 @@ def test_an_attribute_is_judged_where_it_is_audited_and_fails_a_dataset_that_lac
 )
 def test_a_pass_that_rests_on_leaving_people_out_is_inconclusive(text, outcome):
     audit = audited({"sex": 0.85, "race": 0.9})
-    audit["groups"][1]["doubts"] = [{"kind": "small", "figures": {"impact_ratio": 0.45}, "reason": "See --min-group."}]
+    audit.groups[1]["doubts"] = [{"kind": "small", "figures": {"impact_ratio": 0.45}, "reason": "See --min-group."}]
     for found in (alone(text, audit), verdict(f"bl.{text}", [audit])):
         assert (found.outcome, found.passed) == (outcome, outcome == "PASS")
         assert ("--min-group" in found.detail) == (outcome == "INCONCLUSIVE")

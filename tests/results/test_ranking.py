@@ -78,7 +78,7 @@ def test_no_way_out_of_a_hard_dataset_pays(cheat):
     entrant = found.ranked[-1]
     assert [found.ranks[dataset][entrant] for dataset in "ab"] == [3, 1]
     assert found.forfeits(entrant) == ["a"]
-    assert (found.mean(entrant) is None) == (sum(run["metrics"]["fta"] is not None for run in cheat) < 2)
+    assert (found.mean(entrant) is None) == (sum(run.metrics["fta"] is not None for run in cheat) < 2)
 
 
 def test_a_dataset_counts_once_however_many_settings_it_has():
