@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.audit.inspection import Inspection, inspect_source
-from fairbench.data import catalogue as shipped
-from fairbench.data import download as downloads
+from fairbench.data import catalogue as shipped, download as downloads
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import Origin, open_source
 from fairbench.data.writing import check_csv_name, write_csv

@@ -10,8 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fairbench.data import catalogue, diabetes
-from fairbench.data import download as downloading
+from fairbench.data import catalogue, diabetes, download as downloading
 from fairbench.data.description import Download
 from fairbench.data.download import addresses, download
 from fairbench.errors import InputError
