@@ -13,7 +13,8 @@ from fairbench.data.grouping import Grouping
 from fairbench.errors import InputError
 from fairbench.results.comparison import ResultColumn, tables
 from fairbench.results.gates import Unusable, trusted_readings
-from fairbench.results.names import FOUR_FIFTHS, listed, metric_label
+from fairbench.results.metrics import FOUR_FIFTHS
+from fairbench.results.names import listed, metric_label
 from fairbench.results.readings import read
 from fairbench.results.records import Record
 from fairbench.results.regressions import loss_in_words

@@ -15,11 +15,12 @@ from fairbench.audit.intervals import Estimates, wilson
 from fairbench.audit.parity import FIGURES
 from fairbench.audit.rates import Rates, number
 from fairbench.audit.score_metrics import Scores, ranking_fields, threshold_curve
-from fairbench.data.dataset import LABELLED_METRICS, Dataset
+from fairbench.data.dataset import Dataset
 from fairbench.data.weights import effective_rows
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.results.collapse import nearly_constant
+from fairbench.results.metrics import labelled_metrics
 
 Fields = dict[str, Any]
 
@@ -54,7 +55,7 @@ def score_decisions(
             Note(
                 "no_labels",
                 f"ACC, EOD and the other metrics that use outcomes are undefined: {cause}.",
-                LABELLED_METRICS,
+                labelled_metrics(),
             ),
         )
     if schema.favored:

@@ -15,7 +15,8 @@ from fairbench.audit.parity import Figures, Minimum, Parity, fisher, highest, ra
 from fairbench.audit.rates import Rates, sums, true_classes
 from fairbench.data.grouping import EMPTY, Grouping as Grouping
 from fairbench.notes import Note
-from fairbench.results.names import FOUR_FIFTHS, listed
+from fairbench.results.metrics import FOUR_FIFTHS
+from fairbench.results.names import listed
 
 MAX_CELLS = 200
 

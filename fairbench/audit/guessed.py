@@ -6,7 +6,7 @@ from typing import Any
 from fairbench.audit.group_tables import GroupTable
 from fairbench.data.labels import sounds_bad, sounds_good
 from fairbench.notes import Note
-from fairbench.results.names import FOUR_FIFTHS
+from fairbench.results.metrics import FOUR_FIFTHS
 
 _ONE_SIDED = ("impact_ratio", "eod")  # SPD and AVOD are the same for either of two classes
 

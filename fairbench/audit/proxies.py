@@ -14,7 +14,8 @@ from fairbench.notes import Note
 from fairbench.proxies import Move, Moved, MovedAttribute, move_rows
 from fairbench.proxies.checking import CheckResults, check_decisions
 from fairbench.proxies.learning import sample_groups
-from fairbench.results.names import PROXY_ASSUMPTIONS, PROXY_METRICS
+from fairbench.results.metrics import PROXY_METRICS
+from fairbench.results.names import PROXY_ASSUMPTIONS
 
 # The class of each of some rows, by position, with changes made.
 Decide = Callable[[np.ndarray, Changes], np.ndarray]

@@ -17,8 +17,7 @@ from fairbench.audit.soundness import BY_CHANCE, randomness, unnoticed_reason
 from fairbench.audit.subjects import Subject
 from fairbench.data.dataset import Dataset
 from fairbench.notes import Note
-from fairbench.results.names import PROXY_METRICS
-from fairbench.results.records import CONFUSION_METRICS
+from fairbench.results.metrics import CONFUSION_METRICS, PROXY_METRICS
 
 OVER_COUNTERPARTS = ("spd_iv", "eod_iv", "avod_iv")
 MODEL_METRICS = (*CONFUSION_METRICS, *OVER_COUNTERPARTS, "fta_linked")

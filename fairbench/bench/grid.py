@@ -15,7 +15,7 @@ from fairbench.methods import registry
 from fairbench.methods.registry import Method
 from fairbench.models.families import family_of, find_model
 from fairbench.progress import log
-from fairbench.results.names import PROXY_METRICS
+from fairbench.results.metrics import PROXY_METRICS
 
 MOST_RUNS = 100_000
 

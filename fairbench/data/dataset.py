@@ -23,11 +23,6 @@ from fairbench.notes import Note
 from fairbench.progress import log
 from fairbench.spelling import fold
 
-LABELLED_METRICS = (
-    *("acc", "balanced_acc", "auc", "eod", "avod", "eod_iv", "avod_iv", "tfr", "tbr", "ffr", "fbr"),
-    *("fair_recall", "fair_precision", "fair_f1", "tfr_proxy"),
-)
-
 
 @dataclass(frozen=True)
 class Dataset:

@@ -15,7 +15,8 @@ from fairbench.data.description import Description
 from fairbench.data.reading import Table
 from fairbench.errors import unknown
 from fairbench.notes import Note
-from fairbench.results.names import GROUP_METRICS, listed
+from fairbench.results.metrics import group_metrics
+from fairbench.results.names import listed
 from fairbench.spelling import as_text, fold, words
 
 EMPTY = "(empty)"
@@ -153,7 +154,7 @@ def grouping_warnings(plain: Column, grouped: Column, description: Description) 
             f"{name!r} looks like codes, so each value is a group. Name it in --categorical to have counterparts take "
             "only those values; or, if it is an amount, name it in --continuous or give it [bins] in a description."
         )
-    return [Note("grouping", text, GROUP_METRICS, name)] if text else []
+    return [Note("grouping", text, group_metrics(), name)] if text else []
 
 
 def _no_answer(name: str) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from fairbench.data import screening
 from fairbench.data.cautions import counterpart_warnings, wild_value_warnings
 from fairbench.data.columns import Column, describe_column
-from fairbench.data.dataset import LABELLED_METRICS, Dataset
+from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
 from fairbench.data.fixed_test import unshared_category_warnings, with_test_rows
 from fairbench.data.grouping import excused_columns
@@ -24,7 +24,7 @@ from fairbench.data.weights import read_weights
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.progress import log
-from fairbench.results.names import PROXY_METRICS
+from fairbench.results.metrics import PROXY_METRICS, labelled_metrics
 from fairbench.spelling import as_text
 
 MOST_CATEGORIES = 1_000
@@ -144,7 +144,7 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
         if label is None:
             raise InputError("--score-label stands in for --label when scoring. Name the label too.")
         warnings.append(
-            Note("score_label", f"Decisions are scored against {scored!r}, not {label!r}.", LABELLED_METRICS)
+            Note("score_label", f"Decisions are scored against {scored!r}, not {label!r}.", labelled_metrics())
         )
     if label is not None:
         labels = code_classes(frame[scored or label], schema.classes, f"The label of {source}")
@@ -153,7 +153,7 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
             f"{unlabelled:,} of {len(labels):,} rows have no label ({scored or label!r}). They count in selection "
             "rates, FTA and CON, and are left out of training, ACC, EOD, AVOD and the fairness confusion matrix."
         )
-        warnings.append(Note("unlabelled", text, LABELLED_METRICS))
+        warnings.append(Note("unlabelled", text, labelled_metrics()))
     unseen = {}
     for column, codes in zip(schema.columns, coded.T, strict=True):
         cells = frame[find_column(column.name, list(frame.columns))]

@@ -21,7 +21,8 @@ from fairbench.repair.memorising import memorised
 from fairbench.repair.problem import Attribute, Problem, Rule, StartingModel
 from fairbench.repair.requirements import Requirement
 from fairbench.repair.search import CONFIDENCE, SearchResult, search
-from fairbench.results.names import COUNTERPART_METRICS, PROXY_METRICS, listed
+from fairbench.results.metrics import COUNTERPART_METRICS, PROXY_METRICS
+from fairbench.results.names import listed
 
 if TYPE_CHECKING:
     from fairbench.proxies import Moved

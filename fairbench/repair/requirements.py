@@ -10,7 +10,8 @@ import numpy as np
 from fairbench.repair.estimates import GROUP_METRICS, Estimator, Figures, GroupPairs
 from fairbench.results.expressions import Term, added
 from fairbench.results.gates import Gate, parse_gate
-from fairbench.results.names import PROXY_METRICS, split_attribute
+from fairbench.results.metrics import PROXY_METRICS
+from fairbench.results.names import split_attribute
 from fairbench.results.readings import match_attributes
 from fairbench.results.statistics import TIE
 

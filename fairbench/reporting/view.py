@@ -7,10 +7,11 @@ from typing import Any
 from fairbench.errors import InputError, unknown
 from fairbench.options import Presentation, Published
 from fairbench.results.comparison import ResultTable, tables
-from fairbench.results.names import CORNERS, METRIC_ORDER, direction, is_method, metric_name, metric_names
+from fairbench.results.metrics import CONFUSION_METRICS, METRICS
+from fairbench.results.names import CORNERS, direction, is_method, metric_name, metric_names
 from fairbench.results.pooling import pool
 from fairbench.results.ranking import Board, boards
-from fairbench.results.records import CONFUSION_METRICS, Record
+from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
 
 
@@ -76,7 +77,7 @@ class View(Presentation):
         """The metrics that were asked for; or else those that some column of `table` defines, in the paper's order."""
         if self.metrics:
             return list(dict.fromkeys(map(self.metric, self.metrics)))
-        metrics = [self.metric(name) for name in METRIC_ORDER]
+        metrics = [self.metric(name) for name in METRICS]
         if not self.corners and any(map(_corners_differ, table.records)):
             metrics.insert(metrics.index("fta_linked"), CORNERS + "fta")
         if len(table.sensitive) > 1:

@@ -1,7 +1,8 @@
 """The constant model, which gives everyone the commonest class. It is perfectly fair, so it is the figure to beat."""
 
-from fairbench.results.names import CORNERS, GROUP_METRICS
-from fairbench.results.records import CONFUSION_METRICS, Audit, Record
+from fairbench.results.metrics import CONFUSION_METRICS, group_metrics
+from fairbench.results.names import CORNERS
+from fairbench.results.records import Audit, Record
 
 CONSTANT = "Constant"
 
@@ -20,7 +21,7 @@ def constant_record(record: Record) -> Record:
     metrics = {
         **dict.fromkeys(("acc", "tfr", "tfr_proxy", "fair_recall"), right),
         **dict.fromkeys(("fta", "fta_linked", "fta_proxy", "fair_precision", "con"), 1.0),
-        **dict.fromkeys(("tbr", "fbr", *(name for name in GROUP_METRICS if name != "impact_ratio")), 0.0),
+        **dict.fromkeys(("tbr", "fbr", *(name for name in group_metrics() if name != "impact_ratio")), 0.0),
         "ffr": 1 - right,
         "fair_f1": 2 * right / (1 + right),
         "balanced_acc": 1 / len(record.classes) if record.classes else None,

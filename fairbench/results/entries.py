@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input, write_file
 from fairbench.results.faults import faults
+from fairbench.results.metrics import needing
 from fairbench.results.records import FORMAT, NewerFormat, Record, complete
 
 SUFFIX = ".json.xz"
@@ -21,7 +22,6 @@ _KEPT = (
     *("options", "training", "rows", "fixed_test", "metrics", "corners", "audit", "collapsed", "majority_rate"),
     *("needs_attribute", "randomised", "warnings", "caveats"),
 )
-_OF_A_GROUP_TABLE = ("attributes", "spd", "eod", "avod", "impact_ratio", "bounds")
 _OF_A_SEARCH = ("metric", "rows", "budget", "where", "met")
 _MOST_BYTES = 1 << 28  # unpacked; some 50,000 runs
 
@@ -29,7 +29,7 @@ _MOST_BYTES = 1 << 28  # unpacked; some 50,000 runs
 def compact(record: Record) -> dict[str, Any]:
     """`record` without its model, trials, intervals and single groups. Each attribute keeps its gaps."""
     gaps: list[dict[str, Any]] = [
-        {name: table[name] for name in _OF_A_GROUP_TABLE if name in table} | {"groups": []}
+        {name: table[name] for name in ("attributes", *needing("groups"), "bounds") if name in table} | {"groups": []}
         for table in record.groups
         if len(table["attributes"]) == 1
     ]

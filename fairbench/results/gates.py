@@ -8,7 +8,8 @@ from itertools import product
 from fairbench.errors import InputError, unknown
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons, tables
 from fairbench.results.expressions import Linear, Term, added, parse
-from fairbench.results.names import PROXY_METRICS, listed, method_label, metric_label, seed_list, split_attribute
+from fairbench.results.metrics import PROXY_METRICS
+from fairbench.results.names import listed, method_label, metric_label, seed_list, split_attribute
 from fairbench.results.readings import Reading, average, interval, match_attributes
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE

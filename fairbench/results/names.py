@@ -4,36 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 
 from fairbench.errors import InputError, unknown
-from fairbench.results.records import CONFUSION_METRICS, PAPER_METRICS
+from fairbench.results.metrics import CONFUSION_METRICS, HIGHER, METRICS, PROXY_METRICS, Metric, group_metrics
 
 CORNERS = "corners."
-PROXY_METRICS = ("fta_proxy", "tfr_proxy")  # always estimates
 PROXY_ASSUMPTIONS = (
     "Figures with the proxies moved are estimates. Which columns count as proxies is your judgement, and the estimate "
     "assumes that no unseen cause links them."
 )
-METRIC_ORDER = (*PAPER_METRICS, "fta_linked", *PROXY_METRICS, "balanced_acc", "auc", "positive_rate", "impact_ratio")
-GROUP_METRICS = ("spd", "eod", "avod", "spd_iv", "eod_iv", "avod_iv", "impact_ratio")
-COUNTERPART_METRICS = (*CONFUSION_METRICS, "spd_iv", "eod_iv", "avod_iv")  # only the attributes change for these
 BASE_METHOD = "bl"
-FOUR_FIFTHS = 0.8  # the impact ratio below which a gap is, by custom, adverse
 
-_BY_ATTRIBUTE = (*GROUP_METRICS, "fta", "tfr", *PROXY_METRICS)
-_LOWER_IS_BETTER = {"spd", "eod", "avod", "spd_iv", "eod_iv", "avod_iv", "tbr", "ffr", "fbr"}
-_METRIC_LABELS = {
-    "spd_iv": "SPD I(V)",
-    "eod_iv": "EOD I(V)",
-    "avod_iv": "AVOD I(V)",
-    "fair_recall": "F-R",
-    "fair_precision": "F-P",
-    "fair_f1": "F-F1",
-    "fta_linked": "FTA (linked)",
-    "fta_proxy": "FTA (proxy)",
-    "tfr_proxy": "TFR (proxy)",
-    "balanced_acc": "Balanced ACC",
-    "positive_rate": "Positive rate",
-    "impact_ratio": "Impact ratio",
-}
 # The paper's methods in its order, then the references for group fairness.
 _METHOD_LABELS = {
     "bl": "BL",
@@ -56,45 +35,40 @@ def split_attribute(name: str) -> tuple[str, str | None]:
     return (metric, rest[:-1]) if bracket and rest.endswith("]") else (name, None)
 
 
+def metric_of(name: str) -> Metric:
+    """The metric behind a figure such as 'spd[sex]' or 'corners.fta'. A later release's record may have others."""
+    bare = split_attribute(name)[0].removeprefix(CORNERS)
+    return METRICS.get(bare) or Metric(bare, bare.upper(), HIGHER, "nothing")
+
+
 def metric_label(name: str) -> str:
-    metric, attribute = split_attribute(name)
-    if attribute is not None:
-        return f"{metric_label(metric)} [{attribute}]"
-    if metric.startswith(CORNERS):
-        return f"{metric_label(metric.removeprefix(CORNERS))} (corners)"
-    return _METRIC_LABELS.get(metric, metric.upper())
+    attribute = split_attribute(name)[1]
+    label = metric_of(name).label + (" (corners)" if name.startswith(CORNERS) else "")
+    return label if attribute is None else f"{label} [{attribute}]"
 
 
 def _letters(text: str) -> str:
     return re.sub(r"[\s_()-]", "", text.lower())
 
 
-_SPELLINGS = {_letters(spelling): metric for metric in METRIC_ORDER for spelling in (metric, metric_label(metric))}
-_SPELLINGS["accuracy"] = "acc"
-
-
 def metric_name(text: str) -> str:
     """The record's name for a metric written in any case, or as the paper spells it. It may name an attribute."""
     text, attribute = split_attribute(text.strip())
-    if attribute is not None:
-        return _of_attribute(metric_name(text), attribute.strip())
     lowered = text.strip().lower()
-    metric = _SPELLINGS.get(_letters(lowered.removeprefix(CORNERS)))
-    if lowered.startswith(CORNERS):
-        if metric not in CONFUSION_METRICS:
-            raise unknown("metric", text, [CORNERS + name for name in CONFUSION_METRICS])
-        return f"{CORNERS}{metric}"
-    if metric is None:
-        raise unknown("metric", text, METRIC_ORDER)
-    return metric
-
-
-def _of_attribute(metric: str, attribute: str) -> str:
-    if metric not in _BY_ATTRIBUTE:
-        raise InputError(f"{metric} is not measured for one attribute. These are: {', '.join(_BY_ATTRIBUTE)}.")
-    if not attribute:
-        raise InputError(f"the brackets after {metric} must hold a sensitive attribute's name.")
-    return f"{metric}[{attribute}]"
+    prefix, choices = (CORNERS, CONFUSION_METRICS) if lowered.startswith(CORNERS) else ("", METRICS)
+    spellings = {_letters(spelling): name for name in METRICS for spelling in (name, METRICS[name].label)}
+    name = (spellings | {"accuracy": "acc"}).get(_letters(lowered.removeprefix(prefix)), "")
+    if name not in choices:
+        raise unknown("metric", text.strip(), [prefix + each for each in choices])
+    name = prefix + name
+    if attribute is None:
+        return name
+    by_attribute = (*group_metrics(), "fta", "tfr", *PROXY_METRICS)
+    if name not in by_attribute:
+        raise InputError(f"{name} is not measured for one attribute. These are: {', '.join(by_attribute)}.")
+    if not attribute.strip():
+        raise InputError(f"the brackets after {name} must hold a sensitive attribute's name.")
+    return METRICS[name].of(attribute.strip())
 
 
 def metric_names(texts: Iterable[str]) -> tuple[str, ...]:
@@ -105,13 +79,12 @@ def metric_names(texts: Iterable[str]) -> tuple[str, ...]:
 
 def needs_fixed_decisions(metric: str) -> bool:
     """Whether the metric asks if a decision changes, which has no answer for a model that decides by chance."""
-    return split_attribute(metric)[0].removeprefix(CORNERS) in (*CONFUSION_METRICS, "fta_linked", *PROXY_METRICS)
+    return metric_of(metric).needs in ("counterparts", "links", "proxies")
 
 
 def direction(metric: str) -> int:
     """1 where higher is better, -1 where lower is, and 0 where neither is."""
-    bare = split_attribute(metric)[0].removeprefix(CORNERS)
-    return 0 if bare == "positive_rate" else -1 if bare in _LOWER_IS_BETTER else 1
+    return metric_of(metric).direction
 
 
 def method_label(method: str) -> str:

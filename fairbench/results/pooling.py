@@ -14,9 +14,10 @@ from fairbench.results.comparison import (
     fixed_options,
     grouped,
 )
-from fairbench.results.names import CORNERS, GROUP_METRICS, METRIC_ORDER, counted, listed, method_label, method_order
+from fairbench.results.metrics import CONFUSION_METRICS, METRICS, group_metrics
+from fairbench.results.names import CORNERS, counted, listed, method_label, method_order
 from fairbench.results.readings import Reading, average, read, unread
-from fairbench.results.records import CONFUSION_METRICS, Record, complete
+from fairbench.results.records import Record, complete
 
 
 def pool(tables: Sequence[ResultTable], attributes: Collection[str]) -> list[ResultTable]:
@@ -144,14 +145,14 @@ def _pool_seed(
     def mean(metric: str) -> Reading | None:
         means = []
         for same in datasets:
-            used = [table for table in same if metric not in GROUP_METRICS or table in group_settings]
+            used = [table for table in same if metric not in group_metrics() or table in group_settings]
             readings = [reading for table in used if (reading := read(runs[table], metric))]
             if not used or len(readings) < len(used):
                 return None
             means.append(average(readings))
         return average(means)
 
-    readings = {metric: reading for metric in METRIC_ORDER if (reading := mean(metric))}
+    readings = {metric: reading for metric in METRICS if (reading := mean(metric))}
     rates: list[list[Any]] = [[runs[table].majority_rate for table in same] for same in datasets]
     whole = ResultColumn(method, list(runs.values()))
     return complete(

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.migrations import named_bounds
-from fairbench.results.names import CORNERS, PROXY_METRICS, needs_fixed_decisions, split_attribute
+from fairbench.results.names import CORNERS, needs_fixed_decisions, split_attribute
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
 

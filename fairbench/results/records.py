@@ -11,18 +11,13 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 from fairbench.errors import InputError, first_line
 from fairbench.notes import Concern, Note, blocking
 from fairbench.results.faults import faults
+from fairbench.results.metrics import METRICS
 from fairbench.results.migrations import is_collapsed
 
 FORMAT = 1
 
 Fields = dict[str, Any]  # a record or a part of one, as plain data; also any other JSON object
 
-PAPER_METRICS = (
-    *("acc", "spd", "eod", "avod", "spd_iv", "eod_iv", "avod_iv", "con"),
-    *("fta", "tfr", "tbr", "ffr", "fbr", "fair_recall", "fair_precision", "fair_f1"),
-)
-METRICS = (*PAPER_METRICS, "balanced_acc", "positive_rate", "impact_ratio", "auc", "fta_linked")
-CONFUSION_METRICS = PAPER_METRICS[8:]
 _OWN_KEYS = (b'"format"', b'"method"', b'"sensitive"')
 _MERGED = ("rows", "metrics", "audit", "timings", "caveats")
 
@@ -160,8 +155,9 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
     record = Record.model_validate(fields)
     if "favorable_classes" not in fields:  # which every release after 0.1.0 writes
         record.collapsed = is_collapsed(vars(record))
-    # fta_linked is present only where a description links a column to an attribute.
-    record.metrics = dict.fromkeys(name for name in METRICS if name != "fta_linked") | record.metrics
+    # Some are present only where a description links a column to an attribute, or names proxies.
+    usual = [name for name, metric in METRICS.items() if metric.needs not in ("links", "proxies")]
+    record.metrics = dict.fromkeys(usual) | record.metrics
     return record
 
 

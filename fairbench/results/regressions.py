@@ -9,7 +9,8 @@ from statistics import fmean
 from fairbench.errors import InputError
 from fairbench.results.comparison import ResultColumn, ResultTable, base_label, canonical, fixed_options, tables
 from fairbench.results.gates import Unusable, known_side, trusted_readings
-from fairbench.results.names import GROUP_METRICS, counted, direction, metric_label, metric_name, split_attribute
+from fairbench.results.metrics import group_metrics
+from fairbench.results.names import counted, direction, metric_label, metric_name, split_attribute
 from fairbench.results.readings import match_attributes
 from fairbench.results.records import Record
 from fairbench.results.statistics import ALPHA, TIE, holm, paired_test_greater, seeds_needed
@@ -42,7 +43,7 @@ def _by_attribute(metrics: list[str], attributes: Sequence[str]) -> list[str]:
         attribute = split_attribute(name)[1]
         if attribute is None or set(match_attributes(attribute, attributes)) <= set(attributes):
             names.append(name)
-        if name in GROUP_METRICS and len(attributes) > 1:
+        if name in group_metrics() and len(attributes) > 1:
             names += [f"{name}[{each}]" for each in attributes]
     return list(dict.fromkeys(names))
 

@@ -7,15 +7,8 @@ from typing import Any
 
 from fairbench.notes import Note
 from fairbench.results.comparison import ResultColumn, grouped
-from fairbench.results.names import (
-    CORNERS,
-    COUNTERPART_METRICS,
-    FOUR_FIFTHS,
-    counted,
-    direction,
-    either,
-    split_attribute,
-)
+from fairbench.results.metrics import COUNTERPART_METRICS, FOUR_FIFTHS
+from fairbench.results.names import CORNERS, counted, direction, either, split_attribute
 from fairbench.results.readings import named_attributes, unread
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE

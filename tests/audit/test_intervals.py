@@ -17,7 +17,7 @@ from fairbench.audit.parity import Minimum
 from fairbench.audit.rates import Rates
 from fairbench.audit.score_metrics import auc
 from fairbench.audit.scoring import score_model
-from fairbench.results.records import PAPER_METRICS
+from fairbench.results.metrics import METRICS
 
 # Each group's rows, true and false positive rate; and how rows are weighted.
 WORLDS = {
@@ -95,7 +95,7 @@ def model_coverage(weights, runs):
 
 def test_every_rate_ratio_and_gap_of_a_model_has_an_interval_that_covers():
     found = model_coverage("weight", runs=24)
-    assert set(found) >= {*PAPER_METRICS, "impact_ratio", "positive_rate", "balanced_acc"} - {"con"}
+    assert set(found) >= set(METRICS) - {"con", "auc", "fta_linked", "fta_proxy", "tfr_proxy"}
     assert min(found.values()) > 0.8 and np.mean(list(found.values())) > 0.93
 
 

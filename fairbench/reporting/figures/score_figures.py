@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from fairbench.reporting.figures.drawing import COLOURS, INK, LINE, MUTED, Page, drawable
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
-from fairbench.results.names import FOUR_FIFTHS
+from fairbench.results.metrics import FOUR_FIFTHS
 from fairbench.results.records import Record
 
 _WIDTH, _HEIGHT, _BELOW = 4.8, 2.3, 0.5  # inches

@@ -16,7 +16,8 @@ from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable, grouped
 from fairbench.results.constant import CONSTANT
 from fairbench.results.evidence import BETTER, DOMINATED, WORSE
-from fairbench.results.names import CORNERS, PROXY_METRICS, counted, direction, listed, metric_label, split_attribute
+from fairbench.results.metrics import PROXY_METRICS
+from fairbench.results.names import CORNERS, counted, direction, listed, metric_label, split_attribute
 from fairbench.results.ranking import Board, Entrant
 from fairbench.results.readings import Reading
 from fairbench.results.standings import COLLAPSED, INCOMPLETE, NO_VALUE, Standings

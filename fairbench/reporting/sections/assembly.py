@@ -37,7 +37,8 @@ from fairbench.results.evidence import (
     contrasts,
     difference,
 )
-from fairbench.results.names import CORNERS, PROXY_METRICS, counted, listed, method_label, metric_label, seed_list
+from fairbench.results.metrics import PROXY_METRICS
+from fairbench.results.names import CORNERS, counted, listed, method_label, metric_label, seed_list
 from fairbench.results.readings import interval, read, unread
 from fairbench.results.records import Record
 from fairbench.results.statistics import seeds_needed

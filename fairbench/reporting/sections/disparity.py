@@ -8,7 +8,8 @@ from typing import Any
 from fairbench.notes import Concern
 from fairbench.reporting.sections.group_grids import attribute_name, group_name
 from fairbench.reporting.wording import Finding, interval_ends, percent
-from fairbench.results.names import FOUR_FIFTHS, counted, either
+from fairbench.results.metrics import FOUR_FIFTHS
+from fairbench.results.names import counted, either
 from fairbench.results.statistics import ALPHA, TIE
 
 _WIDE_GAP = 0.05  # in true positive rate; a narrower one is left to the tables

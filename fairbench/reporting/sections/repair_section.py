@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairbench.reporting.document import UNDEFINED, TextCell, TextGrid, marked, number
-from fairbench.results.names import METRIC_ORDER, counted, listed, metric_label, split_attribute
+from fairbench.results.metrics import METRICS
+from fairbench.results.names import counted, listed, metric_label, split_attribute
 from fairbench.results.readings import interval, read
 from fairbench.results.records import Record
 
@@ -87,7 +88,7 @@ def _within(record: Record, name: str) -> str:
 
 def _figure_grid(before: Record, after: Record) -> TextGrid:
     key = _key_figures(after)
-    others = [name for name in METRIC_ORDER if name not in key and (read(before, name) or read(after, name))]
+    others = [name for name in METRICS if name not in key and (read(before, name) or read(after, name))]
     rows = [
         [*map(TextCell, (metric_label(name), _value(before, name), _value(after, name), _interval(after, name)))]
         for name in (*key, *others)
