@@ -26,10 +26,10 @@ from fairbench.data.one_hot import declared
 from fairbench.data.resolving import resolve_names
 from fairbench.data.sources import Origin, Source, open_source, reopen_source
 from fairbench.errors import InputError
-from fairbench.models.files import Fitted
 from fairbench.models.interface import Sample, Threshold
 from fairbench.models.outside.model import Outside
 from fairbench.models.recoded import Recoded, Recoding
+from fairbench.models.saved import Fitted
 from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
 from fairbench.options import DecisionOptions, split_names
 from fairbench.results import keys

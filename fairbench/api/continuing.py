@@ -19,8 +19,8 @@ from fairbench.data.dataset import Dataset
 from fairbench.files import write_file
 from fairbench.methods.registry import Method
 from fairbench.models.corrected.form import check_own_file
-from fairbench.models.files import Fitted
 from fairbench.models.interface import Sample
+from fairbench.models.saved import Fitted
 from fairbench.models.thresholds import find_threshold, threshold_fields
 from fairbench.options import Training
 from fairbench.repair.requirements import BEFORE, names_proxies

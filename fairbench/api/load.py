@@ -15,8 +15,8 @@ from fairbench.data.reading import Table
 from fairbench.data.sources import Origin, Source, edition_of, relocated
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, as_input, sparing_inputs
-from fairbench.models.files import Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier
+from fairbench.models.saved import Fitted, is_own_file, read_model
 from fairbench.options import DecisionOptions
 from fairbench.progress import log
 from fairbench.results.store import open_record

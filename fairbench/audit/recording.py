@@ -14,8 +14,8 @@ from fairbench.audit.soundness import randomness
 from fairbench.audit.subjects import Subject
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import Packed
-from fairbench.models.files import Fitted, Provenance
 from fairbench.models.interface import Sample
+from fairbench.models.saved import Fitted, Provenance
 from fairbench.models.settings import Settings
 from fairbench.results.records import Record, complete
 from fairbench.version import VERSION

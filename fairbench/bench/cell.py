@@ -12,7 +12,7 @@ from fairbench.data.encoding import layout
 from fairbench.errors import InputError
 from fairbench.methods.registry import Method
 from fairbench.models.families import family_of, model_names
-from fairbench.models.files import Fitted
+from fairbench.models.saved import Fitted
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 from fairbench.results import keys

@@ -10,7 +10,7 @@ from typing import Any
 
 from fairbench.bench.cell import Cell, Search
 from fairbench.bench.validation import validate
-from fairbench.models.files import Fitted
+from fairbench.models.saved import Fitted
 from fairbench.results.expressions import Term
 from fairbench.results.names import direction
 from fairbench.results.readings import Reading, read

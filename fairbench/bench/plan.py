@@ -7,7 +7,7 @@ from pathlib import Path
 from fairbench.bench.cell import Cell
 from fairbench.bench.jobs import Job
 from fairbench.errors import InputError
-from fairbench.models.files import provenance_of
+from fairbench.models.saved import provenance_of
 from fairbench.progress import log
 from fairbench.results.records import NewerFormat, Record
 from fairbench.results.store import Slot, Store

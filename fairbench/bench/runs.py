@@ -14,7 +14,7 @@ from fairbench.bench.validation import validation_of
 from fairbench.errors import Declined, InputError, first_line
 from fairbench.methods import registry
 from fairbench.models.families import family_of
-from fairbench.models.files import from_bytes
+from fairbench.models.saved import from_bytes
 from fairbench.progress import log
 from fairbench.threads import one_thread
 from fairbench.training.device import find_device

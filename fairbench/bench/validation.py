@@ -5,7 +5,7 @@ from typing import Any
 
 from fairbench.audit.recording import make_record, provenance_fields, score_rows
 from fairbench.data.dataset import Dataset
-from fairbench.models.files import Fitted
+from fairbench.models.saved import Fitted
 from fairbench.results.readings import read
 from fairbench.results.records import Record
 

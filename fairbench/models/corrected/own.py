@@ -12,9 +12,9 @@ from fairbench.models.corrected.form import Form, added_ensemble, added_forest, 
 from fairbench.models.corrected.nodes import trees_of
 from fairbench.models.corrected.plan import Plan
 from fairbench.models.corrected.predictor import Corrected
-from fairbench.models.files import Fitted
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
+from fairbench.models.saved import Fitted
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.stack import Trees
 
