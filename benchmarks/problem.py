@@ -29,7 +29,7 @@ NETWORKS = {
 
 @cache
 def _adult() -> Dataset:
-    return load_dataset(open_source("adult")).dataset
+    return load_dataset(open_source("adult"))
 
 
 @dataclass(frozen=True)

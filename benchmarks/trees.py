@@ -46,7 +46,7 @@ def prepare(folder: Path) -> None:
     from fairbench.data.loading import load_dataset
     from fairbench.data.sources import open_source
 
-    adult = load_dataset(open_source("adult"), "outside").dataset
+    adult = load_dataset(open_source("adult"), "outside")
     table = pd.DataFrame(
         {each.name: each.decode(cells) for each, cells in zip(adult.schema.columns, adult.coded.T, strict=True)}
     )

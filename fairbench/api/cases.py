@@ -21,7 +21,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
 from fairbench.data.encoding import Packed
 from fairbench.data.labels import find_favorable
-from fairbench.data.loading import MOST_CATEGORIES, Loaded, describe_links, in_setting, load_dataset, rows_for_model
+from fairbench.data.loading import MOST_CATEGORIES, describe_links, in_setting, load_dataset, rows_for_model
 from fairbench.data.one_hot import declared
 from fairbench.data.resolving import resolve_names
 from fairbench.data.sources import Origin, Source, open_source, reopen_source
@@ -31,6 +31,7 @@ from fairbench.models.outside.model import Outside
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.saved import Fitted
 from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
+from fairbench.notes import Note
 from fairbench.options import DecisionOptions, split_names
 from fairbench.results import keys
 from fairbench.spelling import fold
@@ -122,15 +123,17 @@ def own_setting(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -
     provenance = model.provenance
     known = set(map(fold, model.schema.names))
     if "one_hot" not in table and known.issuperset(map(fold, split_names(table.get("sensitive")))):
-        loaded = own_dataset(model, moved, table)
+        loaded = wider = own_dataset(model, moved, table)
     else:
         # The rows are found as training read them, and then read again for the columns that it left out.
         own = own_dataset(
             model, moved, {key: table[key] for key in table.keys() - {"sensitive", "one_hot", "reference"}}
         )
         wider = load_dataset(reopen_source(provenance.origin, moved, provenance.sensitive, table), "rows")
-        loaded = replace(wider, dataset=_with_attributes(own.dataset, wider.table.frame, wider.description))
-    return in_setting(loaded, None if "sensitive" in table else provenance.sensitive), loaded.table.raw
+        loaded = _with_attributes(own, wider.table.frame, wider.description)
+        loaded = replace(loaded, table=replace(wider.table, excused=own.table.excused))
+    sensitive = wider.description.sensitive if "sensitive" in table else provenance.sensitive
+    return in_setting(loaded, sensitive), loaded.table.raw
 
 
 def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Description) -> Dataset:
@@ -156,7 +159,7 @@ def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Descriptio
     )
 
 
-def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> Loaded:
+def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> Dataset:
     """The table that `model` was trained on, from where it was then or from `moved`. It must not have changed."""
     provenance = model.provenance
     remedy = "Give the rows to use with --dataset."
@@ -171,7 +174,7 @@ def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -
         loaded = load_dataset(reopen_source(provenance.origin, moved, provenance.sensitive, table))
     except FileNotFoundError as error:
         raise InputError(f"The model's own table, {error.filename}, is no longer there. {remedy}") from None
-    if loaded.dataset.digest != provenance.digest:
+    if loaded.digest != provenance.digest:
         raise InputError(
             f"{provenance.dataset} is not what the model was trained on: its rows, or the options that read them, have "
             f"changed, so the model's test rows cannot be found. {remedy}"
@@ -203,7 +206,7 @@ def other_dataset(model: Fitted, source: Source) -> tuple[Dataset, pd.DataFrame]
     same_file = described.file and trained.file and Path(described.file) == Path(trained.file)
     if same_file or dataset.take(np.flatnonzero(dataset.labels >= 0)).digest == model.provenance.digest:
         seen = "These rows include the model's training rows. Its record has the scores on its test split."
-        dataset = replace(dataset, warnings=(*dataset.warnings, seen))
+        dataset = replace(dataset, warnings=(*dataset.warnings, Note("training_rows", seen)))
     else:
         dataset = replace(dataset, warnings=(*own_doubts(model, dataset.coded, description.keep), *dataset.warnings))
     # The model's own setting comes before a description's, and a flag before both.

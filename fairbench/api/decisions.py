@@ -19,7 +19,7 @@ from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categori
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import code_classes, find_classes
-from fairbench.data.loading import Loaded, load_dataset
+from fairbench.data.loading import load_dataset
 from fairbench.data.reading import find_column
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, open_source
@@ -143,7 +143,7 @@ def _of_scores(
     return audit
 
 
-def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role: str) -> tuple[Loaded, Dataset, str]:
+def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role: str) -> tuple[Dataset, Dataset, str]:
     """The table without `column` among its features, and that column's own name."""
     if "test_data" in table:
         raise InputError(f"--test-data does not apply to {flag}: every row of --dataset is scored.")
@@ -153,7 +153,7 @@ def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role
     kept = tuple(each for each in source.description.keep if find_column(each, list(read.frame.columns)) != name)
     described = source.description.model_copy(update={"drop": (*source.description.drop, name), "keep": kept})
     loaded = load_dataset(replace(source, description=described), "rows", table=read)
-    dataset = loaded.dataset.with_sensitive(loaded.description.sensitive)
+    dataset = loaded.with_sensitive()
     if name in dataset.sensitive:
         raise InputError(f"{name!r} cannot be both {role} and a sensitive attribute.")
     if name == dataset.schema.label:
@@ -164,7 +164,7 @@ def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role
 
 
 def _audit(
-    loaded: Loaded, dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None, fields: dict[str, Any]
+    loaded: Dataset, dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None, fields: dict[str, Any]
 ) -> ColumnAudit:
     """`decisions` are [rows], and -1 where there is none. `scores` are those of the rows that have one."""
     rows, sizes, warnings = dataset.take(np.flatnonzero(decisions >= 0)), {}, [_NO_MODEL]

@@ -167,9 +167,7 @@ class _Own(Original):
         if seed not in (None, self.seed):
             raise InputError(f"--seed does not apply here: the model keeps its own test rows, of seed {self.seed}.")
         self.test, everyone = self.whole.audited(self.seed), whole.everyone or whole
-        rest = everyone.take(np.flatnonzero(~np.isin(everyone.positions, self.test.positions)))
-        setting = ("schema", "sensitive", "grouped_attributes", "description", "pool")
-        self.validation = replace(rest, **{name: getattr(self.test, name) for name in setting})
+        self.validation = self.test.take(np.flatnonzero(~np.isin(everyone.positions, self.test.positions)), everyone)
 
     def case(self, rows: Dataset, new: Any = None) -> Case:
         return fitted_case(new or self.fitted, self.path, self.whole, rows, self.raw, "cpu", self.threshold)

@@ -20,7 +20,7 @@ from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import encode_alone
-from fairbench.data.loading import Loaded, in_setting, load_dataset
+from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.one_hot import declared
 from fairbench.data.proxy_choice import Pool
 from fairbench.data.sources import Origin, open_source
@@ -57,7 +57,7 @@ def outside_case(
 def bound_case(
     outside: Outside,
     given: Any,
-    loaded: Loaded,
+    loaded: Dataset,
     whole: Dataset,
     rows: np.ndarray,
     origin: Origin,
@@ -131,10 +131,10 @@ def required(dataset: Origin | None) -> Origin:
 
 
 def offer_of(
-    loaded: Loaded, origin: Origin | None, decision: DecisionOptions, rows: np.ndarray | slice = slice(None)
+    loaded: Dataset, origin: Origin | None, decision: DecisionOptions, rows: np.ndarray | slice = slice(None)
 ) -> Offer:
     """What `loaded`, which was read from `origin`, has for an outside model in these of its rows."""
-    description, table, dataset = loaded.description, loaded.table, loaded.dataset
+    description, table, dataset = loaded.description, loaded.table, loaded
     excluded = dict.fromkeys(description.drop, "it is dropped. Take it out of --drop, or name it in --keep")
     if description.split_by and description.split_by not in description.sensitive:
         excluded[description.split_by] = "it is the --split-by column"
@@ -157,7 +157,7 @@ def offer_of(
         schema = replace(schema, classes=())
     spread = [name for each in declared(description) for name in each.columns]
     setting = description.sensitive, decision, description.keep, spread
-    return Offer(table, loaded.rows[rows], schema, coded, columns, excluded, *setting, labels)
+    return Offer(table, loaded.positions[rows], schema, coded, columns, excluded, *setting, labels)
 
 
 def _columns_used(subject: Subject, sensitive: Sequence[str]) -> list[str]:

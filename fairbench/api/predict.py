@@ -11,7 +11,6 @@ from fairbench.api.outside import offer_of
 from fairbench.data.columns import as_number
 from fairbench.data.dataset import Dataset
 from fairbench.data.labels import find_classes, find_favorable
-from fairbench.data.loading import Loaded
 from fairbench.data.resolving import resolve_names
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
@@ -87,7 +86,7 @@ def predict_table(
     return cells, predicted
 
 
-def _as_it_stands(source: Source) -> Loaded:
+def _as_it_stands(source: Source) -> Dataset:
     """A table for an outside model. No cell will be changed, so no column is coded; a label only names the classes."""
     table = source.read()
     for notice in table.notices:
@@ -96,8 +95,7 @@ def _as_it_stands(source: Source) -> Loaded:
     label, count = description.label, len(table.frame)
     classes = find_classes(table.frame[label], label, least=0) if label else ()
     schema = Schema((), label, classes if len(classes) > 1 else (), None)
-    rows = Dataset(source.name, schema, (), np.empty((count, 0)), np.full(count, -1), positions=np.arange(count))
-    return Loaded(rows, description, table)
+    return Dataset(schema, np.empty((count, 0)), np.full(count, -1), np.arange(count), table, description)
 
 
 def _type_of(classes: tuple[str, ...]) -> Any:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from fairbench.data import screening
 from fairbench.data.columns import sorted_names
+from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
 from fairbench.data.labels import find_favorable
-from fairbench.data.loading import MOST_CATEGORIES, Loaded, in_setting, load_dataset
+from fairbench.data.loading import MOST_CATEGORIES, in_setting, load_dataset
 from fairbench.data.sources import Source
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
@@ -76,7 +77,7 @@ class Inspection(MadeFromFiles):
 
 def inspect_source(source: Source) -> Inspection:
     loaded = load_dataset(source, "rows")
-    dataset, description, frame = loaded.dataset, loaded.description, loaded.table.frame
+    dataset, description, frame = loaded, loaded.description, loaded.table.frame
     facts = {"file": str(description.file), **loaded.table.layout, "rows": f"{len(frame):,}"}
     remarks = [f"{name!r} is left out: {reason}" for name, reason in dataset.left_out.items()]
     update: dict[str, object] = {"read": loaded.table.options}
@@ -126,7 +127,7 @@ def _type(cells: pd.Series) -> str:
     return {"i": "integer", "f": "number", "M": "date"}.get(cells.dtype.kind, "text")
 
 
-def _role(name: str, loaded: Loaded) -> str:
+def _role(name: str, loaded: Dataset) -> str:
     description = loaded.description
     roles = {
         "label": [description.label],
@@ -134,8 +135,8 @@ def _role(name: str, loaded: Loaded) -> str:
         "splits": [description.split_by],
         "weights": [description.weights],
         "dropped": description.drop,
-        "left out": loaded.dataset.left_out,
-        "feature": loaded.dataset.schema.names,
+        "left out": loaded.left_out,
+        "feature": loaded.schema.names,
     }
     return next((role for role, names in roles.items() if name in names), "too wide")
 

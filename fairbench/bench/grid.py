@@ -84,10 +84,10 @@ class RunGrid:
             with at_key(self.source, "datasets", name):
                 loaded = load_dataset(source, also_sensitive=attributes, table=table)
             with at_key(self.source, "sensitive", name):
-                datasets = [in_setting(loaded, setting) for setting in settings]
+                datasets = [in_setting(loaded, setting).without_cells() for setting in settings]
             for model in self.models:
                 training = recipe.training.model_copy(update={"hidden": hidden.get(model, recipe.training.hidden)})
-                settings_of = resolver(loaded.dataset, model, training)
+                settings_of = resolver(loaded, model, training)
                 seeds = tuple(recipe.seed_range[: most_runs.get(model)])
                 cells += [
                     self.tuner.searched(Cell(dataset, method, settings_of({}), seeds), settings_of, training)

@@ -4,11 +4,14 @@ A warning goes into records and reports, which are passed around, so only a noti
 """
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
+from fairbench.data.columns import known
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.schema import Schema
+from fairbench.notes import Note
 from fairbench.progress import log
 from fairbench.results.names import counted
 
@@ -16,26 +19,26 @@ _WILD_JUMP = 20  # times as far from the median as any ordinary value
 _WILD_SPREAD = 3  # times the standard deviation that the column would have without it
 
 
-def counterpart_warnings(counterparts: Counterparts, coded: np.ndarray) -> list[str]:
+def counterpart_warnings(counterparts: Counterparts, coded: np.ndarray) -> Iterator[Note]:
     """Warnings for attributes whose counterparts would be people who cannot exist. `coded` is [rows, columns]."""
-    warnings = []
     for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
         if family := _one_hot_family(counterparts, coded, position):
-            warnings.append(
+            yield Note(
+                "one_hot_columns",
                 f"Columns {', '.join(map(repr, family))} look like one attribute in one-hot form. Changing them one by "
                 "one makes people who cannot exist, so FTA is not that attribute's. Declare them as one, with "
-                f"--one-hot NAME={','.join(family)} --sensitive NAME."
+                f"--one-hot NAME={','.join(family)} --sensitive NAME.",
             )
         elif attribute.domain != "choice":
-            distinct = np.unique(coded[~np.isnan(coded[:, position]), position])
-            if len(distinct) > 2 and np.diff(distinct).max() > (distinct[-1] - distinct[0]) * 0.75:
-                ends = f"{attribute.show(distinct[0])} to {attribute.show(distinct[-1])}"
-                log.warning(f"{attribute.name!r} runs from {ends}.")
-                warnings.append(
+            distinct = np.unique(known(coded[:, position]))
+            if len(distinct) > 2 and np.diff(distinct).max() > np.ptp(distinct) * 0.75:
+                low, high = map(attribute.show, distinct[[0, -1]])
+                log.warning(f"{attribute.name!r} runs from {low} to {high}.")
+                yield Note(
+                    "empty_range",
                     f"Most of the range of {attribute.name!r} holds no row, and counterparts cover it all. If an end "
-                    "means missing, give it to --missing; or state the range in a description."
+                    "means missing, give it to --missing; or state the range in a description.",
                 )
-    return list(dict.fromkeys(warnings))
 
 
 def _one_hot_family(counterparts: Counterparts, coded: np.ndarray, position: int) -> list[str]:
@@ -72,11 +75,11 @@ def wild_value_warnings(schema: Schema, coded: np.ndarray, positions: np.ndarray
 
 def _wild_rows(cells: np.ndarray) -> np.ndarray:
     """The rows, at most one in twenty, that lie beyond a wide empty stretch from all the others."""
-    known = cells[~np.isnan(cells)]
-    if len(known) < 20:
+    count = len(known(cells))
+    if count < 20:
         return np.zeros(0, dtype=np.intp)
-    distances = np.abs(cells - np.median(known))
-    far = np.sort(distances)[len(known) - len(known) // 20 - 1 : len(known)]
+    distances = np.abs(cells - np.nanmedian(cells))
+    far = np.sort(distances)[count - count // 20 - 1 : count]
     jumps = np.flatnonzero((far[:-1] > 0) & (far[1:] > _WILD_JUMP * far[:-1]))
     ordinary = distances <= (far[jumps[0]] if len(jumps) else np.inf)
     # Comparing mean squares of relative distances cannot overflow, whatever the wild value is.

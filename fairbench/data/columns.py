@@ -111,6 +111,11 @@ class Column:
         return pd.Index(np.arange(float(len(self.categories))) if self.categories else self.choices).get_indexer(coded)
 
 
+def known(coded: np.ndarray) -> np.ndarray:
+    """The cells that are not missing."""
+    return coded[~np.isnan(coded)]
+
+
 def code_categories(cells: pd.Series, categories: tuple[str, ...]) -> np.ndarray:
     """Each cell's position in `categories`, or NaN.
 
@@ -173,8 +178,8 @@ def describe_column(name: str, cells: pd.Series, description: Description) -> Co
             if name in getattr(description, key):
                 raise InputError(f"Column {name!r} holds categories, so {key!r} cannot apply to it.")
         found = cells.dropna().unique()
-        known = set(map(fold, found))
-        categories = sorted_names([*found, *(text for text in stated if fold(text) not in known)])
+        seen = set(map(fold, found))
+        categories = sorted_names([*found, *(text for text in stated if fold(text) not in seen)])
         column = Column(name, "category", categories).only(range(max(len(categories), 1)))
     if not stated:
         return column
@@ -184,8 +189,7 @@ def describe_column(name: str, cells: pd.Series, description: Description) -> Co
 
 
 def _describe_numbers(column: Column, cells: pd.Series, description: Description) -> Column:
-    numbers = column.code(cells)
-    numbers = numbers[~np.isnan(numbers)]
+    numbers = known(column.code(cells))
     if not len(numbers):
         return column.only([0])
     distinct = np.unique(numbers)

@@ -15,44 +15,68 @@ from fairbench.data.grouping import Grouping, group_rows, grouped_column, groupi
 from fairbench.data.labels import code_classes, find_favorable, is_guessed
 from fairbench.data.proxy_choice import Pool, ProxyChoice
 from fairbench.data.randomness import stream
+from fairbench.data.reading import Table
 from fairbench.data.schema import Schema
 from fairbench.data.sources import find_columns
 from fairbench.data.splits import Split, split_rows
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.progress import log
+from fairbench.results.records import Fields
 from fairbench.spelling import fold
+
+_ROW_ARRAYS = ("coded", "labels", "positions", "weights", "units", "score_labels")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`coded` is [rows, columns] and `labels` [rows]. The last `fixed_test` rows are a test set that the user fixed.
+    """Rows of a table as numbers, under the user's setting. `take` gives some of the rows, under the same setting.
 
     A row with no outcome has the label -1. A dataset for training has no such row: they wait in `everyone`, and
     `audited` brings them back.
     """
 
-    name: str
+    # The rows. Each array is [rows], and `coded` is [rows, columns].
     schema: Schema
-    sensitive: tuple[str, ...]
     coded: np.ndarray
     labels: np.ndarray
-    fixed_test: int = 0
-    units: np.ndarray | None = None
-    unlabelled: int = 0
-    warnings: tuple[str, ...] = ()
-    left_out: dict[str, str] = field(default_factory=dict)
-    origin: dict[str, Any] = field(default_factory=dict)  # how a saved model finds this dataset again
-    description: Description = field(default_factory=Description)
-    weights: np.ndarray | None = None  # [rows]
-    positions: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.intp))  # [rows], in the table
-    unseen: dict[str, np.ndarray] = field(default_factory=dict)  # by column, [rows]: a category that the schema lacks
-    excused: frozenset[str] = frozenset()  # the columns whose missing cells --missing names
-    guessed: str | None = None  # the column whose good outcome had to be guessed
-    everyone: "Dataset | None" = None
-    grouped_attributes: tuple[Column, ...] = ()
-    score_labels: np.ndarray | None = None  # [rows], which test rows are scored against in place of `labels`
+    positions: np.ndarray  # in `table`
+    table: Table  # all of it, as it was read
+    # The setting. The description spells columns as the table does.
+    description: Description
+    grouped_attributes: tuple[Column, ...] = ()  # the sensitive ones, whose `group` and `group_names` are the audit's
     pool: Pool | None = None  # where these rows' counterparts are learned, if not from themselves
+    # What only some rows have.
+    weights: np.ndarray | None = None
+    units: np.ndarray | None = None  # rows with the same number stay on one side of a split
+    score_labels: np.ndarray | None = None  # what test rows are scored against in place of `labels`
+    unseen: dict[str, np.ndarray] = field(default_factory=dict)  # by column: a category that the schema lacks
+    fixed_test: int = 0  # how many of the last rows are a test set that the user fixed
+    everyone: "Dataset | None" = None
+    # What loading found, for the record.
+    unlabelled: int = 0
+    warnings: tuple[Note, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)  # why each column was
+    guessed: str | None = None  # the column whose good outcome had to be guessed
+    origin: Fields = field(default_factory=dict)  # how a saved model finds this dataset again
+
+    @property
+    def name(self) -> str:
+        return self.description.name or "table"
+
+    @property
+    def sensitive(self) -> tuple[str, ...]:
+        return tuple(attribute.name for attribute in self.grouped_attributes)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """These rows as the table had them. The index gives each one's position there."""
+        return self.table.raw.iloc[self.positions]
+
+    def without_cells(self) -> "Dataset":
+        """The coded rows alone, which is all that training needs, and all that should be sent to a worker."""
+        table = replace(self.table, frame=pd.DataFrame(), raw=pd.DataFrame())
+        return replace(self, table=table, everyone=self.everyone and self.everyone.without_cells())
 
     @property
     def proxy_choice(self) -> ProxyChoice | None:
@@ -77,7 +101,8 @@ class Dataset:
             repr([self.coded.shape, self.fixed_test, self.schema.label, self.schema.classes]).encode()
         )
         digest.update(repr([(column.name, column.kind, column.categories) for column in self.schema.columns]).encode())
-        digest.update(b"train on all" * self.train_on_all)
+        if self.train_on_all:
+            digest.update(b"train on all")
         # NaN and zero each have more than one bit pattern.
         for array in (np.nan_to_num(self.coded, nan=np.inf) + 0.0, self.labels, self.units):
             if array is not None:
@@ -120,26 +145,22 @@ class Dataset:
                 attribute,
                 self.coded[:, position],
                 self.unseen.get(attribute.name),
-                fold(attribute.name) in self.excused,
+                fold(attribute.name) in self.table.excused,
                 self.description,
             )
             for attribute, position in zip(self.grouped_attributes, self.counterparts.positions, strict=True)
         ]
 
-    def take(self, rows: np.ndarray) -> "Dataset":
-        """Some of these rows, with their labels and weights."""
-        labels = self.labels[rows]
+    def take(self, rows: np.ndarray, among: "Dataset | None" = None) -> "Dataset":
+        """Some of these rows; or some of those of `among`, such as `everyone`, under this dataset's setting."""
+        source = among or self
+        arrays = {name: getattr(source, name) for name in _ROW_ARRAYS}
         return replace(
             self,
-            coded=self.coded[rows],
-            labels=labels,
-            fixed_test=int((rows >= len(self.labels) - self.fixed_test).sum()),
-            units=None if self.units is None else self.units[rows],
-            unlabelled=int((labels < 0).sum()) if self.schema.label else 0,
-            weights=None if self.weights is None else self.weights[rows],
-            score_labels=None if self.score_labels is None else self.score_labels[rows],
-            positions=self.positions[rows],
-            unseen={name: cells[rows] for name, cells in self.unseen.items()},
+            **{name: None if array is None else array[rows] for name, array in arrays.items()},  # type: ignore[arg-type]
+            unseen={name: cells[rows] for name, cells in source.unseen.items()},
+            fixed_test=int((rows >= len(source.labels) - source.fixed_test).sum()),
+            unlabelled=int((source.labels[rows] < 0).sum()) if self.schema.label else 0,
             everyone=None,
         )
 
@@ -162,11 +183,9 @@ class Dataset:
             shuffled = stream(seed, "unlabelled").permutation(spare[~fixed])
             count = round(len(shuffled) * len(rows) / (len(self.labels) - self.fixed_test))
             chosen = (shuffled if part == "test" else shuffled[::-1])[:count]
-        shared = ("schema", "sensitive", "grouped_attributes", "unlabelled", "warnings", "left_out", "origin")
-        setting = {name: getattr(self, name) for name in shared}
         pool = Pool(source.coded, np.union1d(self.positions[split.training], np.setdiff1d(spare[~fixed], chosen)))
-        audited = source.take(np.union1d(self.positions[rows], chosen))
-        return replace(audited, **setting, description=self.description, pool=pool)
+        audited = self.take(np.union1d(self.positions[rows], chosen), among=source)
+        return replace(audited, unlabelled=self.unlabelled, pool=pool)
 
     def with_classes(self, classes: tuple[str, ...], favorable: tuple[str, ...] | None, column: str = "") -> "Dataset":
         """The same rows, where a model, or its decisions in `column`, show classes that the label does not."""
@@ -181,36 +200,33 @@ class Dataset:
     def split(self, seed: int) -> Split:
         return split_rows(self.labels, seed, self.fixed_test, self.units, self.train_on_all)
 
-    def with_sensitive(self, names: tuple[str, ...]) -> "Dataset":
-        """The same rows under another setting. Attributes are kept in the table's order, however they were listed."""
-        chosen = find_columns(names, self.schema.names)
+    def with_sensitive(self, names: tuple[str, ...] | None = None) -> "Dataset":
+        """The same rows with these attributes, by default the description's. They are kept in the table's order."""
+        described = self.description
+        chosen = find_columns(described.sensitive if names is None else names, self.schema.names)
         if not chosen:
             raise InputError(
                 f"Name the sensitive columns with --sensitive. The columns: {', '.join(self.schema.names)}."
             )
-        result = replace(self, sensitive=tuple(name for name in self.schema.names if name in chosen))
-        for attribute in result.counterparts.attributes:
-            if attribute.low == attribute.high:
-                if np.isnan(self.coded[:, self.schema.names.index(attribute.name)]).all():
-                    raise InputError(
-                        f"The sensitive column {attribute.name!r} has no values. Name another with --sensitive."
-                    )
-                raise InputError(
-                    f"The sensitive column {attribute.name!r} is constant, so there is nobody to compare a row with. "
-                    "Name another with --sensitive, or state its values in a description."
-                )
-        whole, counterparts = self.everyone or self, result.counterparts
         grouped, warnings = [], list(self.warnings)
-        for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
-            grouped.append(grouped_column(attribute, whole.coded[:, position], self.description))
-            warnings += grouping_warnings(attribute, grouped[-1], self.description)
-        warnings += [
-            Note(
-                "idle_reference",
-                f"--reference names {name!r}, which is not a sensitive attribute, so it has no effect.",
-                (),
-            )
-            for name in self.description.reference
-            if name not in (*chosen, *self.description.sensitive)
-        ]
-        return replace(result, grouped_attributes=tuple(grouped), warnings=tuple(dict.fromkeys(warnings)))
+        for position in sorted(map(self.schema.position, chosen)):
+            attribute = self.schema.columns[position]
+            _check_varies(attribute, self.coded[:, position])
+            grouped.append(grouped_column(attribute, (self.everyone or self).coded[:, position], described))
+            warnings += grouping_warnings(attribute, grouped[-1], described)
+        for name in described.reference:
+            if name not in (*chosen, *described.sensitive):
+                text = f"--reference names {name!r}, which is not a sensitive attribute, so it has no effect."
+                warnings.append(Note("idle_reference", text, ()))
+        return replace(self, grouped_attributes=tuple(grouped), warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _check_varies(attribute: Column, coded: np.ndarray) -> None:
+    if attribute.low != attribute.high:
+        return
+    if np.isnan(coded).all():
+        raise InputError(f"The sensitive column {attribute.name!r} has no values. Name another with --sensitive.")
+    raise InputError(
+        f"The sensitive column {attribute.name!r} is constant, so there is nobody to compare a row with. "
+        "Name another with --sensitive, or state its values in a description."
+    )

@@ -12,11 +12,12 @@ from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Source
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.progress import log
 from fairbench.spelling import fold
 
 
-def with_test_rows(table: Table, source: Source, description: Description) -> tuple[Table, list[str]]:
+def with_test_rows(table: Table, source: Source, description: Description) -> tuple[Table, list[Note]]:
     """`table` followed by the fixed test rows, typed and spelt alike; and any warnings about their labels."""
     kinds: Any = {
         name: "number" if cells.dtype.kind in "if" else "date" if cells.dtype.kind == "M" else "text"
@@ -55,7 +56,7 @@ def _respelt(test: pd.Series, training: pd.Series, loosely: bool) -> pd.Series:
     return test.map(matched).astype("str").fillna(test)
 
 
-def _match_labels(test: pd.Series, training: pd.Series, name: str) -> list[str]:
+def _match_labels(test: pd.Series, training: pd.Series, name: str) -> list[Note]:
     """Stop unless one table's classes are among the other's."""
     tested, trained = (sorted_names(cells.dropna().unique()) for cells in (test, training))
     strangers = [each for each in tested if each not in trained]
@@ -65,10 +66,10 @@ def _match_labels(test: pd.Series, training: pd.Series, name: str) -> list[str]:
             f"data's ({', '.join(trained[:10])}). Write both in the same values."
         )
     only = f"Only the test data has the label {' or '.join(map(repr, strangers[:5]))}, so no model can learn it."
-    return [only] if strangers else []
+    return [Note("test_only_label", only)] if strangers else []
 
 
-def unshared_category_warnings(schema: Schema, coded: np.ndarray, fixed_test: int) -> list[str]:
+def unshared_category_warnings(schema: Schema, coded: np.ndarray, fixed_test: int) -> list[Note]:
     """A warning for each column that the test data, the last rows of `coded`, spells unlike the training data."""
     warnings = []
     for column, cells in zip(schema.columns, coded.T, strict=True):
@@ -76,7 +77,10 @@ def unshared_category_warnings(schema: Schema, coded: np.ndarray, fixed_test: in
         if column.categories and len(new := test[~np.isin(test, cells[:-fixed_test])]) > len(test) / 4:
             log.warning(f"In column {column.name!r}, only the test data has values such as {column.show(new[0])!r}.")
             warnings.append(
-                f"In column {column.name!r}, {len(new):,} of {fixed_test:,} test rows hold a category that the "
-                "training data lacks. Write both in the same values."
+                Note(
+                    "test_only_categories",
+                    f"In column {column.name!r}, {len(new):,} of {fixed_test:,} test rows hold a category that the "
+                    "training data lacks. Write both in the same values.",
+                )
             )
     return warnings

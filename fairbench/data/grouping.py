@@ -12,12 +12,11 @@ import pandas as pd
 
 from fairbench.data.columns import Column, code_categories
 from fairbench.data.description import Description
-from fairbench.data.reading import Table
 from fairbench.errors import unknown
 from fairbench.notes import Note
 from fairbench.results.metrics import group_metrics
 from fairbench.results.names import listed
-from fairbench.spelling import as_text, fold, words
+from fairbench.spelling import fold, words
 
 EMPTY = "(empty)"
 _MOST_CODES, _FEW_CODES = 300, 50
@@ -125,18 +124,7 @@ def group_rows(
     )
 
 
-def excused_columns(table: Table, description: Description) -> frozenset[str]:
-    """The folded names of the columns whose missing cells the user has named, as -999 names only an income's."""
-    if not (named := {fold(text) for text in description.read.missing or ()}):
-        return frozenset()
-    return frozenset(
-        fold(name)
-        for name, cells in table.frame.items()
-        if "" in named or named & {fold(as_text(cell)) for cell in table.raw[name][cells.isna()].dropna().unique()}
-    )
-
-
-def grouping_warnings(plain: Column, grouped: Column, description: Description) -> list[str]:
+def grouping_warnings(plain: Column, grouped: Column, description: Description) -> list[Note]:
     """What an audit decided about an attribute's groups without being told."""
     name, text = plain.name, None
     if skipped := [repr(each) for each in plain.categories if each not in grouped.group_names]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
 from fairbench.errors import InputError, unknown
+from fairbench.notes import Note
 from fairbench.spelling import bare, fold, words
 
 MOST_CLASSES = 100
@@ -51,32 +52,27 @@ def code_classes(cells: pd.Series, classes: tuple[str, ...], name: str) -> np.nd
     return np.nan_to_num(coded, nan=-1).astype(np.int64)
 
 
-def label_warnings(classes: tuple[str, ...], labels: np.ndarray, name: str, stated_codes: bool) -> list[str]:
+def label_warnings(classes: tuple[str, ...], labels: np.ndarray, name: str, stated_codes: bool) -> list[Note]:
     """Signs that the classes are not the outcomes that the user has in mind."""
     numbers = [as_number(each) for each in classes]
-    fractions = any(number % 1 for number in numbers if number is not None)
-    if (
-        classes
-        and None not in numbers
-        and not stated_codes
-        and len(classes) > (2 if fractions else MOST_LISTED_NUMBERS)
-    ):
-        return [
+    most = 2 if any(number % 1 for number in numbers if number) else MOST_LISTED_NUMBERS
+    if len(classes) > most and None not in numbers and not stated_codes:
+        text = (
             f"The label {name!r} looks like a measurement ({len(classes)} values, from {classes[0]} to {classes[-1]}), "
             f"and each value is taken for a class of its own. {_CUT_OFF} If they are codes, name it in --categorical."
-        ]
+        )
+        return [Note("measured_label", text)]
     if len(classes) == 2:
         return []
-    counts = np.bincount(labels[labels >= 0], minlength=len(classes))
-    rare = [repr(each) for each, count in zip(classes, counts, strict=True) if count < _FEWEST_IN_A_CLASS]
-    keys = [bare(each) for each in classes]
-    twins = [repr(each) for each, key in zip(classes, keys, strict=True) if keys.count(key) > 1]
-    if twins:
-        return [f"The labels {', '.join(twins[:6])} differ only in case or punctuation, yet each counts as a class."]
-    typo = (
-        f"Under {_FEWEST_IN_A_CLASS} rows have the label {' or '.join(rare[:5])}. Each counts as a class; is it a typo?"
-    )
-    return [typo] if rare else []
+    keys = list(map(bare, classes))
+    if twins := [repr(each) for each in classes if keys.count(bare(each)) > 1]:
+        text = f"The labels {', '.join(twins[:6])} differ only in case or punctuation, yet each counts as a class."
+        return [Note("twin_labels", text)]
+    if rare := [repr(each) for code, each in enumerate(classes) if (labels == code).sum() < _FEWEST_IN_A_CLASS]:
+        named = " or ".join(rare[:5])
+        text = f"Under {_FEWEST_IN_A_CLASS} rows have the label {named}. Each counts as a class; is it a typo?"
+        return [Note("rare_label", text)]
+    return []
 
 
 def is_guessed(stated: tuple[str, ...] | None, classes: tuple[str, ...]) -> bool:

@@ -1,7 +1,7 @@
 """From a source to a dataset: checking a table against its description, and coding its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,6 @@ from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
 from fairbench.data.fixed_test import unshared_category_warnings, with_test_rows
-from fairbench.data.grouping import excused_columns
 from fairbench.data.labels import code_classes, find_classes, find_favorable, is_guessed, label_warnings
 from fairbench.data.reading import Table, find_column
 from fairbench.data.resolving import resolve_names
@@ -25,24 +24,10 @@ from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.progress import log
 from fairbench.results.metrics import PROXY_METRICS, labelled_metrics
-from fairbench.spelling import as_text
+from fairbench.spelling import as_text, fold
 
 MOST_CATEGORIES = 1_000
 FEWEST_ROWS = 10
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """A dataset with what it was made from."""
-
-    dataset: Dataset
-    description: Description
-    table: Table
-
-    @property
-    def rows(self) -> np.ndarray:
-        """The positions, in `table`, of the dataset's rows."""
-        return self.dataset.positions
 
 
 def load_dataset(
@@ -50,7 +35,7 @@ def load_dataset(
     purpose: Literal["training", "outside", "rows"] = "training",
     also_sensitive: Sequence[str] = (),
     table: Table | None = None,
-) -> Loaded:
+) -> Dataset:
     """Read and check `source`. Only training needs a label, and sets aside the rows without one.
 
     An outside model loses no numeric column, and "rows" asks nothing of the label. `table` is the source's own, where
@@ -61,7 +46,8 @@ def load_dataset(
         table.require(table.faults)
     named = source.description.model_copy(update={"sensitive": (*source.description.sensitive, *also_sensitive)})
     description = resolve_names(named, list(table.frame.columns))
-    label, warnings, own_rows = description.label, list(description.warnings), len(table.frame)
+    label, own_rows = description.label, len(table.frame)
+    warnings: list[Note] = []
     if label is None and purpose == "training":
         raise InputError(
             f"Name the column to predict with --label. The columns: {', '.join(table.frame.columns[:40])}."
@@ -88,7 +74,8 @@ def load_dataset(
     dataset = replace(rows_for_model(source, schema, table, description), fixed_test=len(frame) - own_rows)
     if assumed and is_guessed(description.favorable, classes):
         dataset = replace(dataset, guessed=label)
-    warnings += dataset.warnings
+    # The description's own warnings come first.
+    warnings = [*dataset.warnings[: len(description.warnings)], *warnings, *dataset.warnings]
     if purpose == "training" and description.score_label:
         own = code_classes(frame[label], classes, f"The label of {source}")
         dataset = replace(dataset, labels=own, score_labels=dataset.labels)
@@ -131,15 +118,14 @@ def load_dataset(
         "frames": bool(source.frames),
         "edition": source.edition,
     }
-    dataset = replace(dataset, units=units, warnings=tuple(dict.fromkeys(warnings)), left_out=left_out, origin=origin)
-    return Loaded(dataset, description, table)
+    return replace(dataset, units=units, warnings=tuple(dict.fromkeys(warnings)), left_out=left_out, origin=origin)
 
 
 def rows_for_model(source: Source, schema: Schema, table: Table, description: Description) -> Dataset:
     """Every row of a typed table, coded by `schema`. `description` spells columns as the table does."""
     frame, label, weights = table.frame, description.label, description.weights
     coded = schema.code(frame, source)
-    labels, warnings = np.full(len(frame), -1), list(description.warnings)
+    labels, warnings = np.full(len(frame), -1), [Note("described", text) for text in description.warnings]
     if scored := description.score_label:
         if label is None:
             raise InputError("--score-label stands in for --label when scoring. Name the label too.")
@@ -160,30 +146,38 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
         if (new := np.isnan(codes) & cells.notna().to_numpy()).any():
             unseen[column.name] = np.where(new, cells.map(as_text).to_numpy(dtype=object), "")
     return Dataset(
-        source.name,
         replace(schema, label=label and (schema.label or label)),
-        (),
         coded,
         labels,
+        np.arange(len(frame)),
+        replace(table, excused=_excused_columns(table, description)),
+        description,
         unlabelled=unlabelled,
         warnings=tuple(warnings),
-        description=description,
         weights=None if weights is None else read_weights(frame[weights], weights),
-        positions=np.arange(len(frame)),
         unseen=unseen,
-        excused=excused_columns(table, description),
     )
 
 
-def in_setting(loaded: Loaded, names: tuple[str, ...] | None = None) -> Dataset:
+def _excused_columns(table: Table, description: Description) -> frozenset[str]:
+    """The folded names of the columns whose missing cells the user has named, as -999 names only an income's."""
+    if not (named := {fold(text) for text in description.read.missing or ()}):
+        return frozenset()
+    return frozenset(
+        fold(name)
+        for name, cells in table.frame.items()
+        if "" in named or named & set(map(fold, table.raw[name][cells.isna()].dropna().unique()))
+    )
+
+
+def in_setting(dataset: Dataset, names: tuple[str, ...] | None = None) -> Dataset:
     """The dataset with `names` as its sensitive attributes (by default the description's), and their proxies noted."""
-    dataset = loaded.dataset.with_sensitive(names or loaded.description.sensitive)
+    dataset = dataset.with_sensitive(names or None)
     _ = dataset.groupings  # a mistaken --reference stops the command here, before any training
-    others = [name for name in dataset.schema.names if name not in (*dataset.sensitive, *loaded.description.drop)]
-    proxies = screening.proxy_warnings(loaded.table.frame, dataset.sensitive, others)
-    return replace(
-        dataset, warnings=(*dataset.warnings, *counterpart_warnings(dataset.counterparts, dataset.coded), *proxies)
-    )
+    others = [name for name in dataset.schema.names if name not in (*dataset.sensitive, *dataset.description.drop)]
+    proxies = screening.proxy_warnings(dataset.table.frame, dataset.sensitive, others)
+    impossible = dict.fromkeys(counterpart_warnings(dataset.counterparts, dataset.coded))
+    return replace(dataset, warnings=(*dataset.warnings, *impossible, *proxies))
 
 
 def missing_notice(schema: Schema, coded: np.ndarray) -> list[str]:

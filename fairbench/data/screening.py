@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
+from fairbench.notes import Note
 from fairbench.spelling import as_text
 
 _ENTITIES = (
@@ -40,7 +41,7 @@ def unusable_columns(frame: pd.DataFrame, protected: Collection[str]) -> dict[st
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str], favored: Sequence[str] = ()) -> list[str]:
+def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str], favored: Sequence[str] = ()) -> list[Note]:
     """A warning for each feature that nearly determines the label; or of several classes, a large one or the `favored`.
 
     A reason for refusal says nothing of how the approved divide, and is a leak all the same.
@@ -57,16 +58,17 @@ def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str], favo
         groups = _groups(frame[name])
         for what, target in targets.items():
             if (strength := target.explained_by(groups)) >= _NEARLY_DETERMINES:
-                warnings.append(
+                text = (
                     f"Column {name!r} nearly determines {what} (it explains {strength:.0%} of its variation), so it "
-                    f"may be a leak. If it is not known when the decision is made, "
+                    "may be a leak. If it is not known when the decision is made, "
                     f"leave it out with --drop {_typed(name)}."
                 )
+                warnings.append(Note("leak", text))
                 break
     return warnings
 
 
-def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequence[str]) -> list[str]:
+def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequence[str]) -> list[Note]:
     """A warning for each feature that nearly determines a sensitive attribute, or gives it away in many rows."""
     frame = _sample(frame)
     groups = {name: _groups(frame[name]) for name in features if name not in sensitive}
@@ -81,8 +83,11 @@ def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequ
             else:
                 continue
             warnings.append(
-                f"Column {name!r} {finding}, so it is a proxy: a model can discriminate through it and still look "
-                f"fair. Consider --drop {_typed(name)}."
+                Note(
+                    "proxy",
+                    f"Column {name!r} {finding}, so it is a proxy: a model can discriminate through it and still look "
+                    f"fair. Consider --drop {_typed(name)}.",
+                )
             )
     return warnings
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairbench.data.randomness import stream
 from fairbench.errors import InputError
+from fairbench.notes import Note
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,15 @@ def split_rows(
     return Split(training, validation, test, capacity)
 
 
-def overlap_warnings(coded: np.ndarray, fixed_test: int, units: np.ndarray | None) -> list[str]:
+def overlap_warnings(coded: np.ndarray, fixed_test: int, units: np.ndarray | None) -> list[Note]:
     """What makes a fixed test set, the last rows of `coded`, no test of unseen people."""
     own = len(coded) - fixed_test
     if np.array_equal(coded[:own], coded[own:], equal_nan=True):
-        return ["The test data is the training table itself, so every score is inflated. Leave out --test-data."]
-    if units is not None and (shared := int(np.isin(units[own:], units[:own]).sum())):
-        return [f"{shared:,} test rows share their --split-by value with the training table, which inflates scores."]
+        text = "The test data is the training table itself, so every score is inflated. Leave out --test-data."
+        return [Note("test_is_training", text)]
+    if units is not None and (shared := np.isin(units[own:], units[:own]).sum()):
+        text = f"{shared:,} test rows share their --split-by value with the training table, which inflates scores."
+        return [Note("shared_units", text)]
     return []
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from fairbench import progress
 from fairbench.data.counterparts import Changes
 from fairbench.data.dataset import Dataset
-from fairbench.data.loading import Loaded
 from fairbench.data.randomness import stream
 from fairbench.data.writing import free_name
 from fairbench.errors import InputError
@@ -21,15 +20,15 @@ _ROWS_A_CHUNK = 100_000
 
 
 def augmented_rows(
-    loaded: Loaded, draws: int | None, linked: bool, seed: int, allow_large: bool
+    dataset: Dataset, draws: int | None, linked: bool, seed: int, allow_large: bool
 ) -> tuple[int, Iterator[pd.DataFrame]]:
     """How many rows there will be, and the rows: each original's counterparts, with its number in `source_row`."""
-    dataset = loaded.dataset.with_sensitive(loaded.description.sensitive)
-    counterparts, frame = dataset.counterparts, loaded.table.frame
+    dataset = dataset.with_sensitive()
+    counterparts, frame = dataset.counterparts, dataset.table.frame
     if dataset.proxy_choice:
         if draws:
             raise InputError("Proxies move a row to every group. Leave out --counterparts, or add --proxies none.")
-        return _moved_rows(loaded, dataset, seed, allow_large)
+        return _moved_rows(dataset, seed, allow_large)
     size = draws or counterparts.count
     if size is None:
         raise InputError("A continuous attribute's values cannot be listed. Draw some a row with --counterparts N.")
@@ -51,9 +50,9 @@ def augmented_rows(
     return total, chunks()
 
 
-def _moved_rows(loaded: Loaded, dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, Iterator[pd.DataFrame]]:
+def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, Iterator[pd.DataFrame]]:
     """Each row in each of its other groups, one attribute at a time, with the proxies moved to match."""
-    frame = loaded.table.frame
+    frame = dataset.table.frame
     _check_size(len(frame), sum(len(each.group_names) - 1 for each in dataset.grouped_attributes), allow_large)
     moved = move_rows(dataset, f"augment {seed}")
     if moved.failures:

@@ -32,7 +32,7 @@ def table_of(name):
 
 @pytest.mark.parametrize("name", COUNTS)
 def test_each_loads_offline_with_no_warning_and_no_leak(name):
-    description, dataset = catalogue.entry(name), load_dataset(open_source(name)).dataset
+    description, dataset = catalogue.entry(name), load_dataset(open_source(name))
     favored = sum(label in dataset.schema.favored for label in dataset.labels)
     assert (catalogue.state(name), len(dataset.labels), favored) == ("bundled", *COUNTS[name])
     assert not dataset.warnings
@@ -78,7 +78,7 @@ def test_a_census_sample_has_its_originals_rate(shared, name, file):
 
 
 def test_no_student_of_oulad_is_on_two_sides_of_a_split():
-    students, split = table_of("oulad").id_student.to_numpy(), load_dataset(open_source("oulad")).dataset.split(0)
+    students, split = table_of("oulad").id_student.to_numpy(), load_dataset(open_source("oulad")).split(0)
     assert sum(len(set(students[part])) for part in (split.training, split.validation, split.test)) == 28785
 
 

@@ -102,7 +102,7 @@ def test_a_search_has_one_budget_and_sees_only_validation_rows(cli, table, monke
     for each in result.records[2:]:
         best = max(each["search"]["trials"], key=lambda trial: (not trial["collapsed"], trial["value"]))
         assert each["options"] == best["options"]
-    dataset = load_dataset(open_source("people.csv", label="decision")).dataset
+    dataset = load_dataset(open_source("people.csv", label="decision"))
     assert len(scored) == 10  # each of 8 trials, and BL's 2 runs
     assert all(rows == dataset.split(seed).validation.tolist() for seed, rows in scored)
     assert cli("compare", name, "--json").records == result.records

@@ -14,7 +14,7 @@ def parts(split):
 
 
 def test_adult_splits():
-    dataset = load_dataset(open_source("adult")).dataset
+    dataset = load_dataset(open_source("adult"))
     first, second = dataset.split(0), dataset.split(1)
     assert first.sizes == second.sizes == {"train": 31655, "validation": 4522, "test": 9045}
     assert 0.17 < np.isin(first.test, second.test).mean() < 0.23
@@ -56,7 +56,7 @@ def test_scaling_imputation_and_weights_come_from_training_rows_only(encoding):
 
     rows = people()
     rows.loc[::9, "income"] = np.nan
-    split = load_dataset(open_source(rows, **PEOPLE)).dataset.split(0)
+    split = load_dataset(open_source(rows, **PEOPLE)).split(0)
     model, income = fitted(rows), rows.income[split.training].dropna()
     expected = (income.min(), np.ptp(income)) if encoding == "ordinal" else (income.mean(), income.std(ddof=0))
     assert (model.encoder.offset[0], model.encoder.scale[0]) == pytest.approx(expected)

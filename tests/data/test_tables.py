@@ -61,10 +61,10 @@ def test_downloaded_datasets_train(cli, shared, name, file, rows):
     assert sum(record["rows"].values()) == rows
     if name == "diabetes":
         loaded = load_dataset(open_source(name))
-        split, patients = loaded.dataset.split(0), loaded.table.raw["patient_nbr"].to_numpy()
+        split, patients = loaded.split(0), loaded.table.raw["patient_nbr"].to_numpy()
         assert split.sizes == record["rows"]
         assert sum(len(set(patients[part])) for part in (split.training, split.validation, split.test)) == 71518
-        assert "patient_nbr" not in loaded.dataset.schema.names
+        assert "patient_nbr" not in loaded.schema.names
 
 
 @pytest.mark.parametrize(

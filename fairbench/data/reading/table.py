@@ -33,6 +33,7 @@ class Table:
     options: ReadOptions  # as given, plus what was detected
     faults: dict[str, str] = field(default_factory=dict)  # by column: why it is text, where that was a last resort
     from_index: tuple[str, ...] = ()  # the columns that were levels of a DataFrame's index
+    excused: frozenset[str] = frozenset()  # the folded names of the columns whose missing cells --missing names
 
     @property
     def has_types(self) -> bool:
