@@ -25,7 +25,7 @@ import xgboost
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
 import fairbench
-from fairbench.models.corrected.booster import BoosterForm
+from fairbench.repair.forms.booster import BoosterForm
 from fairbench.threads import one_thread
 
 REQUIRED = 0.8

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairbench.api.load import Model, as_in_training, check_own_options, open_model, read_for_model
 from fairbench.audit.comparable import context_of
-from fairbench.audit.inputs import own_doubts
+from fairbench.audit.input_checks import own_doubts
 from fairbench.audit.recording import provenance_fields
 from fairbench.audit.soundness import randomness
 from fairbench.audit.subjects import Subject
@@ -26,11 +26,11 @@ from fairbench.data.one_hot import declared
 from fairbench.data.resolving import resolve_names
 from fairbench.data.sources import Origin, Source, open_source, reopen_source
 from fairbench.errors import InputError
+from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
 from fairbench.models.interface import Sample, Threshold
 from fairbench.models.outside.model import Outside
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.saved import Fitted
-from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
 from fairbench.notes import Note
 from fairbench.options import DecisionOptions, split_names
 from fairbench.results import keys

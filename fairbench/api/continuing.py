@@ -18,11 +18,11 @@ from fairbench.bench.execution import Execution
 from fairbench.data.dataset import Dataset
 from fairbench.files import write_file
 from fairbench.methods.registry import Method
-from fairbench.models.corrected.form import check_own_file
+from fairbench.models.decision_rule import find_threshold, threshold_fields
 from fairbench.models.interface import Sample
 from fairbench.models.saved import Fitted
-from fairbench.models.thresholds import find_threshold, threshold_fields
 from fairbench.options import Training
+from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import BEFORE, names_proxies
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.threads import one_thread

@@ -21,13 +21,13 @@ from fairbench.data.proxy_choice import Pool
 from fairbench.data.randomness import stream
 from fairbench.data.sources import Origin, open_source
 from fairbench.errors import InputError
-from fairbench.models.corrected.form import Form
-from fairbench.models.corrected.forms import outside_form
+from fairbench.models.formats import open_outside
 from fairbench.models.interface import Sample
-from fairbench.models.outside.opening import open_outside
 from fairbench.notes import Note
 from fairbench.options import DecisionOptions
 from fairbench.repair.balanced_groups import minimum_for
+from fairbench.repair.forms import outside_form
+from fairbench.repair.forms.form import Form
 from fairbench.results import keys
 
 # Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.
@@ -173,7 +173,7 @@ class _Own(Original):
         return fitted_case(new or self.fitted, self.path, self.whole, rows, self.raw, "cpu", self.threshold)
 
     def form(self, case: Case, options: dict[str, Any]) -> Form:
-        from fairbench.models.corrected.own import FittedForm
+        from fairbench.repair.forms.own import FittedForm
 
         old, digest = self.fitted.provenance, self.fitted.weights_digest
         made = [digest, options, self.threshold, self.seed, case.fields["context"]]

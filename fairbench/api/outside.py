@@ -13,7 +13,7 @@ import pandas as pd
 from fairbench.api.cases import OWN_RULE, Case, decided_key
 from fairbench.audit.check import choose_kind
 from fairbench.audit.comparable import context_of
-from fairbench.audit.inputs import outside_doubts
+from fairbench.audit.input_checks import outside_doubts
 from fairbench.audit.scoring import MODEL_METRICS
 from fairbench.audit.soundness import randomness, unnoticed, unnoticed_reason
 from fairbench.audit.subjects import Subject
@@ -25,12 +25,12 @@ from fairbench.data.one_hot import declared
 from fairbench.data.proxy_choice import Pool
 from fairbench.data.sources import Origin, open_source
 from fairbench.errors import InputError
+from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
+from fairbench.models.formats import accelerate, open_outside
 from fairbench.models.interface import Classifier, Sample, Unrecognised
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
-from fairbench.models.outside.opening import accelerate, open_outside
 from fairbench.models.recoded import Recoded, Recoding
-from fairbench.models.thresholds import find_threshold, threshold_fields, threshold_warnings
 from fairbench.notes import Note, not_taken
 from fairbench.options import DecisionOptions
 from fairbench.threads import one_thread

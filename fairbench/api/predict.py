@@ -15,9 +15,9 @@ from fairbench.data.resolving import resolve_names
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
 from fairbench.errors import InputError
+from fairbench.models.decision_rule import find_threshold, threshold_warnings
+from fairbench.models.formats import open_outside
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.outside.opening import open_outside
-from fairbench.models.thresholds import find_threshold, threshold_warnings
 from fairbench.models.trees.stand_ins import check_missing
 from fairbench.models.trees.structure import trees_inside
 from fairbench.options import DecisionOptions, PredictionOptions, sort_keywords

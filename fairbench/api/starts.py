@@ -13,11 +13,11 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import Origin, open_source
 from fairbench.errors import Declined, InputError
-from fairbench.models.outside.continuing import as_network, open_continuable
 from fairbench.models.saved import Fitted, Provenance
 from fairbench.options import DecisionOptions
 from fairbench.results.keys import MODEL_KEY_LENGTH
 from fairbench.threads import one_thread
+from fairbench.training.onnx_start import as_network, open_continuable
 
 
 def open_start(

@@ -11,6 +11,8 @@ from fairbench.data.counterparts import Changes, Counterparts, changed
 from fairbench.data.schema import Schema
 
 _ROWS_A_CALL, _CELLS_A_CALL = 100_000, 1 << 23
+SMALLEST_CHANCE = 1e-7  # about the least that a float32 probability can fall short of 1
+
 
 # Decisions [counterparts, rows], as int8, for coded values [counterparts, attributes].
 Sweep = Callable[[np.ndarray], np.ndarray]
@@ -19,7 +21,7 @@ Scale = Literal["probabilities", "margins"]
 
 
 class Unrecognised(Exception):
-    """Why an outside model is not known to be trees or a network, though it might be. The audit then calls it plainly."""
+    """Why an outside model is not known to be trees or a network, though it might be. It is then called plainly."""
 
 
 @dataclass(frozen=True)
@@ -207,6 +209,11 @@ def on_scale(logits: np.ndarray, scale: Scale | None) -> np.ndarray:
         return powers / powers.sum(axis=1, keepdims=True)
     second, best = np.sort(logits, axis=1)[:, -2:].T
     return logits - np.where(logits == best[:, None], second[:, None], best[:, None])
+
+
+def as_logits(scores: np.ndarray, scale: Scale | None) -> np.ndarray:
+    """Scores [rows, classes] as log-odds, up to a constant in each row."""
+    return np.minimum(scores, 0) if scale == "margins" else np.log(np.maximum(scores, SMALLEST_CHANCE))
 
 
 def are_probabilities(scores: np.ndarray) -> bool:

@@ -17,8 +17,8 @@ from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError, first_line
 from fairbench.models.families import families, family_of
+from fairbench.models.formats import outside_format
 from fairbench.models.interface import Classifier
-from fairbench.models.outside.formats import outside_format
 from fairbench.models.settings import Settings
 from fairbench.results.records import NewerFormat
 from fairbench.results.store import MODEL_SUFFIX

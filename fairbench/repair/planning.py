@@ -10,13 +10,13 @@ import numpy as np
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.randomness import stream
 from fairbench.errors import Declined
-from fairbench.models.corrected.form import Form
-from fairbench.models.corrected.nodes import Node, forest_of, with_constants_folded
-from fairbench.models.corrected.plan import ITSELF, Plan, StandIns, as_logits
-from fairbench.models.interface import Classifier, Sample
+from fairbench.models.interface import Classifier, Sample, as_logits
 from fairbench.models.trees.lightgbm_text import read_trees
 from fairbench.notes import Note
 from fairbench.repair.correction import Basis, Inputs, fit_basis, memberships
+from fairbench.repair.forms.form import Form
+from fairbench.repair.forms.nodes import Node, forest_of, with_constants_folded
+from fairbench.repair.forms.repair_plan import ITSELF, Plan, StandIns
 from fairbench.repair.memorising import memorised
 from fairbench.repair.problem import Attribute, Problem, Rule, StartingModel
 from fairbench.repair.requirements import Requirement

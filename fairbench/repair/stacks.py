@@ -11,10 +11,10 @@ from fairbench.data.description import Description
 from fairbench.data.grouping import grouped_column
 from fairbench.errors import Declined
 from fairbench.models.apart import Apart
-from fairbench.models.corrected.own import PredictorForm
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
 from fairbench.repair.balanced_groups import large_groups, with_intersections, without_small
+from fairbench.repair.forms.own import PredictorForm
 from fairbench.repair.planning import Validation, plan_repair
 from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import Requirement, names_proxies, parse_requirements

@@ -11,7 +11,7 @@ from examples import PEOPLE, people
 import fairbench
 from fairbench.methods import registry
 from fairbench.models import families
-from fairbench.models.outside.formats import FORMATS, Format
+from fairbench.models.formats import FORMATS, Format
 from fairbench.models.settings import Settings
 
 

@@ -14,7 +14,7 @@ import xgboost
 from forests import ROLES, applicants, brute_force, counts, fitted, saved, typed
 
 import fairbench
-from fairbench.models.outside.opening import open_outside
+from fairbench.models.formats import open_outside
 
 FILES = [("xgboost", "model.json"), ("xgboost", "model.ubj"), ("lightgbm", "model.txt")]
 NUMBERS = ["income", "age", "debt"]

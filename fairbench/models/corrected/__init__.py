@@ -1,1 +1,1 @@
-"""A model after repair, in the form that it came in: a booster's own file, a fairbench model, or a wrapper."""
+"""Repaired models, as they are saved and loaded. `fairbench.repair.forms` builds them."""

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.models.corrected.plan import SMALLEST_CHANCE
-from fairbench.models.interface import Classifier
+from fairbench.models.interface import SMALLEST_CHANCE, Classifier
 from fairbench.models.network import Network
 from fairbench.models.predictor import KINDS, Encoded, Predictor, decide_in_blocks
 from fairbench.models.trees.ensemble import Ensemble

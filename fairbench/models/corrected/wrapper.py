@@ -1,8 +1,6 @@
-"""Any other model, which comes back inside a scikit-learn compatible wrapper."""
+"""A repaired model as a scikit-learn compatible wrapper. Saved pickles name these classes and their attributes."""
 
-import pickle
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +10,9 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from fairbench.errors import InputError, first_line
-from fairbench.files import write_file
-from fairbench.models.corrected.form import PICKLES, OutsideForm, added_ensemble, pickled
-from fairbench.models.corrected.plan import Plan, as_logits
-from fairbench.models.interface import Classifier, Sample, Scale, Threshold, on_scale
-from fairbench.models.outside.cells import find_name
+from fairbench.models.interface import Scale, Threshold, as_logits, on_scale
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.python import PythonModel
+from fairbench.models.outside.native import find_name
 from fairbench.models.trees.ensemble import Ensemble
 
 _MOST_CATEGORIES = 1_000
@@ -160,72 +153,3 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"<RepairedClassifier on {', '.join(map(str, self.correction.needed))}>"[:N_CHAR_MAX]
-
-
-class WrapperForm(OutsideForm):
-    def __init__(self, model: Classifier, outside: Outside) -> None:
-        super().__init__(model, outside)
-        self.coding = Coding.of(outside.cells(outside.sample))
-
-    def inputs(self, sample: Sample) -> np.ndarray:
-        return self.coding.inputs(self.cells(sample))
-
-    def categorical(self) -> np.ndarray:
-        return np.array([name in self.coding.categories for name in self.coding.names])
-
-    def check_file(self, path: Path) -> None:
-        if path.suffix.lower() not in PICKLES:
-            raise InputError(
-                f"--to {path} names another format. The new model is a Python wrapper around the old one, "
-                "so end it in .joblib or .pkl."
-            )
-        try:
-            pickled(self.outside.detached())
-        except (pickle.PicklingError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"The old model cannot be pickled ({first_line(error)}), so its wrapper cannot be saved. "
-                "Define it at the top level of a module, or leave out `to`."
-            ) from None
-
-    def build(self, plan: Plan, sample: Sample) -> RepairedClassifier:
-        # A column that the old model takes and discards, as a pipeline may an attribute, need not be given.
-        names = self.model.schema.names
-        discarded = self.fed_by(sample, [names.index(name) for name in names if name not in self.model.columns])
-        stand_ins, everyone = [], self.cells(sample)
-        # Where a column has no common value, as with names, it must be given after all.
-        discarded &= [bool(self.coding.categories.get(name, True)) for name in self.coding.names]
-        for part in plan.parts:
-            fixed = self.stand_ins(part, sample)[0]
-            cells = self.cells(part.rows(sample)).loc[:, fixed | discarded]
-            for name in cells.columns:
-                cells[name] = self._impersonal(cells[name], everyone[name], fixed[self.coding.names.index(name)])
-            stand_ins += [(cells.iloc[[index]].copy(), float(share)) for index, share in enumerate(part.shares)]
-        order, vocabulary = (
-            list(self.outside.order),
-            self.outside.vocabulary if isinstance(self.outside, PythonModel) else None,
-        )
-        classes = self.model.schema.label_values(np.array(order)) if vocabulary is None else np.array(vocabulary)
-        trees = added_ensemble(plan, len(self.coding.names))
-        correction = Correction(
-            self.coding.only(trees.used), self.model.gives, stand_ins, trees, self.model.threshold, order, classes
-        )
-        return RepairedClassifier(self.outside.detached(), correction)
-
-    def _impersonal(self, cells: pd.Series, everyone: pd.Series, is_read: bool) -> pd.Series:
-        """Stand-ins' `cells` without rare categories or extreme numbers. One that is not read becomes a usual value."""
-        if cells.name not in self.coding.categories:
-            if cells.dtype.kind == "b" or everyone.isna().all():
-                return cells
-            low, high = everyone.quantile([0.01, 0.99] if is_read else [0.5, 0.5], interpolation="nearest")
-            return cells.clip(low, high).astype(cells.dtype)
-        common = self.coding.categories[cells.name]
-        cells = cells.where(cells.isna() | cells.isin(common), common[0] if common else None)
-        # A categorical type lists every value. A model that reads the column may go by their order.
-        return cells.cat.remove_unused_categories() if cells.dtype == "category" and not is_read else cells
-
-    def audited(self, built: RepairedClassifier) -> Any:
-        # The audit applies the threshold, and takes margins for scores only if the model's decisions are their signs.
-        return RepairedClassifier(built.old, replace(built.correction, threshold=None))
-
-    def write(self, built: Any, path: Path) -> None:
-        write_file(path, pickled(built))

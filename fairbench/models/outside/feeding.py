@@ -15,7 +15,7 @@ import pandas as pd
 from fairbench.data.columns import as_number
 from fairbench.data.reading import Table
 from fairbench.errors import InputError
-from fairbench.models.outside.cells import codes_of, letters, native_cells
+from fairbench.models.outside.native import codes_of, letters, native_cells
 from fairbench.spelling import as_text, fold
 
 _MOST_DUMMIES = 1_000  # of one column

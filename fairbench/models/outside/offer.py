@@ -10,8 +10,8 @@ import pandas as pd
 from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError
-from fairbench.models.outside.cells import find_name, match_names, native_cells
 from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, unmatched
+from fairbench.models.outside.native import find_name, match_names, native_cells
 from fairbench.options import DecisionOptions
 from fairbench.spelling import truth
 

@@ -17,8 +17,8 @@ from google.protobuf.message import Message
 from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
-from fairbench.models.outside.cells import find_name
 from fairbench.models.outside.model import Outside
+from fairbench.models.outside.native import find_name
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import as_table, missing_outputs
 from fairbench.spelling import as_text, truth

@@ -10,8 +10,8 @@ import pandas as pd
 from fairbench.errors import InputError
 from fairbench.models.interface import Sample
 from fairbench.models.outside import declarations
-from fairbench.models.outside.cells import find_name
 from fairbench.models.outside.model import Outside
+from fairbench.models.outside.native import find_name
 from fairbench.models.outside.offer import Offer
 from fairbench.progress import log
 

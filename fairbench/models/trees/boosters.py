@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from fairbench.errors import InputError, first_line
-from fairbench.models.outside.cells import codes_of
+from fairbench.models.outside.native import codes_of
 from fairbench.models.trees.categories import are_codes, assign_lists, numbers_of, unknown_codes
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.lightgbm_text import LightGBMText

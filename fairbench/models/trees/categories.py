@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError
-from fairbench.models.outside.cells import codes_of
+from fairbench.models.outside.native import codes_of
 from fairbench.spelling import as_text
 
 

@@ -127,7 +127,7 @@ class WalkedTrees(Classifier):
         return sweep
 
     def prover(self, counterparts: Counterparts) -> Prover | None:
-        from fairbench.models.provers.trees import prove
+        from fairbench.models.trees.prover import prove
 
         intervals = {attribute.name for attribute in counterparts.attributes if attribute.values is None}
         if intervals & self.feed.uneven & set(self.columns) or not all(map(self.separates, counterparts.positions)):

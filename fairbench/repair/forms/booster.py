@@ -9,14 +9,14 @@ import numpy as np
 
 from fairbench.errors import InputError
 from fairbench.files import write_file
-from fairbench.models.corrected import lightgbm_file, xgboost_file
-from fairbench.models.corrected.form import PICKLES, OutsideForm, added_forest, pickled
-from fairbench.models.corrected.plan import Plan
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.model import Outside
 from fairbench.models.trees.boosters import Booster, LightGBM, XGBoost
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
+from fairbench.repair.forms import lightgbm_file, xgboost_file
+from fairbench.repair.forms.form import PICKLES, OutsideForm, added_forest, pickled
+from fairbench.repair.forms.repair_plan import Plan
 
 _ROWS_COUNTED = 5_000
 

@@ -9,11 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from fairbench.models.corrected.nodes import Node
-from fairbench.models.interface import Sample, Scale
+from fairbench.models.interface import Sample
+from fairbench.repair.forms.nodes import Node
 
 MOST_STAND_INS = 16
-SMALLEST_CHANCE = 1e-7  # about the least that a float32 probability can fall short of 1
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,3 @@ class Plan:
     @property
     def averages(self) -> bool:
         return any(part.positions for part in self.parts)
-
-
-def as_logits(scores: np.ndarray, scale: Scale | None) -> np.ndarray:
-    """Scores [rows, classes] as log-odds, up to a constant in each row."""
-    return np.minimum(scores, 0) if scale == "margins" else np.log(np.maximum(scores, SMALLEST_CHANCE))

@@ -10,12 +10,11 @@ from fairbench.data.encoding import Encoder
 from fairbench.data.splits import Split
 from fairbench.errors import Declined
 from fairbench.models.families import family_of
+from fairbench.models.formats import confirm, outside_format, read_bytes
 from fairbench.models.interface import Unrecognised
 from fairbench.models.network import Network
-from fairbench.models.outside.formats import outside_format, read_bytes
 from fairbench.models.outside.onnx_dense import find_layers
 from fairbench.models.outside.onnx_model import OnnxModel
-from fairbench.models.outside.opening import confirm
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 

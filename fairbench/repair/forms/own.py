@@ -8,15 +8,15 @@ import numpy as np
 
 from fairbench.data.encoding import Encoder
 from fairbench.files import write_file
-from fairbench.models.corrected.form import Form, added_ensemble, added_forest, check_own_file
-from fairbench.models.corrected.nodes import trees_of
-from fairbench.models.corrected.plan import Plan
 from fairbench.models.corrected.predictor import Corrected
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
 from fairbench.models.saved import Fitted
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.stack import Trees
+from fairbench.repair.forms.form import Form, added_ensemble, added_forest, check_own_file
+from fairbench.repair.forms.nodes import trees_of
+from fairbench.repair.forms.repair_plan import Plan
 
 
 class PredictorForm(Form):

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError
-from fairbench.models.corrected.nodes import Forest, Node, averaged, forest_of, trees_of, with_constants_folded
-from fairbench.models.corrected.plan import Plan, StandIns
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.model import Outside
 from fairbench.models.recoded import Recoded
 from fairbench.models.trees.ensemble import Ensemble
+from fairbench.repair.forms.nodes import Forest, Node, averaged, forest_of, trees_of, with_constants_folded
+from fairbench.repair.forms.repair_plan import Plan, StandIns
 from fairbench.results.store import MODEL_SUFFIX
 
 PICKLES = (".pkl", ".pickle", ".joblib")

@@ -1,10 +1,10 @@
-"""Which form a model comes back in."""
+"""The forms in which a repaired model comes back: a booster's file, a fairbench model, or a wrapper."""
 
-from fairbench.models.corrected.booster import BoosterForm
-from fairbench.models.corrected.form import Form
 from fairbench.models.interface import Classifier
 from fairbench.models.outside.model import Outside
 from fairbench.models.trees.boosters import Booster
+from fairbench.repair.forms.booster import BoosterForm
+from fairbench.repair.forms.form import Form
 
 
 def outside_form(model: Classifier, outside: Outside) -> Form:
@@ -13,6 +13,6 @@ def outside_form(model: Classifier, outside: Outside) -> Form:
     # One-against-the-rest scores are no distribution, so a correction would not add to their log-odds.
     if isinstance(booster, Booster) and booster.ensemble is not None and booster.ensemble.link != "each":
         return BoosterForm(model, outside, booster, booster.ensemble)
-    from fairbench.models.corrected.wrapper import WrapperForm
+    from fairbench.repair.forms.wrapped import WrapperForm
 
     return WrapperForm(model, outside)

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from fairbench.models.corrected.nodes import Branch, Forest, Node, in_rounds
 from fairbench.models.trees.lightgbm_text import LightGBMText
+from fairbench.repair.forms.nodes import Branch, Forest, Node, in_rounds
 
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_MISSING, _NAN_MISSING = 1, 2, 4, 8
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.models.corrected.nodes import Branch, Forest, Node, in_rounds
+from fairbench.repair.forms.nodes import Branch, Forest, Node, in_rounds
 
 _NO_PARENT = 2**31 - 1
 
