@@ -84,9 +84,9 @@ def whole_audit(model: Path, table: Path, **keywords: Any) -> tuple[float, float
 
 def walk_and_library(model: Path, table: Path) -> tuple[float, float, int]:
     """Seconds to decide every counterpart by the walk and by the library, and how many sampled pairs differ."""
-    from fairbench.api.outside import outside_case
+    from fairbench.opening.any_model import open_model
 
-    case = outside_case(model, table, ROLES, trust=False)
+    case = open_model(model, ROLES).load(table).case()
     counterparts = case.dataset.counterparts
     values, positions = counterparts.listed(), counterparts.positions
     case.subject.sweeper(positions, {})(values[:2])  # loads the compiled code

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from fairbench.api.evaluate import Evaluation as Evaluation, evaluate as evaluate
     from fairbench.api.explain import Explanation as Explanation, explain as explain
     from fairbench.api.load import Model as Model, load as load
-    from fairbench.api.mitigate import mitigate as mitigate
-    from fairbench.api.mitigation import Mitigation as Mitigation
+    from fairbench.api.mitigate import Mitigation as Mitigation, mitigate as mitigate
     from fairbench.api.predict import predict as predict
     from fairbench.api.report import Comparison as Comparison, report as report
     from fairbench.api.tables import (

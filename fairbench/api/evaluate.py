@@ -1,26 +1,18 @@
 """`fairbench.evaluate`, and the evaluation that it returns."""
 
 import os
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from fairbench.api.cases import Case, own_case
-from fairbench.api.decisions import audit_column, check_one_source
-from fairbench.api.load import is_outside
-from fairbench.api.outside import outside_case
 from fairbench.audit.against_baseline import Audited, check_same_rows, regressions
-from fairbench.audit.recording import make_record, neighbours_of
-from fairbench.audit.scoring import check_rows, score_model
+from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs
-from fairbench.notes import blocking
+from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.options import (
     DecisionOptions,
     TableArguments,
@@ -33,7 +25,6 @@ from fairbench.results.gates import check_attributes, judge_record, parse_gate
 from fairbench.results.records import Record, complete
 from fairbench.results.regressions import DEFAULT_TOLERANCE, check_tolerance
 from fairbench.results.verdicts import Verdict
-from fairbench.threads import one_thread
 
 
 class Evaluation(dict[str, Any], MadeFromFiles):
@@ -111,73 +102,25 @@ def evaluate(
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]
     """
     table, decision = sort_keywords(keywords, TableArguments, DecisionOptions)
-    check_one_source(model, predictions, scores, lower_is_better)
     if baseline is None and (tolerance is not None or baseline_threshold is not None):
         raise InputError(
             f"--{'baseline-threshold' if tolerance is None else 'tolerance'} applies only with --baseline."
         )
     others = [] if baseline is None else ["baseline"]
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
-    against: list[Verdict] = []
-    if model is None:
-        for_models = decision | {"baseline": baseline}
-        record = audit_column(dataset, predictions, scores, lower_is_better, table, **for_models).record
-    else:
-        check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
-        case = open_case(model, dataset, table, trust, device, **decision)
-        check_attributes(conditions, case.dataset.sensitive)
-        if baseline is None:
-            record = score_case(case)
-        else:
-            rule = decision if baseline_threshold is None else decision | {"threshold": baseline_threshold}
-            same = {**table, "sensitive": case.dataset.sensitive}
-            try:
-                earlier = _open_baseline(partial(open_case, baseline, dataset, same, trust, device), rule)
-            except InputError as error:
-                raise InputError(f"--baseline: {error}") from error
-            check_same_rows(case, earlier)
-            new, old = _audit(case), _audit(earlier)
-            record, against = new.record.replaced(baseline=old.record), regressions(new, old, tolerance)
-    verdicts = [*judge_record(conditions, record, {"baseline": record.baseline} if record.baseline else {}), *against]
-    return Evaluation.of(record, verdicts)
-
-
-def _open_baseline(opening: Callable[..., Case], stated: Mapping[str, Any]) -> Case:
-    """The old model may have been fed otherwise than the new one, so it gets those flags only if it needs them."""
-    plain = {name: value for name, value in stated.items() if name not in ("codes", "model_missing")}
-    if len(plain) < len(stated):
-        with suppress(InputError):
-            if not blocking((case := opening(**plain)).fields["warnings"]):
-                return case
-    return opening(**stated)
-
-
-def open_case(
-    model: Any,
-    dataset: Origin | None,
-    table: Mapping[str, Any],
-    trust: bool,
-    device: str,
-    **stated: Any,
-) -> Case:
-    """Any model, under the user's decision rule, with the rows to audit it on."""
-    decision = DecisionOptions().updated(stated)
-    if is_outside(model):
-        return outside_case(model, dataset, table, trust, decision)
-    return own_case(model, dataset, table, device, decision)
-
-
-def score_case(case: Case) -> Record:
-    """The record of a model on its rows."""
-    return _audit(case).record
-
-
-def _audit(case: Case) -> Audited:
-    began, dataset, subject = time.perf_counter(), case.dataset, case.subject
-    with one_thread():
-        own = subject.own()
-        findings = None if case.undefined else check_rows(subject, dataset, own)
-        neighbours = neighbours_of(case.features)
-        scores = score_model(subject, dataset, neighbours, curve=True, undefined=case.undefined, findings=findings)
-    record = make_record(dataset, case.fields, scores, {"timings": {"audit": time.perf_counter() - began}})
-    return Audited(case, record, own, findings.fair if findings else None)
+    column = {"predictions": predictions, "scores": scores, "lower_is_better": lower_is_better, "baseline": baseline}
+    check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
+    case = open_case(model, dataset, table, decision, column, trust, device)
+    check_attributes(conditions, case.dataset.sensitive)
+    if baseline is None:
+        record = record_of(case)
+        return Evaluation.of(record, judge_record(conditions, record))
+    rule = decision if baseline_threshold is None else decision | {"threshold": baseline_threshold}
+    earlier = open_baseline(baseline, dataset, table | {"sensitive": case.dataset.sensitive}, rule, trust, device)
+    check_same_rows(case, earlier)
+    new, old = (
+        Audited(each, record_of(each), each.decisions, None if each.untestable else each.findings.fair)
+        for each in (case, earlier)
+    )
+    verdicts = [*judge_record(conditions, new.record, {"baseline": old.record}), *regressions(new, old, tolerance)]
+    return Evaluation.of(new.record.replaced(baseline=old.record), verdicts)

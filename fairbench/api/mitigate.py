@@ -1,24 +1,109 @@
 """`fairbench.mitigate`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from fairbench.api.mitigation import Mitigation
+from fairbench.api.evaluate import Evaluation
+from fairbench.api.load import Model
 from fairbench.bench.overrides import options_by_method
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
-from fairbench.files import planning_to_write, sparing_inputs
+from fairbench.files import MadeFromFiles, planning_to_write, sparing_inputs
 from fairbench.methods import registry
+from fairbench.mitigation.mitigated import Mitigated
+from fairbench.models.saved import Fitted
+from fairbench.opening.any_model import open_model
 from fairbench.options import DecisionOptions, ExecutionOptions, TableArguments, Training, sort_keywords
 from fairbench.progress import log
-from fairbench.repair.requirements import names_proxies, parse_requirements
-from fairbench.reporting.render import choose_format
+from fairbench.repair.forms.form import check_own_file
+from fairbench.repair.requirements import parse_requirements
+from fairbench.reporting.render import choose_format, render, write_report
+from fairbench.reporting.view import View
 from fairbench.results.records import complete
 from fairbench.results.store import Store
+from fairbench.results.verdicts import Verdict
 
 SEARCH = "repair"  # the method that searches, whose options the search takes here too
+
+
+class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
+    """The records before and after, on the same test rows, as a pair that also holds the new model.
+
+    `model` is the new model if it met every requirement. `nearest` is what was found, whether or not it did.
+
+        result = fairbench.mitigate(booster, dataset=table, label="repaid", sensitive="sex", require="spd <= 0.05")
+        before, after = result
+        if result.passed:
+            result.model.predict(applicants)
+            result.save_model("fairer.json")
+        result.save("search.html")
+    """
+
+    nearest: Any
+    _write: Callable[[Path], None]
+
+    @classmethod
+    def of(cls, found: Mitigated) -> Self:
+        result = cls((Evaluation.of(found.before), Evaluation.of(found.after, found.verdicts)))
+        result.nearest, result._write = found.model, found.write
+        if isinstance(found.model, Fitted):
+            result.nearest = Model(found.model, Path(found.after.model_file) if found.after.model_file else None)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled or copied, it is the plain pair of records: the rest holds on to the table."""
+        return tuple, (tuple(self),)
+
+    @property
+    def before(self) -> Evaluation:
+        return self[0]
+
+    @property
+    def after(self) -> Evaluation:
+        return self[1]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """One for each requirement, on the test rows; and then any that the whole table failed."""
+        return self.after.verdicts
+
+    @property
+    def passed(self) -> bool:
+        return self.after["status"] == "ok" and self.after.passed
+
+    @property
+    def model(self) -> Any:
+        """The new model. Asking for one that did not pass is an error, so that none is deployed by mistake."""
+        self._check_passed()
+        return self.nearest
+
+    @property
+    def view(self) -> View:
+        return View(title="Repair" if "repair" in self.after else "Before and after mitigation")
+
+    def report(self, format: str = "terminal") -> str:
+        """The report as terminal, markdown, latex, csv, json or html text."""
+        return render(list(map(complete, self)), format, self.view, self.verdicts)
+
+    @sparing_inputs
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
+        """Write the report, or the figures, in the format that the path's ending names."""
+        return write_report(list(map(complete, self)), Path(path), format, self.view, self.verdicts)
+
+    @sparing_inputs
+    def save_model(self, path: str | os.PathLike[str]) -> Path:
+        """Write the new model, as `to=` does. It never writes over the old one, or its table."""
+        self._check_passed()
+        path = Path(path).expanduser()
+        self._write(path)
+        return path
+
+    def _check_passed(self) -> None:
+        if not self.passed:
+            failed = "; ".join(verdict.name for verdict in self.verdicts if not verdict.passed) or self.after["reason"]
+            raise InputError(f"There is no new model, as a check did not pass: {failed}. `nearest` has what was found.")
 
 
 @sparing_inputs
@@ -53,7 +138,7 @@ def mitigate(
     """
     groups = TableArguments, DecisionOptions, Training, ExecutionOptions
     table, stated, training, execution = sort_keywords(keywords, *groups)
-    decision, gates = DecisionOptions().updated(stated), parse_requirements(require)
+    gates = parse_requirements(require)
     if method is None and not gates:
         raise InputError(
             "Say what the new model must meet, as in --require 'impact_ratio >= 0.8'; or name a --method, such as sf, "
@@ -70,24 +155,27 @@ def mitigate(
 
     with planning_to_write(model_path, report_path):
         if name == SEARCH:
-            from fairbench.api.originals import open_original
-            from fairbench.api.repairing import repair
+            from fairbench.mitigation.repairing import repair
 
             for key in training:
                 raise InputError(f"--{key.replace('_', '-')} applies to a --method that trains. The search does not.")
             gates += parse_requirements(configured.options["require"]) if "require" in given or not gates else []
-            original = open_original(model, dataset, table, decision, seed, trust, names_proxies(gates))
-            result = repair(original, gates, configured.options["confidence"], model_path)
+            opened = open_model(model, table, stated, trust).load(dataset, may_be_own=True)
+            result = Mitigation.of(repair(opened, seed, gates, configured.options["confidence"], model_path))
             for record in result if "results" in execution else ():
                 log.info(f"Wrote {Store(Path(execution['results'])).keep_evaluation(complete(record))}")
         else:
-            from fairbench.api.continuing import continue_training
-            from fairbench.api.starts import open_start
+            from fairbench.bench.execution import Execution
+            from fairbench.mitigation.retraining import continue_training
 
             for key in {"hidden", "encoding"} & set(training):
                 raise InputError(f"--{key} does not apply to mitigate: the saved model fixes it.")
-            start = open_start(model, dataset, table, seed, decision)
-            result = continue_training(*start, configured, training, execution, decision.threshold, gates, model_path)
+            if model_path:
+                check_own_file(model_path)
+            opened, where = open_model(model, table, stated, trust), Execution.of(execution)
+            result = Mitigation.of(continue_training(opened, dataset, seed, configured, training, where, gates))
+            if model_path and result.passed:
+                result.save_model(model_path)
     for path in result.save(report_path) if report_path else ():
         log.info(f"Wrote {path}")
     return result

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.api.cases import Case
+from fairbench.audit.case import Case
 from fairbench.audit.group_tables import Decided, GroupTable
 from fairbench.audit.parity import Minimum
 from fairbench.audit.regression import PairedChange, ratio_change, share_change

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from fairbench.audit.probe import Probe, differs, is_numeric
 from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.results.records import Fields
 
 _FEWEST_GRID_STEPS = 100
 
@@ -23,7 +23,7 @@ _FEWEST_GRID_STEPS = 100
 class Diagnosis:
     """`fields` are the figures. The rest has one entry for each biased row, whose positions are `rows`."""
 
-    fields: dict[str, Any]
+    fields: Fields
     rows: np.ndarray
     decisions: np.ndarray
     changes: Changes  # for every attribute and linked column, whether or not it moves
@@ -134,7 +134,7 @@ def _inside(probe: Probe) -> np.ndarray:
 
 def _matrix(
     outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, among: np.ndarray | slice = slice(None)
-) -> dict[str, Any]:
+) -> Fields:
     """How many rows are fair, biased and undecided; and in `counts`, the same for right and for wrong decisions."""
     biased, proved = biased[among], proved[among]
     states = {"fair": proved & ~biased, "biased": biased, "undecided": ~proved & ~biased}
@@ -146,7 +146,7 @@ def _matrix(
     return {"rows": len(biased), **{state: int(rows.sum()) for state, rows in states.items()}, "counts": counts}
 
 
-def _attribute_fields(probe: Probe, alone: _Alone, outcomes: Outcomes) -> dict[str, Any]:
+def _attribute_fields(probe: Probe, alone: _Alone, outcomes: Outcomes) -> Fields:
     (attribute,), schema = probe.counterparts.attributes, probe.counterparts.schema
     membership, favored = attribute.group(probe.values[:, 0]), schema.is_favorable(probe.own)
     # With more than two classes, a flip need not lead to the favorable one.
@@ -161,7 +161,7 @@ def _attribute_fields(probe: Probe, alone: _Alone, outcomes: Outcomes) -> dict[s
                 for outcome, rows in (("loses", loses), ("gains", gains))
             }
             groups.append({"group": name, **matrix, **moves, "exact": not (matrix["undecided"] or searched)})
-    curve: dict[str, Any] = {
+    curve: Fields = {
         "kind": attribute.kind,
         "values": alone.values.tolist(),
         "labels": [attribute.show(value) for value in alone.values],

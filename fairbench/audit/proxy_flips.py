@@ -1,34 +1,18 @@
 """For each person whose decision changes with the proxies moved: one such counterpart, and the columns that did it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from fairbench.audit.proxies import ProxyAudit, altered
-from fairbench.data.counterparts import Changes
-from fairbench.proxies import Move
+from fairbench.audit.case import Case
+from fairbench.audit.counterexamples import described
+from fairbench.audit.diagnosis import Diagnosis
+from fairbench.audit.proxy_audit import ProxyAudit, altered
 
 
-@dataclass(frozen=True)
-class ProxyFlips:
-    """Each array has an entry for each of `rows`, and `chosen` indexes `moves`.
-
-    `changes` make the whole counterpart. `needed` marks, by column, the cells that alone give `changed_decisions`.
-    """
-
-    rows: np.ndarray
-    moves: list[Move]
-    chosen: np.ndarray
-    decisions: np.ndarray
-    changed_decisions: np.ndarray
-    changes: Changes
-    needed: dict[int, np.ndarray]
-
-
-def find_flips(audit: ProxyAudit) -> ProxyFlips:
+def find_flips(audit: ProxyAudit, case: Case) -> Diagnosis:
     """The counterpart is the first that changes the decision, by attribute and then by the size of its group.
 
-    Counterparts that failed their check are no credible people, so they are passed over.
+    Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
+    marked as needed if the new decision does not stand without it.
     """
     passed, own, coded = [each for each in audit.attributes if not each.findings.failures], audit.own, audit.moved.coded
     moves = [move for each in passed for move in each.moved.moves]
@@ -52,5 +36,12 @@ def find_flips(audit: ProxyAudit) -> ProxyFlips:
             spare = moved[audit.decide(rows[moved], without) == decisions[moved]]
             least[place] = least[place].copy()
             least[place][spare] = coded[rows[spare], place]
-    needed = {place: altered(coded[rows, place], cells) for place, cells in least.items()}
-    return ProxyFlips(rows, moves, chosen, own[rows], decisions, changes, needed)
+    found = Diagnosis({}, rows, own[rows], changes, decisions)
+    needed = {case.dataset.schema.names[place]: altered(coded[rows, place], cells) for place, cells in least.items()}
+    found.fields["proxy_flips"] = described(case, found)
+    for index, flip in enumerate(found.fields["proxy_flips"]):
+        flip |= {"attribute": moves[chosen[index]].attribute, "group": moves[chosen[index]].group}
+        for change in flip["changes"]:
+            del change["linked"]
+            change["needed"] = bool(needed[change["column"]][index])
+    return found

@@ -1,12 +1,12 @@
 """Doing a job, a step at a time: train a stack of its seeds, then audit them. It writes no file."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 
-from fairbench.audit.recording import make_record, provenance_fields, score_rows, settings_fields
+from fairbench.audit.analyses import make_record, record_of
+from fairbench.audit.fitted_case import fitted_case, settings_fields
 from fairbench.bench.fitting import fit_stack
 from fairbench.bench.jobs import Job, Outcome, Result, Trained
 from fairbench.bench.sizing import stack_size
@@ -69,18 +69,17 @@ def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
     for cell in job.wanted[seed]:
         dataset = cell.dataset
         try:
-            model, began = from_bytes(job.saved[seed], "that was trained", registry.load), time.perf_counter()
+            model = from_bytes(job.saved[seed], "that was trained", registry.load)
             # Each setting gets its own copy of the model, so that `evaluate` on it gives that setting's record.
             named = replace(model.provenance, dataset=dataset.name, origin=dataset.origin, sensitive=dataset.sensitive)
             own = replace(model, schema=dataset.schema, provenance=named)
             split = dataset.split(seed)
-            scores = score_rows(own, dataset.audited(seed), device)
             validation = validation_of(own, dataset, device)
-            timings = {"train": named.seconds, "audit": time.perf_counter() - began}
+            timings = {"train": named.seconds}
             fields = {"key": cell.key, "context": cell.context, "rows": split.sizes, "timings": timings}
             # A table holds the runs that were asked to train alike. What a search chose is under `search`.
             more = {"training": cell.training, "validation": validation, "device": str(device)}
-            record = make_record(dataset, provenance_fields(named), fields, more, scores)
+            record = record_of(fitted_case(own, dataset.audited(seed), device), fields, more)
             outcome = Outcome(cell.slot(seed), record, own.to_bytes())
         except (Exception, SystemExit) as error:
             (outcome,) = failures(replace(job, wanted={seed: [cell]}), error)

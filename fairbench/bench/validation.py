@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from fairbench.audit.recording import make_record, provenance_fields, score_rows
+from fairbench.audit.analyses import record_of
+from fairbench.audit.fitted_case import fitted_case
 from fairbench.data.dataset import Dataset
 from fairbench.models.saved import Fitted
 from fairbench.results.readings import read
@@ -18,7 +19,7 @@ def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = F
     if not choosing:
         brief = {"proof_budget": min(rows.proof_budget or BRIEF_PROOF, BRIEF_PROOF)}
         rows = replace(rows, description=rows.description.model_copy(update=brief))
-    record = make_record(rows, provenance_fields(model.provenance), score_rows(model, rows, device))
+    record = record_of(fitted_case(model, rows, device))
     readings = {name: reading for name in record.metrics if (reading := read(record, name))}
     validation: dict[str, Any] = {
         "metrics": record.metrics,

@@ -128,8 +128,8 @@ def predict(
     **flags: Any,
 ) -> None:
     """Write a table's rows as CSV with a `prediction` column, in the label's own values."""
-    from fairbench.api.predict import predict_table
     from fairbench.data.writing import check_csv_name, free_name, write_csv
+    from fairbench.opening.predictions import predict_table
 
     check_csv_name(to)
     cells, predicted = predict_table(model, dataset, scores, trust, flags)

@@ -7,16 +7,16 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from cases import scored
 from examples import PEOPLE, people
 from sklearn.metrics import roc_auc_score
 
-from fairbench.api.evaluate import open_case
 from fairbench.audit.group_tables import Decided, Grouping, GroupTable
 from fairbench.audit.intervals import wilson
 from fairbench.audit.parity import Minimum
 from fairbench.audit.rates import Rates
 from fairbench.audit.score_metrics import auc
-from fairbench.audit.scoring import score_model
+from fairbench.opening.any_model import open_model
 from fairbench.results.metrics import METRICS
 
 # Each group's rows, true and false positive rate; and how rows are weighted.
@@ -83,12 +83,10 @@ def model_coverage(weights, runs):
         )
 
     table = people(20_000).assign(weight=np.random.default_rng(1).lognormal(0, 0.7, 20_000))
-    case = open_case(model, table, PEOPLE | {"sensitive": "sex,region", "weights": weights}, False, "cpu")
-    truth, covered = score_model(case.subject, case.dataset, None)["metrics"], {}
+    case = open_model(model, PEOPLE | {"sensitive": "sex,region", "weights": weights}).load(table).case()
+    truth, covered = scored(case.subject, case.dataset)["metrics"], {}
     for rows in np.random.default_rng(0).integers(len(table), size=(runs, 400)):
-        for name, (low, high) in score_model(case.subject.only_rows(rows), case.dataset.take(rows), None)[
-            "intervals"
-        ].items():
+        for name, (low, high) in scored(case.subject.only_rows(rows), case.dataset.take(rows))["intervals"].items():
             covered.setdefault(name, []).append(low <= truth[name] <= high)
     return {name: round(float(np.mean(each)), 3) for name, each in covered.items()}
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from cases import scored
 from examples import people
 from stacks import CPU, LINK, dataset_of, married
 
@@ -15,7 +16,6 @@ import fairbench
 from fairbench.audit import check as checks
 from fairbench.audit.decision_metrics import is_collapsed
 from fairbench.audit.fairness_matrix import Outcomes
-from fairbench.audit.scoring import score_model
 from fairbench.audit.subjects import Subject
 from fairbench.data.encoding import VALUE, Encoder, fit_encoder
 from fairbench.models.interface import Sample, Wrapper
@@ -44,7 +44,7 @@ def decisions_for(table, dataset, subject):
 @pytest.mark.parametrize("seed", range(12))
 def test_every_metric_over_counterparts_equals_brute_force_and_keeps_the_identities(seed):
     table, dataset, subject = random_case(seed)
-    fields = score_model(subject, dataset, None)
+    fields = scored(subject, dataset)
     metrics, own = fields["metrics"], decisions_for(table, dataset, subject)
 
     combinations = list(product(("Female", "Male"), range(table.age.min(), table.age.max() + 1)))
@@ -81,7 +81,7 @@ def test_theorem_2_accurately_fair_rows_have_no_gap_over_their_counterparts(seed
     rows = np.flatnonzero(checks.check(subject, dataset.counterparts, own).fair)
     # With their decisions as their labels, the fair rows are a set on which accurate parity holds.
     within = subject.only_rows(rows)
-    metrics = score_model(within, replace(dataset.take(rows), labels=own[rows]), None)["metrics"]
+    metrics = scored(within, replace(dataset.take(rows), labels=own[rows]))["metrics"]
     assert metrics["tfr"] == 1 and metrics["spd_iv"] == 0
     assert metrics["eod_iv"] == (0 if (own[rows] == 1).any() else None)
     assert metrics["avod_iv"] == (0 if 0 < (own[rows] == 1).mean() < 1 else None)
@@ -90,11 +90,11 @@ def test_theorem_2_accurately_fair_rows_have_no_gap_over_their_counterparts(seed
 @pytest.mark.parametrize("seed", range(6))
 def test_a_proof_gives_the_exhaustive_answer_and_a_search_never_less(seed, monkeypatch):
     _, dataset, subject = random_case(seed, sensitive=["age", "region", "sex"])
-    arguments = subject, dataset, None
-    listed = score_model(*arguments)
+    arguments = subject, dataset
+    listed = scored(*arguments)
     monkeypatch.setattr(checks, "MOST_LISTED", 1)
-    bounded = score_model(*arguments)
-    sampled = score_model(Subject(Wrapper(subject.model), subject.sample), *arguments[1:])
+    bounded = scored(*arguments)
+    sampled = scored(Subject(Wrapper(subject.model), subject.sample), *arguments[1:])
     assert [each["audit"]["kind"] for each in (listed, bounded, sampled)] == ["exhaustive", "bounded", "sampled"]
     for name in ("fta", "tfr", "fta_linked"):
         assert sampled["metrics"][name] >= bounded["metrics"][name] == listed["metrics"][name]
@@ -144,6 +144,6 @@ def test_the_authors_networks_give_the_expected_counts(shared):
             [(torch.tensor([each["weight"]]), torch.tensor([[each["bias"]]])) for each in saved["layers"]]
         )
         as_they_stand = Encoder(np.arange(13), np.full(13, VALUE), np.zeros(13), np.zeros(13), np.ones(13))
-        fields = score_model(subject_of(dataset, as_they_stand, network), dataset, None)
+        fields = scored(subject_of(dataset, as_they_stand, network), dataset)
         counts = fields["audit"]["counts"] | {"fair_at_corners": fields["corners"]["fta"] * expected.rows}
         assert counts == pytest.approx({name: getattr(expected, name) for name in counts}, abs=2)

@@ -3,7 +3,6 @@ import pytest
 from examples import PEOPLE, people
 
 import fairbench
-from fairbench.api.load import open_model
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source
 from fairbench.data.splits import split_rows
@@ -52,7 +51,9 @@ def test_units_stay_together():
 @pytest.mark.parametrize("encoding", ["onehot", "ordinal"])
 def test_scaling_imputation_and_weights_come_from_training_rows_only(encoding):
     def fitted(rows):
-        return open_model(fairbench.train("sf", rows, **PEOPLE, epochs=2, encoding=encoding)[0]["model_file"])[0]
+        return fairbench.load(
+            fairbench.train("sf", rows, **PEOPLE, epochs=2, encoding=encoding)[0]["model_file"]
+        ).fitted
 
     rows = people()
     rows.loc[::9, "income"] = np.nan

@@ -11,9 +11,8 @@ import pytest
 from examples import PEOPLE
 
 import fairbench
-from fairbench.api.cases import own_case
-from fairbench.api.load import open_model
 from fairbench.models.export import export_onnx
+from fairbench.opening.any_model import open_model
 
 
 def run(path, rows):
@@ -35,7 +34,7 @@ def trained(method, table, **keywords):
 
 def test_adults_test_rows_agree_with_predict():
     model = fairbench.load(fairbench.train("bl", "adult", epochs=1, sensitive="sex")[0]["model_file"])
-    rows = own_case(model, None, {}, "cpu").cells
+    rows = open_model(model, {}).load(None).case().cells
     assert len(rows) > 9_000 and (run(model.export("adult.onnx"), rows)[0] != model.predict(rows)).sum() <= 1
 
 
@@ -105,7 +104,7 @@ def test_plugins_decline(table):
         def __call__(self, features):
             return 2 * super().__call__(features)
 
-    fitted = open_model(trained("bl", table))[0]
+    fitted = fairbench.load(trained("bl", table)).fitted
     with pytest.raises(fairbench.Declined, match="plugin"):
         export_onnx(replace(fitted, predictor=Doubled(fitted.predictor.layers())), Path("model.onnx"))
     assert not Path("model.onnx").exists()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fairbench.api.load import open_model
+import fairbench
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_model_that_did_not_read_an_attribute_still_does_not(cli, train, flags
     blind = train("--method", "unaware")["model_file"]
     _, after = cli("mitigate", blind, "--epochs", 3, "--json", "--method", *flags).records
     (record,) = cli("evaluate", after["model_file"], "--sensitive", "sex,age", "--json").records
-    assert record["metrics"]["fta"] == 1 and open_model(after["model_file"])[0].classifier().columns == [
+    assert record["metrics"]["fta"] == 1 and fairbench.load(after["model_file"]).fitted.classifier().columns == [
         "income",
         "debt",
         "region",

@@ -1,35 +1,30 @@
 """Scoring decisions that are already made, or scores cut at a threshold, with no model and perhaps no label."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.api.cases import Case
+from fairbench.audit.case import Case
 from fairbench.audit.comparable import context_of
-from fairbench.audit.decision_metrics import score_decisions
-from fairbench.audit.recording import make_record, neighbours_of
 from fairbench.audit.score_metrics import Scores
-from fairbench.audit.scoring import MODEL_METRICS
 from fairbench.audit.subjects import Subject
-from fairbench.audit.undecided import add_undecided_doubts
+from fairbench.audit.untestable import MODEL_METRICS, Recorded
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import code_classes, find_classes
 from fairbench.data.loading import load_dataset
 from fairbench.data.reading import find_column
-from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, open_source
 from fairbench.data.weights import weighted_median
 from fairbench.errors import InputError
-from fairbench.models.interface import Classifier, Sample
+from fairbench.models.interface import Sample
 from fairbench.notes import Note
 from fairbench.results import keys
-from fairbench.results.records import Record
-from fairbench.threads import one_thread
+from fairbench.results.records import Fields
 
 _MOST_GRADES = 5  # more whole numbers than this, with nothing to say that they are classes, are a score
 _NO_MODEL = Note(
@@ -39,55 +34,16 @@ _NO_MODEL = Note(
 )
 
 
-@dataclass
-class _Written(Classifier):
-    """The `decisions` [rows] that a table holds. What made them may have read any column."""
-
-    schema: Schema
-    decisions: np.ndarray
-    gives = None
-
-    def scores(self, sample: Sample) -> np.ndarray:
-        return np.eye(len(self.schema.classes))[self.decisions[sample.origins]]
-
-
-@dataclass(frozen=True)
-class ColumnAudit:
-    """The `record` of a column's `decisions` [rows], with the `rows` that have one and their `cells`."""
-
-    record: Record
-    rows: Dataset
-    cells: pd.DataFrame
-    decisions: np.ndarray
-
-    @property
-    def case(self) -> Case:
-        """The decisions as a model that nothing can be asked of, for `explain`."""
-        subject = Subject(_Written(self.rows.schema, self.decisions), Sample.of(self.rows.coded))
-        fields = self.record.model_dump(include={"method", "model", "seed", "warnings", "groups"})
-        features = encode_alone(self.rows.grouped, self.rows.coded)
-        return Case(self.rows, self.rows, self.cells, subject, features, fields, None, True, _NO_MODEL)
-
-
-def check_one_source(model: Any, predictions: str | None, scores: str | None, lower_is_better: bool) -> None:
-    """An audit's decisions come from exactly one of a model, a column of decisions and a column of scores."""
-    if sum(each is not None for each in (model, predictions, scores)) != 1:
-        raise InputError("Give either a model, or --predictions COLUMN for decisions already made, or --scores COLUMN.")
-    if scores is None and lower_is_better:
-        raise InputError("--lower-is-better applies to --scores. Leave it out.")
-
-
-@one_thread()
-def audit_column(
+def column_case(
     origin: Origin | None,
+    table: Mapping[str, Any],
     predictions: str | None,
     scores: str | None,
     lower_is_better: bool,
-    table: Mapping[str, Any],
     threshold: Any = None,
     **for_models: Any,
-) -> ColumnAudit:
-    """Audit the column `predictions`, or else `scores`. It is an error to give any of the options `for_models`."""
+) -> Case:
+    """The column `predictions`, or else `scores`. It is an error to give any of the options `for_models`."""
     for name, value in {**for_models, "proxies": table.get("proxies")}.items():
         if value is not None:
             flag = f"--{name.replace('_', '-')}"
@@ -101,18 +57,16 @@ def audit_column(
     return _of_decisions(origin, str(predictions), table)
 
 
-def _of_decisions(origin: Origin, predictions: str, table: Mapping[str, Any]) -> ColumnAudit:
+def _of_decisions(origin: Origin, predictions: str, table: Mapping[str, Any]) -> Case:
     loaded, dataset, name = _load(origin, predictions, table, "--predictions", "the decisions")
     cells, favorable = loaded.table.frame[name], loaded.description.favorable
     warnings = _refuse_scores(cells, name, dataset.schema.classes, favorable)
     dataset = dataset.with_classes(_classes(dataset.schema.classes, cells, name, favorable), favorable, name)
     decisions = code_classes(cells, dataset.schema.classes, name)
-    return _audit(loaded, dataset, name, decisions, None, {"model": "decisions", "warnings": warnings})
+    return _case(loaded, dataset, name, decisions, None, {"model": "decisions", "warnings": warnings})
 
 
-def _of_scores(
-    origin: Origin, column: str, threshold: object, lower_is_better: bool, table: Mapping[str, Any]
-) -> ColumnAudit:
+def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: bool, table: Mapping[str, Any]) -> Case:
     """The decisions that `threshold`, a number or "median", makes of the scores in `column`."""
     by_median = isinstance(threshold, str) and threshold.strip().lower() == "median"
     if not by_median and as_number(threshold) is None:
@@ -131,16 +85,10 @@ def _of_scores(
     chances = bool(values[known].min() >= 0 and values[known].max() <= 1)
     rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": lower_is_better}
     scores = Scores(values[known], chances, cut, lower_is_better)
-    audit = _audit(loaded, dataset, name, decisions, scores, {"model": "scores", "scores": rule})
-    record = audit.record
-    record.key = keys.digest(rule, keys.MODEL_KEY_LENGTH) + record.context  # each threshold is stored apart
-    if (area := record.intervals.get("auc")) and (area[1] or 0) < 0.5:
-        remedy = "Leave out" if lower_is_better else "If low scores are the good ones, add"
-        record.warnings.append(
-            f"The scores rank {dataset.schema.favorable_name!r} below the other outcome (AUC under 0.5), so the wrong "
-            f"rows may be counted as selected. {remedy} --lower-is-better, or check --favorable."
-        )
-    return audit
+    case = _case(loaded, dataset, name, decisions, scores, {"model": "scores", "scores": rule})
+    # Each threshold is stored apart.
+    case.provenance["key"] = keys.digest(rule, keys.MODEL_KEY_LENGTH) + case.provenance["context"]
+    return case
 
 
 def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role: str) -> tuple[Dataset, Dataset, str]:
@@ -163,26 +111,24 @@ def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role
     return loaded, dataset, name
 
 
-def _audit(
-    loaded: Dataset, dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None, fields: dict[str, Any]
-) -> ColumnAudit:
+def _case(
+    loaded: Dataset, dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None, fields: Fields
+) -> Case:
     """`decisions` are [rows], and -1 where there is none. `scores` are those of the rows that have one."""
-    rows, sizes, warnings = dataset.take(np.flatnonzero(decisions >= 0)), {}, [_NO_MODEL]
-    if missing := int((decisions < 0).sum()):
+    rows = dataset.take(np.flatnonzero(decisions >= 0))
+    sizes, notes = {"test": len(rows.labels)}, [_NO_MODEL]
+    if missing := len(decisions) - len(rows.labels):
         sizes["undecided"] = missing
         text = f"{missing:,} of {len(decisions):,} rows have no decision ({name!r}) and are left out."
-        warnings.append(Note("no_decision", text))
+        notes.append(Note("no_decision", text))
+    provenance = {"origin": "decisions", "method": name, "seed": 0, "context": context_of(dataset), "rows": sizes}
+    provenance |= fields | {"warnings": [*notes, *fields.get("warnings", ())]}
+    # What made the decisions may have read any column.
+    subject = Subject(Recorded(rows.schema, decisions[decisions >= 0], rows.schema.names), Sample.of(rows.coded))
     # Where only the attributes are known, "similar rows" would just be the groups again.
-    has_features = len(rows.schema.columns) > len(rows.sensitive)
-    neighbours = neighbours_of(encode_alone(rows.grouped, rows.coded)) if has_features else None
-    found = score_decisions(decisions[decisions >= 0], rows, neighbours, scores, curve=True)
-    if missing:
-        add_undecided_doubts(found, decisions, dataset)
-    found["undefined"] |= dict.fromkeys(MODEL_METRICS, str(_NO_MODEL))
-    shared = {"origin": "decisions", "method": name, "seed": 0, "context": context_of(dataset)}
-    shared |= {"rows": {"test": len(rows.labels)} | sizes, "warnings": warnings}
-    record = make_record(rows, shared, fields, found)
-    return ColumnAudit(record, rows, loaded.table.raw.iloc[rows.positions], decisions[decisions >= 0])
+    features = encode_alone(rows.grouped, rows.coded) if len(rows.schema.columns) > len(rows.sensitive) else None
+    cells, undecided = loaded.table.raw.iloc[rows.positions], decisions if missing else None
+    return Case(subject, rows, provenance, features, _NO_MODEL, False, dataset, cells, scores, undecided)
 
 
 def _numbers(cells: pd.Series, name: str) -> np.ndarray:
@@ -217,7 +163,9 @@ def _two_classes(dataset: Dataset, favorable: tuple[str, ...] | None) -> Dataset
     return replace(dataset, schema=merged, labels=labels)
 
 
-def _refuse_scores(cells: pd.Series, name: str, known: tuple[str, ...], favorable: tuple[str, ...] | None) -> list[str]:
+def _refuse_scores(
+    cells: pd.Series, name: str, known: tuple[str, ...], favorable: tuple[str, ...] | None
+) -> list[Note]:
     """Stop if the decisions are really scores, and warn if they may be."""
     distinct = cells.dropna().drop_duplicates()
     numbers = pd.to_numeric(distinct.astype("str"), errors="coerce")
@@ -234,7 +182,8 @@ def _refuse_scores(cells: pd.Series, name: str, known: tuple[str, ...], favorabl
             f"{name!r} holds scores ({numbers.min():g} to {numbers.max():g}), not decisions. In place of "
             f"--predictions, {remedy}."
         )
-    return [f"Each of the {len(distinct)} numbers in {name!r} is taken for a decision. If they are scores, {remedy}."]
+    text = f"Each of the {len(distinct)} numbers in {name!r} is taken for a decision. If they are scores, {remedy}."
+    return [Note("graded_decisions", text)]
 
 
 def _classes(

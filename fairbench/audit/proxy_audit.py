@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 
+from fairbench.audit.case import Case
 from fairbench.audit.fairness_matrix import Outcomes
-from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Changes
-from fairbench.data.dataset import Dataset
 from fairbench.notes import Note
 from fairbench.proxies import Move, Moved, MovedAttribute, move_rows
 from fairbench.proxies.checking import CheckResults, check_decisions
 from fairbench.proxies.learning import sample_groups
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
+from fairbench.results.records import Fields
 
 # The class of each of some rows, by position, with changes made.
 Decide = Callable[[np.ndarray, Changes], np.ndarray]
@@ -40,11 +40,7 @@ class AttributeAudit:
 
 @dataclass(frozen=True)
 class ProxyAudit:
-    """One model against learned counterparts. `own`, `labels` and `weights` are [rows]; a label of -1 is none.
-
-    Example:
-        ProxyAudit.of(move_rows(rows), subject.decide, subject.own(), rows.labels).metrics()["fta_proxy"]
-    """
+    """One model against learned counterparts. `own`, `labels` and `weights` are [rows]; a label of -1 is none."""
 
     moved: Moved
     decide: Decide
@@ -54,9 +50,9 @@ class ProxyAudit:
     attributes: list[AttributeAudit]
 
     @classmethod
-    def of(
-        cls, moved: Moved, decide: Decide, own: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
-    ) -> "ProxyAudit":
+    def of(cls, case: Case) -> Self:
+        rows, decide, own = case.dataset, case.subject.decide, case.decisions
+        moved = move_rows(rows)
         attributes = []
         for attribute in moved.attributes:
             decisions = [decide_changed(decide, own, moved.coded, move.rows, move.changes) for move in attribute.moves]
@@ -66,21 +62,20 @@ class ProxyAudit:
             if attribute.peers:
                 check_decisions(findings, attribute.peers, attribute.moves, own, decisions)
             attributes.append(AttributeAudit(attribute, decisions, fair, findings))
-        return cls(moved, decide, own, labels, np.ones(len(own)) if weights is None else weights, attributes)
+        return cls(
+            moved, decide, own, rows.labels, np.ones(len(own)) if rows.weights is None else rows.weights, attributes
+        )
 
     def metrics(self, attributes: Sequence[AttributeAudit] | None = None) -> dict[str, float | None]:
         """Both figures, over every attribute or over some. One attribute's failed check leaves them undefined."""
         return dict.fromkeys(PROXY_METRICS) | self._figures(Outcomes.metrics, attributes or self.attributes)
 
-    def intervals(self, attributes: Sequence[AttributeAudit] | None = None) -> dict[str, Any]:
+    def intervals(self, attributes: Sequence[AttributeAudit] | None = None) -> Fields:
         """95% intervals over the rows. They take the counterparts as given."""
         return self._figures(Outcomes.intervals, attributes or self.attributes)
 
-    def failures(self) -> list[str]:
-        return [text for each in self.attributes for text in each.findings.failures]
-
-    def warnings(self) -> list[str]:
-        found: list[str] = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
+    def warnings(self) -> list[Note]:
+        found = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
         for each in self.attributes:
             undefined = [f"fta_proxy and tfr_proxy are undefined. {text}" for text in each.findings.failures]
             found += [
@@ -88,7 +83,7 @@ class ProxyAudit:
             ]
         return found
 
-    def fields(self, favored: Sequence[int]) -> dict[str, Any]:
+    def fields(self, favored: Sequence[int]) -> Fields:
         """What a record says of the audit. The gaps are in the rate of the `favored` classes."""
         proxies, checks = [], []
         for each in self.attributes:
@@ -108,7 +103,7 @@ class ProxyAudit:
             )
         return {"proxies": proxies, "proxy_checks": checks}
 
-    def _figures(self, measure: Callable[..., dict[str, Any]], attributes: Sequence[AttributeAudit]) -> dict[str, Any]:
+    def _figures(self, measure: Callable[..., Fields], attributes: Sequence[AttributeAudit]) -> Fields:
         if any(each.findings.failures for each in attributes):
             return {}
         # A row with no counterpart is left out, never counted as fair.
@@ -117,7 +112,7 @@ class ProxyAudit:
         found = measure(Outcomes.of(self.own[judged], self.labels[judged], self.weights[judged]), fair[judged])
         return {f"{name}_proxy": found[name] for name in ("fta", "tfr") if name in found}
 
-    def _proxies(self, audit: AttributeAudit, gap: "_Gap | None") -> list[dict[str, Any]]:
+    def _proxies(self, audit: AttributeAudit, gap: "_Gap | None") -> list[Fields]:
         """What each proxy does when it alone takes its counterpart's value, on a sample of the largest groups."""
         moved, found, groups = audit.moved, [], audit.moved.groups
         if not moved.mover.steps or (groups < 0).all():
@@ -181,21 +176,27 @@ class _Gap:
             shifts.append(gained @ (members * stands_for)[rows] / members.sum())
         return float((shifts[0] - shifts[1]) / 2 / self.size)
 
-    def fields(self, audit: AttributeAudit) -> dict[str, Any]:
+    def fields(self, audit: AttributeAudit) -> Fields:
         low, high = (audit.moved.mover.names[group] for group in self.pair)
         return {"low": low, "high": high, "size": self.size, "closed": self.closed(audit.moved.moves, audit.decisions)}
 
 
-def audit_proxies(subject: Subject, rows: Dataset, own: np.ndarray) -> ProxyAudit:
-    """`subject`, whose decisions for `rows` are `own`, against their learned counterparts."""
-    return ProxyAudit.of(move_rows(rows), subject.decide, own, rows.labels, rows.weights)
-
-
-def proxy_metrics(
-    moved: Moved, decide: Decide, own: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
-) -> dict[str, float | None]:
-    """`fta_proxy` and `tfr_proxy` alone; None where they are undefined."""
-    return ProxyAudit.of(moved, decide, own, labels, weights).metrics()
+def analyse(case: Case, fields: Fields) -> None:
+    if not case.is_fixed:
+        fields["metrics"] |= dict.fromkeys(PROXY_METRICS)
+        fields["undefined"] |= dict.fromkeys(PROXY_METRICS, str(case.untestable))
+        return
+    audit = ProxyAudit.of(case)
+    for table, attribute in zip(fields["groups"], audit.attributes, strict=False):
+        table |= audit.metrics([attribute])
+        table["intervals"] |= audit.intervals([attribute])
+    fields["metrics"] |= audit.metrics()
+    fields["intervals"] |= audit.intervals()
+    fields["audit"]["estimated"] += PROXY_METRICS
+    fields["warnings"] += audit.warnings()
+    fields |= audit.fields(case.dataset.schema.favored)
+    if failures := [text for each in audit.attributes for text in each.findings.failures]:
+        fields["undefined"] |= dict.fromkeys(PROXY_METRICS, failures[0])
 
 
 def decide_changed(

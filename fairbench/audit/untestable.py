@@ -1,6 +1,7 @@
 """When changing an attribute shows nothing about fairness: the model is random, or it does not notice the change."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,21 +9,34 @@ from fairbench.audit.check import check, is_listed, search_values
 from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
-from fairbench.models.interface import Sample, Wrapper
+from fairbench.data.schema import Schema
+from fairbench.models.interface import Classifier, Sample, Sweep
+from fairbench.notes import Note
+from fairbench.results.metrics import CONFUSION_METRICS, PROXY_METRICS
 
 _REPEATS = 8_192  # enough to notice a model that tosses a coin for one row in a thousand
 _FIRST_ROWS = 256
 _NOISE = 1e-3  # more than rounding can move a score between one batch and another
-BY_CHANCE = (
+OVER_COUNTERPARTS = ("spd_iv", "eod_iv", "avod_iv")
+MODEL_METRICS = (*CONFUSION_METRICS, *OVER_COUNTERPARTS, "fta_linked")  # those that need a model to ask
+_BY_CHANCE = Note(
+    "by_chance",
     "FTA, TFR and the other figures that compare single decisions are undefined: the model decides by chance. Its "
-    "rates are expectations over its draws."
+    "rates are expectations over its draws.",
+    (*MODEL_METRICS, *PROXY_METRICS, "con", "auc"),
+)
+_RANDOM = Note(
+    "random",
+    "FTA is undefined: the model answers the same row differently from call to call, so a changed decision need "
+    "not be bias. It is random, as with dropout left on, or it looks at the other rows in a batch.",
+    MODEL_METRICS,
 )
 
 
-def randomness(subject: Subject) -> str | None:
+def randomness(subject: Subject) -> Note | None:
     """Why the model's decisions are no function of the row alone, if the same rows in another batch show that."""
     if subject.model.randomised:
-        return BY_CHANCE
+        return _BY_CHANCE
     if subject.model.deterministic:
         return None
     generator = stream(0, "repeats")
@@ -31,12 +45,7 @@ def randomness(subject: Subject) -> str | None:
     alike = (subject.decide(first, {})[again] == subject.decide(first[again], {})).all()
     if alike and (scores := subject.scores(first)) is not None:
         alike = np.allclose(scores[again], np.asarray(subject.scores(first[again])), rtol=_NOISE, atol=_NOISE)
-    if alike:
-        return None
-    return (
-        "FTA is undefined: the model answers the same row differently from call to call, so a changed decision need "
-        "not be bias. It is random, as with dropout left on, or it looks at the other rows in a batch."
-    )
+    return None if alike else _RANDOM
 
 
 def unnoticed(subject: Subject, counterparts: Counterparts, vouched: Collection[str] = ()) -> tuple[str, ...]:
@@ -64,20 +73,27 @@ def unnoticed_reason(subject: Subject, counterparts: Counterparts) -> str:
     )
 
 
-class Recorded(Wrapper):
-    """A random model's decisions from one call, repeated whatever is changed, so that noise is never shown as bias."""
+@dataclass
+class Recorded(Classifier):
+    """`decisions` [rows] that were made once, and are repeated whatever is changed.
 
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject.model)
-        self.decisions = np.zeros(subject.sample.origins.max() + 1, dtype=np.int64)
-        self.decisions[subject.sample.origins] = subject.own()
+    They are a table's column of them; or a random model's from one call, so that noise is never shown as bias.
+    """
+
+    schema: Schema
+    decisions: np.ndarray
+    may_read: list[str]
+    gives = None
 
     @property
     def columns(self) -> list[str]:
-        return []
+        return self.may_read
 
-    def decide(self, sample: Sample) -> np.ndarray:
-        return self.decisions[sample.origins]
+    def scores(self, sample: Sample) -> np.ndarray:
+        return np.eye(len(self.schema.classes))[self.decisions[sample.origins]]
+
+    def sweeper(self, sample: Sample, positions: Sequence[int]) -> Sweep:
+        return lambda values: np.tile(self.decisions[sample.origins].astype(np.int8), (len(values), 1))
 
 
 def _moves(subject: Subject, alone: Counterparts) -> bool:

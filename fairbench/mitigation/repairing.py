@@ -8,61 +8,76 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.api.cases import Case
-from fairbench.api.evaluate import score_case
-from fairbench.api.mitigation import Mitigation
-from fairbench.api.originals import Original
+from fairbench.audit.analyses import record_of
+from fairbench.audit.case import Case
 from fairbench.audit.parity import Minimum
+from fairbench.bench.cell import choose_seeds
 from fairbench.data.dataset import Dataset
+from fairbench.data.randomness import stream
 from fairbench.errors import InputError
-from fairbench.notes import blocking
+from fairbench.mitigation.mitigated import Mitigated
+from fairbench.notes import Note, blocking
+from fairbench.opening.opened import Opened
 from fairbench.repair.account import Decisions, cautions, group_changes, search_fields
-from fairbench.repair.balanced_groups import large_groups, with_intersections, without_small
+from fairbench.repair.balanced_groups import large_groups, minimum_for, with_intersections, without_small
 from fairbench.repair.planning import Validation, plan_repair
 from fairbench.repair.problem import Attribute
 from fairbench.repair.requirements import BEFORE, Requirement, names_proxies
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
-from fairbench.results.records import Record, complete
+from fairbench.results.records import Fields, Record, complete
 from fairbench.results.verdicts import Verdict
 from fairbench.threads import one_thread
 
+# Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.
+TEST_SHARE = 0.4
+FEWEST_ROWS = 20
+_SEEN = Note(
+    "seen_rows",
+    "If the old model was trained on these rows, both accuracies are too high. Name unseen rows with --test-data.",
+    ("acc", "balanced_acc", "auc", "tfr", "tfr_proxy"),
+)
+
 
 @one_thread()
-def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Path | None) -> Mitigation:
+def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: float, to: Path | None) -> Mitigated:
     """Search on the validation rows, and then score the old model and the one choice on the test rows."""
-    began, attributes = time.perf_counter(), original.test.sensitive
+    if names_proxies(gates):
+        model.whole = model.whole.with_proxies()
+    if model.own_seed is not None and seed not in (None, model.own_seed):
+        raise InputError(f"--seed does not apply here: the model keeps its own test rows, of seed {model.own_seed}.")
+    seed = choose_seeds(seed, None, (model.own_seed or 0,))[0]
+    searched, tested, table = _split(model, seed) if model.own_seed is None else _own_split(model.whole, seed)
+    began, attributes = time.perf_counter(), tested.sensitive
     check_attributes(gates, attributes)
     requirements = Requirement.all_of(gates, attributes)
     figures = list(dict.fromkeys(name for each in requirements for name in each.names))
     options = {"require": "; ".join(gate.text for gate in gates), "confidence": confidence}
 
-    case = original.validation_case()
-    for reason in blocking([*case.dataset.warnings, *case.fields["warnings"]]):
+    case, form = model.to_repair(searched, seed, options)
+    for reason in blocking([*case.dataset.warnings, *case.provenance["warnings"]]):
         raise InputError(reason)
-    if case.random:
+    if not case.is_fixed:
         raise InputError(
             "The model answers the same row differently from call to call, so no repair of it would hold. Turn off "
             "whatever is random in it, such as dropout."
         )
-    form = original.form(case, options)
     if to:
         form.check_file(to)
     # Of the test rows, the search learns only which groups they will be able to judge.
-    tested = original.test
     minimum = Minimum.of(tested.description.min_group, len(tested.labels))
     groupings, every = (with_intersections(_attributes(each), requirements) for each in (tested, case.dataset))
     large = [large_groups(each, minimum, tested.weights) for each in groupings]
     judged = list(map(without_small, every, large))
-    rows = _validation(case, judged, len(tested.labels), original.seed, names_proxies(gates))
+    rows = _validation(case, judged, len(tested.labels), seed, names_proxies(gates))
     plan, outcome, doubts = plan_repair(form, rows, requirements, confidence)
     new = form.build(plan, rows.sample)
     timings = {"search": time.perf_counter() - began}
 
-    old, saved = original.case(tested), form.as_saved(new, to)
-    cases = old, _like(original.case(tested, saved), old, tested)
+    old, saved = model.case(tested), form.as_saved(new, to)
+    cases = old, _like(model.case(tested, saved), old, tested)
     weights = np.ones(len(tested.labels)) if tested.weights is None else tested.weights
-    was, now = (each.dataset.schema.is_favorable(each.subject.own()) for each in cases)
+    was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
     decisions = Decisions(was, now, weights)
     account = search_fields(outcome, attributes, figures) | {
         "requirements": [gate.text for gate in gates],
@@ -75,8 +90,9 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     account["cautions"] = notes = [*doubts, *cautions(account, outcome.unaimed)]
 
     sizes = {"validation": len(rows.labels)}
-    shared = {"seed": original.seed, "rows": sizes, "warnings": original.warnings}
-    before, scored = complete(score_case(cases[0]), shared), score_case(cases[1])
+    may_have_seen = old.provenance["origin"] == "outside" and model.whole.schema.label and not model.whole.fixed_test
+    shared = {"seed": seed, "rows": sizes, "warnings": [_SEEN] if may_have_seen else []}
+    before, scored = complete(record_of(cases[0]), shared), record_of(cases[1])
     parent = {"method": before.method, "model_file": before.model_file} | (scored.parent or {})
     lineage = {
         "origin": "mitigated",
@@ -91,8 +107,8 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     if not outcome.chosen.meets:
         detail = "none meets every requirement on the validation rows, so the checks above are of the nearest"
         verdicts.append(Verdict("a candidate was found", tables([after])[0].heading, False, detail))
-    if original.table is not None and all(verdict.passed for verdict in verdicts):
-        account["table"], failures = _on_table(original, original.table, old, saved, gates)
+    if table is not None and all(verdict.passed for verdict in verdicts):
+        account["table"], failures = _on_table(model, table, old, saved, gates)
         verdicts += failures
     passed = all(verdict.passed for verdict in verdicts)
     after.repair = account | {"cautions": list(map(str, notes)), "passed": passed}
@@ -100,7 +116,35 @@ def repair(original: Original, gates: Sequence[Gate], confidence: float, to: Pat
     if written:
         form.write(new, written)
         after.model_file = str(written)
-    return Mitigation.of(before, after, verdicts, original.presented(new, written), lambda path: form.save(new, path))
+    return Mitigated(before, after, verdicts, new, lambda path: form.save(new, path))
+
+
+def _split(model: Opened, seed: int) -> tuple[Dataset, Dataset, Dataset | None]:
+    """The rows to search on, the test rows, and those that a gate on the same table would judge.
+
+    Rows that share a --split-by value stay together.
+    """
+    whole = model.whole
+    count, fixed_test = len(whole.labels), whole.fixed_test
+    owners = np.arange(count) if whole.units is None else np.unique(whole.units, return_inverse=True)[1]
+    places = stream(seed, "repair split").permutation(owners.max() + 1)
+    tested = np.arange(count) >= count - fixed_test if fixed_test else places[owners] < TEST_SHARE * len(places)
+    if min(tested.sum(), (~tested).sum()) < FEWEST_ROWS:
+        raise InputError(
+            f"A repair needs at least {FEWEST_ROWS} rows to search on and {FEWEST_ROWS} others to test on, and "
+            f"the table gives {(~tested).sum():,} and {tested.sum():,}. Give more rows."
+        )
+    if isinstance(least := whole.description.min_group, int) and not fixed_test:
+        lowered = {"min_group": minimum_for(tested, whole.groupings, least)}
+        model.whole = replace(whole, description=whole.description.model_copy(update=lowered))
+    searched, test = (model.whole.take(np.flatnonzero(each)) for each in (~tested, tested))
+    return searched, test, searched if fixed_test else whole
+
+
+def _own_split(whole: Dataset, seed: int) -> tuple[Dataset, Dataset, None]:
+    """A model on its own table keeps its test rows, which it has never seen, and the search uses all the others."""
+    test, everyone = whole.audited(seed), whole.everyone or whole
+    return test.take(np.flatnonzero(~np.isin(everyone.positions, test.positions)), everyone), test, None
 
 
 def _like(case: Case, old: Case, rows: Dataset) -> Case:
@@ -109,15 +153,15 @@ def _like(case: Case, old: Case, rows: Dataset) -> Case:
 
 
 def _on_table(
-    original: Original, table: Dataset, old: Case, new: Any, gates: Sequence[Gate]
-) -> tuple[dict[str, Any], list[Verdict]]:
+    model: Opened, table: Dataset, old: Case, new: Any, gates: Sequence[Gate]
+) -> tuple[Fields, list[Verdict]]:
     """The new model's figures on the table that it was repaired on, and any requirement that a gate there fails."""
 
-    def audit(model: Any) -> Record:
-        return score_case(_like(original.case(table, model), old, table))
+    def audit(which: Any) -> Record:
+        return record_of(_like(model.case(table, which), old, table))
 
     record, rows = audit(new), len(table.labels)
-    compared = any(model == BEFORE for gate in gates for model, _ in gate.terms)
+    compared = any(owner == BEFORE for gate in gates for owner, _ in gate.terms)
     verdicts = judge_record(gates, record, {BEFORE: audit(None)} if compared else {})
     failures = [replace(each, name=f"{each.name} on all {rows:,} rows") for each in verdicts if not each.passed]
     return {"rows": rows, "metrics": record.metrics}, failures

@@ -1,8 +1,7 @@
-"""A model together with the rows to audit it on. `evaluate` and `explain` both start here."""
+"""Reading a table for a model that fairbench trained: its own table again, or another as that one was read."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -10,112 +9,55 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.api.load import Model, as_in_training, check_own_options, open_model, read_for_model
-from fairbench.audit.comparable import context_of
 from fairbench.audit.input_checks import own_doubts
-from fairbench.audit.recording import provenance_fields
-from fairbench.audit.soundness import randomness
-from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
-from fairbench.data.encoding import Packed
 from fairbench.data.labels import find_favorable
 from fairbench.data.loading import MOST_CATEGORIES, describe_links, in_setting, load_dataset, rows_for_model
 from fairbench.data.one_hot import declared
+from fairbench.data.reading import Table
 from fairbench.data.resolving import resolve_names
-from fairbench.data.sources import Origin, Source, open_source, reopen_source
+from fairbench.data.sources import Origin, Source, edition_of, reopen_source
 from fairbench.errors import InputError
-from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
-from fairbench.models.interface import Sample, Threshold
-from fairbench.models.outside.model import Outside
-from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.saved import Fitted
 from fairbench.notes import Note
-from fairbench.options import DecisionOptions, split_names
-from fairbench.results import keys
+from fairbench.options import split_names
+from fairbench.progress import log
 from fairbench.spelling import fold
 
-OWN_RULE = DecisionOptions()
+
+def as_in_training(model: Fitted, source: Source) -> Source:
+    """`source`, read as the model's own table was wherever the user does not say otherwise."""
+    trained = Description.model_validate(model.provenance.origin.get("description", {}))
+    described = source.description
+    inherited = {
+        key: getattr(trained.read, key) for key in ("missing", "century") if getattr(described.read, key) is None
+    }
+    one_hot = {name: columns for name, columns in trained.one_hot.items() if name in model.schema.names}
+    update = {"read": described.read.model_copy(update=inherited), "one_hot": one_hot | described.one_hot}
+    return replace(source, description=described.model_copy(update=update), edition=edition_of(model.provenance.origin))
 
 
-@dataclass(frozen=True)
-class Case:
-    """`dataset` holds the audited rows, which were taken from `whole`. `cells` are those rows as the table had them.
-
-    `cells.index` gives each row's position in its table, from 0. `features` are the rows in the space where CON looks
-    for neighbours, and `fields` are what the record says besides its scores.
-    """
-
-    dataset: Dataset
-    whole: Dataset
-    cells: pd.DataFrame
-    subject: Subject
-    features: Packed
-    fields: dict[str, Any]
-    outside: Outside | None = None  # the model as it was bound, with its own decision rule
-    random: bool = False  # whether a changed row's decision is unknown, so that only the rows' own can be shown
-    undefined: str | None = None  # why counterparts would show nothing about this model
-
-    @property
-    def threshold(self) -> Threshold | None:
-        return self.subject.model.threshold
+def read_for_model(model: Fitted, source: Source, label: str | None = None) -> Table:
+    """A table typed as the model's training table was."""
+    source = as_in_training(model, source)
+    table = source.read(kinds=model.schema.kinds | ({label: "text"} if label else {}))
+    for notice in table.notices:
+        log.warning(f"{source.name}: {notice}")
+    return replace(table, frame=table.frame.assign(**_categories_taken_for_missing(model, table)))
 
 
-def own_case(
-    model: Model | str | os.PathLike[str],
-    dataset: Origin | None,
-    table: Mapping[str, Any],
-    device: str,
-    decision: DecisionOptions = OWN_RULE,
-) -> Case:
-    """A fairbench model on its own test split, or on every row of `dataset`."""
-    from fairbench.training.device import find_device
-
-    device = str(find_device(device))
-    fitted, path = open_model(model)
-    check_own_options(fitted, table, decision)
-    provenance = fitted.provenance
-    if dataset is None:
-        if "label" in table and fold(table["label"]) != fold(fitted.schema.label):
-            raise InputError(f"The model predicts {fitted.schema.label!r}. --label applies only with --dataset.")
-        whole, raw = own_setting(fitted, None, table)
-        audited, sizes = whole.audited(provenance.seed), whole.split(provenance.seed).sizes
-    else:
-        whole, raw = other_dataset(fitted, open_source(dataset, **table))
-        audited, sizes = whole, {"test": len(raw)}
-    case = fitted_case(fitted, path, whole, audited, raw, device, decision.threshold)
-    return replace(case, fields=case.fields | {"rows": sizes})
-
-
-def fitted_case(
-    fitted: Fitted,
-    path: Path | None,
-    whole: Dataset,
-    audited: Dataset,
-    raw: pd.DataFrame,
-    device: str,
-    threshold: object,
-) -> Case:
-    """A saved model on `audited`, which are some of `whole`'s rows. `threshold` is as the user states it."""
-    classifier = fitted.classifier(device)
-    recoding = Recoding(whole.schema, fitted.schema, declared(whole.description))
-    if whole.schema.names != fitted.schema.names:
-        classifier = Recoded(classifier, recoding)
-    if rule := find_threshold(threshold, classifier, whole.schema):
-        classifier = classifier.at(rule)
-    subject, context = Subject(classifier, Sample.of(audited.coded)), context_of(whole)
-    fields = provenance_fields(fitted.provenance) | threshold_fields(classifier)
-    fields |= {"key": decided_key(fitted.provenance.model_key, rule) + context, "context": context}
-    fields |= {"rows": {"test": len(audited.labels)}, "model_file": path and str(path), "device": device}
-    fields["warnings"] += threshold_warnings(classifier)
-    features, random = fitted.encoder.pack(recoding.rows(subject.coded), dtype=np.float64), randomness(subject)
-    return Case(audited, whole, raw.iloc[audited.positions], subject, features, fields, None, bool(random), random)
-
-
-def decided_key(digest: str, *rules: object) -> str:
-    """A model's part of a record's key. Under another decision rule, it is another model."""
-    return keys.digest([digest, repr(rules)], keys.MODEL_KEY_LENGTH) if any(rules) else digest[: keys.MODEL_KEY_LENGTH]
+def _categories_taken_for_missing(model: Fitted, table: Table) -> dict[str, pd.Series]:
+    """The reader judges a word such as NA by the cells around it. The model knows, so other rows must not matter."""
+    categories = {fold(column.name): column.categories for column in model.schema.columns if column.categories}
+    restored = {}
+    for name, cells in table.frame.items():
+        if (known := categories.get(fold(name))) and cells.hasnans:
+            written = table.raw[name][cells.isna()].astype("str").str.strip()
+            if (found := written.isin(known)).any():
+                restored[name] = cells.astype("str").fillna(written[found])
+    return restored
 
 
 def own_setting(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> tuple[Dataset, pd.DataFrame]:

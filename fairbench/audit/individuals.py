@@ -1,63 +1,28 @@
-"""A model's decisions on some rows, turned into the fields of a record."""
+"""The analysis of individuals: whose decision would change with only their sensitive attributes."""
 
-from dataclasses import replace
-from typing import Any
-
-import numpy as np
-
+from fairbench.audit.case import Case
 from fairbench.audit.check import Findings, check, check_linked, choose_kind, try_values
-from fairbench.audit.consistency import Neighbours
 from fairbench.audit.counterpart_gaps import counterpart_gaps, counterpart_intervals
-from fairbench.audit.decision_metrics import explained, score_decisions, worst_of
+from fairbench.audit.decision_metrics import explained, worst_of
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.intervals import Interval
-from fairbench.audit.rates import tally_of
-from fairbench.audit.score_metrics import Scores
-from fairbench.audit.soundness import BY_CHANCE, randomness, unnoticed_reason
-from fairbench.audit.subjects import Subject
-from fairbench.data.dataset import Dataset
+from fairbench.audit.untestable import OVER_COUNTERPARTS, unnoticed_reason
 from fairbench.notes import Note
-from fairbench.results.metrics import CONFUSION_METRICS, PROXY_METRICS
-
-OVER_COUNTERPARTS = ("spd_iv", "eod_iv", "avod_iv")
-MODEL_METRICS = (*CONFUSION_METRICS, *OVER_COUNTERPARTS, "fta_linked")
-
-Fields = dict[str, Any]
+from fairbench.results.metrics import CONFUSION_METRICS
+from fairbench.results.records import Fields
 
 
-def score_model(
-    subject: Subject,
-    rows: Dataset,
-    neighbours: Neighbours | None,
-    *,
-    curve: bool = False,
-    undefined: str | None = None,
-    findings: Findings | None = None,
-) -> Fields:
-    """Every metric, with the audit's kind and bounds, the group tables and the reasons for what is undefined.
-
-    `rows` holds exactly the subject's rows. `undefined` is a reason why counterparts would mean nothing for this model.
-    `findings` are those of `check_rows`, where the caller has them already.
-    """
-    own, randomised = subject.expected(), subject.model.randomised
-    undefined = BY_CHANCE if randomised else undefined
-    fields = score_decisions(own, rows, neighbours, None if randomised else _scores_of(subject, rows, own), curve=curve)
+def analyse(case: Case, fields: Fields) -> None:
+    """The fairness confusion matrix and the gaps over counterparts, with the audit's kind and bounds."""
+    subject, rows, own, tally = case.subject, case.dataset, case.decisions, case.tally
     fields["audit"]["unread"] = unread = subject.unread(rows.counterparts)
-    fields |= {"randomised": randomised, "needs_attribute": len(unread) < len(rows.counterparts.names)}
-    # A model that ignores an attribute has no FTA to speak of, and is the very one whose proxies matter.
-    if rows.proxy_choice and not (undefined and randomness(subject)):
-        fields = _with_proxies(fields, subject, rows, own)
-    elif rows.proxy_choice:
-        fields["metrics"] |= dict.fromkeys(PROXY_METRICS)
-        fields["undefined"] |= dict.fromkeys(PROXY_METRICS, undefined)
-    if undefined:
-        lost = (*MODEL_METRICS, *PROXY_METRICS, "con", "auc") if randomised else MODEL_METRICS
-        return explained(fields, [Note("no_counterparts", undefined, lost)])
+    fields |= {"randomised": subject.model.randomised, "needs_attribute": len(unread) < len(rows.sensitive)}
+    if case.untestable:
+        fields |= explained(fields, [case.untestable])
+        return
     metrics, intervals, audit = fields["metrics"], fields["intervals"], fields["audit"]
     counterparts, outcomes = rows.counterparts, Outcomes.of(own, rows.labels, rows.weights)
-    tally = tally_of(rows.labels, len(rows.schema.classes), rows.weights)
-
-    findings = findings or check_rows(subject, rows, own)
+    findings = case.findings
     metrics |= outcomes.metrics(findings.fair)
     intervals |= _intervals(findings, outcomes)
     audit |= _audit_fields(findings, outcomes, counterparts.count)
@@ -102,41 +67,7 @@ def score_model(
         for cause, names in lacking.items()
         if names
     ]
-    return explained(fields, reasons)
-
-
-def check_rows(subject: Subject, rows: Dataset, own: np.ndarray) -> Findings:
-    """Which of `rows` keep their `own` decisions for every counterpart."""
-    tally = tally_of(rows.labels, len(rows.schema.classes), rows.weights)
-    return check(subject, rows.counterparts, own, tally, budget=rows.proof_budget)
-
-
-def _scores_of(subject: Subject, rows: Dataset, own: np.ndarray) -> Scores | None:
-    scores = subject.scores() if rows.schema.favored else None
-    if scores is None or not np.isfinite(scores).all():
-        return None
-    favorable = rows.schema.is_favorable(np.arange(len(rows.schema.classes)))
-    found = Scores.of_classes(scores, favorable, subject.model.gives == "probabilities")
-    total, rule = float(found.probabilities), subject.model.threshold
-    cut = total / 2 if rule is None else rule.value if favorable[rule.position] else total - rule.value
-    # With more classes, or a rule hidden in the model, no known threshold on this one score makes the decisions.
-    explains = ((found.values > cut) == favorable[own])[~np.isclose(found.values, cut, atol=1e-4)].all()
-    return replace(found, threshold=cut) if explains else found
-
-
-def _with_proxies(fields: Fields, subject: Subject, rows: Dataset, own: np.ndarray) -> Fields:
-    from fairbench.audit.proxies import audit_proxies
-
-    audit = audit_proxies(subject, rows, own)
-    fields["metrics"] |= audit.metrics()
-    fields["intervals"] |= audit.intervals()
-    fields["audit"]["estimated"] += PROXY_METRICS
-    for table, attribute in zip(fields["groups"], audit.attributes, strict=False):
-        table |= audit.metrics([attribute])
-        table["intervals"] |= audit.intervals([attribute])
-    if failures := audit.failures():
-        fields["undefined"] |= dict.fromkeys(PROXY_METRICS, failures[0])
-    return fields | audit.fields(rows.schema.favored) | {"warnings": [*fields["warnings"], *audit.warnings()]}
+    fields |= explained(fields, reasons)
 
 
 def _intervals(findings: Findings, outcomes: Outcomes) -> dict[str, Interval]:

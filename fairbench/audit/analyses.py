@@ -1,0 +1,85 @@
+"""From a case to its record, through every analysis that applies.
+
+An *analysis* answers one question about a case, in one file. To add one, write its `run` and list it in `ANALYSES`.
+What it appends to the record's `tables` is shown in reports with no further code.
+"""
+
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from fairbench.audit import individuals, outcomes, proxy_audit
+from fairbench.audit.case import Case
+from fairbench.data.dataset import Dataset
+from fairbench.results.keys import installed_version
+from fairbench.results.records import Fields, Record, complete
+from fairbench.threads import one_thread
+from fairbench.version import VERSION
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`run` adds to the fields of a case's record, in which it finds what the earlier analyses put there.
+
+    Its notes go in "warnings". A note on a metric that is undefined becomes the reason for that.
+
+    Example:
+        def count_refusals(case, fields):
+            refused = int((case.decisions == 0).sum())
+            fields.setdefault("tables", []).append({"title": "Refusals", "rows": [{"People": refused}]})
+
+        ANALYSES.append(Analysis("refusals", count_refusals))
+    """
+
+    key: str
+    run: Callable[[Case, Fields], None]
+    applies: Callable[[Case], object] = lambda case: True
+
+
+ANALYSES = [
+    Analysis("outcomes", outcomes.analyse),
+    # A model that ignores an attribute has no FTA to speak of, and is the very one whose proxies matter.
+    Analysis("proxies", proxy_audit.analyse, lambda case: case.has_model and case.dataset.proxy_choice),
+    Analysis("individuals", individuals.analyse, lambda case: case.has_model),
+]
+
+
+@one_thread()
+def record_of(case: Case, *more: Fields) -> Record:
+    """The record of `case`, with `more` fields laid over its provenance."""
+    began = time.perf_counter()
+    fields: Fields = {}
+    for analysis in ANALYSES:
+        if analysis.applies(case):
+            analysis.run(case, fields)
+    return make_record(
+        case.dataset, case.provenance, {"timings": {"audit": time.perf_counter() - began}}, *more, fields
+    )
+
+
+def make_record(dataset: Dataset, *parts: Fields) -> Record:
+    """A record of `dataset` from further fields."""
+    schema = dataset.schema
+    fields = {
+        "dataset": dataset.name,
+        "sensitive": list(dataset.sensitive),
+        "label": schema.label,
+        "classes": list(schema.classes),
+        "favorable": schema.favorable_name,
+        "left_out": dataset.left_out,
+        "fixed_test": bool(dataset.fixed_test),
+        "metrics": {},
+        "versions": _versions(),
+        "warnings": dataset.warnings,
+        "rows": {"unlabelled": dataset.unlabelled} if dataset.unlabelled else {},
+    }
+    return complete(fields, *parts)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    """An audit needs no torch, so a library that is not installed is left out."""
+    libraries = {name: version for name in ("torch", "numpy", "scikit-learn") if (version := installed_version(name))}
+    return {"fairbench": VERSION, "python": platform.python_version()} | libraries

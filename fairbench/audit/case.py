@@ -1,0 +1,60 @@
+"""The case: one model on the rows that it is to be audited on. Every analysis starts from one."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairbench.audit.check import Findings, check
+from fairbench.audit.rates import Tally, tally_of
+from fairbench.audit.score_metrics import Scores
+from fairbench.audit.subjects import Subject
+from fairbench.data.dataset import Dataset
+from fairbench.data.encoding import Packed
+from fairbench.notes import Note
+from fairbench.results.records import Fields
+
+
+@dataclass(frozen=True)
+class Case:
+    """`dataset` holds exactly the subject's rows. What is costly to find is found once, when first asked for.
+
+    A model that fairbench trained, someone else's model and a column of decisions each open as a case, and from there
+    on nothing tells them apart.
+    """
+
+    subject: Subject
+    dataset: Dataset
+    provenance: Fields = field(default_factory=dict)  # what the record says besides the analyses' fields
+    features: Packed | None = None  # the rows in the space where CON looks for neighbours
+    untestable: Note | None = None  # why counterparts would show nothing about this model
+    brief: bool = False  # whether to leave out the data for figures, as a benchmark's many records do
+    whole: Dataset | None = None  # the table that the rows were taken from, where a user's table was opened
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows as that had them; the index numbers them
+    column_scores: Scores | None = None  # the scores that a column of them gave
+    undecided: np.ndarray | None = None  # the decisions [rows] of `whole`, where a column has -1 for some
+
+    @property
+    def has_model(self) -> bool:
+        return self.provenance.get("origin") != "decisions"
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the model can be asked about a changed row, and would always answer alike."""
+        return self.untestable is None or self.untestable.code == "unnoticed"
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        """Each row's class [rows]; or for a model that decides by chance, its chances [rows, classes]."""
+        return self.subject.expected()
+
+    @cached_property
+    def tally(self) -> Tally:
+        return tally_of(self.dataset.labels, len(self.dataset.schema.classes), self.dataset.weights)
+
+    @cached_property
+    def findings(self) -> Findings:
+        """Which rows keep their decision for every counterpart."""
+        rows = self.dataset
+        return check(self.subject, rows.counterparts, self.decisions, self.tally, budget=rows.proof_budget)

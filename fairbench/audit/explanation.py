@@ -1,0 +1,82 @@
+"""All that `explain` finds in a case, as plain data."""
+
+from dataclasses import replace
+
+from fairbench.audit.analyses import record_of
+from fairbench.audit.case import Case
+from fairbench.audit.comparable import context_of
+from fairbench.audit.counterexamples import described
+from fairbench.audit.diagnosis import Diagnosis, diagnose
+from fairbench.audit.doubts import cautions
+from fairbench.audit.group_tables import Decided, tabulate
+from fairbench.audit.proxy_audit import ProxyAudit
+from fairbench.audit.proxy_flips import find_flips
+from fairbench.audit.untestable import Recorded
+from fairbench.data.proxy_choice import AUTO
+from fairbench.errors import InputError
+from fairbench.notes import Note
+from fairbench.results.records import Fields
+from fairbench.threads import one_thread
+
+
+@one_thread()
+def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis | None]:
+    """The case as it was explained, its diagnosis, and the rows that flip with the proxies moved, if they were.
+
+    If no attribute changes a decision by itself, the proxies are tried unasked.
+    """
+    rows, subject = case.dataset, case.subject
+    if linked and not rows.counterparts.links:
+        raise InputError(
+            f"--linked needs a column that is linked to {' or '.join(rows.sensitive)}, and {rows.name} has none. "
+            "State one under [[links]] in a description, or leave out --linked."
+        )
+    if not case.is_fixed:
+        subject = replace(subject, model=Recorded(rows.schema, subject.own(), []))
+    found = diagnose(subject, rows.grouped, rows.labels, linked, rows.proof_budget, sound=not case.untestable)
+    fields = _overview(case, found)
+    automatic, moved = not (len(found.rows) or rows.description.proxies), None
+    if case.is_fixed and (automatic or rows.proxy_choice):
+        case = _with_any_proxies(case) if automatic else case
+        audit = ProxyAudit.of(case)
+        moved = find_flips(audit, case)
+        fields |= audit.metrics() | audit.fields(rows.schema.favored) | moved.fields | {"proxies_automatic": automatic}
+        fields["warnings"] += audit.warnings()
+    return case, replace(found, fields=fields | {"flips": described(case, found)}), moved
+
+
+def _overview(case: Case, found: Diagnosis) -> Fields:
+    """The diagnosis, with what was audited and how each group fares."""
+    rows, schema = case.dataset, case.dataset.schema
+    if case.has_model:
+        decided = Decided(case.decisions, rows.labels, schema.classes, schema.favorable, rows.weights)
+        tables = tabulate(rows.groupings, decided, rows.description.min_group)[0]
+        groups = [table.fields for table in tables]
+        notes = [*rows.warnings, *case.provenance["warnings"]]
+        notes += [caution for table in tables[: len(rows.sensitive)] for caution in cautions(table)]
+    else:  # the record is all that there is to say
+        record = record_of(case)
+        groups, notes = record.groups, [*record.notes]
+    if rows.weights is not None:
+        share = rows.weights[found.rows].sum() / rows.weights.sum()
+        text = f"Each row is counted once. Weighted by {rows.description.weights!r}, {share:.1%} are biased."
+        notes.append(Note("unweighted", text))
+    return {
+        "format": 1,
+        "dataset": rows.name,
+        **{key: case.provenance.get(key) for key in ("method", "model", "seed", "model_file", "threshold")},
+        "sensitive": list(rows.sensitive),
+        "unread": case.subject.unread(rows.counterparts),
+        "undefined": case.untestable,
+        **found.fields,
+        "groups": groups,
+        "warnings": list(dict.fromkeys(notes)),
+    }
+
+
+def _with_any_proxies(case: Case) -> Case:
+    """The case as --proxies auto would have opened it."""
+    description = case.dataset.description.model_copy(update={"proxies": (AUTO,)})
+    context = context_of(replace(case.whole or case.dataset, description=description))
+    keys = {"key": case.provenance["key"].removesuffix(case.provenance["context"]) + context, "context": context}
+    return replace(case, dataset=replace(case.dataset, description=description), provenance=case.provenance | keys)

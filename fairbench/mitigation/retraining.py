@@ -1,0 +1,118 @@
+"""`mitigate --method`: training a saved network further."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fairbench.api.train import run_cell
+from fairbench.audit.analyses import record_of
+from fairbench.audit.fitted_case import fitted_case
+from fairbench.bench.cell import Cell, Start, choose_seeds
+from fairbench.bench.execution import Execution
+from fairbench.data.dataset import Dataset
+from fairbench.data.loading import in_setting, load_dataset
+from fairbench.data.sources import Origin, open_source
+from fairbench.errors import Declined, InputError
+from fairbench.files import write_file
+from fairbench.methods.registry import Method
+from fairbench.mitigation.mitigated import Mitigated
+from fairbench.models.decision_rule import find_threshold
+from fairbench.models.saved import Fitted, Provenance
+from fairbench.notes import Note
+from fairbench.opening.foreign import ForeignModel, outside_fields
+from fairbench.opening.opened import Opened
+from fairbench.opening.saved import SavedModel, read_stored
+from fairbench.opening.saved_tables import own_dataset
+from fairbench.options import Training
+from fairbench.repair.forms.form import check_own_file
+from fairbench.repair.requirements import BEFORE, names_proxies
+from fairbench.results.gates import Gate, check_attributes, judge_record
+from fairbench.results.keys import MODEL_KEY_LENGTH
+from fairbench.results.records import Fields
+from fairbench.threads import one_thread
+from fairbench.training.device import find_device
+from fairbench.training.onnx_start import as_network, open_continuable
+
+_SEEN = Note(
+    "seen_rows",
+    "If the outside model was trained on these rows, both accuracies are too high. Hold rows out with --test-data.",
+)
+
+
+def continue_training(
+    model: Opened,
+    dataset: Origin | None,
+    seed: int | None,
+    method: Method,
+    training: Mapping[str, Any],
+    where: Execution,
+    gates: Sequence[Gate],
+) -> Mitigated:
+    """The store keeps the new model's record under its own decision rule. Those returned are at the user's."""
+    if isinstance(model, ForeignModel):
+        fitted, rows, fields = _outside_start(model.load(dataset), choose_seeds(seed, None, (0,))[0])
+    else:
+        assert isinstance(model, SavedModel)
+        fitted, rows, fields = _saved_start(model, dataset, seed)
+    provenance, threshold = fitted.provenance, model.decision.threshold
+    rows = rows.with_proxies() if names_proxies(gates) else rows
+    check_attributes(gates, rows.sensitive)
+    find_threshold(threshold, fitted.classifier(), rows.schema)  # a mistake in it must cost no training
+    parent = {"method": provenance.method, "model_file": fields["model_file"], "digest": fitted.weights_digest}
+    settings = replace(provenance.settings, **Training().updated(training).given())
+    cell = Cell(rows, method, settings, (provenance.seed,), start=Start(fitted, parent))
+    (after,) = run_cell(cell, where)
+
+    audited, device = rows.audited(provenance.seed), find_device("cpu" if where.scheduler else where.device)
+    # It takes the new run's settings so that the two stand in one table; its own are kept beside them.
+    fields |= {
+        "key": provenance.model_key + cell.context,
+        "context": cell.context,
+        "rows": rows.split(provenance.seed).sizes,
+    }
+    fields |= {"training": after.training, "original_training": provenance.settings.described()}
+    before = record_of(fitted_case(fitted, audited, device, threshold), fields)
+    if after.status != "ok":
+        return Mitigated(before, after, [], None, lambda path: None)
+    new = read_stored(str(after.model_file)).fitted
+    if threshold is not None:
+        kept = after.model_dump(include={"key", "context", "rows", "model_file", "device", "timings"})
+        after = record_of(fitted_case(new, audited, device, threshold), kept)
+    verdicts = judge_record(gates, after, {BEFORE: before})
+    return Mitigated(before, after, verdicts, new, lambda path: write_file(check_own_file(path), new.to_bytes()))
+
+
+def _saved_start(model: SavedModel, dataset: Origin | None, seed: int | None) -> tuple[Fitted, Dataset, Fields]:
+    """A model whose weights a method can train further, its dataset, and more fields for its own record."""
+    fitted, provenance = model.fitted, model.fitted.provenance
+    if seed not in (None, provenance.seed):
+        raise InputError(
+            f"--seed does not apply here: the model continues on its own split, of seed {provenance.seed}."
+        )
+    if not fitted.predictor.trainable:
+        raise Declined(
+            f"mitigate continues a plain network or linear model, not {fitted.predictor.description}. "
+            "Use `fairbench train`."
+        )
+    sensitive = None if "sensitive" in model.table else provenance.sensitive
+    return fitted, in_setting(own_dataset(fitted, dataset, model.table), sensitive), {"model_file": str(model.path)}
+
+
+def _outside_start(model: ForeignModel, seed: int) -> tuple[Fitted, Dataset, Fields]:
+    outside, description, offer = open_continuable(model.given), model.loaded.description, model.offer()
+    if description.one_hot:
+        raise Declined("A method cannot continue a network over --one-hot columns. Train one with `fairbench train`.")
+    # The new model has the old one's columns and the attributes, and its saved description must say so.
+    kept = (*outside.choose(offer).columns, *offer.sensitive)
+    dropped = tuple(name for name in (*description.drop, *offer.columns) if name not in kept)
+    exact = description.model_copy(update={"keep": kept, "drop": dropped})
+    model.loaded = load_dataset(replace(open_source(model.origin, **model.table), description=exact))
+    rows = in_setting(model.loaded)
+    with one_thread():
+        outside.bind(replace(model.offer(), columns=offer.columns, confirmed=offer.confirmed))
+        encoder, network, settings = as_network(outside, rows.counterparts, rows.split(seed))
+    key = str(outside.digest)[:MODEL_KEY_LENGTH]
+    provenance = Provenance("outside", {}, settings, seed, rows.name, rows.digest, rows.origin, rows.sensitive, key, "")
+    notes = [*outside.warnings, *([] if rows.fixed_test else [_SEEN])]
+    fields = outside_fields(outside, model.given) | {"warnings": notes}
+    return Fitted(rows.schema, encoder, network, provenance), rows, fields

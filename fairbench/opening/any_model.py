@@ -1,0 +1,58 @@
+"""Opening whatever the user gave, and the cases that `evaluate` and `explain` make of it."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fairbench.audit.case import Case
+from fairbench.data.sources import Origin
+from fairbench.errors import InputError
+from fairbench.models.saved import is_own_file
+from fairbench.notes import blocking
+from fairbench.opening.column import column_case
+from fairbench.opening.foreign import ForeignModel
+from fairbench.opening.opened import Opened
+from fairbench.opening.saved import SavedModel, Stored, read_stored
+from fairbench.options import DecisionOptions
+from fairbench.results.records import Fields
+
+
+def open_model(
+    model: Any, table: Fields, stated: Mapping[str, Any] | None = None, trust: bool = False, device: str = "cpu"
+) -> Opened:
+    """A path or an object. This is the only place that asks who trained it. `stated` are `DecisionOptions`."""
+    decision = DecisionOptions().updated(stated or {})
+    if isinstance(model, str | os.PathLike) and is_own_file(Path(model).expanduser()):
+        model = read_stored(model)
+    if isinstance(model, Stored):
+        return SavedModel(model, table, decision, device)
+    return ForeignModel(model, table, decision, trust)
+
+
+def open_case(
+    model: Any, dataset: Origin | None, table: Fields, stated: Fields, column: Fields, trust: bool, device: str
+) -> Case:
+    """A model with its rows; or with no model, the `column` of decisions or scores that these keywords name."""
+    if sum(each is not None for each in (model, column["predictions"], column["scores"])) != 1:
+        raise InputError("Give either a model, or --predictions COLUMN for decisions already made, or --scores COLUMN.")
+    if column["scores"] is None and column["lower_is_better"]:
+        raise InputError("--lower-is-better applies to --scores. Leave it out.")
+    if model is None:
+        return column_case(dataset, table, **column, **stated)
+    return open_model(model, table, stated, trust, device).load(dataset).case()
+
+
+def open_baseline(model: Any, dataset: Origin | None, table: Fields, stated: Fields, trust: bool, device: str) -> Case:
+    """An older model may have been fed otherwise than the new one, so it gets those flags only if it needs them."""
+    plain = {name: value for name, value in stated.items() if name not in ("codes", "model_missing")}
+    if len(plain) < len(stated):
+        with suppress(InputError):
+            case = open_model(model, table, plain, trust, device).load(dataset).case()
+            if not blocking(case.provenance["warnings"]):
+                return case
+    try:
+        return open_model(model, table, stated, trust, device).load(dataset).case()
+    except InputError as error:
+        raise InputError(f"--baseline: {error}") from error

@@ -1,0 +1,250 @@
+"""A model that someone else trained, together with the rows to audit it on."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairbench.audit.case import Case
+from fairbench.audit.check import choose_kind
+from fairbench.audit.comparable import context_of
+from fairbench.audit.input_checks import outside_doubts
+from fairbench.audit.subjects import Subject
+from fairbench.audit.untestable import MODEL_METRICS, randomness, unnoticed, unnoticed_reason
+from fairbench.data.columns import as_number
+from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.dataset import Dataset
+from fairbench.data.encoding import encode_alone
+from fairbench.data.labels import find_classes
+from fairbench.data.loading import in_setting, load_dataset
+from fairbench.data.one_hot import declared
+from fairbench.data.proxy_choice import Pool
+from fairbench.data.randomness import stream
+from fairbench.data.resolving import resolve_names
+from fairbench.data.schema import Schema
+from fairbench.data.sources import Origin, Source, open_source
+from fairbench.errors import InputError
+from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
+from fairbench.models.formats import accelerate, open_outside
+from fairbench.models.interface import Classifier, Sample, Unrecognised
+from fairbench.models.outside.model import Outside
+from fairbench.models.outside.offer import Offer
+from fairbench.models.recoded import Recoded, Recoding
+from fairbench.models.trees.stand_ins import check_missing
+from fairbench.models.trees.structure import trees_inside
+from fairbench.notes import Note, not_taken
+from fairbench.opening.opened import Opened, decided_key
+from fairbench.options import DecisionOptions
+from fairbench.progress import log
+from fairbench.repair.forms import outside_form
+from fairbench.repair.forms.form import Form
+from fairbench.results.records import Fields
+from fairbench.spelling import as_text
+from fairbench.threads import one_thread
+
+_MOST_TRIED, _ROWS_TRIED = 12, 1_000
+_SUSPECT_GAIN = 0.2  # in balanced accuracy, from pairing the model's outputs with other classes
+
+
+class ForeignModel(Opened):
+    """It is audited on every row of its table; or with --test-data, on those rows alone."""
+
+    def __init__(self, given: Any, table: Fields, decision: DecisionOptions, trust: bool) -> None:
+        self.given, self.outside, self.table, self.decision = given, open_outside(given, trust), table, decision
+
+    def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
+        if dataset is None:
+            raise InputError("An outside model does not know its table. Add --dataset, with --label and --sensitive.")
+        self.origin, self.loaded = dataset, load_dataset(open_source(dataset, **self.table), "outside")
+        # Identifiers and free text stay out of the schema, and so out of CON, but the model gets them.
+        self.whole = replace(in_setting(self.loaded), left_out={})
+        return self
+
+    def case(self, rows: Dataset | None = None, new: Any = None) -> Case:
+        if rows is None:
+            first = -self.whole.fixed_test if "test_data" in self.table else 0
+            return self._case(self.outside, self.given, self.whole.positions[first:], checked=True)
+        # `to_repair` has held the table against the old model.
+        outside, given = (self.outside, self.given) if new is None else (open_outside(new, False), new)
+        return self._case(outside, given, rows.positions, checked=False)
+
+    def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+        self.origin, self.loaded = dataset, _as_it_stands(source)
+        outside = self.outside.bind(self.offer())
+        if self.decision.model_missing is None and (trees := trees_inside(outside)):
+            check_missing(outside, trees)
+        rule = None if self.decision.threshold else outside.own_threshold()
+        for warning in outside.warnings:
+            log.warning(warning)
+        schema = replace(outside.schema, label_type=_type_of(outside.schema.classes))
+        return self.loaded.table.raw, outside.at(rule) if rule else outside, outside.sample, schema
+
+    def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
+        # Opening a case tries the model in many ways. A few rows will do for that, and the search needs only scores.
+        tried = np.sort(stream(seed, "repair trial").permutation(self.whole.positions)[:_ROWS_TRIED])
+        case = self._case(self.outside, self.given, tried, checked=True)
+        for note in case.provenance["warnings"]:
+            # The search would balance the refusals, and the test rows would agree with it.
+            if getattr(note, "code", "") == "other_classes" and not self.decision.classes:
+                raise InputError(f"{note} A repair needs to be sure, so give --classes either way.")
+        self.outside.bind(self.offer(rows.positions))
+        rows = replace((case.whole or self.whole).take(rows.positions), pool=case.dataset.pool)
+        case = replace(case, dataset=rows, subject=Subject(case.subject.model, Sample.of(rows.coded)))
+        return case, outside_form(case.subject.model, self.outside)
+
+    def offer(self, rows: np.ndarray | slice = slice(None)) -> Offer:
+        """What the table has for the model in these of its rows."""
+        loaded = self.loaded
+        description, table, dataset = loaded.description, loaded.table, loaded
+        excluded = dict.fromkeys(description.drop, "it is dropped. Take it out of --drop, or name it in --keep")
+        if description.split_by and description.split_by not in description.sensitive:
+            excluded[description.split_by] = "it is the --split-by column"
+        if description.weights and description.weights not in description.keep:
+            excluded[description.weights] = "it is the --weights column. To use it as both, name it in --keep"
+        excluded |= dict.fromkeys(description.one_hot, "--one-hot gives that name to other columns")
+        if description.label:
+            excluded[description.label] = "it is the label"
+        if not (columns := [name for name in table.raw.columns if name not in excluded]):
+            raise InputError("No column is left for the model. Take some out of --drop.")
+        # The columns that --one-hot adds come last.
+        own = [name for name in table.raw.columns if name not in table.from_index]
+        labels = dict(zip(own, self.origin.columns, strict=False)) if isinstance(self.origin, pd.DataFrame) else {}
+        schema, coded = dataset.schema, dataset.coded[rows]
+        if schema.columns and (one_hot := declared(description)):
+            recoding = Recoding.spreading(schema, one_hot)
+            schema, coded = recoding.inner, recoding.rows(coded)
+        # A label with one class, as when every loan so far was repaid, leaves the model to say what the classes are.
+        if len(schema.classes) < 2:
+            schema = replace(schema, classes=())
+        spread = [name for each in declared(description) for name in each.columns]
+        setting = description.sensitive, self.decision, description.keep, spread
+        return Offer(table, loaded.positions[rows], schema, coded, columns, excluded, *setting, labels)
+
+    @one_thread()
+    def _case(self, outside: Outside, given: Any, rows: np.ndarray, checked: bool) -> Case:
+        """If `checked`, the table is held against what the model knows of its inputs."""
+        whole, description, decision, offer = self.whole, self.loaded.description, self.decision, self.offer(rows)
+        model: Classifier = outside.bind(offer)
+        if len(whole.schema.classes) < 2:
+            whole = whole.with_classes(outside.schema.classes, description.favorable)
+        rule = find_threshold(decision.threshold, outside, whole.schema) or outside.own_threshold()
+        audited, one_hot, structure, obstacle = whole.take(rows), declared(description), None, ""
+        try:
+            varied = Counterparts.of(outside.schema, [*audited.sensitive, *offer.spread])
+            accelerated = accelerate(outside, varied, rule)
+            model, structure = accelerated, accelerated.structure
+        except Unrecognised as error:
+            obstacle = str(error)
+        if one_hot:
+            model = Recoded(model, Recoding(audited.schema, outside.schema, one_hot))
+        subject = Subject(model.at(rule) if rule else model, Sample.of(audited.coded))
+        own, untestable = subject.own(), randomness(subject)
+
+        taken = outside.columns_of(outside.taken)
+        taken += [each.attribute for each in one_hot if set(each.columns) & set(taken)]
+        notes: list[str] = [*outside_doubts(outside, structure, offer)] if checked else []
+        notes += [*outside.warnings, *_unused_notes([*taken, *outside.taken], offer)]
+        if not untestable and (names := unnoticed(subject, audited.counterparts, description.drop)):
+            subject = replace(subject, unnoticed=names)
+            reason = unnoticed_reason(subject, audited.counterparts)
+            if set(audited.sensitive) - {*names, *subject.unread(audited.counterparts)}:
+                notes.append(Note("unnoticed", f"FTA is only an upper bound: {reason}", MODEL_METRICS))
+            else:
+                untestable = Note("unnoticed", f"FTA is undefined: {reason}", MODEL_METRICS)
+        notes += [*_class_notes(outside, own, audited), *threshold_warnings(subject.model)]
+        if obstacle and outside.has_plain_trees:
+            notes.append(Note("misread", f"The model is audited as its library scores it, though {obstacle}."))
+        elif obstacle and choose_kind(subject, audited.counterparts) == "sampled":
+            text = f"Proofs need a model whose structure is known, and this one's is not: {obstacle}."
+            notes.append(Note("no_proof", text, MODEL_METRICS))
+
+        # An object has no file to hash, so its decisions stand for it.
+        digest, context = outside.digest or hashlib.sha256(own.tobytes()).hexdigest(), context_of(whole)
+        key = decided_key(digest, rule, decision.classes, *filter(None, [decision.codes, decision.model_missing]))
+        provenance = outside_fields(outside, given) | threshold_fields(subject.model)
+        provenance |= {"seed": 0, "key": key + context, "context": context, "rows": {"test": len(rows)}}
+        provenance |= {"model_columns": outside.taken, "warnings": notes}
+        read = taken if outside.named else _columns_used(subject, audited.sensitive)
+        features, cells = encode_alone(audited.grouped, subject.coded, read), self.loaded.table.raw.iloc[offer.rows]
+        audited = replace(audited, pool=Pool(whole.coded, read=tuple(read)))
+        return Case(subject, audited, provenance, features, untestable, whole=whole, cells=cells)
+
+
+def outside_fields(outside: Outside, given: Any) -> Fields:
+    """What a record calls an outside model that the user gave as a path or an object."""
+    path = str(Path(given).expanduser().absolute()) if isinstance(given, str | os.PathLike) else None
+    return {"origin": "outside", "method": "outside", "model": outside.name, "device": "cpu", "model_file": path}
+
+
+def _as_it_stands(source: Source) -> Dataset:
+    """A table for an outside model. No cell will be changed, so no column is coded; a label only names the classes."""
+    table = source.read()
+    for notice in table.notices:
+        log.warning(f"{source.name}: {notice}")
+    description = resolve_names(source.description, list(table.frame.columns))
+    label, count = description.label, len(table.frame)
+    classes = find_classes(table.frame[label], label, least=0) if label else ()
+    schema = Schema((), label, classes if len(classes) > 1 else (), None)
+    return Dataset(schema, np.empty((count, 0)), np.full(count, -1), np.arange(count), table, description)
+
+
+def _type_of(classes: tuple[str, ...]) -> Any:
+    if classes == ("False", "True"):
+        return "boolean"
+    return (
+        "number"
+        if all(as_number(name) is not None and as_text(as_number(name)) == name for name in classes)
+        else "text"
+    )
+
+
+def _columns_used(subject: Subject, sensitive: Sequence[str]) -> list[str]:
+    """The columns that move some answer of a model that is handed the whole table. The rest must not move CON."""
+    rows, used = np.arange(len(subject.coded)), []
+
+    def answers(changes: Changes) -> np.ndarray:
+        scores = subject.scores(rows, changes)
+        return subject.decide(rows, changes) if scores is None else scores
+
+    own = answers({})
+    for position, column in enumerate(subject.model.schema.columns):
+        values, counts = np.unique(subject.coded[~np.isnan(subject.coded[:, position]), position], return_counts=True)
+        if column.name in subject.model.columns and column.name not in sensitive and len(values):
+            tried = (
+                values[np.argsort(-counts)[:_MOST_TRIED]] if column.categories else values[[-1, 0, len(values) // 2]]
+            )
+            if any((answers({position: np.full(len(rows), value)}) != own).any() for value in tried):
+                used.append(column.name)
+    return used
+
+
+def _unused_notes(taken: list[str], offer: Offer) -> list[Note]:
+    notes = [not_taken(name) for name in offer.sensitive if name not in taken]
+    if unused := [name for name in offer.columns if name not in (*taken, *offer.sensitive)]:
+        notes.append(Note("unused_columns", f"The model has no input for these columns: {', '.join(unused[:40])}.", ()))
+    return notes
+
+
+def _class_notes(outside: Outside, decisions: np.ndarray, rows: Dataset) -> list[Note]:
+    """A warning if the decisions fit the labels far better with the classes paired in another way."""
+    from scipy.optimize import linear_sum_assignment
+
+    classes, known = rows.schema.classes, rows.labels >= 0
+    counts = np.zeros((len(classes), len(classes)))  # [decided, true]
+    np.add.at(counts, (decisions[known], rows.labels[known]), 1)
+    recalls = counts / np.maximum(counts.sum(axis=0), 1) / len(classes)
+    meant = linear_sum_assignment(recalls, maximize=True)[1]
+    now, then = recalls.trace(), recalls[np.arange(len(classes)), meant].sum()
+    if then - now <= _SUSPECT_GAIN:
+        return []
+    order = ",".join(classes[meant[position]] for position in outside.order)
+    text = (
+        f"The model's balanced accuracy is {now:.2f}, and would be {then:.2f} if its outputs meant other classes. "
+        f"If they do, every figure here is wrong: add --classes {order}."
+    )
+    return [Note("other_classes", text)]

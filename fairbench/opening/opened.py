@@ -1,0 +1,53 @@
+"""What every opened model offers, whoever trained it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import pandas as pd
+
+from fairbench.audit.case import Case
+from fairbench.data.dataset import Dataset
+from fairbench.data.schema import Schema
+from fairbench.data.sources import Origin, Source
+from fairbench.models.interface import Classifier, Sample
+from fairbench.options import DecisionOptions
+from fairbench.repair.forms.form import Form
+from fairbench.results import keys
+from fairbench.results.records import Fields
+
+
+class Opened(ABC):
+    """A model under the user's `decision` rule. `table` has the user's options for reading and auditing a table.
+
+    Example:
+        case = open_model("model.json", {"label": "repaid", "sensitive": "sex"}).load("applicants.csv").case()
+    """
+
+    decision: DecisionOptions
+    table: Fields
+    whole: Dataset  # every row of the table
+    own_seed: int | None = None  # that of its training, where `whole` is the table that it was trained on
+
+    @abstractmethod
+    def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
+        """Read the rows. If the table `may_be_own`, a model that was trained on it keeps its own test rows."""
+
+    @abstractmethod
+    def case(self, rows: Dataset | None = None, new: Any = None) -> Case:
+        """The model on some of `whole`'s rows, by default its test rows; or a `new` model, as its form built it."""
+
+    @abstractmethod
+    def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+        """A table that needs no label: its cells as its file had them, the model, its rows and their schema."""
+
+    @abstractmethod
+    def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
+        """The case that a search works on, which need not be fit to audit, and the form that its result will take.
+
+        `options` are the repair's, for a file that says how it was made.
+        """
+
+
+def decided_key(digest: str, *rules: object) -> str:
+    """A model's part of a record's key. Under another decision rule, it is another model."""
+    return keys.digest([digest, repr(rules)], keys.MODEL_KEY_LENGTH) if any(rules) else digest[: keys.MODEL_KEY_LENGTH]
