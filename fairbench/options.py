@@ -7,7 +7,7 @@ description or a recipe, a TOML key. Adding one here adds all three.
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from fairbench.documents import Section, validate
 from fairbench.errors import unknown
+from fairbench.spaces import as_choices, read_choices
 from fairbench.spelling import as_text
 
 WIDEST_LAYER = 4_096
@@ -34,6 +35,12 @@ class Flag:
     repeated: bool = False
     adds: bool = False
     negatable: bool = False  # a switch with a --no- form, to undo a recipe
+    panel: str | None = None  # its heading in --help, which a group gives to all its options
+    # The rest are for a command's own flags, which belong to no group.
+    name: str | None = None  # where it is not the keyword's, as with --set for `options`
+    default: object = None  # which --help shows; `...` if it must be given
+    least: int | None = None
+    positional: bool = False
 
 
 class Options(Section):
@@ -42,16 +49,17 @@ class Options(Section):
     panel: ClassVar[str]  # the heading in --help
 
     @classmethod
-    def flags(cls) -> dict[str, tuple[Flag, str]]:
-        """Each option's flag and panel, by its keyword."""
+    def flags(cls) -> dict[str, Flag]:
+        """Each option's flag, by its keyword."""
         found = {
-            name: (flag, cls.panel)
+            name: replace(flag, panel=cls.panel)
             for name, field in cls.model_fields.items()
             for flag in field.metadata
             if isinstance(flag, Flag)
         }
         for field in cls.model_fields.values():
-            found |= field.default.flags() if isinstance(field.default, Options) else {}
+            if isinstance(field.default, Options):
+                found |= field.default.flags()
         return found
 
     def given(self) -> dict[str, Any]:
@@ -71,7 +79,7 @@ class Options(Section):
             if isinstance(value, Options):
                 fields[name] = value.updated({key: rest.pop(key) for key in value.flags() if key in rest})
         for name, value in rest.items():
-            adds = name in flags and flags[name][0].adds
+            adds = name in flags and flags[name].adds
             fields[name] = (*getattr(self, name), *_several(value)) if adds else value
         return validate(type(self), fields, None)
 
@@ -288,6 +296,45 @@ class Training(Options):
     schedule: Annotated[
         Literal["cosine", "constant"], Flag("The learning rate over time: cosine (default) or constant.", "NAME")
     ] = "cosine"
+
+
+def _space(given: Any) -> Any:
+    """Choices by key, from a dictionary or from texts such as "sf.lipschitz=0.1,1"."""
+    if isinstance(given, Mapping):
+        pairs = [(str(key), "=", values) for key, values in given.items()]
+    else:
+        pairs = [str(text).partition("=") for text in _several(given)]
+    found = {}
+    for spelt, equals, values in pairs:
+        key = spelt.strip()
+        if not (key and equals):
+            raise ValueError(f"write KEY=VALUES, such as epochs=10,20 or sf.lipschitz=log:0.1..10, not {spelt!r}")
+        if key in found:
+            raise ValueError(f"{key} is given twice; list its values together")
+        try:
+            found[key] = read_choices(values) if isinstance(values, str) else as_choices(values)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from None
+    return found
+
+
+class Tuning(Options):
+    """What to try for each method, and how to choose. docs/tuning.md explains them."""
+
+    panel = "Tuning"
+
+    tune: Annotated[Count | None, Flag("Give every method N candidates, its defaults among them.", "N", int)] = None
+    search: Annotated[
+        dict[str, Any],
+        BeforeValidator(_space),
+        Flag("Values to try: 1,2,4 or 0..1 or log:0.01..1; repeatable.", "[METHOD.]KEY=VALUES", repeated=True),
+    ] = {}
+    select: Annotated[
+        str | None, Flag("How to choose, as in 'fta where acc >= bl.acc - 0.01'. Default: tfr", "TEXT")
+    ] = None
+    sweep: Annotated[bool | None, Flag("Run each method at several values of its fairness weight.", negatable=True)] = (
+        None
+    )
 
 
 class ExecutionOptions(Options):

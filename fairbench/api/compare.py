@@ -14,7 +14,6 @@ from fairbench.bench.overrides import Overrides
 from fairbench.bench.plan import RunPlan
 from fairbench.bench.presenting import view_of
 from fairbench.bench.recipe import Recipe, find_recipe, read_recipes
-from fairbench.bench.tuning import Tuning
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
@@ -24,6 +23,7 @@ from fairbench.options import (
     Presentation,
     TableArguments,
     Training,
+    Tuning,
     sort_keywords,
     split_names,
 )

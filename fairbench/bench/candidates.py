@@ -52,7 +52,7 @@ def checked(method: str | None, key: str, given: Any) -> Choices:
     def typed(value: Any) -> Any:
         if method and key in option_names(method):
             return registry.configure(method, {key: value}).options[key]
-        if Training.flags()[key][0].kind is int and isinstance(value, str | float):
+        if Training.flags()[key].kind is int and isinstance(value, str | float):
             with suppress(ValueError):
                 value = int(float(value)) if float(value).is_integer() else value
         return getattr(Training().updated({key: value}), key)

@@ -8,12 +8,11 @@ from fairbench.bench.candidates import find_key, option_names, plain_key
 from fairbench.bench.cell import choose_seeds
 from fairbench.bench.recipe import DatasetEntry, Recipe, Selection
 from fairbench.bench.searches import is_method_table
-from fairbench.bench.tuning import Tuning
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.methods import registry
 from fairbench.models.families import family_of, model_names
-from fairbench.options import Training
+from fairbench.options import Training, Tuning
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""Flags that several commands share, declared once."""
+"""From `Flag`s to Typer: the app, and the decorator that adds a command to it."""
 
-import functools
-import inspect
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -13,100 +13,17 @@ from fairbench.errors import InputError
 from fairbench.files import planning_to_write
 from fairbench.options import Flag, Options
 from fairbench.progress import log
+from fairbench.version import VERSION
 
 OUTPUT_FLAGS = ("to", "report", "groups", "junit", "summary", "save_entries")  # each names a file to write
 
 
-def _annotation(name: str | None, flag: Flag, panel: str) -> Any:
-    """The flag as Typer reads it from a parameter. Typer gives an unnamed switch its --no- form."""
-    kind: Any = bool if flag.metavar is None else list[str] if flag.repeated else flag.kind
-    names = [f"--{name.replace('_', '-')}"] if name and not flag.negatable else []
-    option = typer.Option(*names, help=flag.help, metavar=flag.metavar, rich_help_panel=panel, show_default=False)
-    return Annotated[kind | None, option]
-
-
-def _flag(kind: Any, panel: str, text: str, metavar: str | None = None, name: str | None = None) -> Any:
-    return _annotation(name, Flag(text, metavar, kind), panel)
-
-
-DatasetFlag = Annotated[
-    str, typer.Option(help="A catalogue name, a TOML description, or a table.", metavar="NAME|FILE")
-]
-MethodFlag = Annotated[str, typer.Option(help="bl, sf, sf_3, … (see `fairbench methods`).", metavar="NAME")]
-SeedFlag = _flag(int, "Training", "Exactly this seed.", "N")
-RunsFlag = _flag(int, "Training", "Seeds 0 to N-1.", "N")
-SetFlag = _flag(list[str], "Training", "A method's option; repeatable.", "[METHOD.]KEY=VALUE", "set")
-DeviceFlag = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.", metavar="NAME")]
-ModelArgument = Annotated[
-    Path | None,
-    typer.Argument(help="A saved model, or an outside model's file.", metavar="[MODEL]", show_default=False),
-]
-PredictionsFlag = Annotated[
-    str | None, typer.Option(help="Audit the decisions in this column, with no model.", metavar="COLUMN")
-]
-ScoresFlag = Annotated[
-    str | None, typer.Option(help="Cut this column at --threshold T or --threshold median.", metavar="COLUMN")
-]
-LowerIsBetterFlag = Annotated[bool, typer.Option("--lower-is-better", help="Select the low --scores.")]
-TrustFlag = Annotated[bool, typer.Option("--trust", help="Open a pickle or joblib file, which can run any code.")]
-JsonFlag = Annotated[
-    bool, typer.Option("--json", help="Print one JSON list of records, and nothing else.", rich_help_panel="Output")
-]
-FormatFlag = _flag(str, "Output", "terminal, markdown, latex, csv, json, html; or png, svg, pdf for figures.", "NAME")
-ToFlag = _flag(Path, "Output", "Write the report here. Its ending sets the format.", "FILE")
-JunitFlag = _flag(Path, "Gates", "Write the verdicts as JUnit XML.", "FILE")
-SummaryFlag = _flag(Path, "Gates", "Append a Markdown job summary.", "FILE")
-
-
-def with_flags(*groups: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add `groups` to a command's signature. The command receives those that were given through `**flags`."""
-    shared = {name: _annotation(name, *flag) for group in groups for name, flag in group.flags().items()}
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
-            command(**{name: value for name, value in given.items() if name not in shared or value is not None})
-
-        own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in shared.items()
-        ]
-        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
-        return wrapper
-
-    return decorate
-
-
-def parse_options(assignments: list[str] | None) -> dict[str, str]:
-    options: dict[str, str] = {}
-    for assignment in assignments or []:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}. `fairbench methods` lists the keys.")
-        if options.get(key := key.strip(), value.strip()) != value.strip():
-            log.warning(f"--set gives {key} more than once. Only the last value counts.")
-        options[key] = value.strip()
-    return options
-
-
-class _Parsing:
+class Command(TyperCommand):
     """What every command adds to Typer's own parsing."""
 
     def get_params(self, context: Any) -> list[Any]:
-        parameters = super().get_params(context)  # type: ignore[misc]
-        for parameter in parameters:
-            if getattr(parameter, "is_flag", False):
-                parameter.metavar = ""  # a switch takes no value, so --help shows no type
-        return parameters
+        return _with_bare_switches(super().get_params(context))
 
-
-class Commands(_Parsing, TyperGroup):
-    pass
-
-
-class Command(_Parsing, TyperCommand):
     def invoke(self, context: Any) -> Any:
         with planning_to_write(*(Path(name) for flag in OUTPUT_FLAGS if (name := context.params.get(flag)))):
             return super().invoke(context)
@@ -115,8 +32,102 @@ class Command(_Parsing, TyperCommand):
         # Scripts override a flag by giving it again, so that stays legal, but it is never silent.
         values, _, given = self.make_parser(context).parse_args(list(arguments))
         for flag in dict.fromkeys(given):
-            if given.count(flag) > 1 and not getattr(flag, "multiple", False):
+            if given.count(flag) > 1 and not flag.multiple:
                 log.warning(
                     f"{flag.opts[0]} takes one value and was given several. Using the last: {values[flag.name]}."
                 )
         return super().parse_args(context, arguments)
+
+
+class Commands(TyperGroup):
+    def get_params(self, context: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(context))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""  # a switch takes no value, so --help shows no type
+    return parameters
+
+
+app = typer.Typer(
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fairbench {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
+) -> None:
+    """A benchmark of individual fairness on tabular data. Start with `fairbench compare`.
+
+    Exit codes: 0 done, 1 a gate failed, 2 bad usage or input, 3 a run failed.
+    """
+
+
+def narrowed_to(app: typer.Typer, names: Sequence[str]) -> typer.Typer:
+    """`app` with only the named command, if there is one. Typer would build every command's flags first."""
+    narrowed = copy.copy(app)
+    named = [each for each in app.registered_commands if each.name in names]
+    narrowed.registered_commands = named or app.registered_commands
+    return narrowed
+
+
+def command(*groups: type[Options], **flags: Flag) -> Callable[[Callable[..., None]], None]:
+    """Make a function a command, with `flags` and then those of `groups`.
+
+    Each flag's key is its keyword in Python. The function gets only those that have a value, so it can hand them on
+    as they are, and the defaults are those of the API.
+    """
+    for group in groups:
+        flags |= group.flags()
+
+    def register(function: Callable[..., None]) -> None:
+        def run(**given: Any) -> None:
+            function(**{keyword: value for keyword, value in given.items() if value is not None})
+
+        run.__signature__ = Signature([_parameter(*each) for each in flags.items()])  # type: ignore[attr-defined]
+        app.command(function.__name__, cls=Command, help=function.__doc__)(run)
+
+    return register
+
+
+def _parameter(keyword: str, flag: Flag) -> Parameter:
+    """The flag as Typer reads it from a function's signature."""
+    kind: Any = bool if flag.metavar is None else list[str] if flag.repeated else flag.kind
+    # Typer gives an unnamed switch its --no- form.
+    names = [] if flag.negatable or flag.positional else [flag.name or f"--{keyword.replace('_', '-')}"]
+    declare: Any = typer.Argument if flag.positional else typer.Option
+    declared = declare(
+        flag.default,
+        *names,
+        help=flag.help,
+        metavar=flag.metavar,
+        min=flag.least,
+        rich_help_panel=flag.panel,
+        show_default=flag.default is not None,
+    )
+    return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
+
+
+def parse_options(assignments: Sequence[str]) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for assignment in assignments:
+        key, equals, value = map(str.strip, assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}. `fairbench methods` lists the keys.")
+        if options.get(key, value) != value:
+            log.warning(f"--set gives {key} more than once. Only the last value counts.")
+        options[key] = value
+    return options

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import typer
 
@@ -12,16 +12,16 @@ from fairbench.cli.ending import GATE_FAILED, RUN_FAILED
 from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.progress import log
+from fairbench.text import printable
 
 if TYPE_CHECKING:
     from fairbench.reporting.view import View
-    from fairbench.results.records import Record
     from fairbench.results.verdicts import Verdict
 
 
 @dataclass(frozen=True)
 class Output:
-    """Where a command's report goes. Making one checks it, so a bad format is known before any training."""
+    """Where a command's report goes. It is checked first, so a bad format is known before any training."""
 
     json: bool = False
     format: str | None = None
@@ -30,14 +30,18 @@ class Output:
     summary: Path | None = None
     groups: Path | None = None  # for one record's group tables, as CSV
 
-    def __post_init__(self) -> None:
+    @classmethod
+    def taken_from(cls, given: dict[str, Any], **others: Any) -> Self:
+        """Take its flags out of those that a command was `given`, which leaves the rest for the API."""
         from fairbench.reporting.render import choose_format
 
-        choose_format(self.to, self.format)
-        if self.json and self.format and not self.to:
+        output = cls(**{name: given.pop(name) for name in cls.__annotations__ if name in given}, **others)
+        choose_format(output.to, output.format)
+        if output.json and output.format and not output.to:
             raise InputError("--json and --format both want stdout. Add --to FILE for the report.")
-        if self.groups and self.groups.suffix.lower() not in ("", ".csv", ".gz"):
-            raise InputError(f"--groups writes CSV, not {self.groups.suffix}. End the name in .csv.")
+        if output.groups and output.groups.suffix.lower() not in ("", ".csv", ".gz"):
+            raise InputError(f"--groups writes CSV, not {output.groups.suffix}. End the name in .csv.")
+        return output
 
     def show(
         self,
@@ -48,13 +52,14 @@ class Output:
     ) -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
         from fairbench.reporting.formats import ci
-        from fairbench.reporting.render import render
+        from fairbench.reporting.render import render, write_report
         from fairbench.results.records import complete, to_json
 
         # Files first: a closed pipe ends the command.
         records = list(map(complete, given))
         shown = [*records, *map(complete, entries)]
-        self.write(shown, view, verdicts)
+        for path in write_report(shown, self.to, self.format, view, verdicts) if self.to else ():
+            log.info(f"Wrote {path}")
         if self.groups:
             from fairbench.data.writing import write_csv
             from fairbench.reporting.formats.group_frames import group_frame
@@ -71,7 +76,7 @@ class Output:
         if self.junit:  # last, so that it holds no pass if another file could not be written
             write_file(self.junit, ci.junit(verdicts, records))
         if self.json:
-            sys.stdout.write(to_json(list(records)))
+            sys.stdout.write(to_json(records))
             for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
                 log.warning(warning)
             for verdict in verdicts:
@@ -79,11 +84,11 @@ class Output:
         else:
             sys.stdout.write(render(shown, "terminal" if self.to else self.format or "terminal", view, verdicts))
 
-    def write(self, records: Sequence["Record"], view: "View", verdicts: Sequence["Verdict"] = ()) -> None:
-        from fairbench.reporting.render import write_report
-
-        for path in write_report(records, self.to, self.format, view, verdicts) if self.to else ():
-            log.info(f"Wrote {path}")
+    def name_models(self, paths: Sequence[object]) -> None:
+        saved = [path for path in paths if path]
+        if saved:
+            line = f"Model: {saved[0]}" + (f" (and {len(saved) - 1} more beside it)" if len(saved) > 1 else "")
+            log.info(line) if self.json else print(f"\n{printable(line)}")
 
 
 def finish(records: Sequence[Mapping[str, Any]], verdicts: Sequence["Verdict"] = ()) -> None:

@@ -7,7 +7,7 @@ from examples import PEOPLE, people
 
 import fairbench
 from fairbench.bench.recipe import Recipe
-from fairbench.cli.app import app
+from fairbench.cli.commands import app
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 

@@ -13,7 +13,7 @@ from examples import PEOPLE, people
 
 import fairbench
 from fairbench.bench.recipe import DatasetEntry
-from fairbench.cli.app import app
+from fairbench.cli.commands import app
 from fairbench.data.description import Description
 from fairbench.options import TableOptions
 
