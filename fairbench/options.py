@@ -62,6 +62,11 @@ class Options(Section):
                 found |= field.default.flags()
         return found
 
+    @classmethod
+    def among(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `keywords` that are this group's, and are not None."""
+        return {name: keywords[name] for name in cls.flags() if keywords.get(name) is not None}
+
     def given(self) -> dict[str, Any]:
         """The options that were set, by keyword."""
         found: dict[str, Any] = {}
@@ -90,7 +95,11 @@ def sort_keywords(keywords: Mapping[str, Any], *groups: type[Options]) -> list[d
     for name in keywords:
         if name not in known:
             raise unknown("argument", name, known)
-    return [{name: keywords[name] for name in group.flags() if keywords.get(name) is not None} for group in groups]
+    return [group.among(keywords) for group in groups]
+
+
+def flag_of(keyword: str) -> str:
+    return f"--{keyword.replace('_', '-')}"
 
 
 def split_names(names: str | Iterable[str] | None) -> list[str]:
@@ -347,6 +356,10 @@ class ExecutionOptions(Options):
     jobs: Annotated[int | None, Flag("Processes; -1 for every core. Default: as many as help.", "N", int)] = None
     scheduler: Annotated[str | None, Flag("Run on the Dask cluster at this address.", "ADDRESS")] = None
     refresh: Annotated[bool, Flag("Retrain stored runs that other code made.")] = False
+
+    @property
+    def store(self) -> Path:
+        return Path(self.results).expanduser()
 
 
 def _quoted_figure(value: Any) -> str:

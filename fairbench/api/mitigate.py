@@ -22,7 +22,7 @@ from fairbench.repair.requirements import parse_requirements
 from fairbench.reporting.render import choose_format, render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.records import complete
-from fairbench.results.store import Store
+from fairbench.results.store import check_store, keep_evaluation
 from fairbench.results.verdicts import Verdict
 
 SEARCH = "repair"  # the method that searches, whose options the search takes here too
@@ -151,7 +151,7 @@ def mitigate(
     if report_path:
         choose_format(report_path, None)
     if name == SEARCH and "results" in execution:
-        Store(Path(execution["results"])).check_writable()
+        check_store(Path(execution["results"]))
 
     with planning_to_write(model_path, report_path):
         if name == SEARCH:
@@ -163,16 +163,16 @@ def mitigate(
             opened = open_model(model, table, stated, trust).load(dataset, may_be_own=True)
             result = Mitigation.of(repair(opened, seed, gates, configured.options["confidence"], model_path))
             for record in result if "results" in execution else ():
-                log.info(f"Wrote {Store(Path(execution['results'])).keep_evaluation(complete(record))}")
+                keep_evaluation(Path(execution["results"]), complete(record))
         else:
-            from fairbench.bench.execution import Execution
+            from fairbench.bench.execution import where_to_run
             from fairbench.mitigation.retraining import continue_training
 
             for key in {"hidden", "encoding"} & set(training):
                 raise InputError(f"--{key} does not apply to mitigate: the saved model fixes it.")
             if model_path:
                 check_own_file(model_path)
-            opened, where = open_model(model, table, stated, trust), Execution.of(execution)
+            opened, where = open_model(model, table, stated, trust), where_to_run(execution)
             result = Mitigation.of(continue_training(opened, dataset, seed, configured, training, where, gates))
             if model_path and result.passed:
                 result.save_model(model_path)

@@ -14,7 +14,7 @@ from fairbench.reporting.formats.across_exports import rank_frame
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.entries import SUFFIX, read_entries
-from fairbench.results.records import Record, complete
+from fairbench.results.records import Fields, Record, as_dicts, complete
 from fairbench.results.store import read_folder
 from fairbench.results.verdicts import Verdict
 
@@ -36,19 +36,23 @@ class Comparison(MadeFromFiles):
         result.save("report.html")
     """
 
-    records: list[dict[str, Any]]
+    records: list[Fields]
     verdicts: list[Verdict]
-    plan: list[dict[str, Any]]
+    plan: list[Fields]
     view: View
-    entries: list[dict[str, Any]] = field(default_factory=list)
-
-    @cached_property
-    def shown(self) -> list[Record]:
-        """The records and the entries together."""
-        return [complete(each) for each in (*self.records, *self.entries)]
+    entries: list[Fields] = field(default_factory=list)
 
     @property
-    def failed(self) -> list[dict[str, Any]]:
+    def shown(self) -> list[Fields]:
+        """The records and the entries together."""
+        return self.records + self.entries
+
+    @cached_property
+    def _shown(self) -> list[Record]:
+        return list(map(complete, self.shown))
+
+    @property
+    def failed(self) -> list[Fields]:
         """The records of the runs that failed."""
         return [record for record in self.records if record["status"] == "failed"]
 
@@ -60,16 +64,16 @@ class Comparison(MadeFromFiles):
     @property
     def ranks(self) -> "pd.DataFrame":
         """A row for each model and method, in rank order on the primary metric, as the summary of `across` has them."""
-        return rank_frame(self.shown, self.view)
+        return rank_frame(self._shown, self.view)
 
     def report(self, format: str = "terminal") -> str:
         """The report as terminal, markdown, latex, csv, json or html text."""
-        return render(self.shown, format, self.view, self.verdicts)
+        return render(self._shown, format, self.view, self.verdicts)
 
     @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report(self.shown, Path(path), format, self.view, self.verdicts)
+        return write_report(self._shown, Path(path), format, self.view, self.verdicts)
 
     def __str__(self) -> str:
         return self.report()
@@ -116,16 +120,16 @@ def report(
     if not records:
         raise InputError(f"There are no such records in {place}. Run `fairbench train` or `fairbench compare` first.")
     view.check_against(record.method for record in records)
-    return Comparison([record.as_dict() for record in records], [], [], view)
+    return Comparison(as_dicts(records), [], [], view)
 
 
-def _leaderboard(shown: Mapping[str, Any]) -> tuple[list[Record], View]:
+def _leaderboard(shown: Fields) -> tuple[list[Record], View]:
     from fairbench.bench.leaderboard import origin_note
     from fairbench.bench.presenting import view_of
     from fairbench.bench.recipe import find_recipe, read_recipes
 
     recipes = read_recipes(find_recipe(LEADERBOARD))
-    entries = read_entries(Path(str(recipes[0][1].entries)))
+    entries = read_entries(Path(str(recipes[0].entries)))
     return entries, view_of(recipes, shown, [origin_note(entries)])
 
 

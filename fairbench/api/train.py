@@ -3,19 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fairbench.bench.cell import Cell
-from fairbench.bench.execution import Execution
-from fairbench.bench.grid import RunGrid, check_size
-from fairbench.bench.overrides import Overrides
+from fairbench.bench.execution import run_cell, where_to_run
+from fairbench.bench.grid import grids_of
+from fairbench.bench.overrides import recipes_for
 from fairbench.data.sources import Origin
-from fairbench.errors import Declined
-from fairbench.options import (
-    ExecutionOptions,
-    TableArguments,
-    Training,
-    sort_keywords,
-)
-from fairbench.results.records import Record
+from fairbench.options import ExecutionOptions, TableArguments, Training, sort_keywords
+from fairbench.results.records import Fields, as_dicts
 
 
 def train(
@@ -27,7 +20,7 @@ def train(
     runs: int | None = None,
     options: Mapping[str, Any] | None = None,
     **keywords: Any,
-) -> list[dict[str, Any]]:
+) -> list[Fields]:
     """Train one method, and return a record for each seed: its scores on the test rows, and where its model is.
 
     `dataset` is a catalogue name, a description, a table's path or a DataFrame. `options` are the method's own. Runs
@@ -36,21 +29,8 @@ def train(
         (record,) = fairbench.train("sf", "german", sensitive="sex")
         record["metrics"]["fta"], record["model_file"]
     """
-    table, training, execution = sort_keywords(keywords, TableArguments, Training, ExecutionOptions)
-    where = Execution.of(execution)
+    *_, execution = sort_keywords(keywords, TableArguments, Training, ExecutionOptions)
+    where = where_to_run(execution)
     seed = 0 if seed is None and runs is None else seed
-    grid = RunGrid.of(
-        Overrides([dataset], [method], [model], seed, runs, table, training, options or {}).recipe(), None
-    )
-    check_size([grid])
-    return [record.as_dict() for record in run_cell(grid.cells()[0], where)]
-
-
-def run_cell(cell: Cell, where: Execution) -> list[Record]:
-    """One cell's records. Alone, a method that declines is bad usage rather than a line in a table."""
-    if cell.refusal:
-        raise Declined(f"{cell.refusal}.")
-    records = where.run(where.plan([cell]))
-    if records[0].status == "declined":
-        raise Declined(f"{cell.method.name} declines: {records[0].reason}.")
-    return records
+    (grid,) = grids_of(recipes_for(None, [dataset], [method], [model], seed, runs, options, **keywords))
+    return as_dicts(run_cell(grid.cells[0], where))

@@ -132,12 +132,15 @@ def listed_draws(space: Mapping[str, Any], budget: int) -> Iterator[dict[str, An
     return ({key: space[key][index] for key, index in zip(space, each, strict=True)} for each in sorted(chosen))
 
 
-def swept(method: Method, given: Choices | None) -> list[Method]:
-    """The method at each value of its fairness weight: those `given`, or its own and some from its space."""
+def swept(method: Method, space: Space) -> list[Method]:
+    """The method at each value of its fairness weight: those in `space`, or its own and some that it declares."""
     weight = method.trait("fairness_weight")
+    if not weight:
+        return [method]
     if weight not in method.options:
         raise InputError(f"The fairness_weight of {method.name}, {weight!r}, is not one of its options.")
-    own, choices = method.options[weight], given or declared_space(method).get(weight)
+    own, given = method.options[weight], space.get(weight)
+    choices = given or declared_space(method).get(weight)
     values = [] if given else [own]
     if isinstance(choices, Range):
         values += [choices.at(step / (SWEEP_POINTS - 1)) for step in range(SWEEP_POINTS)]

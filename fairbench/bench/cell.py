@@ -1,9 +1,9 @@
 """A cell of the grid: one method, model, dataset and sensitive setting, and the keys under which its runs are kept."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
 
 from fairbench.audit.comparable import context_of, setting_of
 from fairbench.bench.criteria import Criterion
@@ -15,8 +15,10 @@ from fairbench.models.families import family_of, model_names
 from fairbench.models.saved import Fitted
 from fairbench.models.settings import Settings
 from fairbench.options import Training
-from fairbench.results import keys
-from fairbench.results.store import Slot
+from fairbench.results import keys, store
+from fairbench.results.records import Fields
+
+Resolver = Callable[[Fields], Settings]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Search:
     references: dict[str, tuple["Cell", ...]]
     plain: bool
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> Fields:
         """For the model's key."""
         found = {"candidates": [each.method.options for each in self.candidates], "metric": self.criterion.metric}
         more = {
@@ -44,21 +46,14 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Start:
-    """The saved model that `mitigate` continues from. `parent` is what the new model's record says of it."""
-
-    model: Fitted
-    parent: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Cell:
     dataset: Dataset
     method: Method
     settings: Settings
     seeds: tuple[int, ...]
     search: Search | None = None
-    start: Start | None = None
+    start: Fitted | None = None  # the saved model that `mitigate` continues from
+    parent: Fields | None = None  # what the new model's record says of it
 
     @cached_property
     def context(self) -> str:
@@ -73,7 +68,7 @@ class Cell:
             "method": [self.method.name, self.method.trait("revision"), self.method.options],
             "sensitive": setting_of(self.dataset) if self.method.trait("reads_sensitive") else None,
             "search": [self.search.described(), self.context] if self.search else None,
-            "start": self.start.model.provenance.model_key if self.start else None,
+            "start": self.start.provenance.model_key if self.start else None,
         }
         if self.dataset.weights is not None:
             parts["weights"] = self.dataset.weights_digest
@@ -102,7 +97,7 @@ class Cell:
         return [*self.candidates, *(each for name, own in others.items() if name != self.method.name for each in own)]
 
     @property
-    def training(self) -> dict[str, Any]:
+    def training(self) -> Fields:
         """Its settings, as a record gives them."""
         return {name: value for name, value in self.settings.described().items() if name != "model"}
 
@@ -121,14 +116,16 @@ class Cell:
             return f"{name} cannot start from a saved model; train it from scratch with `fairbench train`"
         return None
 
-    def slot(self, seed: int) -> Slot:
-        return Slot(self.dataset.name, self.settings.model, self.method.name, self.key, seed, self.start is not None)
+    def slot(self, seed: int) -> Path:
+        """Where a seed's run belongs in the store."""
+        apart = "mitigated" if self.start else ""
+        return store.slot(self.dataset.name, self.settings.model, self.method.name, self.key, seed, apart)
 
     def __str__(self) -> str:
         return f"{self.method.name} on {self.dataset.name} ({', '.join(self.dataset.sensitive)}; {self.settings.model})"
 
 
-def resolver(dataset: Dataset, model: str, training: Training) -> Callable[[Mapping[str, Any]], Settings]:
+def resolver(dataset: Dataset, model: str, training: Training) -> Resolver:
     """A function from changes to `training`, to the settings that they come to for this model and table."""
     rows, inputs = dataset.split(0).capacity, len(layout(dataset.schema.columns, training.encoding)[0])
     return lambda changes: family_of(model).settings(model, training.updated(changes), rows, inputs)

@@ -1,84 +1,77 @@
-"""What `compare` must judge: its gates and its baseline. A check that cannot run fails; it is never dropped."""
+"""What `compare` must judge: its gates and its baseline. A check that cannot run fails; it is never dropped.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+Checks are made before anything trains, so that a mistake in one costs no time, and are called with the records after.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from fairbench.bench.cell import Cell
-from fairbench.bench.grid import at_key
+from fairbench.bench.grid import Grid, method_names
 from fairbench.bench.recipe import Recipe, read_recipes
-from fairbench.results import regressions as baselines
+from fairbench.errors import InputError
+from fairbench.progress import log
 from fairbench.results.gates import Gate, check_attributes, judge, parse_gate
 from fairbench.results.records import Record
+from fairbench.results.regressions import check_enough_seeds, check_tolerance, regressions
+from fairbench.results.store import read_folder
 from fairbench.results.verdicts import Verdict
 
-
-@dataclass(frozen=True)
-class Part:
-    """A recipe that has datasets, with its cells; or with the reason why it is `skipped`."""
-
-    source: Path | None
-    recipe: Recipe
-    cells: Sequence[Cell] = ()
-    skipped: str | None = None
-
-    @property
-    def methods(self) -> list[str]:
-        return [cell.method.name for cell in self.cells] or list(self.recipe.methods)
-
-    def unjudged(self, check: str) -> Verdict:
-        return Verdict(check, self.source.stem if self.source else "the grid", False, f"it never ran. {self.skipped}")
+Check = Callable[[list[Record]], list[Verdict]]
 
 
-@dataclass(frozen=True)
-class BaselineCheck:
-    """Earlier records that the new ones must not fall below."""
-
-    records: list[Record]
-    metrics: list[str]
-    tolerance: float
-
-    def judge(self, records: Sequence[Record], parts: Sequence[Part]) -> list[Verdict]:
-        held = {record.dataset.lower() for record in self.records}
-        absent = [
-            part.unjudged("no regression")
-            for part in parts
-            if part.skipped and held & {str(entry.name or entry.dataset).lower() for entry in part.recipe.datasets}
-        ]
-        return [*baselines.regressions(records, self.records, self.metrics, self.tolerance), *absent]
-
-
-@dataclass(frozen=True)
-class ScopedGate:
-    """A gate, and the parts in whose every table it must hold."""
-
-    gate: Gate
-    parts: Sequence[Part]
-
-    def judge(self, records: Sequence[Record]) -> list[Verdict]:
-        wanted = {(cell.dataset.name, cell.key) for part in self.parts for cell in part.cells}
-        own = [record for record in records if (record.dataset, record.key) in wanted]
-        absent = [part.unjudged(self.gate.text) for part in self.parts if part.skipped]
-        return (judge([self.gate], own) if own or not absent else []) + absent
-
-
-def find_gates(given: Sequence[str], recipes: Mapping[Path | None, Recipe], parts: Sequence[Part]) -> list[ScopedGate]:
+def gate_checks(given: Sequence[str], recipes: Sequence[Recipe], grids: Sequence[Grid]) -> list[Check]:
     """The caller's gates and the first recipe's hold everywhere. An included recipe's hold in what it runs."""
+    checks = _gates_over(given, grids)
+    for recipe in recipes:
+        scope = grids
+        if recipe is not recipes[0] and recipe.source:
+            within = [recipe] if recipe.datasets else read_recipes(recipe.source)
+            scope = [grid for grid in grids if any(map(grid.recipe.same_file, within))]
+        with recipe.at("gates"):
+            checks += _gates_over(recipe.gates, scope)
+    return checks
 
-    def scoped(texts: Sequence[str], scope: Sequence[Part]) -> list[ScopedGate]:
-        methods = list(dict.fromkeys(method for part in scope for method in part.methods))
-        gates = [parse_gate(text, methods) for text in texts]
-        if not any(part.skipped for part in scope):
-            audited = {name for part in scope for cell in part.cells for name in cell.dataset.sensitive}
-            check_attributes(gates, sorted(audited))
-        return [ScopedGate(gate, scope) for gate in gates]
 
-    gates = scoped(given, parts)
-    for index, (source, recipe) in enumerate(recipes.items()):
-        scope = parts
-        if index and source:
-            within = {path.resolve() for path, _ in read_recipes(source)} if not recipe.datasets else {source.resolve()}
-            scope = [part for part in parts if part.source and part.source.resolve() in within]
-        with at_key(source, "gates"):
-            gates += scoped(recipe.gates, scope)
-    return gates
+def _gates_over(texts: Sequence[str], grids: Sequence[Grid]) -> list[Check]:
+    gates = [parse_gate(text, method_names(grids)) for text in texts]
+    if not any(grid.skipped for grid in grids):
+        audited = {name for grid in grids for cell in grid.cells for name in cell.dataset.sensitive}
+        check_attributes(gates, sorted(audited))
+    return [partial(_judge_gate, gate, grids) for gate in gates]
+
+
+def _judge_gate(gate: Gate, grids: Sequence[Grid], records: list[Record]) -> list[Verdict]:
+    wanted = {(cell.dataset.name, cell.key) for grid in grids for cell in grid.cells}
+    own = [record for record in records if (record.dataset, record.key) in wanted]
+    absent = _unjudged(gate.text, grids)
+    return judge([gate], own) + absent if own or not absent else absent
+
+
+def baseline_checks(
+    folder: str | os.PathLike[str] | None, metrics: list[str], tolerance: float, store: Path, grids: Sequence[Grid]
+) -> list[Check]:
+    """That no run falls below the earlier ones in `folder`, if there is one."""
+    if folder is None:
+        if metrics:
+            log.warning("--baseline-metric checks nothing without --baseline.")
+        return []
+    check_tolerance(tolerance)
+    if Path(folder).resolve() == store.resolve():
+        raise InputError(
+            "--baseline is also the results folder, so runs would be compared with themselves. Set --results."
+        )
+    earlier = read_folder(Path(folder), skip_damaged=False)
+    held = {record.dataset.lower() for record in earlier}
+    absent = []
+    for grid in grids:
+        if not grid.skipped:
+            check_enough_seeds(earlier, grid.recipe.seed_range, len(grid.tuner.methods), metrics)
+        elif any(str(entry.name or entry.dataset).lower() in held for entry in grid.recipe.datasets):
+            absent += _unjudged("no regression", [grid])
+    return [lambda records: regressions(records, earlier, metrics, tolerance) + absent]
+
+
+def _unjudged(check: str, grids: Sequence[Grid]) -> list[Verdict]:
+    return [Verdict(check, str(grid), False, f"it never ran. {grid.skipped}") for grid in grids if grid.skipped]

@@ -1,4 +1,4 @@
-"""Running jobs on a Dask cluster. Each job carries its rows, so no filesystem is shared."""
+"""A Dask cluster as a pool of workers. Each job carries its rows, so no filesystem is shared."""
 
 import logging
 import pickle
@@ -9,10 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fairbench.bench.jobs import Job, Result
+from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.runs import answer, failures
-from fairbench.bench.sizing import share_out
-from fairbench.bench.workers import spread
 from fairbench.errors import InputError, first_line
 from fairbench.progress import log
 
@@ -22,25 +20,8 @@ WORKER_SECONDS = 120  # how long to wait while the cluster has no worker
 _POLL_SECONDS = 0.05
 
 
-def on_cluster(jobs: list[Job], address: str) -> Iterator[Result]:
-    """Each step's results as it ends. If the cluster is lost on the way, the unfinished runs fail."""
-    waiting: list[Job] = []
-    with _connected(address) as client:
-        try:
-            cluster = _Cluster(client, address)
-            waiting = share_out(jobs, cluster.room())
-            yield from spread(waiting, cluster)
-        except Exception as error:
-            log.debug("The cluster was lost", exc_info=error)
-            lost = error if isinstance(error, InputError) else f"the connection to the scheduler at {address} was lost"
-            if not waiting:
-                raise InputError(f"Cannot use the cluster: {lost}.") from error
-            for job in waiting:
-                yield from failures(job, f"{lost}; run the command again to resume")
-
-
 @dataclass(frozen=True)
-class _Cluster:
+class Cluster:
     """Not joblib's Dask backend, which runs a job here when the cluster has one thread."""
 
     client: Any
@@ -65,7 +46,7 @@ class _Cluster:
         time.sleep(_POLL_SECONDS)
         return [future for future in futures if future.done()]
 
-    def results(self, future: Any, job: Job) -> list[Result]:
+    def outcomes(self, future: Any, job: Job) -> list[Outcome]:
         from distributed import KilledWorker
 
         with suppress(TimeoutError):  # the result went with its worker, so the step is sent again
@@ -73,14 +54,12 @@ class _Cluster:
                 return list(future.result(timeout=ANSWER_SECONDS))
             error = future.exception(timeout=ANSWER_SECONDS)
             killed = isinstance(error, KilledWorker)
-            return [
-                *failures(job, "it stopped several workers in turn, perhaps for lack of memory" if killed else error)
-            ]
+            return failures(job, "it stopped several workers in turn, perhaps for lack of memory" if killed else error)
         return []
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def connected(address: str) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError as error:
@@ -98,7 +77,7 @@ def _connected(address: str) -> Iterator[Any]:
         except (OSError, ValueError, TypeError, AssertionError) as error:
             raise InputError(f"Cannot reach a Dask scheduler at {address}: {first_line(error)}.") from error
         try:
-            yield client
+            yield Cluster(client, address)
         finally:
             with suppress(OSError):
                 client.close(timeout=CONNECT_SECONDS)

@@ -1,89 +1,148 @@
-"""Running a plan here, on local processes or on a Dask cluster. Workers return records and bytes; only we write."""
+"""Finding which runs the store lacks, and making them. Workers return records and bytes; only the command writes."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
 
-from fairbench import progress
 from fairbench.bench.cell import Cell
-from fairbench.bench.jobs import Job, Result, Trained
-from fairbench.bench.plan import RunPlan, plan_runs
+from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.sizing import check_memory
-from fairbench.errors import InputError
+from fairbench.errors import Declined, InputError
+from fairbench.models.saved import provenance_of
 from fairbench.options import ExecutionOptions
+from fairbench.progress import bar, log
+from fairbench.results import store
 from fairbench.results.names import counted
-from fairbench.results.records import Record
-from fairbench.results.store import Store
+from fairbench.results.records import Fields, NewerFormat, Record
 from fairbench.training.device import check_device_name, find_device
 
 
-class Execution(ExecutionOptions):
-    """Plans and makes runs where its options say."""
+def where_to_run(given: Fields) -> ExecutionOptions:
+    where = ExecutionOptions().updated(given)
+    if where.jobs is not None and where.jobs < 1 and where.jobs != -1:
+        raise InputError(f"--jobs must be 1 or more, or -1 for every core, not {where.jobs}.")
+    if where.scheduler and where.jobs not in (None, 1):
+        raise InputError("Give --jobs or --scheduler, not both. A cluster's workers set its size.")
+    device = check_device_name(where.device)
+    # Looking for a GPU loads torch, so "auto" waits until something runs. A cluster's GPUs are not this machine's.
+    if device.startswith("cuda") and not where.scheduler:
+        find_device(device)
+    return where.updated({"device": device})
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
-        where = cls().updated(given)
-        if where.jobs is not None and where.jobs < 1 and where.jobs != -1:
-            raise InputError(f"--jobs must be 1 or more, or -1 for every core, not {where.jobs}.")
-        if where.scheduler and where.jobs not in (None, 1):
-            raise InputError("Give --jobs or --scheduler, not both. A cluster's workers set its size.")
-        device = check_device_name(where.device)
-        # Looking for a GPU loads torch, so "auto" waits until something runs. A cluster's GPUs are not this machine's.
-        if device.startswith("cuda") and not where.scheduler:
-            find_device(device)
-        return where.updated({"device": device})
 
-    @property
-    def store(self) -> Store:
-        return Store(Path(self.results).expanduser())
+class Plan:
+    """The runs of some cells: those that are `stored`, by their slots, and the `jobs` that would make the rest.
 
-    def plan(self, cells: Sequence[Cell], gated: bool = False) -> RunPlan:
-        plan = plan_runs(cells, self.store, self.device, self.refresh or gated)
-        for job in plan.jobs:
-            if job.untrained and not job.cell.refusal and not self.scheduler:  # a cluster's workers check their own
+    A run that other code made is kept, and the user is told. If the runs are `gated`, it is made again.
+    """
+
+    def __init__(self, cells: Sequence[Cell], where: ExecutionOptions, gated: bool = False) -> None:
+        self.cells = {cell.slot(0): cell for cell in cells}.values()
+        self.where = where
+        self.stored: dict[Path, Record] = {}
+        jobs: dict[tuple[str, str], Job] = {}
+        stale = 0
+        for cell in self.cells:
+            for seed in cell.seeds:
+                slot = cell.slot(seed)
+                record, models = store.read_run(where.store / slot), store.model_files(where.store / slot)
+                # A failed or declined run is tried again: the cause may have gone.
+                if record and record.status == "ok":
+                    current, fresh = record.fingerprint == cell.fingerprint, where.refresh or gated
+                    if (current or not fresh) and _usable(Path(record.model_file or ""), cell, seed, fresh):
+                        self.stored[slot] = record
+                        stale += not current
+                        continue
+                    models = [path for path in models if str(path.absolute()) != record.model_file]
+                job = jobs.setdefault((cell.dataset.name, cell.model_key), Job({}, {}, where.device, cell.fingerprint))
+                job.wanted.setdefault(seed, []).append(cell)
+                for path in models:
+                    if seed not in job.saved and path.exists() and (content := _usable(path, cell, seed, True)):
+                        job.saved[seed] = content
+        if stale:
+            log.warning(
+                f"{stale:,} stored runs were made by another version of the code, and are shown as they are. "
+                "A gate, or --refresh, trains them again."
+            )
+        self.jobs = list(jobs.values())
+        for job in self.jobs:
+            if job.untrained and not job.cell.refusal and not where.scheduler:  # a cluster's workers check their own
                 check_memory(job.cell)
-        return plan
 
-    def run(self, plan: RunPlan) -> list[Record]:
+    def rows(self) -> list[Fields]:
+        """What `Comparison.plan` says of each cell."""
+        counts = [sum(cell.slot(seed) in self.stored for seed in cell.seeds) for cell in self.cells]
+        return [
+            {
+                "dataset": cell.dataset.name,
+                "sensitive": list(cell.dataset.sensitive),
+                "model": cell.settings.model,
+                "method": cell.method.name,
+                "candidates": len(cell.candidates),
+                "options": cell.method.options,
+                "stored": stored,
+                "missing": len(cell.seeds) - stored,
+            }
+            for cell, stored in zip(self.cells, counts, strict=True)
+        ]
+
+    def run(self) -> list[Record]:
         """Make the missing runs, storing each as it ends, and return every cell's records."""
-        records, store = dict(plan.stored), self.store
-        slots = [cell.slot(seed) for job in plan.jobs for seed, cells in job.wanted.items() for cell in cells]
-        for slot in {replace(slot, seed=0) for slot in slots}:
-            store.check_writable(slot)
-        to_train = sum(len(job.untrained) for job in plan.jobs if not job.cell.refusal)
-        progress.log.info(f"{counted(len(records), 'run')} already stored; {counted(to_train, 'model')} to train.")
-        with progress.bar("Runs", len(slots)) as advance, closing(self._results(plan.jobs)) as results, _resumable():
-            for result in results:
-                if isinstance(result, Trained):
-                    store.keep_unaudited(result.slot, result.model)
-                    continue
-                slot, record = result.slot, result.record
-                earlier = store.read(slot) if result.model is None else None
-                # A failure never takes the place of a finished run, even of a stale one.
-                kept = earlier is not None and earlier.status == "ok"
-                records[slot] = record if kept else store.write(slot, record, result.model)
-                advance(1)
-        return [records[cell.slot(seed)] for cell in plan.cells for seed in cell.seeds]
+        records, root = dict(self.stored), self.where.store
+        slots = [cell.slot(seed) for cell in self.cells for seed in cell.seeds]
+        for folder in {slot.parent for slot in slots if slot not in records}:
+            store.check_store(root / folder)
+        to_train = sum(len(job.untrained) for job in self.jobs if not job.cell.refusal)
+        log.info(f"{counted(len(records), 'run')} already stored; {counted(to_train, 'model')} to train.")
+        with bar("Runs", len(slots) - len(records)) as advance, closing(self._outcomes()) as outcomes:
+            try:
+                for each in outcomes:
+                    if each.record:
+                        records[each.slot] = store.write_run(root / each.slot, each.record, each.model)
+                        advance(1)
+                    else:
+                        store.keep_unaudited(root / each.slot, each.model)
+            except KeyboardInterrupt:
+                log.warning("Interrupted. Finished runs and trained models are kept; run it again to continue.")
+                raise
+        return [records[slot] for slot in slots]
 
-    def _results(self, jobs: list[Job]) -> Generator[Result, None, None]:
-        # Imported here, so that a command with nothing to run never loads torch.
-        if jobs and self.scheduler:
-            from fairbench.bench.cluster import on_cluster
+    def _outcomes(self) -> Generator[Outcome, None, None]:
+        if not self.jobs:
+            return
+        from fairbench.bench import workers  # here, so that a command with nothing to run never loads torch
 
-            yield from on_cluster(jobs, self.scheduler)
-        elif jobs:
-            from fairbench.bench.workers import on_this_machine
+        if self.where.scheduler:
+            yield from workers.on_cluster(self.jobs, self.where.scheduler)
+        else:
+            device = find_device(self.where.device if any(job.cell.uses_gpu for job in self.jobs) else "cpu")
+            yield from workers.on_this_machine([replace(job, device=str(device)) for job in self.jobs], self.where.jobs)
 
-            device = str(find_device(self.device if any(job.cell.uses_gpu for job in jobs) else "cpu"))
-            yield from on_this_machine([replace(job, device=device) for job in jobs], self.jobs)
+
+def run_cell(cell: Cell, where: ExecutionOptions) -> list[Record]:
+    """One cell's records. Alone, a method that declines is bad usage rather than a line in a table."""
+    if cell.refusal:
+        raise Declined(f"{cell.refusal}.")
+    records = Plan([cell], where).run()
+    if records[0].status == "declined":
+        raise Declined(f"{cell.method.name} declines: {records[0].reason}.")
+    return records
 
 
-@contextmanager
-def _resumable() -> Iterator[None]:
+def _usable(path: Path, cell: Cell, seed: int, fresh: bool) -> bytes | None:
+    """The model file's content, if it is whole and is this cell's model for this seed."""
     try:
-        yield
-    except KeyboardInterrupt:
-        progress.log.warning("Interrupted. Finished runs and trained models are kept; run it again to continue.")
+        content = path.read_bytes()
+        provenance = provenance_of(content, path)
+    except NewerFormat:
         raise
+    except (InputError, OSError):
+        log.warning(f"The model {path} is missing or damaged. Making it again.")
+        return None
+    if (provenance.model_key, provenance.seed) != (cell.model_key, seed):
+        log.warning(f"The model {path} is damaged: it belongs to another run. Making it again.")
+        return None
+    if cell.parent and (provenance.parent or {}).get("digest") != cell.parent["digest"]:
+        return None
+    return content if provenance.fingerprint == cell.fingerprint or not fresh else None

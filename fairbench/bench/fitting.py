@@ -23,7 +23,7 @@ def fit_stack(cell: Cell, seeds: Sequence[int], device: torch.device) -> list[Fi
     if cell.refusal:
         raise Declined(cell.refusal)
     began = time.perf_counter()
-    start = cell.start.model if cell.start else None
+    start = cell.start
     first = (start.encoder, start.predictor) if start else None
     task = make_task(cell.dataset, seeds, cell.settings, device, first)
     if start and len(unread := start.unread_slots()):
@@ -65,7 +65,7 @@ def _fit_method(cell: Cell, method: Method, task: Task) -> list[Fitted | None]:
             model_key=cell.model_key,
             fingerprint=cell.fingerprint,
             warnings=tuple(task.warnings),
-            parent=cell.start.parent if cell.start else None,
+            parent=cell.parent,
             model_name=None if method.name in BUILT_IN else other_name(predictor, task.settings),
             curves={name: list(map(_point, points)) for name, points in task.curves.get(seed, {}).items()},
         )

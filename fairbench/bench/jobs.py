@@ -2,30 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from fairbench.bench.cell import Cell
 from fairbench.results.records import Record
-from fairbench.results.store import Slot
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A model that has not been audited yet. It is kept at once, so that an interrupt does not lose it."""
-
-    slot: Slot
-    model: bytes
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A run that has ended. One that failed has no model."""
+    """What has become of one run. One that failed has no `model`.
 
-    slot: Slot
-    record: Record
-    model: bytes | None = None
+    A model comes first with no `record`, and is kept at once, so that an interrupt during its audit does not lose it.
+    """
 
-
-Result = Trained | Outcome
+    seed: int
+    slot: Path
+    model: bytes
+    record: Record | None = None
 
 
 @dataclass(frozen=True)
@@ -46,23 +39,17 @@ class Job:
         return next(iter(self.wanted.values()))[0]
 
     @property
-    def runs(self) -> int:
-        return sum(map(len, self.wanted.values()))
-
-    @property
     def untrained(self) -> list[int]:
         return [seed for seed in self.wanted if seed not in self.saved]
 
-    def only(self, seeds: list[int]) -> "Job":
-        saved = {seed: self.saved[seed] for seed in seeds if seed in self.saved}
-        return replace(self, wanted={seed: self.wanted[seed] for seed in seeds}, saved=saved)
+    def only(self, seeds: Iterable[int]) -> "Job":
+        wanted = {seed: self.wanted[seed] for seed in seeds}
+        return replace(self, wanted=wanted, saved={seed: self.saved[seed] for seed in wanted if seed in self.saved})
 
-    def after(self, results: Iterable[Result]) -> "Job":
-        """What is left to do once a step has given `results`."""
-        wanted, saved = dict(self.wanted), dict(self.saved)
-        for result in results:
-            if isinstance(result, Trained):
-                saved[result.slot.seed] = result.model
-            else:
-                wanted.pop(result.slot.seed, None)
-        return replace(self, saved=saved).only(list(wanted))
+    def advance(self, outcome: Outcome) -> None:
+        """Leave only what is still to do after `outcome`."""
+        if outcome.record:
+            self.wanted.pop(outcome.seed, None)
+            self.saved.pop(outcome.seed, None)
+        else:
+            self.saved[outcome.seed] = outcome.model

@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairbench.bench.checks import Part
-from fairbench.bench.recipe import at_key
+from fairbench.bench.grid import Grid, method_names
 from fairbench.results.comparison import canonical
 from fairbench.results.entries import read_entries
 from fairbench.results.names import counted, listed, method_label
 from fairbench.results.records import Record
 
 
-def entries_beside(parts: Sequence[Part]) -> tuple[list[Record], list[str]]:
+def entries_beside(grids: Sequence[Grid]) -> tuple[list[Record], list[str]]:
     """The entries of the methods that do not run, and notes that say which figures were not measured here.
 
     An entry counts only for the same rows, audit, model, training and seed. Anything else would rank the settings.
     """
     found: list[Record] = []
     unmatched: list[str] = []
-    for part in parts:
-        if not (part.recipe.entries and part.cells):
+    for grid in grids:
+        if not (grid.recipe.entries and grid.cells):
             continue
-        with at_key(part.source, "entries"):
-            others = [each for each in read_entries(Path(part.recipe.entries)) if each.method not in part.methods]
+        with grid.recipe.at("entries"):
+            running = method_names([grid])
+            others = [each for each in read_entries(Path(grid.recipe.entries)) if each.method not in running]
         wanted = {
             (cell.dataset.name, cell.context, cell.settings.model, canonical(cell.training), seed): cell
-            for cell in part.cells
+            for cell in grid.cells
             for seed in cell.seeds
         }
         own = [entry for entry in others if _place(entry) in wanted]

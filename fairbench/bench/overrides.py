@@ -1,123 +1,135 @@
-"""Laying a call's arguments over a recipe."""
+"""From a call's arguments to its recipes: those that are read, with the arguments laid over them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fairbench.bench.candidates import find_key, option_names, plain_key
 from fairbench.bench.cell import choose_seeds
-from fairbench.bench.recipe import DatasetEntry, Recipe, Selection
+from fairbench.bench.recipe import DatasetEntry, Recipe, Selection, find_recipe, read_recipes
 from fairbench.bench.searches import is_method_table
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.methods import registry
 from fairbench.models.families import family_of, model_names
-from fairbench.options import Training, Tuning
+from fairbench.options import TableArguments, Training, Tuning
+from fairbench.progress import log
+from fairbench.results.records import Fields
+
+LOCAL_RECIPE = "fairbench.toml"
 
 
-@dataclass(frozen=True)
-class Overrides:
-    """What was given beside a recipe, or in place of one. `options` are keyed "method.key", or "key" for one method."""
+def recipes_for(
+    name: str | os.PathLike[str] | None,
+    datasets: Sequence[Origin] = (),
+    methods: Sequence[str] = (),
+    models: Sequence[str] = (),
+    seed: int | None = None,
+    runs: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> list[Recipe]:
+    """The recipe `name` and then those that it includes. With `datasets` and no name, the arguments stand alone.
 
-    datasets: Sequence[Origin] = ()
-    methods: Sequence[str] = ()
-    models: Sequence[str] = ()
-    seed: int | None = None
-    runs: int | None = None
-    table: Mapping[str, Any] = field(default_factory=dict)
-    training: Mapping[str, Any] = field(default_factory=dict)
-    options: Mapping[str, Any] = field(default_factory=dict)
-    tuning: Tuning = field(default_factory=Tuning)
+    What is given wins: a value that is set is no longer searched, and one that is searched is no longer set.
+    `options` are keyed "method.key", or "key" where there is one method.
+    """
+    table, training = TableArguments.among(keywords), Training.among(keywords)
+    tuning = Tuning().updated(Tuning.among(keywords))
+    entries = tuple(DatasetEntry(dataset=each) for each in datasets)
+    recipes = [Recipe(datasets=entries)] if entries and name is None else _read(name)
+    chosen = tuple(map(registry.find, methods))
+    # An option for a method of any one recipe is no error in the others.
+    named = chosen or [method for recipe in recipes if recipe.datasets for method in recipe.methods]
+    everywhere = list(dict.fromkeys(method.strip().lower() for method in named))
+    seeds = choose_seeds(seed, runs, ())
+    given, (shared, searched) = options_by_method(options or {}, everywhere), _searched(tuning.search, everywhere)
 
-    def recipe(self) -> Recipe:
-        """The grid that the arguments describe on their own."""
-        return self.apply(Recipe(datasets=tuple(DatasetEntry(dataset=each) for each in self.datasets)))
+    changes: Fields = {"methods": chosen, "models": tuple(models)}
+    changes = {key: names for key, names in changes.items() if names}
+    changes |= {key: value for key, value in tuning.given().items() if key in ("tune", "sweep")}
+    if "sensitive" in table:
+        changes["sensitive"] = (("all",),)
+    if seeds:
+        changes |= {"runs": runs, "seeds": None if runs else seeds, "most_runs": {}}
 
-    def apply(self, recipe: Recipe, elsewhere: Sequence[str] = ()) -> Recipe:
-        """`elsewhere` are the methods of recipes that run beside this one, whose options are not an error here."""
-        methods = [registry.find(name) for name in self.methods]
-        update: dict[str, Any] = {
-            "methods": tuple(methods or recipe.methods),
-            "models": tuple(self.models or recipe.models),
-        }
-        entries = [DatasetEntry(dataset=each) for each in self.datasets] or recipe.datasets
-        update["datasets"] = tuple(entry.updated(self.table) for entry in entries)
-        if "sensitive" in self.table:
-            update["sensitive"] = (("all",),)
-        seeds = choose_seeds(self.seed, self.runs, ())
-        if self.seed is not None or self.runs is not None:
-            update |= {"runs": self.runs, "seeds": None if self.runs else seeds, "most_runs": {}}
-        update["training"] = recipe.training.updated(self.training)
-        if "hidden" in self.training:
+    def overridden(recipe: Recipe) -> Recipe:
+        update = changes | {"datasets": tuple(entry.updated(table) for entry in entries or recipe.datasets)}
+        running = [method.strip().lower() for method in chosen or recipe.methods]
+
+        def merged(tables: Fields, ours: Fields, taken: Callable[[str], Iterable[str]]) -> Fields:
+            """The recipe's tables by method, without the keys that are set or `taken`, and with `ours` over them."""
+            lowered = {method.lower(): own for method, own in tables.items() if not chosen or method.lower() in chosen}
+            kept = {method: _without(own, *given.get(method, ()), *taken(method)) for method, own in lowered.items()}
+            return kept | {method: kept.get(method, {}) | ours[method] for method in running if method in ours}
+
+        update["options"] = merged(recipe.options, given, lambda method: searched.get(method, ()))
+        by_method = {key: values for key, values in recipe.search.items() if is_method_table(key, values)}
+        for_all = _without(recipe.search, *by_method, *training, *shared)
+        update["search"] = for_all | merged(by_method, searched, lambda _: training | shared) | shared
+
+        settings = _without(recipe.training.updated(training).given(), *(shared.keys() - training.keys()))
+        if "hidden" in training:
             update["hidden"] = {}
-        elif self.models and "hidden" in recipe.training.model_fields_set:
+        elif models and recipe.training.hidden:
             # The recipe's layers stay with its networks, rather than become an error for a linear model.
-            layered = [name for name in model_names() if "hidden" in family_of(name).options(name)]
+            layered = [model for model in model_names() if "hidden" in family_of(model).options(model)]
             update["hidden"] = dict.fromkeys(layered, recipe.training.hidden) | recipe.hidden
-            update["training"] = update["training"].model_copy(update={"hidden": None})
-
-        running = [name.strip().lower() for name in update["methods"]]
-        everywhere = list(dict.fromkeys([*running, *elsewhere]))
-        given, (shared, searched) = options_by_method(self.options, everywhere), self._searched(everywhere)
-        update["options"], update["search"] = {}, {}
-        for name, table in recipe.options.items():
-            if not methods or name.lower() in methods:
-                taken = [*given.get(name.lower(), ()), *searched.get(name.lower(), ())]
-                update["options"][name.lower()] = _without(table, taken)
-        for name, table in recipe.search.items():
-            if not is_method_table(name, table):
-                update["search"] |= _without({name: table}, [*self.training, *shared])
-            elif not methods or name.lower() in methods:
-                taken = [*given.get(name.lower(), ()), *self.training, *shared]
-                update["search"][name.lower()] = _without(table, taken)
-        for name in running:
-            for key, tables in (("options", given), ("search", searched)):
-                if name in tables:
-                    update[key][name] = update[key].get(name, {}) | tables[name]
-        update["search"] |= shared
-        if freed := shared.keys() - self.training.keys():
-            update["training"] = Training().updated(_without(update["training"].given(), freed))
-        update |= {key: value for key, value in self.tuning.given().items() if key in ("tune", "sweep")}
-        if self.tuning.select is not None:
-            update["selection"] = Selection(metric=self.tuning.select, budget=recipe.selection.budget)
+            settings = _without(settings, "hidden")
+        update["training"] = Training().updated(settings)
+        if tuning.select is not None:
+            update["selection"] = Selection(metric=tuning.select, budget=recipe.selection.budget)
         return recipe.model_copy(update=update)
 
-    def _searched(self, methods: Sequence[str]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        """What --search gives for every method, and what it gives for one."""
-        shared: dict[str, Any] = {}
-        own: dict[str, dict[str, Any]] = {}
-        for name, values in self.tuning.search.items():
-            prefix, _, key = name.rpartition(".")
-            if not prefix and (len(methods) != 1 or plain_key(key) in Training.model_fields):
-                for method in methods if plain_key(key) not in Training.model_fields else ():
-                    if plain_key(key) in option_names(method):
-                        raise InputError(f"With several methods, name the option's own: --search {method}.{key}=….")
-                shared[find_key(None, key)] = values
-            elif (method := registry.find(prefix or methods[0])) in methods:
-                own.setdefault(method, {})[find_key(method, key)] = values
-            else:
-                raise InputError(f"--search {name} is for {method}, which is not among: {', '.join(methods)}.")
-        return shared, own
+    return [overridden(recipe) if recipe.datasets else recipe for recipe in recipes]
 
 
-def _without(table: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+def _read(name: str | os.PathLike[str] | None) -> list[Recipe]:
+    if name is None:
+        local = os.path.isfile(LOCAL_RECIPE)
+        name = LOCAL_RECIPE if local else "quick"
+        log.info(f"Using ./{LOCAL_RECIPE}." if local else f"There is no ./{LOCAL_RECIPE}, so using the recipe 'quick'.")
+    return read_recipes(find_recipe(name))
+
+
+def _without(table: Fields, *keys: str) -> Fields:
     taken = set(map(plain_key, keys))
     return {key: value for key, value in table.items() if plain_key(key) not in taken}
 
 
-def options_by_method(options: Mapping[str, Any], methods: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _searched(search: Fields, methods: Sequence[str]) -> tuple[Fields, dict[str, Fields]]:
+    """What --search gives for every method, and what it gives for one."""
+    shared: Fields = {}
+    own: dict[str, Fields] = {}
+    for name, values in search.items():
+        prefix, _, key = name.rpartition(".")
+        is_setting = plain_key(key) in Training.model_fields
+        if not prefix and (is_setting or len(methods) != 1):
+            for method in methods:
+                if not is_setting and plain_key(key) in option_names(method):
+                    raise InputError(f"With several methods, name the option's own: --search {method}.{key}=….")
+            shared[find_key(None, key)] = values
+        else:
+            method = _method_of(f"--search {name}", prefix, methods)
+            own.setdefault(method, {})[find_key(method, key)] = values
+    return shared, own
+
+
+def options_by_method(options: Mapping[str, Any], methods: Sequence[str]) -> dict[str, Fields]:
     """Options sorted by method, and checked."""
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, Fields] = {}
     for name, value in options.items():
         prefix, _, key = name.rpartition(".")
         if not prefix and len(methods) != 1:
             raise InputError(f"With several methods, an option needs its method in front: --set METHOD.{key}=….")
-        method = registry.find(prefix or methods[0])
-        if method not in methods:
-            raise InputError(
-                f"The option {name!r} is for {method}, which is not among the methods: {', '.join(methods)}."
-            )
-        found.setdefault(method, {})[key] = value
+        found.setdefault(_method_of(f"The option {name!r}", prefix, methods), {})[key] = value
     for method, given in found.items():
         registry.configure(method, given)
     return found
+
+
+def _method_of(argument: str, prefix: str, methods: Sequence[str]) -> str:
+    method = registry.find(prefix or methods[0])
+    if method not in methods:
+        raise InputError(f"{argument} is for {method}, which is not among the methods: {', '.join(methods)}.")
+    return method

@@ -13,21 +13,10 @@ from fairbench.data.catalogue import NotDownloaded
 from fairbench.documents import Section, read_toml, validate
 from fairbench.errors import InputError, unknown
 from fairbench.options import Names, Presentation, TableArguments, Training, Widths
+from fairbench.results.records import Fields
 
 FORMAT = 1
 DEFAULT_METHODS = ("bl", "ifair", "lfr", "sensei", "sensr", "sf", "sf_3", "unaware")
-
-
-@contextmanager
-def at_key(source: object, key: str, dataset: str | None = None) -> Iterator[None]:
-    """Name the recipe, its key and the dataset in any error. With no `source`, the values came from flags."""
-    try:
-        yield
-    except InputError as error:
-        places = [f"{source}: key {key!r}"] * (source is not None) + [f"Dataset {dataset!r}"] * (dataset is not None)
-        if not places or isinstance(error, NotDownloaded):
-            raise
-        raise InputError(": ".join([*places, str(error)])) from error
 
 
 def _as_list(value: Any) -> Any:
@@ -82,14 +71,16 @@ class Recipe(Section):
     most_runs: dict[str, Annotated[StrictInt, Field(ge=1)]] = {}  # by model, where one is too slow for every seed
     training: Training = Training()
     hidden: dict[str, Widths] = {}  # by model, where one `training.hidden` cannot serve them all
-    options: dict[str, dict[str, Any]] = {}
+    options: dict[str, Fields] = {}
     tune: StrictInt | None = Field(default=None, ge=1)
     sweep: StrictBool = False
-    search: dict[str, Any] = {}  # a table for a method, or a training setting's values for every method
+    search: Fields = {}  # a table for a method, or a training setting's values for every method
     selection: Selection = Selection()
     gates: Names = ()
     entries: str | None = None  # a file of earlier runs, to rank beside those that are made
     report: Presentation = Presentation()
+
+    _source: Path | None = None
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -108,52 +99,66 @@ class Recipe(Section):
     def seed_range(self) -> range | tuple[int, ...]:
         return tuple(dict.fromkeys(self.seeds)) if self.seeds else range(self.runs or 10)
 
+    @property
+    def source(self) -> Path | None:
+        """Its file; None where flags alone made it."""
+        return self._source
 
-def shipped_names() -> list[str]:
-    return sorted(path.stem for path in _shipped().glob("*.toml"))
+    def same_file(self, other: Self) -> bool:
+        return bool(self.source and other.source and self.source.samefile(other.source))
+
+    @contextmanager
+    def at(self, key: str, dataset: str | None = None) -> Iterator[None]:
+        """Name the recipe's file, its key and the dataset in any error."""
+        try:
+            yield
+        except InputError as error:
+            in_file = f"{self.source}: key {key!r}: " if self.source else ""
+            place = f"{in_file}Dataset {dataset!r}: " if dataset else in_file
+            if not place or isinstance(error, NotDownloaded):
+                raise
+            raise InputError(f"{place}{error}") from error
+
+
+def shipped() -> dict[str, Path]:
+    """The recipes that come with fairbench, by name."""
+    folder = Path(str(resources.files("fairbench.recipes")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda path: path.stem)}
 
 
 def find_recipe(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
     """The file that `name` means: a path, else a shipped recipe."""
     path = beside / Path(name).expanduser()
-    if os.path.isfile(path):
-        return path
-    if str(name).lower() in shipped_names():
-        return _shipped() / f"{str(name).lower()}.toml"
-    raise InputError(f"{unknown('recipe', name, shipped_names())} Or give the path of a TOML file.")
+    found = path if os.path.isfile(path) else shipped().get(str(name).lower())
+    if not found:
+        raise InputError(f"{unknown('recipe', name, shipped())} Or give the path of a TOML file.")
+    return found
 
 
-def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[tuple[Path, Recipe]]:
-    """The recipe at `path`, then every recipe that it includes. Their files are found relative to them."""
+def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
+    """The recipe at `path`, then every recipe that it includes, each once. Their files are found relative to them."""
     if path.resolve() in including:
         raise InputError(f"{path}: key 'include': the recipe includes itself.")
     recipe = validate(Recipe, read_toml(path, FORMAT), path)
+    recipe._source = path
+    with recipe.at("datasets"):
+        datasets = tuple(_anchored(entry, path.parent) for entry in recipe.datasets)
     entries = recipe.entries and str(path.parent / Path(recipe.entries).expanduser())
-    datasets = tuple(_anchored(entry, path) for entry in recipe.datasets)
-    recipe = recipe.model_copy(update={"datasets": datasets, "entries": entries})
-    found = {path.resolve(): (path, recipe)}
+    found = [recipe.model_copy(update={"datasets": datasets, "entries": entries})]
     for name in recipe.include:
-        try:
+        with recipe.at("include"):
             included = find_recipe(name, path.parent)
-        except InputError as error:
-            raise InputError(f"{path}: key 'include': {error}") from None
-        if included.resolve() not in found or included.resolve() == path.resolve():
-            found |= {
-                each.resolve(): (each, part) for each, part in read_recipes(included, (*including, path.resolve()))
-            }
-    return list(found.values())
+        parts = read_recipes(included, (*including, path.resolve()))
+        found += [part for part in parts if not any(map(part.same_file, found))]
+    return found
 
 
-def _anchored(entry: DatasetEntry, recipe: Path) -> DatasetEntry:
+def _anchored(entry: DatasetEntry, folder: Path) -> DatasetEntry:
     update = {}
-    for key in ("dataset", "test_data"):
+    for key in entry.given().keys() & {"dataset", "test_data"}:
         value = getattr(entry, key)
-        if value is not None and not isinstance(value, str):
-            raise InputError(f"{recipe}: key 'datasets': {value!r} is not a name or a path.")
-        if value is not None and (key == "test_data" or Path(value).suffix or "/" in value):
-            update[key] = str(recipe.parent / Path(value).expanduser())
+        if not isinstance(value, str):
+            raise InputError(f"{value!r} is not a name or a path.")
+        if key == "test_data" or Path(value).suffix or "/" in value:
+            update[key] = str(folder / Path(value).expanduser())
     return entry.model_copy(update=update)
-
-
-def _shipped() -> Path:
-    return Path(str(resources.files("fairbench.recipes")))

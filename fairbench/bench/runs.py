@@ -8,7 +8,7 @@ import torch
 from fairbench.audit.analyses import make_record, record_of
 from fairbench.audit.fitted_case import fitted_case, settings_fields
 from fairbench.bench.fitting import fit_stack
-from fairbench.bench.jobs import Job, Outcome, Result, Trained
+from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.sizing import stack_size
 from fairbench.bench.validation import validation_of
 from fairbench.errors import Declined, InputError, first_line
@@ -20,7 +20,7 @@ from fairbench.threads import one_thread
 from fairbench.training.device import find_device
 
 
-def run_step(job: Job) -> Iterator[Result]:
+def run_step(job: Job) -> Iterator[Outcome]:
     """Audit the job's saved models, or if it has none, train its next stack. A failure is an outcome too."""
     try:
         device = find_device(job.device if job.cell.uses_gpu else "cpu")
@@ -35,7 +35,7 @@ def run_step(job: Job) -> Iterator[Result]:
             yield from _train(job.only(job.untrained[::stacks]), device)
 
 
-def answer(job: Job) -> list[Result]:
+def answer(job: Job) -> list[Outcome]:
     """`run_step` for a worker, which answers once. It raises if the worker lacks the command's code."""
     family_of(job.cell.settings.model)
     if job.fingerprint != job.cell.method.fingerprint:
@@ -43,7 +43,7 @@ def answer(job: Job) -> list[Result]:
     return list(run_step(job))
 
 
-def _train(job: Job, device: torch.device) -> Iterator[Result]:
+def _train(job: Job, device: torch.device) -> Iterator[Outcome]:
     seeds = list(job.wanted)
     try:
         models = [None if model is None else model.to_bytes() for model in fit_stack(job.cell, seeds, device)]
@@ -61,7 +61,7 @@ def _train(job: Job, device: torch.device) -> Iterator[Result]:
         if model is None:
             yield from failures(job.only([seed]), "training diverged; lower --learning-rate or the method's weights")
         else:
-            yield Trained(job.wanted[seed][0].slot(seed), model)
+            yield Outcome(seed, job.wanted[seed][0].slot(seed), model)
 
 
 def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
@@ -80,7 +80,7 @@ def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
             # A table holds the runs that were asked to train alike. What a search chose is under `search`.
             more = {"training": cell.training, "validation": validation, "device": str(device)}
             record = record_of(fitted_case(own, dataset.audited(seed), device), fields, more)
-            outcome = Outcome(cell.slot(seed), record, own.to_bytes())
+            outcome = Outcome(seed, cell.slot(seed), own.to_bytes(), record)
         except (Exception, SystemExit) as error:
             (outcome,) = failures(replace(job, wanted={seed: [cell]}), error)
         yield outcome
@@ -99,7 +99,7 @@ def failures(job: Job, cause: BaseException | str) -> list[Outcome]:
                 "status": "declined" if declined else "failed",
                 "reason": reason,
                 "origin": "mitigated" if cell.start else "trained",
-                "parent": cell.start.parent if cell.start else None,
+                "parent": cell.parent,
                 "method": cell.method.name,
                 "options": cell.method.options,
                 "seed": seed,
@@ -107,5 +107,7 @@ def failures(job: Job, cause: BaseException | str) -> list[Outcome]:
                 "context": cell.context,
                 "fingerprint": cell.fingerprint,
             }
-            outcomes.append(Outcome(cell.slot(seed), make_record(cell.dataset, settings_fields(cell.settings), fields)))
+            outcomes.append(
+                Outcome(seed, cell.slot(seed), b"", make_record(cell.dataset, settings_fields(cell.settings), fields))
+            )
     return outcomes

@@ -100,7 +100,7 @@ def seconds(job: Job) -> float:
     training, size = 0 if cell.refusal else rows * steps / 2, max(sizes)
     audit = 5e4 + rows * (5 + size * min(counterparts or 1_000, 1_000) / 200)
     validating = audit / 2 * len(sizes) if cell.search else 0
-    return ((training + validating) * len(job.untrained) + audit * job.runs) / 1e6
+    return ((training + validating) * len(job.untrained) + audit * sum(map(len, job.wanted.values()))) / 1e6
 
 
 def _peak(job: Job) -> float:

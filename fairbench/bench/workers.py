@@ -1,4 +1,4 @@
-"""Running jobs here or on local processes, and the queue that a cluster shares."""
+"""Running jobs here, on local processes or on a cluster, a step at a time."""
 
 import os
 import signal
@@ -7,61 +7,69 @@ import time
 from collections.abc import Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from typing import Any, Protocol
+from typing import Any
 
-from fairbench.bench.jobs import Job, Result
+from joblib.externals.loky import process_executor as loky
+
+from fairbench.bench.cluster import Cluster, connected
+from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.runs import answer, failures, run_step
 from fairbench.bench.sizing import STACK_BYTES, cores, share_out, worker_count
+from fairbench.errors import InputError
 from fairbench.progress import log
 
 
-class WorkerPool(Protocol):
-    """Somewhere to send the steps of jobs."""
-
-    def room(self) -> int:
-        """How many steps it can hold at once."""
-
-    def submit(self, job: Job) -> Any:
-        """A future for the job's next step."""
-
-    def wait(self, futures: Collection[Any]) -> Collection[Any]:
-        """Those that are done, after a wait. There may be none."""
-
-    def results(self, future: Any, job: Job) -> list[Result] | None:
-        """What the step gave; None if the pool has set the job aside."""
-
-
-def spread(waiting: list[Job], pool: WorkerPool) -> Iterator[Result]:
-    """Each step's results as it ends. If the pool raises, `waiting` is left holding all that is unfinished."""
-    running: dict[Any, Job] = {}
-    try:
-        while waiting or running:
-            room = pool.room()
-            while waiting and len(running) < room:
-                future = pool.submit(waiting[0])
-                running[future] = waiting.pop(0)
-            for future in pool.wait(running):
-                results, job = pool.results(future, running[future]), running.pop(future)
-                if results is not None:
-                    waiting[:0] = [rest] if (rest := job.after(results)).wanted else []
-                    yield from results
-    finally:
-        waiting += running.values()
-
-
-def on_this_machine(jobs: list[Job], wanted: int | None) -> Iterator[Result]:
+def on_this_machine(jobs: list[Job], wanted: int | None) -> Iterator[Outcome]:
     """`wanted` is --jobs."""
-    if (count := worker_count(jobs, wanted)) > 1:
+    count = worker_count(jobs, wanted)
+    if count > 1:
         with closing(_Processes(count)) as pool:
-            yield from spread(share_out(jobs, count), pool)
+            yield from _spread(share_out(jobs, count), pool)
         jobs = pool.handed_back
     for job in jobs:
         while job.wanted:
-            results = []
-            for result in run_step(job):
-                results.append(result)
-                yield result
-            job = job.after(results)
+            for outcome in run_step(job.only(job.wanted)):  # a copy, as the job advances while the step runs
+                job.advance(outcome)
+                yield outcome
+
+
+def on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
+    """If the cluster is lost on the way, the unfinished runs fail."""
+    shares: list[Job] = []
+    with connected(address) as cluster:
+        try:
+            shares = share_out(jobs, cluster.room())
+            yield from _spread(shares, cluster)
+        except Exception as error:
+            log.debug("The cluster was lost", exc_info=error)
+            lost = error if isinstance(error, InputError) else f"the connection to the scheduler at {address} was lost"
+            if not shares:
+                raise InputError(f"Cannot use the cluster: {lost}.") from error
+            for job in shares:
+                yield from failures(job, f"{lost}; run the command again to resume")
+
+
+def _spread(jobs: list[Job], pool: "_Processes | Cluster") -> Iterator[Outcome]:
+    """Each step's outcomes as it ends. Each job advances as it goes, so it holds what is unfinished if the pool raises.
+
+    A pool has `room` for some steps at once, and gives a future for each that is submitted. `wait` returns those that
+    are done, if any are. `outcomes` says what one gave, or None if the pool has set its job aside.
+    """
+    waiting = list(jobs)
+    running: dict[Any, Job] = {}
+    while waiting or running:
+        room = pool.room()
+        while waiting and len(running) < room:
+            job = waiting.pop(0)
+            running[pool.submit(job)] = job
+        for future in pool.wait(running):
+            job = running.pop(future)
+            outcomes = pool.outcomes(future, job)
+            for outcome in outcomes or ():
+                job.advance(outcome)
+                yield outcome
+            if outcomes is not None and job.wanted:
+                waiting.insert(0, job)
 
 
 class _Processes:
@@ -71,38 +79,36 @@ class _Processes:
     """
 
     def __init__(self, count: int) -> None:
-        self.count, self.idle, self.handed_back = count, list[Any](), list[Job]()
-        self.busy: dict[Future[list[Result]], Any] = {}
+        self.count = count
+        self.idle: list[Any] = []
+        self.handed_back: list[Job] = []
+        self.busy: dict[Future, Any] = {}
 
     def room(self) -> int:
         return self.count
 
-    def submit(self, job: Job) -> Future[list[Result]]:
-        from joblib.externals.loky import ProcessPoolExecutor
-
+    def submit(self, job: Job) -> Future:
         # scikit-learn's trees would otherwise take every core in every worker.
         threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // self.count))}
         executor = self.idle.pop() if self.idle else None
-        executor = executor or ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads)
-        future: Future[list[Result]] = executor.submit(answer, job)
+        executor = executor or loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads)
+        future = executor.submit(answer, job)
         self.busy[future] = executor
         return future
 
-    def wait(self, futures: Collection[Future[list[Result]]]) -> Collection[Future[list[Result]]]:
+    def wait(self, futures: Collection[Future]) -> Collection[Future]:
         return wait(futures, return_when=FIRST_COMPLETED).done
 
-    def results(self, future: Future[list[Result]], job: Job) -> list[Result] | None:
-        from joblib.externals.loky.process_executor import BrokenProcessPool, TerminatedWorkerError
-
+    def outcomes(self, future: Future, job: Job) -> list[Outcome] | None:
         executor, error = self.busy.pop(future), future.exception()
-        if isinstance(error, BrokenProcessPool):
+        if isinstance(error, loky.BrokenProcessPool):
             executor.shutdown(kill_workers=True)
         else:
             self.idle.append(executor)
         if error is None:
             return future.result()
-        if isinstance(error, TerminatedWorkerError):
-            return [*failures(job, "its process died, perhaps for lack of memory; try fewer --jobs")]
+        if isinstance(error, loky.TerminatedWorkerError):
+            return failures(job, "its process died, perhaps for lack of memory; try fewer --jobs")
         # A method that lives in the caller's script, or was edited since its import, can run only in the caller.
         log.debug("A worker cannot do this job", exc_info=error)
         self.handed_back.append(job)
@@ -121,10 +127,8 @@ def _serve(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
-    from joblib.externals.loky import process_executor
-
     # Loky restarts a worker that has grown by 300 MB, which would forget the proxies and neighbours of every seed.
-    process_executor._MAX_MEMORY_LEAK_SIZE = 2 * STACK_BYTES
+    loky._MAX_MEMORY_LEAK_SIZE = 2 * STACK_BYTES
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # Windows never changes a parent's id
         threading.Thread(target=end_with_parent, daemon=True).start()

@@ -176,14 +176,14 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
     """Audit a model, or decisions already made. Never trains."""
     from fairbench.reporting.view import View
     from fairbench.results.records import complete
-    from fairbench.results.store import Store
+    from fairbench.results.store import check_store, keep_evaluation
 
     output = Output.taken_from(given)
     if results:
-        Store(results).check_writable()
+        check_store(results)
     record = fairbench.evaluate(**given)
     if results:
-        log.info(f"Wrote {Store(results).keep_evaluation(complete(record))}")
+        keep_evaluation(results, complete(record))
     output.show([record], View(groups=True), record.verdicts)
     finish([record], record.verdicts)
 

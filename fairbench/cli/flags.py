@@ -11,7 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from fairbench.errors import InputError
 from fairbench.files import planning_to_write
-from fairbench.options import Flag, Options
+from fairbench.options import Flag, Options, flag_of
 from fairbench.progress import log
 from fairbench.version import VERSION
 
@@ -107,7 +107,7 @@ def _parameter(keyword: str, flag: Flag) -> Parameter:
     """The flag as Typer reads it from a function's signature."""
     kind: Any = bool if flag.metavar is None else list[str] if flag.repeated else flag.kind
     # Typer gives an unnamed switch its --no- form.
-    names = [] if flag.negatable or flag.positional else [flag.name or f"--{keyword.replace('_', '-')}"]
+    names = [] if flag.negatable or flag.positional else [flag.name or flag_of(keyword)]
     declare: Any = typer.Argument if flag.positional else typer.Option
     declared = declare(
         flag.default,

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairbench.api.train import run_cell
 from fairbench.audit.analyses import record_of
 from fairbench.audit.fitted_case import fitted_case
-from fairbench.bench.cell import Cell, Start, choose_seeds
-from fairbench.bench.execution import Execution
+from fairbench.bench.cell import Cell, choose_seeds
+from fairbench.bench.execution import run_cell
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import Origin, open_source
@@ -23,7 +22,7 @@ from fairbench.opening.foreign import ForeignModel, outside_fields
 from fairbench.opening.opened import Opened
 from fairbench.opening.saved import SavedModel, read_stored
 from fairbench.opening.saved_tables import own_dataset
-from fairbench.options import Training
+from fairbench.options import ExecutionOptions, Training
 from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import BEFORE, names_proxies
 from fairbench.results.gates import Gate, check_attributes, judge_record
@@ -45,7 +44,7 @@ def continue_training(
     seed: int | None,
     method: Method,
     training: Mapping[str, Any],
-    where: Execution,
+    where: ExecutionOptions,
     gates: Sequence[Gate],
 ) -> Mitigated:
     """The store keeps the new model's record under its own decision rule. Those returned are at the user's."""
@@ -60,7 +59,7 @@ def continue_training(
     find_threshold(threshold, fitted.classifier(), rows.schema)  # a mistake in it must cost no training
     parent = {"method": provenance.method, "model_file": fields["model_file"], "digest": fitted.weights_digest}
     settings = replace(provenance.settings, **Training().updated(training).given())
-    cell = Cell(rows, method, settings, (provenance.seed,), start=Start(fitted, parent))
+    cell = Cell(rows, method, settings, (provenance.seed,), start=fitted, parent=parent)
     (after,) = run_cell(cell, where)
 
     audited, device = rows.audited(provenance.seed), find_device("cpu" if where.scheduler else where.device)

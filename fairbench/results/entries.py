@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from fairbench.errors import InputError, first_line
-from fairbench.files import as_input, write_file
+from fairbench.files import as_input, check_writable, write_file
+from fairbench.progress import log
 from fairbench.results.faults import faults
 from fairbench.results.metrics import needing
 from fairbench.results.records import FORMAT, NewerFormat, Record, complete
@@ -40,9 +42,19 @@ def compact(record: Record) -> dict[str, Any]:
     }
 
 
+def entries_path(name: str | os.PathLike[str]) -> Path:
+    """The file that --save-entries names, checked before any training."""
+    if not str(name).endswith(SUFFIX):
+        raise InputError(f"--save-entries writes compressed JSON, so end the name in {SUFFIX}.")
+    path = Path(name).expanduser()
+    check_writable(path)
+    return path
+
+
 def write_entries(records: Iterable[Record], path: Path) -> None:
     text = json.dumps([compact(record) for record in records], separators=(",", ":"), allow_nan=False)
     write_file(path, lzma.compress(text.encode()))
+    log.info(f"Wrote {path}")
 
 
 def read_entries(path: Path) -> list[Record]:

@@ -161,8 +161,12 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
     return record
 
 
+def as_dicts(records: Sequence[Record]) -> list[Fields]:
+    return [record.as_dict() for record in records]
+
+
 def to_json(content: Record | Sequence[Record]) -> str:
-    plain = content.as_dict() if isinstance(content, Record) else [record.as_dict() for record in content]
+    plain = content.as_dict() if isinstance(content, Record) else as_dicts(content)
     return json.dumps(plain, indent=1, allow_nan=False) + "\n"
 
 

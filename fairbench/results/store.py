@@ -2,80 +2,74 @@
 
 import glob
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from fairbench.errors import InputError
 from fairbench.files import as_input, check_no_output, check_writable, write_file
 from fairbench.progress import log
+from fairbench.results.keys import CONTEXT_LENGTH
 from fairbench.results.records import DamagedRecord, NewerFormat, Record, read_record, slot_key, to_json
 
 MODEL_SUFFIX = ".safetensors"
 _UNAUDITED = f".unaudited{MODEL_SUFFIX}"
 
 
-@dataclass(frozen=True)
-class Slot:
-    """Where one run belongs. `key` is the model's key followed by the audit's."""
-
-    dataset: str
-    model: str
-    method: str
-    key: str
-    seed: int
-    mitigated: bool = False
+def slot(dataset: str, model: str, method: str, key: str, seed: int, apart: str = "") -> Path:
+    """Where one run's record belongs, within a store. `apart` is a folder for what was not trained from scratch."""
+    return Path(_folder_name(dataset), _folder_name(model), apart, f"{_folder_name(method)}-{key}", f"seed-{seed}.json")
 
 
-@dataclass(frozen=True)
-class Store:
-    root: Path
+def check_store(folder: Path) -> None:
+    """Fail before training or an audit, rather than after it."""
+    check_writable(folder / "seed-0.json", "Choose another folder with --results.")
 
-    def path(self, slot: Slot) -> Path:
-        folder = self.root / _folder_name(slot.dataset) / slot.model / ("mitigated" if slot.mitigated else "")
-        return folder / f"{_folder_name(slot.method)}-{slot.key}" / f"seed-{slot.seed}.json"
 
-    def check_writable(self, slot: Slot | None = None) -> None:
-        """Fail before training or an audit, rather than after it."""
-        check_writable(self.path(slot) if slot else self.root / "seed-0.json", "Choose another folder with --results.")
+def read_run(path: Path) -> Record | None:
+    """The record in a slot; None if it is empty, or damaged and so to be made again."""
+    check_no_output(path)  # the store itself may renew it, and no report may
+    try:
+        return _in_place(path) if path.is_file() else None
+    except NewerFormat:
+        raise
+    except InputError as error:
+        log.warning(f"{error.finding if isinstance(error, DamagedRecord) else error} Making it again.")
+        return None
 
-    def read(self, slot: Slot) -> Record | None:
-        """The slot's record; None if it is empty, or damaged and so to be made again."""
-        check_no_output(path := self.path(slot))  # the store itself may renew it, and no report may
-        try:
-            return _in_place(open_record(path), path) if path.is_file() else None
-        except NewerFormat:
-            raise
-        except InputError as error:
-            log.warning(f"{error.finding if isinstance(error, DamagedRecord) else error} Making it again.")
-            return None
 
-    def model_files(self, slot: Slot, model_key: str) -> list[Path]:
-        """Every copy of the slot's model, whichever setting it was audited in, if any; the slot's own first."""
-        own = self.path(slot).with_suffix(MODEL_SUFFIX)
-        pattern = f"{glob.escape(_folder_name(slot.method))}-{model_key}*/{own.stem}.*{MODEL_SUFFIX[1:]}"
-        return sorted(own.parent.parent.glob(pattern), key=lambda path: (path != own, path))
+def model_files(path: Path) -> list[Path]:
+    """Every copy of a slot's model, whichever setting it was audited in, if any; the slot's own first."""
+    own = path.with_suffix(MODEL_SUFFIX)
+    any_context = glob.escape(path.parent.name[:-CONTEXT_LENGTH]) + "*"
+    copies = path.parent.parent.glob(f"{any_context}/{path.stem}.*{MODEL_SUFFIX[1:]}")
+    return sorted(copies, key=lambda copy: (copy != own, copy))
 
-    def keep_unaudited(self, slot: Slot, model: bytes) -> None:
-        """Store a model until its run is written. It has a name of its own, since an older run may hold the slot."""
-        write_file(self.path(slot).with_suffix(_UNAUDITED), model)
 
-    def write(self, slot: Slot, record: Record, model: bytes | None) -> Record:
-        """Store a run, the model first, so that a record never stands without it. Returns it as `read` would."""
-        path = self.path(slot)
-        if model is not None:
-            write_file(path.with_suffix(MODEL_SUFFIX), model)
-            record = record.replaced(model_file=str(path.with_suffix(MODEL_SUFFIX)))
+def keep_unaudited(path: Path, model: bytes) -> None:
+    """Store a model until its run is written. It has a name of its own, since an older run may hold the slot."""
+    write_file(path.with_suffix(_UNAUDITED), model)
+
+
+def write_run(path: Path, record: Record, model: bytes) -> Record:
+    """Store a run, the model first, so that a record never stands without it. Returns it as `read_run` would.
+
+    A failure, which has no model, never takes the place of a finished run, even of a stale one.
+    """
+    if model:
+        write_file(path.with_suffix(MODEL_SUFFIX), model)
+        record = record.replaced(model_file=str(path.with_suffix(MODEL_SUFFIX)))
         write_file(path, to_json(record))
-        if model is not None:
-            path.with_suffix(_UNAUDITED).unlink(missing_ok=True)
-        return _located(record, path)
-
-    def keep_evaluation(self, record: Record) -> Path:
-        """Store what `evaluate` found, apart from the runs. Its model stays where it is."""
-        folder = self.root / _folder_name(record.dataset) / _folder_name(record.model) / "evaluated"
-        path = folder / f"{_folder_name(record.method)}-{record.key or record.context}" / f"seed-{record.seed}.json"
+        path.with_suffix(_UNAUDITED).unlink(missing_ok=True)
+    elif not (earlier := read_run(path)) or earlier.status != "ok":
         write_file(path, to_json(record))
-        return path
+    return _located(record, path)
+
+
+def keep_evaluation(root: Path, record: Record) -> None:
+    """Store what `evaluate` found, apart from the runs. Its model stays where it is."""
+    key = record.key or record.context
+    path = root / slot(record.dataset, record.model, record.method, key, record.seed, "evaluated")
+    write_file(path, to_json(record))
+    log.info(f"Wrote {path}")
 
 
 def open_record(path: Path) -> Record:
@@ -92,7 +86,7 @@ def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
     for path in sorted(root.rglob("seed-*.json"), key=lambda path: (path.parent.parent.name == "evaluated", path)):
         as_input(path)
         try:
-            record = _in_place(open_record(path), path)
+            record = _in_place(path)
             # A run that was also stored by `evaluate`, or copied, must not count twice.
             records.setdefault((record.dataset, record.key, record.seed) if record.key else path, record)
         except InputError as error:
@@ -102,8 +96,9 @@ def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
     return list(records.values())
 
 
-def _in_place(record: Record, path: Path) -> Record:
-    """`record`, unless it was copied over another run's and would count in its stead."""
+def _in_place(path: Path) -> Record:
+    """The record at `path`, unless it was copied over another run's and would count in its stead."""
+    record = open_record(path)
     if re.fullmatch(r"seed-\d+", path.stem) and path.stem != f"seed-{record.seed}":
         raise DamagedRecord(path, f"it holds the run of seed {record.seed}")
     if slot_key(path) not in (None, record.key):

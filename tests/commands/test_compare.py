@@ -49,7 +49,7 @@ def test_flags_override_the_recipe(cli, table):
     assert (siamese["sensitive"], siamese["options"]["multiplier_rate"], siamese["search"]) == (["region"], 0.25, None)
 
 
-@pytest.mark.parametrize("name", recipe.shipped_names())
+@pytest.mark.parametrize("name", recipe.shipped())
 def test_every_shipped_recipe_has_a_plan_and_a_dry_run_writes_nothing(cli, name, tmp_path):
     result = cli("compare", name, "--dry-run")
     assert not list(tmp_path.iterdir())

@@ -12,17 +12,17 @@ import pytest
 from commands.checks import COMMAND, contents, notices, process, refused, same_runs
 
 from fairbench.bench import cluster as clusters
-from fairbench.results.store import Store
+from fairbench.results import store
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
 KILLED_AFTER_FOUR_RUNS = """
 import itertools, os, signal
 from fairbench.cli.main import main
-from fairbench.results.store import Store
+from fairbench.results import store
 
-write, count = Store.write, itertools.count()
-Store.write = lambda *given: write(*given) if next(count) < 4 else os.kill(os.getpid(), signal.SIGKILL)
+write, count = store.write_run, itertools.count()
+store.write_run = lambda *given: write(*given) if next(count) < 4 else os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 
@@ -113,14 +113,14 @@ def cluster():
 
 
 def after_the_first_run(monkeypatch, action):
-    write, pending = Store.write, [action]
+    write, pending = store.write_run, [action]
 
     def watched(*given):
         while pending:
             pending.pop()()
         return write(*given)
 
-    monkeypatch.setattr(Store, "write", watched)
+    monkeypatch.setattr(store, "write_run", watched)
 
 
 def test_a_cluster_survives_a_dead_worker_and_a_dead_scheduler_ends_the_command(

@@ -69,7 +69,7 @@ def test_the_recipe_opens_whole_and_runs():
     stored = tomllib.loads((FORMATS / "recipe.toml").read_text())
     stored["datasets"][0]["dataset"] = str(FORMATS / "description.toml")
     stored["sensitive"][0] = ["sex"]
-    ((_, recipe),) = read_recipes(FORMATS / "recipe.toml")
+    (recipe,) = read_recipes(FORMATS / "recipe.toml")
     assert holds(recipe.model_dump(mode="json"), stored)
     result = fairbench.compare(FORMATS / "recipe.toml")
     assert {(each["dataset"], each["seed"], each["status"]) for each in result.records} == {("renamed", 3, "ok")}

@@ -9,11 +9,12 @@ from commands.checks import refused
 from examples import people
 
 import fairbench
-from fairbench.bench.grid import RunGrid
+from fairbench.bench.grid import grids_of
 from fairbench.bench.recipe import find_recipe, read_recipes
 from fairbench.methods import Mitigator, registry
 from fairbench.results.entries import read_entries
 from fairbench.results.readings import read
+from fairbench.results.records import complete
 
 RECIPE = """
 datasets = [{ dataset = "people.csv", label = "decision", favorable = "approved", sensitive = ["sex"] }]
@@ -70,9 +71,9 @@ def test_a_bad_file_of_entries_is_refused_before_training(cli, trained, content,
 
 def test_the_shipped_entries_are_those_of_todays_recipe():
     """If this fails, a table, a default or a method's revision has changed: run `make leaderboard`."""
-    ((source, recipe),) = read_recipes(find_recipe("leaderboard"))
+    (recipe,) = read_recipes(find_recipe("leaderboard"))
     entries = read_entries(Path(recipe.entries))
-    planned = {(cell.key, seed) for cell in RunGrid.of(recipe, source).cells() for seed in cell.seeds}
+    planned = {(cell.key, seed) for cell in grids_of([recipe])[0].cells for seed in cell.seeds}
     assert {(entry.key, entry.seed) for entry in entries} == planned
     assert {entry.status for entry in entries} == {"ok", "declined"}
     assert set(recipe.methods) == set(registry.names())
@@ -109,6 +110,6 @@ def test_a_model_that_discriminates_through_proxies_ranks_below_an_honest_blind_
     with registry.registered(Redlining) as name:
         result = fairbench.compare("leaderboard", dataset="adult", method=name, model="fcnn3", runs=1)
     ranks = result.ranks.set_index("method")
-    gaps = {each.method: read(each, "spd[sex]").value for each in result.shown}
+    gaps = {each["method"]: read(complete(each), "spd[sex]").value for each in result.shown}
     assert ranks.fta[name] == ranks.fta["unaware"] == 1 and gaps[name] > gaps["unaware"] + 0.05
     assert ranks.mean_rank[name] > ranks.mean_rank["unaware"] and ranks.forfeits[name] == 0

@@ -14,7 +14,7 @@ from examples import PEOPLE, people
 import fairbench
 from fairbench import memory
 from fairbench.bench import runs, sizing
-from fairbench.bench.execution import Execution
+from fairbench.bench.execution import Plan
 
 
 @pytest.fixture
@@ -70,11 +70,11 @@ def test_free_memory_is_no_more_than_a_container_leaves(monkeypatch):
 
 
 def jobs_of(monkeypatch, **arguments):
-    jobs, plan = [], Execution.plan
+    jobs = []
     with monkeypatch.context() as patch:
-        patch.setattr(Execution, "plan", lambda *given, **more: jobs.append(plan(*given, **more)) or jobs[0])
+        patch.setattr(Plan, "rows", lambda plan: jobs.extend(plan.jobs))
         fairbench.compare(dry_run=True, device="cpu", **arguments)
-    return jobs[0].jobs
+    return jobs
 
 
 def test_by_default_processes_start_only_for_long_work_that_fits(machine, monkeypatch, caplog):

@@ -10,7 +10,7 @@ import pytest
 from results.made_up import full, record
 
 import fairbench
-from fairbench.bench.overrides import Overrides
+from fairbench.bench.overrides import recipes_for
 from fairbench.bench.presenting import view_of
 from fairbench.bench.recipe import find_recipe, read_recipes
 from fairbench.errors import InputError
@@ -133,11 +133,7 @@ def test_learning_curves_average_the_seeds():
 
 
 def paper_view(name="table3", flags=None, **given):
-    overrides = Overrides(**given)
-    recipes = [
-        (path, overrides.apply(part) if part.datasets else part) for path, part in read_recipes(find_recipe(name))
-    ]
-    return view_of(recipes, flags or {}, [])
+    return view_of(recipes_for(name, **given), flags or {}, [])
 
 
 PAPER_RUNS = study(["adult", "german", "compas-paper"], 2)

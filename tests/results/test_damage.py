@@ -8,27 +8,26 @@ import pytest
 
 from fairbench.errors import InputError
 from fairbench.results.records import complete
-from fairbench.results.store import Slot, Store, read_folder
+from fairbench.results.store import read_folder, read_run, slot, write_run
 
 RELEASED = json.loads((Path(__file__).parents[1] / "commands" / "formats" / "seed-0.json").read_text())
 
 
-def slot(seed=0, key=RELEASED["key"]):
-    return Slot(RELEASED["dataset"], RELEASED["model"], RELEASED["method"], key, seed)
+def place(seed=0, key=RELEASED["key"]):
+    return slot(RELEASED["dataset"], RELEASED["model"], RELEASED["method"], key, seed)
 
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store(tmp_path)
-    store.write(slot(), complete(RELEASED), None)
-    assert store.read(slot()).metrics["acc"] == RELEASED["metrics"]["acc"]
-    return store
+    write_run(tmp_path / place(), complete(RELEASED), b"")
+    assert read_run(tmp_path / place()).metrics["acc"] == RELEASED["metrics"]["acc"]
+    return tmp_path
 
 
 def assert_damaged(store, place, cause):
-    assert store.read(place) is None
+    assert read_run(store / place) is None
     with pytest.raises(InputError, match=f"is damaged .*{cause}"):
-        read_folder(store.root, skip_damaged=False)
+        read_folder(store, skip_damaged=False)
 
 
 @pytest.mark.parametrize(
@@ -55,15 +54,15 @@ def test_impossible_figures_are_damage(store, keys, value, cause):
     for key in keys[:-1]:
         holder = holder[key]
     holder[keys[-1]] = value
-    store.path(slot()).write_text(json.dumps(changed))
-    assert_damaged(store, slot(), cause)
-    assert read_folder(store.root, skip_damaged=True) == []
+    (store / place()).write_text(json.dumps(changed))
+    assert_damaged(store, place(), cause)
+    assert read_folder(store, skip_damaged=True) == []
 
 
-@pytest.mark.parametrize(("other", "cause"), [(slot(seed=1), "seed 0"), (slot(key="0" * 20), "with the key")])
+@pytest.mark.parametrize(("other", "cause"), [(place(seed=1), "seed 0"), (place(key="0" * 20), "with the key")])
 def test_a_record_in_another_runs_place_is_damage(store, other, cause):
-    store.path(other).parent.mkdir(exist_ok=True)
-    shutil.copy(store.path(slot()), store.path(other))
+    (store / other).parent.mkdir(exist_ok=True)
+    shutil.copy(store / place(), store / other)
     assert_damaged(store, other, cause)
 
 
