@@ -107,7 +107,6 @@ def failures(job: Job, cause: BaseException | str) -> list[Outcome]:
                 "context": cell.context,
                 "fingerprint": cell.fingerprint,
             }
-            outcomes.append(
-                Outcome(seed, cell.slot(seed), b"", make_record(cell.dataset, settings_fields(cell.settings), fields))
-            )
+            record = make_record(cell.dataset, settings_fields(cell.settings), fields)
+            outcomes.append(Outcome(seed, cell.slot(seed), b"", record))
     return outcomes

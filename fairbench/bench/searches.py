@@ -163,9 +163,8 @@ class Tuner:
         points = draws(space, method.options)
         # Tuning tries the defaults first. Points repeat, and different ones can come to the same configuration.
         picks = _distinct(chain([{}], points) if self.tunes else points, lambda pick: pick)
-        return tuple(
-            islice(_distinct(map(candidate, picks), lambda each: [each.method.options, each.training]), budget)
-        )
+        cells = _distinct(map(candidate, picks), lambda each: [each.method.options, each.training])
+        return tuple(islice(cells, budget))
 
 
 def _distinct(items: Iterable[Item], content: Callable[[Item], object]) -> Iterable[Item]:

@@ -12,7 +12,6 @@ from results.made_up import full, record
 import fairbench
 from fairbench.bench.overrides import recipes_for
 from fairbench.bench.presenting import view_of
-from fairbench.bench.recipe import find_recipe, read_recipes
 from fairbench.errors import InputError
 from fairbench.reporting.figures.learning_figure import aligned, learning_figure
 from fairbench.reporting.render import View, render
@@ -152,7 +151,7 @@ def test_the_papers_figures_stand_beside_ours(name):
 @pytest.mark.parametrize(
     "change",
     [
-        *({"training": {"epochs": 5}}, {"training": {"hidden": "8,2"}}, {"table": {"drop": ["age"]}}),
+        *({"epochs": 5}, {"hidden": "8,2"}, {"drop": ["age"]}),
         *({"datasets": ["adult"]}, {"flags": {"corners": False}}, {"flags": {"across": True}}),
         *({"flags": {"pool_by": ["race"]}}, {"flags": {"pooled": False}}),
     ],
