@@ -20,11 +20,11 @@ from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import open_source
 from fairbench.errors import Declined, unknown
 from fairbench.methods import registry
-from fairbench.models.families import model_names
 from fairbench.models.predictor import Predictor
 from fairbench.options import Training
 from fairbench.threads import one_thread
 from fairbench.training.task import Task, make_task
+from fairbench.training.trainers import model_names
 
 __all__ = ["CHECKS", "check_method"]
 

@@ -10,10 +10,10 @@ from fairbench.data.randomness import stream
 from fairbench.errors import InputError, unknown
 from fairbench.methods import registry
 from fairbench.methods.registry import Method
-from fairbench.models.families import family_of
 from fairbench.models.settings import Settings
 from fairbench.options import WIDEST_LAYER, Training
 from fairbench.spaces import Choices, Range, Space, as_choices, size, value_at
+from fairbench.training.trainers import trainer_of
 
 # Candidates share one encoded table, so the encoding is not among them.
 SETTINGS = tuple(name for name in Training.model_fields if name != "encoding")
@@ -99,7 +99,7 @@ def shared_space(defaults: Settings) -> dict[str, Choices]:
 
 def usable(space: Space, method: Method, model: str) -> dict[str, Choices]:
     """`space` without the training settings that this model or this method ignores."""
-    used = {*family_of(model).options(model)} - {*method.trait("unused_settings")} | {*method.options}
+    used = trainer_of(model).options - {*method.trait("unused_settings")} | {*method.options}
     return {key: values for key, values in space.items() if key in used}
 
 

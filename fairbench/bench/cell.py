@@ -11,12 +11,12 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import layout
 from fairbench.errors import InputError
 from fairbench.methods.registry import Method
-from fairbench.models.families import family_of, model_names
 from fairbench.models.saved import Fitted
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 from fairbench.results import keys, store
 from fairbench.results.records import Fields
+from fairbench.training.trainers import model_names, trainer_of
 
 Resolver = Callable[[Fields], Settings]
 
@@ -104,7 +104,7 @@ class Cell:
     @property
     def uses_gpu(self) -> bool:
         """Whether a GPU, if there is one, would do its work."""
-        return family_of(self.settings.model).gradients
+        return trainer_of(self.settings.model).gradients
 
     @property
     def refusal(self) -> str | None:
@@ -128,7 +128,7 @@ class Cell:
 def resolver(dataset: Dataset, model: str, training: Training) -> Resolver:
     """A function from changes to `training`, to the settings that they come to for this model and table."""
     rows, inputs = dataset.split(0).capacity, len(layout(dataset.schema.columns, training.encoding)[0])
-    return lambda changes: family_of(model).settings(model, training.updated(changes), rows, inputs)
+    return lambda changes: trainer_of(model).settings(model, training.updated(changes), rows, inputs)
 
 
 def settings_for(dataset: Dataset, model: str, training: Training) -> Settings:

@@ -12,9 +12,9 @@ from fairbench.data.catalogue import NotDownloaded
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import Source, find_columns, open_source
 from fairbench.errors import InputError
-from fairbench.models.families import family_of, find_model
 from fairbench.options import flag_of
 from fairbench.progress import log
+from fairbench.training.trainers import find_model, trainer_of
 
 MOST_RUNS = 100_000
 
@@ -116,7 +116,7 @@ def method_names(grids: Sequence[Grid]) -> list[str]:
 
 
 def _check_training(recipe: Recipe, models: Sequence[str]) -> None:
-    used = {model: family_of(model).options(model) for model in models}
+    used = {model: trainer_of(model).options for model in models}
     if recipe.training.hidden and not any("hidden" in options for options in used.values()):
         raise InputError(f"'hidden' sets a network's layers, and {models[0]} has none. Leave it out.")
     for model, options in used.items():

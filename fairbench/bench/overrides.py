@@ -11,10 +11,10 @@ from fairbench.bench.searches import is_method_table
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.methods import registry
-from fairbench.models.families import family_of, model_names
 from fairbench.options import TableArguments, Training, Tuning
 from fairbench.progress import log
 from fairbench.results.records import Fields
+from fairbench.training.trainers import model_names, trainer_of
 
 LOCAL_RECIPE = "fairbench.toml"
 
@@ -73,7 +73,7 @@ def recipes_for(
             update["hidden"] = {}
         elif models and recipe.training.hidden:
             # The recipe's layers stay with its networks, rather than become an error for a linear model.
-            layered = [model for model in model_names() if "hidden" in family_of(model).options(model)]
+            layered = [model for model in model_names() if "hidden" in trainer_of(model).options]
             update["hidden"] = dict.fromkeys(layered, recipe.training.hidden) | recipe.hidden
             settings = _without(settings, "hidden")
         update["training"] = Training().updated(settings)

@@ -13,11 +13,11 @@ from fairbench.bench.sizing import stack_size
 from fairbench.bench.validation import validation_of
 from fairbench.errors import Declined, InputError, first_line
 from fairbench.methods import registry
-from fairbench.models.families import family_of
 from fairbench.models.saved import from_bytes
 from fairbench.progress import log
 from fairbench.threads import one_thread
 from fairbench.training.device import find_device
+from fairbench.training.trainers import trainer_of
 
 
 def run_step(job: Job) -> Iterator[Outcome]:
@@ -37,7 +37,7 @@ def run_step(job: Job) -> Iterator[Outcome]:
 
 def answer(job: Job) -> list[Outcome]:
     """`run_step` for a worker, which answers once. It raises if the worker lacks the command's code."""
-    family_of(job.cell.settings.model)
+    trainer_of(job.cell.settings.model)
     if job.fingerprint != job.cell.method.fingerprint:
         raise InputError("the worker's fairbench, plugin or numeric libraries differ from this command's")
     return list(run_step(job))

@@ -15,9 +15,9 @@ from fairbench.data.encoding import layout
 from fairbench.errors import InputError
 from fairbench.memory import free_bytes
 from fairbench.methods.registry import BUILT_IN, Method, option_fields
-from fairbench.models.families import family_of
 from fairbench.progress import log
 from fairbench.results.comparison import grouped
+from fairbench.training.trainers import trainer_of
 
 if TYPE_CHECKING:
     import torch
@@ -123,12 +123,12 @@ def _needs(cell: Cell, gpu: bool = False) -> dict[str, float]:
 def _needs_of(cell: Cell, gpu: bool) -> dict[str, float]:
     dataset, method, settings, inputs = cell.dataset, cell.method, cell.settings, _inputs(cell)
     rows, pairs = int(0.8 * len(dataset.labels)), method.pairs(dataset.counterparts.count)
-    family, fewer = family_of(settings.model), _fewer_inputs(cell)
+    trainer, fewer = trainer_of(settings.model), _fewer_inputs(cell)
     # Categories stay codes but for a sample of rows, unless a GPU, a plugin or the model needs them one-hot.
-    copies = family.copies(pairs) + 2 * (gpu or method.name not in BUILT_IN)
+    copies = trainer.copies(pairs) + 2 * (gpu or method.name not in BUILT_IN)
     table = rows * (copies * inputs + 4 * len(dataset.schema.columns) + 12) + 4 * min(rows, 4_096) * inputs
     floats = Counter[str]({fewer: table})
-    floats.update(family.floats(settings, inputs, len(dataset.schema.classes), pairs))
+    floats.update(trainer.floats(settings, inputs, len(dataset.schema.classes), pairs))
     # Each counterpart of a row may have a multiplier.
     floats.update({_lower_options(method, fewer): rows * pairs + method.floats(rows, inputs)})
     return {remedy: 4.0 * count for remedy, count in floats.items()}

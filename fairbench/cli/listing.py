@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from fairbench.bench.candidates import SHARED_FACTORS, WIDTH_FACTORS, declared_space
 from fairbench.errors import InputError
 from fairbench.methods import registry
-from fairbench.models.families import model_names
 from fairbench.results.comparison import grouped
 from fairbench.results.records import Fields
 from fairbench.spaces import Space, as_flag
 from fairbench.text import plain_table, printable
+from fairbench.training.trainers import model_names
 
 
 def show_plan(plan: Sequence[Fields], as_json: bool) -> None:

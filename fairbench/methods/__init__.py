@@ -1,4 +1,4 @@
-"""The toolkit that methods are written with, ours and plugins alike. Only the names in `__all__` are public.
+"""The toolkit that methods are written with, ours and plugins alike. Only the names listed here are public.
 
 A method is a frozen dataclass whose fields are its options, and whose `fit` turns a `Task` into a `Predictor`:
 
@@ -15,118 +15,63 @@ docs/plugins.md is the guide. Our own methods import torch, and the names here t
 that a command can find their stored runs without loading it. A plugin need not.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from fairbench.lazy import public_names
+
+# Each is imported on first use, so that the registry can name the methods without loading torch.
 if TYPE_CHECKING:
-    from fairbench.data.columns import Column
-    from fairbench.errors import Declined
-    from fairbench.methods.adversary import Adversarial, label_losses, starting_moves
-    from fairbench.methods.base import Count, Limit, Mitigator, Positive, Weight, option
-    from fairbench.methods.estimator_method import EstimatorMethod
-    from fairbench.methods.fair_metric import FairMetric, learn_fair_metric
-    from fairbench.methods.fairlearn_method import FairlearnMethod
-    from fairbench.methods.module_method import ModuleMethod
-    from fairbench.methods.representation import Representation
-    from fairbench.methods.siamese import Constrained, OverCounterparts
-    from fairbench.models.apart import Apart
-    from fairbench.models.network import Network
-    from fairbench.models.parameters import Parameters
-    from fairbench.models.predictor import Predictor
-    from fairbench.models.randomised import GroupThresholds, Mixture
-    from fairbench.models.represented import SMALLEST_SQUARE, Prototypes, Represented
-    from fairbench.repair.stacks import repair_stack
-    from fairbench.spaces import Range
-    from fairbench.training.harm import Harm
-    from fairbench.training.loop import Adam, Batch, Objective, Rows, Trainable
-    from fairbench.training.losses import paper_losses
-    from fairbench.training.populations import Augmented, Block, Constraint, Population, Populations
-    from fairbench.training.run import Run
-    from fairbench.training.task import CodedRows, Task
-
-__all__ = [
-    "SMALLEST_SQUARE",
-    "Adam",
-    "Adversarial",
-    "Apart",
-    "Augmented",
-    "Batch",
-    "Block",
-    "CodedRows",
-    "Column",
-    "Constrained",
-    "Constraint",
-    "Count",
-    "Declined",
-    "EstimatorMethod",
-    "FairMetric",
-    "FairlearnMethod",
-    "GroupThresholds",
-    "Harm",
-    "Limit",
-    "Mitigator",
-    "Mixture",
-    "ModuleMethod",
-    "Network",
-    "Objective",
-    "OverCounterparts",
-    "Parameters",
-    "Population",
-    "Populations",
-    "Positive",
-    "Predictor",
-    "Prototypes",
-    "Range",
-    "Representation",
-    "Represented",
-    "Rows",
-    "Run",
-    "Task",
-    "Trainable",
-    "Weight",
-    "label_losses",
-    "learn_fair_metric",
-    "option",
-    "paper_losses",
-    "repair_stack",
-    "starting_moves",
-]
-
-# Imported on first use, so that the registry can name the methods without loading torch.
-_HOMES = {
-    "data.columns": ["Column"],
-    "errors": ["Declined"],
-    "methods.adversary": ["Adversarial", "label_losses", "starting_moves"],
-    "methods.base": ["Count", "Limit", "Mitigator", "Positive", "Weight", "option"],
-    "methods.estimator_method": ["EstimatorMethod"],
-    "methods.fair_metric": ["FairMetric", "learn_fair_metric"],
-    "methods.fairlearn_method": ["FairlearnMethod"],
-    "methods.module_method": ["ModuleMethod"],
-    "methods.representation": ["Representation"],
-    "methods.siamese": ["Constrained", "OverCounterparts"],
-    "models.apart": ["Apart"],
-    "models.network": ["Network"],
-    "models.parameters": ["Parameters"],
-    "models.predictor": ["Predictor"],
-    "models.randomised": ["GroupThresholds", "Mixture"],
-    "models.represented": ["SMALLEST_SQUARE", "Prototypes", "Represented"],
-    "spaces": ["Range"],
-    "training.harm": ["Harm"],
-    "repair.stacks": ["repair_stack"],
-    "training.loop": ["Adam", "Batch", "Objective", "Rows", "Trainable"],
-    "training.losses": ["paper_losses"],
-    "training.populations": ["Augmented", "Block", "Constraint", "Population", "Populations"],
-    "training.run": ["Run"],
-    "training.task": ["CodedRows", "Task"],
-}
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"fairbench.{home}"), name)
-    raise AttributeError(f"module 'fairbench.methods' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+    from fairbench.data.columns import Column as Column
+    from fairbench.errors import Declined as Declined
+    from fairbench.methods.adversary import (
+        Adversarial as Adversarial,
+        label_losses as label_losses,
+        starting_moves as starting_moves,
+    )
+    from fairbench.methods.base import (
+        Count as Count,
+        Limit as Limit,
+        Mitigator as Mitigator,
+        Positive as Positive,
+        Weight as Weight,
+        option as option,
+    )
+    from fairbench.methods.estimator_method import EstimatorMethod as EstimatorMethod
+    from fairbench.methods.fair_metric import FairMetric as FairMetric, learn_fair_metric as learn_fair_metric
+    from fairbench.methods.fairlearn_method import FairlearnMethod as FairlearnMethod
+    from fairbench.methods.module_method import ModuleMethod as ModuleMethod
+    from fairbench.methods.representation import Representation as Representation
+    from fairbench.methods.siamese import Constrained as Constrained, OverCounterparts as OverCounterparts
+    from fairbench.models.apart import Apart as Apart
+    from fairbench.models.network import Network as Network
+    from fairbench.models.parameters import Parameters as Parameters
+    from fairbench.models.predictor import Predictor as Predictor
+    from fairbench.models.randomised import GroupThresholds as GroupThresholds, Mixture as Mixture
+    from fairbench.models.represented import (
+        SMALLEST_SQUARE as SMALLEST_SQUARE,
+        Prototypes as Prototypes,
+        Represented as Represented,
+    )
+    from fairbench.repair.stacks import repair_stack as repair_stack
+    from fairbench.spaces import Range as Range
+    from fairbench.training.harm import Harm as Harm
+    from fairbench.training.loop import (
+        Adam as Adam,
+        Batch as Batch,
+        Objective as Objective,
+        Rows as Rows,
+        Trainable as Trainable,
+    )
+    from fairbench.training.losses import paper_losses as paper_losses
+    from fairbench.training.populations import (
+        Augmented as Augmented,
+        Block as Block,
+        Constraint as Constraint,
+        Population as Population,
+        Populations as Populations,
+    )
+    from fairbench.training.run import Run as Run
+    from fairbench.training.stack import CodedRows as CodedRows
+    from fairbench.training.task import Task as Task
+else:
+    __getattr__, __dir__, __all__ = public_names(__name__, __file__)

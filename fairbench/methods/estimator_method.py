@@ -1,7 +1,7 @@
 """Methods that bring a scikit-learn estimator."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,9 +10,9 @@ from torch import Tensor
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.errors import Declined
-from fairbench.methods.seed_by_seed import Blueprint, SeedBySeed, Separate, SeparateClassifier, as_bytes, as_tensor
-from fairbench.models.dense import encoded_blocks
+from fairbench.methods.seed_by_seed import SeedBySeed, Separate
 from fairbench.models.interface import Classifier, Sample
+from fairbench.models.predictor import Arrays, Encoded, as_tensor, in_blocks
 from fairbench.training.run import Run
 
 # What scikit-learn's own classifiers hold, beyond the types that skops trusts itself.
@@ -32,22 +32,21 @@ _SCIKIT_LEARNS = (
 )
 
 
-class Estimators(Separate):
-    """An estimator for each run, saved by skops. Its `predict` decides, so a score is 1 for that class and else 0."""
+class Estimator(Separate):
+    """An estimator, saved by skops. Its `predict` decides, so a score is 1 for that class and else 0."""
 
-    def score(self, model: Any, features: Tensor) -> Tensor:
-        return torch.eye(self.blueprint.classes)[np.asarray(model.predict(features.cpu().numpy()), np.int64)]
+    def score(self, features: Tensor) -> Tensor:
+        return torch.eye(self.classes)[np.asarray(self.model.predict(features.cpu().numpy()), np.int64)]
 
-    def state_of(self, model: Any) -> dict[str, Tensor]:
+    def learned(self) -> Arrays:
         import skops.io
 
-        return {"skops": as_tensor(skops.io.dumps(model, compression=8))}
+        return {"skops": np.frombuffer(skops.io.dumps(self.model, compression=8), np.uint8)}
 
-    @classmethod
-    def restore(cls, method: Any, blueprint: Blueprint, state: dict[str, Tensor]) -> Any:
+    def restore(self, method: Any, learned: Arrays) -> Any:
         import skops.io
 
-        content, fresh = as_bytes(state["skops"]), method.build()
+        content, fresh = learned["skops"].tobytes(), method.build()
         built = (type(each) for each in (fresh, *fresh.get_params().values()) if hasattr(each, "get_params"))
         trusted = {*_SCIKIT_LEARNS, *method.trusted, *(f"{each.__module__}.{each.__name__}" for each in built)}
         if unknown := sorted(set(skops.io.get_untrusted_types(data=content)) - trusted):
@@ -56,31 +55,26 @@ class Estimators(Separate):
 
     @property
     def model_name(self) -> str:
-        return type(_last_step(self.models[0])[1]).__name__
-
-    def to(self, device: torch.device | str) -> Self:
-        return self
-
-    def is_finite(self) -> bool:
-        return True
+        return type(_last_step(self.model)[1]).__name__
 
     def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
         return _EstimatorClassifier(self, schema, encoder)
 
 
-class _EstimatorClassifier(SeparateClassifier):
+class _EstimatorClassifier(Encoded):
     """Scores come from `predict_proba`. Decisions do not, since an estimator may cut it anywhere."""
 
-    def __init__(self, predictor: Estimators, schema: Schema, encoder: Encoder) -> None:
-        super().__init__(predictor, schema, encoder, "cpu")
-        (self.estimator,) = predictor.models
+    def __init__(self, predictor: Estimator, schema: Schema, encoder: Encoder) -> None:
+        super().__init__(predictor, schema, encoder, margins=False, device="cpu")
+        self.estimator, self.seen = predictor.model, predictor.seen
         self.gives = "probabilities" if hasattr(self.estimator, "predict_proba") else None
 
     def scores(self, sample: Sample) -> np.ndarray:
         if self.gives is None:
             return super().scores(sample)
-        blocks = (torch.from_numpy(self.encoder.encode(block)) for block in encoded_blocks(self.encoder, sample.coded))
-        chances = np.concatenate([self.estimator.predict_proba(self.predictor.seen(each).numpy()) for each in blocks])
+        chances = in_blocks(
+            lambda features: self.estimator.predict_proba(self.seen(as_tensor(features)).numpy()), self.encoder, sample
+        )
         scores = np.zeros((len(chances), len(self.schema.classes)))
         scores[:, self.estimator.classes_] = chances  # a rare class may have had no training row
         return scores
@@ -104,7 +98,7 @@ class EstimatorMethod(SeedBySeed):
 
     trusted: ClassVar[tuple[str, ...]] = ()  # as "module.Class"
 
-    stack_class = Estimators
+    predictor_class = Estimator
     needs_gradients = False
     unused_settings = ("epochs", "batch_size", "hidden", "leaves", "learning_rate", "weight_decay", "schedule")
 

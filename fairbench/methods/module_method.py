@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -10,39 +11,45 @@ from torch import Tensor, nn
 from fairbench import progress
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.methods.seed_by_seed import Blueprint, SeedBySeed, Separate, SeparateClassifier
+from fairbench.methods.seed_by_seed import SeedBySeed, Separate
 from fairbench.models.interface import Classifier
+from fairbench.models.predictor import Arrays, as_tensors
 from fairbench.training.device import flushing_denormals
 from fairbench.training.loop import Batch, learning_rate
 from fairbench.training.run import Run
 
 
-class Modules(Separate):
-    """A module for each run, in evaluation mode. What is saved is its `state_dict`."""
+class Module(Separate):
+    """A module in evaluation mode. What is saved is its `state_dict`."""
 
-    def score(self, model: nn.Module, features: Tensor) -> Tensor:
-        return model(features)
+    stays_on_cpu = False
 
-    def state_of(self, model: nn.Module) -> dict[str, Tensor]:
-        return dict(model.state_dict())
+    @property
+    def model_name(self) -> str:
+        return type(self.model).__name__
 
-    @classmethod
-    def restore(cls, method: Any, blueprint: Blueprint, state: dict[str, Tensor]) -> nn.Module:
-        module = method.build(blueprint.inputs, blueprint.classes)
-        module.load_state_dict(state)
+    def score(self, features: Tensor) -> Tensor:
+        return self.model(features)
+
+    def learned(self) -> Arrays:
+        return {name: each.numpy(force=True) for name, each in self.model.state_dict().items()}
+
+    def restore(self, method: Any, learned: Arrays) -> nn.Module:
+        module = method.build(self.inputs, self.classes)
+        module.load_state_dict(as_tensors(learned))
         return module.eval()
 
     def to(self, device: torch.device | str) -> Self:
-        if all(each.device == torch.device(device) for each in self.state_of(self.models[0]).values()):
+        if all(each.device == torch.device(device) for each in self.model.state_dict().values()):
             return self
-        return type(self)([copy.deepcopy(model).to(device) for model in self.models], self.seeds, self.blueprint)
+        return replace(self, model=copy.deepcopy(self.model).to(device))
 
     def is_finite(self) -> bool:
         # A buffer may be infinite on purpose, as an attention mask is.
-        return all(bool(each.isfinite().all()) for model in self.models for each in model.parameters())
+        return all(each.isfinite().all() for each in self.model.parameters())
 
     def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
-        return SeparateClassifier(self, schema, encoder, device)
+        return super().classifier(schema, encoder, False, device)  # it gives logits, even under --model svm
 
 
 class ModuleMethod(SeedBySeed):
@@ -61,8 +68,7 @@ class ModuleMethod(SeedBySeed):
                 return nn.Sequential(nn.Linear(inputs, self.width), nn.GELU(), nn.Linear(self.width, classes))
     """
 
-    stack_class = Modules
-
+    predictor_class = Module
     unused_settings = ("hidden",)
 
     @abstractmethod

@@ -15,9 +15,9 @@ from pydantic_core import to_jsonable_python
 from fairbench.errors import InputError, first_line, unknown
 from fairbench.methods.base import Mitigator
 from fairbench.methods.plugin_code import PluginCode
-from fairbench.models.families import family_of
 from fairbench.progress import log
 from fairbench.results import keys
+from fairbench.training.trainers import trainer_of
 
 GROUP = "fairbench.mitigators"
 BUILT_IN = {
@@ -59,7 +59,7 @@ class Method:
 
     def takes(self, model: str) -> bool:
         """Whether it can train the model that --model calls `model`."""
-        return family_of(model).gradients or not self.trait("needs_gradients")
+        return trainer_of(model).gradients or not self.trait("needs_gradients")
 
     def pairs(self, counterparts: int | None) -> int:
         return int(self.trait("pairs")(self.build(), counterparts))

@@ -3,10 +3,10 @@
 import dataclasses
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
@@ -15,7 +15,9 @@ from torch import Tensor
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.methods.base import Mitigator
-from fairbench.models.predictor import Encoded, Predictor
+from fairbench.models.apart import stacked
+from fairbench.models.predictor import Arrays, Predictor, SingleRun, by_prefix, prefixed
+from fairbench.results.records import Fields
 from fairbench.training.run import Run, own_randomness
 from fairbench.training.task import Task
 
@@ -23,94 +25,61 @@ _ROWS_A_CALL = 8_192
 _ROWS_COMPARED = 256
 
 
-@dataclass(frozen=True)
-class Blueprint:
-    """What it takes, besides a model's learned state, to make that model again. It is saved as JSON."""
+@dataclass(frozen=True, eq=False)
+class Separate(SingleRun):
+    """One seed's ordinary `model`. A subclass says how it scores, and how its learned state is saved.
 
-    options: dict[str, Any]
+    The other fields are its *blueprint*, which is saved as JSON: what it takes to make the model again. A model file
+    names no code to run. The installed method, found by `kind`, makes the object that takes its state.
+    """
+
+    model: Any
+    seeds: list[int]  # its own alone
+    options: Fields
     inputs: int
     classes: int
     ignored: list[int]  # the inputs that were zero in training, and so must be whenever the model is called
 
-
-class Separate(Predictor):
-    """A stack whose runs are separate objects. A subclass says how one of them scores, and how it is saved.
-
-    A model file names no code to run. The installed method, found by `kind`, makes the object that takes its state.
-    """
-
     method_class: ClassVar[type]
 
-    def __init__(self, models: Sequence[Any], seeds: Sequence[int], blueprint: Blueprint) -> None:
-        self.models, self.seeds, self.blueprint = list(models), list(seeds), blueprint
+    @abstractmethod
+    def score(self, features: Tensor) -> Tensor:
+        """The model's scores [rows, classes] for float32 `features` [rows, inputs]."""
 
     @abstractmethod
-    def score(self, model: Any, features: Tensor) -> Tensor:
-        """One model's scores [rows, classes] for float32 `features` [rows, inputs]."""
+    def learned(self) -> Arrays: ...
 
     @abstractmethod
-    def state_of(self, model: Any) -> dict[str, Tensor]: ...
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, method: Any, blueprint: Blueprint, state: dict[str, Tensor]) -> Any: ...
-
-    @property
-    def model_name(self) -> str:
-        return type(self.models[0]).__name__
+    def restore(self, method: Any, learned: Arrays) -> Any:
+        """The model that `method` builds from this blueprint, with the state that it `learned`."""
 
     def seen(self, features: Tensor) -> Tensor:
-        """`features` [rows, inputs] as the models were trained on them."""
-        ignored = torch.tensor(self.blueprint.ignored, dtype=torch.int64, device=features.device)
-        return features.float().index_fill(1, ignored, 0)
+        """`features` [rows, inputs] as the model was trained on them."""
+        return features.float().index_fill(1, features.new_tensor(self.ignored, dtype=torch.int64), 0)
+
+    def columns_read(self, schema: Schema, encoder: Encoder) -> set[str]:
+        return {schema.names[column] for column in np.delete(encoder.source, self.ignored)}
 
     @torch.no_grad()
     def __call__(self, features: Tensor) -> Tensor:
-        scores = [
-            torch.cat([self.score(model, self.seen(block)) for block in rows.split(_ROWS_A_CALL)])
-            for model, rows in zip(self.models, features, strict=True)
-        ]
-        return torch.stack(scores).to(features)
+        return torch.cat([self.score(self.seen(block)) for block in features[0].split(_ROWS_A_CALL)])[None].to(features)
 
-    def run(self, index: int) -> Self:
-        return type(self)([self.models[index]], [self.seeds[index]], self.blueprint)
-
-    def tensors(self) -> dict[str, Tensor]:
-        header = json.dumps({"seeds": self.seeds, **dataclasses.asdict(self.blueprint)})
-        states = (self.state_of(model).items() for model in self.models)
-        own = {f"{run}/{name}": each for run, state in enumerate(states) for name, each in state}
-        return own | {"blueprint": as_tensor(header.encode())}
+    def saved_arrays(self) -> Arrays:
+        blueprint = json.dumps({name: value for name, value in vars(self).items() if name != "model"})
+        return prefixed("0/", self.learned()) | {"blueprint": np.frombuffer(blueprint.encode(), np.uint8)}
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        header = json.loads(as_bytes(tensors["blueprint"]))
-        seeds, blueprint, models = header.pop("seeds"), Blueprint(**header), []
+    def from_saved_arrays(cls, arrays: Arrays) -> Self:
+        blueprint = cls(None, **json.loads(arrays["blueprint"].tobytes()))
         method: Any = TypeAdapter(cls.method_class).validate_python(blueprint.options)
-        for run, seed in enumerate(seeds):
-            state = {name.partition("/")[2]: each for name, each in tensors.items() if name.startswith(f"{run}/")}
-            with own_randomness(seed, torch.device("cpu")):
-                models.append(cls.restore(method, blueprint, state))
-        return cls(models, seeds, blueprint)
-
-
-class SeparateClassifier(Encoded):
-    """One run of a `Separate`. It provably does not read a column whose inputs are all ignored."""
-
-    predictor: Separate
-
-    def __init__(self, predictor: Separate, schema: Schema, encoder: Encoder, device: str) -> None:
-        super().__init__(predictor, schema, encoder, margins=False, device=device)
-
-    @property
-    def columns(self) -> list[str]:
-        ignored = set(self.predictor.blueprint.ignored)
-        return [name for place, name in enumerate(self.schema.names) if set(self.encoder.slots([place])) - ignored]
+        with own_randomness(blueprint.seeds[0], torch.device("cpu")):
+            return replace(blueprint, model=blueprint.restore(method, by_prefix(arrays, "/").get("0", {})))
 
 
 class SeedBySeed(Mitigator):
     """A method that trains one ordinary model for each seed in turn, each with random streams of its own."""
 
-    stack_class: ClassVar[type[Separate]]
+    predictor_class: ClassVar[type[Separate]]
 
     continues = False
     step_cost = 10
@@ -118,35 +87,29 @@ class SeedBySeed(Mitigator):
     def __init_subclass__(cls) -> None:
         # A kind for each method, so that opening a saved model imports the plugin that can rebuild it.
         own = {"kind": f"{cls.__module__}.{cls.__qualname__}", "method_class": cls}
-        cls.stack_class = type(cls.__name__, (cls.stack_class,), own)
+        cls.predictor_class = type(cls.__name__, (cls.predictor_class,), own)
 
     @abstractmethod
     def fit_run(self, run: Run) -> Any:
         """One seed's trained model."""
 
     def fit(self, task: Task) -> Predictor:
+        return stacked([self._fit_and_reload(Run(task.only(run))) for run in range(len(task.seeds))])
+
+    def _fit_and_reload(self, run: Run) -> Predictor:
+        """The audit must be of the model that will be saved, and that must be the one that was trained."""
+        task = run.task
         fields = [field.name for field in dataclasses.fields(self) if field.init]  # type: ignore[arg-type]
         options = {name: to_jsonable_python(getattr(self, name)) for name in fields}
         ignored = [] if task.ignored is None else task.ignored.tolist()
-        models = []
-        for index, seed in enumerate(task.seeds):
-            with own_randomness(seed, task.device):
-                models.append(self.fit_run(Run(task.only(index))))
-        stack = self.stack_class(models, task.seeds, Blueprint(options, task.inputs, task.classes, ignored)).to("cpu")
-        # The audit must be of the model that will be saved, and that must be the one that was trained.
-        saved, sample = stack.from_tensors(stack.tensors()), task.first_rows(_ROWS_COMPARED).cpu()
+        with own_randomness(run.seed, task.device):
+            model = self.fit_run(run)
+        trained = self.predictor_class(model, [run.seed], options, task.inputs, task.classes, ignored).to("cpu")
+        saved, sample = trained.from_saved_arrays(trained.saved_arrays()), task.first_rows(_ROWS_COMPARED).cpu()
         with own_randomness(0, task.device):
-            if not torch.allclose(saved(sample), stack(sample), atol=1e-5, equal_nan=True):
+            if not torch.allclose(saved(sample), trained(sample), atol=1e-5, equal_nan=True):
                 raise ValueError(
-                    f"{stack.model_name} scores differently once saved and loaded: it is random in evaluation mode, "
+                    f"{trained.model_name} scores differently once saved and loaded: it is random in evaluation mode, "
                     "or it learns something that is neither a parameter nor a buffer"
                 )
         return saved.to(task.device)
-
-
-def as_tensor(content: bytes) -> Tensor:
-    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
-
-
-def as_bytes(tensor: Tensor) -> bytes:
-    return tensor.cpu().numpy().tobytes()

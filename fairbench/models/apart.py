@@ -25,6 +25,12 @@ class Apart(Predictor):
     def run(self, index: int) -> Any:
         return self.runs[index].run(0)
 
+    def to(self, device: torch.device | str) -> Self:
+        return type(self)([run.to(device) for run in self.runs])
+
+    def is_finite(self) -> bool:
+        return all(run.is_finite() for run in self.runs)
+
     def ignoring(self, slots: Tensor) -> Self:
         return type(self)([run.ignoring(slots) for run in self.runs])
 
@@ -34,3 +40,8 @@ class Apart(Predictor):
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
         raise TypeError("load one run at a time")
+
+
+def stacked(runs: Sequence[Predictor]) -> Predictor:
+    """These runs as a stack. One alone is a stack already, and can then be a member of another predictor."""
+    return Apart(runs) if len(runs) > 1 else runs[0]

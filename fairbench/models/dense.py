@@ -12,14 +12,10 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.models.interface import Classifier, Proof, Prover, Sample, Scale, Sweep, Threshold, on_scale
+from fairbench.models.predictor import in_blocks
 from fairbench.models.provers.relu import BUDGET, Axis, prove
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [in, out] and bias [out]
-
-
-def encoded_blocks(encoder: Encoder, coded: np.ndarray) -> list[np.ndarray]:
-    """`coded` in parts that are small enough to encode at once."""
-    return np.array_split(coded, 1 + len(coded) * encoder.width // (1 << 22))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +37,13 @@ class Dense(Classifier):
 
     def logits(self, sample: Sample) -> np.ndarray:
         """The last layer's output [rows, classes]."""
-        parts = []
-        for block in encoded_blocks(self.encoder, sample.coded):
-            values = self.encoder.encode(block, dtype=np.float64)
+
+        def forward(values: np.ndarray) -> np.ndarray:
             for depth, (weight, bias) in enumerate(self.layers):
                 values = (np.maximum(values, 0) if depth else values) @ weight + bias
-            parts.append(values)
-        return np.concatenate(parts)
+            return values
+
+        return in_blocks(forward, self.encoder, sample)
 
     def scores(self, sample: Sample) -> np.ndarray:
         return on_scale(self.logits(sample), self.gives)

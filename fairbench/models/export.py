@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -14,6 +13,7 @@ from fairbench.data.encoding import VALUE, Encoder
 from fairbench.data.writing import free_name
 from fairbench.files import write_file
 from fairbench.models.decision_rule import find_threshold, threshold_warnings
+from fairbench.models.graph import Graph
 from fairbench.models.interface import Scale
 from fairbench.models.outside.onnx_model import CATEGORIES_KEY, CLASSES_KEY
 from fairbench.models.saved import Fitted
@@ -23,29 +23,6 @@ from fairbench.version import VERSION
 # Those of ONNX 1.8, from 2020, so that old runtimes can open the file.
 _IR_VERSION, _OPSETS = 7, {"": 13, "ai.onnx.ml": 2}
 _TRUTH_WORDS = ("true", "t", "yes", "y", "on", "1", "false", "f", "no", "n", "off", "0")
-
-
-class Graph:
-    """Collects nodes and constants, under names that no column has."""
-
-    def __init__(self, columns: list[str]) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self.unscaled: dict[str, tuple[str, Encoder]] = {}  # for an encoder's result: the cells that it scaled
-        self.prefix = "step"
-        while any(name.startswith(self.prefix) for name in columns):
-            self.prefix = f"_{self.prefix}"
-
-    def add(self, operation: str, *inputs: str | np.ndarray, output: str | None = None, **attributes: Any) -> str:
-        """Append a node, whose inputs are results' names or constants, and return its result's name."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        output = output or f"{self.prefix}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operation, names, [output], **attributes))
-        return output
-
-    def _constant(self, array: np.ndarray) -> str:
-        self.constants.append(onnx.numpy_helper.from_array(array, f"{self.prefix}_constant_{len(self.constants)}"))
-        return self.constants[-1].name
 
 
 def export_onnx(fitted: Fitted, path: Path, threshold: object = None) -> None:
@@ -134,8 +111,14 @@ def _encode(graph: Graph, column: Column, encoder: Encoder, position: int) -> st
     else:
         one_hot, codes = encoder.level[slots[0]] != VALUE, _spellings(column)
         unknown = -1 if one_hot else int(fill)
-        table: dict[str, Any] = {"keys_strings": ["", *codes], "values_int64s": [unknown, *codes.values()]}
-        cells = graph.add("LabelEncoder", column.name, domain="ai.onnx.ml", default_int64=unknown, **table)
+        cells = graph.add(
+            "LabelEncoder",
+            column.name,
+            domain="ai.onnx.ml",
+            default_int64=unknown,
+            keys_strings=["", *codes],
+            values_int64s=[unknown, *codes.values()],
+        )
         if one_hot:
             cells = graph.add("Equal", cells, encoder.level[slots])
     return graph.add("Cast", cells, to=TensorProto.DOUBLE)

@@ -18,7 +18,7 @@ from fairbench.models.parameters import Parameters
 from fairbench.models.predictor import Predictor, as_double, decide_in_blocks
 
 if TYPE_CHECKING:
-    from fairbench.models.export import Graph
+    from fairbench.models.graph import Graph
 
 Layers = Sequence[tuple[Tensor, Tensor]]
 
@@ -124,13 +124,6 @@ class Network(Parameters, Predictor):
     def has_kernel(self) -> bool:
         """Whether the compiled CPU kernel can stand in for torch."""
         return suits_kernel(self.flat)
-
-    @property
-    def kernel_layout(self) -> np.ndarray:
-        """[3, layers + 1]: the widths, where each layer starts in `flat`, and a running count of units in pairs."""
-        inputs, outputs = np.array(self.widths[:-1]), np.array(self.widths[1:])
-        starts, units = np.cumsum([0, *(inputs + 1) * outputs]), np.cumsum([0, *outputs + outputs % 2])
-        return np.stack([self.widths, starts, units]).astype(np.int64)
 
     def ignoring(self, slots: Tensor) -> Self:
         """A copy that gives these inputs no weight."""

@@ -1,6 +1,5 @@
 """Models of two classes that decide by chance: a mixture of classifiers, and thresholds drawn for each group."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -12,14 +11,12 @@ from torch import Tensor
 
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
-from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
-from fairbench.models.interface import Classifier, Sample
-from fairbench.models.predictor import KINDS, Encoded, Predictor
+from fairbench.models.predictor import KINDS, Arrays, Predictor, SingleRun, by_prefix, prefixed
 
 
 @dataclass(frozen=True, eq=False)
-class Randomised(Predictor):
+class Randomised(SingleRun):
     """One run, on the CPU, whose scores are its chances of deciding each class. It draws on its `members`' scores.
 
     A subclass adds arrays as fields, which are saved with the members.
@@ -27,13 +24,7 @@ class Randomised(Predictor):
 
     members: Sequence[Predictor]
 
-    format = 2
-
-    def __init_subclass__(cls) -> None:
-        own = vars(cls).get("classifier", Randomised.classifier)
-        super().__init_subclass__()
-        # It takes no shortcut past `__call__`, and without it chances would be audited as if they were decisions.
-        cls.classifier = own  # type: ignore[method-assign]
+    decides_by_chance = True
 
     @staticmethod
     @torch.no_grad()
@@ -49,43 +40,35 @@ class Randomised(Predictor):
     def chances(self, features: Tensor) -> np.ndarray:
         """The chance [rows] of the second class, for `features` [1, rows, inputs] on the CPU."""
 
-    def inputs_read(self) -> np.ndarray:
-        """The inputs that it reads besides those that its members do."""
-        return np.zeros(0, dtype=np.int64)
-
     def __call__(self, features: Tensor) -> Tensor:
         second = self.chances(features.detach().cpu()).clip(0, 1)
-        return torch.from_numpy(np.stack([1 - second, second], axis=1))[None].to(features)
+        return features.new_tensor(np.stack([1 - second, second], axis=1))[None]
 
-    def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
-        read = {name for member in self.members for name in member.classifier(schema, encoder, margins).columns}
-        read |= {schema.names[column] for column in encoder.source[self.inputs_read()]}
-        return _Drawing(self, schema, encoder, [name for name in schema.names if name in read])
-
-    def run(self, index: int) -> Self:
-        return self
+    def columns_read(self, schema: Schema, encoder: Encoder) -> set[str]:
+        return {name for member in self.members for name in member.classifier(schema, encoder, False).columns}
 
     def to(self, device: torch.device | str) -> Self:
         return replace(self, members=[member.to("cpu") for member in self.members])
 
     def is_finite(self) -> bool:
-        return all(member.is_finite() for member in self.members)  # a threshold may be infinite on purpose
+        return all(member.is_finite() for member in self.members)
 
-    def tensors(self) -> dict[str, Tensor]:
+    def saved_arrays(self) -> Arrays:
         """A member's are named place|kind|name."""
-        own = {each.name: torch.tensor(getattr(self, each.name)) for each in fields(self)[1:]}
+        own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
         for place, member in enumerate(self.members):
-            own |= {f"{place}|{member.kind}|{name}": each for name, each in member.tensors().items()}
+            own |= prefixed(f"{place}|{member.kind}|", member.saved_arrays())
         return own
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        parts: dict[tuple[int, str], dict[str, Tensor]] = {}
-        for key in (key for key in tensors if "|" in key):
-            place, kind, name = key.split("|", 2)
-            parts.setdefault((int(place), kind), {})[name] = tensors[key]
-        members = [KINDS[kind].from_tensors(parts[place, kind]) for place, kind in sorted(parts)]
-        return cls(members, **{each.name: tensors[each.name].cpu().numpy() for each in fields(cls)[1:]})
+    def from_saved_arrays(cls, arrays: Arrays) -> Self:
+        places = by_prefix(arrays, "|")
+        members = [
+            KINDS[kind].from_saved_arrays(own)
+            for place in sorted(places, key=int)
+            for kind, own in by_prefix(places[place], "|").items()
+        ]
+        return cls(members, *(arrays[each.name] for each in fields(cls)[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +127,8 @@ class GroupThresholds(Randomised):
             slots = encoder.slots([position])
             ruler[slots, index] = 1 + np.arange(len(slots))
             values = attribute.bins or attribute.choices or range(len(attribute.categories))
-            coded = np.array([*values, *[np.nan] * (not attribute.bins)], dtype=np.float64)[:, None]
+            # Without bins, a missing cell is a group too.
+            coded = np.array(values if attribute.bins else [*values, np.nan], dtype=np.float64)[:, None]
             marks = np.unique(encoder.encode(coded, [position]) @ ruler[slots, index])
             cuts.append(marks if attribute.bins else (marks[1:] + marks[:-1]) / 2)
         most = max(map(len, cuts))
@@ -157,8 +141,9 @@ class GroupThresholds(Randomised):
         marks = features[0].float().numpy()[:, read] @ ruler[read]
         return np.stack([np.searchsorted(*each, side="right") for each in zip(cuts, marks.T, strict=True)], axis=1)
 
-    def inputs_read(self) -> np.ndarray:
-        return np.flatnonzero(self.ruler.any(axis=1))
+    def columns_read(self, schema: Schema, encoder: Encoder) -> set[str]:
+        attributes = {schema.names[column] for column in encoder.source[self.ruler.any(axis=1)]}
+        return super().columns_read(schema, encoder) | attributes
 
     def chances(self, features: Tensor) -> np.ndarray:
         found, places = np.unique(self.groups(features, self.ruler, self.cuts), axis=0, return_inverse=True)
@@ -166,25 +151,3 @@ class GroupThresholds(Randomised):
         rules = self.rules[[known.get(tuple(each), -1) for each in found]][places.ravel()]
         above = self.lead(self.members[0], features)[:, None] > self.thresholds[rules]
         return self.constant[rules] + (self.shares[rules] * above).sum(axis=1)
-
-
-class _Drawing(Encoded):
-    """Its draws are seeded by the rows, so one table always gets the same decisions, and another gets fresh ones."""
-
-    randomised = True
-
-    def __init__(self, predictor: Predictor, schema: Schema, encoder: Encoder, read: list[str]) -> None:
-        super().__init__(predictor, schema, encoder, margins=False, device="cpu")
-        self._read = read
-
-    @property
-    def columns(self) -> list[str]:
-        return self._read
-
-    def decide(self, sample: Sample) -> np.ndarray:
-        # A fixed seed would give every first row the same luck, and so every call that holds one row.
-        cells = np.nan_to_num(sample.coded[:, np.isin(self.schema.names, self._read)], nan=np.inf)
-        seed = int.from_bytes(hashlib.sha256(cells.tobytes()).digest()[:8], "little")
-        return (stream(seed, "decisions").random(len(sample)) < self.scores(sample)[:, 1]).astype(np.int64)
-
-    sweeper = Classifier.sweeper

@@ -1,5 +1,6 @@
 """A representation that rebuilds each row from prototypes, as LFR's and iFair's do, and a classifier on top of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor
 
 from fairbench.models.network import Network, finish
-from fairbench.models.predictor import KINDS, Predictor, as_double, decide_in_blocks
+from fairbench.models.predictor import KINDS, Predictor, as_double, by_prefix, decide_in_blocks, prefixed
 
 if TYPE_CHECKING:
-    from fairbench.models.export import Graph
+    from fairbench.models.graph import Graph
 
 SMALLEST_SQUARE = 1e-8  # keeps the square root's gradient finite on top of a prototype
 _MOST_SQUARES = 1 << 22  # of one run at a time
@@ -30,6 +31,10 @@ class Prototypes:
     centres: Tensor
     importance: Tensor
     rooted: bool
+
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Prototypes":
+        """With `change` applied to each of its tensors."""
+        return Prototypes(change(self.centres), change(self.importance), self.rooted)
 
     def squares(self, features: Tensor) -> Tensor:
         """Weighted squared distances [runs, prototypes, rows]. Rows come last, where torch's softmax is fastest."""
@@ -70,7 +75,7 @@ class Represented(Predictor):
     description = "a learned representation"
 
     def __init__(self, prototypes: Prototypes, head: Predictor) -> None:
-        self.prototypes, self.head, self.format = prototypes, head, head.format
+        self.prototypes, self.head, self.stays_on_cpu = prototypes, head, head.stays_on_cpu
 
     def __call__(self, features: Tensor) -> Tensor:
         return self.head(self.prototypes(features))
@@ -97,14 +102,10 @@ class Represented(Predictor):
         return self.head.export(graph, self.prototypes.export(graph, features))
 
     def run(self, index: int) -> Self:
-        centres, importance = (
-            each[index : index + 1].clone() for each in (self.prototypes.centres, self.prototypes.importance)
-        )
-        return type(self)(Prototypes(centres, importance, self.prototypes.rooted), self.head.run(index))
+        return type(self)(self.prototypes.mapped(lambda each: each[index : index + 1].clone()), self.head.run(index))
 
     def to(self, device: torch.device | str) -> Self:
-        centres, importance = self.prototypes.centres.to(device), self.prototypes.importance.to(device)
-        return type(self)(Prototypes(centres, importance, self.prototypes.rooted), self.head.to(device))
+        return type(self)(self.prototypes.mapped(lambda each: each.to(device)), self.head.to(device))
 
     def is_finite(self) -> bool:
         own = self.prototypes.centres.isfinite().all() & self.prototypes.importance.isfinite().all()
@@ -112,12 +113,11 @@ class Represented(Predictor):
 
     def tensors(self) -> dict[str, Tensor]:
         own = {"centres": self.prototypes.centres, "importance": self.prototypes.importance}
-        inner = {f"{self.head.kind}/{name}": each for name, each in self.head.tensors().items()}
+        inner = prefixed(f"{self.head.kind}/", self.head.tensors())
         return own | inner | {"rooted": torch.tensor([self.prototypes.rooted])}
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        kind = next(name for name in tensors if "/" in name).partition("/")[0]
-        inner = {name.partition("/")[2]: each for name, each in tensors.items() if "/" in name}
+        ((kind, inner),) = by_prefix(tensors, "/").items()
         prototypes = Prototypes(tensors["centres"], tensors["importance"], bool(tensors["rooted"]))
         return cls(prototypes, KINDS[kind].from_tensors(inner))

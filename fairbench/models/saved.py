@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -16,17 +16,17 @@ from pydantic import TypeAdapter
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError, first_line
-from fairbench.models.families import families, family_of
 from fairbench.models.formats import outside_format
 from fairbench.models.interface import Classifier
+from fairbench.models.predictor import KINDS, Arrays, Predictor, by_prefix, prefixed
 from fairbench.models.settings import Settings
-from fairbench.results.records import NewerFormat
+from fairbench.results.records import Fields, NewerFormat
 from fairbench.results.store import MODEL_SUFFIX
 
-if TYPE_CHECKING:
-    from fairbench.models.predictor import Predictor
-
-FORMAT = 2  # the newest that can be read. A file states the oldest that holds its model, so older releases open it.
+FORMAT = 2  # the one that is written. Format 1 differs only in how it held trees, and still opens.
+# The modules that define our predictors, which registers their kinds. All but the first load torch.
+_PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "corrected.predictor")
+_adapter = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,18 @@ class Provenance:
     """How a model came to be: enough to find its rows again, and to score it as its record did."""
 
     method: str
-    options: dict[str, Any]
+    options: Fields
     settings: Settings
     seed: int
     dataset: str
     digest: str  # of the data
-    origin: dict[str, Any]
+    origin: Fields
     sensitive: tuple[str, ...]
     model_key: str
     fingerprint: str
     warnings: tuple[str, ...] = ()
-    search: dict[str, Any] | None = None
-    parent: dict[str, Any] | None = None  # the model that `mitigate` started from
+    search: Fields | None = None
+    parent: Fields | None = None  # the model that `mitigate` started from
     seconds: float = 0.0  # this seed's share of its stack's training time
     model_name: str | None = None  # what the model is, where a plugin did not return what `settings` describe
     curves: dict[str, list[float | None]] = field(default_factory=dict)
@@ -57,15 +57,12 @@ class Fitted:
 
     schema: Schema
     encoder: Encoder
-    predictor: "Predictor"
+    predictor: Predictor
     provenance: Provenance
 
     def classifier(self, device: object = "cpu") -> Classifier:
         """The model, to audit or to predict with."""
-        settings = self.provenance.settings
-        # Trees are walked on the CPU, also behind a representation, so their blocks must be of its size.
-        device = str(device) if str(device) == "cpu" or family_of(settings.model).gradients else "cpu"
-        return self.predictor.classifier(self.schema, self.encoder, settings.hinge, device)
+        return self.predictor.classifier(self.schema, self.encoder, self.provenance.settings.hinge, str(device))
 
     def unread_slots(self) -> np.ndarray:
         """The encoder's inputs that come from columns that the model provably does not read."""
@@ -73,19 +70,16 @@ class Fitted:
         return self.encoder.slots([position for position, name in enumerate(self.schema.names) if name not in read])
 
     def to_bytes(self) -> bytes:
-        tensors = {f"predictor.{name}": each for name, each in self._arrays().items()}
-        tensors |= {f"encoder.{name}": each for name, each in asdict(self.encoder).items()}
+        arrays = prefixed("predictor.", self.predictor.saved_arrays()) | prefixed("encoder.", asdict(self.encoder))
+        tensors = {name: np.array(each, order="C") for name, each in arrays.items()}
         parts = {"kind": self.predictor.kind, "schema": asdict(self.schema), "provenance": asdict(self.provenance)}
-        header = json.dumps({"format": self.predictor.format} | parts)
+        header = json.dumps({"format": FORMAT} | parts)
         return safetensors.numpy.save(tensors, {"fairbench": header, "checksum": _checksum(header, tensors)})
 
     @property
     def weights_digest(self) -> str:
         """The same for two files that hold the same model, wherever and whenever they were written."""
-        return _checksum("", self._arrays() | asdict(self.encoder))[:16]
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return {name: each.detach().cpu().numpy().copy(order="C") for name, each in self.predictor.tensors().items()}
+        return _checksum("", self.predictor.saved_arrays() | asdict(self.encoder))[:16]
 
 
 def is_own_file(path: Path) -> bool:
@@ -111,24 +105,17 @@ def read_model(path: Path, load_method: Callable[[str], object] | None = None) -
 
 
 def from_bytes(content: bytes, source: object, load_method: Callable[[str], object] | None = None) -> Fitted:
-    import torch
-
-    from fairbench.models.predictor import KINDS
-
-    for family in families():
-        family.predictors()  # importing a predictor registers its kind
     with _reading(source):
         header, tensors, provenance = _unpack(content, source)
-        if header["kind"] not in KINDS and load_method:
+    kind = header["kind"]
+    for module in _PREDICTORS[:1] if kind == "trees" else _PREDICTORS:
+        import_module(f"fairbench.models.{module}")
+    with _reading(source):
+        if kind not in KINDS and load_method:
             load_method(provenance.method)
-        own = {
-            name.removeprefix("predictor."): torch.from_numpy(each)
-            for name, each in tensors.items()
-            if name.startswith("predictor.")
-        }
-        encoder = Encoder(*(tensors[f"encoder.{each.name}"] for each in fields(Encoder)))
-        schema = _adapter(Schema).validate_python(header["schema"])
-        return Fitted(schema, encoder, KINDS[header["kind"]].from_tensors(own), provenance)
+        parts, schema = by_prefix(tensors, "."), _adapter(Schema).validate_python(header["schema"])
+        predictor = KINDS[kind].from_saved_arrays(parts.get("predictor", {}))
+        return Fitted(schema, Encoder(**parts["encoder"]), predictor, provenance)
 
 
 def provenance_of(content: bytes, source: object) -> Provenance:
@@ -137,7 +124,7 @@ def provenance_of(content: bytes, source: object) -> Provenance:
         return _unpack(content, source)[2]
 
 
-def _unpack(content: bytes, source: object) -> tuple[dict[str, Any], dict[str, np.ndarray], Provenance]:
+def _unpack(content: bytes, source: object) -> tuple[Fields, Arrays, Provenance]:
     tensors = safetensors.numpy.load(content)
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
     if "fairbench" not in metadata:
@@ -162,12 +149,7 @@ def _reading(source: object) -> Iterator[None]:
         ) from error
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
-def _checksum(header: str, tensors: dict[str, np.ndarray]) -> str:
+def _checksum(header: str, tensors: Arrays) -> str:
     digest = hashlib.sha256(header.encode())
     for name in sorted(tensors):
         digest.update(f"{name}{tuple(tensors[name].shape)}".encode())

@@ -1,16 +1,17 @@
 """Training settings: what the user's options come to for a model and a table."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from fairbench.options import Encoding
+from fairbench.results.records import Fields
 
 LEAVES = 31  # of a tree, at most
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything about a training run but the data, the method and the seed. A family sets what applies to it."""
+    """Everything about a training run but the data, the method and the seed. A trainer sets what applies to it."""
 
     model: str
     encoding: Encoding
@@ -28,7 +29,7 @@ class Settings:
         """Whether scores are margins under the hinge loss, not logits under squared error."""
         return self.model == "svm"
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> Fields:
         """For records and keys. `leaves` shows only where it was changed, so that older runs keep their keys."""
         found = asdict(self) | {"hidden": list(self.hidden)}
         return {name: value for name, value in found.items() if (name, value) != ("leaves", LEAVES)}

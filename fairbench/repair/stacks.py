@@ -71,5 +71,5 @@ def _validation(task: Task, run: int, gates: list[Gate], requirements: list[Requ
     test_rows = math.ceil(_TEST_SHARE * len(labels))
     rows = Validation(Sample.of(coded), counterparts, judged, labels, test_rows, task.seeds[run], weights)
     if task.proxies and names_proxies(gates):
-        return replace(rows, moved=task.proxies.learn(coded, task.warnings).move(coded, labels, draw="repair"))
+        return replace(rows, moved=task.learn_proxies(coded).move(coded, labels, draw="repair"))
     return rows

@@ -1,93 +1,149 @@
-"""How boosted trees are fitted: by scikit-learn, or under a constraint by LightGBM."""
+"""How boosted trees are trained: by scikit-learn, or by LightGBM under a constraint and where speed matters most."""
 
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import log_softmax
 
-from fairbench.models.settings import Settings
+from fairbench.models.predictor import Predictor
+from fairbench.models.settings import LEAVES, Settings
 from fairbench.models.trees import histogram
-from fairbench.models.trees.ensemble import Ensemble
+from fairbench.models.trees.gbdt import Trees
 from fairbench.models.trees.lightgbm_text import read_trees
-from fairbench.models.trees.stack import Trees
-from fairbench.training.loop import Rows
-from fairbench.training.populations import Augmented, Constraint, Population
-from fairbench.training.siamese_trees import RunRows, SiameseObjective, boost, lightgbm_parameters
-from fairbench.training.task import Learner, Task
+from fairbench.options import Training
+from fairbench.training.siamese_trees import RunRows, SiameseObjective
+
+if TYPE_CHECKING:
+    from fairbench.training.loop import Rows
+    from fairbench.training.populations import Augmented, Constraint, Population
+    from fairbench.training.stack import Learner, Stack
 
 MOST_COPIES = 6  # of a row: trees need the augmented table itself
+PATIENCE = 10  # rounds without a better validation loss, as in scikit-learn
 
 
-def fit(task: Task, population: Population | None, constraint: Constraint) -> Trees:
-    """Boost on a few counterparts of each row, or on the rows alone."""
-    table = task.augmented(population.at_most(MOST_COPIES)) if population else None
+def settings(model: str, training: Training, rows: int, inputs: int) -> Settings:
+    return Settings(
+        model,
+        training.encoding,
+        epochs=training.epochs or 300,
+        batch_size=rows,
+        learning_rate=training.learning_rate or 0.1,
+        optimizer="boosting",
+        leaves=training.leaves or LEAVES,
+    )
+
+
+def copies(pairs: int) -> int:
+    """Each counterpart is held as a tensor, as an array and in the learner's float64."""
+    return 6 * min(pairs, MOST_COPIES)
+
+
+def fit(stack: Stack, population: Population | None, constraint: Constraint) -> Predictor:
+    """Boost on a few counterparts of each row, or on the rows alone, stopping when the validation loss does."""
+    from fairbench.models.apart import stacked
+
+    runs = range(len(stack.seeds))
     if constraint.multiplier_rate or constraint.gap_weight:
-        return _constrained(task, table or task.augmented(task.populations.own()), constraint)
-    training = table.as_rows() if table else task.training
-    runs = [
-        _plain(_real(training, run), _real(task.validation, run), task.settings, state)
-        for run, state in enumerate(_states(task))
-    ]
-    return Trees([ensemble for ensemble, _ in runs], task.classes, [labels for _, labels in runs])
+        table = stack.augmented(population.at_most(MOST_COPIES) if population else stack.populations.own())
+        return stacked([_constrained(stack, run, table, constraint) for run in runs])
+    rows = stack.augmented(population.at_most(MOST_COPIES)).as_rows() if population else stack.training
+    return stacked([_plain(stack, run, _real(rows, run)) for run in runs])
 
 
-def learner(task: Task) -> Learner:
+def learner(stack: Stack) -> Learner:
     """Quick fits of one run: LightGBM bins the rows once, and takes a tenth of the rounds at thrice the rate."""
     import lightgbm
 
-    rows, settings = _real(task.training, 0), task.settings
-    features = _real(task.validation, 0).features
-    parameters = lightgbm_parameters(settings, _leaf_size(rows), _states(task)[0]) | {
+    rows, features = _real(stack.training, 0), _real(stack.validation, 0).features
+    rate, rounds = stack.settings.learning_rate, max(10, stack.settings.epochs // 10)
+    parameters = _lightgbm_parameters(stack, 0, _leaf_size(rows)) | {
         "objective": "binary",
         "metric": "binary_logloss",
-        "learning_rate": min(3 * settings.learning_rate, max(settings.learning_rate, 0.5)),
+        "learning_rate": min(3 * rate, max(rate, 0.5)),
+        "early_stopping_round": 3 if len(features) else 0,
     }
     binned = lightgbm.Dataset(rows.features, rows.labels, params=parameters).construct()
     held = binned.create_valid(features, np.zeros(len(features)), params=parameters)
     checks = [held.construct()] if len(features) else []
-    kept = [(each.weights[0] > 0).cpu().numpy() for each in (task.training, task.validation)]
+    kept = [(each.weights[0] > 0).cpu().numpy() for each in (stack.training, stack.validation)]
 
     def learn(*gains: np.ndarray) -> Trees:
-        target = task.retargeted(*gains)
+        target = stack.retargeted(*gains)
         for table, part, real in zip([binned, *checks], (target.training, target.validation), kept, strict=False):
             table.set_label(part.labels[0].cpu().numpy()[real])
             table.set_field("weight", part.weights[0].cpu().numpy()[real])  # set_weight skips weights that are all 1
-        stopping: Any = [lightgbm.early_stopping(3, verbose=False)] if checks else []
-        booster = lightgbm.train(parameters, binned, max(10, settings.epochs // 10), checks, callbacks=stopping)
-        return Trees([read_trees(booster.model_to_string())], 2)
+        booster = lightgbm.train(parameters, binned, rounds, checks)
+        return Trees(read_trees(booster.model_to_string()), np.arange(2), 2)
 
     return learn
 
 
-def _constrained(task: Task, table: Augmented, constraint: Constraint) -> Trees:
-    ensembles = []
-    for run, state in enumerate(_states(task)):
-        rows, distances = _real(table, run), table.distances[run, table.weights[run] > 0].cpu().numpy()
-        objective = SiameseObjective(rows, distances, task.classes, constraint, task.settings.learning_rate)
-        ensembles.append(boost(objective, _real(task.validation, run), task.settings, _leaf_size(rows), state))
-    return Trees(ensembles, task.classes)
-
-
-def _plain(rows: RunRows, held: RunRows, settings: Settings, state: int) -> tuple[Ensemble, np.ndarray]:
-    """Boost for up to `settings.epochs` rounds, stopping when the validation loss does. Also returns the classes."""
+def _plain(stack: Stack, run: int, rows: RunRows) -> Trees:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    known, stopping = np.isin(held.labels, rows.labels), {}
+    held, stopping = _real(stack.validation, run), {}
+    known = np.isin(held.labels, rows.labels)
     if known.any():
         weights = _unless_even(held.weights[known])
         stopping = {"X_val": held.features[known], "y_val": held.labels[known], "sample_weight_val": weights}
     estimator = HistGradientBoostingClassifier(
-        learning_rate=settings.learning_rate,
-        max_iter=settings.epochs,
-        max_leaf_nodes=settings.leaves,
+        learning_rate=stack.settings.learning_rate,
+        max_iter=stack.settings.epochs,
+        max_leaf_nodes=stack.settings.leaves,
         min_samples_leaf=_leaf_size(rows),
         early_stopping=bool(stopping),
-        random_state=state,
+        random_state=_state(stack, run),
     ).fit(rows.features, rows.labels, _unless_even(rows.weights), **stopping)
-    return histogram.from_estimator(estimator), estimator.classes_
+    return Trees(histogram.from_estimator(estimator), estimator.classes_, stack.classes)
 
 
-def _states(task: Task) -> list[int]:
-    return [int(generator.integers(2**31)) for generator in task.generators("trees")]
+def _constrained(stack: Stack, run: int, table: Augmented, constraint: Constraint) -> Trees:
+    """LightGBM grows the trees, on the gradients of a `SiameseObjective`."""
+    import lightgbm
+
+    rows, held = _real(table, run), _real(stack.validation, run)
+    distances = table.distances[run, table.weights[run] > 0].cpu().numpy()
+    objective = SiameseObjective(rows, distances, stack.classes, constraint, stack.settings.learning_rate)
+
+    def loss(margins: np.ndarray, _: object) -> tuple[str, float, bool]:
+        losses = -log_softmax(objective.logits(margins), axis=1)[np.arange(len(margins)), held.labels]
+        return "log loss", float(np.average(losses, weights=held.weights)), False
+
+    _, pairs, inputs = rows.features.shape
+    training = lightgbm.Dataset(rows.features.reshape(-1, inputs), rows.labels.repeat(pairs))
+    checks = [training.create_valid(held.features, held.labels)] if len(held.labels) else []
+    parameters = _lightgbm_parameters(stack, run, _leaf_size(rows) * pairs) | {
+        "objective": lambda margins, _: objective(margins),  # LightGBM would copy the object, rows and all
+        "num_class": len(objective.base),
+        "metric": "none",
+        "early_stopping_round": PATIENCE if checks else 0,
+    }
+    booster = lightgbm.train(parameters, training, stack.settings.epochs, checks, feval=loss)
+    ensemble = replace(read_trees(booster.model_to_string()), base=objective.base)
+    return Trees(ensemble, np.arange(stack.classes), stack.classes)
+
+
+def _lightgbm_parameters(stack: Stack, run: int, least: int) -> dict[str, Any]:
+    """For repeatable trees on one thread, with `least` rows in a leaf."""
+    return {
+        "learning_rate": stack.settings.learning_rate,
+        "num_leaves": stack.settings.leaves,
+        "min_data_in_leaf": least,
+        "min_data_in_bin": 1,
+        "seed": _state(stack, run),
+        "num_threads": 1,
+        "deterministic": True,
+        "force_row_wise": True,
+        "verbosity": -1,
+    }
+
+
+def _state(stack: Stack, run: int) -> int:
+    return int(stack.generators("trees")[run].integers(2**31))
 
 
 def _real(rows: Rows | Augmented, run: int) -> RunRows:

@@ -9,7 +9,6 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.splits import Split
 from fairbench.errors import Declined
-from fairbench.models.families import family_of
 from fairbench.models.formats import confirm, outside_format, read_bytes
 from fairbench.models.interface import Unrecognised
 from fairbench.models.network import Network
@@ -17,6 +16,7 @@ from fairbench.models.outside.onnx_dense import find_layers
 from fairbench.models.outside.onnx_model import OnnxModel
 from fairbench.models.settings import Settings
 from fairbench.options import Training
+from fairbench.training import networks
 
 _REMEDY = "Train a fairer model on the same table with `fairbench train`."
 
@@ -37,6 +37,6 @@ def as_network(model: OnnxModel, counterparts: Counterparts, split: Split) -> tu
         raise Declined(
             f"A method continues a plain dense ReLU network, and this is not known to be one: {reason}. {_REMEDY}"
         ) from None
-    defaults = family_of("fcnn3").settings("fcnn3", Training(), split.capacity, dense.encoder.width)
+    defaults = networks.settings("fcnn3", Training(), split.capacity, dense.encoder.width)
     settings = replace(defaults, model="onnx", hidden=tuple(len(bias) for _, bias in dense.layers[:-1]))
     return dense.encoder, Network.from_arrays(dense.layers), settings

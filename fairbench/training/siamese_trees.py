@@ -1,17 +1,15 @@
 """Boosting under a `Constraint`: LightGBM grows the trees, and the gradients are ours."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
-from fairbench.models.settings import Settings
-from fairbench.models.trees.ensemble import Ensemble
-from fairbench.models.trees.lightgbm_text import read_trees
-from fairbench.training.populations import Constraint
-
-PATIENCE = 10  # rounds without a better validation loss, as in scikit-learn
+if TYPE_CHECKING:
+    from fairbench.training.populations import Constraint
 
 
 @dataclass(frozen=True)
@@ -61,41 +59,3 @@ class SiameseObjective:
         parts = (self.rows.weights[:, None, None] * each[:, :, -len(self.base) :] for each in (gradient, curvature))
         gradient, curvature = (each.reshape(margins.shape) for each in parts)
         return gradient, curvature
-
-
-def lightgbm_parameters(settings: Settings, least: int, state: int) -> dict[str, Any]:
-    """For repeatable trees on one thread, with `least` rows in a leaf."""
-    return {
-        "learning_rate": settings.learning_rate,
-        "num_leaves": settings.leaves,
-        "min_data_in_leaf": least,
-        "min_data_in_bin": 1,
-        "seed": state,
-        "num_threads": 1,
-        "deterministic": True,
-        "force_row_wise": True,
-        "verbosity": -1,
-    }
-
-
-def boost(objective: SiameseObjective, validation: RunRows, settings: Settings, least: int, state: int) -> Ensemble:
-    """Up to `settings.epochs` rounds, with `least` rows in a leaf, stopping when the log loss of `validation` does."""
-    import lightgbm
-
-    def loss(margins: np.ndarray, _: object) -> tuple[str, float, bool]:
-        losses = -log_softmax(objective.logits(margins), axis=1)[np.arange(len(margins)), validation.labels]
-        return "log loss", float(np.average(losses, weights=validation.weights)), False
-
-    features = objective.rows.features
-    parameters = lightgbm_parameters(settings, least * features.shape[1], state) | {
-        "objective": lambda margins, _: objective(margins),  # LightGBM would copy the object, rows and all
-        "num_class": len(objective.base),
-        "metric": "none",
-    }
-    training = lightgbm.Dataset(
-        features.reshape(-1, features.shape[2]), np.repeat(objective.rows.labels, features.shape[1])
-    )
-    held = [training.create_valid(validation.features, validation.labels)] if len(validation.labels) else []
-    stopping: Any = [lightgbm.early_stopping(PATIENCE, verbose=False)] if held else []
-    booster = lightgbm.train(parameters, training, settings.epochs, held, feval=loss, callbacks=stopping)
-    return replace(read_trees(booster.model_to_string()), base=objective.base)

@@ -1,9 +1,8 @@
-"""What a method is given: a stack's training and validation rows, and the means to train on them."""
+"""What a method is given: a stack that can also fit the user's model, find proxies and add to the records."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 import numpy as np
 import torch
@@ -13,44 +12,24 @@ from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import Encoder, fit_encoder
 from fairbench.data.proxy_choice import ProxyChoice
-from fairbench.data.randomness import stream
 from fairbench.errors import Declined
 from fairbench.models.apart import Apart
-from fairbench.models.families import family_of
-from fairbench.models.network import Network
-from fairbench.models.predictor import Predictor
+from fairbench.models.predictor import Predictor, as_tensor
 from fairbench.models.settings import Settings
-from fairbench.training import loop
-from fairbench.training.loop import Objective, Rows, Trainable
-from fairbench.training.packing import dense, encoded, held, zeroed
-from fairbench.training.populations import Augmented, Constraint, Population, Populations
-from fairbench.training.proxies import Proxies
+from fairbench.notes import Note
+from fairbench.training.loop import Rows
+from fairbench.training.packing import encoded
+from fairbench.training.populations import Constraint, Population
+from fairbench.training.proxy_draws import draw_counterparts
+from fairbench.training.stack import CodedRows, Learner, Stack
+from fairbench.training.trainers import trainer_of
 
-_ROWS_A_DRAW = 16  # of an augmented table share one draw of counterparts
-
-# A model of two classes, from each training and each validation row's gain [runs, rows]: see `Task.retargeted`.
-Learner = Callable[[np.ndarray, np.ndarray], Predictor]
-
-
-@dataclass(frozen=True)
-class CodedRows:
-    """A task's rows before encoding, on the CPU: one number for each of the table's cells.
-
-    `coded` is [runs, rows, columns], with a category as its position and a missing cell as NaN. `labels`, `weights`
-    and `real`, which is False for padding, are [runs, rows].
-
-    Example:
-        own_rows = task.training_table.coded[0, task.training_table.real[0]]
-    """
-
-    coded: np.ndarray
-    labels: np.ndarray
-    real: np.ndarray
-    weights: np.ndarray
+if TYPE_CHECKING:
+    from fairbench.proxies import Learned
 
 
-@dataclass(frozen=True)
-class Task:
+@dataclass(frozen=True, kw_only=True)
+class Task(Stack):
     """What a method is given: the rows to learn from, for several seeds at once, and the means to train on them.
 
     Each seed is a *run*, with its own split and scaling, and the runs together are a *stack*. So every tensor leads
@@ -63,58 +42,30 @@ class Task:
         task.train(model, lambda model, batch: batch.mean(label_losses(model(batch.features), batch.labels, False)))
     """
 
-    seeds: tuple[int, ...]
-    settings: Settings
-    device: torch.device
-    counterparts: Counterparts
-    encoders: tuple[Encoder, ...]
-    training: Rows
-    validation: Rows
-    training_table: CodedRows
-    validation_table: CodedRows
-    start: Network | None = None  # the saved model that `mitigate` continues from
-    ignored: Tensor | None = None  # the inputs that `without` has zeroed
-    warnings: list[str] = field(default_factory=list)  # a method adds what its records should say
-    curves: dict[int, dict[str, list[Any]]] = field(default_factory=dict)  # by seed; `log` adds to them
-    proxies: Proxies | None = None  # behind `proxy_slots` and `learned_counterparts`
+    grouped: Counterparts  # the attributes, in the groups that the audit moves people between
+    proxies: ProxyChoice | None  # None for a method that does not say that it uses them
+    warnings: list[str] = field(default_factory=list)  # what its records should say: notes, or a plugin's plain text
+    curves: dict[int, dict[str, list[SupportsFloat]]] = field(default_factory=dict)  # by seed; `log` adds to them
 
-    @property
-    def classes(self) -> int:
-        """How many values the label has. Labels are numbered from 0."""
-        return len(self.counterparts.schema.classes)
+    def warn(self, code: str, text: str) -> None:
+        """Have the records say `text`, as a note of the kind `code`."""
+        self.warnings.append(Note(code, text))
 
-    @property
-    def inputs(self) -> int:
-        """How many numbers a row encodes to. A category of more than two values takes one for each."""
-        return self.encoders[0].width
+    def learn_proxies(self, coded: np.ndarray) -> "Learned":
+        """How the proxies in some `coded` rows [rows, columns] depend on the attributes."""
+        from fairbench.proxies import learn
 
-    @property
-    def sensitive_slots(self) -> np.ndarray:
-        """The positions of the inputs that encode the sensitive attributes."""
-        return self.encoders[0].slots(self.counterparts.positions)
-
-    @property
-    def populations(self) -> Populations:
-        """The ways to choose the counterparts to train on."""
-        coded = self.training_table.coded
-        return Populations(self.counterparts, self.encoders, coded, self.generators, self.device, self.ignored)
-
-    @property
-    def hidden(self) -> Tensor | None:
-        """The older name of `ignored`."""
-        return self.ignored
-
-    def groups(self) -> np.ndarray:
-        """Each training row's group [runs, rows, attributes]; -1 where it is unknown, and for padding."""
-        table, pairs = self.training_table, zip(self.counterparts.attributes, self.counterparts.positions, strict=True)
-        groups = np.stack(
-            [attribute.group(table.coded[:, :, position].ravel()) for attribute, position in pairs], axis=1
-        )
-        return np.where(table.real[:, :, None], groups.reshape(*table.real.shape, -1), -1)
+        learned = learn(self.grouped, coded, self._proxy_choice())
+        for mover in learned.movers:
+            if not mover.steps:
+                self.warn("no_proxy", f"Training found no proxy of {mover.attribute.name!r}, so the method uses none.")
+        return learned
 
     def proxy_slots(self) -> list[np.ndarray]:
         """For each run, the inputs that encode proxies: those that --proxies names, or else those found in its rows."""
-        found = [self._proxies().columns(coded, self.warnings) for coded in self._real_rows()]
+        choice = self._proxy_choice()
+        named = [place for place, name in enumerate(self.grouped.schema.names) if choice.may_move(name)]
+        found = [named if choice.named else self.learn_proxies(coded).proxies for coded in self._real_rows()]
         return [self.encoders[0].slots(columns) for columns in found]
 
     def learned_counterparts(self, count: int) -> Population:
@@ -125,31 +76,19 @@ class Task:
         table, runs = self.training_table, zip(self._real_rows(), self.seeds, strict=True)
         counterparts: list[Changes] = [{} for _ in range(count)]
         for run, (coded, seed) in enumerate(runs):
-            for changes, own in zip(counterparts, self._proxies().draw(coded, count, seed, self.warnings), strict=True):
+            drawn = draw_counterparts(self.learn_proxies(coded), self.grouped, coded, count, seed)
+            for changes, own in zip(counterparts, drawn, strict=True):
                 for place, cells in own.items():
                     changes.setdefault(place, table.coded[:, :, place].copy())[run, table.real[run]] = cells
         return self.populations.changed([dict(sorted(changes.items())) for changes in counterparts])
 
-    def _proxies(self) -> Proxies:
+    def _proxy_choice(self) -> ProxyChoice:
         if self.proxies is None:
             raise TypeError("a method that asks for proxies must set uses_proxies = True")
         return self.proxies
 
     def _real_rows(self) -> Iterator[np.ndarray]:
         return (coded[real] for coded, real in zip(self.training_table.coded, self.training_table.real, strict=True))
-
-    def first_rows(self, count: int) -> Tensor:
-        """`training.features[:, :count]`, without the memory that one-hot features take for all the other rows."""
-        return dense(held(self.training)[:, :count])
-
-    def generators(self, purpose: str) -> list[np.random.Generator]:
-        """A fresh random stream for each run. Draw on the CPU, and move the result with `tensor`."""
-        return [stream(seed, purpose) for seed in self.seeds]
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """`array` on the device, with floats as float32. The copy does not wait for the device's work."""
-        array = array.astype(np.float32) if array.dtype == np.float64 else array
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def log(self, name: str, values: Tensor | Sequence[float] | np.ndarray) -> None:
         """Add a point to each run's curve `name`, which its record keeps. `values` is [runs].
@@ -164,28 +103,12 @@ class Task:
         for seed, point in zip(self.seeds, points, strict=True):
             self.curves.setdefault(seed, {}).setdefault(str(name), []).append(point)
 
-    def new_model(self) -> Network:
-        """Fresh weights, from the same draw for every method; or a copy of the model to continue from."""
-        if self.start:
-            model = self.start.to(self.device)
-        else:
-            widths = (self.inputs, *self.settings.hidden, self.classes)
-            sample = dense(held(self.training)[:, :: 1 + self.training.labels.shape[1] // 1024]).contiguous()
-            model = Network.glorot(widths, self.generators("weights"), self.device).wake(sample)
-        return model if self.ignored is None else model.ignoring(self.ignored)
-
-    def train(self, model: Trainable, objective: Objective, steps: int | None = None, **settings: Any) -> None:
-        """Minimise `objective(model, batch)` in place. Keywords override the task's settings."""
-        loop.train(
-            model, objective, self.training, replace(self.settings, **settings), self.generators("batches"), steps
-        )
-
     def fit_classifier(self, population: Population | None = None, constraint: Constraint | None = None) -> Predictor:
-        """Fit the model that the user chose, of any family, on `population` under `constraint`.
+        """Fit the model that the user chose, network or trees, on `population` under `constraint`.
 
         With no population, this is the baseline's training on the task's rows.
         """
-        return family_of(self.settings.model).fit(self, population, constraint or Constraint())
+        return trainer_of(self.settings.model).fit(self, population, constraint or Constraint())
 
     def fit_without(self, inputs: Sequence[np.ndarray]) -> Predictor:
         """As `fit_classifier`, with each run kept from its own `inputs`."""
@@ -198,62 +121,9 @@ class Task:
 
         It is for a stack of one that is fitted many times. Trees then take fewer, longer steps.
         """
-        return family_of(self.settings.model).learner(self)
-
-    def augmented(self, population: Population) -> Augmented:
-        """`population` for every training row at once. It takes `population.size` times the rows' memory."""
-        steps = -(-(self.training.labels.shape[1] - 1) // _ROWS_A_DRAW)
-        parts = []
-        for batch in islice(loop.batches(self.training, _ROWS_A_DRAW, self.generators("copies")), steps):
-            blocks = population.blocks(batch)
-            features = torch.cat([block.features() for block in blocks], dim=2)
-            distances = torch.cat([block.distances(batch.features) for block in blocks], dim=2)
-            parts.append((features, distances, batch.labels, self.training.weights.gather(1, batch.rows), batch.rows))
-        return Augmented(*(torch.cat(each, dim=1) for each in zip(*parts, strict=True)))
-
-    def mapped(self, transform: Callable[[Tensor], Tensor]) -> "Task":
-        """This task with `transform` applied to the features of its rows."""
-        training, validation = (
-            replace(rows, features=transform(rows.features)) for rows in (self.training, self.validation)
-        )
-        return replace(self, training=training, validation=validation)
-
-    def weighted(self, weights: np.ndarray) -> "Task":
-        """This task with the training rows' weights multiplied by `weights` [runs, rows]."""
-        rows = self.training
-        return replace(self, training=Rows(held(rows), rows.labels, rows.weights * self.tensor(weights)))
-
-    def retargeted(self, training: np.ndarray, validation: np.ndarray) -> "Task":
-        """This task with each row's label and weight set by its *gain* [runs, rows] from deciding the second class.
-
-        A positive gain makes that the label, and a negative one the first class. Its size multiplies the row's weight.
-        """
-        parts = [
-            Rows(held(rows), self.tensor((gains > 0).astype(np.int64)), rows.weights * self.tensor(np.abs(gains)))
-            for rows, gains in ((self.training, training), (self.validation, validation))
-        ]
-        return replace(self, training=parts[0], validation=parts[1])
-
-    def without_sensitive(self) -> "Task":
-        """This task with the sensitive inputs at zero. Their weights start at zero and get no gradient."""
-        return self.without(self.sensitive_slots)
-
-    def without(self, inputs: np.ndarray) -> "Task":
-        """This task with these inputs at zero, besides those that it ignores already."""
-        slots = self.tensor(inputs) if self.ignored is None else torch.cat([self.ignored, self.tensor(inputs)])
-        training, validation = (
-            replace(rows, features=zeroed(held(rows), slots)) for rows in (self.training, self.validation)
-        )
-        return replace(self, training=training, validation=validation, ignored=slots)
-
-    def only(self, run: int) -> "Task":
-        """One run of this task, as a stack of one. It shares this task's warnings and curves."""
-        own = slice(run, run + 1)
-        parts: dict[str, Any] = {"seeds": self.seeds[own], "encoders": self.encoders[own]}
-        for name in ("training", "validation", "training_table", "validation_table"):
-            rows = getattr(self, name)
-            parts[name] = type(rows)(**{key: each[own] for key, each in vars(rows).items()})
-        return replace(self, **parts)
+        if quick := trainer_of(self.settings.model).learner:
+            return quick(self)
+        return lambda training, validation: self.retargeted(training, validation).fit_classifier()
 
 
 def make_task(
@@ -284,7 +154,8 @@ def make_task(
         training_table=training,
         validation_table=validation,
         start=start[1] if start else None,
-        proxies=Proxies(dataset.grouped, dataset.with_proxies().proxy_choice or ProxyChoice()),
+        grouped=dataset.grouped,
+        proxies=dataset.with_proxies().proxy_choice or ProxyChoice(),
     )
 
 
@@ -301,4 +172,4 @@ def _pad(dataset: Dataset, members: Sequence[np.ndarray], capacity: int) -> Code
 
 def _encode(table: CodedRows, encoders: Sequence[Encoder], device: torch.device) -> Rows:
     features = encoded(encoders, table.coded, range(table.coded.shape[2]), device)
-    return Rows(features, *(torch.from_numpy(each).to(device) for each in (table.labels, table.weights)))
+    return Rows(features, as_tensor(table.labels, device), as_tensor(table.weights, device))

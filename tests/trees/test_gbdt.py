@@ -35,13 +35,13 @@ def test_its_audit_and_its_export_agree_with_its_predictions(method, classes, wa
 def test_its_arrays_score_as_scikit_learn_does():
     from sklearn.ensemble import HistGradientBoostingClassifier
 
+    from fairbench.models.trees.gbdt import Trees
     from fairbench.models.trees.histogram import from_estimator
-    from fairbench.models.trees.stack import Trees
 
     table = applicants(classes=3)
     features = table[["income", "age", "debt"]].to_numpy(np.float32)
     estimator = HistGradientBoostingClassifier(max_iter=5).fit(features, table.y)
-    trees = Trees.from_tensors(Trees([from_estimator(estimator)], 3).tensors())
+    trees = Trees.from_tensors(Trees(from_estimator(estimator), np.arange(3), 3).tensors())
     assert np.allclose(trees(torch.tensor(features[None]).double())[0], estimator.predict_proba(features), atol=1e-12)
 
 
@@ -94,5 +94,5 @@ def test_a_file_holds_plain_arrays_and_states_its_format():
 @pytest.mark.parametrize("method", ["bl", "sf"])
 def test_leaves_limits_each_tree(method):
     record, model = train(method, applicants(), leaves=2)
-    (trees,) = model._fitted.predictor.ensembles
+    trees = model._fitted.predictor.ensemble
     assert record["training"]["leaves"] == 2 and np.diff(trees.roots).max() == 3

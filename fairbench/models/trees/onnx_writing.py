@@ -11,7 +11,7 @@ from fairbench.models.trees.bisection import first_change
 from fairbench.models.trees.ensemble import LEAF, Ensemble
 
 if TYPE_CHECKING:
-    from fairbench.models.export import Graph
+    from fairbench.models.graph import Graph
 
 _NEVER = -1000.0  # the logit of a class that the trees do not score
 

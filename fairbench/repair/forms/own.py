@@ -13,7 +13,7 @@ from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
 from fairbench.models.saved import Fitted
 from fairbench.models.trees.ensemble import Ensemble
-from fairbench.models.trees.stack import Trees
+from fairbench.models.trees.gbdt import Trees
 from fairbench.repair.forms.form import Form, added_ensemble, added_forest, check_own_file
 from fairbench.repair.forms.nodes import trees_of
 from fairbench.repair.forms.repair_plan import Plan
@@ -37,12 +37,10 @@ class PredictorForm(Form):
     def build(self, plan: Plan, sample: Sample) -> Any:
         """A predictor. Trees stay trees, so that their audit stays exact."""
         if type(self.predictor) is Trees:
-            (old,), (labels,) = self.predictor.ensembles, self.predictor.labels
+            old, labels = self.predictor.ensemble, self.predictor.labels
             added = added_forest(plan, labels.tolist(), len(old.base))
             forest = [trees + more for trees, more in zip(self.rewritten(old, plan, sample), added, strict=True)]
-            return Trees(
-                [Ensemble.of(trees_of(forest), old.base, old.link, old.inputs)], self.predictor.classes, [labels]
-            )
+            return Trees(Ensemble.of(trees_of(forest), old.base, old.link, old.inputs), labels, self.predictor.classes)
         parts = [self.stand_ins(part, sample) for part in plan.parts]
         fixed = np.concatenate([np.broadcast_to(mask, values.shape) for mask, values in parts])
         values = np.concatenate([values for _, values in parts]) * fixed

@@ -1,4 +1,4 @@
-"""A family is added by defining it, and its models then go everywhere that the built-in ones do."""
+"""A trainer is one entry in a table, and its models then go everywhere that the built-in ones do."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,9 @@ from examples import PEOPLE, people
 
 import fairbench
 from fairbench.methods import registry
-from fairbench.models import families
 from fairbench.models.formats import FORMATS, Format
 from fairbench.models.settings import Settings
+from fairbench.training.trainers import TRAINERS, Trainer
 
 
 class Centroids(fairbench.Predictor):
@@ -34,24 +34,16 @@ class Centroids(fairbench.Predictor):
 
 @pytest.fixture
 def toy(monkeypatch):
-    monkeypatch.setattr(families, "FAMILIES", families.families())
+    def fit(stack, population, constraint):
+        rows = stack.training
+        members = torch.nn.functional.one_hot(rows.labels, stack.classes) * rows.weights[:, :, None]
+        return Centroids(members.mT @ rows.features / members.sum(1)[:, :, None])
 
-    class Toy(families.Family):
-        models = ("centroid",)
-
-        def options(self, model):
-            return {"encoding"}
-
-        def settings(self, model, training, rows, inputs):
-            return Settings(model, training.encoding)
-
-        def fit(self, task, population, constraint):
-            rows = task.training
-            members = torch.nn.functional.one_hot(rows.labels, task.classes) * rows.weights[:, :, None]
-            return Centroids(members.mT @ rows.features / members.sum(1)[:, :, None])
+    trainer = Trainer({"encoding"}, lambda model, training, rows, inputs: Settings(model, training.encoding), fit)
+    monkeypatch.setitem(TRAINERS, "centroid", trainer)
 
 
-def test_a_toy_family_trains_audits_saves_and_loads(toy, caplog):
+def test_a_toy_trainer_trains_audits_saves_and_loads(toy, caplog):
     table = people()
     table.to_csv("people.csv", index=False)
     (record,) = fairbench.train("bl", "people.csv", **PEOPLE, model="centroid", batch_size=8)

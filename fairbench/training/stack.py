@@ -1,0 +1,186 @@
+"""A stack's training and validation rows, and the means to train on them. Trainers take one; a `Task` is one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairbench.data.counterparts import Counterparts
+from fairbench.data.encoding import Encoder
+from fairbench.data.randomness import stream
+from fairbench.models.network import Network
+from fairbench.models.predictor import Predictor, as_tensor
+from fairbench.models.settings import Settings
+from fairbench.training import loop
+from fairbench.training.loop import Objective, Rows, Trainable
+from fairbench.training.packing import dense, held, zeroed
+from fairbench.training.populations import Augmented, Population, Populations
+
+_ROWS_A_DRAW = 16  # of an augmented table share one draw of counterparts
+
+# A model of two classes, from each training and each validation row's gain [runs, rows]: see `Task.retargeted`.
+Learner = Callable[[np.ndarray, np.ndarray], Predictor]
+
+
+@dataclass(frozen=True)
+class CodedRows:
+    """A task's rows before encoding, on the CPU: one number for each of the table's cells.
+
+    `coded` is [runs, rows, columns], with a category as its position and a missing cell as NaN. `labels`, `weights`
+    and `real`, which is False for padding, are [runs, rows].
+
+    Example:
+        own_rows = task.training_table.coded[0, task.training_table.real[0]]
+    """
+
+    coded: np.ndarray
+    labels: np.ndarray
+    real: np.ndarray
+    weights: np.ndarray
+
+
+Part = TypeVar("Part", Rows, CodedRows)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The rows to learn from, for several seeds at once. It is all of a `Task` that knows no particular model."""
+
+    seeds: tuple[int, ...]
+    settings: Settings
+    device: torch.device
+    counterparts: Counterparts
+    encoders: tuple[Encoder, ...]
+    training: Rows
+    validation: Rows
+    training_table: CodedRows
+    validation_table: CodedRows
+    start: Network | None = None  # the saved model that `mitigate` continues from
+    ignored: Tensor | None = None  # the inputs that `without` has zeroed
+
+    @property
+    def classes(self) -> int:
+        """How many values the label has. Labels are numbered from 0."""
+        return len(self.counterparts.schema.classes)
+
+    @property
+    def inputs(self) -> int:
+        """How many numbers a row encodes to. A category of more than two values takes one for each."""
+        return self.encoders[0].width
+
+    @property
+    def sensitive_slots(self) -> np.ndarray:
+        """The positions of the inputs that encode the sensitive attributes."""
+        return self.encoders[0].slots(self.counterparts.positions)
+
+    @property
+    def populations(self) -> Populations:
+        """The ways to choose the counterparts to train on."""
+        coded = self.training_table.coded
+        return Populations(self.counterparts, self.encoders, coded, self.generators, self.device, self.ignored)
+
+    def groups(self) -> np.ndarray:
+        """Each training row's group [runs, rows, attributes]; -1 where it is unknown, and for padding."""
+        table = self.training_table
+        groups = self.groups_of(table.coded.reshape(table.real.size, -1))
+        return np.where(table.real[:, :, None], groups.reshape(*table.real.shape, -1), -1)
+
+    def groups_of(self, coded: np.ndarray) -> np.ndarray:
+        """The groups [rows, attributes] of any `coded` rows [rows, columns]."""
+        attributes = zip(self.counterparts.attributes, self.counterparts.positions, strict=True)
+        return np.stack([attribute.group(coded[:, position]) for attribute, position in attributes], axis=1)
+
+    def first_rows(self, count: int) -> Tensor:
+        """`training.features[:, :count]`, without the memory that one-hot features take for all the other rows."""
+        return dense(held(self.training)[:, :count])
+
+    def generators(self, purpose: str) -> list[np.random.Generator]:
+        """A fresh random stream for each run. Draw on the CPU, and move the result with `tensor`."""
+        return [stream(seed, purpose) for seed in self.seeds]
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """`array` on the device, with floats as float32. The copy does not wait for the device's work."""
+        return as_tensor(array.astype(np.float32) if array.dtype == np.float64 else array, self.device)
+
+    def new_model(self) -> Network:
+        """Fresh weights, from the same draw for every method; or a copy of the model to continue from."""
+        if self.start:
+            model = self.start.to(self.device)
+        else:
+            widths = (self.inputs, *self.settings.hidden, self.classes)
+            sample = dense(held(self.training)[:, :: 1 + self.training.labels.shape[1] // 1024]).contiguous()
+            model = Network.glorot(widths, self.generators("weights"), self.device).wake(sample)
+        return model if self.ignored is None else model.ignoring(self.ignored)
+
+    def train(self, model: Trainable, objective: Objective, steps: int | None = None, **settings: Any) -> None:
+        """Minimise `objective(model, batch)` in place. Keywords override the task's settings."""
+        loop.train(
+            model, objective, self.training, replace(self.settings, **settings), self.generators("batches"), steps
+        )
+
+    def augmented(self, population: Population) -> Augmented:
+        """`population` for every training row at once. It takes `population.size` times the rows' memory."""
+        steps = -(-(self.training.labels.shape[1] - 1) // _ROWS_A_DRAW)
+        parts = []
+        for batch in islice(loop.batches(self.training, _ROWS_A_DRAW, self.generators("copies")), steps):
+            blocks = population.blocks(batch)
+            features = torch.cat([block.features() for block in blocks], dim=2)
+            distances = torch.cat([block.distances(batch.features) for block in blocks], dim=2)
+            parts.append((features, distances, batch.labels, self.training.weights.gather(1, batch.rows), batch.rows))
+        return Augmented(*(torch.cat(each, dim=1) for each in zip(*parts, strict=True)))
+
+    def mapped(self, transform: Callable[[Tensor], Tensor]) -> Self:
+        """This task with `transform` applied to the features of its rows."""
+        training, validation = (
+            replace(rows, features=transform(rows.features)) for rows in (self.training, self.validation)
+        )
+        return replace(self, training=training, validation=validation)
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        """This task with the training rows' weights multiplied by `weights` [runs, rows]."""
+        rows = self.training
+        return replace(self, training=Rows(held(rows), rows.labels, rows.weights * self.tensor(weights)))
+
+    def retargeted(self, training: np.ndarray, validation: np.ndarray) -> Self:
+        """This task with each row's label and weight set by its *gain* [runs, rows] from deciding the second class.
+
+        A positive gain makes that the label, and a negative one the first class. Its size multiplies the row's weight.
+        """
+        parts = [
+            Rows(held(rows), self.tensor((gains > 0).astype(np.int64)), rows.weights * self.tensor(np.abs(gains)))
+            for rows, gains in ((self.training, training), (self.validation, validation))
+        ]
+        return replace(self, training=parts[0], validation=parts[1])
+
+    def without_sensitive(self) -> Self:
+        """This task with the sensitive inputs at zero. Their weights start at zero and get no gradient."""
+        return self.without(self.sensitive_slots)
+
+    def without(self, inputs: np.ndarray) -> Self:
+        """This task with these inputs at zero, besides those that it ignores already."""
+        slots = self.tensor(inputs) if self.ignored is None else torch.cat([self.ignored, self.tensor(inputs)])
+        training, validation = (
+            replace(rows, features=zeroed(held(rows), slots)) for rows in (self.training, self.validation)
+        )
+        return replace(self, training=training, validation=validation, ignored=slots)
+
+    def only(self, run: int) -> Self:
+        """One run of this task, as a stack of one. It shares a task's warnings and curves."""
+        own = slice(run, run + 1)
+
+        def part(rows: Part) -> Part:
+            return type(rows)(**{name: each[own] for name, each in vars(rows).items()})
+
+        return replace(
+            self,
+            seeds=self.seeds[own],
+            encoders=self.encoders[own],
+            training=part(self.training),
+            validation=part(self.validation),
+            training_table=part(self.training_table),
+            validation_table=part(self.validation_table),
+        )
