@@ -4,19 +4,23 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fairbench.errors import InputError, unknown
 from fairbench.files import as_input
-from fairbench.text import find_encoding
+from fairbench.text import GARBLED, find_encoding
 
 
 class Section(BaseModel):
     """A table of a document. A key that it does not define is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def replaced(self, **fields: Any) -> Self:
+        """A copy with other values, which are not checked."""
+        return self.model_copy(update=fields)
 
 
 SectionType = TypeVar("SectionType", bound=Section)
@@ -32,7 +36,10 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     """The document at `path`, however the editor encoded it."""
     try:
         content = as_input(path).read_bytes()
-        text = re.sub(r"\r\n?", "\n", content.decode(find_encoding(content, ["cp1252"])).removeprefix("\ufeff"))
+        encoding = find_encoding(content)
+        text = re.sub(r"\r\n?", "\n", content.decode(encoding).removeprefix("\ufeff"))
+        if encoding == "cp1252" and GARBLED.search(text):
+            raise UnicodeError
         document = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
@@ -72,10 +79,10 @@ def validate(kind: type[SectionType], document: Mapping[str, Any], source: objec
         if problem["type"] == "extra_forbidden":
             raise InputError(f"{source}: {unknown('key', key, _keys_beside(kind, place))}") from None
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        if source is not None and isinstance(given := problem["input"], str) and re.fullmatch(r"[\d.]+", given):
-            reason += f", not the text {given!r}; write a number without quotes"
         if source is None:
             raise InputError(f"--{key.removeprefix('read.').replace('_', '-')}: {reason}.") from None
+        if isinstance(given := problem["input"], str) and re.fullmatch(r"[\d.]+", given):
+            reason += f", not the text {given!r}; write a number without quotes"
         raise InputError(f"{source}: key {key!r}: {reason}." if key else f"{source}: {reason}.") from None
 
 
@@ -91,4 +98,4 @@ def _keys_beside(kind: type[Section], place: tuple[int | str, ...]) -> list[str]
 def _section_within(annotation: Any) -> type[Section] | None:
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
-    return next(filter(None, map(_section_within, getattr(annotation, "__args__", ()))), None)
+    return next(filter(None, map(_section_within, get_args(annotation))), None)

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?%?|[+-]")
-_UNICODE_FORMS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# What another script, or UTF-8, turns into when it is read as cp1252.
+GARBLED = re.compile(r"[^\0-\x7f]{3}|[Â-Å][^\0-\x7fÀ-ÿ]")
 
 
-def find_encoding(content: bytes, code_pages: Sequence[str]) -> str:
-    """The codec for `content`: a form of Unicode, or one of `code_pages`, the likeliest of which comes first."""
-    # The detector takes some valid UTF-8 for Korean, so it is asked only about other text. Zeros are UTF-16's.
-    text = content.decode(errors="ignore")
-    if b"\0" not in content[:64] and len(content) - (size := len(text.encode())) <= (size - len(text)) / 3:
-        return "utf-8"
+def find_encoding(content: bytes) -> str:
+    """UTF-8 if `content` is that; else the form of Unicode that its byte-order mark names; else Windows' Western page.
+
+    The detector is given no sample to score. A table has too little prose for that, and it would take some valid UTF-8
+    for another encoding.
+    """
     from charset_normalizer import from_bytes
 
-    found = from_bytes(content, steps=1, chunk_size=2**18, threshold=1, cp_isolation=[*_UNICODE_FORMS, *code_pages])
-    # A table has too little prose for its language to be told, so the likeliest code page wins a close call.
-    best = min(found, key=lambda each: each.chaos - 0.05 * (code_pages[0] in each.could_be_from_charset), default=None)
-    return codecs.lookup(best.encoding).name if best else "utf-8"
+    found = from_bytes(content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS).best()
+    return codecs.lookup(found.encoding).name if found else "utf-8"
 
 
 def printable(text: object) -> str:

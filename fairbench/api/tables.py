@@ -77,7 +77,7 @@ def download(name: str, *, source: str | os.PathLike[str] | None = None, mirror:
 
         fairbench.download("diabetes", source="diabetes.zip")
     """
-    return downloads.download(name, None if source is None else Path(source), mirror)
+    return downloads.download(name, None if source is None else Path(source).expanduser(), mirror)
 
 
 def catalogue() -> pd.DataFrame:

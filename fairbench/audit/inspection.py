@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import tomli_w
 
 from fairbench.data import screening
 from fairbench.data.columns import sorted_names
 from fairbench.data.dataset import Dataset
-from fairbench.data.description import Description
+from fairbench.data.description import Description, Download
 from fairbench.data.labels import find_favorable
 from fairbench.data.loading import MOST_CATEGORIES, in_setting, load_dataset
 from fairbench.data.sources import Source
@@ -65,13 +66,11 @@ class Inspection(MadeFromFiles):
             )
         if self.description.file is None:
             raise InputError("A description names its table's file, and a DataFrame has none. Save the table first.")
-        files = {key: getattr(self.description, key) for key in ("file", "test_file")}
         relative = {
             key: Path(os.path.relpath(Path(name).resolve(), path.resolve().parent)).as_posix()
-            for key, name in files.items()
-            if name
+            for key, name in self.description.files.items()
         }
-        write_file(path, self.description.model_copy(update=relative | {"download": None}).to_toml())
+        write_file(path, tomli_w.dumps(self.description.replaced(download=Download(), **relative).to_document()))
         return path
 
 

@@ -10,7 +10,8 @@ from fairbench.bench.recipe import Recipe
 from fairbench.bench.searches import Tuner
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.data.loading import in_setting, load_dataset
-from fairbench.data.sources import Source, find_columns, open_source
+from fairbench.data.reading import find_columns
+from fairbench.data.sources import Source, open_source
 from fairbench.errors import InputError
 from fairbench.options import flag_of
 from fairbench.progress import log

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import zlib
 from importlib import resources
 from pathlib import Path
 from typing import Literal
@@ -12,6 +11,7 @@ import platformdirs
 
 from fairbench.data import registered
 from fairbench.data.description import FORMAT, Description
+from fairbench.data.published import READ_ERRORS
 from fairbench.documents import read_toml, validate
 from fairbench.errors import InputError, unknown
 
@@ -76,20 +76,14 @@ def locate(name: str) -> Description:
     if state(name) == "absent":
         problem = f"is damaged in the cache ({path})" if os.path.lexists(path) else "has not been downloaded"
         raise NotDownloaded(f"Dataset {description.name!r} {problem}. {how_to_get(description)}")
-    return description.model_copy(update={"file": str(path)})
+    return description.replaced(file=str(path))
 
 
 def table_path(description: Description) -> Path:
     """Where the prepared table of a catalogue entry is, or will be once it is downloaded."""
-    if description.name not in built_in():
-        return Path(str(description.file))
-    bundled = shipped() / str(description.file)
-    return bundled if bundled.is_file() else cache_folder() / _CACHE_LAYOUT / str(description.file)
-
-
-def checksums(description: Description) -> dict[str, str]:
-    """The SHA-256 of each of a dataset's published files, by name."""
-    return description.download.checksums if description.download else {}
+    file = str(description.file)
+    bundled = shipped() / file  # a plugin's path is absolute, so it stays as it is
+    return bundled if bundled.is_file() else cache_folder() / _CACHE_LAYOUT / file
 
 
 def cache_folder() -> Path:
@@ -99,7 +93,7 @@ def cache_folder() -> Path:
 
 def how_to_get(description: Description) -> str:
     """The remedy for a catalogue entry that is not in the cache."""
-    if description.download and description.download.url:
+    if description.download.url:
         return f"Run: fairbench download {description.name}"
     if description.name != "ctrip":
         return "It is bundled, so it needs no download."
@@ -121,11 +115,7 @@ def packed(table: pd.DataFrame) -> bytes:
 
 def _intact(path: Path) -> bool:
     """Whether `path` holds a whole table. gzip checks its own CRC and length on reaching the end."""
-    size = 0
     try:
-        with gzip.open(path) as stream:
-            while block := stream.read(1 << 20):
-                size += len(block)
-    except (OSError, EOFError, zlib.error):
+        return bool(gzip.decompress(path.read_bytes()))
+    except READ_ERRORS:
         return False
-    return size > 0

@@ -1,15 +1,15 @@
 """Preparing the Ctrip study's table, from the competition's files or from the authors' encoded ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pandas as pd
 import pyarrow
-import pyarrow.csv
+from pyarrow import csv
 
-from fairbench.data.published import READ_ERRORS, CandidateFile, FileSearch
+from fairbench.data.published import READ_ERRORS, File, candidates, name_of, opened
 from fairbench.errors import InputError, first_line
 from fairbench.progress import bar, log
 
@@ -25,7 +25,7 @@ HABITS = (
 LABEL = "roomservice_3"
 CHUNK_BYTES = 4 * 2**20
 
-_COLUMNS = (*FEATURES, *HABITS, LABEL)
+_COLUMNS = [*FEATURES, *HABITS, LABEL]
 _LAYOUTS = (("competition_train.txt", "competition_test.txt"), ("encode_train.txt", "encode_test.txt"))
 _SERVICE_LIMITS = {f"roomservice_{number}": limit for number, limit in enumerate((2, 2, 4, 5, 2, 3, 2, 6), start=1)}
 _LAST_COMPLETE_COLUMN = "user_avgprice_star"
@@ -35,50 +35,49 @@ _ENCODED_COLUMNS = [*FEATURES, *HABITS, "12", "13", LABEL, "15", "16", "17", "18
 
 def read(source: Path) -> pd.DataFrame:
     """The training and test rows at `source` as one table."""
-    with FileSearch([name for layout in _LAYOUTS for name in layout]) as search:
-        table = pd.concat([_read_file(file) for file in _choose(search, source)], ignore_index=True)
+    table = pd.concat(map(_read_file, _choose(source)), ignore_index=True)
     if table.empty:
         raise InputError(f"No row of {source} passes the study's filter (no NULL, and room services within limits).")
     # Written as 3 and not as 3.0, so that both layouts give the classes the same names.
     return table.astype({name: "int64" for name in table if (table[name] % 1 == 0).all()})
 
 
-def _choose(search: FileSearch, source: Path) -> list[CandidateFile]:
-    found: dict[str, CandidateFile] = {}
-    for file in search.under(source):
-        found.setdefault(file.name, file)
-    if source.is_file() and source.name in found:
+def _choose(source: Path) -> list[File]:
+    wanted = [name for layout in _LAYOUTS for name in layout]
+    found = {name_of(file): file for file in reversed(list(candidates(source, wanted)))}  # the first of each name
+    if found.get(source.name) == source and source.suffix != ".zip":
         # The user pointed at this file, so its layout wins over any other beside it.
         layout = next((layout for layout in _LAYOUTS if source.name in layout), (source.name,))
     else:
-        layout = max(_LAYOUTS, key=lambda names: sum(name in found for name in names))
+        layout = max(_LAYOUTS, key=lambda names: len(found.keys() & names))
     files = [found[name] for name in layout if name in found]
     if not files:
-        wanted = ", nor ".join(" and ".join(names) for names in _LAYOUTS)
-        damage = f" {search.damaged[0]} is cut short or is not a zip file." if search.damaged else ""
-        raise InputError(f"{source} holds neither {wanted}.{damage} Give --from the folder that has them.")
+        pairs = ", nor ".join(map(" and ".join, _LAYOUTS))
+        damage = "".join(f" {file} is cut short or is not a zip file." for file in found.values())
+        raise InputError(f"{source} holds neither {pairs}.{damage} Give --from the folder that has them.")
     if len(files) == 1:
-        log.warning("Using only %s. The study uses a training file and a test file together.", files[0].place)
+        log.warning(f"Using only {files[0]}. The study uses a training file and a test file together.")
     return files
 
 
-def _read_file(file: CandidateFile) -> pd.DataFrame:
+def _read_file(file: File) -> pd.DataFrame:
+    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
     try:
-        with file.open() as stream:
+        with opened(file) as stream, bar(f"Reading {file.name}", size) as advance:
             first = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
-        if "\t" not in first and first.count(",") != len(_ENCODED_COLUMNS) - 1:
-            raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
-        with file.open() as stream:
             if "\t" in first:
-                chunks = _chunks(file, stream, _columns_to_read(first.split("\t")), encoded=False)
-                parts = [_from_competition(chunk) for chunk in chunks]
+                header = first.split("\t")
+                parts = list(map(_from_competition, _chunks(stream, "\t", header, _columns_to_read(header), advance)))
+            elif first.count(",") == len(_ENCODED_COLUMNS) - 1:
+                stream.seek(0)
+                parts = list(map(_from_encoded, _chunks(stream, ",", _ENCODED_COLUMNS, _COLUMNS, advance)))
             else:
-                parts = [_from_encoded(chunk) for chunk in _chunks(file, stream, list(_COLUMNS), encoded=True)]
+                raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
         if not parts:
             raise ValueError("it has no rows")
     except (*READ_ERRORS, pyarrow.ArrowException) as error:
         raise InputError(
-            f"Cannot read {file.place} as Ctrip data: {first_line(error).rstrip('.')}. "
+            f"Cannot read {file} as Ctrip data: {first_line(error).rstrip('.')}. "
             "Nothing was cached. Check that it is the whole, unedited file."
         ) from error
     return pd.concat(parts)
@@ -92,22 +91,22 @@ def _columns_to_read(header: list[str]) -> list[str]:
     return list(dict.fromkeys([*header[: header.index(_LAST_COMPLETE_COLUMN)], *needed]))
 
 
-def _chunks(file: CandidateFile, stream: IO[bytes], columns: list[str], encoded: bool) -> Iterator[pd.DataFrame]:
+def _chunks(
+    stream: IO[bytes], separator: str, names: list[str], columns: list[str], advance: Callable[[float], None]
+) -> Iterator[pd.DataFrame]:
     """The rows that have all of `columns`, as text, a few megabytes at a time."""
-    names = _ENCODED_COLUMNS if encoded else stream.readline().decode("utf-8-sig").rstrip("\r\n").split("\t")
-    reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False)
-    parsing = pyarrow.csv.ParseOptions(delimiter="," if encoded else "\t")
-    converting = pyarrow.csv.ConvertOptions(
+    reading = csv.ReadOptions(column_names=names, use_threads=False)
+    parsing = csv.ParseOptions(delimiter=separator)
+    converting = csv.ConvertOptions(
         include_columns=columns,
         column_types=dict.fromkeys(columns, pyarrow.string()),
         null_values=["NULL", ""],
         strings_can_be_null=True,
     )
-    with bar(f"Reading {file.name}", file.size) as advance:
-        # Arrow's own streaming reader runs ahead on a thread, which holds memory and outlives an error.
-        while block := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
-            yield pyarrow.csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting).drop_null().to_pandas()
-            advance(len(block))
+    # Arrow's own streaming reader runs ahead on a thread, which holds memory and outlives an error.
+    while block := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
+        yield csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting).drop_null().to_pandas()
+        advance(len(block))
 
 
 def _from_competition(chunk: pd.DataFrame) -> pd.DataFrame:
@@ -116,7 +115,7 @@ def _from_competition(chunk: pd.DataFrame) -> pd.DataFrame:
     # The day is the last number of "2013-04-14" or "2013/4/14 0:00"; the others are the number in "HOTEL_131862".
     days = chunk["orderdate"].str.replace(r"^\d{4}[-/]\d\d?[-/](\d\d?)([ T].*)?$", r"\1", regex=True)
     numbers = {name: chunk[name].str.replace("^.*_", "", regex=True) for name in ("hotelid", "basicroomid", "roomid")}
-    return _numbers(chunk.assign(orderdate=days, **numbers)[list(_COLUMNS)])
+    return _numbers(chunk.assign(orderdate=days, **numbers)[_COLUMNS])
 
 
 def _from_encoded(chunk: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +127,7 @@ def _from_encoded(chunk: pd.DataFrame) -> pd.DataFrame:
 
 
 def _numbers(chunk: pd.DataFrame) -> pd.DataFrame:
-    table = pd.DataFrame({name: pd.to_numeric(chunk[name], errors="coerce") for name in chunk}, dtype=float)
+    table = chunk.apply(pd.to_numeric, errors="coerce").astype(float)
     for name in table:
         strays = chunk[name][~np.isfinite(table[name])]
         if len(strays):

@@ -15,9 +15,8 @@ from fairbench.data.grouping import Grouping, group_rows, grouped_column, groupi
 from fairbench.data.labels import code_classes, find_favorable, is_guessed
 from fairbench.data.proxy_choice import Pool, ProxyChoice
 from fairbench.data.randomness import stream
-from fairbench.data.reading import Table
+from fairbench.data.reading import Table, find_columns
 from fairbench.data.schema import Schema
-from fairbench.data.sources import find_columns
 from fairbench.data.splits import Split, split_rows
 from fairbench.errors import InputError
 from fairbench.notes import Note

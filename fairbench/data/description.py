@@ -2,14 +2,14 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-import tomli_w
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from fairbench.data.proxy_choice import AUTO, KNOWN, NONE, ProxyChoice, keyword
 from fairbench.documents import Section, read_toml, validate
 from fairbench.options import Names, ReadOptions as ReadOptions, TableOptions, Text
+from fairbench.results.records import Fields
 
 FORMAT = 1
 
@@ -59,7 +59,7 @@ class Description(TableOptions):
     bins: dict[str, tuple[FiniteFloat, ...]] = {}  # each edge starts a new group
     links: tuple[Link, ...] = ()
     known_proxies: dict[str, str] = {}  # why each is one; `--proxies known` moves them
-    download: Download | None = None
+    download: Download = Download()
 
     @field_validator("bins")
     @classmethod
@@ -81,19 +81,20 @@ class Description(TableOptions):
     def with_proxies(self) -> Self:
         """For something that cannot do without proxies: the user's choice, else the known ones, else any column."""
         usual = KNOWN if self.known_proxies else AUTO
-        return self if self.proxy_choice else self.model_copy(update={"proxies": (usual,)})
+        return self if self.proxy_choice else self.replaced(proxies=(usual,))
 
-    def to_document(self) -> dict[str, Any]:
+    @property
+    def files(self) -> dict[str, str]:
+        """The paths of its tables, by key."""
+        return {key: path for key, path in self if key in ("file", "test_file") and path}
+
+    def to_document(self) -> Fields:
         """Plain data, without the keys that are at their defaults."""
         return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
-
-    def to_toml(self) -> str:
-        return tomli_w.dumps(self.to_document())
 
 
 def read_description(path: Path) -> Description:
     """The description at `path`. Its files are found relative to it, and its name defaults to its own."""
     description = validate(Description, read_toml(path, FORMAT), path)
-    files = {key: getattr(description, key) for key in ("file", "test_file")}
-    found = {key: str((path.parent / Path(name).expanduser()).resolve()) for key, name in files.items() if name}
-    return description.model_copy(update={"name": description.name or path.stem, **found})
+    found = {key: str((path.parent / Path(name).expanduser()).resolve()) for key, name in description.files.items()}
+    return description.replaced(name=description.name or path.stem, **found)

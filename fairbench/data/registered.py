@@ -40,7 +40,7 @@ def load(name: str) -> Description:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {first_line(error)}"
         raise InputError(f"The plugin for dataset {name!r} ({entry.value}) is broken: {cause.rstrip('.')}.") from error
     # Results carry the registered name, so that a description cannot pass its rows off as another dataset's.
-    return description.model_copy(update={"name": name})
+    return description.replaced(name=name)
 
 
 def packages(name: str) -> str:
@@ -58,7 +58,7 @@ def _described(entry: EntryPoint) -> Description:
     description = read_description(Path(path).expanduser())
     if description.file is None:
         raise InputError(f"{path} has no key 'file'")
-    for file in filter(None, (description.file, description.test_file)):
+    for file in description.files.values():
         if not os.path.exists(file):
             raise InputError(f"its table {file} does not exist")
     return description

@@ -5,8 +5,7 @@ from typing import Any
 from fairbench.data.description import Description
 from fairbench.data.one_hot import find_one_hot
 from fairbench.data.proxy_choice import KNOWN, keyword
-from fairbench.data.reading import find_column
-from fairbench.data.sources import find_columns
+from fairbench.data.reading import find_column, find_columns
 from fairbench.errors import InputError
 from fairbench.spelling import fold
 

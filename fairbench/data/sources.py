@@ -1,6 +1,7 @@
 """From what a user names (a catalogue entry, a description, a file or a DataFrame) to typed tables."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +12,15 @@ import pandas as pd
 from fairbench.data import catalogue
 from fairbench.data.description import Description, read_description
 from fairbench.data.one_hot import with_attributes
-from fairbench.data.reading import EDITION, Table, find_column, read_table, tidy_frame
+from fairbench.data.reading import EDITION, Kind, Table, read_table
 from fairbench.documents import validate
 from fairbench.errors import InputError, unknown
 from fairbench.files import as_input
+from fairbench.options import split_names
+from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
 Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-Kinds = Mapping[str, Literal["number", "text", "date"]]
 _FOLDERS_AROUND = 7  # a model lies up to five folders below the one that holds its store
 
 
@@ -41,20 +43,22 @@ class Source:
         return self.catalogue_name or self.description.file or "The DataFrame"
 
     def read(
-        self, part: Literal["file", "test_file"] = "file", kinds: Kinds | None = None, needed: Sequence[str] = ()
+        self,
+        part: Literal["file", "test_file"] = "file",
+        kinds: Mapping[str, Kind] | None = None,
+        needed: Sequence[str] = (),
     ) -> Table:
         """The table. A fault is an error in a column that the job names, and otherwise goes to `Table.faults`."""
         described = self.description
-        single = filter(None, [described.label, described.score_label, described.split_by, described.weights])
-        used = _with_parts([*single, *described.sensitive, *described.keep, *needed])
+        single = described.label, described.score_label, described.split_by, described.weights
+        used = _with_parts(*filter(None, single), *described.sensitive, *described.keep, *needed)
         # A column that is dropped must not stop the file from being read.
-        unused = [name for name in _with_parts(described.drop) if fold(name) not in map(fold, used)]
-        forced: Any = dict.fromkeys([*_with_parts(described.categorical), *unused], "text") | dict(kinds or {})
-        used += _with_parts([*described.continuous, *described.proxies, *described.ranges, *described.bins])
+        unused = [name for name in _with_parts(*described.drop) if fold(name) not in map(fold, used)]
+        forced: Any = dict.fromkeys(_with_parts(*described.categorical) + unused, "text") | dict(kinds or {})
+        used += _with_parts(*described.continuous, *described.proxies, *described.ranges, *described.bins)
         joined = set(map(fold, described.one_hot))
-        given: Any = self.frames[part] if part in self.frames else as_input(Path(getattr(described, part)))
-        table = (tidy_frame if part in self.frames else read_table)(
-            given,
+        table = read_table(
+            self.frames[part] if part in self.frames else as_input(Path(described.files[part])),
             described.read,
             expected=[name for name in used if fold(name) not in joined],
             kinds={name: kind for name, kind in forced.items() if fold(name) not in joined},
@@ -86,9 +90,7 @@ def open_source(origin: Origin, test_data: Origin | None = None, **overrides: An
     return Source(_override(description, overrides), catalogue_name, frames, given)
 
 
-def reopen_source(
-    saved: Mapping[str, Any], moved: Origin | None, sensitive: Sequence[str], flags: Mapping[str, Any]
-) -> Source:
+def reopen_source(saved: Fields, moved: Origin | None, sensitive: Sequence[str], flags: Mapping[str, Any]) -> Source:
     """The source that a model saved as `Dataset.origin`. `moved` stands in for its file, and `flags` override it."""
     description = validate(Description, saved["description"], "The model's description of its table")
     name, overrides = saved["catalogue"], dict(flags)
@@ -98,26 +100,25 @@ def reopen_source(
     if test_data is None and moved is None and name and os.path.isfile(description.test_file or ""):
         test_data = description.test_file  # the user may have put it in place of a plugin's own
     place = open_source(moved if moved is not None else name or pd.DataFrame(), test_data)
-    frames: dict[str, pd.DataFrame] = place.frames if moved is not None else {}
+    frames = {} if moved is None else place.frames
     # The columns that were sensitive then must not now be left out as identifiers.
-    update = {"keep": (*description.keep, *description.sensitive), "sensitive": tuple(sensitive)}
+    description = description.replaced(keep=description.keep + description.sensitive, sensitive=tuple(sensitive))
     if moved is not None or name:
-        update |= {"file": place.description.file, "test_file": place.description.test_file or description.test_file}  # type: ignore[dict-item]
+        description = description.replaced(**{"file": None} | place.description.files)
     if name in catalogue.built_in():  # an older model's copy of the description may lack them
-        update["known_proxies"] = catalogue.entry(name).known_proxies  # type: ignore[assignment]
-    description = description.model_copy(update=update)
-    for part in ("file", "test_file"):
-        if part not in frames and (path := getattr(description, part)):
+        description = description.replaced(known_proxies=catalogue.entry(name).known_proxies)
+    for part, path in description.files.items():
+        if part not in frames:
             Path(path).stat()
     return Source(_override(description, overrides), name, frames, edition=edition_of(saved), reopened=True)
 
 
-def edition_of(saved: Mapping[str, Any]) -> int:
+def edition_of(saved: Fields) -> int:
     """The reading rules that a model was trained under, from its `Dataset.origin`. Release 0.1.0 recorded none."""
     return saved.get("edition", 1)
 
 
-def relocated(saved: Mapping[str, Any], model: Path) -> dict[str, Any]:
+def relocated(saved: Fields, model: Path) -> Fields:
     """A model's `Dataset.origin`, with files that are gone looked for around the model: they may have moved together.
 
     A wrong guess does no harm, since the rows are checked against the model's digest.
@@ -132,9 +133,9 @@ def relocated(saved: Mapping[str, Any], model: Path) -> dict[str, Any]:
     return {**saved, "description": description}
 
 
-def _with_parts(names: Sequence[str]) -> list[str]:
+def _with_parts(*names: str) -> list[str]:
     """Each name, and its parts in case it is several names with commas between."""
-    return list(dict.fromkeys(part.strip() for name in names for part in (name, *name.split(",")) if part.strip()))
+    return [*filter(str.strip, names), *split_names(names)]
 
 
 def _describe_path(origin: object) -> Description:
@@ -148,8 +149,8 @@ def _describe_path(origin: object) -> Description:
             f"{unknown('dataset', origin, catalogue.names())} Or give the path of a table or a description."
         )
     if path.suffix.lower() != ".toml":
-        name = Path(path.stem).stem if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip", ".zst") else path.stem
-        return Description(name=name, file=str(path.absolute()))
+        unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zip|zst)$", "", path.name)
+        return Description(name=Path(unpacked).stem, file=str(path.absolute()))
     description = read_description(path)
     if description.file is None:
         raise InputError(f"{path}: key 'file' is missing. It names the table that is described.")
@@ -159,19 +160,5 @@ def _describe_path(origin: object) -> Description:
 def _override(description: Description, overrides: Mapping[str, Any]) -> Description:
     given = {key: value for key, value in overrides.items() if value is not None}
     if given.get("label", description.label) != description.label and description.label is not None:
-        description = description.model_copy(update={"favorable": None})  # it was a value of the other label
+        description = description.replaced(favorable=None)  # it was a value of the other label
     return description.updated(given)
-
-
-def find_columns(names: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
-    """The columns that `names` mean. An entry that is no column's name may be several, separated by commas."""
-    known, found = {fold(column) for column in columns}, []
-    for name in names:
-        parts = name.split(",")
-        while parts:
-            # A column's own name may hold commas, so the longest run of parts that names one is taken.
-            count = next((n for n in range(len(parts), 1, -1) if fold(",".join(parts[:n])) in known), 1)
-            part, parts = ",".join(parts[:count]), parts[count:]
-            if part.strip() or "," not in name:
-                found.append(find_column(part, columns))
-    return tuple(dict.fromkeys(found))

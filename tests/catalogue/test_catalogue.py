@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from fairbench.data import catalogue, diabetes
-from fairbench.data.description import Description, ReadOptions
+from fairbench.data.description import Description
 from fairbench.data.download import download
 from fairbench.errors import InputError
+from fairbench.options import ReadOptions
 from tools.tables import prepare
 
 ROOT = Path(__file__).parents[2]

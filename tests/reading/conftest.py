@@ -1,7 +1,7 @@
 import pytest
 
-from fairbench.data.description import ReadOptions
 from fairbench.data.reading import EDITION, read_table
+from fairbench.options import ReadOptions
 
 
 @pytest.fixture

@@ -32,6 +32,10 @@ def zipped(**members):
     return stream.getvalue()
 
 
+def cities(words):
+    return "city,age\n" + "".join(f"{word},1\n" for word in words)
+
+
 def xlsx(**sheets):
     book, stream = openpyxl.Workbook(), io.BytesIO()
     book.remove(book.active)
@@ -92,18 +96,32 @@ def test_an_archive_of_several_tables_is_refused(read):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        *((name, ["Köln", "東京"]) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *((name, ["Köln", "東京"]) for name in ("utf-8-sig", "utf-16", "utf-32")),
+        *(("utf-8", [word] * 100) for word in ("é", "½ €", "→", "\N{GRINNING FACE}")),
         ("cp1252", ["Köln", "São Paulo", "Besançon", "l’été"]),
         *(("cp1252", [word]) for word in ("Köln", "Finanñe", "£ sign", "größe")),
+    ],
+)
+def test_encodings(read, encoding, words):
+    table = read(cities(words).encode(encoding))
+    assert table.frame.to_dict("list") == {"city": words, "age": [1] * len(words)}
+    assert ("--text-encoding" in " ".join(table.notices)) != encoding.startswith("utf")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *((name, words) for name in ("utf-16-le", "utf-16-be") for words in (["Oslo"], ["Köln", "東京"])),
         ("cp1251", ["Москва", "Пермь", "женский"]),
         ("cp932", ["東京都", "おおさか", "女性", "マネージャー", "会社員です"]),
         ("gb18030", ["北京市", "上海市", "女性", "工程师", "大学本科", "已经结婚"]),
     ],
 )
-def test_encodings(read, encoding, words):
-    table = read(("city,age\n" + "".join(f"{word},1\n" for word in words)).encode(encoding))
-    assert table.frame.to_dict("list") == {"city": words, "age": [1] * len(words)}
-    assert ("--text-encoding" in " ".join(table.notices)) != encoding.startswith("utf")
+def test_other_encodings_must_be_named(read, encoding, words):
+    content = cities(words).encode(encoding)
+    with pytest.raises(InputError, match="--text-encoding"):
+        read(content)
+    assert read(content, text_encoding=encoding).frame.to_dict("list") == {"city": words, "age": [1] * len(words)}
 
 
 def test_the_encoding_option(read):
@@ -116,7 +134,7 @@ def test_the_encoding_option(read):
 
 
 def test_a_file_in_two_encodings_is_refused(read):
-    with pytest.raises(InputError, match=r"Line 5 is not valid utf-8.*--text-encoding"):
+    with pytest.raises(InputError, match=r"KÃ¶ln.*Save it all as UTF-8.*--text-encoding"):
         read(("city\n" + "Köln\n" * 3).encode() + "Köln\n".encode("cp1252"))
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from fairbench.data.description import ReadOptions
 from fairbench.data.reading import find_column, read_table
 from fairbench.errors import InputError
+from fairbench.options import ReadOptions
 
 HEADER = "city,age,income,hired\n"
 ROWS = "Oslo,31,1.5,yes\nRome,45,20.25,no\nOslo,28,3,no\n"

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbench.data.description import ReadOptions
-from fairbench.data.reading import tidy_frame
+from fairbench.data.reading import read_table
 from fairbench.errors import InputError
+from fairbench.options import ReadOptions
 
 
 @pytest.fixture
@@ -195,7 +195,7 @@ def test_a_frame_of_any_dtypes_is_typed_and_left_unchanged():
     }
     frame = pd.DataFrame({name: case[0] for name, case in cases.items()}).set_axis(["r", "r"])
     before = frame.copy()
-    table = tidy_frame(frame)
+    table = read_table(frame)
     for name, (_, dtype, values) in cases.items():
         found = table.frame[str(name).strip()]
         assert (name, str(found.dtype), plain(found)) == (name, dtype, values)
@@ -207,12 +207,12 @@ def test_a_frame_of_any_dtypes_is_typed_and_left_unchanged():
 
 def test_a_frame_takes_kinds_and_options():
     frame = pd.DataFrame({"code": [1.0, np.nan], "age": [30, -999], "flag": [True, False]})
-    table = tidy_frame(frame, ReadOptions(missing=("-999",)), kinds={"CODE": "text", "flag": "number"})
+    table = read_table(frame, ReadOptions(missing=("-999",)), kinds={"CODE": "text", "flag": "number"})
     assert [plain(table.frame[name]) for name in frame] == [["1", None], [30, None], [1, 0]]
     with pytest.raises(InputError, match="Duplicate header"):
-        tidy_frame(pd.DataFrame([[1, 2]], columns=[1, "1"]))
+        read_table(pd.DataFrame([[1, 2]], columns=[1, "1"]))
     with pytest.raises(InputError, match="no rows"):
-        tidy_frame(frame[:0])
+        read_table(frame[:0])
 
 
 def test_day_numbers_stay_numbers_with_a_notice(read):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairbench.data import catalogue
-from fairbench.data.published import MOST_BYTES, READ_ERRORS, FileSearch, on_disk
+from fairbench.data.published import MOST_BYTES, READ_ERRORS, candidates, opened
 from fairbench.data.simulated import simulate
 from fairbench.files import write_file
 from tools.tables import prepare
@@ -19,7 +19,7 @@ from tools.tables import prepare
 
 def tables(places: Sequence[Path]) -> Iterator[tuple[str, pd.DataFrame | None]]:
     """Each bundled dataset with its table made afresh, or with None if its originals are not under `places`."""
-    checksums = {name: catalogue.checksums(catalogue.entry(name)) for name in prepare.PREPARERS}
+    checksums = {name: catalogue.entry(name).download.checksums for name in prepare.PREPARERS}
     found = _originals(places, checksums.values())
     for name, files in checksums.items():
         originals = {file: found[checksum] for file, checksum in files.items() if checksum in found}
@@ -33,9 +33,9 @@ def _originals(places: Sequence[Path], published: Iterable[Mapping[str, str]]) -
     paths = [path for place in places for path in (place, *place.rglob("*")) if path.is_file()]
     found = {}
     for path in paths:
-        with suppress(*READ_ERRORS), FileSearch(names.values()) as search:
-            for candidate in search.within(on_disk(path)):
-                with candidate.open() as stream:
+        for candidate in candidates(path, names.values()):
+            with suppress(*READ_ERRORS):
+                with opened(candidate) as stream:
                     content = stream.read(MOST_BYTES)
                 if (checksum := hashlib.sha256(content).hexdigest()) in names:
                     found[checksum] = content

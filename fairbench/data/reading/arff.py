@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 
 import pandas as pd
@@ -28,13 +27,6 @@ _DATE_FIELDS = {
 _CHUNK_CELLS = 2**18
 
 
-@dataclass(frozen=True)
-class _Attribute:
-    name: str
-    declared: str  # its type
-    values: list[str] | None  # a nominal attribute's
-
-
 def is_arff(content: bytes) -> bool:
     return bool(re.match(rb"(?:\s++|%[^\r\n]*+)*+@relation\b", content, re.IGNORECASE))
 
@@ -43,28 +35,31 @@ def read_arff(content: bytes, context: ReadContext) -> pd.DataFrame:
     """The cells, by line number. What the header declares is added to `context`. `content` is UTF-8."""
     context.layout["format"] = "ARFF"
     lines = _lines(content, cut_comments=context.edition > 1)
-    attributes = _attributes(lines)
-    limits.check_shape(content.count(b"\n"), len(attributes))
+    names, types = zip(*_attributes(lines), strict=True)
+    nominal = list(map(_nominal_values, types))
+    # A sparse row leaves out zeros, and a nominal attribute's zero is its first value.
+    zeros = [values[0] if values else "0" for values in nominal]
+    limits.check_shape(content.count(b"\n"), len(names))
     chunks = []
-    while chunk := dict(islice(lines, _CHUNK_CELLS // len(attributes))):
-        chunks.append(pd.DataFrame([_row(*line, attributes) for line in chunk.items()], list(chunk), dtype="str"))
+    while chunk := dict(islice(lines, _CHUNK_CELLS // len(names))):
+        chunks.append(pd.DataFrame([_row(*line, zeros) for line in chunk.items()], list(chunk), dtype="str"))
     if not chunks:
         raise InputError("The ARFF file has a header but no rows.")
     cells = pd.concat(chunks)
     kinds: dict[str, Kind] = {}
-    for place, attribute in enumerate(attributes):
-        if attribute.values and (extra := sorted(set(cells[place].dropna().unique()) - set(attribute.values))):
+    for place, (name, declared, values) in enumerate(zip(names, types, nominal, strict=True)):
+        if values and (extra := sorted(set(cells[place].dropna().unique()) - set(values))):
             context.notices.append(
-                f"Column {quote(attribute.name)} has values that its @attribute line leaves out: {some(extra)}."
+                f"Column {quote(name)} has values that its @attribute line leaves out: {some(extra)}."
             )
-        if attribute.declared.lower().startswith(("{", "string")):
-            kinds[attribute.name] = "text"
-        elif context.edition > 1 and (date := re.fullmatch(r"(?i:date)\s+(.+)", attribute.declared)):
+        if declared.lower().startswith(("{", "string")):
+            kinds[name] = "text"
+        elif context.edition > 1 and (date := re.fullmatch(r"(?i:date)\s+(.+)", declared)):
             with suppress(ValueError):  # the usual rules then read the column, or name the cell at fault
                 cells[place] = _dates(cells[place], _unquote(date[1]))
     context.kinds = kinds | dict(context.kinds)
-    context.options = context.options.model_copy(update={"decimal": context.options.decimal or "."})
-    return name_columns(cells, [attribute.name for attribute in attributes], context)
+    context.options = context.options.replaced(decimal=context.options.decimal or ".")
+    return name_columns(cells, names, context)
 
 
 def _dates(cells: pd.Series, pattern: str) -> pd.Series:
@@ -82,8 +77,9 @@ def _lines(content: bytes, cut_comments: bool) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def _attributes(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
-    attributes: list[_Attribute] = []
+def _attributes(lines: Iterator[tuple[int, str]]) -> list[tuple[str, str]]:
+    """The name and the declared type of each attribute. It takes the header's lines, and leaves the rows."""
+    attributes: list[tuple[str, str]] = []
     for number, line in lines:
         if line.lower().startswith("@data") and attributes:
             return attributes
@@ -92,20 +88,21 @@ def _attributes(lines: Iterator[tuple[int, str]]) -> list[_Attribute]:
         match = _ATTRIBUTE.fullmatch(line)
         if not match or match[2].lower().startswith("relational"):
             raise InputError(f"Line {number} is not an ARFF attribute that can be read: {quote(line)}.")
-        declared, values = match[2], None
-        if declared.startswith("{"):
-            while "}" not in declared and (more := next(lines, None)):
-                declared += more[1]
-            values = [_unquote(field) for field in _fields(declared[1 : declared.rfind("}")])]
-        attributes.append(_Attribute(_unquote(match[1]), declared, values))
+        name, declared = match.groups()
+        while declared.startswith("{") and "}" not in declared and (more := next(lines, None)):
+            declared += more[1]
+        attributes.append((_unquote(name), declared))
         limits.check_shape(1, len(attributes))
     raise InputError("The ARFF file has no @data line. It may have been cut short; get a fresh copy.")
 
 
+def _nominal_values(declared: str) -> list[str]:
+    return list(map(_unquote, _fields(declared[1 : declared.rfind("}")]))) if declared.startswith("{") else []
+
+
 def _fields(line: str) -> list[str]:
-    if "'" in line or '"' in line or "\t" in line:
-        return [field.strip() for field in _FIELD.findall(line)]
-    return [field.strip() for field in line.split(",")]
+    is_plain = "'" not in line and '"' not in line and "\t" not in line
+    return [field.strip() for field in (line.split(",") if is_plain else _FIELD.findall(line))]
 
 
 def _unquote(field: str) -> str:
@@ -114,10 +111,9 @@ def _unquote(field: str) -> str:
     return field
 
 
-def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str | None]:
+def _row(number: int, line: str, zeros: list[str]) -> list[str | None]:
     if line.startswith("{") and line.endswith("}"):
-        # A sparse row leaves out zeros, and a nominal attribute's zero is its first value.
-        row: list[str | None] = [attribute.values[0] if attribute.values else "0" for attribute in attributes]
+        row: list[str | None] = list(zeros)
         for field in filter(None, _fields(line[1:-1])):
             place, _, value = field.partition(" ")
             if not (place.isdecimal() and len(place) < 10 and int(place) < len(row)):
@@ -125,11 +121,11 @@ def _row(number: int, line: str, attributes: list[_Attribute]) -> list[str | Non
             row[int(place)] = None if value.strip() == "?" else _unquote(value.strip())
         return row
     fields = _fields(line)
-    if len(fields) == len(attributes) + 1 and not fields[-1]:
+    if len(fields) == len(zeros) + 1 and not fields[-1]:
         fields.pop()
-    if len(fields) != len(attributes):
+    if len(fields) != len(zeros):
         raise InputError(
             f"Ragged rows: line {number} has {count(len(fields), 'value')}, and the header declares "
-            f"{count(len(attributes), 'attribute')}. Correct that line."
+            f"{count(len(zeros), 'attribute')}. Correct that line."
         )
     return [None if field == "?" else _unquote(field) for field in fields]

@@ -10,7 +10,7 @@ from fairbench.data.reading import limits
 from fairbench.data.reading.column_names import name_columns
 from fairbench.data.reading.context import ReadContext, count, quote
 from fairbench.data.reading.distinct import Cells, as_written, trimmed
-from fairbench.data.reading.header import Header, look
+from fairbench.data.reading.header import find_header, look
 from fairbench.data.reading.numbers import parse_numbers
 from fairbench.errors import InputError
 
@@ -31,12 +31,11 @@ _NOTE = re.compile(
 )
 
 
-def extract_body(grid: pd.DataFrame, header: Header, context: ReadContext) -> pd.DataFrame:
+def extract_body(grid: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
     """The table's own cells under their names. The index of `grid`, which has the rows' numbers, is kept."""
-    context.layout["header row"], context.detected["header_row"] = str(header.row or "none"), header.row
-    context.notices += header.notices
-    grid, width = grid.loc[header.first_data :], len(header.names)
-    blank, repeats = _rows_equal_to(grid, [""] * grid.shape[1]), _rows_equal_to(grid, header.names)
+    names, grid = find_header(grid, context)
+    width = len(names)
+    blank, repeats = _rows_equal_to(grid, [""] * grid.shape[1]), _rows_equal_to(grid, names)
     if grid.shape[1] == 1:  # an empty cell is then a whole row, and a value may equal the name
         blank, repeats = blank[grid.loc[blank, 0] != ""], repeats[:0]
     cells = grid.drop(blank.union(repeats)) if len(blank) + len(repeats) else grid
@@ -45,8 +44,8 @@ def extract_body(grid: pd.DataFrame, header: Header, context: ReadContext) -> pd
     cells = _without_footer(cells.iloc[:, :width], context)
     if cells.empty:
         raise InputError("The table has a header but no rows. If that one row is data, pass --header-row 0.")
-    _refuse_ragged(grid, cells[max(place for place, name in enumerate(header.names) if name)].isna(), width)
-    places = [place for place, name in enumerate(header.names) if name or (trimmed(cells[place]) != "").any()]
+    _refuse_ragged(grid, cells[max(place for place, name in enumerate(names) if name)].isna(), width)
+    places = [place for place, name in enumerate(names) if name or (trimmed(cells[place]) != "").any()]
     limits.check_shape(len(cells), len(places))
     skipped = {
         "repeated header": len(repeats),
@@ -54,7 +53,7 @@ def extract_body(grid: pd.DataFrame, header: Header, context: ReadContext) -> pd
         "blank column": width - len(places),
     }
     context.notices += [f"Skipped {count(number, what)}." for what, number in skipped.items() if number]
-    return name_columns(cells[places].fillna(""), [header.names[place] for place in places], context)
+    return name_columns(cells[places].fillna(""), [names[place] for place in places], context)
 
 
 def _rows_equal_to(grid: pd.DataFrame, cells: list[str]) -> pd.Index:

@@ -23,6 +23,20 @@ def find_column(name: str, columns: Sequence[str]) -> str:
     return matches[0]
 
 
+def find_columns(names: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+    """The columns that `names` mean. An entry that is no column's name may be several, separated by commas."""
+    known, found = {fold(column) for column in columns}, []
+    for name in names:
+        parts = name.split(",")
+        while parts:
+            # A column's own name may hold commas, so the longest run of parts that names one is taken.
+            count = next((n for n in range(len(parts), 1, -1) if fold(",".join(parts[:n])) in known), 1)
+            part, parts = ",".join(parts[:count]), parts[count:]
+            if part.strip() or "," not in name:
+                found.append(find_column(part, columns))
+    return tuple(dict.fromkeys(found))
+
+
 def name_columns(cells: pd.DataFrame, labels: Sequence[object], context: ReadContext) -> pd.DataFrame:
     """`cells`, whose columns are numbered by their places in the source, under unique, trimmed names."""
     written = [" ".join(map(spell, label)) if isinstance(label, tuple) else spell(label) for label in labels]

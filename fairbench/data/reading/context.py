@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from fairbench.errors import InputError
 from fairbench.options import ReadOptions
@@ -26,7 +26,7 @@ class ReadContext:
     edition: int
     notices: list[str] = field(default_factory=list)
     layout: dict[str, str] = field(default_factory=dict)
-    detected: dict[str, Any] = field(default_factory=dict)  # values for the fields of ReadOptions
+    detected: dict[str, str | int | None] = field(default_factory=dict)  # values for the fields of ReadOptions
     faults: dict[str, str] = field(default_factory=dict)
 
     def fault(self, name: str, message: str) -> None:

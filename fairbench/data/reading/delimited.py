@@ -6,17 +6,16 @@ import re
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow import csv as arrow_csv
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
 from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.distinct import trimmed
-from fairbench.data.reading.header import HEAD_ROWS, find_header, look
+from fairbench.data.reading.header import HEAD_ROWS, look
 from fairbench.errors import InputError
 from fairbench.spelling import fold
 
@@ -39,8 +38,7 @@ def read_delimited(content: bytes, context: ReadContext) -> pd.DataFrame:
         content = re.sub(rb'(?m)("[^"]*")|^[ \t]+|[ \t]+(?=\r?$)|( ) +', rb"\1\2", content)
     elif f'{separator} "'.encode() in content:
         content = re.sub(rb'("[^"]*")|(%s) +' % re.escape(separator.encode()), rb"\1\2", content)
-    grid = _parse(content, separator)
-    cells = extract_body(grid, find_header(grid, context), context)
+    cells = extract_body(_parse(content, separator), context)
     for name, column in cells.items():
         bare = trimmed(column)
         # Padding on every cell of a column is layout, as with a space after each comma. On a few, it may be data.
@@ -87,23 +85,21 @@ def _find_separator(content: bytes, expected: set[str]) -> str:
     return " " if aligned and "number" in map(look, rows[-1]) and look(lines[-1]) != "date" else _NO_SEPARATOR
 
 
-def _quoting(content: bytes, separator: str) -> dict[str, Any]:
-    """The csv module's options under which every quote closes. An open one would swallow rows without a word."""
+def _quoting(content: bytes, separator: str) -> tuple[str | None, str | None]:
+    """The quote and escape characters under which every quote closes. An open one would swallow rows without a word."""
     if b'"' not in content or not (b'\\"' in content or any(line.count(b'"') % 2 for line in content.splitlines())):
-        return {}
-    closed = []
-    dialects: list[dict[str, Any]] = [{}, {"escapechar": "\\"}]
-    for dialect in dialects:
-        closed.append(0)
+        return '"', None
+    closed: Counter[str | None] = Counter()
+    for escape in (None, "\\"):
+        lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
         with suppress(csv.Error):
-            lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
-            for _ in csv.reader(lines, delimiter=separator, strict=True, **dialect):
-                closed[-1] += 1
-            return dialect
+            for _ in csv.reader(lines, delimiter=separator, strict=True, escapechar=escape):
+                closed[escape] += 1
+            return '"', escape
     if separator == "\t":
-        return {"quotechar": None}
+        return None, None
     raise InputError(
-        f"Row {closed[0] + 1} opens a quote that is not closed, or has a cell of more than "
+        f"Row {closed[None] + 1} opens a quote that is not closed, or has a cell of more than "
         f"{csv.field_size_limit():,} characters. Close the quote, and double any quote inside a value."
     )
 
@@ -113,26 +109,26 @@ def _parse(content: bytes, separator: str) -> pd.DataFrame:
     widths = Counter(map(len, _first_rows(content, separator))) or {1: 1}
     limits.check_shape(max(content.count(b"\n"), content.count(b"\r")), max(widths))
     keys = [str(place) for place in range(max(widths, key=widths.__getitem__))]
-    quoting = _quoting(content, separator)
-    uneven: dict[int, list[Any]] = {}
+    mark, escape = _quoting(content, separator)
+    uneven: dict[int, list[str]] = {}
 
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        uneven[row.number] = next(csv.reader([row.text], delimiter=separator, **quoting))
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        uneven[row.number] = next(csv.reader([row.text], delimiter=separator, quotechar=mark, escapechar=escape))
         return "skip"
 
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(content + b"\n" * (not content.endswith((b"\n", b"\r")))),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=_LONGEST_ROW, use_threads=False),
-            pyarrow.csv.ParseOptions(
+        table = arrow_csv.read_csv(
+            pa.py_buffer(content if content.endswith((b"\n", b"\r")) else content + b"\n"),
+            arrow_csv.ReadOptions(column_names=keys, block_size=_LONGEST_ROW, use_threads=False),
+            arrow_csv.ParseOptions(
                 delimiter=separator,
-                quote_char=quoting.get("quotechar", '"') or False,
-                escape_char=quoting.get("escapechar", False),
+                quote_char=mark or False,
+                escape_char=escape or False,
                 newlines_in_values=True,
                 ignore_empty_lines=separator == _NO_SEPARATOR,
                 invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
         )
     except pa.ArrowInvalid as error:
         raise InputError(f"A row is longer than the limit of {_LONGEST_ROW:,} bytes. Shorten it.") from error
@@ -140,6 +136,7 @@ def _parse(content: bytes, separator: str) -> pd.DataFrame:
     grid = table.to_pandas().set_axis(numbers.drop(list(uneven))).set_axis(range(len(keys)), axis=1)
     if not uneven:
         return grid
-    limits.check_shape(len(numbers), width := max(map(len, uneven.values())))
+    width = max(map(len, uneven.values()))
+    limits.check_shape(len(numbers), width)
     padded = [row + [None] * (width - len(row)) for row in uneven.values()]
     return pd.concat([grid, pd.DataFrame(padded, list(uneven), dtype="str")]).sort_index()

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -25,14 +24,6 @@ _UNIT = re.compile(
     r"|lbs?|count|points?|percent|units?|text|string|number|numeric|int|integer|float|bool|boolean|yyyy-mm-dd",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class Header:
-    names: list[str]
-    row: int  # counted from 1; 0 if there is none
-    first_data: int  # the number of the first row that may be data
-    notices: tuple[str, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -107,8 +98,8 @@ class _Head:
         return names
 
 
-def find_header(grid: pd.DataFrame, context: ReadContext) -> Header:
-    """The header among the rows of a file or a sheet. The index of `grid` has the rows' numbers."""
+def find_header(grid: pd.DataFrame, context: ReadContext) -> tuple[list[str], pd.DataFrame]:
+    """The columns' names in a file or a sheet, and the rows below them. The index of `grid` has the rows' numbers."""
     given = context.options.header_row
     text = as_written(grid.loc[max((given or 0) - HEAD_ROWS, 0) :].head(2 * HEAD_ROWS if given else HEAD_ROWS))
     text = text[(text != "").any(axis=1)]
@@ -119,7 +110,9 @@ def find_header(grid: pd.DataFrame, context: ReadContext) -> Header:
     head = _Head(text, pd.notna(grid.loc[text.index].to_numpy(object)).sum(axis=1), context.expected)
     index = _choose(head) if given is None else int(np.argmax(head.numbers == given)) if given else None
     first = head.wide[0] if index is None else index
-    row, notices = int(head.numbers[first]), []
+    row, notices = int(head.numbers[first]), context.notices
+    context.detected["header_row"] = 0 if index is None else row
+    context.layout["header row"] = "none" if index is None else str(row)
     if first and not given:
         where = "" if index is None else f" The names are in row {row}; pass --header-row to change that."
         notices.append(f"Skipped {count(first, 'row')} above the table, starting with {head.start(0)}.{where}")
@@ -129,17 +122,16 @@ def find_header(grid: pd.DataFrame, context: ReadContext) -> Header:
                 f"Row {row} looks like data, so the columns are called column_1, column_2 and so on. "
                 f"Pass --header-row {row} if it holds the names."
             )
-        names = [f"column_{place + 1}" * bool(used) for place, used in enumerate(head.used[: head.lengths[first]])]
-        return Header(names, 0, row, tuple(notices))
-    last = row
+        names = [f"column_{place + 1}" if used else "" for place, used in enumerate(head.used[: head.lengths[first]])]
+        return names, grid.loc[row:]
     for below in range(index + 1, min(index + 4, len(text) - 1)):
         # One word over one column of numbers may be a bad cell, which must be reported and not skipped.
         sure = head.words_over_values[below] > 1 and "number" not in head.looks[below, head.typed]
         if not (head.is_units(below) or (sure and head.could_name(below))):
             break
-        last = int(head.numbers[below])
-        notices.append(f"Skipped row {last}, which holds units or a second header, starting with {head.start(below)}.")
-    return Header(head.names(index), row, last + 1, tuple(notices))
+        row = int(head.numbers[below])
+        notices.append(f"Skipped row {row}, which holds units or a second header, starting with {head.start(below)}.")
+    return head.names(index), grid.loc[row + 1 :]
 
 
 def _choose(head: _Head) -> int | None:

@@ -1,7 +1,7 @@
 """A table, read and typed, from a file or from a DataFrame."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -31,7 +31,7 @@ class Table:
     notices: tuple[str, ...]
     layout: dict[str, str]
     options: ReadOptions  # as given, plus what was detected
-    faults: dict[str, str] = field(default_factory=dict)  # by column: why it is text, where that was a last resort
+    faults: dict[str, str]  # by column: why it is text, where that was a last resort
     from_index: tuple[str, ...] = ()  # the columns that were levels of a DataFrame's index
     excused: frozenset[str] = frozenset()  # the folded names of the columns whose missing cells --missing names
 
@@ -47,7 +47,7 @@ class Table:
 
 
 def read_table(
-    path: Path,
+    origin: Path | pd.DataFrame,
     options: ReadOptions = _DETECT,
     *,
     expected: Sequence[str] = (),
@@ -55,38 +55,27 @@ def read_table(
     needs_all: bool = True,
     edition: int = EDITION,
 ) -> Table:
-    """Read the table at `path`: `read_table(path, expected=["sex", "hired"], kinds={"zip": "text"})`.
+    """Read a file, or type a DataFrame alike: `read_table(path, expected=["sex", "hired"], kinds={"zip": "text"})`.
 
     `expected` names the columns that the job uses, which shows the sheet and the header row. `kinds` forces columns'
     types. Both ignore case and padding, and names that the table lacks. Without `needs_all`, a fault in any other
     column goes to `Table.faults`. `edition` selects the rules that a stored model was trained under.
+    A level of a DataFrame's index is a column only if the job names it.
     """
     context = ReadContext(options, set(map(fold, [*expected, *(kinds or ())])), kinds or {}, needs_all, edition)
+    if isinstance(origin, pd.DataFrame):
+        context.layout["format"] = "DataFrame"
+        absent = context.expected - set(map(fold, origin.columns))
+        levels = [name for name in origin.index.names if name is not None and fold(name) in absent]
+        table = _typed(_numbered(origin.reset_index(levels) if levels else origin, context), context)
+        return replace(table, from_index=tuple(table.raw.columns[: len(levels)]))
     try:
-        table = _typed(_read_cells(Path(path), context), context)
+        table = _typed(_read_cells(origin, context), context)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error.__cause__
+        raise InputError(f"{origin}: {error}") from error.__cause__
     except MemoryError:
-        raise InputError(f"{path}: The table does not fit in memory. Save a sample of the rows.") from None
-    return replace(table, faults={name: f"{path}: {fault}" for name, fault in table.faults.items()})
-
-
-def tidy_frame(
-    frame: pd.DataFrame,
-    options: ReadOptions = _DETECT,
-    *,
-    expected: Sequence[str] = (),
-    kinds: Mapping[str, Kind] | None = None,
-    needs_all: bool = True,
-    edition: int = EDITION,
-) -> Table:
-    """Type a DataFrame as `read_table` types a file. A level of its index is a column only if the job names it."""
-    context = ReadContext(options, set(map(fold, [*expected, *(kinds or ())])), kinds or {}, needs_all, edition)
-    context.layout["format"] = "DataFrame"
-    absent = context.expected - set(map(fold, frame.columns))
-    levels = [name for name in frame.index.names if name is not None and fold(name) in absent]
-    table = _typed(_numbered(frame.reset_index(levels) if levels else frame, context), context)
-    return replace(table, from_index=tuple(table.raw.columns[: len(levels)]))
+        raise InputError(f"{origin}: The table does not fit in memory. Save a sample of the rows.") from None
+    return replace(table, faults={name: f"{origin}: {fault}" for name, fault in table.faults.items()})
 
 
 def _read_cells(path: Path, context: ReadContext) -> pd.DataFrame:
@@ -118,5 +107,5 @@ def _numbered(frame: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
 def _typed(cells: pd.DataFrame, context: ReadContext) -> Table:
     frame = type_columns(cells, context)
     detected = {name: value for name, value in context.detected.items() if getattr(context.options, name) is None}
-    options = context.options.model_copy(update=detected)
+    options = context.options.replaced(**detected)
     return Table(frame, cells.reset_index(drop=True), tuple(context.notices), context.layout, options, context.faults)

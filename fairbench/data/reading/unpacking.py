@@ -17,11 +17,11 @@ import pyarrow as pa
 from fairbench.data.reading import limits
 from fairbench.data.reading.context import ReadContext, quote, some
 from fairbench.errors import InputError, first_line
-from fairbench.text import find_encoding
+from fairbench.text import GARBLED, find_encoding
 
 _MOST_LAYERS = 3
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".data", ".arff", ".parquet", ".xlsx", ".xls", ".dta", ".sav", ".sas7bdat"}
-_OPENERS: dict[str, Callable[[io.BytesIO], IO[bytes] | io.BufferedIOBase]] = {
+_OPENERS: dict[str, Callable[..., IO[bytes] | io.BufferedIOBase]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
     "xz": lzma.open,
@@ -53,7 +53,6 @@ _NOT_TABLES = {
     # Text has control codes only as the separator \x01, or as halves of UTF-16's letters.
     "binary data": rb"(?!\xff\xfe|\xfe\xff|\x00\x00\xfe\xff)(?:[^\x02-\x08\x0e-\x19]{0,50}+[\x02-\x08\x0e-\x19]){8}",
 }
-_CODE_PAGES = ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 
 
 @contextmanager
@@ -80,7 +79,9 @@ def unpack(path: Path, context: ReadContext) -> tuple[bytes, str]:
                 break
             content = _unzip(content, context) if found == "zip" else _decompress(content, found)
         layers.append(found)
-    context.layout |= {"format": found} | ({"compression": ", ".join(layers)} if layers else {})
+    context.layout["format"] = found
+    if layers:
+        context.layout["compression"] = ", ".join(layers)
     return content, found
 
 
@@ -121,7 +122,7 @@ def _unzip(content: bytes, context: ReadContext) -> bytes:
     limits.check_bytes(member.file_size)
     if len(files) > 1:
         context.notices.append(f"Read {quote(member.filename)}, the only table in the archive.")
-    return b"".join(limits.blocks(archive.open(member)))
+    return archive.open(member).read(member.file_size)
 
 
 def _not_a_table(what: str) -> InputError:
@@ -132,7 +133,8 @@ def to_utf8(content: bytes, context: ReadContext) -> bytes:
     """Text in UTF-8, with no byte-order mark."""
     if what := _recognise(content.removeprefix(codecs.BOM_UTF8)[:4096], _NOT_TABLES):
         raise _not_a_table(what)
-    name = context.options.text_encoding or find_encoding(content, _CODE_PAGES)
+    given = context.options.text_encoding
+    name = given or find_encoding(content)
     try:
         text = content.decode(name).removeprefix("\ufeff")
     except LookupError:
@@ -140,11 +142,15 @@ def to_utf8(content: bytes, context: ReadContext) -> bytes:
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(f"Line {line:,} is not valid {name} text. Correct it, or pass --text-encoding.") from None
-    if not context.options.text_encoding and not name.startswith("utf"):
-        place = next((match.start() for match in re.finditer(r"[^\x00-\x7f]", text)), 0)
-        context.notices.append(
-            f"The file is not UTF-8. It was read as {name}, which gives {quote(text[max(place - 9, 0) : place + 9])}; "
-            "pass --text-encoding if that is wrong."
-        )
+    if not given and re.search(r"(\0[^\0]){2}", text[:4096]):
+        raise InputError("The file may be UTF-16 with no byte-order mark. Pass --text-encoding utf-16-le or utf-16-be.")
+    if not given and name == "cp1252" and (foreign := re.search(r"[^\0-\x7f]", text)):
+        garbled = GARBLED.search(text, foreign.start())
+        place = (garbled or foreign).start()
+        sample = quote(text[max(place - 9, 0) : place + 9])
+        finding = f"The file is not UTF-8. It was read as {name}, which gives {sample}"
+        if garbled:
+            raise InputError(f"{finding}. Save it all as UTF-8, or pass --text-encoding, such as cp1251 or gb18030.")
+        context.notices.append(f"{finding}; pass --text-encoding if that is wrong.")
     context.layout["text encoding"] = context.detected["text_encoding"] = name
     return text.encode(errors="replace")

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -32,7 +33,7 @@ def read_workbook(content: bytes, context: ReadContext) -> pd.DataFrame:
             raise InputError("The workbook needs a password. Save a copy without one.") from None
         name = context.layout["sheet"] = context.detected["sheet"] = _choose(book, context)
         grid = _grid(book, name)[0]
-    cells = extract_body(grid, find_header(grid, context), context)
+    cells = extract_body(grid, context)
     return cells.mask(cells == "", None)
 
 
@@ -44,13 +45,10 @@ def _survey(archive: zipfile.ZipFile, context: ReadContext) -> None:
         for pattern in (r"worksheets/.*\.xml$", r"sharedstrings.*\.xml$")
     )
     for sheet in re.split(rb"</(?:\w+:)?sheetData>", sheets):
-        rows = columns = 0
-        letters = set()
+        rows, last = 0, b""
         for cell in _FILLED_CELL.finditer(sheet):
-            rows = max(rows, int(cell[2]))
-            letters.add(cell[1].upper())
-        for each in letters:
-            columns = max(columns, sum((letter - 64) * 26**power for power, letter in enumerate(reversed(each))))
+            rows, last = max(rows, int(cell[2])), max(last, cell[1].upper().rjust(8, b"@"))  # @ comes just before A
+        columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
         limits.check_sheet(rows, columns)
     lengths = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>", strings))))
     limits.check_bytes(sum(lengths.get(int(cell[1]), 0) for cell in _SHARED_CELL.finditer(sheets)))
@@ -92,10 +90,10 @@ def _choose(book: CalamineWorkbook, context: ReadContext) -> str:
     for name, visible in sheets.items() if len(sheets) > 1 else ():
         head, height = _grid(book, name, HEAD_ROWS + (context.options.header_row or 0))
         try:
-            header = find_header(head, context)
+            names, below = find_header(head, replace(context, notices=[], layout={}, detected={}))  # only a trial
         except InputError:
             continue
-        columns[name], last = set(map(fold, header.names)) - {""}, head.loc[header.first_data :].tail(5)
+        columns[name], last = set(map(fold, names)) - {""}, below.tail(5)
         has_values = any(look(spell(cell)) in ("number", "date") for cell in last.to_numpy().flat)
         size = height * len(columns[name]) * (4 if has_values else 1)
         merits[name] = not last.empty, len(columns[name] & context.expected), visible == SheetVisibleEnum.Visible, size
