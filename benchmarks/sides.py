@@ -18,9 +18,9 @@ from fairbench.methods import registry
 from fairbench.methods.adversary import starting_moves
 from fairbench.methods.fair_metric import learn_fair_metric
 from fairbench.threads import one_thread
+from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.device import flushing_denormals
 from fairbench.training.loop import Adam
-from fairbench.training.losses import CounterpartLoss
 
 # The work to time, and what turns its result into a line on the quality reached.
 Side = tuple[Callable[[], Any], Callable[[Any], str]]

@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     )
     from fairbench.repair.stacks import repair_stack as repair_stack
     from fairbench.spaces import Range as Range
+    from fairbench.training.counterpart_loss import paper_losses as paper_losses
     from fairbench.training.harm import Harm as Harm
     from fairbench.training.loop import (
         Adam as Adam,
@@ -62,7 +63,6 @@ if TYPE_CHECKING:
         Rows as Rows,
         Trainable as Trainable,
     )
-    from fairbench.training.losses import paper_losses as paper_losses
     from fairbench.training.populations import (
         Augmented as Augmented,
         Block as Block,

@@ -50,7 +50,7 @@ def floats(settings: Settings, inputs: int, classes: int, pairs: int) -> dict[st
 
 def fit(stack: Stack, population: Population | None, constraint: Constraint) -> Predictor:
     """Train on the paper's loss over `population`, or over the rows alone."""
-    from fairbench.training.losses import CounterpartLoss
+    from fairbench.training.counterpart_loss import CounterpartLoss
 
     loss = CounterpartLoss(
         population or stack.populations.own(),

@@ -15,7 +15,7 @@ from stacks import married
 import fairbench
 from fairbench.bench import fitting, sizing
 from fairbench.methods import registry
-from fairbench.training.losses import CounterpartLoss
+from fairbench.training.counterpart_loss import CounterpartLoss
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -9,9 +9,9 @@ from stacks import CPU, LINK, dataset_of, married, task_of
 from fairbench.models.network import Network
 from fairbench.models.predictor import Predictor
 from fairbench.models.represented import Prototypes, Represented
+from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.harm import Harm
 from fairbench.training.loop import Adam, autograd_gradient, batches
-from fairbench.training.losses import CounterpartLoss
 
 POPULATIONS = {
     "own": lambda each: each.own(),

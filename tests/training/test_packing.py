@@ -11,8 +11,8 @@ from stacks import LINK, brief, dataset_of, fit, married, task_of
 import fairbench
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Packed
+from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.loop import autograd_gradient, batches
-from fairbench.training.losses import CounterpartLoss
 from fairbench.training.packing import held
 
 

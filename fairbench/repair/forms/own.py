@@ -8,7 +8,7 @@ import numpy as np
 
 from fairbench.data.encoding import Encoder
 from fairbench.files import write_file
-from fairbench.models.corrected.predictor import Corrected
+from fairbench.models.corrected.own_model import Corrected
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
 from fairbench.models.saved import Fitted
