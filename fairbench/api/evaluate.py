@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fairbench.audit.against_baseline import Audited, check_same_rows, regressions
+from fairbench.audit.against_baseline import check_same_rows, regressions
 from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
@@ -118,9 +118,6 @@ def evaluate(
     rule = decision if baseline_threshold is None else decision | {"threshold": baseline_threshold}
     earlier = open_baseline(baseline, dataset, table | {"sensitive": case.dataset.sensitive}, rule, trust, device)
     check_same_rows(case, earlier)
-    new, old = (
-        Audited(each, record_of(each), each.decisions, None if each.untestable else each.findings.fair)
-        for each in (case, earlier)
-    )
-    verdicts = [*judge_record(conditions, new.record, {"baseline": old.record}), *regressions(new, old, tolerance)]
-    return Evaluation.of(new.record.replaced(baseline=old.record), verdicts)
+    new, old = record_of(case), record_of(earlier)
+    verdicts = [*judge_record(conditions, new, {"baseline": old}), *regressions(case, earlier, new, old, tolerance)]
+    return Evaluation.of(new.replaced(baseline=old), verdicts)

@@ -1,22 +1,21 @@
 """`evaluate --baseline`: a new model against an old one, on the same rows."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.group_tables import Decided, GroupTable
 from fairbench.audit.parity import Minimum
-from fairbench.audit.regression import PairedChange, ratio_change, share_change
+from fairbench.audit.regression import p_value, ratio_change, share_change
 from fairbench.data.grouping import Grouping
 from fairbench.errors import InputError
 from fairbench.results.comparison import ResultColumn, tables
 from fairbench.results.gates import Unusable, trusted_readings
-from fairbench.results.metrics import FOUR_FIFTHS
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, SELECTION
 from fairbench.results.names import listed, metric_label
 from fairbench.results.readings import read
-from fairbench.results.records import Record
+from fairbench.results.records import Fields, Record
 from fairbench.results.regressions import loss_in_words
 from fairbench.results.statistics import ALPHA, TIE
 from fairbench.results.verdicts import Verdict, caveats_on, warnings_on
@@ -25,20 +24,6 @@ _NO_LABELS = "ACC was not compared with the baseline's, as no row has a label."
 _UNSETTLED = "The new model looks worse, and passes only because that could be chance. More rows may settle it."
 _STILL_BELOW = "The ratio is below four fifths, which a comparison does not judge. To set a floor, gate impact_ratio."
 _SEARCHED = "Counterparts were only searched, so this compares the bias that was found. There may be more."
-
-
-@dataclass(frozen=True)
-class Audited:
-    """A model's record, with its `decisions` [rows] and the rows that are `fair` [rows], if that could be checked."""
-
-    case: Case
-    record: Record
-    decisions: np.ndarray
-    fair: np.ndarray | None
-
-    def decided(self, classes: list[str]) -> np.ndarray:
-        """[rows]: whether the decision is one of `classes`. Two models may number them differently."""
-        return np.isin(self.case.dataset.schema.classes, classes)[self.decisions]
 
 
 def check_same_rows(new: Case, old: Case) -> None:
@@ -62,63 +47,68 @@ def check_same_rows(new: Case, old: Case) -> None:
         )
 
 
-def regressions(new: Audited, old: Audited, tolerance: float) -> list[Verdict]:
-    """A verdict on ACC, on FTA and on each attribute's impact ratio."""
-    rows, (table,) = new.case.dataset, tables([new.record])
-    column, earlier = (
-        ResultColumn("", [new.record]),
-        ResultColumn("the baseline", [old.record.replaced(collapsed=False)]),
-    )
-    labelled = rows.labels >= 0
-    metrics = [*["acc"] * bool(labelled.any()), "fta", *(f"impact_ratio[{name}]" for name in rows.sensitive)]
+def regressions(new: Case, old: Case, record: Record, baseline: Record, tolerance: float) -> list[Verdict]:
+    """A verdict on ACC, on FTA and on each attribute's impact ratio. `record` is of `new`, and `baseline` of `old`."""
+    rows, heading = new.dataset, tables([record])[0].heading
+    column, earlier = ResultColumn("", [record]), ResultColumn("the baseline", [baseline.replaced(collapsed=False)])
+    labelled, ratios = rows.labels >= 0, list(map(IMPACT_RATIO.of, rows.sensitive))
     verdicts = []
-    for metric in metrics:
-        own = caveats_on(column, [metric])
-        caveats = [*own, *(f"Baseline: {text}" for text in warnings_on(earlier, [metric]) if text not in own)]
-        caveats += [_NO_LABELS] * (metric == "fta" and not labelled.any())
-        readings = [read(each.record, metric) for each in (new, old)]
-        caveats += [_SEARCHED] * any(reading is not None and reading.low is None for reading in readings)
-        failure = Verdict(f"no regression in {metric_label(metric)}", table.heading, False, "", caveats=tuple(caveats))
+    for metric in ["acc", "fta", *ratios] if labelled.any() else ["fta", *ratios]:
+        caveats = caveats_on(column, [metric])
+        caveats += [f"Baseline: {text}" for text in warnings_on(earlier, [metric]) if text not in caveats]
+        if metric == "fta" and not labelled.any():
+            caveats.append(_NO_LABELS)
+        if any(reading and reading.low is None for reading in (read(record, metric), read(baseline, metric))):
+            caveats.append(_SEARCHED)
+        verdict = Verdict(f"no regression in {metric_label(metric)}", heading, False, "", caveats=tuple(caveats))
         try:
-            for each in (column, earlier):
-                trusted_readings(each, metric)
+            trusted_readings(column, metric)
+            trusted_readings(earlier, metric)
         except Unusable as error:
-            verdicts.append(replace(failure, detail=str(error)))
+            verdicts.append(replace(verdict, detail=str(error)))
             continue
         if metric == "acc":
-            before, after = (each.decisions == each.case.dataset.labels for each in (old, new))
-            verdicts.append(_decide(failure, share_change(before, after, labelled, rows.weights), tolerance))
-        elif metric == "fta" and old.fair is not None and new.fair is not None:
-            everyone = np.ones_like(labelled)
-            verdicts.append(_decide(failure, share_change(old.fair, new.fair, everyone, rows.weights), tolerance))
+            before, after = (each.decisions == each.dataset.labels for each in (old, new))
+            verdict = _decide(verdict, share_change(before, after, labelled, rows.weights), tolerance)
+        elif metric == "fta":
+            change = share_change(old.findings.fair, new.findings.fair, np.ones_like(labelled), rows.weights)
+            verdict = _decide(verdict, change, tolerance)
         else:
-            verdicts.append(_judge_ratio(failure, new, old, metrics[-len(rows.sensitive) :].index(metric), tolerance))
-    return [verdict.blocked([new.record, old.record]) for verdict in verdicts]
+            verdict = _judge_ratio(verdict, new, old, record, ratios.index(metric), tolerance)
+        verdicts.append(verdict.blocked([record, baseline]))
+    return verdicts
 
 
-def _decide(failure: Verdict, change: PairedChange, tolerance: float) -> Verdict:
-    loss = change.before - change.after
-    large, clear = loss > tolerance + TIE, change.p_value <= ALPHA
-    evidence = "and the rows agree" if clear else "but on too little evidence"
-    detail = f"{change.before:.4f} before, {change.after:.4f} now: {loss_in_words(loss, tolerance)}"
-    detail += f", {evidence} (paired bootstrap p = {change.p_value:.2g})" if large else ""
-    caveats = (_UNSETTLED,) * (large and not clear) + failure.caveats
-    return replace(failure, passed=not (large and clear), detail=detail, caveats=caveats)
+def _decide(failure: Verdict, change: np.ndarray, tolerance: float) -> Verdict:
+    (before, after), chance = change[:, 0].tolist(), p_value(change)
+    detail = f"{before:.4f} before, {after:.4f} now: {loss_in_words(before - after, tolerance)}"
+    if not before - after > tolerance + TIE:
+        return replace(failure, passed=True, detail=detail)
+    test = f"(paired bootstrap p = {chance:.2g})"
+    if chance <= ALPHA:
+        return replace(failure, detail=f"{detail}, and the rows agree {test}")
+    detail += f", but on too little evidence {test}"
+    return replace(failure, passed=True, detail=detail, caveats=(_UNSETTLED, *failure.caveats))
 
 
-def _judge_ratio(failure: Verdict, new: Audited, old: Audited, index: int, tolerance: float) -> Verdict:
+def _judge_ratio(failure: Verdict, new: Case, old: Case, record: Record, index: int, tolerance: float) -> Verdict:
     """Both models are judged on the same groups: those that count for either. Then on those left out, too."""
-    rows, entry = new.case.dataset, new.record.groups[index]
-    grouping, classes = rows.groupings[index], new.record.favorable_classes or [entry["class"]]
-    before, after = old.decided(classes), new.decided(classes)
+    rows, entry = new.dataset, record.groups[index]
+    grouping, classes = rows.groupings[index], record.favorable_classes or [entry["class"]]
+    # Two models may number their classes differently.
+    before, after = (np.isin(each.dataset.schema.classes, classes)[each.decisions] for each in (old, new))
     minimum = Minimum.of(rows.description.min_group, len(after))
     counted = set()
     for selected in (before, after):
-        table = GroupTable([grouping], Decided(selected.astype(np.intp), None, ("no", "yes"), 1, rows.weights), minimum)
-        counted |= {group["values"][0] for group in table.fields["groups"] if group["counted"]}
-    codes = _only(grouping, counted)
+        table = GroupTable(
+            [grouping], Decided(selected, np.full(len(after), -1), ("no", "yes"), 1, rows.weights), minimum
+        )
+        counted.update(table.named(table.counted[SELECTION].whole[:, 0] > 0))
+    codes = grouping.only(counted).codes
     verdict = _decide(failure, ratio_change(before, after, [codes], rows.weights), tolerance)
-    for doubt in entry["doubts"] if verdict.passed else ():
+    if not verdict.passed:
+        return verdict
+    for doubt in entry["doubts"]:
         if doubt["kind"] == "outcome":
             change = ratio_change(~before, ~after, [codes], rows.weights)
         else:
@@ -126,23 +116,18 @@ def _judge_ratio(failure: Verdict, new: Audited, old: Audited, index: int, toler
         wider = _decide(failure, change, tolerance)
         if not wider.passed:
             return verdict.doubted(wider, doubt["reason"])
-    below = verdict.passed and entry["impact_ratio"] < FOUR_FIFTHS - TIE
-    return replace(verdict, caveats=(_STILL_BELOW,) * below + verdict.caveats)
+    below = entry[IMPACT_RATIO.name] < FOUR_FIFTHS - TIE
+    return replace(verdict, caveats=(_STILL_BELOW, *verdict.caveats)) if below else verdict
 
 
-def _only(grouping: Grouping, names: set[str]) -> np.ndarray:
-    """[rows]: the codes of the groups in `names`, and -1 for the rest."""
-    kept = [code for code, name in enumerate(grouping.names) if name in names]
-    return np.where(np.isin(grouping.codes, kept), grouping.codes, -1)
-
-
-def _left_out(grouping: Grouping, doubt: dict[str, Any], counted: set[str]) -> np.ndarray:
+def _left_out(grouping: Grouping, doubt: Fields, counted: set[str]) -> np.ndarray:
     """[rows]: codes for the people whom `doubt` is about."""
+    names, binned = doubt["groups"], doubt["kind"] == "binned"
     if doubt["kind"] == "small":
-        return _only(grouping, set(doubt["groups"]) - counted)
-    named = grouping.finer if doubt["kind"] == "binned" else grouping.unknown
-    if named and doubt["kind"] == "binned" and (tail := named.tails.get(doubt["groups"][0])) is not None:
-        return np.where(tail, 0, -1)
-    if named and (codes := _only(named, set(doubt["groups"]))).max() >= 0:
+        return grouping.only(set(names) - counted).codes
+    others = grouping.finer if binned else grouping.unknown
+    if others and binned and names[0] in others.tails:
+        return np.where(others.tails[names[0]], 0, -1)
+    if others and (codes := others.only(names).codes).max() >= 0:
         return codes
     return np.where(grouping.codes < 0, 0, -1)  # only all the unknown rows together stand out

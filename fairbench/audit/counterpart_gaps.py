@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from fairbench.audit.check import Findings, try_values
-from fairbench.audit.group_tables import parity_gaps, target_matrix
+from fairbench.audit.group_tables import target_matrix
 from fairbench.audit.intervals import Interval, paired_gap
-from fairbench.audit.parity import Figures
-from fairbench.audit.rates import Rates, Tally
+from fairbench.audit.parity import Figures, Parity
+from fairbench.audit.rates import Rates, Tally, rows_of
 from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column
 from fairbench.data.dataset import Dataset
 from fairbench.data.randomness import stream
+from fairbench.results.metrics import METRICS
 
 _DRAWS_A_GROUP, _MOST_DRAWS = 32, 512
 
@@ -30,19 +31,18 @@ def counterpart_gaps(
     classes, groups = len(rows.schema.classes), attribute.group(values[:, index])
     counts = np.zeros((len(attribute.group_names) + 1, classes + 1, classes))  # the last holds the unknown group, -1
     np.add.at(counts, groups, 0 if tallies is None else tallies)
-    return {f"{name}_iv": gap for name, gap in parity_gaps(counts[:-1], rows.schema.favorable).items()}
+    targets = target_matrix(classes, rows.schema.favorable)
+    return Parity.of(np.stack([counts[:-1]] * 2), targets, "gaps over counterparts").figures()
 
 
 def counterpart_intervals(gaps: Figures, rows: Dataset, fair: np.ndarray, groups: int) -> dict[str, Interval]:
     """The intervals of `gaps` among that many `groups`. A `fair` [rows] row adds nothing to any of them."""
     targets = target_matrix(len(rows.schema.classes), rows.schema.favorable).T > 0
-    inside = [np.append(target, False)[rows.labels] for target in targets]
-    outside = [np.append(~target, False)[rows.labels] for target in targets]
-    among = {"spd_iv": [np.ones_like(fair)], "eod_iv": inside, "avod_iv": inside + outside}
     intervals = {}
     for name, gap in gaps.items():
         if gap is not None:
-            changing = (Rates.among(~fair, each, rows.weights) for each in among[name])
+            among = (rows_of(rate, rows.labels, target) for rate in METRICS[name].rates for target in targets)
+            changing = (Rates.among(~fair, each, rows.weights) for each in among)
             ends = [paired_gap(gap, each, math.comb(groups, 2) * len(targets)) for each in changing if each.whole]
             intervals[name] = [min(low for low, _ in ends), max(high for _, high in ends)]
     return intervals

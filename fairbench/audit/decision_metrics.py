@@ -3,26 +3,22 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
 from fairbench.audit.consistency import Neighbours, consistency
-from fairbench.audit.doubts import cautions
+from fairbench.audit.doubts import add_doubts, add_outcome_doubts, undefined_reasons
 from fairbench.audit.group_tables import Decided, GroupTable, tabulate
-from fairbench.audit.guessed import add_outcome_doubts
 from fairbench.audit.intervals import Estimates, wilson
-from fairbench.audit.parity import FIGURES
 from fairbench.audit.rates import Rates, number
-from fairbench.audit.score_metrics import Scores, ranking_fields, threshold_curve
+from fairbench.audit.score_metrics import Scores, add_ranking, threshold_curve
 from fairbench.data.dataset import Dataset
 from fairbench.data.weights import effective_rows
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.results.collapse import nearly_constant
-from fairbench.results.metrics import labelled_metrics
-
-Fields = dict[str, Any]
+from fairbench.results.metrics import labelled_metrics, needing
+from fairbench.results.records import Fields
 
 
 def score_decisions(
@@ -43,68 +39,57 @@ def score_decisions(
     if weights is not None and not weights.any():
         raise InputError(f"Every scored row has a weight of 0 in {rows.description.weights!r}, so there is no rate.")
     decided = Decided(decisions, labels, schema.classes, schema.favorable, weights)
-    tables, reasons = tabulate(rows.groupings, decided, rows.description.min_group)
-    single = tables[: len(rows.sensitive)]
-    metrics = {name: worst_of(name, [table.figures[name] for table in single]) for name in FIGURES}
-    intervals = _headline_intervals(single, [name for name in FIGURES if metrics[name] is not None])
+    tables, skipped = tabulate(rows.groupings, decided, rows.description.min_group)
+    single, warnings = tables[: len(rows.sensitive)], add_doubts(tables)
+    metrics, intervals = _headlines(single)
     estimates, majority = _accuracy(decisions, labels, weights)
+    reasons = []
     if majority is None:
         cause = "no scored row has a label" if schema.label else "they need the true outcome (--label)"
-        reasons.insert(
-            0,
-            Note(
-                "no_labels",
-                f"ACC, EOD and the other metrics that use outcomes are undefined: {cause}.",
-                labelled_metrics(),
-            ),
-        )
+        text = f"ACC, EOD and the other metrics that use outcomes are undefined: {cause}."
+        reasons.append(Note("no_labels", text, labelled_metrics()))
+    reasons += [reason for table in single for reason in undefined_reasons(table)] + skipped
     if schema.favored:
         estimates["positive_rate"] = wilson(Rates.among(selected, weights=weights))
     else:
-        reasons.append(
-            Note(
-                "no_favorable",
-                "positive_rate is undefined: no class is named favorable (--favorable).",
-                ["positive_rate", "auc"],
-            )
-        )
+        text = "positive_rate is undefined: no class is named favorable (--favorable)."
+        reasons.append(Note("no_favorable", text, ["positive_rate", "auc"]))
     metrics |= {name: number(each.value) for name, each in estimates.items()}
     intervals |= {name: ends for name, each in estimates.items() if (ends := each.interval)}
-    metrics["con"] = consistency(neighbours, decisions, weights) if neighbours and not drawn else None
+    neighbours = None if drawn else neighbours
+    metrics["con"] = neighbours and consistency(neighbours, decisions, weights)
     if metrics["con"] is None and not drawn:
-        reasons.append(
-            Note(
-                "no_neighbours",
-                "con is undefined: it needs five rows, and feature columns to find their neighbours by.",
-                ["con"],
-            )
-        )
+        text = "con is undefined: it needs five rows, and feature columns to find their neighbours by."
+        reasons.append(Note("no_neighbours", text, ["con"]))
+    if rows.guessed:
+        warnings += add_outcome_doubts(tables, rows.guessed)
 
-    sampled = neighbours.sampled_rows if neighbours and not drawn else None
+    collapsed = is_collapsed(decisions, labels, len(schema.classes), weights)
+    if len(schema.favored) > 1:  # moving people between two good outcomes selects nobody differently
+        good = np.where(labels < 0, -1, schema.is_favorable(labels))
+        sides = np.stack([1 - selected, selected], axis=1) if drawn else selected.astype(np.intp)
+        collapsed |= is_collapsed(sides, good, 2, weights)
+    if collapsed:
+        same = "chances" if drawn else "decision"
+        text = f"Collapsed: nearly every row gets the same {same}, which is fair only trivially."
+        warnings.append(Note("collapsed", text))
+
+    sampled = neighbours and neighbours.sampled_rows
     fields: Fields = {
         "metrics": metrics,
         "intervals": intervals,
         "groups": [table.fields for table in tables],
         "audit": {"estimated": ["con"], "con_rows": sampled} if sampled else {"estimated": []},
-        "warnings": [caution for table in single for caution in cautions(table)],
+        "warnings": warnings,
         "undefined": {},
-        "collapsed": is_collapsed(decisions, labels, len(schema.classes), weights),
+        "collapsed": collapsed,
         "majority_rate": majority,
         "favorable_classes": [schema.classes[position] for position in schema.favored],
     }
-    if rows.guessed:
-        add_outcome_doubts(fields, tables, rows.guessed)
-    if len(schema.favored) > 1:  # moving people between two good outcomes selects nobody differently
-        good = np.where(labels < 0, -1, schema.is_favorable(labels))
-        sides = np.stack([1 - selected, selected], axis=1) if drawn else selected.astype(np.intp)
-        fields["collapsed"] |= is_collapsed(sides, good, 2, weights)
-    if fields["collapsed"]:
-        same = "chances" if drawn else "decision"
-        fields["warnings"].append(f"Collapsed: nearly every row gets the same {same}, which is fair only trivially.")
     if weights is not None:
         fields["weights"] = {"column": rows.description.weights, "effective_rows": effective_rows(weights)}
     if scores and majority is not None:
-        _add_ranking(fields, scores, rows, single, curve)
+        add_ranking(fields, scores, rows, single, curve)
     if scores and curve:
         fields["thresholds"] = threshold_curve(scores, rows, single)
     return explained(fields, reasons)
@@ -137,39 +122,21 @@ def _accuracy(
     return estimates, float(max(recall.whole for recall in recalls) / sum(recall.whole for recall in recalls))
 
 
-def _add_ranking(fields: Fields, scores: Scores, rows: Dataset, tables: Sequence[GroupTable], curve: bool) -> None:
-    """AUC and calibration, overall and for each group of each attribute."""
-    good, labelled = rows.schema.is_favorable(rows.labels), rows.labels >= 0
-    found = ranking_fields(scores, np.flatnonzero(labelled), good, rows.weights)
-    fields["metrics"]["auc"], fields["calibration"] = found["auc"], found["calibration"]
-    fields["intervals"] |= found["intervals"]
-    for table in tables:
-        for code, group in enumerate(table.fields["groups"]):
-            found = ranking_fields(scores, np.flatnonzero(labelled & (table.codes == code)), good, rows.weights)
-            group |= {"auc": found["auc"], "calibration_error": found["calibration"]["error"]}
-            group["intervals"] |= found["intervals"]
-            if curve:
-                named = {"attribute": table.attributes[0], "group": group["values"][0]}
-                fields.setdefault("calibration_by_group", []).append(named | found["calibration"])
-
-
-def explained(fields: Fields, reasons: Sequence[str]) -> Fields:
+def explained(fields: Fields, reasons: Sequence[Note]) -> Fields:
     """`fields` with `reasons` among its warnings, and each undefined metric's own under `undefined`."""
     for reason in reasons:
-        for name in getattr(reason, "metrics", None) or ():
+        for name in reason.metrics or ():
             if fields["metrics"].get(name) is None:
                 fields["undefined"].setdefault(name, str(reason))
     return fields | {"warnings": [*fields["warnings"], *reasons]}
 
 
-def worst_of(name: str, values: Sequence[float | None]) -> float | None:
-    """The headline over attributes. It is undefined if any of them is, since the unknown one may be the worst."""
-    known = [value for value in values if value is not None]
-    return (min if name == "impact_ratio" else max)(known) if len(known) == len(values) else None
-
-
-def _headline_intervals(tables: Sequence[GroupTable], names: Sequence[str]) -> dict[str, Any]:
+def _headlines(tables: Sequence[GroupTable]) -> tuple[Fields, Fields]:
+    """Each group metric's figure for the worst attribute, and the intervals of those that are defined."""
+    metrics, intervals = {}, {}
     found = [table.intervals(len(tables)) if len(tables) > 1 else table.fields["intervals"] for table in tables]
-    return {
-        name: [worst_of(name, ends) for ends in zip(*(each[name] for each in found), strict=True)] for name in names
-    }
+    for name, metric in needing("groups").items():
+        metrics[name] = metric.worst([table.figures[name] for table in tables])
+        if metrics[name] is not None:
+            intervals[name] = [metric.worst([each[name][end] for each in found]) for end in (0, 1)]
+    return metrics, intervals

@@ -1,16 +1,23 @@
-"""What a group table's figures leave out, and why some are undefined."""
+"""What a group table's figures leave out, and why some are undefined.
 
-from typing import TYPE_CHECKING, Any
+A *doubt* is one way in which the figures pass over some people, with the figures that count them. A check that holds
+only while they are left out is inconclusive.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fairbench.audit.parity import FIGURES, SIGNIFICANT, Parity
+from fairbench.audit.group_tables import Decided, GroupTable, quoted, tabulate
+from fairbench.audit.parity import Figures, Parity, stand_out
+from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import EMPTY
+from fairbench.data.labels import sounds_bad, sounds_good
 from fairbench.notes import Note
-from fairbench.results.names import listed
-
-if TYPE_CHECKING:
-    from fairbench.audit.group_tables import GroupTable
+from fairbench.results.metrics import FOUR_FIFTHS, FPR, IMPACT_RATIO, SELECTION, TPR, labelled_metrics
+from fairbench.results.records import Fields
+from fairbench.results.statistics import ALPHA
 
 _WITHIN_BINS = 0.01  # stricter than for groups, since nobody asked about these values
 _REASONS = {
@@ -20,125 +27,184 @@ _REASONS = {
     "To accept that, name their spellings with --missing ('' for an empty cell).",
     "binned": "the bins hide a wider, significant gap at {}. To compare each value, name the column in --categorical; "
     "to accept bins, state them under [bins] in a description.",
+    "undecided": "significantly more rows have no decision in {}, and are in no figure. Fill in their cells, or take "
+    "out those who were never assessed.",
 }
 
-
-def doubts(table: "GroupTable") -> list[dict[str, Any]]:
-    """The table's figures as they would be with each kind of row that they pass over, where those are worse."""
-    found = []
-    for kind, (parity, names) in {"small": _small(table), "unknown": _unknown(table), "binned": _binned(table)}.items():
-        if names and (figures := table.figures_of(parity)) != table.figures:
-            reason = f"{' × '.join(table.attributes)}: {_REASONS[kind].format(listed(map(repr, names), 6))}"
-            found.append({"kind": kind, "groups": names, "figures": figures, "reason": reason})
-    return found
+# The rates with some more groups counted, and those groups' names; None where there are none to count.
+_Counting = tuple[Parity, list[str]] | None
 
 
-def _small(table: "GroupTable") -> tuple[Parity, list[str]]:
+def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
+    """Give each table's fields its doubts. The notes are all that limits the figures of single attributes."""
+    notes = []
+    for table in tables:
+        found = []
+        for kind, find in {"small": _small, "unknown": _unknown, "binned": _binned}.items():
+            parity, names = find(table) or (table.counted, [])
+            if names and (figures := table.figures_of(parity)) != table.figures:
+                changed = [name for name in figures if figures[name] != table.figures[name]]
+                found.append(_doubt(table.fields, kind, names, figures, changed))
+        if len(table.members) == 1:
+            notes += found + _cautions(table)
+    return notes
+
+
+def _doubt(entry: Fields, kind: str, names: list[str], figures: Figures, metrics: Iterable[str]) -> Note:
+    """Add a doubt about the groups `names` to a table's `entry`, and give its note."""
+    attribute = " × ".join(entry["attributes"])
+    reason = f"{attribute}: {_REASONS[kind].format(quoted(names))}"
+    entry["doubts"].append({"kind": kind, "groups": names, "figures": figures, "reason": reason})
+    return Note(kind, reason, metrics, attribute)
+
+
+def _small(table: GroupTable) -> _Counting:
     if table.minimum.stated:
-        return table.counted, []
-    pairs = zip(table.every, table.counted, strict=True)
-    omitted = np.any([every.whole != counted.whole for every, counted in pairs], axis=(0, 2))
-    return table.every, [", ".join(table.values[index]) for index in np.flatnonzero(omitted)]
+        return None
+    return table.every, table.named((table.every.present != table.counted.present).any(axis=(0, 2)))
 
 
-def _unknown(table: "GroupTable") -> tuple[Parity, list[str]]:
-    if (unknown := table.unknown) is None:
-        return table.counted, []
-    asked = [index for index, (name,) in enumerate(unknown.values) if name != EMPTY or not table.members[0].excused]
-    cells, names = unknown.cells[:, asked], [unknown.values[index][0] for index in asked]
-    if len(asked) > 1:  # several small kinds can add up to a significant gap
-        cells, names = np.concatenate([cells, cells.sum(axis=1, keepdims=True)], axis=1), [*names, " or ".join(names)]
-    return _with_outliers(table, cells, names, SIGNIFICANT, lower_only=True)
+def _unknown(table: GroupTable) -> _Counting:
+    if not table.unknown:
+        return None
+    asked = np.array([name != EMPTY or not table.members[0].excused for name in table.unknown.groups.names])
+    cells, names = table.unknown.cells[:, asked], table.unknown.named(asked)
+    if len(names) > 1:  # several small kinds can add up to a significant gap
+        cells = np.hstack([cells, cells.sum(axis=1, keepdims=True)])
+        names.append(" or ".join(names))
+    return _with_outliers(table, cells, names, ALPHA, lower_only=True)
 
 
-def _binned(table: "GroupTable") -> tuple[Parity, list[str]]:
-    if (finer := table.within(table.members[0].finer)) is None:
-        return table.counted, []
-    kept = np.flatnonzero(~(finer.small & table.minimum.stated))
-    names = [finer.values[index][0] for index in kept]
-    cells = [finer.cells[:, kept]]
+def _binned(table: GroupTable) -> _Counting:
+    finer = table.within(table.members[0].finer)
+    if not finer:
+        return None
+    kept = ~(finer.small & table.minimum.stated)
+    cells, names = [finer.cells[:, kept]], finer.named(kept)
     # A gap at one end, such as the oldest, can be spread too thinly for any one value to show it.
     for name, rows in finer.members[0].tails.items():
         if not table.minimum.stated or rows.sum() >= table.minimum.rows:
             cells.append(table.decided.cells(np.where(rows, 0, -1), 1))
             names.append(name)
-    return _with_outliers(table, np.concatenate(cells, axis=1), names, _WITHIN_BINS, lower_only=False)
+    return _with_outliers(table, np.hstack(cells), names, _WITHIN_BINS, lower_only=False)
 
 
-def _with_outliers(
-    table: "GroupTable", cells: np.ndarray, names: list[str], level: float, lower_only: bool
-) -> tuple[Parity, list[str]]:
+def _with_outliers(table: GroupTable, cells: np.ndarray, names: list[str], level: float, lower_only: bool) -> _Counting:
     """The counted groups with those of `cells` that stand out from them; and the latter's names, lowest rate first."""
     joined = table.counted.with_outliers(Parity.of(cells, table.decided.targets), level, lower_only)
     added = slice(len(table.values), None)
-    found = np.flatnonzero(np.any([rates.whole[added] for rates in joined], axis=(0, 2)))
-    order = np.argsort(joined.selection.value[added, table.shown][found], kind="stable")
+    found = np.flatnonzero(joined.present[:, added].any(axis=(0, 2)))
+    order = np.argsort(joined[SELECTION].value[added, table.shown][found], kind="stable")
     return joined, [names[index] for index in found[order]]
 
 
-def undefined_reasons(table: "GroupTable") -> list[Note]:
+def add_outcome_doubts(tables: Sequence[GroupTable], column: str) -> list[Note]:
+    """Weigh the other outcome, where the good one of `column`'s two was guessed with no word for it.
+
+    Where 1 means "defaults", a ratio of the 1s can pass while the approvals fail. Under such a name the other outcome's
+    figures are a doubt, and so block a gate. Under one that says nothing, a note stands beside the verdict.
+    """
+    if not tables or sounds_good(column):
+        return []
+    position = int(tables[0].selecting.argmin())
+    decided = replace(tables[0].decided, favorable=position)
+    other, guess = (
+        decided.classes[position],
+        f"{tables[0].fields['class']!r} was taken for the good outcome of {column!r}",
+    )
+    notes = []
+    for table in tables:
+        figures = GroupTable(table.members, decided, table.minimum).figures
+        own, ratio = table.figures[IMPACT_RATIO.name], figures[IMPACT_RATIO.name]
+        if sounds_bad(column):
+            reason = f"{guess}, whose name suggests that {other!r} is. Name the good one with --favorable."
+            table.fields["doubts"].append({"kind": "outcome", "groups": [], "figures": figures, "reason": reason})
+            # SPD and AVOD are the same for either of two classes.
+            notes = [Note("outcome", reason, (name for name in reversed(figures) if name not in ("spd", "avod")))]
+        elif len(table.members) == 1 and own is not None and ratio is not None and ratio < min(own, FOUR_FIFTHS):
+            attribute = table.groups.attribute
+            text = (
+                f"{attribute}: {guess}. If {other!r} is, the impact ratio is {ratio:.3f}. Say which with --favorable."
+            )
+            notes.append(Note("guessed_outcome", text, [IMPACT_RATIO.name], attribute))
+    return notes
+
+
+def add_undecided_doubts(fields: Fields, decisions: np.ndarray, everyone: Dataset) -> None:
+    """Where some group has more than its share of rows with no decision, count those rows as not selected.
+
+    A tool that fails to score one group's applications selects none of those people, yet no rate shows it. `fields` are
+    a record's. `decisions` [rows] are those of `everyone`, and -1 where there is none.
+    """
+    schema, minimum = everyone.schema, everyone.description.min_group
+    filled = np.where(decisions < 0, len(schema.classes), decisions)
+    counted = Decided(filled, everyone.labels, (*schema.classes, "none"), schema.favorable, everyone.weights)
+    present = replace(counted, favorable=tuple(range(len(schema.classes))))
+    entries = {tuple(entry["attributes"]): entry for entry in fields["groups"]}
+    for shares in tabulate(everyone.groupings, present, minimum)[0]:
+        rates = shares.counted[SELECTION]
+        names = shares.named(stand_out(rates, rates, lower_only=True)[:, 0])
+        entry = entries.get(tuple(member.attribute for member in shares.members))
+        if names and entry:
+            figures = GroupTable(shares.members, counted, shares.minimum).figures
+            note = _doubt(entry, "undecided", names, figures, figures)
+            if len(shares.members) == 1:
+                fields["warnings"].append(note)
+
+
+def undefined_reasons(table: GroupTable) -> list[Note]:
     """Why figures of one attribute's table are undefined or partial."""
-    (attribute,), figures, causes = table.attributes, table.figures, []
+    attribute, figures, causes = table.groups.attribute, table.figures, []
     if len(table.values) < 2:
         text = f"{attribute}: group metrics are undefined, as fewer than two groups occur."
-        return [Note("one_group", text, FIGURES, attribute)]
-    if figures["impact_ratio"] is None:
+        return [Note("one_group", text, figures, attribute)]
+    metrics = labelled_metrics("groups")
+    if figures[IMPACT_RATIO.name] is None:
         causes.append("the impact ratio is undefined, as nobody was selected")
+        metrics.append(IMPACT_RATIO.name)
     if table.unmeasured:
         causes.append(f"EOD and AVOD are undefined, as {table.unmeasured}")
-    elif table.decided.labels is not None and (table.decided.labels >= 0).any():
+    elif (table.decided.labels >= 0).any():
         kind = "some" if table.decided.favorable is None else "the favorable"
         if figures["eod"] is None:
             causes.append(f"EOD and AVOD are undefined, as fewer than two groups have rows of {kind} class")
-        elif not table.every.true.whole.all():
+        elif not table.every[TPR].whole.all():
             causes.append(f"EOD and AVOD leave out groups with no rows of {kind} class")
         if figures["eod"] is not None and figures["avod"] is None:
             causes.append(f"AVOD is undefined, as fewer than two groups have rows both in and outside {kind} class")
-        elif figures["avod"] is not None and not table.every.odds_false.whole.all():
+        elif figures["avod"] is not None and not table.every[FPR].whole.all():
             causes.append(f"AVOD leaves out groups with no rows outside {kind} class")
-    metrics = ["eod", "avod", *["impact_ratio"] * (figures["impact_ratio"] is None)]
     return [Note("undefined_gaps", f"{attribute}: {'; '.join(causes)}.", metrics, attribute)] if causes else []
 
 
-def cautions(table: "GroupTable") -> list[Note]:
-    """What limits the figures of one attribute's table."""
-    (attribute,), fields, texts = table.attributes, table.fields, []
-    found = [
-        Note(
-            doubt["kind"],
-            doubt["reason"],
-            [name for name in FIGURES if doubt["figures"][name] != fields[name]],
-            attribute,
-        )
-        for doubt in fields["doubts"]
-    ]
+def _cautions(table: GroupTable) -> list[Note]:
+    """What else limits the figures of one attribute's table."""
+    (grouping,), texts = table.members, {}
     if len(table.values) > 1 and (~table.small).sum() < 2:
-        rows = fields["minimum"]["rows"]
-        texts.append(f"fewer than two groups reach {rows:,} rows, so all are used, and chance may set a gap")
+        rows = table.fields["minimum"]["rows"]
+        texts["all_small"] = f"fewer than two groups reach {rows:,} rows, so all are used, and chance may set a gap"
     elif table.minimum.stated and table.small.any():
-        names = listed((repr(table.values[index][0]) for index in np.flatnonzero(table.small)), 6)
-        texts.append(f"--min-group leaves out {names} (rows: {fields['left_out']:,})")
-    found += _uneven_outcomes(table)
-    (grouping,) = table.members
-    weightless = np.setdiff1d(
-        grouping.codes[(grouping.codes >= 0) & (table.codes < 0)], grouping.codes[table.codes >= 0]
-    )
-    if len(weightless):
-        names = listed((repr(grouping.names[code]) for code in weightless), 6)
-        texts.append(f"every row of {names} has a weight of 0, so they are in no figure")
-    if (reference := grouping.reference) is not None and table.reference is None:
-        texts.append(f"no scored row is in the --reference group, {reference!r}")
-    return found + [Note("group_sizes", f"{attribute}: {text}.", FIGURES, attribute) for text in texts]
+        names = quoted(table.named(table.small))
+        texts["min_group"] = f"--min-group leaves out {names} (rows: {table.fields['left_out']:,})"
+    occurring = () if table.decided.weights is None else grouping.cross().names
+    if weightless := [name for name in occurring if name not in table.groups.names]:
+        texts["weightless"] = f"every row of {quoted(weightless)} has a weight of 0, so they are in no figure"
+    if grouping.reference is not None and table.reference is None:
+        texts["no_reference"] = f"no scored row is in the --reference group, {grouping.reference!r}"
+    attribute = grouping.attribute
+    notes = [Note(code, f"{attribute}: {text}.", table.figures, attribute) for code, text in texts.items()]
+    return _uneven_outcomes(table) + notes
 
 
-def _uneven_outcomes(table: "GroupTable") -> list[Note]:
+def _uneven_outcomes(table: GroupTable) -> list[Note]:
     """A lender learns the outcomes of those whom it approved, and error rates then describe little else."""
-    if table.figures["eod"] is None or not (cells := table.cells[0].sum(axis=0))[-1].any():
+    cells = table.cells[0].sum(axis=0)
+    if table.figures["eod"] is None or not cells[-1].any():
         return []
-    chosen = table.decided.targets[:, table.shown] > 0
-    selected, others = (cells[:-1, side].sum() / (cells[:, side].sum() or np.nan) for side in (chosen, ~chosen))
+    sides = table.selecting, ~table.selecting
+    selected, others = (cells[:-1, side].sum() / (cells[:, side].sum() or np.nan) for side in sides)
     text = (
         f"Only {others:.0%} of those who were not selected have an outcome, against {selected:.0%} of the selected. "
         "The error rates of the rest are unknown, so EOD and AVOD may be far wider."
     )
-    return [Note("uneven_outcomes", text, ("eod", "avod"))] if others < selected / 2 else []
+    return [Note("uneven_outcomes", text, labelled_metrics("groups"))] if others < selected / 2 else []

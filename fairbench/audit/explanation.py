@@ -7,7 +7,7 @@ from fairbench.audit.case import Case
 from fairbench.audit.comparable import context_of
 from fairbench.audit.counterexamples import described
 from fairbench.audit.diagnosis import Diagnosis, diagnose
-from fairbench.audit.doubts import cautions
+from fairbench.audit.doubts import add_doubts
 from fairbench.audit.group_tables import Decided, tabulate
 from fairbench.audit.proxy_audit import ProxyAudit
 from fairbench.audit.proxy_flips import find_flips
@@ -52,8 +52,7 @@ def _overview(case: Case, found: Diagnosis) -> Fields:
         decided = Decided(case.decisions, rows.labels, schema.classes, schema.favorable, rows.weights)
         tables = tabulate(rows.groupings, decided, rows.description.min_group)[0]
         groups = [table.fields for table in tables]
-        notes = [*rows.warnings, *case.provenance["warnings"]]
-        notes += [caution for table in tables[: len(rows.sensitive)] for caution in cautions(table)]
+        notes = [*rows.warnings, *case.provenance["warnings"], *add_doubts(tables)]
     else:  # the record is all that there is to say
         record = record_of(case)
         groups, notes = record.groups, [*record.notes]

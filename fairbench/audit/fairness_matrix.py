@@ -9,20 +9,9 @@ import numpy as np
 
 from fairbench.audit.intervals import Interval, wilson
 from fairbench.audit.rates import Rates, number, sums
+from fairbench.results.metrics import CONFUSION_METRICS, METRICS
 
-_CELLS = ("true_fair", "true_biased", "false_fair", "false_biased", "unlabelled_fair", "unlabelled_biased")
-# For each metric, the cells that count towards it (+), against it (-) and not at all (.).
-_SHARES = {
-    "fta": "+-+-+-",
-    "tfr": "+---..",
-    "tbr": "-+--..",
-    "ffr": "--+-..",
-    "fbr": "---+..",
-    "fair_recall": "+.-...",
-    "fair_precision": "+-....",
-    "fair_f1": "+--...",
-}
-_HITS, _MISSES = (mark == np.array([list(marks) for marks in _SHARES.values()]).T for mark in "+-")
+_CELLS = ("true_fair", "true_biased", "false_fair", "false_biased")  # and then the two with no label
 
 
 @dataclass(frozen=True)
@@ -45,14 +34,19 @@ class Outcomes:
 
     def counts(self, fair: np.ndarray) -> dict[str, int]:
         """The rows in each of the four cells."""
-        return dict(zip(_CELLS[:4], np.bincount(self._cells(fair), minlength=4).tolist(), strict=False))
+        return dict(zip(_CELLS, np.bincount(self._cells(fair), minlength=4).tolist(), strict=False))
 
     def metrics(self, fair: np.ndarray) -> dict[str, float | None]:
-        return {name: _reported(name, rate) for name, rate in zip(_SHARES, self._rates(fair).value, strict=True)}
+        found = zip(CONFUSION_METRICS, self._rates(fair).value, strict=True)
+        return {name: _reported(name, rate) for name, rate in found}
 
     def intervals(self, fair: np.ndarray) -> dict[str, Interval]:
-        found = dict(zip(_SHARES, wilson(self._rates(fair)).intervals, strict=True))
-        return {name: [_reported(name, end) or 0.0 for end in ends] for name, ends in found.items() if ends}
+        found = wilson(self._rates(fair))
+        return {
+            name: [_reported(name, end) or 0.0 for end in ends]
+            for index, name in enumerate(CONFUSION_METRICS)
+            if (ends := found[index].interval)
+        }
 
     def bounds(self, proved: np.ndarray, biased: np.ndarray) -> dict[str, list[float | None]]:
         """Each metric's lowest and highest value over every way of settling the undecided rows.
@@ -65,16 +59,15 @@ class Outcomes:
         return {name: [min(each, default=None), max(each, default=None)] for name, each in values.items()}
 
     def _cells(self, fair: np.ndarray) -> np.ndarray:
-        """Each row's place in `_CELLS`."""
+        """Each row's place among the six cells that a metric's rate marks."""
         return np.select([self.right, self.wrong], [0, 2], 4) + ~fair
 
     def _rates(self, fair: np.ndarray) -> Rates:
-        """The rates [metrics] in `_SHARES`."""
-        cells = sums(self._cells(fair), len(_CELLS), self.weights)
-        rates = Rates.of(cells @ _HITS, cells @ _MISSES)
-        defined = dict(zip(_SHARES, rates.whole > 0, strict=True))
-        defined["fair_f1"] = defined["fair_recall"] and defined["fair_precision"]
-        return rates.only(np.array(list(defined.values())))
+        """[metrics]. F-F1 is defined only where both its parts are."""
+        marks = [METRICS[name].rates[0] for name in CONFUSION_METRICS]
+        rates = Rates.marked(marks, sums(self._cells(fair), 6, self.weights))
+        *others, recall, precision, _ = rates.whole > 0
+        return rates.only(np.array([*others, recall, precision, recall and precision]))
 
 
 def _reported(name: str, rate: np.ndarray | float) -> float | None:

@@ -3,12 +3,12 @@
 from fairbench.audit.case import Case
 from fairbench.audit.check import Findings, check, check_linked, choose_kind, try_values
 from fairbench.audit.counterpart_gaps import counterpart_gaps, counterpart_intervals
-from fairbench.audit.decision_metrics import explained, worst_of
+from fairbench.audit.decision_metrics import explained
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.intervals import Interval
 from fairbench.audit.untestable import OVER_COUNTERPARTS, unnoticed_reason
 from fairbench.notes import Note
-from fairbench.results.metrics import CONFUSION_METRICS
+from fairbench.results.metrics import CONFUSION_METRICS, METRICS
 from fairbench.results.records import Fields
 
 
@@ -43,7 +43,7 @@ def analyse(case: Case, fields: Fields) -> None:
         if len(tables) == 1 or choose_kind(subject, alone) != "sampled":
             found = findings if len(tables) == 1 else check(subject, alone, own, budget=rows.proof_budget)
             _add_figures(table, table, found, outcomes, {"fta": "fta", "tfr": "tfr"})
-    worst = {name: worst_of(name, [table[name] for table in tables]) for name in OVER_COUNTERPARTS}
+    worst = {name: METRICS[name].worst([table[name] for table in tables]) for name in OVER_COUNTERPARTS}
     metrics |= worst
     intervals |= counterpart_intervals(worst, rows, findings.fair, sum(len(table["groups"]) for table in tables))
     if findings.tallies is None:

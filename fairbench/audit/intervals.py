@@ -7,7 +7,8 @@ The worst of many pairs looks worse than it is, by chance alone. So the end of i
 widened for the number of pairs (Bonferroni). The other end needs no widening: the truly worst pair is among them.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.audit.rates import Rates
+from fairbench.results.metrics import signed_means
 
 LEVEL = 0.95
 
@@ -40,9 +42,6 @@ class Estimates:
         above = np.hypot(self.high - self.value, other.high - other.value)
         return Estimates(value, value - below, value + above)
 
-    def __sub__(self, other: "Estimates") -> "Estimates":
-        return self + other * -1
-
     def __mul__(self, factor: float) -> "Estimates":
         low, high = (self.low, self.high) if factor > 0 else (self.high, self.low)
         return Estimates(self.value * factor, low * factor, high * factor)
@@ -53,17 +52,10 @@ class Estimates:
             return Estimates(self.value / other.value, _least_ratio(self, other), 1 / _least_ratio(other, self))
 
     @property
-    def intervals(self) -> list[Interval | None]:
-        """Each estimate's ends, as a record holds them."""
-        ends = np.stack([self.value, self.low, self.high], axis=-1).reshape(-1, 3)
-        return [
-            each if known else None for each, known in zip(ends[:, 1:].tolist(), np.isfinite(ends).all(1), strict=True)
-        ]
-
-    @property
     def interval(self) -> Interval | None:
-        """The same, of a single estimate."""
-        return self.intervals[0]
+        """A single estimate's ends, as a record holds them."""
+        value, *ends = float(self.value), float(self.low), float(self.high)
+        return ends if math.isfinite(value + sum(ends)) else None
 
 
 @cache
@@ -81,24 +73,20 @@ def wilson(rates: Rates, comparisons: int = 1) -> Estimates:
     value, square = rates.value, normal_quantile(comparisons) ** 2
     centre = (value * rates.size + square / 2) / (rates.size + square)
     reach = np.sqrt(square * (value * (1 - value) * rates.size + square / 4)) / (rates.size + square)
-    return Estimates(
-        value, np.minimum(np.maximum(centre - reach, 0), value), np.maximum(np.minimum(centre + reach, 1), value)
-    )
+    return Estimates(value, np.clip(centre - reach, 0, value), np.clip(centre + reach, value, 1))
 
 
-def widest_gap(estimate: Callable[[int], Estimates], comparisons: int) -> Interval | None:
-    """The interval of the widest gap between two groups, within any column.
+def widest_gap(rates: Rates, comparisons: int) -> Interval:
+    """The interval of the widest gap between two groups, in any column of `rates` [rates, groups, columns]."""
+    others = ~np.eye(rates.whole.shape[1], dtype=bool)
 
-    `estimate` gives the figures [groups, columns] for a number of comparisons, and `comparisons` counts the pairs.
-    """
-    plain = estimate(1)
-    widened = estimate(comparisons) if comparisons > 1 else plain
-    columns = np.flatnonzero(np.isfinite(plain.value).sum(axis=0) >= 2)
-    if not len(columns):
-        return None
-    others = ~np.eye(len(plain.value), dtype=bool)
-    low = max(np.fmax.reduce((widened[:, None, each] - widened[:, each]).low[others]) for each in columns)
-    high = max(np.fmax.reduce((plain[:, None, each] - plain[:, each]).high[others]) for each in columns)
+    def differences(count: int) -> Iterator[Estimates]:
+        for mean in signed_means(wilson(rate, count) for rate in rates):
+            for column in range(rates.whole.shape[2]):
+                yield mean[:, None, column] + mean[:, column] * -1
+
+    low = np.fmax.reduce([np.fmax.reduce(each.low[others]) for each in differences(comparisons)])
+    high = np.fmax.reduce([np.fmax.reduce(each.high[others]) for each in differences(1)])
     return [max(0.0, float(low)), min(1.0, float(high))]
 
 

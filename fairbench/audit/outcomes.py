@@ -8,8 +8,8 @@ import numpy as np
 from fairbench.audit.case import Case
 from fairbench.audit.consistency import Neighbours, find_neighbours
 from fairbench.audit.decision_metrics import score_decisions
+from fairbench.audit.doubts import add_undecided_doubts
 from fairbench.audit.score_metrics import Scores
-from fairbench.audit.undecided import add_undecided_doubts
 from fairbench.audit.untestable import MODEL_METRICS
 from fairbench.data.encoding import Packed
 from fairbench.notes import Note

@@ -1,17 +1,18 @@
 """Gaps between groups' rates, and which groups are large enough, or far enough off, to set one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, widest_gap, wilson
-from fairbench.audit.rates import Rates, number
+from fairbench.audit.intervals import Interval, ratios_to_highest, widest_gap
+from fairbench.audit.rates import Rates, number, sums
+from fairbench.data.grouping import Grouping
+from fairbench.results.metrics import Metric, Needs, needing, signed_means
+from fairbench.results.statistics import ALPHA, holm
 
 SMALL_GROUP = 30
-SIGNIFICANT = 0.05
-FIGURES = ("spd", "eod", "avod", "impact_ratio")
 
 Figures = dict[str, float | None]
 
@@ -30,9 +31,9 @@ class Minimum:
             return cls()
         return cls(float(min_group[:-1]) * rows / 100 if isinstance(min_group, str) else min_group, stated=True)
 
-    def small(self, rows: np.ndarray, effective: np.ndarray) -> np.ndarray:
+    def small(self, grouping: Grouping, weights: np.ndarray | None) -> np.ndarray:
         """Which groups fall short. By default, so does one whose weight lies on a few of its rows."""
-        return (rows if self.stated else effective) < self.rows - 1e-9
+        return effective_sizes(grouping, None if self.stated else weights) < self.rows - 1e-9
 
     def counted(self, rates: Rates, small: np.ndarray) -> np.ndarray:
         """Which of `rates` [groups, columns] may set a figure, given which groups are `small` [groups]."""
@@ -48,77 +49,85 @@ class Minimum:
 
 @dataclass(frozen=True)
 class Parity:
-    """Groups' rates [groups, targets]. A *target* is a class, or several together, set against the rest.
+    """Each group metric's `rates` [rates, groups, targets]. A *target* is a class, or several, set against the rest.
 
-    A rate that is undefined, or left out, takes no part in any figure.
+    A rate that is undefined, or left out, takes no part in any figure. Metrics that share a rate have a copy each, as
+    they may count different groups.
     """
 
-    selection: Rates
-    true: Rates  # for EOD
-    odds_true: Rates  # the same rates for AVOD, which may count other groups
-    odds_false: Rates
+    rates: dict[Metric, Rates]
 
     @classmethod
-    def of(cls, cells: np.ndarray, targets: np.ndarray) -> "Parity":
+    def of(cls, cells: np.ndarray, targets: np.ndarray, needs: Needs = "groups") -> "Parity":
         """From sums [2, groups, true class or none, decided class], and `targets` [classes, targets] of 0 and 1."""
-        inside, outside = cells @ targets, cells @ (1 - targets)
+        sides = np.stack([targets, 1 - targets], axis=-1)  # [classes, targets, in or out]
+        decided = np.tensordot(cells, sides, 1)
+        labelled = np.einsum("sgctd,cto->sgtod", decided[:, :, :-1], sides)
+        six = np.concatenate([labelled[..., 0, :], labelled[..., 1, :], decided[:, :, -1]], axis=-1)
+        return cls({metric: Rates.marked(metric.rates, six) for metric in needing(needs).values()})
 
-        def among(truths: np.ndarray) -> Rates:
-            return Rates.of((inside[:, :, :-1] * truths).sum(axis=2), (outside[:, :, :-1] * truths).sum(axis=2))
+    def __getitem__(self, rate: str) -> Rates:
+        """[groups, targets], as the first metric with that rate counts them."""
+        return next(own[metric.rates.index(rate)] for metric, own in self.rates.items() if rate in metric.rates)
 
-        true = among(targets)
-        return cls(Rates.of(inside.sum(axis=2), outside.sum(axis=2)), true, true, among(1 - targets))
+    @property
+    def present(self) -> np.ndarray:
+        """Which take part, [every metric's rates, groups, targets]."""
+        return np.vstack([own.whole for own in self.rates.values()]) > 0
 
-    def __iter__(self) -> Iterator[Rates]:
-        return iter((self.selection, self.true, self.odds_true, self.odds_false))
-
-    def chosen(self, choose: Callable[[Rates, int], np.ndarray]) -> "Parity":
-        """Only the rates that `choose` keeps. It gets each kind of rate, and that kind's place in this class."""
-        selection, true, false = choose(self.selection, 0), choose(self.true, 1), choose(self.odds_false, 3)
-        return Parity(*map(Rates.only, self, (selection, true, true | false, true | false)))
+    def chosen(self, choose: Callable[[str], np.ndarray]) -> "Parity":
+        """Only the groups [groups, targets] that `choose` keeps for some rate of each metric."""
+        kept = cache(choose)
+        return Parity(
+            {metric: own.only(np.any(list(map(kept, metric.rates)), axis=0)) for metric, own in self.rates.items()}
+        )
 
     def with_outliers(self, others: "Parity", level: float, lower_only: bool) -> "Parity":
         """These groups, and those of `others` that stand out from them."""
-        own = list(self)
-        outliers = others.chosen(lambda rates, place: stand_out(rates, own[place], level, lower_only))
-        return Parity(*map(Rates.joined, self, outliers))
+        outliers = others.chosen(lambda rate: stand_out(others[rate], self[rate], level, lower_only))
+        return Parity({metric: own.joined(outliers.rates[metric]) for metric, own in self.rates.items()})
 
-    def gaps(self) -> Figures:
-        """SPD, EOD and AVOD: each for its own worst pair of groups, and its own worst target."""
-        # |a| + |b| = max(|a + b|, |a − b|), so AVOD's worst pair needs no loop over pairs.
-        odds = np.hstack([(self.odds_true.value + sign * self.odds_false.value) / 2 for sign in (1, -1)])
-        return {"spd": widest(self.selection.value), "eod": widest(self.true.value), "avod": widest(odds)}
-
-    def figures(self, shown: int) -> Figures:
-        """The gaps, and the impact ratio of target `shown`."""
-        return self.gaps() | {"impact_ratio": number(impact_ratios(self.selection)[shown])}
-
-    def intervals(self, shown: int, pairs: int) -> dict[str, Interval]:
-        """The interval of each figure that is defined, allowing for the worst having been picked among `pairs`."""
-        targets = self.selection.whole.shape[1]
-        comparisons = pairs * (targets if targets > 2 else 1)  # two classes mirror each other
-
-        def odds(count: int) -> Estimates:
-            true, false = wilson(self.odds_true, count), wilson(self.odds_false, count)
-            both = (vars((true + false * sign) * 0.5).values() for sign in (1, -1))
-            return Estimates(*map(np.hstack, zip(*both, strict=True)))
-
-        found = {
-            "spd": widest_gap(lambda count: wilson(self.selection, count), comparisons),
-            "eod": widest_gap(lambda count: wilson(self.true, count), pairs * targets),
-            "avod": widest_gap(odds, 2 * pairs * targets),
+    def figures(self, shown: int = 0) -> Figures:
+        """Each gap for its own worst target, and each ratio for the target `shown`."""
+        found = {metric: worst_pair(metric, own) for metric, own in self.rates.items()}
+        return {
+            metric.name: number(values[shown] if metric.is_ratio else np.fmax.reduce(values))
+            for metric, values in found.items()
         }
-        if np.isfinite(impact_ratios(self.selection)[shown]):
-            rates = self.selection[self.selection.whole[:, shown] > 0, shown]
-            ratios = ratios_to_highest(rates, np.ones(len(rates.whole), dtype=bool), comparisons)
-            found["impact_ratio"] = [float(ratios.low.min()), float(ratios.high.min())]
-        return {name: interval for name, interval in found.items() if interval}
+
+    def interval(self, metric: Metric, shown: int, pairs: int) -> Interval:
+        """Of a figure that is defined, allowing for the worst having been picked among `pairs` of groups."""
+        rates = self.rates[metric]
+        count, _, targets = rates.whole.shape
+        mirrored = targets == 2 and not metric.labelled  # who is not given one class is given the other
+        comparisons = pairs * count * (1 if mirrored else targets)
+        if not metric.is_ratio:
+            return widest_gap(rates, comparisons)
+        counted = rates.whole[0, :, shown] > 0
+        ratios = ratios_to_highest(rates[0, :, shown], counted, comparisons)[counted]
+        return [float(ratios.low.min()), float(ratios.high.min())]
 
 
-def widest(rates: np.ndarray) -> float | None:
-    """The widest gap within a column of `rates` [groups, columns], among columns with two defined rates."""
-    usable = rates[:, (~np.isnan(rates)).sum(axis=0) >= 2]
-    return float((np.fmax.reduce(usable) - np.fmin.reduce(usable)).max()) if usable.size else None
+def worst_pair(metric: Metric, rates: Rates) -> np.ndarray:
+    """A group metric's figure [columns] from its `rates` [rates, groups, columns]; NaN where it is undefined.
+
+    The columns may be targets, thresholds or resamplings, so an audit and a repair measure by this one function.
+    """
+    if metric.is_ratio:
+        return lowest_ratio(rates[0])
+    return np.fmax.reduce([widest(mean) for mean in signed_means(rates.value)])
+
+
+def widest(values: np.ndarray) -> np.ndarray:
+    """The widest gap [columns] in `values` [groups, columns]; NaN where fewer than two are defined."""
+    gaps = np.fmax.reduce(values, initial=np.nan) - np.fmin.reduce(values, initial=np.nan)
+    return np.where(np.isfinite(values).sum(axis=0) >= 2, gaps, np.nan)
+
+
+def effective_sizes(grouping: Grouping, weights: np.ndarray | None) -> np.ndarray:
+    """How many rows [groups] of equal weight would be as precise. No group may be empty."""
+    total, squares = sums(grouping.codes, len(grouping.names), weights)
+    return total**2 / squares
 
 
 def highest(rates: Rates) -> np.ndarray:
@@ -132,7 +141,7 @@ def ratio(rates: Rates, yardstick: Rates) -> np.ndarray:
     return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
 
 
-def impact_ratios(rates: Rates) -> np.ndarray:
+def lowest_ratio(rates: Rates) -> np.ndarray:
     """The lowest rate over the highest [columns] in `rates` [groups, columns]; NaN where it is undefined."""
     columns = np.arange(rates.whole.shape[1])
     if not len(rates.whole):
@@ -141,7 +150,7 @@ def impact_ratios(rates: Rates) -> np.ndarray:
     return np.where((rates.whole > 0).sum(axis=0) >= 2, lowest, np.nan)
 
 
-def stand_out(rates: Rates, yardsticks: Rates, level: float = SIGNIFICANT, lower_only: bool = False) -> np.ndarray:
+def stand_out(rates: Rates, yardsticks: Rates, level: float = ALPHA, lower_only: bool = False) -> np.ndarray:
     """Which of `rates` [groups, columns] differ from the highest of `yardsticks`, after Holm's correction by column."""
     found = np.zeros(rates.whole.shape, dtype=bool)
     if not found.size or not len(yardsticks.whole):
@@ -149,22 +158,20 @@ def stand_out(rates: Rates, yardsticks: Rates, level: float = SIGNIFICANT, lower
     for column, group in enumerate(highest(yardsticks)):
         top, tested = yardsticks[group, column], np.flatnonzero(rates.whole[:, column] > 0)
         if top.whole > 0:
-            chances = fisher(rates[tested, column], top)
-            order = np.argsort(chances)
-            passing = np.logical_and.accumulate(chances[order] * np.arange(len(order), 0, -1) < level)
-            found[tested[order[passing]], column] = True
+            found[tested, column] = np.less(holm(fisher(rates[tested, column], top)), level)
             found[:, column] &= (rates.value[:, column] < top.value) | (not lower_only)
     return found
 
 
-def fisher(rates: Rates, yardstick: Rates) -> np.ndarray:
-    """The p-value [groups] of each of `rates` against one `yardstick`, at their effective sizes."""
-    both = rates.joined(yardstick[None])
-    rows = np.round(both.size)
-    *counts, other = zip(np.round(both.value * rows).astype(int).tolist(), rows.astype(int).tolist(), strict=True)
-    return np.array([_fisher(*own, *other) for own in counts])
+def fisher(rates: Rates, yardstick: Rates) -> list[float]:
+    """The p-value of each of `rates` [groups] against one `yardstick`, at their effective sizes."""
+    rows = np.round(np.append(rates.size, yardstick.size))
+    selected = np.round(np.append(rates.value, yardstick.value) * rows)
+    *counts, other = np.column_stack([selected, rows]).astype(int).tolist()
+    return [_fisher(*own, *other) for own in counts]
 
 
+# SciPy's fisher_exact is not used: importing scipy.stats takes longer than a whole audit of a column of decisions.
 @lru_cache(maxsize=4096)
 def _fisher(selected: int, rows: int, other_selected: int, other_rows: int) -> float:
     """Two-sided Fisher test: the chance, given the margins, of a table no likelier than the one seen."""

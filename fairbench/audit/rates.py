@@ -5,7 +5,7 @@ rate, and both together give its effective sample size. With no weights, both ar
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,6 +39,12 @@ class Rates:
         return cls(hits[0], whole, np.fmax(np.fmin(kish, own), 0))
 
     @classmethod
+    def marked(cls, rates: Sequence[str], cells: np.ndarray) -> "Rates":
+        """Some metrics' `rates` [rates, ...], from the sums [2, ..., 6] of the cells that they mark."""
+        marks = np.array(list(map(list, rates)))
+        return cls.of(*(np.einsum("rc,s...c->sr...", marks == mark, cells) for mark in "+-"))
+
+    @classmethod
     def among(cls, hits: np.ndarray, rows: np.ndarray | bool = True, weights: np.ndarray | None = None) -> "Rates":
         """One rate: the share of `rows` that are `hits`, each a truth or a chance. All three are [rows]."""
         if hits.dtype.kind == "f":
@@ -59,10 +65,13 @@ class Rates:
         """The same shape, undefined outside `kept`."""
         return Rates(self.part * kept, self.whole * kept, self.size * kept)
 
+    def __iter__(self) -> Iterator["Rates"]:
+        return map(Rates, self.part, self.whole, self.size)
+
     def joined(self, other: "Rates") -> "Rates":
-        """These rates and then `other`, along the first axis."""
+        """These rates and then `other`, along the second axis."""
         pairs = (self.part, other.part), (self.whole, other.whole), (self.size, other.size)
-        return Rates(*map(np.concatenate, pairs))
+        return Rates(*map(np.hstack, pairs))
 
 
 def sums(cells: np.ndarray, count: int, weights: np.ndarray | None, chances: np.ndarray | None = None) -> np.ndarray:
@@ -81,6 +90,12 @@ def sums(cells: np.ndarray, count: int, weights: np.ndarray | None, chances: np.
 def true_classes(labels: np.ndarray, classes: int) -> np.ndarray:
     """`labels` [rows], where a row with no label has a class of its own after the real ones."""
     return np.where(labels < 0, classes, labels.astype(np.intp))
+
+
+def rows_of(rate: str, labels: np.ndarray, favorable: np.ndarray) -> np.ndarray:
+    """The rows [rows] that a metric's `rate` is taken among, given the `favorable` [classes] outcomes."""
+    good, bad, unlabelled = (mark != "." for mark in rate[::2])
+    return np.append(np.where(favorable, good, bad), unlabelled)[labels]
 
 
 def tally_of(labels: np.ndarray, classes: int, weights: np.ndarray | None = None) -> Tally:

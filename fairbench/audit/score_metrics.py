@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fairbench.audit.group_tables import GroupTable
 from fairbench.audit.intervals import wilson
-from fairbench.audit.parity import impact_ratios
+from fairbench.audit.parity import lowest_ratio
 from fairbench.audit.rates import Rates, number, sums
 from fairbench.data.dataset import Dataset
+from fairbench.results.metrics import IMPACT_RATIO
+from fairbench.results.records import Fields
 
 CALIBRATION_BINS = 10
 _THRESHOLDS = 50
@@ -42,7 +43,8 @@ class Scores:
 def auc(merit: np.ndarray, good: np.ndarray, weights: np.ndarray | None = None) -> Rates:
     """The chance that a `good` row outranks another, a tie counting half. All three are [rows].
 
-    It is a rate whose size gives it DeLong's variance, so it takes the same interval as any other.
+    It is a rate whose size gives it DeLong's variance, so it takes the same interval as any other. scikit-learn's
+    roc_auc_score gives no variance, and is slow to import.
 
     >>> float(auc(np.array([1, 2, 2, 3]), np.array([False, False, True, True])).value)
     0.875
@@ -51,8 +53,8 @@ def auc(merit: np.ndarray, good: np.ndarray, weights: np.ndarray | None = None) 
     bad_sums, good_sums = sums(places + len(levels) * good, 2 * len(levels), weights).reshape(2, 2, -1).swapaxes(0, 1)
     if not (bad_sums.any() and good_sums.any()):
         return Rates(*np.zeros((3,)))
-    sides = [(side[0] / side[0].sum(), side[1] / side[0].sum() ** 2) for side in (bad_sums, good_sums)]
-    (bad_shares, bad_squares), (good_shares, good_squares) = sides
+    bad_shares, bad_squares = bad_sums / bad_sums[0].sum() ** [[1], [2]]
+    good_shares, good_squares = good_sums / good_sums[0].sum() ** [[1], [2]]
     outranks, outranked = np.cumsum(bad_shares) - bad_shares / 2, 1 - np.cumsum(good_shares) + good_shares / 2
     value = np.clip(good_shares @ outranks, 0, 1)
     variance = good_squares @ (outranks - value) ** 2 + bad_squares @ (outranked - value) ** 2
@@ -63,7 +65,7 @@ def auc(merit: np.ndarray, good: np.ndarray, weights: np.ndarray | None = None) 
     return Rates(value, np.array(1.0), np.array(min(own, bad_rows * good_rows / spread)))
 
 
-def calibration(scores: Scores, rows: np.ndarray, good: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
+def calibration(scores: Scores, rows: np.ndarray, good: np.ndarray, weights: np.ndarray | None) -> Fields:
     """How often the outcome was `good` [rows] at each level of the score, among `rows` (positions).
 
     Probabilities fall in ten equal steps, and other scores in the whole table's deciles. `error` is the mean distance
@@ -88,17 +90,29 @@ def calibration(scores: Scores, rows: np.ndarray, good: np.ndarray, weights: np.
     return {"error": float(np.abs(expected - found).sum() / totals.sum()), "brier": float(brier), "bins": bins}
 
 
-def ranking_fields(scores: Scores, rows: np.ndarray, good: np.ndarray, weights: np.ndarray | None) -> dict[str, Any]:
-    """AUC, its interval and calibration among `rows`, the positions of some labelled rows."""
-    found = wilson(auc(scores.merit[rows], good[rows], None if weights is None else weights[rows]))
-    return {
-        "auc": number(found.value),
-        "intervals": {"auc": found.interval} if found.interval else {},
-        "calibration": calibration(scores, rows, good, weights),
-    }
+def add_ranking(fields: Fields, scores: Scores, rows: Dataset, tables: Sequence[GroupTable], curve: bool) -> None:
+    """Give a record's `fields` AUC and calibration, overall and for each group in `tables`."""
+    good, labelled = rows.schema.is_favorable(rows.labels), rows.labels >= 0
+    merit = scores.merit
+
+    def measure(among: np.ndarray, figures: Fields, intervals: Fields) -> Fields:
+        found = wilson(auc(merit[among], good[among], None if rows.weights is None else rows.weights[among]))
+        figures["auc"] = number(found.value)
+        if found.interval:
+            intervals["auc"] = found.interval
+        return calibration(scores, among, good, rows.weights)
+
+    fields["calibration"] = measure(np.flatnonzero(labelled), fields["metrics"], fields["intervals"])
+    for table in tables:
+        for code, group in enumerate(table.fields["groups"]):
+            found = measure(np.flatnonzero(labelled & (table.groups.codes == code)), group, group["intervals"])
+            group["calibration_error"] = found["error"]
+            if curve:
+                named = {"attribute": table.groups.attribute, "group": group["values"][0]}
+                fields.setdefault("calibration_by_group", []).append(named | found)
 
 
-def threshold_curve(scores: Scores, rows: Dataset, tables: Sequence[GroupTable]) -> dict[str, Any]:
+def threshold_curve(scores: Scores, rows: Dataset, tables: Sequence[GroupTable]) -> Fields:
     """Accuracy, the selection rate and each attribute's impact ratio, had each of some thresholds been used."""
     sign, merit = -1 if scores.lower_is_better else 1, scores.merit
     cuts = np.quantile(merit, np.arange(_THRESHOLDS) / _THRESHOLDS, method="higher")
@@ -118,13 +132,13 @@ def threshold_curve(scores: Scores, rows: Dataset, tables: Sequence[GroupTable])
     accuracy = Rates.of(selected[:, 1] + refused[:, 0], selected[:, 0] + refused[:, 1]).value
     ratios = {}
     for table in tables:
-        rates = Rates.of(*split(table.codes, len(table.values)))
-        ratios[table.attributes[0]] = listed(impact_ratios(rates.only(table.minimum.counted(rates, table.small))))
+        rates = Rates.of(*split(table.groups.codes, len(table.values)))
+        ratios[table.groups.attribute] = listed(lowest_ratio(rates.only(table.minimum.counted(rates, table.small))))
     return {
         "values": listed(sign * cuts),
         "chosen": scores.threshold,
         "lower_is_better": scores.lower_is_better,
         "acc": listed(accuracy),
         "positive_rate": listed(Rates.of(*split(np.zeros(len(merit), dtype=np.intp), 1)).value[0]),
-        "impact_ratio": ratios,
+        IMPACT_RATIO.name: ratios,
     }

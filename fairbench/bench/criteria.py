@@ -6,12 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairbench.errors import InputError, unknown
-from fairbench.results.expressions import Term, added, parse
+from fairbench.results.expressions import Term, parse
 from fairbench.results.gates import Gate
 from fairbench.results.names import direction, metric_name, split_attribute
-from fairbench.results.readings import Reading, match_attributes, read
+from fairbench.results.readings import Reading, lacking, read
 from fairbench.results.records import Record
-from fairbench.results.statistics import TIE
 
 _OUTSIDE_BRACKETS = r"(?![^\[]*\])"  # an attribute's name may hold any word
 _EXAMPLE = "A selection looks like 'fta where acc >= bl.acc - 0.01'."
@@ -58,10 +57,8 @@ class Criterion:
 
     def check_attributes(self, attributes: Sequence[str]) -> None:
         for _, metric in self.terms:
-            named = split_attribute(metric)[1]
-            for name in match_attributes(named, attributes) if named else ():
-                if name not in attributes:
-                    raise InputError(f"Cannot select by {metric}: {unknown('sensitive attribute', name, attributes)}")
+            for name in lacking([metric], attributes):
+                raise InputError(f"Cannot select by {metric}: {unknown('sensitive attribute', name, attributes)}")
 
     def bars(self, references: Mapping[str, Sequence[Record]]) -> dict[Term, Reading | None]:
         """What each term such as bl.acc stands for: the best figure among that method's candidates.
@@ -73,27 +70,20 @@ class Criterion:
             if method:
                 sound = [record for record in references[method] if not record.collapsed]
                 readings = [reading for record in sound if (reading := read(record, metric))]
-                sign = direction(metric)
-                values = [sign * reading.value for reading in readings]
-                found[method, metric] = readings[values.index(max(values))] if readings else None
+                found[method, metric] = max(readings, key=lambda each: direction(metric) * each.value, default=None)
         return found
 
     def shortfall(self, record: Record, bars: Mapping[Term, Reading | None]) -> float:
         """By how much `record` misses the conditions, summed: 0 if it meets them, infinite if one cannot be judged."""
-        readings = {term: bars[term] if term[0] else read(record, term[1]) for term in self.terms}
-        return sum(_shortfall(condition, readings) for condition in self.conditions)
-
-
-def _shortfall(condition: Gate, readings: Mapping[Term, Reading | None]) -> float:
-    gap, worst = added(condition.left, condition.right, -1), math.inf
-    for sign in {">": [1], "<": [-1], "=": [1, -1]}[condition.comparison[0]]:
-        margin = sign * float(gap.get(None, 0))
-        for term in condition.terms:
-            if (reading := readings[term]) is None:
-                return math.inf
-            # As in a gate, an inexact figure counts at its less favourable bound, where it has one.
-            side = reading.side(-sign * float(gap[term]))
-            margin += sign * float(gap[term]) * (reading.value if side is None else side)
-        worst = min(worst, margin)
-    held = worst >= -TIE if condition.comparison.endswith("=") else worst > TIE
-    return 0.0 if held else max(-worst, TIE)
+        total = 0.0
+        for side in (side for condition in self.conditions for side in condition.inequalities):
+            values = {}
+            for term in side.terms:
+                reading = bars[term] if term[0] else read(record, term[1])
+                if reading is None:
+                    return math.inf
+                # As in a gate, an inexact figure counts at its less favourable bound, where it has one.
+                bound = reading.side(-side.coefficients.get(term, 0))
+                values[term] = reading.value if bound is None else bound
+            total += max(0.0, -side.slack(values))
+        return total

@@ -5,7 +5,9 @@ by one, and takes an answer such as "Unknown" for no group at all.
 """
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, compress
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from fairbench.results.names import listed
 from fairbench.spelling import fold, words
 
 EMPTY = "(empty)"
+CROSS = " × "
 _MOST_CODES, _FEW_CODES = 300, 50
 _MOST_VALUES, _SLICES = 1_000, 40
 _TAILS = (0.01, 0.02, 0.035, 0.06, 0.1, 0.15)  # shares of the rows
@@ -44,8 +47,9 @@ _AMOUNT_NAME = re.compile(
 class Grouping:
     """One attribute's groups. `codes` [rows] indexes `names`; -1 is a row whose group is unknown.
 
-    >>> Grouping("sex", ("F", "M"), np.array([0, 1, 1, -1])).names
-    ('F', 'M')
+    >>> sex = Grouping("sex", ("F", "M"), np.array([0, 1, 1, -1]))
+    >>> sex.cross(Grouping("age", ("young", "old"), np.array([1, 0, 0, 0]))).names
+    ('F × old', 'M × young')
     """
 
     attribute: str
@@ -55,6 +59,35 @@ class Grouping:
     unknown: "Grouping | None" = None  # the unknown rows, by what their cell says
     excused: bool = False  # the user has said which cells are missing, so a gap against those blocks no gate
     finer: "Grouping | None" = None  # the values within bins that the user did not choose
+    parts: list[list[str]] = field(default_factory=list)  # where it came from `cross`, the names in each of its names
+
+    def cross(self, *others: "Grouping", weights: np.ndarray | None = None) -> "Grouping":
+        """The intersection with `others`: each combination of their groups that occurs, in order.
+
+        A row is in none if any of its groups is unknown, or if its weight is 0. So with no `others`, this drops the
+        groups that hold nobody.
+        """
+        members = (self, *others)
+        present = np.all([member.codes >= 0 for member in members], axis=0)
+        known = np.flatnonzero(present if weights is None else present & (weights > 0))
+        cells = np.zeros(len(known), dtype=np.intp)
+        for member in members:
+            # Renumbering after each attribute keeps the codes small however many attributes there are.
+            cells = cells * len(member.names) + member.codes[known]
+            cells = (np.cumsum(np.bincount(cells) > 0) - 1)[cells]
+        codes, examples = np.full(len(self.codes), -1), np.empty(cells.max(initial=-1) + 1, dtype=np.intp)
+        codes[known], examples[cells] = cells, known
+        parts = [[member.names[member.codes[row]] for member in members] for row in examples]
+        attribute = CROSS.join(member.attribute for member in members)
+        return Grouping(attribute, tuple(map(CROSS.join, parts)), codes, parts=parts)
+
+    def only(self, names: Collection[str]) -> "Grouping":
+        """The groups among `names`. Every other row becomes unknown."""
+        kept = [name in names for name in self.names]
+        codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.intp)[self.codes]
+        return Grouping(
+            self.attribute, tuple(compress(self.names, kept)), codes, parts=list(compress(self.parts, kept))
+        )
 
     @property
     def tails(self) -> dict[str, np.ndarray]:
@@ -67,6 +100,12 @@ class Grouping:
             if high < len(self.names) - 1:
                 found[f"{self.names[high].removeprefix('from ')} or more"] = self.codes >= high
         return found
+
+
+def audited_together(groupings: Sequence[Grouping]) -> Iterator[tuple[Grouping, ...]]:
+    """What an audit crosses: each attribute alone, then every pair, and then all of them."""
+    for size in sorted({1, 2, len(groupings)} - {0}):
+        yield from combinations(groupings, size)
 
 
 @dataclass(frozen=True)

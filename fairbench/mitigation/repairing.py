@@ -13,16 +13,16 @@ from fairbench.audit.case import Case
 from fairbench.audit.parity import Minimum
 from fairbench.bench.cell import choose_seeds
 from fairbench.data.dataset import Dataset
+from fairbench.data.grouping import Grouping
 from fairbench.data.randomness import stream
 from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
-from fairbench.repair.account import Decisions, cautions, group_changes, search_fields
-from fairbench.repair.balanced_groups import large_groups, minimum_for, with_intersections, without_small
+from fairbench.repair.account import cautions, change_fields, search_fields
+from fairbench.repair.balanced_groups import minimum_for, with_intersections, without_small
 from fairbench.repair.planning import Validation, plan_repair
-from fairbench.repair.problem import Attribute
-from fairbench.repair.requirements import BEFORE, Requirement, names_proxies
+from fairbench.repair.requirements import BEFORE, names_proxies, requirements_of
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.records import Fields, Record, complete
@@ -50,7 +50,7 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     searched, tested, table = _split(model, seed) if model.own_seed is None else _own_split(model.whole, seed)
     began, attributes = time.perf_counter(), tested.sensitive
     check_attributes(gates, attributes)
-    requirements = Requirement.all_of(gates, attributes)
+    requirements = requirements_of(gates, attributes)
     figures = list(dict.fromkeys(name for each in requirements for name in each.names))
     options = {"require": "; ".join(gate.text for gate in gates), "confidence": confidence}
 
@@ -66,9 +66,8 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
         form.check_file(to)
     # Of the test rows, the search learns only which groups they will be able to judge.
     minimum = Minimum.of(tested.description.min_group, len(tested.labels))
-    groupings, every = (with_intersections(_attributes(each), requirements) for each in (tested, case.dataset))
-    large = [large_groups(each, minimum, tested.weights) for each in groupings]
-    judged = list(map(without_small, every, large))
+    groupings, every = (with_intersections(each.groupings, requirements) for each in (tested, case.dataset))
+    judged = [without_small(own, test, minimum, tested.weights) for own, test in zip(every, groupings, strict=True)]
     rows = _validation(case, judged, len(tested.labels), seed, names_proxies(gates))
     plan, outcome, doubts = plan_repair(form, rows, requirements, confidence)
     new = form.build(plan, rows.sample)
@@ -78,14 +77,12 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     cases = old, _like(model.case(tested, saved), old, tested)
     weights = np.ones(len(tested.labels)) if tested.weights is None else tested.weights
     was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
-    decisions = Decisions(was, now, weights)
     account = search_fields(outcome, attributes, figures) | {
         "requirements": [gate.text for gate in gates],
         "figures": figures,
         "confidence": confidence,
         "validation_rows": len(rows.labels),
-        "changes": decisions.among(),
-        "groups": group_changes(decisions, groupings, judged),
+        **change_fields(was, now, weights, groupings, judged),
     }
     account["cautions"] = notes = [*doubts, *cautions(account, outcome.unaimed)]
 
@@ -167,11 +164,7 @@ def _on_table(
     return {"rows": rows, "metrics": record.metrics}, failures
 
 
-def _attributes(rows: Dataset) -> list[Attribute]:
-    return [Attribute(each.attribute, tuple(each.names), each.codes) for each in rows.groupings]
-
-
-def _validation(case: Case, judged: list[Attribute], test_rows: int, seed: int, proxies: bool) -> Validation:
+def _validation(case: Case, judged: list[Grouping], test_rows: int, seed: int, proxies: bool) -> Validation:
     rows, moved = case.dataset, None
     if proxies:
         from fairbench.proxies import move_rows

@@ -2,110 +2,106 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from fairbench.audit.rates import number
+from fairbench.data.grouping import Grouping
 from fairbench.notes import Note
-from fairbench.repair.problem import Attribute
-from fairbench.repair.search import SearchResult
+from fairbench.repair.search import Search
 from fairbench.results.comparison import grouped
-from fairbench.results.names import listed, split_attribute
+from fairbench.results.metrics import IMPACT_RATIO, needing
+from fairbench.results.names import listed
+from fairbench.results.records import Fields
 
-_GAPS = ("impact_ratio", "spd", "eod", "avod")
 _LEVELLED = 0.2  # the share of a ratio's gain that must come from selecting the lowest group more
 _SMALLEST_GAIN = 0.02
 _RATE_SHIFT = 0.2  # as a share of the rarer decision
 _WIDEST_NOISE = 0.2  # of a group's ratio at 95%, past which the test rows can hardly tell 0.8 from parity
 
 
-@dataclass(frozen=True)
-class Decisions:
-    """Whether the old and the new model select each test row, and its weight. All are [rows]."""
-
-    before: np.ndarray
-    after: np.ndarray
-    weights: np.ndarray
-
-    def among(self, rows: np.ndarray | slice = slice(None)) -> dict[str, Any]:
-        """Rates are weighted, and counts are of rows."""
-        before, after, weights = self.before[rows], self.after[rows], self.weights[rows]
-        return {
-            "rows": len(before),
-            "before": float(np.average(before, weights=weights)),
-            "after": float(np.average(after, weights=weights)),
-            "gain": int((after & ~before).sum()),
-            "lose": int((before & ~after).sum()),
-        }
-
-
-def search_fields(outcome: SearchResult, attributes: Sequence[str], figures: Sequence[str]) -> dict[str, Any]:
+def search_fields(outcome: Search, attributes: Sequence[str], figures: Sequence[str]) -> Fields:
     """The candidates, each with its accuracy, its ratios and the `figures` that the requirements name."""
-    names = ["acc", "positive_rate", *(f"impact_ratio[{name}]" for name in attributes)]
-    names += [name for name in figures if name in outcome.chosen.figures and name != "impact_ratio"]
+    names = ["acc", "positive_rate", *map(IMPACT_RATIO.of, attributes)]
+    names += [name for name in figures if name in outcome.chosen.figures and name != IMPACT_RATIO.name]
     candidates = [
         {
             "start": each.start.name,
             "strength": each.strength,
-            "changed": each.start is not outcome.before.start or bool(each.weights.any()),
-            "metrics": {name: None if math.isnan(each.figures[name]) else each.figures[name] for name in names},
+            "changed": each.start is not outcome.problem.old or bool(each.weights.any()),
+            "metrics": {name: number(each.figures[name]) for name in names},
             "chance": each.chance,
             "meets": each.meets,
             "collapsed": each.collapsed,
         }
         for each in outcome.candidates
     ]
-    chosen = next(index for index, each in enumerate(outcome.candidates) if each is outcome.chosen)
+    chosen = outcome.candidates.index(outcome.chosen)
     return {"candidates": candidates, "chosen": chosen, "found": outcome.chosen.meets}
 
 
-def group_changes(decisions: Decisions, groupings: Sequence[Attribute], judged: Sequence[Attribute]) -> list[dict]:
-    """`groupings` have every group of the test rows, and `judged` those that the search balanced."""
-    return [
-        {"attribute": grouping.name, "group": name, "small": name not in balanced.groups} | decisions.among(rows)
-        for grouping, balanced in zip(groupings, judged, strict=False)
-        for code, name in enumerate(grouping.groups)
-        if decisions.weights[rows := grouping.codes == code].any()
+def change_fields(
+    before: np.ndarray,
+    after: np.ndarray,
+    weights: np.ndarray,
+    groupings: Sequence[Grouping],
+    judged: Sequence[Grouping],
+) -> Fields:
+    """Who gains and who loses, from whether the old and the new model select each test row. The arrays are [rows].
+
+    `groupings` have every group of the test rows, and `judged` those that the search balanced.
+    """
+
+    def among(rows: np.ndarray | slice) -> Fields:
+        """Rates are weighted, and counts are of rows."""
+        return {
+            "rows": len(before[rows]),
+            "before": float(np.average(before[rows], weights=weights[rows])),
+            "after": float(np.average(after[rows], weights=weights[rows])),
+            "gain": int((after > before)[rows].sum()),
+            "lose": int((after < before)[rows].sum()),
+        }
+
+    groups = [
+        {"attribute": grouping.attribute, "group": name, "small": name not in balanced.names} | among(rows)
+        for grouping, balanced in zip(groupings, judged, strict=True)
+        for code, name in enumerate(grouping.names)
+        if weights[rows := grouping.codes == code].any()
     ]
+    return {"changes": among(slice(None)), "groups": groups}
 
 
-def cautions(account: dict[str, Any], unaimed: Sequence[str]) -> list[Note]:
+def cautions(account: Fields, unaimed: Sequence[str]) -> list[Note]:
     """What a reader must know before trusting the outcome."""
-    found = []
+    found, gaps = [], dict.fromkeys([IMPACT_RATIO.name, *needing("groups")])
     for every in grouped(account["groups"], lambda group: group["attribute"]):
         attribute, groups = every[0]["attribute"], [each for each in every if not each["small"]]
         small = [each["group"] for each in every if each["small"]]
         texts = [_ratio_change(groups), *_too_small(small, groups)]
-        found += [Note("side_effect", f"{attribute}: {text}", _GAPS, attribute) for text in texts if text]
+        found += [Note("side_effect", f"{attribute}: {text}", gaps, attribute) for text in texts if text]
     before, after = account["changes"]["before"], account["changes"]["after"]
-    limited = any(split_attribute(name)[0] == "positive_rate" for name in account["figures"])
+    limited = "positive_rate" in account["figures"]
     if abs(after - before) > max(_RATE_SHIFT * min(before, 1 - before), 0.02) and not limited:
         sign = "<= before.positive_rate + 0.02" if after > before else ">= before.positive_rate - 0.02"
-        found.append(
-            Note(
-                "selection_moved",
-                f"The new model selects {after:.0%} of people, where the old one selected {before:.0%}. That alone "
-                f"moves the gaps between groups. To hold it, add --require 'positive_rate {sign}'.",
-                _GAPS,
-            )
+        text = (
+            f"The new model selects {after:.0%} of people, where the old one selected {before:.0%}. That alone "
+            f"moves the gaps between groups. To hold it, add --require 'positive_rate {sign}'."
         )
+        found.append(Note("selection_moved", text, gaps))
     chance = account["candidates"][account["chosen"]]["chance"]
     if account["found"] and chance < account["confidence"]:
-        found.append(
-            Note(
-                "unsure",
-                f"No candidate was sure to pass: the chosen one had a chance of {chance:.0%} on the test rows. More "
-                "rows, or more room between the requirements, would raise it.",
-            )
+        text = (
+            f"No candidate was sure to pass: the chosen one had a chance of {chance:.0%} on the test rows. More "
+            "rows, or more room between the requirements, would raise it."
         )
+        found.append(Note("unsure", text))
     if unaimed:
         text = f"The search cannot estimate {listed(map(repr, unaimed))}, so only the test rows judged that."
         found.append(Note("unaimed", text, ()))
     return found
 
 
-def _ratio_change(groups: list[dict]) -> str | None:
+def _ratio_change(groups: list[Fields]) -> str | None:
     """A warning if one attribute's ratio gets worse, or gets better by levelling down."""
     if len(groups) < 2 or not all(max(group[side] for group in groups) for side in ("before", "after")):
         return None
@@ -123,11 +119,11 @@ def _ratio_change(groups: list[dict]) -> str | None:
     )
 
 
-def _too_small(small: list[str], groups: list[dict]) -> list[str]:
+def _too_small(small: list[str], groups: list[Fields]) -> list[str]:
     texts = []
     if small:
         texts.append(
-            f"{listed(map(repr, small), 12)} {'is' if len(small) == 1 else 'are'} too small to judge on the test "
+            f"{listed(map(repr, small))} {'is' if len(small) == 1 else 'are'} too small to judge on the test "
             "rows, and the search did not balance them. Merge them with others, or give more rows."
         )
     top = max((group["after"] for group in groups), default=0)

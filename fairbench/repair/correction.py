@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairbench.repair.problem import Attribute, Problem
+from fairbench.repair.problem import Problem
 
 if TYPE_CHECKING:
     import lightgbm
@@ -29,15 +29,6 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """`values` [rows, inputs] has NaN for a missing cell. `categorical` and `readable` [inputs] are masks."""
-
-    values: np.ndarray
-    categorical: np.ndarray
-    readable: np.ndarray
-
-
-@dataclass(frozen=True)
 class Basis:
     """One booster for each target. `held_out` [rows, targets] is what boosters that never saw a row make of it.
 
@@ -51,34 +42,35 @@ class Basis:
     fitted: np.ndarray
 
 
-def memberships(attributes: Sequence[Attribute], weights: np.ndarray) -> list[np.ndarray]:
+def memberships(problem: Problem) -> list[np.ndarray]:
     """For each group but an attribute's largest, which is the rest: 1 for its rows and 0 for others, standardised."""
     targets = []
-    for attribute in attributes:
-        members = [attribute.codes == group for group in range(len(attribute.groups))]
-        shares = [np.average(member, weights=weights) for member in members]
+    for grouping in problem.groupings:
+        members = [grouping.codes == group for group in range(len(grouping.names))]
+        shares = [np.average(member, weights=problem.weights) for member in members]
         for group, (member, share) in enumerate(zip(members, shares, strict=True)):
             if group != np.argmax(shares) and share > 0:
                 targets.append((member - share) / np.sqrt(share * (1 - share)))
     return targets
 
 
-def fit_basis(problem: Problem, inputs: Inputs, targets: Sequence[np.ndarray]) -> Basis:
-    """Estimate each of `targets` [rows] from the readable inputs, with as many trees as held-out rows gain from.
+def fit_basis(problem: Problem, values: np.ndarray, categorical: np.ndarray, targets: Sequence[np.ndarray]) -> Basis:
+    """Estimate each of `targets` [rows] with as many trees as held-out rows gain from.
 
     Any more would only memorise these rows, and treat them otherwise than new ones. A target that the inputs say
-    nothing about is left out.
+    nothing about is left out. The inputs' `values` [rows, inputs] have NaN for a missing cell, and `categorical`
+    [inputs] is a mask.
     """
     import lightgbm
 
     # XGBoost and ONNX compare in float32, so no split may fall between two values that it cannot tell apart.
-    values = np.where(inputs.readable, inputs.values, 0).astype(np.float32)
+    values = values.astype(np.float32)
     if not targets or not (values != values[0]).any():
         return Basis([], *np.zeros((2, len(values), 0)))
     settings = _SETTINGS | {"min_data_in_leaf": int(np.clip(len(values) // 100, 5, 50))}
-    categorical = np.flatnonzero(inputs.categorical & inputs.readable).tolist()
+    columns = np.flatnonzero(categorical).tolist()
     table = lightgbm.Dataset(
-        values, targets[0], weight=problem.weights, categorical_feature=categorical, params=settings
+        values, targets[0], weight=problem.weights, categorical_feature=columns, params=settings
     ).construct()
 
     folds = [problem.blocks % FOLDS == fold for fold in np.unique(problem.blocks % FOLDS)]

@@ -5,72 +5,60 @@ They are spread as the difference between these rows and a fresh test set is. Al
 figure such as the loss of accuracy against the old model is paired.
 """
 
-from dataclasses import dataclass
-from itertools import permutations
+import re
 
 import numpy as np
 from scipy import sparse
 
+from fairbench.audit.parity import worst_pair
+from fairbench.audit.rates import Rates, rows_of
 from fairbench.data.randomness import stream
-from fairbench.repair.problem import BLOCKS, Attribute, Problem, StartingModel
+from fairbench.repair.problem import BLOCKS, Problem, StartingModel
+from fairbench.results.metrics import needing
+from fairbench.results.names import metric_of
 
 DRAWS = 1000
-GROUP_METRICS = ("impact_ratio", "spd", "eod", "avod")
 
 Figures = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class GroupPairs:
-    """One group metric, for each ordered pair of one attribute's groups, as a function of the subsets' rates.
+class Estimator:
+    """Figures from decisions, by way of the selection rates of some *subsets* of the rows.
 
-    A pair's value is `above @ rates`, divided by `below @ rates` for a ratio; both are [pairs, subsets]. Gaps are
-    negated, so the lowest value is always the worst.
+    The first subset is all rows. The others are, for each rate of a group metric, the rows of each group that it is
+    taken among. For a figure such as 'eod[sex]', `subsets` [rates, groups] says which they are.
     """
 
-    above: np.ndarray
-    below: np.ndarray | None = None
-
-    def values(self, rates: np.ndarray) -> np.ndarray:
-        """[..., pairs] from `rates` [..., subsets]. A ratio is NaN where neither group is selected."""
-        if self.below is None:
-            return rates @ self.above.T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return (rates @ self.above.T) / (rates @ self.below.T)
-
-
-class Estimator:
-    """Figures from decisions. Its *subsets* are all rows, and then each group's rows, good rows and bad rows."""
-
     def __init__(self, problem: Problem) -> None:
-        self.problem, labelled = problem, problem.labels >= 0
-        good = labelled & problem.rule.favorable[problem.labels]
-        members = [np.ones(len(labelled), dtype=bool)]
-        self._first_subset = {}
-        for attribute in problem.attributes:
-            self._first_subset[attribute.name] = len(members)
-            for among in (True, good, labelled & ~good):
-                members += [(attribute.codes == group) & among for group in range(len(attribute.groups))]
+        self.problem, count = problem, len(problem.labels)
+        self.singles = [each.attribute for each in problem.groupings if not each.parts]
+        # The search steers selection rates, so it cannot estimate a rate such as precision, whose rows it would change.
+        self.metrics = [
+            each for each in needing("groups").values() if re.fullmatch(r"(\+-|\.\.)+", "".join(each.rates))
+        ]
+        members = [np.ones(count, dtype=bool)]
+        self.subsets = {}
+        for grouping in problem.groupings:
+            groups, places = np.arange(len(grouping.names)), {}
+            for rate in dict.fromkeys(rate for metric in self.metrics for rate in metric.rates):
+                places[rate] = len(members) + groups
+                among = rows_of(rate, problem.labels, problem.rule.favorable)
+                members.extend((grouping.codes == groups[:, None]) & among)
+            for metric in self.metrics:
+                self.subsets[metric.of(grouping.attribute)] = np.array([places[rate] for rate in metric.rates])
         self.members = sparse.csr_array(np.array(members)).multiply(problem.weights).tocsr()  # [subsets, rows]
         self.sizes = self.members.sum(axis=1)
 
         # The noise of these rows, plus that of the test rows, which is larger as they are fewer.
-        variance = 1 + len(labelled) / problem.test_rows
+        variance = 1 + count / problem.test_rows
         draws = stream(problem.seed, "repair draws").gamma(1 / variance, variance, (DRAWS, BLOCKS))
         self._draws = np.vstack([np.ones(BLOCKS), draws])
-        rows = np.arange(len(labelled))
-        self._blocks = sparse.csr_array((np.ones(len(rows)), (rows, problem.blocks)), shape=(len(rows), BLOCKS))
-        self._totals = self._draws @ (self.members @ self._blocks).toarray().T
-        self.pairs = {
-            (metric, attribute.name): self._pairs(metric, attribute)
-            for metric in GROUP_METRICS
-            for attribute in problem.attributes
-        }
+        self._blocks = sparse.csr_array((np.ones(count), (np.arange(count), problem.blocks)), shape=(count, BLOCKS))
+        self._totals = self._sums(self.members)
 
-    def rates(self, selected: np.ndarray) -> np.ndarray:
-        """Each subset's selection rate, [1 + draws, subsets]; 0 for an empty one."""
-        sums = self._draws @ (self.members.multiply(selected) @ self._blocks).toarray().T
-        return np.divide(sums, self._totals, out=np.zeros_like(sums), where=self._totals > 0)
+    def rates(self, selected: np.ndarray) -> Rates:
+        """Each subset's selection rate, [subsets, 1 + draws]."""
+        return Rates(self._sums(self.members.multiply(selected)), self._totals, self._totals)
 
     def figures(self, start: StartingModel, corrections: np.ndarray) -> Figures:
         """What can be told of `start` with `corrections` [rows] added to its margins. NaN is undefined."""
@@ -78,39 +66,25 @@ class Estimator:
         selected = rule.margins(start.logits) + corrections > 0
         rates, labelled = self.rates(selected), labels >= 0
         right = rule.decide(start.logits, selected) == labels
-        figures = {"positive_rate": rates[:, 0], "acc": self._mean(right, labelled)}
+        figures = {"positive_rate": rates[0].value, "acc": self._mean(right, labelled)}
         if labelled.any():
             classes = np.unique(labels[labelled])
             figures["balanced_acc"] = np.mean([self._mean(right, labels == each) for each in classes], axis=0)
-        for metric in GROUP_METRICS:
-            sign, worst = 1 if metric == "impact_ratio" else -1, []
-            for attribute in self.problem.attributes:
-                values = self.pairs[metric, attribute.name].values(rates)
-                lowest = np.fmin.reduce(values, axis=1, initial=np.nan)
-                figures[f"{metric}[{attribute.name}]"] = sign * lowest + 0.0
-                worst += [] if attribute.intersection else [lowest]
-            figures[metric] = sign * np.min(worst, axis=0) + 0.0
+        figures |= {name: worst_pair(metric_of(name), rates[subsets]) for name, subsets in self.subsets.items()}
+        for metric in self.metrics:
+            worst = np.min if metric.is_ratio else np.max
+            figures[metric.name] = worst([figures[metric.of(each)] for each in self.singles], axis=0)
         for name, extremes in start.extremes.items():
             fair = ((extremes + corrections > 0) == selected).all(axis=0)
             figures[name] = self._mean(fair, np.ones_like(fair))
             figures[name.replace("fta", "tfr")] = self._mean(fair & right, labelled)
         return figures
 
+    def _sums(self, weights: sparse.csr_array) -> np.ndarray:
+        """[subsets, 1 + draws], of `weights` [subsets, rows]."""
+        return (self._draws @ (weights @ self._blocks).toarray().T).T
+
     def _mean(self, values: np.ndarray, among: np.ndarray) -> np.ndarray:
         weights = self.problem.weights * among
         part, whole = (self._draws @ (each @ self._blocks) for each in (weights * values, weights))
-        return np.divide(part, whole, out=np.full_like(part, np.nan), where=whole > 0)
-
-    def _pairs(self, metric: str, attribute: Attribute) -> GroupPairs:
-        count = len(attribute.groups)
-        # [groups, subsets]: each picks one group's selection rate, true positive rate or false positive rate.
-        picks = np.eye(len(self.sizes))[self._first_subset[attribute.name] :][: 3 * count]
-        rate, true_rate, false_rate = picks.reshape(3, count, len(self.sizes))
-        needed = {"eod": [true_rate], "avod": [true_rate, false_rate]}.get(metric, [rate])
-        defined = np.flatnonzero(np.all([pick @ self.sizes > 0 for pick in needed], axis=0))
-        first, second = np.array(list(permutations(defined, 2)), dtype=int).reshape(-1, 2).T
-        if metric == "impact_ratio":
-            return GroupPairs(rate[first], rate[second])
-        gaps = [pick[first] - pick[second] for pick in needed]
-        # |a| + |b| is the largest of ±a ± b, and the pairs come in both orders.
-        return GroupPairs(np.vstack([gaps[0] + gaps[1], gaps[0] - gaps[1]]) / 2 if metric == "avod" else gaps[0])
+        return Rates(part, whole, whole).value

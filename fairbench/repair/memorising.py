@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairbench.notes import Note
-from fairbench.repair.correction import Inputs, fit_basis
+from fairbench.repair.correction import fit_basis
 from fairbench.repair.problem import Problem
 
 _FEWEST_ROWS, _MOST_ROWS = 200, 6_000
@@ -25,7 +25,7 @@ def memorised(problem: Problem, coded: np.ndarray, categorical: np.ndarray) -> l
     good = rule.favorable[problem.labels[rows]]
     old = float((rule.favorable[problem.old.logits[rows].argmax(axis=1)] != good).mean())
     some = replace(problem, weights=problem.weights[rows], blocks=problem.blocks[rows])
-    basis = fit_basis(some, Inputs(coded[rows], categorical, np.ones_like(categorical)), [good - good.mean()])
+    basis = fit_basis(some, coded[rows], categorical, [good - good.mean()])
     fresh = float(((good.mean() + basis.held_out.sum(axis=1) > 0.5) != good).mean())
     text = (
         f"The old model errs on {old:.1%} of the validation rows, where a fresh model errs on {fresh:.1%}, so it may "

@@ -1,26 +1,27 @@
 """From any model and some of its rows to a plan: which columns to average out of it, and which trees to add."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.grouping import Grouping
 from fairbench.data.randomness import stream
 from fairbench.errors import Declined
 from fairbench.models.interface import Classifier, Sample, as_logits
 from fairbench.models.trees.lightgbm_text import read_trees
 from fairbench.notes import Note
-from fairbench.repair.correction import Basis, Inputs, fit_basis, memberships
+from fairbench.repair.correction import Basis, fit_basis, memberships
 from fairbench.repair.forms.form import Form
 from fairbench.repair.forms.nodes import Node, forest_of, with_constants_folded
 from fairbench.repair.forms.repair_plan import ITSELF, Plan, StandIns
 from fairbench.repair.memorising import memorised
-from fairbench.repair.problem import Attribute, Problem, Rule, StartingModel
-from fairbench.repair.requirements import Requirement
-from fairbench.repair.search import CONFIDENCE, SearchResult, search
+from fairbench.repair.problem import Problem, Rule, StartingModel
+from fairbench.repair.search import CONFIDENCE, Search
+from fairbench.results.gates import Gate
 from fairbench.results.metrics import COUNTERPART_METRICS, PROXY_METRICS
 from fairbench.results.names import listed
 
@@ -48,7 +49,7 @@ class Validation:
 
     sample: Sample
     counterparts: Counterparts
-    attributes: Sequence[Attribute]
+    groupings: Sequence[Grouping]
     labels: np.ndarray
     test_rows: int
     seed: int
@@ -58,11 +59,11 @@ class Validation:
 
 
 def plan_repair(
-    form: Form, rows: Validation, requirements: Sequence[Requirement], confidence: float = CONFIDENCE
-) -> tuple[Plan, SearchResult, list[Note]]:
+    form: Form, rows: Validation, requirements: Sequence[Gate], confidence: float = CONFIDENCE
+) -> tuple[Plan, Search, list[Note]]:
     """The plan of the chosen candidate, the record of the search, and any doubt about the rows."""
     rule = Rule.of(form.model, rows.counterparts.schema)
-    if (count := sum(len(attribute.groups) for attribute in rows.attributes)) > MOST_GROUPS:
+    if (count := sum(len(each.names) for each in rows.groupings)) > MOST_GROUPS:
         raise Declined(
             f"The search balances at most {MOST_GROUPS} groups, and these attributes have {count} that are large "
             "enough to judge. Name fewer with --sensitive, merge some groups, or raise --min-group."
@@ -71,34 +72,30 @@ def plan_repair(
     old, mixtures = maker.start(OLD, [(ITSELF, 1.0)]), maker.mixtures()
     _check_rule(form.model, rows.sample, rule, old)
     starts = [old if name == OLD else maker.start(name, mixture) for name, mixture in mixtures.items()]
-    problem = Problem.of(rule, old, rows.attributes, rows.labels, rows.test_rows, rows.seed, rows.weights, rows.units)
+    problem = Problem.of(rule, old, rows.groupings, rows.labels, rows.test_rows, rows.seed, rows.weights, rows.units)
 
-    targets = memberships(problem.attributes, problem.weights)
+    targets = memberships(problem)
     if maker.proxies:
         # The other columns can make up for some of what is lost with the proxies.
         lost = rule.margins(np.asarray(starts[-1].guide)) - rule.margins(starts[-1].logits)
         targets.append((lost - lost.mean()) / (lost.std() or 1))
     barred = {*rows.counterparts.positions, *maker.proxies}
     readable = form.fed_by(rows.sample, maker.moving - barred) & ~form.fed_by(rows.sample, barred)
-    basis = fit_basis(problem, Inputs(form.inputs(rows.sample), form.categorical(), readable), targets)
+    basis = fit_basis(problem, np.where(readable, form.inputs(rows.sample), 0), form.categorical() & readable, targets)
 
-    outcome = search(problem, requirements, starts, basis, confidence)
+    outcome = Search(problem, requirements, starts, basis, confidence)
     categorical = np.array([bool(column.categories) for column in form.model.schema.columns])
     parts = tuple(part.times(share) for part, share in mixtures[outcome.chosen.start.name])
-    return (
-        Plan(parts, _trees(basis, outcome.chosen.weights), rule.favorable),
-        outcome,
-        memorised(problem, rows.sample.coded, categorical),
-    )
+    plan = Plan(parts, _trees(basis, outcome.chosen.weights), rule.favorable)
+    return plan, outcome, memorised(problem, rows.sample.coded, categorical)
 
 
 def _check_rule(model: Classifier, sample: Sample, rule: Rule, old: StartingModel) -> None:
     """A model may keep a threshold of its own, as FixedThresholdClassifier does. A repair at 0.5 would drop it."""
     rows = np.arange(0, len(sample), 1 + len(sample) // _ROWS_CHECKED)
     selected = rule.favorable[model.decide(sample.take(rows))]
-    if (
-        differing := np.mean(selected != (rule.margins(old.logits[rows]) > 0))
-    ) > _MOST_TIES and model.threshold is None:
+    differing = np.mean(selected != (rule.margins(old.logits[rows]) > 0))
+    if differing > _MOST_TIES and model.threshold is None:
         raise Declined(
             f"For {differing:.1%} of rows the model does not decide its likeliest class, so it has a rule of its own. "
             "State that rule with --threshold."
@@ -176,19 +173,14 @@ class _StartMaker:
         def logits(metric: str | None = None, index: int = 0) -> np.ndarray:
             return np.asarray(sum(share * self._logits(part.positions, metric, index) for part, share in mixture))
 
-        start = StartingModel(name, logits())
-        extremes = {}
+        own, extremes = logits(), {}
         for metric, moves in self.copies.items():
-            lowest, highest = extremes[metric] = np.tile(self.rule.margins(start.logits), (2, 1))
+            lowest, highest = extremes[metric] = np.tile(self.rule.margins(own), (2, 1))
             for index, (rows, _) in enumerate(moves):
                 margins = self.rule.margins(logits(metric, index))
                 lowest[rows], highest[rows] = np.minimum(lowest[rows], margins), np.maximum(highest[rows], margins)
-        blind = (
-            self._logits(tuple(self.attributes), None, 0)
-            if len(mixture[-1][0].positions) > len(self.attributes)
-            else None
-        )
-        return replace(start, extremes=extremes, guide=blind)
+        guided = len(mixture[-1][0].positions) > len(self.attributes)
+        return StartingModel(name, own, extremes, self._logits(tuple(self.attributes), None, 0) if guided else None)
 
     def _stand_ins(self, positions: Sequence[int]) -> StandIns:
         return StandIns.of(self.rows.sample.coded, positions, self.weights) if positions else ITSELF

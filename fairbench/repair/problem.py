@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
+from fairbench.data.grouping import Grouping
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.errors import Declined
@@ -15,19 +16,6 @@ from fairbench.results.names import listed
 from fairbench.results.statistics import TIE
 
 BLOCKS = 240
-
-
-@dataclass(frozen=True)
-class Attribute:
-    """`codes` [rows] indexes `groups`, which are those large enough to judge. Any other row has -1.
-
-    An intersection of attributes counts only where a requirement names it.
-    """
-
-    name: str
-    groups: tuple[str, ...]
-    codes: np.ndarray
-    intersection: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +33,7 @@ class Rule:
     @classmethod
     def of(cls, model: Classifier, schema: Schema) -> Self:
         """The rule of `model` under the user's threshold, if that parts `schema`'s good outcomes from the rest."""
-        favorable, stated = np.isin(np.arange(len(schema.classes)), schema.favored), model.threshold
+        favorable, stated = schema.is_favorable(np.arange(len(schema.classes))), model.threshold
         if model.gives is None:
             raise Declined(
                 "A repair corrects scores, and this model gives only decisions. Give one that has predict_proba or "
@@ -112,12 +100,13 @@ class StartingModel:
 class Problem:
     """`labels` (-1 for none), `weights` and `blocks` are [rows]. Rows are resampled a block at a time.
 
-    `test_rows` is how many other rows will judge the choice.
+    `groupings` have only the groups that are large enough to judge. An intersection among them counts only where a
+    requirement names it. `test_rows` is how many other rows will judge the choice.
     """
 
     rule: Rule
     old: StartingModel
-    attributes: tuple[Attribute, ...]
+    groupings: Sequence[Grouping]
     labels: np.ndarray
     weights: np.ndarray
     blocks: np.ndarray
@@ -129,7 +118,7 @@ class Problem:
         cls,
         rule: Rule,
         old: StartingModel,
-        attributes: Sequence[Attribute],
+        groupings: Sequence[Grouping],
         labels: np.ndarray,
         test_rows: int,
         seed: int = 0,
@@ -140,4 +129,4 @@ class Problem:
         owners = np.arange(len(labels)) if units is None else np.unique(units, return_inverse=True)[1]
         blocks = stream(seed, "repair blocks").permutation(owners.max() + 1)[owners] % BLOCKS
         weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
-        return cls(rule, old, tuple(attributes), labels, weights, blocks, test_rows, seed)
+        return cls(rule, old, groupings, labels, weights, blocks, test_rows, seed)

@@ -1,22 +1,20 @@
 """Gates as the search sees them: how far a candidate is from each, and the limits that it can steer by."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
-from fairbench.repair.estimates import GROUP_METRICS, Estimator, Figures, GroupPairs
-from fairbench.results.expressions import Term, added
+from fairbench.data.grouping import CROSS
+from fairbench.repair.estimates import DRAWS, Estimator, Figures
+from fairbench.results.expressions import Linear, added
 from fairbench.results.gates import Gate, parse_gate
-from fairbench.results.metrics import PROXY_METRICS
-from fairbench.results.names import split_attribute
-from fairbench.results.readings import match_attributes
-from fairbench.results.statistics import TIE
+from fairbench.results.metrics import signed_means
+from fairbench.results.names import metric_of, split_attribute
+from fairbench.results.readings import named_attributes
 
 BEFORE = "before"
-CROSS = " × "
 
 
 def parse_requirements(texts: str | Sequence[str]) -> list[Gate]:
@@ -27,91 +25,83 @@ def parse_requirements(texts: str | Sequence[str]) -> list[Gate]:
 
 def names_proxies(gates: Sequence[Gate]) -> bool:
     """Whether a gate is on a figure that moves the proxies."""
-    return any(split_attribute(name)[0] in PROXY_METRICS for gate in gates for _, name in gate.terms)
+    return any(metric_of(name).needs == "proxies" for gate in gates for name in gate.names)
 
 
-@dataclass(frozen=True)
-class Requirement:
-    """A gate as `constant + Σ coefficient × figure >= 0`. A term is (None or BEFORE, the figure's name)."""
+def requirements_of(gates: Sequence[Gate], attributes: Sequence[str]) -> list[Gate]:
+    """The gates' inequalities, with each figure under the search's name for it."""
 
-    text: str
-    coefficients: dict[Term, float]
-    constant: float
+    def renamed(side: Linear) -> Linear:
+        total: Linear = {}
+        for term, coefficient in side.items():
+            total = added(total, {term and (term[0], _figure(term[1], attributes)): coefficient}, 1)
+        return total
 
-    @classmethod
-    def all_of(cls, gates: Sequence[Gate], attributes: Sequence[str]) -> list[Self]:
-        """An equality is two requirements."""
-        found = []
-        for gate in gates:
-            gap = added(gate.left, gate.right, -1)
-            leeway = TIE if gate.comparison.endswith("=") else -TIE
-            for sign in {">": [1], "<": [-1], "=": [1, -1]}[gate.comparison[0]]:
-                terms: dict[Term, float] = defaultdict(float)
-                for model, name in gate.terms:
-                    terms[model, _figure(name, attributes)] += sign * float(gap[model, name])
-                terms = {term: value for term, value in terms.items() if value}
-                found.append(cls(gate.text, terms, sign * float(gap.get(None, 0)) + leeway))
-        return found
-
-    @property
-    def names(self) -> list[str]:
-        return [name for _, name in self.coefficients]
-
-    def is_known(self, figures: Figures) -> bool:
-        return all(name in figures for name in self.names)
-
-    def slack(self, after: Figures, before: Figures) -> np.ndarray:
-        """[1 + draws]: at least 0 where it holds, in the units of the figure that counts most in it."""
-        total = np.full_like(before["positive_rate"], self.constant)
-        for (model, name), coefficient in self.coefficients.items():
-            total = total + coefficient * (before if model else after)[name]
-        return total / max(map(abs, self.coefficients.values()), default=1.0)
+    inequalities = [each for gate in gates for each in gate.inequalities]
+    return [replace(each, left=renamed(each.left), right=renamed(each.right)) for each in inequalities]
 
 
 def _figure(name: str, attributes: Sequence[str]) -> str:
-    """The search's name for a figure. FTA over all attributes stands in for FTA over one, which is no lower."""
-    metric, named = split_attribute(name)
-    if named is None or metric not in GROUP_METRICS:
-        return metric
-    members = match_attributes(named, attributes)
-    return f"{metric}[{CROSS.join(each for each in attributes if each in members)}]"
+    """FTA over all attributes stands in for FTA over one, which is no lower."""
+    bare, attribute = split_attribute(name)
+    if attribute is None or metric_of(name).needs != "groups":
+        return bare
+    return metric_of(name).of(CROSS.join(each for each in attributes if each in named_attributes(name, attributes)))
+
+
+def slack(requirement: Gate, after: Figures, before: Figures) -> np.ndarray:
+    """[1 + draws]: at least 0 where it holds, in the units of the figure that counts most in it."""
+    total = requirement.slack({(model, name): (before if model else after)[name] for model, name in requirement.terms})
+    return np.broadcast_to(total / max(map(abs, requirement.coefficients.values()), default=1), 1 + DRAWS)
 
 
 @dataclass(frozen=True)
 class Limit:
-    """Every one of `pairs` must reach `bound` [1 + draws]. No aim may pass `ideal`: parity, or another limit."""
+    """Each of some values must reach `bound` [1 + draws]. No aim may pass `ideal`: parity, or another limit.
 
-    pairs: GroupPairs
+    The values are `above @ rates`, divided by `below @ rates` for a ratio; both are [values, subsets]. A group metric
+    has one for each ordered pair of groups, so the lowest is its ratio, or its gap negated.
+    """
+
     bound: np.ndarray
     ideal: float
+    above: np.ndarray
+    below: np.ndarray | None = None
+
+    def values(self, rates: np.ndarray) -> np.ndarray:
+        """[..., values] from `rates` [..., subsets]. A ratio is NaN where neither group is selected."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return (rates @ self.above.T) / (1 if self.below is None else rates @ self.below.T)
 
 
-def find_limits(requirements: Sequence[Requirement], estimator: Estimator, before: Figures) -> list[Limit]:
+def find_limits(requirements: Sequence[Gate], estimator: Estimator, before: Figures) -> list[Limit]:
     """What the correction must do. Accuracy needs no limit, as the search gives up as little of it as it can."""
     bounds = [bound for requirement in requirements for bound in _bounds(requirement, before)]
-    everyone = np.eye(1, len(estimator.sizes))
+    picks = np.eye(len(estimator.sizes))  # each row picks one subset's rate
     lowest = max((bound[0] for name, sign, bound in bounds if name == "positive_rate" and sign > 0), default=0.0)
     highest = min((-bound[0] for name, sign, bound in bounds if name == "positive_rate" and sign < 0), default=1.0)
     limits = []
     for name, sign, bound in bounds:
-        metric, named = split_attribute(name)
-        if metric == "positive_rate":
-            limits.append(Limit(GroupPairs(sign * everyone), bound, sign * (lowest + highest) / 2))
-        elif metric in GROUP_METRICS and (sign > 0) == (metric == "impact_ratio"):
-            attributes = (
-                [named] if named else [each.name for each in estimator.problem.attributes if not each.intersection]
-            )
-            limits += [Limit(estimator.pairs[metric, each], bound, float(sign > 0)) for each in attributes]
-    return [limit for limit in limits if len(limit.pairs.above)]
+        metric = metric_of(name)
+        if name == "positive_rate":
+            limits.append(Limit(bound, sign * (lowest + highest) / 2, sign * picks[:1]))
+        elif metric.needs == "groups" and sign == metric.direction:
+            for figure in map(metric.of, estimator.singles) if name == metric.name else [name]:
+                subsets = estimator.subsets[figure]
+                defined = np.flatnonzero(estimator.sizes[subsets].all(axis=0))
+                pairs = np.array(list(permutations(defined, 2)), dtype=int).reshape(-1, 2)
+                first, second = (picks[subsets[:, groups]] for groups in pairs.T)  # [rates, pairs, subsets]
+                if metric.is_ratio:
+                    limits.append(Limit(bound, 1, first[0], second[0]))
+                else:
+                    limits.append(Limit(bound, 0, np.vstack(signed_means(first - second))))
+    return [limit for limit in limits if len(limit.above)]
 
 
-def _bounds(requirement: Requirement, before: Figures) -> Iterator[tuple[str, int, np.ndarray]]:
+def _bounds(requirement: Gate, before: Figures) -> Iterator[tuple[str, int, np.ndarray]]:
     """For each of the new model's figures, `sign × figure >= bound`, were the others to stay as they are."""
+    values = {term: before[term[1]] for term in requirement.terms}
     for (model, name), coefficient in requirement.coefficients.items():
-        if model is None:
-            bound = -requirement.constant - sum(
-                value * before[term[1]] for term, value in requirement.coefficients.items() if term != (None, name)
-            )
-            bound = np.broadcast_to(bound / abs(coefficient), before[name].shape)
-            if np.isfinite(bound[0]):
-                yield name, 1 if coefficient > 0 else -1, bound
+        bound = -requirement.slack(values | {(model, name): np.zeros(1 + DRAWS)}) / abs(coefficient)
+        if model is None and np.isfinite(bound[0]):
+            yield name, 1 if coefficient > 0 else -1, bound

@@ -6,21 +6,22 @@ from importlib import import_module
 
 import numpy as np
 
-from fairbench.audit.parity import Minimum
+from fairbench.audit.parity import SMALL_GROUP, Minimum
 from fairbench.data.description import Description
-from fairbench.data.grouping import grouped_column
+from fairbench.data.grouping import Grouping, grouped_column
 from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
-from fairbench.repair.balanced_groups import large_groups, with_intersections, without_small
+from fairbench.notes import Note
+from fairbench.repair.balanced_groups import with_intersections, without_small
 from fairbench.repair.forms.own import PredictorForm
 from fairbench.repair.planning import Validation, plan_repair
-from fairbench.repair.problem import Attribute
-from fairbench.repair.requirements import Requirement, names_proxies, parse_requirements
+from fairbench.repair.requirements import names_proxies, parse_requirements, requirements_of
 from fairbench.repair.search import CONFIDENCE
 from fairbench.results.gates import Gate
 from fairbench.results.names import listed
+from fairbench.results.readings import lacking
 from fairbench.training.run import own_randomness
 from fairbench.training.task import Task
 
@@ -31,45 +32,45 @@ def repair_stack(task: Task, stack: Predictor, require: str, confidence: float =
     """`stack` with each run corrected to meet `require`, by the search of `mitigate` on its rows in `task`.
 
     Example:
-        return repair_stack(task, task.fit_classifier(), "impact_ratio >= 0.8; fta >= 0.99")
+        return repair_stack(task, task.fit_classifier(), "spd <= 0.05; fta >= 0.99")
     """
     gates, schema = parse_requirements(require), task.counterparts.schema
-    if lacking := [name for gate in gates for name in gate.lacking(task.counterparts.names)]:
-        raise Declined(f"the requirements name {listed(lacking)}, which this setting does not audit")
-    requirements = Requirement.all_of(gates, task.counterparts.names)
+    if absent := lacking((name for gate in gates for name in gate.names), task.counterparts.names):
+        raise Declined(f"the requirements name {listed(absent)}, which this setting does not audit")
+    requirements = requirements_of(gates, task.counterparts.names)
     with own_randomness(0, task.device):
         import_module("lightgbm")  # which draws from Python's global generator as it loads
     runs, warnings = [], []
     for index, encoder in enumerate(task.encoders):
         predictor = stack.run(index).to("cpu")
         form = PredictorForm(predictor.classifier(schema, encoder, task.settings.hinge), predictor, encoder)
-        rows = _validation(task, index, gates, requirements)
+        rows = _validation(task, index, requirements)
         plan, outcome, _ = plan_repair(form, rows, requirements, confidence)
         runs.append(form.build(plan, rows.sample))
-        warnings += [f"The search cannot estimate {text!r}, and did not aim at it." for text in outcome.unaimed]
+        warnings += [
+            Note("unaimed", f"The search cannot estimate {text!r}, and did not aim at it.") for text in outcome.unaimed
+        ]
         if not outcome.chosen.meets:
-            warnings.append(f"On some seeds no candidate met {require!r}, and the nearest was taken.")
+            warnings.append(Note("unmet", f"On some seeds no candidate met {require!r}, and the nearest was taken."))
     task.warnings.extend(dict.fromkeys(warnings))
     return Apart(runs)
 
 
-def _validation(task: Task, run: int, gates: list[Gate], requirements: list[Requirement]) -> Validation:
+def _validation(task: Task, run: int, requirements: list[Gate]) -> Validation:
     tables = (task.training_table, task.validation_table)
     coded, labels, weights = (
         np.concatenate([getattr(table, name)[run, table.weights[run] > 0] for table in tables])
         for name in ("coded", "labels", "weights")
     )
     counterparts, weights = task.counterparts, weights.astype(np.float64)
-    attributes = []
+    groupings = []
     for column, position in zip(counterparts.attributes, counterparts.positions, strict=True):
         grouped = grouped_column(column, coded[:, position], Description())
-        attributes.append(Attribute(column.name, grouped.group_names, grouped.group(coded[:, position])))
-    judged = [
-        without_small(each, large_groups(each, Minimum(), weights, _TEST_SHARE))
-        for each in with_intersections(attributes, requirements)
-    ]
+        groupings.append(Grouping(column.name, grouped.group_names, grouped.group(coded[:, position])))
+    minimum = Minimum(SMALL_GROUP / _TEST_SHARE)
+    judged = [without_small(each, each, minimum, weights) for each in with_intersections(groupings, requirements)]
     test_rows = math.ceil(_TEST_SHARE * len(labels))
     rows = Validation(Sample.of(coded), counterparts, judged, labels, test_rows, task.seeds[run], weights)
-    if task.proxies and names_proxies(gates):
+    if task.proxies and names_proxies(requirements):
         return replace(rows, moved=task.learn_proxies(coded).move(coded, labels, draw="repair"))
     return rows

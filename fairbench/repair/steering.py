@@ -5,12 +5,12 @@ probability (Menon and Williamson, 2018). That leaves a handful of weights to fi
 sigmoid, the cost and the rates are smooth in them, and SLSQP solves for the weights and their multipliers together.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.optimize import minimize
+from scipy.optimize import LinearConstraint, minimize
 from scipy.special import expit
 
 from fairbench.repair.estimates import Estimator
@@ -21,65 +21,56 @@ _LARGEST_WEIGHT = 20  # likewise
 _COST_SCALE = 20  # makes the cost's curvature about 1, as SLSQP first assumes
 
 
-@dataclass(frozen=True)
-class Aims:
-    """`coefficients` [aims, subsets] @ the subsets' selection rates must reach `floors` [aims]."""
+def steering(
+    estimator: Estimator, start: StartingModel, held_out: np.ndarray, fitted: np.ndarray
+) -> Callable[[Sequence[LinearConstraint], np.ndarray], np.ndarray]:
+    """A function that finds the weights of a correction of `start`, from two aims for the subsets' rates and a guess.
 
-    coefficients: np.ndarray
-    floors: np.ndarray
-
-    def beside(self, other: "Aims") -> "Aims":
-        """These aims for one copy of the subsets, and `other` for a second."""
-        return Aims(block_diag(self.coefficients, other.coefficients), np.concatenate([self.floors, other.floors]))
-
-
-class Steering:
-    """A correction of `start` is `parts` [rows, weights] @ its weights; or on these very rows, `fitted` @ them.
-
-    Every row and every subset is here twice, once for each. Only the first counts in the cost.
+    The correction is `held_out` [rows, weights] @ its weights; or on these very rows, `fitted` @ them. Every row and
+    every subset is here twice, once for each, and each copy has its own aim. Only the first counts in the cost. The
+    weights may miss aims that cannot be met, so the caller must check them.
     """
+    problem = estimator.problem
+    margins, guide = problem.rule.margins(start.logits), start.logits if start.guide is None else start.guide
+    spread = float(np.clip(margins.std(), 0.1, 3))
+    softness, largest = _SOFTNESS * spread, _LARGEST_WEIGHT * spread
+    margins, parts = np.tile(margins, 2), np.vstack([held_out, fitted])
+    shares = estimator.members.multiply(1 / np.maximum(estimator.sizes, 1e-300)[:, None])
+    shares = sparse.block_diag([shares, shares], format="csr")
+    costs = -_COST_SCALE * problem.rule.gains(guide) * problem.weights / problem.weights.sum()
 
-    def __init__(self, estimator: Estimator, start: StartingModel, parts: np.ndarray, fitted: np.ndarray) -> None:
-        problem = estimator.problem
-        margins, guide = problem.rule.margins(start.logits), start.logits if start.guide is None else start.guide
-        self.spread = float(np.clip(margins.std(), 0.1, 3))
-        self.margins, self.parts = np.tile(margins, 2), np.vstack([parts, fitted])
-        shares = estimator.members.multiply(1 / np.maximum(estimator.sizes, 1e-300)[:, None])
-        self.shares = sparse.block_diag([shares, shares], format="csr")
-        costs = -_COST_SCALE * problem.rule.gains(guide) * problem.weights / problem.weights.sum()
-        self.costs = np.pad(costs, (0, len(costs)))
-
-    def solve(self, aims: Aims, guess: np.ndarray) -> np.ndarray:
-        """The weights found. They may miss aims that cannot be met, so the caller must check them."""
-        used = np.flatnonzero(aims.coefficients.any(axis=0))
+    def solve(aims: Sequence[LinearConstraint], guess: np.ndarray) -> np.ndarray:
+        coefficients, floors = block_diag(*(aim.A for aim in aims)), np.concatenate([aim.lb for aim in aims])
+        used = np.flatnonzero(coefficients.any(axis=0))
+        coefficients = coefficients[:, used]
         # Row 0 gives the cost, and the others the rates, from the soft decisions.
-        readings = np.vstack([self.costs, self.shares[used].toarray()])
-        coefficients, softness = aims.coefficients[:, used], _SOFTNESS * self.spread
+        readings = np.vstack([np.pad(costs, (0, len(costs))), shares[used].toarray()])
         latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
         def read(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """The readings [1 + subsets] and their slopes [1 + subsets, weights]. SLSQP asks four times a point."""
             if (key := weights.tobytes()) not in latest:
-                soft = expit((self.margins + self.parts @ weights) / softness)
+                soft = expit((margins + parts @ weights) / softness)
                 near = np.flatnonzero((soft > 1e-5) & (soft < 1 - 1e-5))
-                slopes = self.parts[near] * (soft[near] * (1 - soft[near]) / softness)[:, None]
+                slopes = parts[near] * (soft[near] * (1 - soft[near]) / softness)[:, None]
                 latest.clear()
                 latest[key] = readings @ soft, readings[:, near] @ slopes
             return latest[key]
 
         constraint = {
             "type": "ineq",
-            "fun": lambda weights: coefficients @ read(weights)[0][1:] - aims.floors,
+            "fun": lambda weights: coefficients @ read(weights)[0][1:] - floors,
             "jac": lambda weights: coefficients @ read(weights)[1][1:],
         }
-        largest = _LARGEST_WEIGHT * self.spread
         found = minimize(
             lambda weights: read(weights)[0][0],
             guess,
             jac=lambda weights: read(weights)[1][0].copy(),
             method="SLSQP",
             bounds=[(-largest, largest)] * len(guess),
-            constraints=[constraint] if len(aims.floors) else [],
+            constraints=[constraint] if len(floors) else [],
             options={"maxiter": 30, "ftol": 1e-4},
         )
         return np.asarray(found.x)
+
+    return solve

@@ -1,7 +1,7 @@
 """The constant model, which gives everyone the commonest class. It is perfectly fair, so it is the figure to beat."""
 
-from fairbench.results.metrics import CONFUSION_METRICS, group_metrics
-from fairbench.results.names import CORNERS
+from fairbench.results.metrics import CONFUSION_METRICS, group_metrics, needing
+from fairbench.results.names import metric_of
 from fairbench.results.records import Audit, Record
 
 CONSTANT = "Constant"
@@ -9,7 +9,7 @@ CONSTANT = "Constant"
 
 def merit_metric(metric: str) -> str:
     """What a model must beat the constant one on to be praised for `metric`. On fairness alone, none can."""
-    return metric if metric.removeprefix(CORNERS) in ("tfr", "tfr_proxy", "fair_recall", "fair_f1") else "acc"
+    return metric if metric_of(metric).when_fair == "+-" and "[" not in metric else "acc"
 
 
 def constant_record(record: Record) -> Record:
@@ -18,11 +18,13 @@ def constant_record(record: Record) -> Record:
     Its positive rate and impact ratio are left out: a record does not say whether the commonest class is favorable.
     """
     right = record.majority_rate or 0.0
+    by_marks = {"+-": right, "-+": 1 - right, "--": 0.0}
+    individual = needing("counterparts", "links", "proxies")
     metrics = {
-        **dict.fromkeys(("acc", "tfr", "tfr_proxy", "fair_recall"), right),
-        **dict.fromkeys(("fta", "fta_linked", "fta_proxy", "fair_precision", "con"), 1.0),
-        **dict.fromkeys(("tbr", "fbr", *(name for name in group_metrics() if name != "impact_ratio")), 0.0),
-        "ffr": 1 - right,
+        **{name: by_marks.get(metric.when_fair, 1.0) for name, metric in individual.items()},
+        **{name: 0.0 for name in group_metrics() if not metric_of(name).is_ratio},
+        "acc": right,
+        "con": 1.0,
         "fair_f1": 2 * right / (1 + right),
         "balanced_acc": 1 / len(record.classes) if record.classes else None,
         "auc": 0.5,

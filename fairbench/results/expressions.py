@@ -12,11 +12,11 @@ Linear = dict[Term | None, Fraction]  # each term's coefficient; None holds the 
 
 _LONGEST = 500
 _DEEPEST = 20
-_COMPARISONS = {">=": ">=", "≥": ">=", "<=": "<=", "≤": "<=", ">": ">", "<": "<", "==": "=="}
+_SYMBOLS = str.maketrans({"−": "-", "≥": ">=", "≤": "<="})
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?(?![\w.])"
 # The paper's F-F1 and SPD I(V) hold characters that are otherwise operators.
 _WORD = r"(?:f[-−](?:f1|p|r)\b|\w+ ?i?\(v\)|\w+)"
-# An attribute's own name may hold brackets, as in impact_ratio[age [years]].
+# An attribute's own name may hold brackets, as in spd[age [years]].
 _ATTRIBUTE = r" ?\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
 
 
@@ -27,7 +27,7 @@ def parse(text: str, methods: Collection[str], bare: bool) -> tuple[Linear, str,
     parser = _Parser(text, methods, bare)
     left = parser.sum(0)
     comparison = parser.take()
-    if comparison not in _COMPARISONS:
+    if comparison not in (">=", "<=", ">", "<", "=="):
         raise InputError(f"expected >=, <=, >, < or == but found {_described(comparison)}.")
     right = parser.sum(0)
     if parser.peek():
@@ -38,7 +38,7 @@ def parse(text: str, methods: Collection[str], bare: bool) -> tuple[Linear, str,
         raise InputError("it names no metric.")
     if any(abs(coefficient) > 10**9 for side in (left, right) for coefficient in side.values()):
         raise InputError("a number in it is above a billion.")
-    return left, _COMPARISONS[comparison], right
+    return left, comparison, right
 
 
 def added(left: Linear, right: Linear, factor: Fraction | int) -> Linear:
@@ -57,7 +57,7 @@ class _Parser:
         prefixes = "".join(f"{re.escape(name)}\\.|" for name in sorted(self.methods, key=len, reverse=True))
         pattern = rf"({_NUMBER}|[<>=]=|[^\w\s])|((?:{prefixes})(?:\w+\.)*{_WORD})({_ATTRIBUTE})?"
         self.tokens = [
-            (symbol or name).lower().replace("−", "-") + attribute.strip()
+            (symbol or name).lower().translate(_SYMBOLS) + attribute.strip()
             for symbol, name, attribute in re.findall(pattern, text, re.IGNORECASE)
         ][::-1]
 
@@ -107,11 +107,10 @@ class _Parser:
     def term(self, token: str) -> Term:
         if self.peek() == "[":
             raise InputError("a bracket is not closed.")
-        name, bracket, attribute = token.partition("[")
-        prefix, dot, metric = name.rpartition(".")
-        metric += bracket + attribute
-        if (prefix + dot).endswith("." + CORNERS) or prefix + dot == CORNERS:
-            prefix, metric = (prefix + dot).removesuffix(CORNERS).removesuffix("."), CORNERS + metric
+        prefix = token.partition("[")[0].rpartition(".")[0]
+        if f".{prefix}.".endswith(f".{CORNERS}"):
+            prefix = f"{prefix}.".removesuffix(CORNERS).removesuffix(".")
+        metric = token.removeprefix(f"{prefix}.")
         if self.bare and not prefix:
             return None, metric_name(metric)
         if self.bare and not self.methods:

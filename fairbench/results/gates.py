@@ -1,16 +1,18 @@
 """Conditions on means that decide whether a pipeline passes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
+from typing import Any
 
 from fairbench.errors import InputError, unknown
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons, tables
 from fairbench.results.expressions import Linear, Term, added, parse
-from fairbench.results.metrics import PROXY_METRICS
-from fairbench.results.names import listed, method_label, metric_label, seed_list, split_attribute
-from fairbench.results.readings import Reading, average, interval, match_attributes
+from fairbench.results.names import listed, method_label, metric_label, metric_of, seed_list
+from fairbench.results.readings import Reading, average, interval, lacking
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
 from fairbench.results.verdicts import Verdict, caveats_on, with_doubts
@@ -18,6 +20,8 @@ from fairbench.results.verdicts import Verdict, caveats_on, with_doubts
 
 @dataclass(frozen=True)
 class Gate:
+    """A linear condition on figures. Verdicts, a search's selection and the repair all judge by its `slack`."""
+
     text: str
     left: Linear
     comparison: str
@@ -27,10 +31,37 @@ class Gate:
     def terms(self) -> list[Term]:
         return [term for term in self.left | self.right if term is not None]
 
-    def lacking(self, attributes: Sequence[str]) -> list[str]:
-        """The attributes that the gate names in brackets and that are not among `attributes`."""
-        named = [attribute for _, metric in self.terms if (attribute := split_attribute(metric)[1])]
-        return [name for text in named for name in match_attributes(text, attributes) if name not in attributes]
+    @property
+    def names(self) -> list[str]:
+        """The figures that it reads, of whichever model."""
+        return [name for _, name in self.terms]
+
+    @property
+    def inequalities(self) -> list["Gate"]:
+        """An equality is two of them. All that follows is about one."""
+        return [replace(self, comparison=each) for each in (">=", "<=")] if self.comparison == "==" else [self]
+
+    @cached_property
+    def _surplus(self) -> Linear:
+        """The side that must be the greater, less the other."""
+        return added(self.right, self.left, -1) if "<" in self.comparison else added(self.left, self.right, -1)
+
+    @cached_property
+    def coefficients(self) -> dict[Term, float]:
+        """What each figure adds to the slack. One that cancels out is left out."""
+        return {term: float(self._surplus[term]) for term in self.terms if self._surplus[term]}
+
+    @property
+    def tie(self) -> float:
+        """Sides that are this close differ only by rounding."""
+        return TIE * max([1.0, *map(abs, self.coefficients.values())])
+
+    def slack(self, values: Mapping[Term, Any]) -> Any:
+        """How far it is from failing: at least 0 where it holds. The `values` may be numbers or arrays."""
+        total = float(self._surplus.get(None, 0)) + (self.tie if "=" in self.comparison else -self.tie)
+        for term, coefficient in self.coefficients.items():
+            total = total + coefficient * values[term]
+        return total
 
 
 class Unusable(Exception):
@@ -53,21 +84,20 @@ def parse_gate(text: str, methods: Collection[str] | None, others: Collection[st
 def check_attributes(gates: Iterable[Gate], attributes: Sequence[str]) -> None:
     """Refuse a gate that names an attribute which is not audited."""
     for gate in gates:
-        for name in gate.lacking(attributes):
+        for name in lacking(gate.names, attributes):
             raise InputError(f"Cannot use the gate {gate.text!r}: {unknown('sensitive attribute', name, attributes)}")
 
 
-def judge(gates: Iterable[Gate], records: Iterable[Record]) -> list[Verdict]:
+def judge(gates: Sequence[Gate], records: Iterable[Record]) -> list[Verdict]:
     """One verdict for each gate and table. A gate that names an attribute is judged where that is audited."""
-    gates = list(gates)
     return with_doubts(lambda runs: [each for gate in gates for each in _judge_gate(gate, tables(runs))], list(records))
 
 
-def judge_record(gates: Iterable[Gate], record: Record, others: Mapping[str, Record] | None = None) -> list[Verdict]:
+def judge_record(gates: Sequence[Gate], record: Record, others: Mapping[str, Record] | None = None) -> list[Verdict]:
     """One verdict for each gate on one model. `others` has the records that a gate may name, such as 'before'."""
-    gates = list(gates)
     named: dict[str | None, Record] = dict([(None, record), *(others or {}).items()])
     check_attributes(gates, record.sensitive)
+    heading = tables([record])[0].heading
 
     def judge_all(records: Sequence[Record]) -> list[Verdict]:
         # The models need not share a seed: they were scored on the same rows.
@@ -75,7 +105,7 @@ def judge_record(gates: Iterable[Gate], record: Record, others: Mapping[str, Rec
             name: [ResultColumn(name or "", [run.replaced(seed=record.seed)])]
             for name, run in zip(named, records, strict=True)
         }
-        return [_verdict(gate, tables([record])[0].heading, columns) for gate in gates]
+        return [_verdict(gate, heading, {name: columns[name] for name, _ in gate.terms}) for gate in gates]
 
     return with_doubts(judge_all, list(named.values()))
 
@@ -90,8 +120,8 @@ def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
         raise Unusable(f"{name} collapsed to nearly constant decisions{_seeds(column, column.collapsed)}")
     readings = column.readings(metric)
     if undefined := [record for record in column.records if record.seed not in readings]:
-        reason = undefined[0].undefined.get(split_attribute(metric)[0])
-        if not reason and split_attribute(metric)[0] in PROXY_METRICS:
+        reason = undefined[0].undefined.get(metric_of(metric).name)
+        if not reason and metric_of(metric).needs == "proxies":
             reason = "it needs a model, and --proxies to say which columns may move, as in --proxies auto"
         cause = f": {reason.removeprefix('FTA is undefined: ').rstrip('.')}" if reason else ""
         raise Unusable(f"{metric_label(metric)} is undefined for {name}{_seeds(column, undefined)}{cause}")
@@ -115,9 +145,9 @@ def _judge_gate(gate: Gate, found: list[ResultTable]) -> list[Verdict]:
         return [Verdict(gate.text, "no results", False, "there are no runs to judge")]
     verdicts = []
     for settings in grouped(found, lambda table: (table.dataset, table.model)):
-        fitting = [table for table in settings if not gate.lacking(table.sensitive)]
+        fitting = [table for table in settings if not lacking(gate.names, table.sensitive)]
         if not fitting:
-            names = listed(dict.fromkeys(name for table in settings for name in gate.lacking(table.sensitive)))
+            names = listed(dict.fromkeys(name for table in settings for name in lacking(gate.names, table.sensitive)))
             verdicts.append(
                 Verdict(gate.text, settings[0].heading, False, f"no setting of this dataset audits {names}")
             )
@@ -132,26 +162,25 @@ def _judge_gate(gate: Gate, found: list[ResultTable]) -> list[Verdict]:
 
 def _verdict(gate: Gate, scope: str, columns: Mapping[str | None, list[ResultColumn]]) -> Verdict:
     """Where a method has several `columns`, the gate must hold for each."""
-    methods = list(dict.fromkeys(method for method, _ in gate.terms))
-    for method in methods:
-        if not columns[method]:
+    for method, found in columns.items():
+        if not found:
             return Verdict(gate.text, scope, False, f"there is no run of {method_label(str(method))}")
     outcomes = []
-    for chosen in product(*(columns[method] for method in methods)):
+    for chosen in product(*columns.values()):
         try:
-            outcomes.append(_judge_columns(gate, dict(zip(methods, chosen, strict=True))))
+            outcomes.append(_judge_columns(gate, dict(zip(columns, chosen, strict=True))))
         except Unusable as error:
             outcomes.append((False, str(error)))
     passed = all(held for held, _ in outcomes)
     details = dict.fromkeys(detail for held, detail in outcomes if held == passed)
-    caveats = (_chance(gate, columns) if passed else []) + _caveats(gate, columns)
-    records = [record for method in methods for column in columns[method] for record in column.records]
+    used = {column: method for method, found in columns.items() for column in found}
+    records = [record for column in used for record in column.records]
+    caveats = (_chance(gate, records) if passed else []) + _caveats(gate, used)
     return Verdict(gate.text, scope, passed, "; ".join(details), caveats=tuple(caveats)).blocked(records)
 
 
-def _caveats(gate: Gate, columns: Mapping[str | None, list[ResultColumn]]) -> list[str]:
+def _caveats(gate: Gate, used: Mapping[ResultColumn, str | None]) -> list[str]:
     """Each warning that bears on the gate, after the names of its columns unless it is about all of them."""
-    used = {column: method for method, _ in gate.terms for column in columns[method]}
     owners = defaultdict(list)
     for column, method in used.items():
         for caveat in caveats_on(column, [metric for owner, metric in gate.terms if owner == method]):
@@ -162,12 +191,11 @@ def _caveats(gate: Gate, columns: Mapping[str | None, list[ResultColumn]]) -> li
     ]
 
 
-def _chance(gate: Gate, columns: Mapping[str | None, list[ResultColumn]]) -> list[str]:
+def _chance(gate: Gate, records: list[Record]) -> list[str]:
     """A warning if the gate bounds one figure of one audit, and part of that figure's interval would fail it."""
-    (term, *more), gap = gate.terms, added(gate.left, gate.right, -1)
-    records = [record for column in columns[term[0]] for record in column.records]
+    term, *more = gate.terms
     ends = None if more or len(records) > 1 else interval(records[0], term[1])
-    if ends is None or _total(gap, {term: ends[0]}) * _total(gap, {term: ends[1]}) >= -TIE:
+    if ends is None or math.prod(gate.slack({term: end}) for end in ends) >= -TIE:
         return []
     return [
         f"The 95% interval of {metric_label(term[1])}, {ends[0]:.3f} to {ends[1]:.3f}, reaches past the limit, "
@@ -182,19 +210,14 @@ def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn]) -> tuple
         if missing := seeds - {record.seed for record in column.records}:
             raise Unusable(f"{column.label} has no run on {seed_list(missing)}")
     names = {term: f"{columns[term[0]].label} {metric_label(term[1])}".strip() for term in means}
-    gap = added(gate.left, gate.right, -1)
-    tie = TIE * max(1.0, *(abs(float(gap[term])) for term in means))
-    # An equality is two inequalities. Each takes, from every inexact figure, the side least likely to satisfy it.
-    for sign in {">": [1], "<": [-1], "=": [1, -1]}[gate.comparison[0]]:
-        values = {
-            term: known_side(mean, -sign * float(gap[term]), names[term]) if gap[term] else mean.value
-            for term, mean in means.items()
-        }
-        margin = sign * _total(gap, values)
-        held = margin >= -tie if gate.comparison.endswith("=") else margin > tie
+    for side in gate.inequalities:
+        # Of every inexact figure, it takes the end that is least likely to satisfy it.
+        values = {term: mean.value for term, mean in means.items()}
+        values |= {term: known_side(means[term], -each, names[term]) for term, each in side.coefficients.items()}
+        held = side.slack(values) >= 0
         if not held:
             break
-    left, right = _distinct([_total(gate.left, values), _total(gate.right, values)], abs(margin) <= tie)
+    left, right = _distinct(_total(gate.left, values), _total(gate.right, values), gate.tie)
     used = ", ".join(f"{names[term]} {values[term]:.4f}{_caveat(mean, values[term])}" for term, mean in means.items())
     over = f"; means of {len(seeds)} seeds" if len(seeds) > 1 else ""
     return held, f"{left} {'' if held else 'is not '}{gate.comparison} {right} ({used}{over})"
@@ -210,10 +233,10 @@ def _caveat(mean: Reading, used: float) -> str:
     return "" if mean.kind == "exact" else f" at its {'lower' if used == mean.low else 'upper'} bound"
 
 
-def _distinct(numbers: Sequence[float], tied: bool) -> list[str]:
+def _distinct(left: float, right: float, tie: float) -> tuple[str, str]:
     """The numbers with enough digits to differ, so that no verdict reads '0.9900 is not >= 0.9900'."""
     for digits in range(4, 14):
-        texts = [f"{number:.{digits}f}" for number in numbers]
-        if tied or len(set(texts)) > 1:
+        texts = f"{left:.{digits}f}", f"{right:.{digits}f}"
+        if abs(left - right) <= tie or texts[0] != texts[1]:
             break
     return texts

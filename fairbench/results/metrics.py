@@ -12,7 +12,7 @@ A *rate* marks each cell as counting towards it (+), against it (-) or not at al
 same sums, so no metric has code of its own for one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -57,22 +57,28 @@ class Metric:
         """Whether it needs the true outcomes."""
         return self.needs in ("labels", "scores") or any(rate.endswith("..") for rate in self.rates)
 
+    @property
+    def when_fair(self) -> str:
+        """How its rate marks a right decision and a wrong one, if both are fair. With '+-' it is then the accuracy."""
+        return self.rates[0][0:3:2] if self.rates else ""
+
     def worst(self, values: Sequence[float | None]) -> float | None:
         """The headline over attributes. It is undefined if any of them is, since the unknown one may be the worst."""
         known = [value for value in values if value is not None]
-        return (min if self.direction == HIGHER else max)(known) if len(known) == len(values) else None
+        return (min if self.direction == HIGHER else max)(known, default=None) if len(known) == len(values) else None
 
 
-def signed_means(rates: Sequence[Any]) -> list[Any]:
+def signed_means(rates: Iterable[Any]) -> list[Any]:
     """The mean of `rates` under each choice of signs. A gap is the widest difference between groups in any of them.
 
     That is because |a| + |b| = max(|a + b|, |a − b|). It makes a gap linear, so it needs no loop over pairs, takes the
     interval of a sum, and can be a constraint of the repair.
     """
-    totals = [rates[0]]
-    for rate in rates[1:]:
+    first, *others = rates
+    totals = [first]
+    for rate in others:
         totals = [total + rate * sign for total in totals for sign in (1, -1)]
-    return [total * (1 / len(rates)) for total in totals]
+    return [total * (1 / (1 + len(others))) for total in totals]
 
 
 IMPACT_RATIO = Metric("impact_ratio", "Impact ratio", HIGHER, "groups", (SELECTION,))
@@ -119,8 +125,9 @@ def group_metrics() -> list[str]:
     return [name for name, metric in METRICS.items() if metric.needs in ("groups", "gaps over counterparts")]
 
 
-def labelled_metrics() -> list[str]:
-    return [name for name, metric in needing(*get_args(Needs)).items() if metric.labelled]
+def labelled_metrics(*needs: Needs) -> list[str]:
+    """The names of those that need the true outcomes; if `needs` are given, among those with any of them."""
+    return [name for name, metric in needing(*needs or get_args(Needs)).items() if metric.labelled]
 
 
 CONFUSION_METRICS = tuple(needing("counterparts"))

@@ -5,6 +5,7 @@ module can use them.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,11 @@ def has_fixed_test(groups_by_seed: Sequence[Sequence[Mapping[str, Any]]], rows: 
         return False
     total = sum(rows.get(part, 0) for part in ("train", "validation", "test"))
     return "train" in rows and (rows["test"] != math.ceil(total / 5) or seeds >= 5)
+
+
+def code_from_text(warning: str) -> str:
+    """A code for a warning that was stored without one: its words, less any figures that stand outside quotes."""
+    return re.sub(r"""('[^']*'|“[^”]*”)|\b\d[\d.,]*""", r"\1", warning)
 
 
 def named_bounds(audit: Mapping[str, Any], metric: str, value: float) -> list[float | None]:

@@ -1,19 +1,15 @@
 """One metric of one or several records, with how far it can be trusted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.migrations import named_bounds
-from fairbench.results.names import CORNERS, needs_fixed_decisions, split_attribute
-from fairbench.results.records import Record
+from fairbench.results.names import CORNERS, metric_of, needs_fixed_decisions, split_attribute
+from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE
-
-# For a model that reads no attribute, these are the same on any rows.
-_GUARANTEED = ("fta", "tbr", "fbr", "fair_precision")
 
 
 @dataclass(frozen=True)
@@ -43,68 +39,65 @@ def read(record: Record, name: str) -> Reading | None:
     if record.randomised and needs_fixed_decisions(name):
         return None
     metric, attribute = split_attribute(name)
-    estimated = metric in PROXY_METRICS or metric in record.audit.estimated
-    if attribute is not None:
-        return _of_attribute(record, metric, attribute, estimated)
+    value, bounds = record.metrics.get(metric), record.audit.bounds
     if metric.startswith(CORNERS):
         value = record.corners.get(metric.removeprefix(CORNERS))
-        return None if value is None else Reading(value, value, value, estimated)
-    value = record.metrics.get(metric)
+    elif attribute is not None:
+        table = _group_table(record, name)
+        if table.get(metric) is not None:
+            value = table[metric]
+            bounds = {metric: [value, value]} | (table.get("bounds") or {})
+        elif len(record.sensitive) > 1 or lacking([name], record.sensitive):
+            return None  # only a lone attribute's figure is also the headline
     if value is None:
         return None
-    low, high = [*_bounds(record, metric, value), None, None][:2]
-    return Reading(value, low, high, estimated)
-
-
-def _of_attribute(record: Record, metric: str, attribute: str, estimated: bool) -> Reading | None:
-    members = named_attributes(record, attribute)
-    entry = _group_table(record, members)
-    if (value := entry.get(metric)) is not None:
-        low, high = (entry.get("bounds") or {}).get(metric, (value, value))
-        return Reading(value, low, high, estimated)
-    return read(record, metric) if len(members) == len(record.sensitive) == 1 else None
+    low, high, *_ = *bounds.get(metric, named_bounds(vars(record.audit), metric, value)), None, None
+    return Reading(value, low, high, metric in PROXY_METRICS or metric in record.audit.estimated)
 
 
 def interval(record: Record, name: str) -> tuple[float, float] | None:
     """The metric's 95% interval over rows, where the record has one."""
     metric, attribute = split_attribute(name)
-    judged = record.sensitive if attribute is None else named_attributes(record, attribute)
-    if metric in _GUARANTEED and judged and set(judged) <= set(unread(record)):
+    judged = named_attributes(name, record.sensitive)
+    # For a model that reads no attribute, a figure that does not depend on accuracy is the same on any rows.
+    guaranteed = metric_of(name).needs == "counterparts" and metric_of(name).when_fair not in ("+-", "-+")
+    if guaranteed and judged and set(judged) <= set(unread(record)):
         return None
-    intervals = record.intervals if attribute is None else _group_table(record, judged).get("intervals")
+    intervals = record.intervals if attribute is None else _group_table(record, name).get("intervals")
     low, high = (intervals or {}).get(metric) or (None, None)
     return None if low is None or high is None else (low, high)
 
 
-def named_attributes(record: Record, text: str) -> list[str]:
-    """The attribute that `text` names, or those of an intersection such as 'sex, race'. Empty if one is not audited."""
-    found = match_attributes(text, record.sensitive)
-    return found if set(found) <= set(record.sensitive) else []
+def named_attributes(name: str, attributes: Sequence[str]) -> list[str]:
+    """What a figure such as 'spd[sex, race]' is of; with no brackets, all `attributes`.
 
+    Each is spelt as in `attributes`, if it is there. Case, spacing and quotes do not matter.
+    """
 
-def match_attributes(text: str, attributes: Sequence[str]) -> list[str]:
-    """The names in `text`, each spelt as in `attributes` if it is there. Case, spacing and quotes do not matter."""
+    def plain(spelling: str) -> str:
+        return " ".join(spelling.strip().strip("'\"").casefold().split())
 
-    def plain(name: str) -> str:
-        return " ".join(name.strip().strip("'\"").casefold().split())
-
-    spellings = {plain(name): name for name in attributes}
+    text = split_attribute(name)[1]
+    if text is None:
+        return list(attributes)
+    spellings = {plain(each): each for each in attributes}
     parts = [text] if plain(text) in spellings else [part.strip() for part in re.split("[,×]", text)]
     return [part if part in attributes else spellings.get(plain(part), part) for part in parts]
 
 
-def _group_table(record: Record, attributes: Sequence[str]) -> dict[str, Any]:
-    return next((entry for entry in record.groups if set(entry["attributes"]) == set(attributes)), {})
+def lacking(names: Iterable[str], attributes: Sequence[str]) -> list[str]:
+    """What the figures `names` have in their brackets that is not among `attributes`."""
+    return [each for name in names for each in named_attributes(name, attributes) if each not in attributes]
+
+
+def _group_table(record: Record, name: str) -> Fields:
+    members = set(named_attributes(name, record.sensitive))
+    return next((table for table in record.groups if set(table["attributes"]) == members), {})
 
 
 def unread(record: Record) -> list[str]:
     """The sensitive attributes that the model is known not to read."""
     return record.audit.unread
-
-
-def _bounds(record: Record, metric: str, value: float) -> list[float | None]:
-    bounds = record.audit.bounds
-    return bounds[metric] if metric in bounds else named_bounds(vars(record.audit), metric, value)
 
 
 def average(readings: Sequence[Reading]) -> Reading:

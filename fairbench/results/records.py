@@ -12,7 +12,7 @@ from fairbench.errors import InputError, first_line
 from fairbench.notes import Concern, Note, blocking
 from fairbench.results.faults import faults
 from fairbench.results.metrics import METRICS
-from fairbench.results.migrations import is_collapsed
+from fairbench.results.migrations import code_from_text, is_collapsed
 
 FORMAT = 1
 
@@ -119,10 +119,11 @@ class Record(_Open):
 
     @property
     def notes(self) -> list[Note]:
-        """Its warnings as notes. One that a plugin gave as plain text, or an older release stored, has no code."""
+        """Its warnings as notes. One that a plugin gave as plain text, or an older release stored, is given a code."""
         scopes = {text: self.caveats.get(text, _Scope()) for text in self.warnings}
         return [
-            Note(each.code, text, each.metrics, each.attribute, Concern(each.concern)) for text, each in scopes.items()
+            Note(each.code or code_from_text(text), text, each.metrics, each.attribute, Concern(each.concern))
+            for text, each in scopes.items()
         ]
 
     def replaced(self, **fields: Any) -> Self:

@@ -9,9 +9,9 @@ from statistics import fmean
 from fairbench.errors import InputError
 from fairbench.results.comparison import ResultColumn, ResultTable, base_label, canonical, fixed_options, tables
 from fairbench.results.gates import Unusable, known_side, trusted_readings
-from fairbench.results.metrics import group_metrics
-from fairbench.results.names import counted, direction, metric_label, metric_name, split_attribute
-from fairbench.results.readings import match_attributes
+from fairbench.results.metrics import IMPACT_RATIO, group_metrics
+from fairbench.results.names import counted, direction, metric_label, metric_name, metric_of
+from fairbench.results.readings import lacking
 from fairbench.results.records import Record
 from fairbench.results.statistics import ALPHA, TIE, holm, paired_test_greater, seeds_needed
 from fairbench.results.verdicts import Verdict, caveats_on, with_doubts
@@ -40,8 +40,7 @@ def _by_attribute(metrics: list[str], attributes: Sequence[str]) -> list[str]:
     """The metrics to check in a table of `attributes`. A headline is the worst attribute's, so each is checked too."""
     names = []
     for name in metrics:
-        attribute = split_attribute(name)[1]
-        if attribute is None or set(match_attributes(attribute, attributes)) <= set(attributes):
+        if not lacking([name], attributes):
             names.append(name)
         if name in group_metrics() and len(attributes) > 1:
             names += [f"{name}[{each}]" for each in attributes]
@@ -107,7 +106,7 @@ def _judge_table(table: ResultTable, stored: list[ResultTable], metrics: list[st
     for (column, metric), change, *p_values in zip(checks, changes, on_these_splits, corrected, strict=True):
         failure = Verdict(f"no regression in {column.label} {metric_label(metric)}", table.heading, False, str(change))
         caveats = caveats_on(column, [metric])
-        if metric == metrics[0] and not any(name.startswith("impact_ratio") for name in metrics):
+        if metric == metrics[0] and not any(metric_of(name) == IMPACT_RATIO for name in metrics):
             caveats = _unwatched_falls(column, table, stored, tolerance) + caveats
         verdict = failure if isinstance(change, str) else _decide(failure, change, p_values, tolerance)
         verdicts.append(replace(verdict, caveats=tuple(caveats)))
@@ -149,7 +148,7 @@ def _unwatched_falls(
     warnings = []
     for attribute in table.sensitive:
         with suppress(Unusable):
-            change = _change(column, table, stored, f"impact_ratio[{attribute}]", 1)
+            change = _change(column, table, stored, IMPACT_RATIO.of(attribute), 1)
             if fmean(change.losses) > tolerance + TIE and paired_test_greater(change.losses, 0) <= ALPHA:
                 warnings.append(
                     f"{column.label}'s impact ratio for {attribute} fell from {change.before:.3f} to "

@@ -1,16 +1,15 @@
 """The outcome of one check, and whatever limits it."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from operator import itemgetter
 
 from fairbench.notes import Note
 from fairbench.results.comparison import ResultColumn, grouped
-from fairbench.results.metrics import COUNTERPART_METRICS, FOUR_FIFTHS
-from fairbench.results.names import CORNERS, counted, direction, either, split_attribute
+from fairbench.results.metrics import COUNTERPART_METRICS, FOUR_FIFTHS, IMPACT_RATIO
+from fairbench.results.names import counted, either, metric_of
 from fairbench.results.readings import named_attributes, unread
-from fairbench.results.records import Record
+from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE
 
 PASS, FAIL, INCONCLUSIVE = "PASS", "FAIL", "INCONCLUSIVE"
@@ -53,15 +52,16 @@ class Verdict:
         detail = f"{self.detail}. {' '.join(reasons).rstrip('.')}"
         return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Fields:
         """Its fields and its outcome, as JSON holds them."""
         return asdict(self) | {"caveats": list(self.caveats), "outcome": self.outcome}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Verdict":
+    def from_dict(cls, stored: Fields) -> "Verdict":
         """The reverse of `as_dict`."""
-        plain = {name: value for name, value in stored.items() if name not in ("caveats", "outcome")}
-        return cls(**plain, caveats=tuple(stored["caveats"]))
+        fields: Fields = stored | {"caveats": tuple(stored["caveats"])}
+        fields.pop("outcome", None)
+        return cls(**fields)
 
     def __str__(self) -> str:
         warnings = "".join(f" Warning: {caveat}" for caveat in self.caveats)
@@ -75,14 +75,14 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
     """
     verdicts = judge(*sides)
     reasons = {
-        (record.dataset, tuple(entry["attributes"]), doubt["kind"]): doubt["reason"]
+        _key(record, table, doubt): doubt["reason"]
         for records in reversed(sides)
         for record in records
-        for entry in record.groups
-        for doubt in entry.get("doubts", ())
+        for table in record.groups
+        for doubt in table.get("doubts", ())
     }
-    for doubt, reason in reasons.items():
-        others = judge(*([_counting(record, *doubt) for record in records] for records in sides))
+    for key, reason in reasons.items():
+        others = judge(*([_counting(record, key) for record in records] for records in sides))
         verdicts = [
             own.doubted(other, reason) if own.passed and not other.passed else own
             for own, other in zip(verdicts, others, strict=True)
@@ -90,79 +90,89 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
     return verdicts
 
 
-def _counting(record: Record, dataset: str, attributes: tuple[str, ...], kind: str) -> Record:
-    """`record` as it would be if the table of `attributes` counted the people of one kind of doubt."""
-    metrics, groups = dict(record.metrics), []
-    for entry in record.groups:
-        figures = {
-            name: value
-            for doubt in entry.get("doubts", ())
-            if (record.dataset, tuple(entry["attributes"]), doubt["kind"]) == (dataset, attributes, kind)
-            for name, value in doubt["figures"].items()
-            if value is not None
-        }
-        groups.append(entry | figures)
-        for name, value in figures.items() if len(attributes) == 1 else ():
-            if (own := metrics.get(name)) is not None:
-                metrics[name] = (min if direction(name) > 0 else max)(own, value)
-    return record.replaced(metrics=metrics, groups=groups)
+def _key(record: Record, table: Fields, doubt: Fields) -> Hashable:
+    """The same for one kind of doubt about one table, in every run on a dataset."""
+    return record.dataset, *table["attributes"], doubt["kind"]
+
+
+def _counting(record: Record, key: Hashable) -> Record:
+    """`record` as it would be if it counted the people of one doubt."""
+    metrics, tables = dict(record.metrics), list(map(dict, record.groups))
+    for table in tables:
+        for doubt in table.get("doubts", ()):
+            for name, value in doubt["figures"].items():
+                if value is not None and _key(record, table, doubt) == key:
+                    table[name] = value
+                    if len(table["attributes"]) == 1:
+                        metrics[name] = metric_of(name).worst([metrics.get(name), value])
+    return record.replaced(metrics=metrics, groups=tables)
 
 
 def caveats_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
     """The warnings of `column` that could bear on any of `metrics`, and what its figures cannot show."""
-    own = [text for record in column.ok for metric in metrics if (text := _guarantee(column, record, metric))]
-    if any(split_attribute(metric)[0] == "impact_ratio" for metric in metrics):
-        own += [text for record in column.ok if (text := _assumed_outcome(record))]
-    if "impact_ratio" in metrics and column.ok:
-        own += _intersections(column)
+    own = [_guarantee(column, record, metric) for record in column.ok for metric in metrics]
+    if any(metric_of(metric).is_ratio for metric in metrics):
+        own += map(_assumed_outcome, column.ok)
+    if IMPACT_RATIO.name in metrics and column.ok:
+        own.append(_intersections(column))
     if column.dominated():
         own.append("The model is no more accurate than giving everyone the commonest class, which is perfectly fair.")
-    return _without_echoes(own) + warnings_on(column, metrics)
+    return [*filter(None, dict.fromkeys(own)), *warnings_on(column, metrics)]
 
 
 def warnings_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
-    """The warnings in `column`'s records that could bear on any of `metrics`."""
-    return _without_echoes(
-        warning
-        for record in column.ok
-        for warning in record.notes
-        if any(_bears_on(record, warning, metric) for metric in metrics)
-    )
+    """The warnings in `column`'s records that could bear on any of `metrics`, each once.
+
+    Seeds often give the same one with other figures, and then the first stands for all. Two that stand in one record
+    are never the same, so the n-th of a kind in one record matches only the n-th in another.
+    """
+    kinds: dict[Note, Hashable] = {}
+    for record in column.ok:
+        seen: list[Hashable] = []
+        for note in record.notes:
+            seen.append((note.code, note.attribute))
+            if any(_bears_on(record, note, metric) for metric in metrics):
+                kinds.setdefault(note, (seen[-1], seen.count(seen[-1])))
+    return [
+        f"{first} ({counted(len(rest), 'more warning')} like it.)" if rest else str(first)
+        for first, *rest in grouped(kinds, kinds.get)
+    ]
 
 
 def _bears_on(record: Record, note: Note, name: str) -> bool:
-    metric, attribute = split_attribute(name)
-    if note.metrics is not None and not {metric, metric.removeprefix(CORNERS)} & set(note.metrics):
+    if note.metrics is not None and metric_of(name).name not in note.metrics:
         return False
-    return note.attribute is None or attribute is None or note.attribute in named_attributes(record, attribute)
+    return note.attribute is None or "[" not in name or note.attribute in named_attributes(name, record.sensitive)
 
 
 def _guarantee(column: ResultColumn, record: Record, name: str) -> str | None:
     """A figure that changes only the attributes cannot fault a model for one that it does not read."""
-    metric, attribute = split_attribute(name)
-    judged = record.sensitive if attribute is None else named_attributes(record, attribute)
+    judged = named_attributes(name, record.sensitive)
     ignored = [each for each in judged if each in unread(record)]
-    if not ignored or metric.removeprefix(CORNERS) not in COUNTERPART_METRICS:
+    if not ignored or metric_of(name).name not in COUNTERPART_METRICS:
         return None
     effect = "an FTA of 1 is guaranteed" if len(ignored) == len(judged) else "FTA tests only the other attributes"
-    ratios = {each: found.mean.value for each in ignored if (found := column.summary(f"impact_ratio[{each}]"))}
-    worst = min(ratios, key=ratios.__getitem__, default=None)
-    figure = "" if worst is None else f" By {worst}, it is {ratios[worst]:.3f}."
+    worst, ratio = _lowest_ratio(column, ignored)
+    figure = f" By {worst}, it is {ratio:.3f}." if worst else ""
     return (
         f"The model does not read {either(ignored)}, so {effect}. "
         f"It can still treat groups differently through other columns, which impact_ratio measures.{figure}"
     )
 
 
-def _intersections(column: ResultColumn) -> list[str]:
+def _intersections(column: ResultColumn) -> str | None:
     """The headline ratio is the worst single attribute's, and a combination of them can fare far worse."""
-    crossed = [entry["attributes"] for entry in column.ok[0].groups if len(entry["attributes"]) > 1]
-    names = [f"impact_ratio[{', '.join(attributes)}]" for attributes in crossed]
-    ratios = {name: found.mean.value for name in names if (found := column.summary(name))}
-    worst, headline = min(ratios, key=ratios.__getitem__, default=None), column.summary("impact_ratio")
-    if worst is None or headline is None or not ratios[worst] < FOUR_FIFTHS - TIE < headline.mean.value:
-        return []
-    return [f"This covers each attribute alone. Taken together they fare worse: {worst} is {ratios[worst]:.3f}."]
+    crossed = [", ".join(table["attributes"]) for table in column.ok[0].groups if len(table["attributes"]) > 1]
+    (worst, ratio), headline = _lowest_ratio(column, crossed), column.summary(IMPACT_RATIO.name)
+    if not (headline and ratio < FOUR_FIFTHS - TIE < headline.mean.value):
+        return None
+    return f"This covers each attribute alone. Taken together they fare worse: impact_ratio[{worst}] is {ratio:.3f}."
+
+
+def _lowest_ratio(column: ResultColumn, attributes: Iterable[str]) -> tuple[str, float]:
+    """The one of `attributes` with the lowest mean impact ratio, and that ratio. If none has one, '' and 1."""
+    ratios = [(each, found.mean.value) for each in attributes if (found := column.summary(IMPACT_RATIO.of(each)))]
+    return min(ratios, key=itemgetter(1), default=("", 1))
 
 
 def _assumed_outcome(record: Record) -> str | None:
@@ -174,10 +184,3 @@ def _assumed_outcome(record: Record) -> str | None:
         f"No outcome is named as the good one, so the impact ratio is that of {either(sorted(assumed))}. "
         "Another outcome's may be lower. Name it with --favorable."
     )
-
-
-def _without_echoes(warnings: Iterable[str]) -> list[str]:
-    """Each warning once. Seeds often give the same one with other figures, and then the first stands for all."""
-    figures = re.compile(r"""('[^']*'|“[^”]*”)|\b\d[\d.,]*""")
-    alike = grouped(dict.fromkeys(warnings), lambda text: figures.sub(r"\1", text))
-    return [first + (f" ({counted(len(rest), 'more warning')} like it.)" if rest else "") for first, *rest in alike]

@@ -10,7 +10,20 @@ import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
 
-from fairbench.audit.group_tables import Grouping, group_tables, parity_gaps
+import fairbench
+from fairbench.audit.doubts import add_doubts, undefined_reasons
+from fairbench.audit.group_tables import Decided, tabulate, target_matrix
+from fairbench.audit.parity import Parity
+from fairbench.data.grouping import Grouping
+
+
+def group_tables(groupings, decisions, labels, classes, favorable):
+    """A record's `groups` from plain arrays, and the reasons for what is missing."""
+    labels = np.full(len(decisions), -1) if labels is None else labels
+    tables, skipped = tabulate(groupings, Decided(decisions, labels, classes, favorable))
+    add_doubts(tables)
+    reasons = [reason for table in tables[: len(groupings)] for reason in undefined_reasons(table)]
+    return [table.fields for table in tables], reasons + skipped
 
 
 def audit(groups, decisions, labels=None, favorable=1, classes=("no", "yes")):
@@ -101,8 +114,10 @@ def test_too_little_evidence():
 def test_rows_without_labels_count_towards_selection_only():
     table, _ = audit("AAABBB", [1, 0, 1, 1, 0, 0], [1, 0, -1, 1, 0, -1])
     assert (table["spd"], table["eod"], table["avod"]) == (pytest.approx(1 / 3), 0, 0)
-    table, (reason,) = audit("AABB", [1, 0, 1, 1])
-    assert (table["eod"], table["avod"], "no labels" in reason) == (None, None, True)
+    rows = pd.DataFrame({"s": list("AABB"), "hired": [1, 0, 1, 1]})
+    record = fairbench.evaluate(dataset=rows, predictions="hired", sensitive="s")
+    (table,), reason = record["groups"], record["undefined"]["eod"]
+    assert (table["eod"], table["avod"], record["caveats"][reason]["code"]) == (None, None, "no_labels")
 
 
 def test_intersections():
@@ -142,7 +157,9 @@ def test_gaps_match_a_loop_over_pairs(favorable):
             rate, true, false = abs(first - second)
             gaps.append([rate, true, (true + false) / 2])
     with_empty_group = np.concatenate([counts, np.zeros((1, 3, 3), dtype=int)])
-    assert list(parity_gaps(with_empty_group, favorable).values()) == pytest.approx(np.max(gaps, axis=0))
+    cells = np.pad(with_empty_group.astype(float), ((0, 0), (0, 1), (0, 0)))  # no row lacks a label
+    figures = Parity.of(np.stack([cells, cells]), target_matrix(3, favorable)).figures()
+    assert [figures[name] for name in ("spd", "eod", "avod")] == pytest.approx(np.max(gaps, axis=0))
 
 
 def test_fisher_matches_scipy():

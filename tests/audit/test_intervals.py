@@ -11,11 +11,12 @@ from cases import scored
 from examples import PEOPLE, people
 from sklearn.metrics import roc_auc_score
 
-from fairbench.audit.group_tables import Decided, Grouping, GroupTable
+from fairbench.audit.group_tables import Decided, GroupTable
 from fairbench.audit.intervals import wilson
 from fairbench.audit.parity import Minimum
 from fairbench.audit.rates import Rates
 from fairbench.audit.score_metrics import auc
+from fairbench.data.grouping import Grouping
 from fairbench.opening.any_model import open_model
 from fairbench.results.metrics import METRICS
 

@@ -6,11 +6,12 @@ from fairlearn.metrics import demographic_parity_difference, demographic_parity_
 from scipy.optimize import linprog
 from scipy.special import expit
 
-from fairbench.repair.correction import Basis, Inputs, fit_basis, memberships
+from fairbench.data.grouping import Grouping
+from fairbench.repair.correction import Basis, fit_basis, memberships
 from fairbench.repair.estimates import Estimator
-from fairbench.repair.problem import Attribute, Problem, Rule, StartingModel
-from fairbench.repair.requirements import BEFORE, Requirement
-from fairbench.repair.search import search
+from fairbench.repair.problem import Problem, Rule, StartingModel
+from fairbench.repair.requirements import BEFORE, requirements_of
+from fairbench.repair.search import Search
 from fairbench.results.gates import parse_gate
 
 GOOD = np.array([False, True])
@@ -28,17 +29,16 @@ def world(rows, seed, noise_columns=0):
 
 def problem_of(groups, margins, labels, test_rows=2000, threshold=None, **more):
     old = StartingModel("old", np.column_stack([0 * margins, margins]))
-    return Problem.of(Rule(GOOD, threshold), old, [Attribute("g", ("a", "b", "c"), groups)], labels, test_rows, **more)
+    return Problem.of(Rule(GOOD, threshold), old, [Grouping("g", ("a", "b", "c"), groups)], labels, test_rows, **more)
 
 
 def basis_of(problem, values):
-    inputs = Inputs(values, np.zeros(values.shape[1], bool), np.ones(values.shape[1], bool))
-    return fit_basis(problem, inputs, memberships(problem.attributes, problem.weights))
+    return fit_basis(problem, values, np.zeros(values.shape[1], bool), memberships(problem))
 
 
 def run(problem, basis, *texts):
-    requirements = Requirement.all_of([parse_gate(text, None, [BEFORE]) for text in texts], ["g"])
-    return search(problem, requirements, [problem.old], basis)
+    requirements = requirements_of([parse_gate(text, None, [BEFORE]) for text in texts], ["g"])
+    return Search(problem, requirements, [problem.old], basis)
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +103,7 @@ def test_the_choice_holds_on_fresh_rows_and_its_estimate_is_not_flattered(case):
     outcome = run(*case, "impact_ratio >= 0.7")
     selected, groups, _ = on_fresh_rows(outcome.chosen, case[1])
     fresh = demographic_parity_ratio(selected, selected, sensitive_features=groups)
-    assert outcome.before.figures["impact_ratio"] < 0.55
+    assert outcome.before["impact_ratio"][0] < 0.55
     assert outcome.chosen.meets and fresh >= 0.75
     assert fresh == pytest.approx(outcome.chosen.figures["impact_ratio"], abs=0.05)
     assert outcome.chosen.worth == max(each.worth for each in outcome.candidates if each.chance >= 0.95)
@@ -128,9 +128,9 @@ def test_gaps_and_the_selection_rate_are_steered_together(case):
     window = "positive_rate <= before.positive_rate - 0.05", "positive_rate >= 0.25"
     outcome = run(*case, "eod <= 0.12", *window)
     selected, groups, labels = on_fresh_rows(outcome.chosen, case[1])
-    assert outcome.before.figures["eod"] > 0.2
+    assert outcome.before["eod"][0] > 0.2
     assert equal_opportunity_difference(labels, selected, sensitive_features=groups) <= 0.12
-    assert 0.25 <= selected.mean() <= outcome.before.figures["positive_rate"] - 0.05
+    assert 0.25 <= selected.mean() <= outcome.before["positive_rate"][0] - 0.05
 
 
 def test_a_model_that_already_meets_the_requirements_is_left_alone(case):

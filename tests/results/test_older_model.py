@@ -9,7 +9,7 @@ import pytest
 from examples import PEOPLE, people
 
 import fairbench
-from fairbench.audit.regression import ratio_change, share_change
+from fairbench.audit.regression import p_value, ratio_change, share_change
 
 TABLE = {"label": "y", "favorable": 1, "sensitive": ["sex", "race"]}
 
@@ -114,7 +114,7 @@ def test_the_bootstrap_agrees_with_resampling_rows():
 
     expected = [(ratios(new) >= ratios(old)).mean(), (new[draws].sum(1) >= old[draws].sum(1)).mean()]
     found = [ratio_change(old, new, [codes], None), share_change(old, new, np.ones(600, bool), None)]
-    assert [change.p_value for change in found] == pytest.approx(expected, abs=0.025)
+    assert list(map(p_value, found)) == pytest.approx(expected, abs=0.025)
     assert any(0.05 < each < 0.95 for each in expected)
 
 
