@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import chain
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from fairbench.results.constant import CONSTANT, constant_record, merit_metric
 from fairbench.results.migrations import has_fixed_test
 from fairbench.results.names import BASE_METHOD, direction, is_method, listed, method_label, method_order
 from fairbench.results.readings import Reading, average, read
-from fairbench.results.records import Record
+from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE, spread
 
 Item = TypeVar("Item")
@@ -29,59 +30,36 @@ class Summary:
     n: int
 
 
-@dataclass(eq=False)
 class ResultColumn:
     """The runs of one configuration, one a seed."""
 
-    label: str
-    records: list[Record]
-    # A ranking asks for the same few means thousands of times.
-    _summaries: dict[str, Summary | None] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def method(self) -> str:
-        return self.records[0].method
-
-    @property
-    def origin(self) -> str:
-        return self.records[0].origin
-
-    @property
-    def ok(self) -> list[Record]:
-        return [record for record in self.records if record.status == "ok"]
-
-    @property
-    def broken(self) -> list[Record]:
-        return [record for record in self.records if record.status != "ok"]
-
-    @property
-    def collapsed(self) -> list[Record]:
-        return [record for record in self.ok if record.collapsed]
-
-    @property
-    def status(self) -> str:
-        return "ok" if self.ok else self.records[0].status
+    def __init__(self, label: str, records: list[Record]) -> None:
+        self.label, self.records = label, records
+        self.method, self.origin = records[0].method, records[0].origin
+        self.parent = _of_parent(records[0], "method")
+        self.ok = [record for record in records if record.status == "ok"]
+        self.broken = [record for record in records if record.status != "ok"]
+        self.collapsed = [record for record in self.ok if record.collapsed]
+        self.first = (self.ok or records)[0]  # the run that stands for them all
+        self.status = self.first.status
+        self.budget = max(map(_budget, self.ok), default=1)  # how many candidates were tried for a run, at most
+        self.summary = cache(self._summary)  # a ranking asks for the same few means thousands of times
 
     def declares(self, trait: str) -> bool | None:
         """Whether some run is `randomised`, or `needs_attribute`. None where a record is too old to say."""
         answers = {getattr(record, trait) for record in self.ok}
         return True if True in answers else False if answers == {False} else None
 
-    @property
-    def budget(self) -> int:
-        """How many candidates were tried for a run, at most."""
-        return max(((record.search or {}).get("budget") or 1 for record in self.ok), default=1)
+    def models_other_than(self, model: str) -> list[str]:
+        return sorted({record.model for record in self.ok} - {model})
 
     def readings(self, metric: str) -> dict[int, Reading]:
         """By seed, for the runs that define `metric`."""
         return {record.seed: reading for record in self.ok if (reading := read(record, metric))}
 
-    def summary(self, metric: str) -> Summary | None:
-        if metric not in self._summaries:
-            found = list(self.readings(metric).values())
-            values = [reading.value for reading in found]
-            self._summaries[metric] = Summary(average(found), spread(values), len(found)) if found else None
-        return self._summaries[metric]
+    def _summary(self, metric: str) -> Summary | None:
+        found = list(self.readings(metric).values())
+        return Summary(average(found), spread([each.value for each in found]), len(found)) if found else None
 
     def sound(self, metric: str) -> bool:
         """Whether every run ended well, did not collapse and defines `metric`. Only then can a mean be praised."""
@@ -117,10 +95,13 @@ class ResultTable:
     pooled: tuple[str, ...] = ()  # the datasets that it averages, if it does
 
     @property
+    def place(self) -> str:
+        return qualified(self.dataset, *self.sensitive)
+
+    @property
     def heading(self) -> str:
-        attributes = f" ({', '.join(self.sensitive)})" if self.sensitive else ""
         has_model = any(column.origin != "decisions" for column in self.columns)
-        return ", ".join(filter(None, [self.dataset + attributes, self.model if has_model else "", self.variant]))
+        return _joined(self.place, self.model if has_model else "", self.variant)
 
     @property
     def records(self) -> list[Record]:
@@ -129,13 +110,13 @@ class ResultTable:
     @cached_property
     def constant(self) -> ResultColumn | None:
         """The constant model, on every seed that some column has."""
-        runs = {run.seed: run for column in self.columns if column.constant for run in column.constant.records}
-        return ResultColumn(CONSTANT, [runs[seed] for seed in sorted(runs)]) if runs else None
+        runs = _by_seed(run for column in self.columns if column.constant for run in column.constant.records)
+        return ResultColumn(CONSTANT, runs) if runs else None
 
     @cached_property
     def fixed_test(self) -> bool:
         """Whether every seed was scored on the same rows."""
-        runs = list({run.seed: run for column in self.columns for run in column.ok}.values())
+        runs = _by_seed(run for column in self.columns for run in column.ok)
         if any(run.fixed_test for run in runs):
             return True
         return bool(runs) and has_fixed_test([run.groups for run in runs], runs[0].rows)
@@ -151,15 +132,15 @@ class ResultTable:
         """The column that the others are compared with: that of `against`, or BL, or the model that was mitigated."""
         usable = [column for column in self.columns if column.ok]
         if self.against:
-            return next((column for column in usable if is_method(self.against, column.method)), None)
-        for column in usable:
-            if column.method == BASE_METHOD and column.origin == "trained":
-                return column
-        for column in usable:
-            others = [other for other in self.columns if other is not column]
-            if any(_parent(other.records[0]).get("method") == column.method for other in others):
-                return column
-        return None
+            found = [column for column in usable if is_method(self.against, column.method)]
+        else:
+            found = [column for column in usable if column.method == BASE_METHOD and column.origin == "trained"]
+            found = found or [
+                column
+                for column in usable
+                if any(other.parent == column.method for other in self.columns if other is not column)
+            ]
+        return found[0] if found else None
 
     def best(self, metric: str) -> list[ResultColumn]:
         """The columns with the best mean as printed, among those that beat the constant model.
@@ -189,30 +170,46 @@ def canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
-def differences(settings: Sequence[dict[str, Any]]) -> list[str]:
-    """For each of `settings`, its values of the keys on which they do not all agree."""
-    keys = sorted({key for setting in settings for key in setting})
-    varied = [key for key in keys if len({canonical(setting.get(key)) for setting in settings}) > 1]
+def varied_keys(settings: Sequence[Fields]) -> list[str]:
+    """The keys on which `settings` do not all agree."""
+    keys = sorted(set(chain(*settings)))
+    return [key for key in keys if len({canonical(setting.get(key)) for setting in settings}) > 1]
+
+
+def differences(settings: Sequence[Fields]) -> list[str]:
+    """For each of `settings`, its values of the keys that vary."""
+    varied = varied_keys(settings)
     return [", ".join(f"{key}={shown_value(setting[key])}" for key in varied if key in setting) for setting in settings]
+
+
+def qualified(name: str, *details: str) -> str:
+    """As in 'SF (rate=2)'. With no details, it is the name alone."""
+    return f"{name} ({_joined(*details)})" if any(details) else name
+
+
+def _joined(*texts: str) -> str:
+    return ", ".join(filter(None, texts))
 
 
 def shown_value(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _parent(record: Record) -> dict[str, Any]:
-    return record.parent or {}
+def _of_parent(record: Record, key: str) -> str:
+    return str((record.parent or {}).get(key, "a saved model"))
+
+
+def _budget(record: Record) -> int:
+    return (record.search or {}).get("budget") or 1
 
 
 def base_label(record: Record) -> str:
     """A column's name before any options: 'SF', or 'SF from BL' for a mitigated model."""
     label = method_label(record.method)
-    if record.origin == "mitigated":
-        label += f" from {method_label(str(_parent(record).get('method', 'a saved model')))}"
-    return label
+    return f"{label} from {method_label(_of_parent(record, 'method'))}" if record.origin == "mitigated" else label
 
 
-def fixed_options(record: Record) -> dict[str, Any]:
+def fixed_options(record: Record) -> Fields:
     """The options that all seeds of the record's column share. A search picks its own for each seed."""
     return record.options if record.search is None else {"options": selection_text(record)}
 
@@ -221,87 +218,78 @@ def selection_text(record: Record) -> str:
     """How the record's search chose, as in 'best of 8 by fta where acc >= bl.acc - 0.01'."""
     search = record.search or {}
     where = f" where {' and '.join(search['where'])}" if search.get("where") else ""
-    return f"best of {search.get('budget') or 1} by {search.get('metric')}{where}"
+    return f"best of {_budget(record)} by {search.get('metric')}{where}"
 
 
-def _tell_apart(items: Sequence[Item], aspects: Sequence[Callable[[Item], dict[str, Any]]]) -> list[str]:
-    """A different text for each item, from the first aspects that are enough."""
-    texts = [""] * len(items)
+def _by_seed(records: Iterable[Record]) -> list[Record]:
+    """The last run of each seed, in the seeds' order."""
+    runs = {record.seed: record for record in records}
+    return [runs[seed] for seed in sorted(runs)]
+
+
+def _tell_apart(names: Sequence[str], samples: Sequence[Record], *aspects: Callable[[Record], Fields]) -> list[str]:
+    """For each name, a text that tells it from its namesakes, from the first aspects of its sample that are enough."""
+    texts = [""] * len(names)
     for aspect in aspects:
-        for alike in grouped(range(len(items)), texts.__getitem__):
-            for index, text in zip(alike, differences([aspect(items[index]) for index in alike]), strict=True):
-                texts[index] = ", ".join(filter(None, [texts[index], text]))
+        for alike in grouped(range(len(names)), lambda index: (names[index], texts[index])):
+            for index, text in zip(alike, differences([aspect(samples[index]) for index in alike]), strict=True):
+                texts[index] = _joined(texts[index], text)
     return texts
 
 
-def _columns(records: list[Record]) -> list[ResultColumn]:
-    def identity(record: Record) -> Hashable:
-        configuration = record.key or canonical([fixed_options(record), _parent(record)])
-        return (base_label(record), record.origin, configuration)
+def _table(records: list[Record]) -> ResultTable:
+    def configuration(record: Record) -> Hashable:
+        return base_label(record), record.origin, record.key or canonical([fixed_options(record), record.parent])
 
     columns = []
-    for runs in grouped(records, identity):
+    for runs in grouped(records, configuration):
         # A seed given twice counts once, and its good run wins.
-        by_seed = {run.seed: run for run in sorted(runs, key=lambda run: run.status == "ok")}
-        columns.append(ResultColumn(base_label(runs[0]), [by_seed[seed] for seed in sorted(by_seed)]))
+        columns.append(ResultColumn(base_label(runs[0]), _by_seed(sorted(runs, key=lambda run: run.status == "ok"))))
     columns.sort(key=_column_order)
-    for alike in grouped(columns, lambda column: column.label):
-        aspects: list[Callable[[Record], dict[str, Any]]] = [
-            fixed_options,
-            lambda record: {"seed": record.seed} if record.origin == "mitigated" else {},
-            lambda record: {"origin": record.origin, "key": record.key[:8]},
-            lambda record: {"key": record.key, "parent": _parent(record).get("digest")},
-        ]
-        texts = _tell_apart([(column.ok or column.records)[0] for column in alike], aspects)
-        for column, text in zip(alike, texts, strict=True):
-            column.label += f" ({text})" if text else ""
-    shared = _model_of(records)
-    for column in columns:
-        if others := sorted({record.model for record in column.ok} - {shared}):
-            column.label += f" ({', '.join(others)})"
-    return columns
-
-
-def _model_of(records: list[Record]) -> str:
-    """What a table's heading calls its model. A plugin that brings its own stays beside the methods it was run with."""
-    names = {record.model for record in records if record.status == "ok"}
-    return names.pop() if len(names) == 1 else records[0].requested_model or records[0].model
+    texts = _tell_apart(
+        [column.label for column in columns],
+        [column.first for column in columns],
+        fixed_options,
+        lambda record: {"seed": record.seed} if record.origin == "mitigated" else {},
+        lambda record: {"origin": record.origin, "key": record.key[:8]},
+        lambda record: {"key": record.key, "parent": _of_parent(record, "digest")},
+    )
+    # A plugin that brings its own model stays beside the methods it was run with, and its label names that model.
+    first, models = records[0], {record.model for record in records if record.status == "ok"}
+    model = models.pop() if len(models) == 1 else first.asked_model
+    for column, text in zip(columns, texts, strict=True):
+        column.label = qualified(qualified(column.label, text), *column.models_other_than(model))
+    return ResultTable(first.dataset, tuple(first.sensitive), model, columns)
 
 
 def _column_order(column: ResultColumn) -> tuple[Any, ...]:
     first = column.records[0]
     options = [
-        (key, (0, value, "") if isinstance(value, int | float) else (1, 0, canonical(value)))
+        (key, (0, value) if isinstance(value, int | float) else (1, canonical(value)))
         for key, value in sorted(fixed_options(first).items())
     ]
-    lineage = (method_order(str(_parent(first).get("method"))), method_order(column.method))
-    return (column.origin == "mitigated", lineage, options, first.seed, first.key)
+    lineage = method_order(column.parent), method_order(column.method)
+    return column.origin == "mitigated", lineage, options, first.seed, first.key
 
 
 def tables(records: Iterable[Record]) -> list[ResultTable]:
     """One table for each dataset, sensitive setting, model, context and training, in a fixed order."""
 
     def identity(record: Record) -> tuple[Any, ...]:
-        attributes = tuple(sorted(record.sensitive))
-        place = (record.dataset, record.requested_model or record.model, len(attributes), attributes)
-        return (*place, canonical(record.training), record.context)
+        setting = len(record.sensitive), *sorted(record.sensitive)
+        return record.dataset, record.asked_model, setting, canonical(record.training), record.context
 
-    found = [
-        ResultTable(group[0].dataset, tuple(group[0].sensitive), _model_of(group), _columns(group))
-        for group in grouped(sorted(records, key=identity), identity)
-    ]
-    aspects: list[Callable[[Record], dict[str, Any]]] = [
+    found = list(map(_table, grouped(sorted(records, key=identity), identity)))
+    variants = _tell_apart(
+        [table.heading for table in found],
+        [min(table.records, key=lambda record: record.status != "ok") for table in found],
         lambda record: record.training,
         lambda record: {"label": record.label, "favorable": record.favorable},
         lambda record: {"test rows": record.rows.get("test"), "audit": record.audit.kind},
         lambda record: {"data and audit settings": record.context[:8]},
         lambda record: {"context": record.context},
-    ]
-    for alike in grouped(found, lambda table: table.heading):
-        samples = [min(table.records, key=lambda record: record.status != "ok") for table in alike]
-        for table, text in zip(alike, _tell_apart(samples, aspects), strict=True):
-            table.variant = text
-    return found
+    )
+    return [replace(table, variant=variant) for table, variant in zip(found, variants, strict=True)]
 
 
 def reasons(records: Iterable[Record]) -> str:

@@ -5,16 +5,12 @@ import lzma
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
 
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input, check_writable, write_file
 from fairbench.progress import log
-from fairbench.results.faults import faults
 from fairbench.results.metrics import needing
-from fairbench.results.records import FORMAT, NewerFormat, Record, complete
+from fairbench.results.records import FORMAT, Fields, NewerFormat, Record, is_newer, verified
 
 SUFFIX = ".json.xz"
 # What tables, tests and ranks read. The rest describes one run in depth, or the machine that it ran on.
@@ -28,18 +24,16 @@ _OF_A_SEARCH = ("metric", "rows", "budget", "where", "met")
 _MOST_BYTES = 1 << 28  # unpacked; some 50,000 runs
 
 
-def compact(record: Record) -> dict[str, Any]:
+def compact(record: Record) -> Fields:
     """`record` without its model, trials, intervals and single groups. Each attribute keeps its gaps."""
-    gaps: list[dict[str, Any]] = [
+    gaps: list[Fields] = [
         {name: table[name] for name in ("attributes", *needing("groups"), "bounds") if name in table} | {"groups": []}
         for table in record.groups
         if len(table["attributes"]) == 1
     ]
     search = record.search and {name: record.search.get(name) for name in _OF_A_SEARCH}
-    return {name: value for name, value in record.as_dict().items() if name in _KEPT} | {
-        "groups": gaps,
-        "search": search,
-    }
+    kept = {name: value for name, value in record.as_dict().items() if name in _KEPT}
+    return kept | {"groups": gaps, "search": search}
 
 
 def entries_path(name: str | os.PathLike[str]) -> Path:
@@ -67,14 +61,11 @@ def read_entries(path: Path) -> list[Record]:
         listed = json.loads(content)
         if not isinstance(listed, list) or not all(isinstance(each, dict) and "format" in each for each in listed):
             raise ValueError("it is not a list of records")
-        if any(isinstance(each["format"], int) and each["format"] > FORMAT for each in listed):
+        if any(map(is_newer, listed)):
             raise NewerFormat(f"{path} has a later record format than {FORMAT}. Upgrade fairbench to read it.")
-        records = [complete(each) for each in listed]
-        if fault := next((fault for record in records for fault in faults(record.as_dict())), None):
-            raise ValueError(fault)
+        return list(map(verified, listed))
     except InputError:
         raise
-    except (OSError, EOFError, lzma.LZMAError, ValidationError, ValueError, TypeError) as error:
+    except (OSError, EOFError, lzma.LZMAError, ValueError, TypeError) as error:
         cause = error.strerror if isinstance(error, OSError) else first_line(error)
         raise InputError(f"Cannot read the entries in {path}: {cause}. --save-entries writes such a file.") from error
-    return records

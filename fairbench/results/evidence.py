@@ -21,6 +21,7 @@ class Difference:
     interval: tuple[float, float] | None
     n: int
     exact: bool
+    certain: list[float] | None  # each seed's gap, as `certain_gaps` has it
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,22 @@ def difference(column: ResultColumn, reference: ResultColumn, metric: str, overl
         return None
     gaps = [ours.value - theirs.value for ours, theirs in pairs]
     exact = all(reading.kind == "exact" for pair in pairs for reading in pair)
-    return Difference(fmean(gaps), confidence_interval(gaps, overlap), len(gaps), exact)
+    return Difference(fmean(gaps), confidence_interval(gaps, overlap), len(gaps), exact, certain_gaps(pairs))
 
 
-def _p_value(pairs: list[tuple[Reading, Reading]], sign: int, overlap: float) -> float | None:
-    """Test the smallest gaps in the direction `sign` that the bounds allow. None where a bound is unknown."""
+def certain_gaps(pairs: list[tuple[Reading, Reading]]) -> list[float] | None:
+    """The smallest gaps that the bounds allow, in the direction of their mean. None where a bound is unknown.
+
+    They are all 0 if the bounds leave even that direction open.
+    """
+    sign = 1 if fmean(ours.value - theirs.value for ours, theirs in pairs) > 0 else -1
     gaps = []
     for ours, theirs in pairs:
         near, far = ours.side(-sign), theirs.side(sign)
         if near is None or far is None:
             return None
         gaps.append(near - far)
-    return paired_test(gaps, overlap) if sign * fmean(gaps) > 0 else 1.0
+    return gaps if sign * fmean(gaps) > 0 else [0] * len(gaps)
 
 
 def _near_constant(column: ResultColumn, metric: str) -> bool:
@@ -70,23 +75,20 @@ def contrasts(table: ResultTable, metric: str) -> list[Contrast]:
     reference = table.reference
     if reference is None:
         return []
-    tested = []
-    for column in table.columns:
-        if column is not reference and (gap := difference(column, reference, metric, table.overlap)):
-            sign = 1 if gap.mean > 0 else -1
-            tested.append((column, gap, sign, _p_value(_pairs(column, reference, metric), sign, table.overlap)))
-    p_values = [1.0 if p_value is None else p_value for *_, p_value in tested]
+    others = [column for column in table.columns if column is not reference]
+    gaps = {column: gap for column in others if (gap := difference(column, reference, metric, table.overlap))}
+    p_values = [paired_test(gap.certain or [], table.overlap) for gap in gaps.values()]
     found = []
-    for (column, gap, sign, known), p_value, adjusted in zip(tested, p_values, holm(p_values), strict=True):
+    for (column, gap), p_value, adjusted in zip(gaps.items(), p_values, holm(p_values), strict=True):
         if column.collapsed:
             outcome = "collapsed"
-        elif known is None:
+        elif gap.certain is None:
             outcome = "not proved"
         elif adjusted > ALPHA:
             outcome = UNCLEAR
         elif not direction(metric):
-            outcome = "higher" if sign > 0 else "lower"
-        elif sign != direction(metric):
+            outcome = "higher" if gap.mean > 0 else "lower"
+        elif gap.mean * direction(metric) < 0:
             outcome = WORSE
         elif column.dominated(metric):
             outcome = DOMINATED

@@ -1,12 +1,11 @@
 """Fairea's regions (Hort et al. 2021) and the Pareto front, in the plane of FTA and accuracy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fairbench.results.comparison import ResultColumn, ResultTable
-from fairbench.results.evidence import DOMINATED, UNCLEAR
+from fairbench.results.evidence import DOMINATED, UNCLEAR, certain_gaps
 from fairbench.results.statistics import ALPHA, TIE, holm, paired_test
 
 # By whether a method is shown to be fairer (1), less fair (-1) or neither (0), and likewise more accurate.
@@ -14,24 +13,22 @@ _REGIONS = {(1, 1): "win-win", (-1, 1): "inverted", (-1, -1): "lose-lose"}
 _TRADE_OFFS = {1: "good trade-off", -1: "poor trade-off", 0: "fairer, trade-off unclear"}
 
 
-@dataclass(frozen=True)
-class Fairea:
-    """The reference model, and the accuracy of the constant model, whose FTA is 1. Fairea's baseline joins the two."""
-
-    fta: float
-    acc: float
-    constant_acc: float
+Point = tuple[float, float]  # FTA and accuracy
+Line = tuple[Point, Point]
 
 
-def fairea(table: ResultTable, fta_metric: str) -> Fairea | None:
-    """None where the regions are undefined: the reference has no bias, or is no better than a constant."""
+def fairea(table: ResultTable, fta_metric: str) -> Line | None:
+    """The ends of Fairea's baseline: the reference model, and the constant model, whose FTA is 1.
+
+    None where the regions are undefined: the reference has no bias, or is no better than a constant.
+    """
     reference = table.reference
     if reference is None or reference.constant is None or reference.dominated():
         return None
     fta, acc, constant = reference.summary(fta_metric), reference.summary("acc"), reference.constant.summary("acc")
     if fta is None or acc is None or constant is None or fta.mean.value >= 1 - TIE:
         return None
-    return Fairea(fta.mean.value, acc.mean.value, constant.mean.value)
+    return (fta.mean.value, acc.mean.value), (1, constant.mean.value)
 
 
 def region_names(table: ResultTable, fta_metric: str) -> dict[ResultColumn, str]:
@@ -61,15 +58,12 @@ def _gaps(column: ResultColumn, reference: ResultColumn, fta_metric: str) -> np.
     bias = np.array([[1 - found[run.seed].value for run in runs] for found in fairness])
     if bias[1].mean() <= TIE:
         return None
-    fairer = bias[1] - bias[0]
     # An inexact FTA counts at the bound that makes the gap smallest. An unknown bound shows nothing.
-    sign = 1 if fairer.mean() > 0 else -1
-    ends = [(fairness[0][run.seed].side(-sign), fairness[1][run.seed].side(sign)) for run in runs]
-    least = np.array([np.nan if ours is None or theirs is None else ours - theirs for ours, theirs in ends])
+    fairer = certain_gaps([(fairness[0][run.seed], fairness[1][run.seed]) for run in runs]) or [0] * len(runs)
     # The baseline moves with the reference's own figures, so each seed's height is linearised in those too.
     kept, slope = bias[0].mean() / bias[1].mean(), skill[1].mean() / bias[1].mean()
     height = skill[0] - kept * skill[1] - slope * (bias[0] - kept * bias[1])
-    return np.array([least if sign * least.mean() > 0 else np.zeros(len(runs)), skill[0] - skill[1], height])
+    return np.array([fairer, skill[0] - skill[1], height])
 
 
 def _shown_signs(gaps: Sequence[np.ndarray], overlap: float) -> list[int]:
@@ -77,9 +71,9 @@ def _shown_signs(gaps: Sequence[np.ndarray], overlap: float) -> list[int]:
     return [int(np.sign(gap.mean())) if p_value <= ALPHA else 0 for gap, p_value in zip(gaps, p_values, strict=True)]
 
 
-def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+def pareto_front(points: Sequence[Point]) -> list[Point]:
     """The points that no other matches on both axes and beats on one, from left to right."""
-    front: list[tuple[float, float]] = []
+    front: list[Point] = []
     for point in sorted(set(points), reverse=True):
         if not front or point[1] > front[-1][1]:
             front.append(point)

@@ -1,98 +1,124 @@
-"""One model's tables side by side, with each method matched across them and all on the same seeds."""
+"""One model's tables side by side, with each method matched across them. Ranks and pooled means both start here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from fairbench.errors import InputError
-from fairbench.results.comparison import ResultColumn, ResultTable, grouped
-from fairbench.results.pooling import match_columns
+from fairbench.results.comparison import (
+    ResultColumn,
+    ResultTable,
+    canonical,
+    differences,
+    fixed_options,
+    grouped,
+    qualified,
+)
+from fairbench.results.names import counted, method_label, method_order
+from fairbench.results.readings import Reading, average
 from fairbench.results.records import Record
 
 
-@dataclass(eq=False)
 class Entrant:
-    """One configuration of a method, with its column in every table that has one."""
+    """One configuration of a method, with its column in every table that has one.
 
-    label: str
-    columns: dict[ResultTable, ResultColumn]
+    `whole` is all its runs together. Seeds repeat in it, so it serves to count and name runs, not to average them.
+    """
 
-    @cached_property
-    def whole(self) -> ResultColumn:
-        """All its runs together. Seeds repeat in it, so it serves to count and name runs, not to average them."""
-        return ResultColumn(self.label, [record for column in self.columns.values() for record in column.records])
+    def __init__(self, label: str, columns: dict[ResultTable, ResultColumn]) -> None:
+        self.label, self.columns = label, columns
+        self.whole = ResultColumn(label, [record for column in columns.values() for record in column.records])
 
 
-@dataclass(eq=False)
 class Board:
-    """The methods that were run with one model. A table is one setting of a dataset, and a dataset may have several."""
+    """The methods that were run with one model. A table is one setting of a dataset, and a dataset may have several.
 
-    model: str
-    tables: list[ResultTable]
-    entrants: list[Entrant]
-    declined: list[Entrant]  # those that decline this model on every dataset, and so take no part
-    unshared: list[Record]  # runs on seeds that some method lacks, which are left out
-    untrained: bool  # whether mitigated models, outside models or decisions were left out
+    `untrained` says whether mitigated models, outside models or decisions were left out.
+    """
 
-    @property
-    def heading(self) -> str:
-        count = len(self.datasets)
-        return f"{self.model} across {count} dataset{'s' * (count != 1)}"
+    def __init__(self, tables: Sequence[ResultTable], untrained: bool) -> None:
+        self.model, self.untrained = tables[0].records[0].asked_model, untrained
+        self.unshared: list[Record] = []  # runs on seeds that some method lacks, which are left out
+        self.tables = list(map(self._on_shared_seeds, tables))
+        self.records = [record for table in self.tables for record in table.records]
+        self.datasets = {same[0].dataset: same for same in by_dataset(self.tables)}
+        self.heading = f"{self.model} across {counted(len(self.datasets), 'dataset')}"
+        self.entrants: list[Entrant] = []
+        self.declined: list[Entrant] = []  # those that decline this model on every dataset, and so take no part
+        for each in matched(self.tables, "rank", "--across"):
+            entrant = Entrant(qualified(each.label, *each.whole.models_other_than(self.model)), each.columns)
+            takes_part = any(record.status != "declined" for record in each.whole.records)
+            (self.entrants if takes_part else self.declined).append(entrant)
+        references = {table.reference for table in self.tables}
+        self.reference = next((each for each in self.entrants if references.intersection(each.columns.values())), None)
 
-    @cached_property
-    def datasets(self) -> dict[str, list[ResultTable]]:
-        return {same[0].dataset: same for same in grouped(self.tables, lambda table: table.dataset)}
-
-    @property
-    def records(self) -> list[Record]:
-        return [record for table in self.tables for record in table.records]
-
-    @property
-    def reference(self) -> Entrant | None:
-        references = [table.reference for table in self.tables]
-        return next((each for each in self.entrants if any(c in references for c in each.columns.values())), None)
+    def _on_shared_seeds(self, table: ResultTable) -> ResultTable:
+        """Some splits are easier than others, so means over different seeds would rank the splits."""
+        columns = _trained(table)
+        seeds = [{record.seed for record in column.records} for column in columns if column.ok]
+        common = set.intersection(*seeds) if seeds else None
+        for index, column in enumerate(columns):
+            if common and column.ok:
+                self.unshared += [record for record in column.records if record.seed not in common]
+                columns[index] = ResultColumn(column.label, [each for each in column.records if each.seed in common])
+        return replace(table, columns=columns)
 
     def name(self, table: ResultTable) -> str:
         """The dataset, and what tells `table` from its other settings."""
         several = len({frozenset(each.sensitive) for each in self.datasets[table.dataset]}) > 1
-        details = ", ".join(filter(None, ["+".join(table.sensitive) * several, table.variant]))
-        return table.dataset + (f" ({details})" if details else "")
+        return qualified(table.dataset, "+".join(table.sensitive) if several else "", table.variant)
 
 
 def boards(tables: Sequence[ResultTable]) -> list[Board]:
-    """One for each model. Only runs trained from scratch take part."""
-    trained = [
-        replace(table, columns=columns)
-        for table in tables
-        if (columns := [column for column in table.columns if column.origin == "trained"])
-    ]
+    """One for each model."""
+    trained, untrained = with_trained_runs(tables, "--across")
+    return [Board(same, untrained) for same in grouped(trained, lambda table: table.records[0].asked_model)]
+
+
+def with_trained_runs(tables: Sequence[ResultTable], flag: str) -> tuple[list[ResultTable], bool]:
+    """The tables that have runs trained from scratch, which alone take part; and whether there are other runs."""
+    trained = list(filter(_trained, tables))
     if tables and not trained:
-        raise InputError("--across needs runs trained from scratch, and there are none here. Leave it out.")
-    untrained = any(column.origin != "trained" for table in tables for column in table.columns)
-    return [_board(same, untrained) for same in grouped(trained, _requested_model)]
+        raise InputError(f"{flag} needs runs trained from scratch, and there are none here. Leave it out.")
+    return trained, any(_trained(table) != table.columns for table in tables)
 
 
-def _requested_model(table: ResultTable) -> str:
-    return table.records[0].requested_model or table.records[0].model
+def _trained(table: ResultTable) -> list[ResultColumn]:
+    return [column for column in table.columns if column.origin == "trained"]
 
 
-def _board(tables: list[ResultTable], untrained: bool) -> Board:
-    model, shared, unshared = _requested_model(tables[0]), [], []
-    for table in tables:
-        # Some splits are easier than others, so means over different seeds would rank the splits.
-        seeds = [{record.seed for record in column.records} for column in table.columns if column.ok]
-        common = set.intersection(*seeds) if seeds else set()
-        columns = []
-        for column in table.columns:
-            kept = [record for record in column.records if not (common and column.ok) or record.seed in common]
-            unshared += [record for record in column.records if common and column.ok and record.seed not in common]
-            columns.append(ResultColumn(column.label, kept))
-        shared.append(replace(table, columns=columns))
-    entrants: list[Entrant] = []
-    declined: list[Entrant] = []
-    for label, parts in match_columns(shared, "rank", "--across"):
-        own = sorted({record.model for column in parts.values() for record in column.ok} - {model})
-        entrant = Entrant(label + (f" ({', '.join(own)})" if own else ""), parts)
-        takes_part = any(record.status != "declined" for record in entrant.whole.records)
-        (entrants if takes_part else declined).append(entrant)
-    return Board(model, shared, entrants, declined, unshared, untrained)
+def by_dataset(tables: Iterable[ResultTable]) -> list[list[ResultTable]]:
+    return grouped(tables, lambda table: table.dataset)
+
+
+def over_datasets(readings: Sequence[Sequence[Reading | None]]) -> Reading | None:
+    """The mean over each dataset's settings, then over datasets. A mean of only those that worked would flatter."""
+    if readings and all(settings and all(settings) for settings in readings):
+        return average([average(list(filter(None, settings))) for settings in readings])
+    return None
+
+
+def matched(tables: Sequence[ResultTable], verb: str, flag: str) -> list[Entrant]:
+    """Each configuration that was trained. Options part a method only if a table has it twice.
+
+    An error names `verb` and `flag`.
+    """
+    homes = {column: table for table in tables for column in _trained(table)}
+
+    def by_table(columns: list[ResultColumn]) -> dict[ResultTable, ResultColumn]:
+        return {homes[column]: column for column in columns}
+
+    entrants = []
+    for same in grouped(sorted(homes, key=lambda column: method_order(column.method)), lambda column: column.method):
+        variants = [same]
+        if len(by_table(same)) < len(same):
+            variants = grouped(same, lambda column: canonical(fixed_options(column.records[0])))
+        texts = differences([fixed_options(variant[0].records[0]) for variant in variants])
+        for variant, text in zip(variants, texts, strict=True):
+            entrant = Entrant(qualified(method_label(same[0].method), text), by_table(variant))
+            if len(entrant.columns) < len(variant):
+                raise InputError(
+                    f"Cannot {verb} {entrant.label}: one setting holds two versions of it with the same options. "
+                    f"Delete the older one from the results folder, or leave out {flag}."
+                )
+            entrants.append(entrant)
+    return entrants

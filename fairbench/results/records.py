@@ -1,14 +1,12 @@
 """The record: one JSON object for one seed of one method. docs/records.md describes each field."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, FiniteFloat
 
-from fairbench.errors import InputError, first_line
+from fairbench.errors import InputError
 from fairbench.notes import Concern, Note, blocking
 from fairbench.results.faults import faults
 from fairbench.results.metrics import METRICS
@@ -18,16 +16,16 @@ FORMAT = 1
 
 Fields = dict[str, Any]  # a record or a part of one, as plain data; also any other JSON object
 
-_OWN_KEYS = (b'"format"', b'"method"', b'"sensitive"')
 _MERGED = ("rows", "metrics", "audit", "timings", "caveats")
 
 
-class _Open(BaseModel):
-    # Later releases may add fields without a new format, so unknown ones pass through.
-    model_config = ConfigDict(extra="allow", strict=True, defer_build=True)
+# Later releases may add fields without a new format, so unknown ones pass through.
+_OPEN = ConfigDict(extra="allow", strict=True, defer_build=True)
 
 
-class Audit(_Open):
+class Audit(BaseModel):
+    model_config = _OPEN
+
     kind: Literal["exhaustive", "bounded", "sampled", "none"] = "none"
     counterparts: int | None = None  # a row; None where an attribute is continuous
     undecided: int = 0  # rows
@@ -41,8 +39,10 @@ class Audit(_Open):
     estimated: list[str] = []  # metrics computed on a seeded sample, which bounds nothing
 
 
-class _Scope(_Open):
+class _Scope(BaseModel):
     """A note without its text."""
+
+    model_config = _OPEN
 
     code: str = ""
     metrics: list[str] | None = None
@@ -55,8 +55,10 @@ class _Scope(_Open):
         return cls(code=note.code, metrics=metrics, attribute=note.attribute, concern=int(note.concern))
 
 
-class Record(_Open):
+class Record(BaseModel):
     """One audit of one model. It is a real type inside fairbench, and `as_dict` gives what callers and files get."""
+
+    model_config = _OPEN
 
     format: Literal[1]
     status: Literal["ok", "failed", "declined"] = "ok"
@@ -126,6 +128,11 @@ class Record(_Open):
             for text, each in scopes.items()
         ]
 
+    @property
+    def asked_model(self) -> str:
+        """What --model said."""
+        return self.requested_model or self.model
+
     def replaced(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
@@ -171,52 +178,16 @@ def to_json(content: Record | Sequence[Record]) -> str:
     return json.dumps(plain, indent=1, allow_nan=False) + "\n"
 
 
-def read_record(path: Path) -> Record:
-    """The record at `path`, or an error that says what is wrong with it."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    try:
-        fields = json.loads(content)
-        if not isinstance(fields, dict) or "format" not in fields:
-            raise ValueError("it has no 'format'")
-        if isinstance(fields["format"], int) and fields["format"] > FORMAT and _is_ours(path, content):
-            raise NewerFormat(f"{path} has record format {fields['format']}. Upgrade fairbench to read it.")
-        Record.model_validate(fields)  # before any merging, so that the error names the field
-        record = complete(fields)
-        if not (cause := next(faults(record.as_dict()), None)):
-            return record
-    except NewerFormat:
-        raise
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-    except (ValueError, RecursionError) as error:
-        cause = first_line(error)
-    if _is_ours(path, content):
-        raise DamagedRecord(path, cause)
-    raise InputError(f"{path} is not a fairbench record. Name a results folder, or a seed-N.json file in one.")
+def is_newer(fields: Fields) -> bool:
+    return isinstance(fields["format"], int) and fields["format"] > FORMAT
 
 
-def slot_key(path: Path) -> str | None:
-    """The key that the store put in the name of the folder that holds `path`, if it is such a folder."""
-    match = re.fullmatch(r".+-([0-9a-f]{20})", path.parent.name)
-    return match[1] if match else None
-
-
-def _is_ours(path: Path, content: bytes) -> bool:
-    """Whether fairbench wrote the file, judged by its place or its keys. Any other file is the user's."""
-    in_store = slot_key(path) is not None and path.match("seed-*.json")
-    return in_store or (content.lstrip().startswith(b"{") and all(key in content for key in _OWN_KEYS))
-
-
-class DamagedRecord(InputError):
-    """A record that fairbench wrote, and that has changed since. `finding` says how, without the remedy."""
-
-    def __init__(self, path: Path, cause: str) -> None:
-        self.finding = f"The record {path} is damaged ({cause})."
-        super().__init__(f"{self.finding} Run the command that made it again, or delete it.")
+def verified(fields: Fields) -> Record:
+    """A record that was read from a file. A `ValueError` says why no audit could have written it."""
+    record = complete(fields)
+    for fault in faults(record.as_dict()):
+        raise ValueError(fault)
+    return record
 
 
 class NewerFormat(InputError):

@@ -12,8 +12,8 @@ from fairbench.results.comparison import DIGITS, ResultColumn, ResultTable, Summ
 from fairbench.results.evidence import BETTER, DOMINATED, WORSE, Contrast, contrasts
 from fairbench.results.friedman import RankTest, rank_test
 from fairbench.results.names import direction, needs_fixed_decisions
-from fairbench.results.ranking import Board, Entrant
-from fairbench.results.readings import Reading, average
+from fairbench.results.ranking import Board, Entrant, by_dataset, over_datasets
+from fairbench.results.readings import Reading
 
 Score = TypeVar("Score")
 COLLAPSED, INCOMPLETE, MISSING, NO_VALUE = "collapsed", "incomplete", "missing", "undefined"
@@ -27,36 +27,28 @@ class Entry:
     forfeit: str | None
 
 
-@dataclass(eq=False)
 class Standings:
-    board: Board
-    metric: str
+    """`unranked` has the methods to which the metric does not apply, each with 'randomised' or 'undefined'.
 
-    @cached_property
-    def unranked(self) -> dict[Entrant, str]:
-        """The methods to which the metric does not apply, each with 'randomised' or 'undefined'."""
-        found = {}
-        for entrant in self.board.entrants:
-            if entrant.whole.declares("randomised") and needs_fixed_decisions(self.metric):
-                found[entrant] = "randomised"
-            elif entrant.whole.ok and not entrant.whole.collapsed and not entrant.whole.readings(self.metric):
-                found[entrant] = NO_VALUE
-        return found
+    `entries` has the others, for the tables in which some of them defines the metric.
+    """
 
-    @cached_property
-    def ranked(self) -> list[Entrant]:
-        return [entrant for entrant in self.board.entrants if entrant not in self.unranked]
-
-    @cached_property
-    def entries(self) -> dict[ResultTable, dict[Entrant, Entry]]:
-        """For the tables in which some ranked method defines the metric."""
-        found = {}
-        for table in self.board.tables:
+    def __init__(self, board: Board, metric: str) -> None:
+        self.board, self.metric = board, metric
+        self.unranked: dict[Entrant, str] = {}
+        for entrant in board.entrants:
+            whole = entrant.whole
+            if whole.declares("randomised") and needs_fixed_decisions(metric):
+                self.unranked[entrant] = "randomised"
+            elif whole.ok and not whole.collapsed and not whole.readings(metric):
+                self.unranked[entrant] = NO_VALUE
+        self.ranked = [entrant for entrant in board.entrants if entrant not in self.unranked]
+        self.entries: dict[ResultTable, dict[Entrant, Entry]] = {}
+        for table in board.tables:
             columns = {entrant: entrant.columns.get(table) for entrant in self.ranked}
-            readings = [column.readings(self.metric) for column in columns.values() if column]
-            if seeds := {seed for each in readings for seed in each}:
-                found[table] = {entrant: self._entry(column, seeds) for entrant, column in columns.items()}
-        return found
+            if seeds := {seed for column in columns.values() if column for seed in column.readings(metric)}:
+                self.entries[table] = {entrant: self._entry(column, seeds) for entrant, column in columns.items()}
+        self._settings = by_dataset(self.entries)
 
     def _entry(self, column: ResultColumn | None, defined: set[int]) -> Entry:
         """`defined` are the seeds on which some method has a value. To lack one on another is nobody's fault."""
@@ -83,10 +75,9 @@ class Standings:
     def ranks(self) -> dict[str, dict[Entrant, float]]:
         """By dataset. One with several settings orders the methods by their total rank in those, and so counts once."""
         found = {}
-        for dataset, tables in self.board.datasets.items():
-            if places := [self.places[table] for table in tables if table in self.places]:
-                totals = {entrant: sum(ranks[entrant] for ranks in places) for entrant in self.ranked}
-                found[dataset] = _ranks(totals, lambda ours, theirs: theirs - ours)
+        for tables in by_dataset(self.places):
+            totals = {entrant: sum(self.places[table][entrant] for table in tables) for entrant in self.ranked}
+            found[tables[0].dataset] = _ranks(totals, lambda ours, theirs: theirs - ours)
         return found
 
     @cached_property
@@ -148,20 +139,9 @@ class Standings:
     def constant_mean(self) -> Reading | None:
         return self._over_datasets(self.constant)
 
-    @cached_property
-    def _settings(self) -> list[list[ResultTable]]:
-        """The tables that have the metric, by dataset."""
-        found = ([table for table in tables if table in self.entries] for tables in self.board.datasets.values())
-        return list(filter(None, found))
-
     def _over_datasets(self, figure: Callable[[ResultTable], Summary | None]) -> Reading | None:
-        means = []
-        for tables in self._settings:
-            readings = [summary.mean for table in tables if (summary := figure(table))]
-            if len(readings) < len(tables):
-                return None
-            means.append(average(readings))
-        return average(means) if means else None
+        means = [[each.mean if each else None for each in map(figure, tables)] for tables in self._settings]
+        return over_datasets(means)
 
 
 def _ranks(scores: Mapping[Entrant, Score], duel: Callable[[Score, Score], float]) -> dict[Entrant, float]:

@@ -1,17 +1,29 @@
 """The result store: a folder of records, each with its model beside it. It has no index, so commands can share it."""
 
 import glob
+import json
 import re
 from pathlib import Path
 
-from fairbench.errors import InputError
+from pydantic import ValidationError
+
+from fairbench.errors import InputError, first_line
 from fairbench.files import as_input, check_no_output, check_writable, write_file
 from fairbench.progress import log
 from fairbench.results.keys import CONTEXT_LENGTH
-from fairbench.results.records import DamagedRecord, NewerFormat, Record, read_record, slot_key, to_json
+from fairbench.results.records import NewerFormat, Record, is_newer, to_json, verified
 
 MODEL_SUFFIX = ".safetensors"
 _UNAUDITED = f".unaudited{MODEL_SUFFIX}"
+_OWN_KEYS = (b'"format"', b'"method"', b'"sensitive"')
+
+
+class DamagedRecord(InputError):
+    """A record that fairbench wrote, and that has changed since. `finding` says how, without the remedy."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        self.finding = f"The record {path} is damaged ({cause})."
+        super().__init__(f"{self.finding} Run the command that made it again, or delete it.")
 
 
 def slot(dataset: str, model: str, method: str, key: str, seed: int, apart: str = "") -> Path:
@@ -73,7 +85,32 @@ def keep_evaluation(root: Path, record: Record) -> None:
 
 
 def open_record(path: Path) -> Record:
-    return _located(read_record(path), path)
+    """The record at `path`, or an error that says what is wrong with it."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    # Whether fairbench wrote the file is judged by its place or its keys. Any other file is the user's.
+    in_store = _slot_key(path) and path.match("seed-*.json")
+    is_ours = in_store or (content.lstrip().startswith(b"{") and all(key in content for key in _OWN_KEYS))
+    try:
+        fields = json.loads(content)
+        if not isinstance(fields, dict) or "format" not in fields:
+            raise ValueError("it has no 'format'")
+        if is_ours and is_newer(fields):
+            raise NewerFormat(f"{path} has record format {fields['format']}. Upgrade fairbench to read it.")
+        Record.model_validate(fields)  # before any merging, so that the error names the field
+        return _located(verified(fields), path)
+    except NewerFormat:
+        raise
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    except (ValueError, RecursionError) as error:
+        cause = first_line(error)
+    if is_ours:
+        raise DamagedRecord(path, cause)
+    raise InputError(f"{path} is not a fairbench record. Name a results folder, or a seed-N.json file in one.")
 
 
 def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
@@ -101,7 +138,7 @@ def _in_place(path: Path) -> Record:
     record = open_record(path)
     if re.fullmatch(r"seed-\d+", path.stem) and path.stem != f"seed-{record.seed}":
         raise DamagedRecord(path, f"it holds the run of seed {record.seed}")
-    if slot_key(path) not in (None, record.key):
+    if _slot_key(path) not in (None, record.key):
         raise DamagedRecord(path, f"it holds a run of {record.method} with the key {record.key}")
     return record
 
@@ -111,6 +148,12 @@ def _located(record: Record, path: Path) -> Record:
     if not record.model_file or path.parent.parent.name == "evaluated":
         return record
     return record.replaced(model_file=str(path.with_suffix(MODEL_SUFFIX).absolute()))
+
+
+def _slot_key(path: Path) -> str | None:
+    """The key in the name of the folder that holds `path`, if it is a slot's folder."""
+    match = re.fullmatch(r".+-([0-9a-f]{20})", path.parent.name)
+    return match and match[1]
 
 
 def _folder_name(name: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fairbench.results.comparison import ResultColumn, ResultTable, base_label, canonical, fixed_options, grouped
+from fairbench.results.comparison import ResultColumn, ResultTable, base_label, grouped, varied_keys
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,12 @@ class Sweep:
 def sweeps(table: ResultTable) -> list[Sweep]:
     """They are found from the options, so runs that a shell loop made count as those of --sweep do."""
     found = []
-    fixed = [column for column in table.columns if column.ok and column.ok[0].search is None]
-    for columns in grouped(fixed, lambda column: base_label(column.ok[0])):
-        options = [fixed_options(column.ok[0]) for column in columns]
-        keys = {key for each in options for key in each}
-        varied = [key for key in keys if len({canonical(each.get(key)) for each in options}) > 1]
+    fixed = [column for column in table.columns if column.ok and column.first.search is None]
+    for columns in grouped(fixed, lambda column: base_label(column.first)):
+        options = [column.first.options for column in columns]
+        varied = varied_keys(options)
         values: list[Any] = [each.get(varied[0]) for each in options] if len(varied) == 1 else []
         if values and all(type(value) in (int, float) for value in values) and len(set(values)) == len(values):
-            by_value = dict(sorted(zip(values, columns, strict=True), key=lambda pair: pair[0]))
-            found.append(Sweep(base_label(columns[0].ok[0]), varied[0], by_value))
+            by_value = dict(sorted(zip(values, columns, strict=True)))
+            found.append(Sweep(base_label(columns[0].first), varied[0], by_value))
     return found

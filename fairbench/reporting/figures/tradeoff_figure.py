@@ -21,7 +21,7 @@ from fairbench.reporting.sections.overview import guarantee_notes
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.evidence import DOMINATED
-from fairbench.results.fairea import Fairea, fairea, pareto_front, region_names
+from fairbench.results.fairea import Line, fairea, pareto_front, region_names
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed, metric_label
 
 _REGIONS = {
@@ -115,7 +115,7 @@ def _points(table: ResultTable, view: View) -> tuple[list[_Point], _Point | None
     return points, reference, absent
 
 
-def _notes(table: ResultTable, points: list[_Point], regions: Fairea | None, absent: list[str]) -> list[str]:
+def _notes(table: ResultTable, points: list[_Point], regions: Line | None, absent: list[str]) -> list[str]:
     notes = ["The key gives FTA, then accuracy.", *guarantee_notes(table.columns)]
     if any(point.fta_std or point.acc_std for point in points):
         notes.append("Bars are one standard deviation over seeds.")
@@ -156,7 +156,7 @@ def _crowd(points: list[_Point], limits: list[tuple[float, float]]) -> list[_Poi
 
 def _background(
     axes: Axes,
-    regions: Fairea | None,
+    regions: Line | None,
     reference: _Point | None,
     front: list[tuple[float, float]],
     constants: list[tuple[float, float]],
@@ -164,7 +164,7 @@ def _background(
     """Draw the regions and lines, and return their legend."""
     handles: list[Artist] = []
     if regions:
-        x, y, constant = regions.fta, regions.acc, regions.constant_acc
+        (x, y), (_, constant) = regions
         shapes = {
             "win-win": [(x, y), (1, y), (1, 1), (x, 1)],
             "good trade-off": [(x, y), (1, y), (1, constant)],
