@@ -2,9 +2,8 @@
 
 import os
 import textwrap
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import tomli_w
@@ -43,7 +42,7 @@ class Inspection(MadeFromFiles):
     columns: pd.DataFrame
     remarks: list[str]
     description: Description
-    revealed: list[dict[str, Any]] = field(default_factory=list)
+    revealed: list[Revealed]
 
     def __str__(self) -> str:
         facts = "\n".join(printable(f"{key}: {value}") for key, value in self.facts.items())
@@ -52,7 +51,7 @@ class Inspection(MadeFromFiles):
             textwrap.fill(printable(each), 80, initial_indent="! ", subsequent_indent="  ") for each in self.remarks
         )
         known = [f"Known proxy {name!r}: {why}" for name, why in self.description.known_proxies.items()]
-        lines = [*(_revealed_line(Revealed(**each)) for each in self.revealed), *known]
+        lines = [*map(_revealed_line, self.revealed), *known]
         proxies = "\n".join(textwrap.fill(printable(line), 80, subsequent_indent="  ") for line in lines)
         return "\n\n".join(filter(None, [facts, table, proxies, *remarks]))
 
@@ -75,21 +74,20 @@ class Inspection(MadeFromFiles):
 
 
 def inspect_source(source: Source) -> Inspection:
-    loaded = load_dataset(source, "rows")
-    dataset, description, frame = loaded, loaded.description, loaded.table.frame
-    facts = {"file": str(description.file), **loaded.table.layout, "rows": f"{len(frame):,}"}
+    dataset = load_dataset(source, "rows")
+    description, frame = dataset.description.replaced(read=dataset.table.options), dataset.table.frame
+    facts = {"file": str(description.file), **dataset.table.layout, "rows": f"{len(frame):,}"}
     remarks = [f"{name!r} is left out: {reason}" for name, reason in dataset.left_out.items()]
-    update: dict[str, object] = {"read": loaded.table.options}
     if label := description.label:
         favorable, notices = find_favorable(description.favorable, dataset.schema.classes)
-        favored = tuple(dataset.schema.classes[each] for each in replace(dataset.schema, favorable=favorable).favored)
-        update["favorable"] = favored or None
+        favored = replace(dataset.schema, favorable=favorable).favored_classes
+        description = description.replaced(favorable=favored or None)
         remarks += notices + screening.leak_warnings(frame, label, dataset.schema.names, favored)
     found: list[Revealed] = []
     if description.sensitive:
-        dataset = in_setting(loaded)
+        dataset = in_setting(dataset)
         found = revealed(dataset.grouped, dataset.coded)
-        if telling := [repr(each.attribute) for each in found if each.columns and each.auc >= _TELLING]:
+        if telling := [repr(each["attribute"]) for each in found if each["columns"] and each["auc"] >= _TELLING]:
             remarks.append(
                 f"The other columns reveal {listed(telling)}, so a model can discriminate without reading "
                 f"{'it' if len(telling) == 1 else 'them'}. To measure that, add --proxies auto to an audit."
@@ -98,27 +96,24 @@ def inspect_source(source: Source) -> Inspection:
         facts["counterparts a row"] = f"{count:,}" if count else "a continuous range"
     if not label or not description.sensitive:
         remarks.append("To train on it, name the columns with --label and --sensitive.")
-    columns = [
-        [name, _type(cells), _role(name, loaded), f"{cells.isna().sum():,}", _values(cells)]
+    rows = [
+        [name, _type(cells), _role(name, dataset), f"{cells.isna().sum():,}", _values(cells)]
         for name, cells in frame.items()
     ]
-    remarks += [
-        f"{row[0]!r} has over {MOST_CATEGORIES:,} categories; leave it out with --drop."
-        for row in columns
-        if row[2] == "too wide"
-    ]
-    table = pd.DataFrame(columns, columns=["column", "type", "role", "missing", "values"])
+    table = pd.DataFrame(rows, columns=["column", "type", "role", "missing", "values"])
+    for name in table.column[table.role == "too wide"]:
+        remarks.append(f"{name!r} has over {MOST_CATEGORIES:,} categories; leave it out with --drop.")
     remarks += dataset.warnings
-    return Inspection(facts, table, remarks, description.model_copy(update=update), list(map(asdict, found)))
+    return Inspection(facts, table, remarks, description, found)
 
 
 def _revealed_line(found: Revealed) -> str:
-    if not found.columns:
-        return f"The other columns predict {found.attribute!r} no better than chance (AUC {found.auc:.2f})."
-    columns = listed(f"{name!r} ({auc:.2f} alone)" for name, auc in found.columns.items())
+    if not found["columns"]:
+        return f"The other columns predict {found['attribute']!r} no better than chance (AUC {found['auc']:.2f})."
+    columns = listed(f"{name!r} ({auc:.2f} alone)" for name, auc in found["columns"].items())
     return (
-        f"The other columns together predict {found.attribute!r} with an AUC of {found.auc:.2f}, for the group "
-        f"{found.group!r}. Most telling: {columns}."
+        f"The other columns together predict {found['attribute']!r} with an AUC of {found['auc']:.2f}, for the group "
+        f"{found['group']!r}. Most telling: {columns}."
     )
 
 
@@ -126,16 +121,16 @@ def _type(cells: pd.Series) -> str:
     return {"i": "integer", "f": "number", "M": "date"}.get(cells.dtype.kind, "text")
 
 
-def _role(name: str, loaded: Dataset) -> str:
-    description = loaded.description
+def _role(name: str, dataset: Dataset) -> str:
+    description = dataset.description
     roles = {
         "label": [description.label],
         "sensitive": description.sensitive,
         "splits": [description.split_by],
         "weights": [description.weights],
         "dropped": description.drop,
-        "left out": loaded.left_out,
-        "feature": loaded.schema.names,
+        "left out": dataset.left_out,
+        "feature": dataset.schema.names,
     }
     return next((role for role, names in roles.items() if name in names), "too wide")
 

@@ -11,7 +11,7 @@ from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.data.counterparts import Changes
 from fairbench.notes import Note
 from fairbench.proxies import Move, Moved, MovedAttribute, move_rows
-from fairbench.proxies.checking import CheckResults, check_decisions
+from fairbench.proxies.checking import check_decisions, failures
 from fairbench.proxies.learning import sample_groups
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
@@ -31,7 +31,11 @@ class AttributeAudit:
     moved: MovedAttribute
     decisions: list[np.ndarray]
     fair: np.ndarray
-    findings: CheckResults
+    notes: list[Note]
+
+    @property
+    def failures(self) -> list[str]:
+        return failures(self.notes)
 
     @property
     def name(self) -> str:
@@ -56,12 +60,12 @@ class ProxyAudit:
         attributes = []
         for attribute in moved.attributes:
             decisions = [decide_changed(decide, own, moved.coded, move.rows, move.changes) for move in attribute.moves]
-            fair, findings = np.ones(len(own), dtype=bool), attribute.findings.copy()
+            fair, notes = np.ones(len(own), dtype=bool), list(attribute.notes)
             for move, decided in zip(attribute.moves, decisions, strict=True):
                 fair[move.rows] &= decided == own[move.rows]
             if attribute.peers:
-                check_decisions(findings, attribute.peers, attribute.moves, own, decisions)
-            attributes.append(AttributeAudit(attribute, decisions, fair, findings))
+                notes += check_decisions(attribute.mover, attribute.peers, attribute.moves, own, decisions)
+            attributes.append(AttributeAudit(attribute, decisions, fair, notes))
         return cls(
             moved, decide, own, rows.labels, np.ones(len(own)) if rows.weights is None else rows.weights, attributes
         )
@@ -77,10 +81,10 @@ class ProxyAudit:
     def warnings(self) -> list[Note]:
         found = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
         for each in self.attributes:
-            undefined = [f"fta_proxy and tfr_proxy are undefined. {text}" for text in each.findings.failures]
-            found += [
-                Note("proxy_check", text, PROXY_METRICS, each.name) for text in (*undefined, *each.findings.warnings)
-            ]
+            for text in each.failures:
+                undefined = f"fta_proxy and tfr_proxy are undefined. {text}"
+                found.append(Note("proxy_check", undefined, PROXY_METRICS, each.name))
+            found += [note for note in each.notes if note.code == "proxy_check"]
         return found
 
     def fields(self, favored: Sequence[int]) -> Fields:
@@ -93,18 +97,18 @@ class ProxyAudit:
                 {
                     "attribute": each.name,
                     **self.metrics([each]),
-                    "passed": not each.findings.failures,
-                    "failures": each.findings.failures,
+                    "passed": not each.failures,
+                    "failures": each.failures,
                     "groups": each.moved.mover.names,
                     "rows": int((each.moved.groups >= 0).sum()),
                     "gap": gap and gap.fields(each),
-                    **each.findings.figures,
+                    **each.moved.mover.figures,
                 }
             )
         return {"proxies": proxies, "proxy_checks": checks}
 
     def _figures(self, measure: Callable[..., Fields], attributes: Sequence[AttributeAudit]) -> Fields:
-        if any(each.findings.failures for each in attributes):
+        if any(each.failures for each in attributes):
             return {}
         # A row with no counterpart is left out, never counted as fair.
         judged = np.any([each.moved.groups >= 0 for each in attributes], axis=0)
@@ -195,8 +199,8 @@ def analyse(case: Case, fields: Fields) -> None:
     fields["audit"]["estimated"] += PROXY_METRICS
     fields["warnings"] += audit.warnings()
     fields |= audit.fields(case.dataset.schema.favored)
-    if failures := [text for each in audit.attributes for text in each.findings.failures]:
-        fields["undefined"] |= dict.fromkeys(PROXY_METRICS, failures[0])
+    if failed := [text for each in audit.attributes for text in each.failures]:
+        fields["undefined"] |= dict.fromkeys(PROXY_METRICS, failed[0])
 
 
 def decide_changed(

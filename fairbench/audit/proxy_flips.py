@@ -14,7 +14,7 @@ def find_flips(audit: ProxyAudit, case: Case) -> Diagnosis:
     Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
     marked as needed if the new decision does not stand without it.
     """
-    passed, own, coded = [each for each in audit.attributes if not each.findings.failures], audit.own, audit.moved.coded
+    passed, own, coded = [each for each in audit.attributes if not each.failures], audit.own, audit.moved.coded
     moves = [move for each in passed for move in each.moved.moves]
     chosen, decisions = np.full(len(own), -1), own.copy()
     for index, decided in enumerate(decided for each in passed for decided in each.decisions):

@@ -8,18 +8,72 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairbench.data import screening
 from fairbench.data.columns import known
 from fairbench.data.counterparts import Counterparts
-from fairbench.data.schema import Schema
+from fairbench.data.dataset import Dataset
+from fairbench.data.labels import label_warnings
 from fairbench.notes import Note
 from fairbench.progress import log
+from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import counted
 
 _WILD_JUMP = 20  # times as far from the median as any ordinary value
 _WILD_SPREAD = 3  # times the standard deviation that the column would have without it
 
 
-def counterpart_warnings(counterparts: Counterparts, coded: np.ndarray) -> Iterator[Note]:
+def table_warnings(dataset: Dataset, purpose: str) -> Iterator[Note]:
+    """What to beware of in a dataset that has just been loaded for `purpose`, whichever attributes are sensitive."""
+    schema, description, label = dataset.schema, dataset.description, dataset.schema.label
+    for name in dataset.proxy_choice.named if dataset.proxy_choice else ():
+        if name not in (*schema.names, *description.drop):
+            text = f"{name!r} is named as a proxy, but it is no feature, so it cannot move."
+            yield Note("idle_proxy", text, PROXY_METRICS)
+    if label:
+        yield from label_warnings(schema.classes, dataset.labels, label, label in description.categorical)
+    if label and purpose != "rows" and len(schema.classes) > 1:
+        labelled = dataset.table.frame.iloc[dataset.positions[dataset.labels >= 0]]
+        yield from screening.leak_warnings(labelled, label, _features(dataset), schema.favored_classes)
+    # Outside training, scaling serves only to find CON's neighbours.
+    yield from _wild_values(dataset, None if purpose == "training" else ["con"])
+    for name in dataset.table.faults:
+        if name in schema.names:
+            yield Note("faulty_column", f"CON uses column {name!r}, whose values are in doubt.", ["con"])
+    if dataset.fixed_test:
+        yield from _test_set_warnings(dataset)
+
+
+def attribute_warnings(dataset: Dataset) -> list[Note]:
+    """What to beware of in its sensitive attributes."""
+    impossible = dict.fromkeys(_impossible_people(dataset.counterparts, dataset.coded))
+    return [*impossible, *screening.proxy_warnings(dataset.table.frame, dataset.sensitive, _features(dataset))]
+
+
+def _features(dataset: Dataset) -> list[str]:
+    return [name for name in dataset.schema.names if name not in dataset.description.drop]
+
+
+def _test_set_warnings(dataset: Dataset) -> Iterator[Note]:
+    """What makes a fixed test set no test of unseen people, or spelt unlike the training data."""
+    count, units = dataset.fixed_test, dataset.units
+    training, test = np.split(dataset.coded, [-count])
+    if np.array_equal(training, test, equal_nan=True):
+        text = "The test data is the training table itself, so every score is inflated. Leave out --test-data."
+        yield Note("test_is_training", text)
+    elif units is not None and (shared := np.isin(units[-count:], units[:-count]).sum()):
+        text = f"{shared:,} test rows share their --split-by value with the training table, which inflates scores."
+        yield Note("shared_units", text)
+    for column, trained, tested in zip(dataset.schema.columns, training.T, map(known, test.T), strict=True):
+        if column.categories and len(new := tested[~np.isin(tested, trained)]) > len(tested) / 4:
+            log.warning(f"In column {column.name!r}, only the test data has values such as {column.show(new[0])!r}.")
+            yield Note(
+                "test_only_categories",
+                f"In column {column.name!r}, {len(new):,} of {count:,} test rows hold a category that the "
+                "training data lacks. Write both in the same values.",
+            )
+
+
+def _impossible_people(counterparts: Counterparts, coded: np.ndarray) -> Iterator[Note]:
     """Warnings for attributes whose counterparts would be people who cannot exist. `coded` is [rows, columns]."""
     for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
         if family := _one_hot_family(counterparts, coded, position):
@@ -54,23 +108,22 @@ def _one_hot_family(counterparts: Counterparts, coded: np.ndarray, position: int
     return [columns[index].name for index in family] if exclusive else []
 
 
-def wild_value_warnings(schema: Schema, coded: np.ndarray, positions: np.ndarray) -> list[str]:
-    """A warning for each column whose scale a few far cells set. `positions` [rows] are places in the table."""
-    warnings = []
-    for column, cells in zip(schema.columns, coded.T, strict=True):
+def _wild_values(dataset: Dataset, metrics: list[str] | None) -> Iterator[Note]:
+    """A warning for each column whose scale a few far cells set."""
+    for column, cells in zip(dataset.schema.columns, dataset.coded.T, strict=True):
         if column.kind != "category" and len(wild := _wild_rows(cells)):
             others = f" (and {len(wild) - 1:,} more like it)" if len(wild) > 1 else ""
-            ordinary = np.delete(cells, wild)
+            ordinary = known(np.delete(cells, wild))
             log.warning(
-                f"Row {positions[wild[0]] + 1:,} of column {column.name!r} holds {column.show(cells[wild[0]])}"
-                f"{others}, where the rest run from {column.show(np.nanmin(ordinary))} to "
-                f"{column.show(np.nanmax(ordinary))}."
+                f"Row {dataset.positions[wild[0]] + 1:,} of column {column.name!r} holds {column.show(cells[wild[0]])}"
+                f"{others}, where the rest run from {column.show(ordinary.min())} to {column.show(ordinary.max())}."
             )
-            warnings.append(
+            yield Note(
+                "wild_value",
                 f"Column {column.name!r} holds {counted(len(wild), 'wild value')}. Once scaled, the rest look alike. "
-                "`fairbench inspect` shows where. Correct it, or give it to --missing if it means no value."
+                "`fairbench inspect` shows where. Correct it, or give it to --missing if it means no value.",
+                metrics,
             )
-    return warnings
 
 
 def _wild_rows(cells: np.ndarray) -> np.ndarray:

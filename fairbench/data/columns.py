@@ -48,7 +48,7 @@ class Column:
 
     def only(self, values: Iterable[float]) -> "Column":
         """This column, limited to some coded values."""
-        choices = tuple(float(value) for value in values)
+        choices = tuple(map(float, values))
         return replace(self, domain="choice", choices=choices, low=min(choices), high=max(choices))
 
     def commonest_first(self, coded: np.ndarray) -> "Column":
@@ -61,7 +61,7 @@ class Column:
         """Typed cells as coded values. An unseen category is missing."""
         if self.kind == "category":
             return code_categories(cells, self.categories)
-        if self.kind == "date" and pd.api.types.is_datetime64_any_dtype(cells):
+        if self.kind == "date" and cells.dtype.kind == "M":
             cells = (cells - _EPOCH) / pd.Timedelta(days=1)
         return cells.to_numpy(dtype=np.float64, na_value=np.nan)
 
@@ -83,7 +83,7 @@ class Column:
             return pd.Series(pd.Categorical.from_codes(codes, self.categories)).astype("str")
         if self.kind == "date":
             return pd.Series((coded * _MILLISECONDS_A_DAY).round().astype("datetime64[ms]"))
-        whole = self.domain != "interval" and bool((coded == np.round(coded)).all())
+        whole = self.domain != "interval" and (coded == coded.round()).all()
         return pd.Series(coded.astype(np.int64) if whole else coded)
 
     def show(self, value: float) -> str:
@@ -96,7 +96,7 @@ class Column:
     def group_names(self) -> tuple[str, ...]:
         """The groups that group metrics compare: bins where there are any, else the values."""
         if not self.bins:
-            return self.categories or tuple(self.show(value) for value in self.choices)
+            return self.categories or tuple(map(self.show, self.choices))
         edges = [self.show(edge) if self.kind == "date" else as_text(float(f"{edge:.10g}")) for edge in self.bins]
         return (
             f"under {edges[0]}",
@@ -108,7 +108,7 @@ class Column:
         """Each coded value's position in `group_names`; -1 where it is unknown."""
         if self.bins:
             return np.where(np.isnan(coded), -1, np.searchsorted(self.bins, coded, side="right"))
-        return pd.Index(np.arange(float(len(self.categories))) if self.categories else self.choices).get_indexer(coded)
+        return pd.Index(range(len(self.categories)) or self.choices, dtype=np.float64).get_indexer(coded)
 
 
 def known(coded: np.ndarray) -> np.ndarray:
@@ -123,7 +123,7 @@ def code_categories(cells: pd.Series, categories: tuple[str, ...]) -> np.ndarray
     a yes do not matter.
     """
     positions: dict[object, int] = {}
-    yes_or_no = _is_yes_or_no(categories)
+    yes_or_no = len(categories) == 2 and set(map(truth, categories)) == {False, True}
     for position, category in enumerate(categories):
         for key in _spellings(category, yes_or_no):
             positions.setdefault(key, position)
@@ -146,10 +146,6 @@ def _spellings(value: object, yes_or_no: bool) -> list[object]:
     return [*keys, ("bare", bare(value))]
 
 
-def _is_yes_or_no(names: Iterable[str]) -> bool:
-    return sorted(str(truth(name)) for name in names) == ["False", "True"]
-
-
 def as_number(value: object) -> float | None:
     """The finite number that a category's name spells, if any."""
     try:
@@ -161,18 +157,17 @@ def as_number(value: object) -> float | None:
 
 def sorted_names(values: Iterable[object], *, ignoring_case: bool = True) -> tuple[str, ...]:
     """Distinct values as text: numbers in numeric order, anything else alphabetically."""
-    names = sorted(set(map(as_text, values)))
-    if all(as_number(name) is not None for name in names):
-        return tuple(sorted(names, key=lambda name: (float(name), name)))
+    names = sorted(set(map(as_text, values)))  # which settles ties
+    if None not in map(as_number, names):
+        return tuple(sorted(names, key=float))
     return tuple(sorted(names, key=fold if ignoring_case else str))
 
 
 def describe_column(name: str, cells: pd.Series, description: Description) -> Column:
     """The column that `cells` hold, with what the description states in place of what they show."""
     stated = description.values.get(name, ())
-    is_date = pd.api.types.is_datetime64_any_dtype(cells)
-    if is_date or pd.api.types.is_numeric_dtype(cells):
-        column = _describe_numbers(Column(name, "date" if is_date else "number"), cells, description)
+    if cells.dtype.kind in "biufM":
+        column = _describe_numbers(Column(name, "date" if cells.dtype.kind == "M" else "number"), cells, description)
     else:
         for key in ("continuous", "ranges", "bins"):
             if name in getattr(description, key):
@@ -199,7 +194,7 @@ def _describe_numbers(column: Column, cells: pd.Series, description: Description
     continuous = column.name in description.continuous
     if len(distinct) <= MOST_LISTED_NUMBERS and not continuous and not span:
         return replace(column.only(distinct), bins=bins)
-    whole = bool((distinct % 1 == 0).all()) and low % 1 == high % 1 == 0
+    whole = not (distinct % 1).any() and low % 1 == high % 1 == 0
     if not bins:
         quartiles = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="higher"))
         # Where most rows share the lowest value, every quartile is that value; set those rows against the rest.

@@ -38,8 +38,8 @@ class Counterparts:
     @property
     def count(self) -> int | None:
         """How many counterparts a row has; None where an attribute is continuous."""
-        axes = [attribute.values for attribute in self.attributes]
-        return None if any(axis is None for axis in axes) else math.prod(len(axis) for axis in axes if axis is not None)
+        axes = [axis for attribute in self.attributes if (axis := attribute.values) is not None]
+        return math.prod(map(len, axes)) if len(axes) == len(self.attributes) else None
 
     def listed(self) -> np.ndarray:
         """Every combination, the last attribute changing fastest."""
@@ -68,12 +68,10 @@ class Counterparts:
         """`count` combinations, each attribute uniform over its values."""
         values = np.empty((count, len(self.attributes)))
         for index, attribute in enumerate(self.attributes):
-            axis = attribute.values
-            values[:, index] = (
-                generator.uniform(attribute.low, attribute.high, count)
-                if axis is None
-                else generator.choice(axis, count)
-            )
+            if attribute.values is None:
+                values[:, index] = generator.uniform(attribute.low, attribute.high, count)
+            else:
+                values[:, index] = generator.choice(attribute.values, count)
         return values
 
     def draw_evenly(self, generator: np.random.Generator, sets: int, size: int) -> np.ndarray:
@@ -114,12 +112,9 @@ class Counterparts:
         for link in self.links:
             attribute, column = self.schema.position(link.attribute), self.schema.position(link.column)
             cells = moved.get(column, coded[:, column])
-            moves = np.isin(cells, [cell for _, cell in link.pairs]) & (coded[:, attribute] != changes[attribute])
-            moved[column] = np.select(
-                [moves & (changes[attribute] == value) for value, _ in link.pairs],
-                [cell for _, cell in link.pairs],
-                cells,
-            )
+            moves = np.isin(cells, link.cells) & (coded[:, attribute] != changes[attribute])
+            arrives = [moves & (changes[attribute] == value) for value, _ in link.pairs]
+            moved[column] = np.select(arrives, link.cells, cells)
         return moved
 
     def linked_parts(self, coded: np.ndarray) -> Iterator[tuple["Counterparts", Changes]]:

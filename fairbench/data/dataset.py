@@ -186,6 +186,10 @@ class Dataset:
         audited = self.take(np.union1d(self.positions[rows], chosen), among=source)
         return replace(audited, unlabelled=self.unlabelled, pool=pool)
 
+    def warned(self, *notes: Note) -> "Dataset":
+        """The same rows with more warnings. Each is kept once."""
+        return replace(self, warnings=tuple(dict.fromkeys(self.warnings + notes)))
+
     def with_classes(self, classes: tuple[str, ...], favorable: tuple[str, ...] | None, column: str = "") -> "Dataset":
         """The same rows, where a model, or its decisions in `column`, show classes that the label does not."""
         position, notices = find_favorable(favorable, classes)
@@ -207,7 +211,7 @@ class Dataset:
             raise InputError(
                 f"Name the sensitive columns with --sensitive. The columns: {', '.join(self.schema.names)}."
             )
-        grouped, warnings = [], list(self.warnings)
+        grouped, warnings = [], []
         for position in sorted(map(self.schema.position, chosen)):
             attribute = self.schema.columns[position]
             _check_varies(attribute, self.coded[:, position])
@@ -217,7 +221,7 @@ class Dataset:
             if name not in (*chosen, *described.sensitive):
                 text = f"--reference names {name!r}, which is not a sensitive attribute, so it has no effect."
                 warnings.append(Note("idle_reference", text, ()))
-        return replace(self, grouped_attributes=tuple(grouped), warnings=tuple(dict.fromkeys(warnings)))
+        return replace(self, grouped_attributes=tuple(grouped)).warned(*warnings)
 
 
 def _check_varies(attribute: Column, coded: np.ndarray) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.data.columns import Column
+from fairbench.data.columns import Column, known
 from fairbench.data.counterparts import Counterparts
 from fairbench.errors import InputError
 from fairbench.options import Encoding
@@ -114,8 +114,8 @@ def fit_encoder(columns: Sequence[Column], training: np.ndarray, encoding: Encod
     source, level = layout(columns, encoding)
     fill, offset, scale = np.zeros(len(source)), np.zeros(len(source)), np.ones(len(source))
     for slot in np.flatnonzero(level == VALUE):
-        cells = training[:, source[slot]]
-        cells = np.sort(cells[~np.isnan(cells)])  # sorted, so that row order cannot move the last digit of a mean
+        # Sorted, so that row order cannot move the last digit of a mean.
+        cells = np.sort(known(training[:, source[slot]]))
         if not len(cells):
             continue
         low, high = cells[0], cells[-1]

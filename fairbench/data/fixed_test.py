@@ -1,40 +1,36 @@
 """A test set that the user gives as a second table, and whether it speaks the first one's language."""
 
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import code_categories, sorted_names
 from fairbench.data.description import Description
-from fairbench.data.reading import Table, find_column
-from fairbench.data.schema import Schema
+from fairbench.data.reading import Kind, Table, find_column
 from fairbench.data.sources import Source
 from fairbench.errors import InputError
 from fairbench.notes import Note
-from fairbench.progress import log
 from fairbench.spelling import fold
 
 
 def with_test_rows(table: Table, source: Source, description: Description) -> tuple[Table, list[Note]]:
     """`table` followed by the fixed test rows, typed and spelt alike; and any warnings about their labels."""
-    kinds: Any = {
+    kinds: dict[str, Kind] = {
         name: "number" if cells.dtype.kind in "if" else "date" if cells.dtype.kind == "M" else "text"
         for name, cells in table.frame.items()
         if name not in description.drop or name in (description.weights, *description.sensitive)
     }
     test = source.read("test_file", kinds)
     try:
-        names = {find_column(name, list(test.frame.columns)): name for name in kinds}
+        names = {find_column(name, test.frame.columns): name for name in kinds}
     except InputError as error:
         raise InputError(f"The test data must have the same columns as the training data. {error}") from None
     added, added_raw = (cells[list(names)].rename(columns=names) for cells in (test.frame, test.raw))
     # A model of release 0.1.0 must find the very rows that it was trained on, where only case was made to agree.
     loosely = source.edition > 1
-    added = added.assign(
-        **{name: _respelt(added[name], table.frame[name], loosely) for name, kind in kinds.items() if kind == "text"}
-    )
+    for name, kind in kinds.items():
+        if kind == "text":
+            added[name] = _respelt(added[name], table.frame[name], loosely)
     label = description.label
     warnings = _match_labels(added[label], table.frame[label], label) if label in kinds and label and loosely else []
     joined = replace(
@@ -67,20 +63,3 @@ def _match_labels(test: pd.Series, training: pd.Series, name: str) -> list[Note]
         )
     only = f"Only the test data has the label {' or '.join(map(repr, strangers[:5]))}, so no model can learn it."
     return [Note("test_only_label", only)] if strangers else []
-
-
-def unshared_category_warnings(schema: Schema, coded: np.ndarray, fixed_test: int) -> list[Note]:
-    """A warning for each column that the test data, the last rows of `coded`, spells unlike the training data."""
-    warnings = []
-    for column, cells in zip(schema.columns, coded.T, strict=True):
-        test = cells[-fixed_test:][~np.isnan(cells[-fixed_test:])]
-        if column.categories and len(new := test[~np.isin(test, cells[:-fixed_test])]) > len(test) / 4:
-            log.warning(f"In column {column.name!r}, only the test data has values such as {column.show(new[0])!r}.")
-            warnings.append(
-                Note(
-                    "test_only_categories",
-                    f"In column {column.name!r}, {len(new):,} of {fixed_test:,} test rows hold a category that the "
-                    "training data lacks. Write both in the same values.",
-                )
-            )
-    return warnings

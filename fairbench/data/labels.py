@@ -77,7 +77,7 @@ def label_warnings(classes: tuple[str, ...], labels: np.ndarray, name: str, stat
 
 def is_guessed(stated: tuple[str, ...] | None, classes: tuple[str, ...]) -> bool:
     """Whether nothing but their order says which of two classes is the good one, as with 0 and 1, or no and yes."""
-    worded = any(each.fullmatch(fold(name)) for name in classes for each in (_WELCOME, _UNWELCOME))
+    worded = any(_WELCOME.fullmatch(name) or _UNWELCOME.fullmatch(name) for name in map(fold, classes))
     return stated is None and len(classes) == 2 and not worded
 
 
@@ -96,8 +96,8 @@ def find_favorable(
     if stated is not None:
         coded = code_categories(pd.Series(stated), classes)
         if np.isnan(coded).any():
-            raise unknown("--favorable class", stated[int(np.isnan(coded).argmax())], classes)
-        positions = tuple(int(position) for position in np.unique(coded))
+            raise unknown("--favorable class", stated[np.isnan(coded).argmax()], classes)
+        positions = tuple(map(int, np.unique(coded)))
         if len(positions) == len(classes) > 1:
             raise InputError(
                 f"--favorable names every class ({', '.join(classes)}), so no outcome could be worse than another. "

@@ -8,22 +8,21 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data import screening
-from fairbench.data.cautions import counterpart_warnings, wild_value_warnings
+from fairbench.data.cautions import attribute_warnings, table_warnings
 from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
-from fairbench.data.fixed_test import unshared_category_warnings, with_test_rows
-from fairbench.data.labels import code_classes, find_classes, find_favorable, is_guessed, label_warnings
+from fairbench.data.fixed_test import with_test_rows
+from fairbench.data.labels import code_classes, find_classes, find_favorable, is_guessed
 from fairbench.data.reading import Table, find_column
 from fairbench.data.resolving import resolve_names
 from fairbench.data.schema import LinkedColumn, Schema
 from fairbench.data.sources import Source
-from fairbench.data.splits import overlap_warnings
 from fairbench.data.weights import read_weights
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.progress import log
-from fairbench.results.metrics import PROXY_METRICS, labelled_metrics
+from fairbench.results.metrics import labelled_metrics
 from fairbench.spelling import as_text, fold
 
 MOST_CATEGORIES = 1_000
@@ -41,84 +40,54 @@ def load_dataset(
     An outside model loses no numeric column, and "rows" asks nothing of the label. `table` is the source's own, where
     the caller has read it already.
     """
-    table = table or source.read()
-    if purpose == "training" or "auto" in source.description.proxies:
+    training, table = purpose == "training", table or source.read()
+    if training or "auto" in source.description.proxies:
         table.require(table.faults)
-    named = source.description.model_copy(update={"sensitive": (*source.description.sensitive, *also_sensitive)})
+    named = source.description.replaced(sensitive=(*source.description.sensitive, *also_sensitive))
     description = resolve_names(named, list(table.frame.columns))
     label, own_rows = description.label, len(table.frame)
-    warnings: list[Note] = []
-    if label is None and purpose == "training":
+    if training and label is None:
         raise InputError(
             f"Name the column to predict with --label. The columns: {', '.join(table.frame.columns[:40])}."
         )
-    if purpose == "training" and (both := set(description.sensitive) & set(description.drop)):
+    if training and (both := set(description.sensitive) & set(description.drop)):
         raise InputError(f"{min(both)!r} is both sensitive and dropped. To train without it, use --method unaware.")
-    if source.has_test:
-        table, unmatched = with_test_rows(table, source, description)
-        warnings += unmatched
-    notices, frame = list(table.notices), table.frame
-    rows = np.flatnonzero(frame[label].notna()) if purpose == "training" else np.arange(len(frame))
-    if source.has_test and not (rows >= own_rows).any():
+    table, unmatched = with_test_rows(table, source, description) if source.has_test else (table, [])
+    frame = table.frame
+    used = frame.dropna(subset=label) if training else frame
+    if source.has_test and not (used.index >= own_rows).any():
         raise InputError(f"No row of the test data has a label ({label!r}).")
-    used = frame if len(rows) == len(frame) else frame.iloc[rows].reset_index(drop=True)
 
-    classes = () if label is None else find_classes(used[label], label, least=2 if purpose == "training" else 0)
+    classes = () if label is None else find_classes(used[label], label, least=2 if training else 0)
     favorable, assumed = (
         (None, []) if len(classes) < 2 or purpose == "rows" else find_favorable(description.favorable, classes)
     )
-    if purpose == "training" and (count := int((rows < own_rows).sum())) < FEWEST_ROWS:
+    if training and (count := (used.index < own_rows).sum()) < FEWEST_ROWS:
         raise InputError(f"{source} has {count} labelled rows; training needs at least {FEWEST_ROWS}.")
     columns, left_out = _feature_columns(used, description, purpose)
     schema = Schema(columns, label, classes, favorable, describe_links(description, columns), _label_type(table, label))
-    dataset = replace(rows_for_model(source, schema, table, description), fixed_test=len(frame) - own_rows)
-    if assumed and is_guessed(description.favorable, classes):
-        dataset = replace(dataset, guessed=label)
-    # The description's own warnings come first.
-    warnings = [*dataset.warnings[: len(description.warnings)], *warnings, *dataset.warnings]
-    if purpose == "training" and description.score_label:
+    dataset = replace(
+        rows_for_model(source, schema, table, description),
+        fixed_test=len(frame) - own_rows,
+        guessed=label if assumed and is_guessed(description.favorable, classes) else None,
+        left_out=left_out,
+        origin=source.origin(description),
+    )
+    if training and description.score_label:
         own = code_classes(frame[label], classes, f"The label of {source}")
         dataset = replace(dataset, labels=own, score_labels=dataset.labels)
-    warnings += [
-        Note("idle_proxy", f"{name!r} is named as a proxy, but it is no feature, so it cannot move.", PROXY_METRICS)
-        for name in (dataset.proxy_choice.named if dataset.proxy_choice else ())
-        if name not in (*schema.names, *description.drop)
-    ]
-    if len(rows) < len(frame):
-        dataset = replace(dataset.take(rows), everyone=dataset, unlabelled=dataset.unlabelled)
-    units = _units(used[description.split_by]) if description.split_by else None
+    if len(used) < len(frame):
+        dataset = replace(dataset.take(used.index.to_numpy()), everyone=dataset, unlabelled=dataset.unlabelled)
+    if description.split_by:
+        dataset = replace(dataset, units=_units(used[description.split_by]))
 
-    notices += assumed
-    if purpose == "training":
+    notices = [*table.notices, *assumed]
+    if training:
         notices += [f"Column {name!r} is left out: {reason}" for name, reason in left_out.items()]
         notices += missing_notice(schema, dataset.coded)
     for notice in notices:
         log.warning(f"{source.name}: {notice}")
-    if label is not None:
-        warnings += label_warnings(classes, dataset.labels, label, label in description.categorical)
-    if purpose != "rows" and label is not None and len(classes) > 1:
-        features = [name for name in schema.names if name not in description.drop]
-        favored = [classes[position] for position in schema.favored]
-        warnings += screening.leak_warnings(used[dataset.labels >= 0], label, features, favored)
-    # Outside training, scaling serves only to find CON's neighbours.
-    scaled = None if purpose == "training" else ["con"]
-    warnings += [
-        Note("wild_value", each, scaled) for each in wild_value_warnings(schema, dataset.coded, dataset.positions)
-    ]
-    doubtful = [name for name in table.faults if name in schema.names]
-    warnings += [
-        Note("faulty_column", f"CON uses column {name!r}, whose values are in doubt.", ["con"]) for name in doubtful
-    ]
-    if dataset.fixed_test:
-        warnings += overlap_warnings(dataset.coded, dataset.fixed_test, units)
-        warnings += unshared_category_warnings(schema, dataset.coded, dataset.fixed_test)
-    origin = {
-        "catalogue": source.catalogue_name,
-        "description": description.to_document(),
-        "frames": bool(source.frames),
-        "edition": source.edition,
-    }
-    return replace(dataset, units=units, warnings=tuple(dict.fromkeys(warnings)), left_out=left_out, origin=origin)
+    return dataset.warned(*unmatched, *table_warnings(dataset, purpose))
 
 
 def rows_for_model(source: Source, schema: Schema, table: Table, description: Description) -> Dataset:
@@ -134,7 +103,8 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
         )
     if label is not None:
         labels = code_classes(frame[scored or label], schema.classes, f"The label of {source}")
-    if unlabelled := 0 if label is None else int((labels < 0).sum()):
+    unlabelled = 0 if label is None else int((labels < 0).sum())
+    if unlabelled:
         text = (
             f"{unlabelled:,} of {len(labels):,} rows have no label ({scored or label!r}). They count in selection "
             "rates, FTA and CON, and are left out of training, ACC, EOD, AVOD and the fairness confusion matrix."
@@ -142,9 +112,9 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
         warnings.append(Note("unlabelled", text, labelled_metrics()))
     unseen = {}
     for column, codes in zip(schema.columns, coded.T, strict=True):
-        cells = frame[find_column(column.name, list(frame.columns))]
+        cells = frame[find_column(column.name, frame.columns)]
         if (new := np.isnan(codes) & cells.notna().to_numpy()).any():
-            unseen[column.name] = np.where(new, cells.map(as_text).to_numpy(dtype=object), "")
+            unseen[column.name] = np.where(new, cells.map(as_text).to_numpy(object), "")
     return Dataset(
         replace(schema, label=label and (schema.label or label)),
         coded,
@@ -161,7 +131,8 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
 
 def _excused_columns(table: Table, description: Description) -> frozenset[str]:
     """The folded names of the columns whose missing cells the user has named, as -999 names only an income's."""
-    if not (named := {fold(text) for text in description.read.missing or ()}):
+    named = set(map(fold, description.read.missing or ()))
+    if not named:
         return frozenset()
     return frozenset(
         fold(name)
@@ -174,10 +145,7 @@ def in_setting(dataset: Dataset, names: tuple[str, ...] | None = None) -> Datase
     """The dataset with `names` as its sensitive attributes (by default the description's), and their proxies noted."""
     dataset = dataset.with_sensitive(names or None)
     _ = dataset.groupings  # a mistaken --reference stops the command here, before any training
-    others = [name for name in dataset.schema.names if name not in (*dataset.sensitive, *dataset.description.drop)]
-    proxies = screening.proxy_warnings(dataset.table.frame, dataset.sensitive, others)
-    impossible = dict.fromkeys(counterpart_warnings(dataset.counterparts, dataset.coded))
-    return replace(dataset, warnings=(*dataset.warnings, *impossible, *proxies))
+    return dataset.warned(*attribute_warnings(dataset))
 
 
 def missing_notice(schema: Schema, coded: np.ndarray) -> list[str]:
@@ -192,29 +160,22 @@ def _feature_columns(
     """The columns that a model reads, and the reason for each one that is left out unasked."""
     unused = {description.label, description.split_by, *description.drop} - set(description.sensitive)
     unused |= {description.weights} - set(description.keep)
-    unused |= {name for columns in description.one_hot.values() for name in columns}
-    features = frame[[name for name in frame.columns if name not in unused]]
+    features = frame.loc[:, ~frame.columns.isin(unused.union(*description.one_hot.values()))]
     protected = {*description.sensitive, *description.keep, *description.categorical, *description.continuous}
     protected |= set(description.one_hot)
     if purpose == "outside":
         protected |= set(features.select_dtypes("number").columns)
     left_out = screening.unusable_columns(features, protected)
     columns = []
-    for name, cells in features.items():
-        if name in left_out:
+    for name, cells in features.drop(columns=list(left_out)).items():
+        if cells.dtype.kind in "ifM" or (count := cells.nunique()) <= MOST_CATEGORIES:
+            columns.append(describe_column(name, cells, description))
             continue
-        if cells.dtype.kind not in "ifM" and (count := cells.nunique()) > MOST_CATEGORIES:
-            if name in description.sensitive or (purpose == "training" and name in protected):
-                raise InputError(
-                    f"Column {name!r} has {count:,} categories, and the limit is {MOST_CATEGORIES:,}. "
-                    "Leave it out with --drop, or merge its rare values."
-                )
-            if purpose == "training":
-                left_out[name] = (
-                    f"it has {count:,} categories, and the limit is {MOST_CATEGORIES:,}. Merge its rare values."
-                )
-            continue
-        columns.append(describe_column(name, cells, description))
+        excess = f"has {count:,} categories, and the limit is {MOST_CATEGORIES:,}."
+        if name in description.sensitive or (purpose == "training" and name in protected):
+            raise InputError(f"Column {name!r} {excess} Leave it out with --drop, or merge its rare values.")
+        if purpose == "training":
+            left_out[name] = f"it {excess} Merge its rare values."
     return tuple(columns), left_out
 
 
@@ -239,7 +200,7 @@ def _label_type(table: Table, label: str | None) -> Literal["text", "number", "b
         return "text"
     if pd.api.types.is_bool_dtype(table.raw[label]):
         return "boolean"
-    return "number" if pd.api.types.is_numeric_dtype(table.frame[label]) else "text"
+    return "number" if table.frame[label].dtype.kind in "if" else "text"
 
 
 def _units(cells: pd.Series) -> np.ndarray:

@@ -33,7 +33,7 @@ class OneHot:
 
     def join(self, frame: pd.DataFrame) -> pd.Series:
         """The attribute's value in each row. It is missing where every column is."""
-        on = np.stack([_switches(frame[name]) for name in self.columns], axis=1)
+        on = np.column_stack([_switches(frame[name]) for name in self.columns])
         missing = np.isnan(on).all(axis=1)
         if (unclear := np.flatnonzero(~missing & ~(on.sum(axis=1) <= 1))).size:
             raise InputError(
@@ -68,7 +68,7 @@ def find_one_hot(stated: Mapping[str, Sequence[str]], columns: Sequence[str]) ->
             for pattern in [entry] if entry in columns else split_names(entry):
                 wild = fold(pattern).replace("[", "[[]").replace("?", "[?]")
                 matches = [each for each in columns if each != attribute and fnmatchcase(fold(each), wild)]
-                members += matches or [find_column(pattern, list(columns))]
+                members += matches or [find_column(pattern, columns)]
         if attribute in members or any(set(members) & set(other.columns) for other in found):
             raise InputError(f"--one-hot {name} needs a name and columns of its own, as in race=race_*.")
         found.append(OneHot(attribute, tuple(dict.fromkeys(members))))

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import Column
-from fairbench.data.reading import find_column
+from fairbench.data.reading import Kind, find_column
 from fairbench.errors import InputError
 from fairbench.progress import log
+from fairbench.spelling import fold
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class LinkedColumn:
     attribute: str
     column: str
     pairs: tuple[tuple[float, float], ...]
+
+    @property
+    def cells(self) -> list[float]:
+        """The column's values that the link moves."""
+        return [cell for _, cell in self.pairs]
 
 
 @dataclass(frozen=True)
@@ -42,15 +48,19 @@ class Schema:
         return (self.favorable,) if isinstance(self.favorable, int) else self.favorable or ()
 
     @property
+    def favored_classes(self) -> tuple[str, ...]:
+        return tuple(self.classes[position] for position in self.favored)
+
+    @property
     def favorable_name(self) -> str | None:
         """The good outcome in words, such as "hire or shortlist"."""
-        return " or ".join(self.classes[position] for position in self.favored) or None
+        return " or ".join(self.favored_classes) or None
 
     def is_favorable(self, decisions: np.ndarray) -> np.ndarray:
         return np.isin(decisions, self.favored)
 
     @property
-    def kinds(self) -> dict[str, Literal["number", "text", "date"]]:
+    def kinds(self) -> dict[str, Kind]:
         """How the reader must type each column of a new table."""
         return {column.name: "text" if column.kind == "category" else column.kind for column in self.columns}
 
@@ -59,20 +69,15 @@ class Schema:
 
     def code(self, frame: pd.DataFrame, source: object = "The table") -> np.ndarray:
         """A typed table as coded rows [rows, columns]. Other columns, and the columns' order, do not matter."""
-        present, absent = {}, []
-        for name in self.names:
-            try:
-                present[name] = frame[find_column(name, list(frame.columns))]
-            except InputError:
-                absent.append(name)
-        if absent:
+        present = set(map(fold, frame.columns))
+        if absent := [name for name in self.names if fold(name) not in present]:
             raise InputError(
                 f"{source} lacks columns that the model needs: {', '.join(map(repr, absent))}. "
                 f"It has: {', '.join(map(str, frame.columns[:40]))}."
             )
         coded = np.empty((len(frame), len(self.columns)))
         for position, column in enumerate(self.columns):
-            cells = present[column.name]
+            cells = frame[find_column(column.name, frame.columns)]
             coded[:, position] = column.code(cells)
             unseen = cells[np.isnan(coded[:, position]) & cells.notna().to_numpy()]
             if len(unseen):
@@ -84,8 +89,7 @@ class Schema:
 
     def label_values(self, decisions: np.ndarray) -> np.ndarray:
         """Class positions as the label's own values."""
+        values = np.array(self.classes, dtype=object)
         if self.label_type == "boolean":
-            return np.array([name == "True" for name in self.classes])[decisions]
-        if self.label_type == "number":
-            return pd.to_numeric(np.array(self.classes, dtype=object))[decisions]
-        return np.array(self.classes, dtype=object)[decisions]
+            return (values == "True")[decisions]
+        return (pd.to_numeric(values) if self.label_type == "number" else values)[decisions]

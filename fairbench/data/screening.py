@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fairbench.notes import Note
-from fairbench.spelling import as_text
+from fairbench.spelling import as_text, words
 
 _ENTITIES = (
     "account|acct|applicant|application|booking|candidate|card|case|claim|client|contract|cust|customer|emp|employee|"
     "encounter|invoice|loan|member|order|passenger|passport|patient|person|policy|record|ref|reference|registration|"
     "respondent|roll|row|serial|student|subject|ticket|transaction|user"
 )
-# These match a name as `_words` spells it. Whole words only: "paid" and "number_of_loans" name no identifier.
+# These match a name as `words` spells it. Whole words only: "paid" and "number_of_loans" name no identifier.
 _IDENTIFIER_NAME = re.compile(
     rf"\b(id|uid|uuid|guid|identifier|ssn|iban)\b|^({_ENTITIES}) ?(id|key|code|no|nr|nbr|num|number)$"
     r"|^(index|idx|key|row|no|nr|serial|s no|sl no|sr no|(tele)?phone( number| no)?|mobile( number| no)?)$"
@@ -94,72 +94,56 @@ def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequ
 
 def names_a_measurement(name: str) -> bool:
     """Whether a column's name says that its numbers are amounts, and not codes."""
-    return bool(_MEASUREMENT_NAME.search(_words(name)))
+    return bool(_MEASUREMENT_NAME.search(words(name)))
 
 
 def _why_unusable(name: str, cells: pd.Series) -> str | None:
     rows = len(cells)
     if rows == 0:
         return "it has no values."
-    words, kind = _words(name), "an identifier"
     if cells.dtype.kind in "iuf":
-        distinct = _identifying_numbers(words, cells)
+        kind = "an identifier" if _identifying_numbers(words(name), cells) else None
     elif isinstance(cells.dtype, pd.StringDtype):
-        values = pd.Series(cells.unique())
-        if _is_free_text(values, rows):
-            kind = "free text"
-        elif not _identifying_text(words, values, rows):
-            return None
-        distinct = len(values)
+        kind = _kind_of_text(words(name), pd.Series(cells.unique()), rows)
     else:
         return None
-    if not distinct:
-        return None
-    return f"it looks like {kind} ({distinct:,} different values in {rows:,} rows). To use it: --keep {_typed(name)}."
-
-
-def _words(name: str) -> str:
-    """A column's name as lower-case words: "CustomerID" is "customer id"."""
-    return " ".join(re.findall(r"[^\s_.:#()-]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    return kind and (
+        f"it looks like {kind} ({cells.nunique():,} different values in {rows:,} rows). "
+        f"To use it: --keep {_typed(name)}."
+    )
 
 
 def _names_rows(distinct: int, rows: int) -> bool:
     """Whether a column that is named as an identifier acts as one, and not as a category such as `region_id`."""
-    return (distinct >= 5 and distinct >= 0.9 * rows) or (distinct >= 50 and distinct >= 0.05 * rows)
+    return distinct >= max(5, 0.9 * rows) or distinct >= max(50, 0.05 * rows)
 
 
-def _identifying_numbers(words: str, cells: pd.Series) -> int:
-    """How many identifiers a numeric column holds; 0 if it is a measurement. Being all different is not enough."""
-    numbers = cells.to_numpy()
-    rows = len(numbers)
-    named = _IDENTIFIER_NAME.search(words)
+def _identifying_numbers(name: str, cells: pd.Series) -> bool:
+    """Whether a numeric column holds identifiers, and not measurements. Being all different is not enough."""
+    rows, named = len(cells), _IDENTIFIER_NAME.search(name)
     # Only a counter fills its whole range without a repeat. Allow gaps, since rows get deleted.
-    fewest = 5 if _PLACEHOLDER_NAME.fullmatch(words) else 30
-    dense = rows >= fewest and 0.8 * (float(numbers.max()) - float(numbers.min())) < rows
-    if not (named or (dense and not _MEASUREMENT_NAME.search(words))):
-        return 0
-    if not (np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all()):
-        return 0
-    distinct = cells.nunique()
-    return distinct if (_names_rows(distinct, rows) if named else distinct == rows) else 0
-
-
-def _is_free_text(values: pd.Series, rows: int) -> bool:
-    # A survey's answers are sentences too, but a few of them repeat.
-    varied = len(values) > 200 or (len(values) >= 10 and len(values) >= 0.75 * rows)
-    return varied and bool(values.str.count(" ").mean() >= 4 or values.str.len().mean() >= 60)
-
-
-def _identifying_text(words: str, values: pd.Series, rows: int) -> bool:
-    distinct = len(values)
-    if _IDENTIFIER_NAME.search(words) and _names_rows(distinct, rows):
-        return True
-    if (distinct >= 50 and distinct >= 0.9 * rows) or (distinct >= 100 and distinct >= 0.5 * rows):
-        return True
-    # In a small table an ordinary category can be all different too, so the name or the shape must agree.
-    if distinct < 10 or distinct < 0.9 * rows:
+    fewest = 5 if _PLACEHOLDER_NAME.fullmatch(name) else 30
+    dense = rows >= fewest and 0.8 * (float(cells.max()) - float(cells.min())) < rows
+    if not (named or (dense and not _MEASUREMENT_NAME.search(name))) or not (cells % 1 == 0).all():
         return False
-    return bool(_PERSONAL_NAME.search(words) or (distinct == rows and values.str.fullmatch(_CODE).all()))
+    return _names_rows(cells.nunique(), rows) if named else cells.is_unique
+
+
+def _kind_of_text(name: str, values: pd.Series, rows: int) -> str | None:
+    """What the distinct `values` of some rows are, if they are not categories."""
+    distinct = len(values)
+    # A survey's answers are sentences too, but a few of them repeat.
+    varied = distinct > 200 or distinct >= max(10, 0.75 * rows)
+    if varied and (values.str.count(" ").mean() >= 4 or values.str.len().mean() >= 60):
+        return "free text"
+    named = _IDENTIFIER_NAME.search(name) and _names_rows(distinct, rows)
+    if named or distinct >= max(50, 0.9 * rows) or distinct >= max(100, 0.5 * rows):
+        return "an identifier"
+    # In a small table an ordinary category can be all different too, so the name or the shape must agree.
+    if distinct < max(10, 0.9 * rows):
+        return None
+    is_code = distinct == rows and values.str.fullmatch(_CODE).all()
+    return "an identifier" if is_code or _PERSONAL_NAME.search(name) else None
 
 
 def _typed(name: str) -> str:

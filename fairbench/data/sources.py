@@ -67,6 +67,15 @@ class Source:
         )
         return with_attributes(table, described.one_hot)
 
+    def origin(self, description: Description) -> Fields:
+        """What a model saves so that `reopen_source` finds these rows. `description` is this one's, resolved."""
+        return {
+            "catalogue": self.catalogue_name,
+            "description": description.to_document(),
+            "frames": bool(self.frames),
+            "edition": self.edition,
+        }
+
     @property
     def has_test(self) -> bool:
         return "test_file" in self.frames or self.description.test_file is not None

@@ -7,7 +7,6 @@ import numpy as np
 
 from fairbench.data.randomness import stream
 from fairbench.errors import InputError
-from fairbench.notes import Note
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,8 @@ class Split:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {"train": len(self.training), "validation": len(self.validation) * self.held_out, "test": len(self.test)}
+        validation = len(self.validation) if self.held_out else 0
+        return {"train": len(self.training), "validation": validation, "test": len(self.test)}
 
 
 def split_rows(
@@ -50,18 +50,6 @@ def split_rows(
     if train_on_all:
         return Split(np.union1d(training, validation), validation, test, capacity + validation_size, held_out=False)
     return Split(training, validation, test, capacity)
-
-
-def overlap_warnings(coded: np.ndarray, fixed_test: int, units: np.ndarray | None) -> list[Note]:
-    """What makes a fixed test set, the last rows of `coded`, no test of unseen people."""
-    own = len(coded) - fixed_test
-    if np.array_equal(coded[:own], coded[own:], equal_nan=True):
-        text = "The test data is the training table itself, so every score is inflated. Leave out --test-data."
-        return [Note("test_is_training", text)]
-    if units is not None and (shared := np.isin(units[own:], units[:own]).sum()):
-        text = f"{shared:,} test rows share their --split-by value with the training table, which inflates scores."
-        return [Note("shared_units", text)]
-    return []
 
 
 def _interleave(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:

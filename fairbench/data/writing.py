@@ -2,11 +2,11 @@
 
 import csv
 import gzip
-import io
 import sys
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 
@@ -24,12 +24,9 @@ def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
         return
     check_csv_name(path)
     with replacing(path) as stream:
-        packed = gzip.GzipFile("", "wb", 4, stream, mtime=0) if path.suffix.lower() == ".gz" else None
-        text = io.TextIOWrapper(packed or stream, encoding="utf-8", newline="")
-        _write(chunks, text)
-        text.detach()
-        if packed:
-            packed.close()
+        is_packed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", 4, stream, mtime=0) if is_packed else nullcontext(stream) as target:
+            _write(chunks, target)
 
 
 def check_csv_name(path: Path | None) -> None:
@@ -42,7 +39,7 @@ def free_name(name: str, taken: Collection[str]) -> str:
     return next(each for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 
 
-def _write(chunks: Iterable[pd.DataFrame], stream: IO[str]) -> None:
+def _write(chunks: Iterable[pd.DataFrame], stream: IO[Any] | gzip.GzipFile) -> None:
     def inert(text: str) -> str:
         return spreadsheet_safe(printable(text) if terminal else text)
 
@@ -57,6 +54,6 @@ def _write(chunks: Iterable[pd.DataFrame], stream: IO[str]) -> None:
                 written += changes.values()
                 safe[name] = text if list(changes) == list(changes.values()) else text.map(changes)
         # Left to itself, the csv module does not quote a carriage return, which a spreadsheet takes for a new row.
-        plain = (whole := "".join(written)) == printable(whole)
-        quoting = csv.QUOTE_MINIMAL if plain else csv.QUOTE_NONNUMERIC
+        whole = "".join(written)
+        quoting = csv.QUOTE_MINIMAL if whole == printable(whole) else csv.QUOTE_NONNUMERIC
         safe.to_csv(stream, header=index == 0 and names, index=False, lineterminator="\n", quoting=quoting)

@@ -4,8 +4,7 @@ Each proxy in turn is modelled from the group, the fixed columns and the earlier
 other group's distribution (`transport`). docs/proxies.md says what that assumes.
 """
 
-from fairbench.data.proxy_choice import ProxyChoice
 from fairbench.proxies.learning import Learned, Moved, MovedAttribute, learn, move_rows
 from fairbench.proxies.mover import Move
 
-__all__ = ["Learned", "Move", "Moved", "MovedAttribute", "ProxyChoice", "learn", "move_rows"]
+__all__ = ["Learned", "Move", "Moved", "MovedAttribute", "learn", "move_rows"]

@@ -12,6 +12,7 @@ from fairbench.data.randomness import stream
 from fairbench.data.writing import free_name
 from fairbench.errors import InputError
 from fairbench.progress import log
+from fairbench.proxies.checking import failures
 from fairbench.proxies.learning import move_rows
 from fairbench.results.names import PROXY_ASSUMPTIONS
 
@@ -24,7 +25,7 @@ def augmented_rows(
 ) -> tuple[int, Iterator[pd.DataFrame]]:
     """How many rows there will be, and the rows: each original's counterparts, with its number in `source_row`."""
     dataset = dataset.with_sensitive()
-    counterparts, frame = dataset.counterparts, dataset.table.frame
+    counterparts, count = dataset.counterparts, len(dataset.coded)
     if dataset.proxy_choice:
         if draws:
             raise InputError("Proxies move a row to every group. Leave out --counterparts, or add --proxies none.")
@@ -32,8 +33,8 @@ def augmented_rows(
     size = draws or counterparts.count
     if size is None:
         raise InputError("A continuous attribute's values cannot be listed. Draw some a row with --counterparts N.")
-    total = size * len(frame)
-    _check_size(len(frame), size, allow_large)
+    total = size * count
+    _check_size(count, size, allow_large)
 
     def chunks() -> Iterator[pd.DataFrame]:
         generator = stream(seed, "augment")
@@ -44,7 +45,7 @@ def augmented_rows(
                 changes = counterparts.changes(values)
                 if linked:
                     changes |= counterparts.linked_changes(dataset.coded[rows], changes)
-                yield _changed_rows(frame, dataset, rows, changes)
+                yield _changed_rows(dataset, rows, changes)
                 advance(len(rows))
 
     return total, chunks()
@@ -55,9 +56,10 @@ def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, It
     frame = dataset.table.frame
     _check_size(len(frame), sum(len(each.group_names) - 1 for each in dataset.grouped_attributes), allow_large)
     moved = move_rows(dataset, f"augment {seed}")
-    if moved.failures:
-        raise InputError(f"The learned counterparts failed their check. {' '.join(moved.failures)}")
-    for warning in (PROXY_ASSUMPTIONS, *(text for each in moved.attributes for text in each.findings.warnings)):
+    notes = [note for attribute in moved.attributes for note in attribute.notes]
+    if failed := failures(notes):
+        raise InputError(f"The learned counterparts failed their check. {' '.join(failed)}")
+    for warning in (PROXY_ASSUMPTIONS, *notes):
         log.warning(warning)
     name, places = free_name("moved_attribute", frame.columns), {at for move in moved.moves for at in move.changes}
 
@@ -68,17 +70,17 @@ def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, It
                 # Every column that any move changes is written from its coded cells, so that it has one spelling.
                 changes = {place: dataset.coded[move.rows[part], place] for place in places}
                 changes |= {place: cells[part] for place, cells in move.changes.items()}
-                yield _changed_rows(frame, dataset, move.rows[part], changes).assign(**{name: move.attribute})
+                yield _changed_rows(dataset, move.rows[part], changes).assign(**{name: move.attribute})
 
     return sum(len(move.rows) for move in moved.moves), chunks()
 
 
-def _changed_rows(frame: pd.DataFrame, dataset: Dataset, rows: np.ndarray, changes: Changes) -> pd.DataFrame:
-    chunk = frame.take(rows).reset_index(drop=True)
+def _changed_rows(dataset: Dataset, rows: np.ndarray, changes: Changes) -> pd.DataFrame:
+    chunk = dataset.table.frame.take(rows).reset_index(drop=True)
     for position, cells in changes.items():
         column = dataset.schema.columns[position]
         chunk[column.name] = column.decode(cells)
-    return chunk.assign(**{free_name("source_row", frame.columns): rows + 1})
+    return chunk.assign(**{free_name("source_row", chunk.columns): rows + 1})
 
 
 def _check_size(rows: int, size: int, allow_large: bool) -> None:

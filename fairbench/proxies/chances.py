@@ -4,7 +4,7 @@ The model is a network with one hidden layer. Boosting would grow a tree a round
 code has hundreds. It is written in NumPy so that an audit of a booster never loads torch.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,8 @@ ROWS_A_CHUNK = 4_096
 
 # What a model reads of one column: which of its inputs are on [rows, entries], and how strongly.
 Entries = tuple[np.ndarray, np.ndarray]
+# A fitted model: probabilities [rows, levels], from each row's group and the columns that it reads.
+Chances = Callable[[np.ndarray, list[Entries]], np.ndarray]
 
 
 def entries(levels: Levels, cells: np.ndarray) -> Entries:
@@ -34,27 +36,13 @@ def entries(levels: Levels, cells: np.ndarray) -> Entries:
     return np.stack([found, np.full_like(found, levels.count)], axis=1), strengths
 
 
-@dataclass(frozen=True)
-class Chances:
-    """`widths` are the inputs of each column read. The first layer has a row for each, after one for each group."""
-
-    widths: tuple[int, ...]
-    first: np.ndarray  # [groups + inputs, units]
-    second: np.ndarray  # [units, levels]
-    biases: np.ndarray  # [groups, levels]
-
-    def __call__(self, groups: np.ndarray, columns: list[Entries]) -> np.ndarray:
-        """Probabilities [rows, levels]."""
-        hidden = (_inputs(groups, len(self.biases), columns, self.widths) @ self.first).clip(min=0)
-        return _softmax(_scores(hidden, np.eye(len(self.biases), dtype=np.float32)[groups], self.second, self.biases))
-
-
 def fit_chances(
     targets: np.ndarray, levels: int, groups: np.ndarray, columns: list[Entries], widths: tuple[int, ...]
 ) -> Chances:
     """The model of `targets` [rows], by Adam with averaged weights until held-out rows stop improving.
 
-    The rows must be in a random order.
+    The rows must be in a random order. `widths` are the inputs of each of `columns`. The first layer has a row for each
+    input, after one for each group; the second is [units, levels], and the biases are [groups, levels].
     """
     count, generator = int(groups.max()) + 1, stream(0, "chances")
     inputs = _inputs(groups, count, columns, widths)
@@ -84,7 +72,7 @@ def fit_chances(
     for step in range(1, look * _MOST_LOOKS + 1):
         batch, transposed, member, target = batches[step % len(batches)]
         hidden = (batch @ first).clip(min=0)
-        errors = _softmax(_scores(hidden, member, second, biases))
+        errors = _chances(hidden, member, second, biases)
         errors[np.arange(len(target)), target] -= 1
         slopes[0][:] = transposed @ ((errors @ second.T) * (hidden > 0))
         np.matmul(hidden.T, errors, out=slopes[1])
@@ -103,24 +91,30 @@ def fit_chances(
                 best, lowest = average.copy(), loss
             if waited == _PATIENCE:
                 break
-    model = Chances(widths, *_views(best, shapes))
-    _match_groups(model, inputs, members, targets)
-    return model
+    first, second, biases = _views(best, shapes)
+    _match_groups((inputs @ first).clip(min=0), members, second, biases, targets)
+
+    def predict(groups: np.ndarray, columns: list[Entries]) -> np.ndarray:
+        hidden = (_inputs(groups, count, columns, widths) @ first).clip(min=0)
+        return _chances(hidden, np.eye(count, dtype=np.float32)[groups], second, biases)
+
+    return predict
 
 
-def _match_groups(model: Chances, inputs: sparse.csr_array, members: np.ndarray, targets: np.ndarray) -> None:
+def _match_groups(
+    hidden: np.ndarray, members: np.ndarray, second: np.ndarray, biases: np.ndarray, targets: np.ndarray
+) -> None:
     """Shift each group's biases until it expects as many of each level as it has.
 
     Stopping early leaves the groups more alike than they are, which would make every model look fairer.
     """
-    observed = np.stack([np.bincount(targets, member, model.second.shape[1]) for member in members.T])
-    hidden = (inputs @ model.first).clip(min=0)
+    observed = np.stack([np.bincount(targets, member, second.shape[1]) for member in members.T])
     for _ in range(3):
         expected = np.zeros_like(observed)
         for start in range(0, len(targets), ROWS_A_CHUNK):
             rows = slice(start, start + ROWS_A_CHUNK)
-            expected += members[rows].T @ _softmax(_scores(hidden[rows], members[rows], model.second, model.biases))
-        model.biases[:] += np.log((observed + 1) / (expected + 1))
+            expected += members[rows].T @ _chances(hidden[rows], members[rows], second, biases)
+        biases += np.log((observed + 1) / (expected + 1))
 
 
 def _inputs(groups: np.ndarray, count: int, columns: list[Entries], widths: tuple[int, ...]) -> sparse.csr_array:
@@ -136,9 +130,9 @@ def _views(flat: np.ndarray, shapes: list[tuple[int, int]]) -> list[np.ndarray]:
     return [part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)]
 
 
-def _scores(hidden: np.ndarray, members: np.ndarray, second: np.ndarray, biases: np.ndarray) -> np.ndarray:
+def _chances(hidden: np.ndarray, members: np.ndarray, second: np.ndarray, biases: np.ndarray) -> np.ndarray:
     """[rows, levels] in one product, since a column of codes makes every pass over them dear."""
-    return np.hstack([hidden, members]) @ np.vstack([second, biases])
+    return _softmax(np.hstack([hidden, members]) @ np.vstack([second, biases]))
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from fairbench.proxies.levels import Levels
-from fairbench.proxies.telling import Told, tell_apart
+from fairbench.proxies.telling import losses, tell_apart
 
 _EVIDENCE = 3.0  # standard errors
 
 
 def find_proxies(
-    candidates: dict[int, Levels], fixed: dict[int, Levels], coded: np.ndarray, groups: np.ndarray, expected: Told
+    candidates: dict[int, Levels], fixed: dict[int, Levels], coded: np.ndarray, groups: np.ndarray, expected: np.ndarray
 ) -> list[int]:
     """The positions of the `candidates` that say more of the group than `fixed`, which gave `expected`, do.
 
@@ -20,13 +20,13 @@ def find_proxies(
     found = [
         place
         for place, levels in candidates.items()
-        if innocence(levels, coded[:, place], groups, expected.chances) < ndtr(-_EVIDENCE)
+        if innocence(levels, coded[:, place], groups, expected) < ndtr(-_EVIDENCE)
     ]
     while rest := {place: levels for place, levels in candidates.items() if place not in found}:
-        told = tell_apart(fixed | rest, coded, groups, expected.chances)
-        gains = expected.losses(groups) - told.losses(groups)
-        strongest = max(rest, key=told.gains.__getitem__)
-        if gains.mean() <= _EVIDENCE * gains.std() / np.sqrt(len(gains)) or not told.gains[strongest]:
+        chances, helped = tell_apart(fixed | rest, coded, groups, expected)
+        gains = losses(expected, groups) - losses(chances, groups)
+        strongest = max(rest, key=helped.__getitem__)
+        if gains.mean() <= _EVIDENCE * gains.std() / np.sqrt(len(gains)) or not helped[strongest]:
             break
         found.append(strongest)
     return found

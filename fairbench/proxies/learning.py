@@ -11,12 +11,13 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.dataset import Dataset
 from fairbench.data.proxy_choice import Pool, ProxyChoice
 from fairbench.data.randomness import stream
+from fairbench.notes import Note
 from fairbench.proxies.chances import entries, fit_chances
-from fairbench.proxies.checking import CheckResults, Peers, check_likeness, check_overlap
+from fairbench.proxies.checking import Peers, check_likeness, check_overlap, failures, finding, graded
 from fairbench.proxies.detection import find_proxies
-from fairbench.proxies.levels import Levels, canonical_order, find_levels
+from fairbench.proxies.levels import Levels, find_levels, random_order
 from fairbench.proxies.mover import Move, Mover, Step
-from fairbench.proxies.telling import Told, group_aucs, tell_apart, tell_by_column
+from fairbench.proxies.telling import by_size, group_aucs, losses, tell_apart, tell_by_column
 from fairbench.proxies.transport import Spread
 from fairbench.results.names import listed
 
@@ -33,7 +34,7 @@ class MovedAttribute:
     mover: Mover
     groups: np.ndarray
     moves: list[Move]
-    findings: CheckResults
+    notes: list[Note]
     peers: Peers | None
 
 
@@ -52,31 +53,13 @@ class Moved:
     def moves(self) -> list[Move]:
         return [move for attribute in self.attributes for move in attribute.moves]
 
-    @property
-    def judged(self) -> np.ndarray:
-        """Which rows have a counterpart. The others are left out of the figures, never counted as fair."""
-        return np.any([attribute.groups >= 0 for attribute in self.attributes], axis=0)
-
-    @property
-    def failures(self) -> list[str]:
-        """Why no figure may rest on these counterparts, whatever the model."""
-        return [text for attribute in self.attributes for text in attribute.findings.failures]
-
-    def fair(self, own: np.ndarray, decisions: list[np.ndarray]) -> np.ndarray:
-        """Which rows keep their `own` decision in every one of `moves`, whose decisions are `decisions`."""
-        fair = np.ones(len(own), dtype=bool)
-        for move, decided in zip(self.moves, decisions, strict=True):
-            fair[move.rows] &= decided == own[move.rows]
-        return fair
-
 
 @dataclass(frozen=True)
 class Learned:
-    """How the proxies move with each attribute, and what the checks of each found."""
+    """How the proxies move with each attribute."""
 
     levels: dict[int, Levels]
     movers: list[Mover]
-    findings: list[CheckResults]
     moved: dict[bytes, Moved] = field(default_factory=dict)  # every method of a seed asks for the same rows
 
     @property
@@ -90,18 +73,18 @@ class Learned:
         The draws follow the rows' content, so their order does not matter. `labels` tell equal rows apart.
         """
         order, attributes = random_order(self.levels, coded, labels), []
-        for mover, found in zip(self.movers, self.findings, strict=True):
-            groups, findings, name = mover.groups(coded), found.copy(), mover.attribute.name
-            if len(mover.usable) < 2:
-                attributes.append(MovedAttribute(mover, np.full(len(coded), -1), [], findings, None))
+        for mover in self.movers:
+            groups, name = mover.groups(coded), mover.attribute.name
+            if not len(mover.usable):
+                attributes.append(MovedAttribute(mover, groups, [], mover.notes, None))
                 continue
             draws = np.empty((len(coded), len(mover.steps) + 1, 2), dtype=np.float32)
             draws[order] = stream(0, f"{draw} {name}").random(draws.shape, dtype=np.float32)
-            if left_out := int((groups < 0).sum()):
-                text = f"{left_out:,} of {len(coded):,} rows are left out: their {name!r} is unknown, or is rare."
-                findings.grade(left_out / len(coded), (0, 0.5), text)
+            left_out = (groups < 0).sum()
+            text = f"{left_out:,} of {len(coded):,} rows are left out: their {name!r} is unknown, or is rare."
+            notes = mover.notes + graded(mover, left_out / max(len(coded), 1), text, (0, 0.5))
             peers = Peers.of(mover, coded, order) if draw == "audit" and left_out < len(coded) else None
-            attributes.append(MovedAttribute(mover, groups, mover.moves(coded, draws), findings, peers))
+            attributes.append(MovedAttribute(mover, groups, mover.moves(coded, draws), notes, peers))
         return Moved(coded, order, attributes)
 
 
@@ -117,9 +100,8 @@ def learn(
     """
     schema = counterparts.schema
     wanted = {*counterparts.names, *choice.named, *choice.legitimate, *(schema.names if read is None else read)}
-    columns = {
-        schema.names.index(name): schema.columns[schema.names.index(name)] for name in sorted(wanted & {*schema.names})
-    }
+    by_name = sorted(enumerate(schema.columns), key=lambda pair: pair[1].name)
+    columns = {place: column for place, column in by_name if column.name in wanted}
     key = hashlib.sha256(np.ascontiguousarray(coded).data).digest() + repr((counterparts, choice, [*columns])).encode()
     if key not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
@@ -147,44 +129,46 @@ def _learn(counterparts: Counterparts, coded: np.ndarray, choice: ProxyChoice, c
     levels = find_levels(columns | as_groups, coded)
     order = random_order(levels, coded)
     movable = [place for place, column in columns.items() if place not in attributes and choice.may_move(column.name)]
-    schema = counterparts.schema
     # A legitimate column never moves, and one attribute does not move with another.
     held = {*choice.legitimate, *counterparts.names}
-    schema = replace(schema, links=tuple(link for link in schema.links if link.column not in held))
-    results = [
+    links = tuple(link for link in counterparts.schema.links if link.column not in held)
+    schema = replace(counterparts.schema, links=links)
+    movers = [
         _learn_attribute(Counterparts(schema, (place,), (attribute,)), coded, order, levels, movable)
         for place, attribute in attributes.items()
     ]
-    return Learned(levels, [mover for mover, _ in results], [findings for _, findings in results])
+    return Learned(levels, movers)
 
 
 def _learn_attribute(
     counterparts: Counterparts, coded: np.ndarray, order: np.ndarray, levels: dict[int, Levels], movable: list[int]
-) -> tuple[Mover, CheckResults]:
-    (attribute,), (position,), findings = counterparts.attributes, counterparts.positions, CheckResults()
-    rows, usable = sample_groups(attribute.group(coded[:, position]), order)
-    fixed = tuple(place for place in levels if place not in (position, *movable))
-    mover = Mover(counterparts, usable, [], {}, fixed)
-    _check_sizes(findings, attribute, coded[:, position], usable, len(rows))
+) -> Mover:
+    """If nothing can be learned, its notes say why, and it has no usable group."""
+    (attribute,), (position,) = counterparts.attributes, counterparts.positions
+    groups = attribute.group(coded[:, position])
+    rows, usable = sample_groups(groups, order)
+    mover = Mover(counterparts, usable, tuple(place for place in levels if place not in (position, *movable)), [], {})
+    _check_sizes(mover, groups, len(rows))
     if not movable:
-        findings.failures.append("No column is free to move: each is sensitive, or is named in --legitimate.")
-    if findings.failures:
-        return replace(mover, usable=usable[:0]), findings
+        text = "No column is free to move: each is sensitive, or is named in --legitimate."
+        mover.notes.append(finding(mover, text, fails=True))
+    if failures(mover.notes):
+        return replace(mover, usable=usable[:0])
 
     coded = mover.neutral(coded[rows])
     groups = mover.groups(coded)
     # From these rows alone, so that every level that a row can move to has someone in it.
     levels = {place: Levels.of(coded[:, place], each.ordered) for place, each in levels.items() if place != position}
-    mover = replace(mover, levels=levels, values=[np.sort(coded[groups == g, position]) for g in range(len(usable))])
-    expected = tell_apart(mover.fixed_levels, coded, groups)
-    check_overlap(findings, mover, groups, expected)
+    mover.levels, mover.values = levels, [np.sort(coded[groups == group, position]) for group in range(len(usable))]
+    expected, gains = tell_apart(mover.fixed_levels, coded, groups, by_size(groups, len(usable)))
+    check_overlap(mover, groups, expected, gains)
     proxies = find_proxies({place: levels[place] for place in movable}, mover.fixed_levels, coded, groups, expected)
-    mover = replace(mover, steps=_fit_steps(mover, coded, groups, proxies))
     if proxies:
-        check_likeness(findings, mover, coded, groups, expected)
+        _fit_steps(mover, coded, groups, proxies)
+        check_likeness(mover, coded, groups, expected)
     else:
-        _note_none_found(findings, attribute.name, np.bincount(groups))
-    return mover, findings
+        mover.notes.append(_none_found(mover, np.bincount(groups)))
+    return mover
 
 
 def sample_groups(
@@ -201,52 +185,49 @@ def sample_groups(
     return stream(0, "sampled groups").permutation(order[taken[order]]), np.array(usable, dtype=np.int64)
 
 
-def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: list[int]) -> tuple[Step, ...]:
+def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: list[int]) -> None:
     """The most telling proxy comes first, since a column can pass on only what it knows. Linked ones come last."""
     levels, schema = mover.levels, mover.counterparts.schema
-    told: dict[int, Told] = {place: tell_by_column(levels[place](coded[:, place]), groups) for place in proxies}
+    told = {place: tell_by_column(levels[place](coded[:, place]), groups) for place in proxies}
     linked = {schema.position(link.column) for link in mover.counterparts.links}
     columns = {place: entries(each, coded[:, place]) for place, each in levels.items()}
-    reads, steps = [place for place in levels if place not in proxies], []
-    for place in sorted(proxies, key=lambda place: (place in linked, told[place].losses(groups).mean())):
+    reads = [place for place in levels if place not in proxies]
+    for place in sorted(proxies, key=lambda place: (place in linked, losses(told[place], groups).mean())):
         own, cells = levels[place], coded[:, place]
         widths = tuple(levels[each].count + 1 for each in reads)
         chances = fit_chances(own(cells), own.count, groups, [columns[each] for each in reads], widths)
         spreads = [Spread.of(own, cells, groups == group) for group in range(len(mover.usable)) if own.ordered]
-        steps.append(Step(place, tuple(reads), chances, spreads, float(group_aucs(told[place], groups).max())))
+        mover.steps.append(Step(place, tuple(reads), chances, spreads, float(group_aucs(told[place], groups).max())))
         reads.append(place)
-    return tuple(steps)
 
 
-def _check_sizes(findings: CheckResults, attribute: Column, cells: np.ndarray, usable: np.ndarray, rows: int) -> None:
-    groups, name = attribute.group(cells), attribute.name
-    if len(usable) < 2 or rows < FEWEST_ROWS:
-        findings.failures.append(
+def _check_sizes(mover: Mover, groups: np.ndarray, rows: int) -> None:
+    name, names = mover.attribute.name, mover.attribute.group_names
+    if len(mover.usable) < 2 or rows < FEWEST_ROWS:
+        text = (
             f"There are too few rows to find the proxies of {name!r}: it takes two groups of {FEWEST_IN_A_GROUP}, "
             f"and {FEWEST_ROWS} rows in all."
         )
-    elif small := [repr(attribute.group_names[group]) for group in np.setdiff1d(groups[groups >= 0], usable)]:
-        findings.warnings.append(
+        mover.notes.append(finding(mover, text, fails=True))
+    elif small := [repr(names[group]) for group in np.setdiff1d(groups, [-1, *mover.usable])]:
+        text = (
             f"Groups {listed(small, 8)} of {name!r} are too small to learn from (under {FEWEST_IN_A_GROUP} rows, or "
             f"not among the {MOST_GROUPS} largest), so nobody is moved to or from them."
         )
+        mover.notes.append(finding(mover, text))
 
 
-def _note_none_found(findings: CheckResults, name: str, sizes: np.ndarray) -> None:
+def _none_found(mover: Mover, sizes: np.ndarray) -> Note:
     """Finding nothing is evidence only in proportion to the rows searched."""
     if sizes[1] < FEWEST_TO_CLEAR:
-        findings.failures.append(
-            f"No proxy of {name!r} was found, but there are too few rows to rule one out: that takes two groups of "
-            f"{FEWEST_TO_CLEAR}."
+        text = (
+            f"No proxy of {mover.attribute.name!r} was found, but there are too few rows to rule one out: that takes "
+            f"two groups of {FEWEST_TO_CLEAR}."
         )
-    else:
-        unseen = 4 * np.sqrt(1 / sizes[0] + 1 / sizes[-1])
-        findings.warnings.append(
-            f"No column that may move was found to depend on {name!r}. A shift of under {unseen:.2f} standard "
-            "deviations could go unseen."
-        )
-
-
-def random_order(levels: dict[int, Levels], coded: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
-    """A shuffle of the rows that does not depend on the order that they came in."""
-    return stream(0, "proxy rows").permutation(canonical_order(levels, coded, labels))
+        return finding(mover, text, fails=True)
+    unseen = 4 * np.sqrt(1 / sizes[0] + 1 / sizes[-1])
+    return finding(
+        mover,
+        f"No column that may move was found to depend on {mover.attribute.name!r}. A shift of under {unseen:.2f} "
+        "standard deviations could go unseen.",
+    )

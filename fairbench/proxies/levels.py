@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fairbench.data.columns import Column
+from fairbench.data.columns import Column, known
+from fairbench.data.randomness import stream
 from fairbench.data.screening import names_a_measurement
 
 _MOST_BINS = 40
@@ -30,7 +31,7 @@ class Levels:
 
     @classmethod
     def of(cls, cells: np.ndarray, ordered: bool) -> "Levels":
-        values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        values, counts = np.unique(known(cells), return_counts=True)
         if not len(values):
             values, counts = np.zeros(1), np.ones(1, dtype=np.intp)
         ranks = (counts.cumsum() - counts / 2) / counts.sum()
@@ -52,8 +53,8 @@ class Levels:
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         """Each cell's level. A category that the fitted rows lack counts as missing."""
         places = np.searchsorted(self.values, cells).clip(max=len(self.values) - 1)
-        known = ~np.isnan(cells) if self.ordered else self.values[places] == cells
-        return np.where(known, self.of_value[places], self.missing)
+        seen = ~np.isnan(cells) if self.ordered else self.values[places] == cells
+        return np.where(seen, self.of_value[places], self.missing)
 
     def scores(self, cells: np.ndarray) -> np.ndarray:
         """Numbers as normal scores of their ranks, which no wild value can stretch. A missing cell is 0."""
@@ -68,7 +69,7 @@ def find_levels(columns: dict[int, Column], coded: np.ndarray) -> dict[int, Leve
     """The levels of `columns`, by position, in `coded` [rows, columns]. Whole numbers may turn out to be codes."""
     levels = {place: Levels.of(coded[:, place], column.kind != "category") for place, column in columns.items()}
     summaries = {place: _summaries(each, coded[:, place]) for place, each in levels.items()}
-    for place, each in list(levels.items()):
+    for place, each in levels.items():
         if _may_be_codes(columns[place], each.values, coded[:, place]):
             others = [summary for other in levels if other != place for summary in summaries[other]]
             if roughness(coded[:, place], others) > _ROUGH:
@@ -96,13 +97,13 @@ def roughness(cells: np.ndarray, others: list[np.ndarray]) -> float:
 
     People of 40 are between those of 39 and 41 in most respects. Occupation 40 is not between 39 and 41.
     """
-    codes, values = pd.factorize(cells, sort=True)
-    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    codes = pd.factorize(cells, sort=True)[0] + 1  # 0 is missing
+    counts = np.bincount(codes)[1:]
     common = counts >= _ROWS_A_CODE
     if common.sum() < 4 or not others:
         return 0.0
     counts = counts[common]
-    means = np.array([np.bincount(codes + 1, other)[1:][common] for other in others]) / counts
+    means = np.array([np.bincount(codes, other)[1:][common] for other in others]) / counts
     means = means[means**2 @ counts < 0.9 * counts.sum()]  # a copy of the column says nothing about its order
     bends = means[:, 1:-1] - (means[:, :-2] + means[:, 2:]) / 2
     chance = 1 / counts[1:-1] + (1 / counts[:-2] + 1 / counts[2:]) / 4
@@ -114,7 +115,7 @@ def roughness(cells: np.ndarray, others: list[np.ndarray]) -> float:
     return float(bent / max(spread, bent))
 
 
-def canonical_order(levels: dict[int, Levels], coded: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
-    """An order of the rows that depends on their content alone. `levels` must be in the order of the columns' names."""
+def random_order(levels: dict[int, Levels], coded: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+    """A shuffle of the rows that depends on their content alone. `levels` must be in the order of their names."""
     keys = [each.comparable(coded[:, place]) for place, each in levels.items()]
-    return np.lexsort(keys if labels is None else [labels, *keys])
+    return stream(0, "proxy rows").permutation(np.lexsort(keys if labels is None else [labels, *keys]))

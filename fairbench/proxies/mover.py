@@ -1,11 +1,12 @@
 """Moving rows to the other groups of one attribute, a proxy at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.notes import Note
 from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, Entries, entries
 from fairbench.proxies.levels import Levels
 from fairbench.proxies.transport import Spread, move_category, move_number, rank_numbers
@@ -34,16 +35,21 @@ class Step:
     reveals: float  # the AUC with which it alone tells the groups apart
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mover:
-    """`counterparts` is over one attribute. Its `usable` groups are numbered from 0 here, the largest first."""
+    """How rows move between the groups of one attribute, which `counterparts` is over.
+
+    Its `usable` groups are numbered from 0 here, the largest first. `notes` and `figures` are what its checks found.
+    """
 
     counterparts: Counterparts
     usable: np.ndarray
+    fixed: tuple[int, ...]  # held by the user's word, not for want of evidence
     values: list[np.ndarray]  # each group's own values of the attribute, rising
     levels: dict[int, Levels]
-    fixed: tuple[int, ...]  # held by the user's word, not for want of evidence
-    steps: tuple[Step, ...] = ()
+    steps: list[Step] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    figures: dict[str, float] = field(default_factory=dict)
 
     @property
     def attribute(self) -> Column:
@@ -72,7 +78,7 @@ class Mover:
         schema, coded = self.counterparts.schema, coded.copy()
         for link in self.counterparts.links:
             if (place := schema.position(link.column)) in self.fixed:
-                coded[np.isin(coded[:, place], [cell for _, cell in link.pairs]), place] = link.pairs[0][1]
+                coded[np.isin(coded[:, place], link.cells), place] = link.cells[0]
         return coded
 
     def moves(self, coded: np.ndarray, draws: np.ndarray) -> list[Move]:
@@ -125,9 +131,7 @@ class Mover:
 
     def _holds_link(self, position: int, cells: np.ndarray) -> np.ndarray:
         name = self.counterparts.schema.names[position]
-        return np.isin(
-            cells, [cell for link in self.counterparts.links if link.column == name for _, cell in link.pairs]
-        )
+        return np.isin(cells, [cell for link in self.counterparts.links if link.column == name for cell in link.cells])
 
     def _ranks_in_group(self, cells: np.ndarray, groups: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Where a binned attribute lies in its bin: the youngest of the young becomes the youngest of the old."""

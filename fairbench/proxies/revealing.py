@@ -1,22 +1,21 @@
 """How well a table's other columns, all together, give each attribute away."""
 
-from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
-from fairbench.proxies.learning import FEWEST_ROWS, random_order, sample_groups
-from fairbench.proxies.levels import find_levels
-from fairbench.proxies.telling import group_aucs, tell_apart, tell_by_column
+from fairbench.proxies.learning import FEWEST_ROWS, sample_groups
+from fairbench.proxies.levels import find_levels, random_order
+from fairbench.proxies.telling import by_size, group_aucs, tell_apart, tell_by_column
 
 _MOST_SEARCHED, _MOST_FITTED = 200_000, 20_000
 _MOST_NAMED, _LEAST_SHARE = 4, 0.02
 _EVIDENCE = 3.0  # standard errors
 
 
-@dataclass(frozen=True)
-class Revealed:
+class Revealed(TypedDict):
     """`auc` is that of telling `group`, the easiest one, from the rest. `columns` did most, each with its AUC alone."""
 
     attribute: str
@@ -41,14 +40,16 @@ def revealed(counterparts: Counterparts, coded: np.ndarray) -> list[Revealed]:
             continue
         cells = coded[rows]
         groups = (attribute.group(cells[:, position])[:, None] == usable).argmax(axis=1)
-        told, sizes = tell_apart(levels, cells, groups), np.bincount(groups)
+        told, gains = tell_apart(levels, cells, groups, by_size(groups, len(usable)))
+        sizes = np.bincount(groups)
         aucs, chance = group_aucs(told, groups), np.sqrt((1 / sizes + 1 / (len(rows) - sizes)) / 12)
         evidence = aucs - 0.5 - _EVIDENCE * chance
-        best, strongest = int(evidence.argmax()), sorted(told.gains, key=lambda place: -told.gains[place])
+        best, strongest = int(evidence.argmax()), sorted(gains, key=gains.__getitem__, reverse=True)
         alone = {
             columns[place].name: float(group_aucs(tell_by_column(levels[place](cells[:, place]), groups), groups).max())
             for place in strongest[:_MOST_NAMED]
-            if evidence[best] > 0 and told.gains[place] >= _LEAST_SHARE * sum(told.gains.values())
+            if evidence[best] > 0 and gains[place] >= _LEAST_SHARE * sum(gains.values())
         }
-        found.append(Revealed(attribute.name, attribute.group_names[usable[best]], float(aucs[best]), alone))
+        group = attribute.group_names[usable[best]]
+        found.append(Revealed(attribute=attribute.name, group=group, auc=float(aucs[best]), columns=alone))
     return found

@@ -1,6 +1,6 @@
 """How well some columns tell groups apart, always judged on rows that the classifier was not fitted on."""
 
-from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -26,31 +26,19 @@ _BOOSTING = {
 }
 
 
-@dataclass(frozen=True)
-class Told:
-    """Each row's `chances` [rows, groups] of being in each group, and how much each column helped, by position."""
-
-    chances: np.ndarray
-    gains: dict[int, float]
-
-    def losses(self, groups: np.ndarray) -> np.ndarray:
-        return -np.log(self.chances[np.arange(len(groups)), groups])
-
-
 def tell_apart(
-    levels: dict[int, Levels], coded: np.ndarray, groups: np.ndarray, start: np.ndarray | None = None
-) -> Told:
-    """Predict `groups` [rows] from the columns in `levels`, by boosting. The rows must be in a random order.
+    levels: dict[int, Levels], coded: np.ndarray, groups: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, dict[int, float]]:
+    """Each row's chances [rows, groups] of being in each group, and how much each column helped, by position.
 
-    Each half of the rows is predicted from the other. `start` [rows, groups] are chances to improve upon.
+    Boosting on the columns in `levels` improves upon the chances in `start`. Each half of the rows is predicted from
+    the other, so they must be in a random order.
     """
-    count = int(groups.max()) + 1 if start is None else start.shape[1]
-    if start is None:
-        start = np.tile((np.bincount(groups) + 0.5) / (len(groups) + count / 2), (len(groups), 1))
+    count = start.shape[1]
     varied = {place: each for place, each in levels.items() if len(np.unique(coded[:, place])) > 1}
     gains = dict.fromkeys(levels, 0.0)
     if not varied or len(groups) < 4 * _FEWEST_IN_A_LEAF:
-        return Told(start, gains)
+        return start, gains
     import lightgbm
 
     features = np.stack([each.comparable(coded[:, place]) for place, each in varied.items()], axis=1)
@@ -58,10 +46,9 @@ def tell_apart(
     options = _BOOSTING | ({"objective": "binary"} if count == 2 else {"objective": "multiclass", "num_class": count})
     scores = np.log(start)
     first = scores[:, 1] - scores[:, 0] if count == 2 else scores.copy()
-    halves = np.arange(0, len(groups), 2), np.arange(1, len(groups), 2)
-    for fitted, judged in (halves, halves[::-1]):
+    for fitted, judged in permutations(_halves(groups)):
         fitted = fitted[:_MOST_FITTED]
-        stopping, fitted = fitted[: len(fitted) // 5], fitted[len(fitted) // 5 :]
+        stopping, fitted = np.split(fitted, [len(fitted) // 5])
         rows = lightgbm.Dataset(
             features[fitted], groups[fitted], init_score=first[fitted], categorical_feature=categories
         )
@@ -76,26 +63,39 @@ def tell_apart(
         scores[judged, int(count == 2) :] += added.reshape(len(judged), -1)
         for place, gain in zip(varied, booster.feature_importance("gain"), strict=True):
             gains[place] += float(gain)
-    return Told(softmax(scores, axis=1).clip(1e-6, 1 - 1e-6), gains)
+    return softmax(scores, axis=1).clip(1e-6, 1 - 1e-6), gains
 
 
-def tell_by_column(found: np.ndarray, groups: np.ndarray) -> Told:
-    """As `tell_apart`, from one column's levels [rows] alone, by counting."""
-    count, chances = int(groups.max()) + 1, np.empty((len(groups), int(groups.max()) + 1))
+def by_size(groups: np.ndarray, count: int) -> np.ndarray:
+    """The chances [rows, groups] that the sizes of `count` groups give, before any column is read."""
+    return np.tile((np.bincount(groups, minlength=count) + 0.5) / (len(groups) + count / 2), (len(groups), 1))
+
+
+def tell_by_column(found: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The chances that `tell_apart` gives, from one column's levels [rows] alone, by counting."""
     shares = np.bincount(groups) / len(groups)
-    for fitted, judged in ((slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2))):
-        table = np.bincount(found[fitted] * count + groups[fitted], minlength=(found.max() + 1) * count)
-        smoothed = table.reshape(-1, count) + 5 * shares
+    chances = np.empty((len(groups), len(shares)))
+    for fitted, judged in permutations(_halves(groups)):
+        table = np.bincount(found[fitted] * len(shares) + groups[fitted], minlength=(found.max() + 1) * len(shares))
+        smoothed = table.reshape(-1, len(shares)) + 5 * shares
         chances[judged] = (smoothed / smoothed.sum(axis=1, keepdims=True))[found[judged]]
-    return Told(chances, {})
+    return chances
+
+
+def _halves(groups: np.ndarray) -> list[np.ndarray]:
+    return [np.arange(first, len(groups), 2) for first in (0, 1)]
+
+
+def losses(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return -np.log(chances[np.arange(len(groups)), groups])
 
 
 def auc(scores: np.ndarray, members: np.ndarray) -> float:
     """The chance that a member, by the mask, scores above a row that is not: 0.5 is a guess, and 1 is certainty."""
-    inside, outside = int(members.sum()), int((~members).sum())
+    inside, outside = members.sum(), (~members).sum()
     return float((pd.Series(scores).rank()[members].sum() - inside * (inside + 1) / 2) / (inside * outside))
 
 
-def group_aucs(told: Told, groups: np.ndarray) -> np.ndarray:
+def group_aucs(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The AUC [groups] of telling each group from all the others. Below 0.5 is chance, and counts as 0.5."""
-    return np.array([max(0.5, auc(chances, groups == group)) for group, chances in enumerate(told.chances.T)])
+    return np.array([max(0.5, auc(scores, groups == group)) for group, scores in enumerate(chances.T)])
