@@ -5,7 +5,7 @@ the table and false of the deployed model. So a column that looks wrong, and tha
 until the user names it in --keep.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -26,7 +26,7 @@ _FEWEST_ROWS = 30  # in fewer, a column may well hold one value
 _MANY = 0.1  # of the rows
 _UNLIKE = "is unlike the model's training rows, as if it were on another scale or in other codes"
 
-Ranges = Mapping[str, tuple[float, float]]
+Faults = dict[str, str]  # by column, what is wrong with it
 
 
 def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer) -> list[Note]:
@@ -36,17 +36,19 @@ def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer)
         check_missing(outside, trees)
     cells = outside.table_cells()[(structure or outside).columns]
     if trees:
-        faults = _tree_faults(trees, outside, cells[[name for name in trees.columns if name in cells]])
+        faults = _tree_faults(trees, outside, cells.filter(trees.columns))
     else:
-        faults = _faults(cells, outside.known_ranges(), lambda name: _needs(outside, name))
+        faults = _needed(outside, _faults(cells, outside.known_ranges()))
         faults |= dict.fromkeys(outside.unseen_columns(), "holds only values that the model has not seen")
         for feeder in outside.feeding:
-            if feeder.values == {} and feeder.name in outside.used and not _has_rare_values(cells[feeder.column]):
+            is_idle = feeder.values == {} and feeder.name in outside.used
+            if is_idle and not _has_rare(cells[feeder.column].value_counts(), len(cells)):
                 faults[feeder.column] = f"has no row for the model's input {feeder.name!r}"
     attributes = offer.table.frame[list(offer.sensitive)].iloc[offer.rows]
-    faults |= {name: fault for name, fault in _blank_by_group(cells, attributes) if _needs(outside, name)}
-    for name, known in outside.known.items():
-        if name in cells and (unseen := (cells[name].notna() & ~cells[name].isin(known)).mean()) > _MANY:
+    faults |= _needed(outside, _blank_by_group(cells, attributes))
+    for name in filter(cells.__contains__, outside.known):
+        unseen = (cells[name].notna() & ~cells[name].isin(outside.known[name])).mean()
+        if unseen > _MANY:
             faults[name] = f"holds values that the model has not seen in {unseen:.0%} of the rows"
     return _doubts(faults, offer.confirmed)
 
@@ -56,12 +58,12 @@ def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> 
     table = pd.DataFrame(coded, columns=model.schema.names)
     cells, attributes = table[model.classifier().columns], table.filter(model.provenance.sensitive)
     medians = dict(zip(model.encoder.source.tolist(), model.encoder.fill, strict=True))
-    numbers = [(position, column) for position, column in enumerate(model.schema.columns) if column.kind == "number"]
-    ranges = {column.name: (medians[position], medians[position]) for position, column in numbers}
-    return _doubts(_faults(cells, ranges, lambda name: True) | dict(_blank_by_group(cells, attributes)), confirmed)
+    columns = enumerate(model.schema.columns)
+    ranges = {column.name: (medians[at], medians[at]) for at, column in columns if column.kind == "number"}
+    return _doubts(_faults(cells, ranges) | _blank_by_group(cells, attributes), confirmed)
 
 
-def _doubts(faults: Mapping[str, str], confirmed: Collection[str]) -> list[Note]:
+def _doubts(faults: Faults, confirmed: Collection[str]) -> list[Note]:
     return [
         Note(
             "input",
@@ -74,19 +76,20 @@ def _doubts(faults: Mapping[str, str], confirmed: Collection[str]) -> list[Note]
     ]
 
 
-def _faults(cells: pd.DataFrame, ranges: Ranges, needs: Callable[[str], bool]) -> dict[str, str]:
+def _faults(cells: pd.DataFrame, ranges: dict[str, tuple[float, float]]) -> Faults:
     """For a model that cannot be looked into, but for the `ranges` around which its training rows lay."""
     found = {name: _emptiness(cells, name) or _out_of_range(cells[name], ranges.get(name)) for name in cells}
-    return {name: fault for name, fault in found.items() if fault and needs(name)}
+    return {name: fault for name, fault in found.items() if fault}
 
 
-def _tree_faults(model: WalkedTrees, outside: Outside, cells: pd.DataFrame) -> dict[str, str]:
+def _tree_faults(model: WalkedTrees, outside: Outside, cells: pd.DataFrame) -> Faults:
     """The covers show which columns were as empty in training, and which hardly matter."""
     rows = some_rows(len(cells))
-    paths = Paths(model.trees, model.trees.compared(model.inputs(outside.sample.take(rows))))
-    sources, faults = [model.feed.sources[slot] for slot in model.ensemble.used], {}
+    paths = Paths(model.trees, model.prepared(outside.sample.take(rows)))
+    faults = {}
     for name in cells:
-        slots, emptiness = [slot for slot, each in enumerate(sources) if each == {name}], _emptiness(cells, name)
+        slots = [slot for slot, sources in enumerate(model.slot_sources) if sources == {name}]
+        emptiness = _emptiness(cells, name)
         blank = cells[name].isna().to_numpy()[rows]
         if emptiness and not (slots and model.ensemble.has_covers):  # no slots: a pipeline mixes it with others
             suspect = True
@@ -109,27 +112,25 @@ def _emptiness(cells: pd.DataFrame, name: str) -> str | None:
     # One dummy of several is all zeros whenever its category is rare.
     siblings = cells[[other for other in cells if "_" in name and other.startswith(name.rpartition("_")[0] + "_")]]
     counts = (siblings.loc[:, siblings.isin([0, 1]).all()] == 1).sum()
-    is_rare_dummy = not column.iloc[0] and counts.between(1, _rare(column)).any()
+    is_rare_dummy = not column.iloc[0] and _has_rare(counts, len(column))
     return None if is_rare_dummy else "holds one value in every row"
 
 
-def _rare(column: pd.Series) -> float:
-    """The most rows that a rare value has. Where some values are rare, another may well have none."""
-    return max(5, len(column) / 100)
+def _has_rare(counts: pd.Series, rows: int) -> bool:
+    """Whether some value has few of the `rows`. Another may then well have none."""
+    return counts.between(1, max(5, rows / 100)).any()
 
 
-def _has_rare_values(column: pd.Series) -> bool:
-    return bool(column.value_counts().between(1, _rare(column)).any())
-
-
-def _blank_by_group(cells: pd.DataFrame, attributes: pd.DataFrame) -> Iterator[tuple[str, str]]:
+def _blank_by_group(cells: pd.DataFrame, attributes: pd.DataFrame) -> Faults:
     """A join that fails for one group moves its rate, however few rows of the table that is."""
     blanks = cells.isna().loc[:, lambda frame: frame.any()]
+    faults = {}
     for attribute, groups in attributes.items() if len(blanks.columns) else ():
         by_group = blanks.drop(columns=attribute, errors="ignore").groupby(groups.to_numpy())
         shares = by_group.mean()[by_group.size() >= _FEWEST_ROWS]
         for name in shares.columns[(shares.max() > 0.8) & (shares.min() < 2 * _MANY)]:
-            yield name, f"is missing for nearly all of one group of {attribute!r}"
+            faults[name] = f"is missing for nearly all of one group of {attribute!r}"
+    return faults
 
 
 def _blank(column: pd.Series) -> str:
@@ -145,10 +146,12 @@ def _out_of_range(column: pd.Series, known: tuple[float, float] | None) -> str |
     return _UNLIKE if max(below, above) > 0.99 else None
 
 
+def _needed(outside: Outside, faults: Faults) -> Faults:
+    return {name: fault for name, fault in faults.items() if outside.named or _needs(outside, name)}
+
+
 def _needs(outside: Outside, name: str) -> bool:
     """A function is handed every column, so only its answers without one show whether it reads that."""
-    if outside.named:
-        return True
     with suppress(InputError):
         without = outside.call(lambda cells: outside.run(cells.drop(columns=name)), outside.sample)
         return not np.array_equal(without, outside.call(outside.run, outside.sample))

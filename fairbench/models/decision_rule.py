@@ -1,7 +1,5 @@
 """From the user's --threshold to a decision rule."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,6 +7,8 @@ from fairbench.data.columns import as_number, code_categories
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError, unknown
 from fairbench.models.interface import Classifier, Threshold
+from fairbench.notes import Note
+from fairbench.results.records import Fields
 
 
 def find_threshold(stated: object, model: Classifier, schema: Schema) -> Threshold | None:
@@ -16,7 +16,8 @@ def find_threshold(stated: object, model: Classifier, schema: Schema) -> Thresho
     if stated is None:
         return None
     name, _, number = (part.strip() for part in str(stated).rpartition("="))  # a class may itself hold an =
-    if (value := as_number(number)) is None:
+    value = as_number(number)
+    if value is None:
         raise InputError(
             f"--threshold takes a number, such as 0.3, or a class and a number, such as {schema.classes[-1]}=0.3; "
             f"not {stated!r}."
@@ -46,20 +47,22 @@ def find_threshold(stated: object, model: Classifier, schema: Schema) -> Thresho
                 f"Name one class, as in --threshold {schema.classes[first]}={number}."
             )
         return Threshold(first, value, tuple(also))
-    if np.isnan(position := code_categories(pd.Series([name]), schema.classes)[0]):
+    (position,) = code_categories(pd.Series([name]), schema.classes)
+    if np.isnan(position):
         raise unknown("--threshold class", name, schema.classes)
     return Threshold(int(position), value)
 
 
-def threshold_fields(model: Classifier) -> dict[str, Any]:
+def threshold_fields(model: Classifier) -> Fields:
     """What a record says of the user's decision rule; nothing for a model that decides by its own."""
-    if (rule := model.threshold) is None:
+    rule = model.threshold
+    if rule is None:
         return {}
     name = " or ".join(model.schema.classes[each] for each in (rule.position, *rule.also))
     return {"threshold": {"class": name, "value": rule.value, "on": model.gives}}
 
 
-def threshold_warnings(model: Classifier) -> list[str]:
+def threshold_warnings(model: Classifier) -> list[Note]:
     """A user who has a probability in mind must be told that it was not taken for one."""
     text = "The model gives margins, not probabilities, so --threshold was applied to its margin. Its own rule is 0."
-    return [text] if model.threshold and model.gives == "margins" else []
+    return [Note("margin_threshold", text)] if model.threshold and model.gives == "margins" else []

@@ -22,7 +22,7 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
-from fairbench.models.interface import Accelerated, Classifier, Threshold, Unrecognised
+from fairbench.models.interface import Accelerated, Classifier, Threshold, Unrecognised, need
 from fairbench.models.outside.adapters import adapt
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel
@@ -73,13 +73,15 @@ class Format:
 def _load_booster(path: Path, content: bytes, trust: bool) -> Any:
     from fairbench.models.trees.boosters import open_booster
 
-    return open_booster(outside_format(path) or "", path, content)
+    return open_booster(outside_format(path), path, content)
 
 
 def _adopt_booster(model: Any) -> Outside | None:
-    from fairbench.models.trees.booster_model import as_outside
+    from fairbench.models.trees.boosters import adopt, best_of
 
-    return as_outside(model)
+    if getattr(model, "__name__", "") in ("predict", "predict_proba"):
+        model = getattr(model, "__self__", None)
+    return adopt(best_of(model))
 
 
 def _load_onnx(path: Path, content: bytes, trust: bool) -> Outside:
@@ -251,17 +253,15 @@ def confirm(
     structure: Classifier, outside: Outside, counterparts: Counterparts, threshold: Threshold | None = None
 ) -> None:
     """The structure must decide as the model does, but for near ties, on the rows and on a counterpart of each."""
-    rows = outside.sample
+    rows, reason = outside.sample, "its structure, taken alone, decides some rows differently"
     pair: list[Classifier] = [each.at(threshold) if threshold else each for each in (outside, structure)]
     for sample in (rows, rows.changed(counterparts.changes(counterparts.draw(stream(0, "layers"), len(rows))))):
         decisions, read = (each.decide(sample) for each in pair)
         differing = np.flatnonzero(decisions != read)
+        need(len(differing) <= len(rows) // 500, reason)
         if threshold:
-            near = np.allclose(outside.scores(sample), structure.scores(sample), rtol=_TIE, atol=_TIE)
-        elif near := not len(differing):
-            continue
-        else:
+            need(np.allclose(outside.scores(sample), structure.scores(sample), rtol=_TIE, atol=_TIE), reason)
+        elif len(differing):
             scores = structure.scores(sample.take(differing))
-            near = (scores.max(axis=1) - scores[np.arange(len(scores)), decisions[differing]] <= 10 * _TIE).all()
-        if not near or len(differing) > len(rows) // 500:
-            raise Unrecognised("its structure, taken alone, decides some rows differently")
+            shortfalls = scores.max(axis=1) - scores[np.arange(len(scores)), decisions[differing]]
+            need((shortfalls <= 10 * _TIE).all(), reason)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 
@@ -22,6 +22,12 @@ Scale = Literal["probabilities", "margins"]
 
 class Unrecognised(Exception):
     """Why an outside model is not known to be trees or a network, though it might be. It is then called plainly."""
+
+
+def need(condition: object, reason: str) -> None:
+    """Give up on reading a model's structure, unless `condition` holds."""
+    if not condition:
+        raise Unrecognised(reason)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,16 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         """The rows at these positions, which may repeat."""
         return Sample(self.coded[rows], self.origins[rows])
+
+    def at_most(self, count: int) -> "Sample":
+        """Evenly spaced rows, no more than `count` of them."""
+        return self.take(np.arange(0, len(self), 1 + len(self) // count))
+
+    def first_with(self, positions: Sequence[int], values: np.ndarray) -> "Sample":
+        """The first row, once with each line of `values` [copies, positions] in the columns at `positions`."""
+        copies = self.take(np.zeros(len(values), dtype=np.intp))
+        copies.coded[:, list(positions)] = values.reshape(len(values), len(positions))
+        return copies
 
     def changed(self, changes: Changes) -> "Sample":
         return Sample(changed(self.coded, changes), self.origins) if changes else self
@@ -84,12 +100,9 @@ class Proof:
     witnesses: np.ndarray  # [rows, attributes] values that change the decision; NaN unless biased
 
 
-class Prover(Protocol):
-    def __call__(self, sample: Sample, own: np.ndarray, budget: int | None, advance: Callable[[float], None]) -> Proof:
-        """Whether each of the `own` decisions [rows] holds for every counterpart, within `budget` boxes a row.
-
-        Witnesses are coded values. `advance` is called with the number of rows settled since its last call.
-        """
+# prove(sample, own, budget, advance): whether each of the `own` decisions [rows] holds for every counterpart, within
+# `budget` boxes a row. Witnesses are coded values. `advance` is called with the rows settled since its last call.
+Prover = Callable[[Sample, np.ndarray, int | None, Callable[[float], None]], Proof]
 
 
 class Classifier(ABC):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -67,17 +66,17 @@ class Recoded(Wrapper):
         return [self.schema.names[each] for each in sorted({self.recoding.sources[each] for each in self._read})]
 
     def scores(self, sample: Sample) -> np.ndarray:
-        return self.model.scores(self._inner(sample))
+        return self.model.scores(self.inner(sample))
 
     def decide(self, sample: Sample) -> np.ndarray:
-        return self.model.decide(self._inner(sample))
+        return self.model.decide(self.inner(sample))
 
     def at(self, threshold: Threshold) -> Classifier:
         return Recoded(self.model.at(threshold), self.recoding)
 
     def sweeper(self, sample: Sample, positions: Sequence[int]) -> Sweep:
         moved = [each for each in sorted(self._read) if self.recoding.sources[each] in positions]
-        sweep = self.model.sweeper(self._inner(sample), moved)
+        sweep = self.model.sweeper(self.inner(sample), moved)
 
         def spread(values: np.ndarray) -> np.ndarray:
             changes = self.recoding.changes(dict(zip(positions, values.T, strict=True)))
@@ -91,34 +90,31 @@ class Recoded(Wrapper):
         rest = counterparts.only(whole)
         positions = tuple(self.model.schema.names.index(name) for name in rest.names)
         prover = self.model.prover(Counterparts(self.model.schema, positions, rest.attributes)) if whole else None
-        return prover and partial(self._prove_each, prover, counterparts, whole)
+        if prover is None:
+            return None
+        fixed = [index for index, position in enumerate(counterparts.positions) if position in spread]
+        switches = counterparts.only(fixed)
+        combinations = list(product(*(attribute.choices for attribute in switches.attributes)))
 
-    def _prove_each(
-        self,
-        prover: Prover,
-        counterparts: Counterparts,
-        whole: list[int],
-        sample: Sample,
-        own: np.ndarray,
-        budget: int | None,
-        advance: Callable[[float], None],
-    ) -> Proof:
-        """One proof over the attributes at `whole` for each combination of the one-hot ones."""
-        fixed = [index for index in range(len(counterparts.positions)) if index not in whole]
-        combinations = list(product(*(counterparts.attributes[index].choices for index in fixed)))
-        proved, biased = np.ones(len(own), dtype=bool), np.zeros(len(own), dtype=bool)
-        witnesses = np.full((len(own), len(counterparts.positions)), np.nan)
-        for values in combinations:
-            if not len(rows := np.flatnonzero(~biased)):
-                break
-            part = sample.take(rows).changed(counterparts.only(fixed).changes(np.tile(values, (len(rows), 1))))
-            proof = prover(self._inner(part), own[rows], budget, lambda count: advance(count / len(combinations)))
-            proved[rows] &= proof.proved
-            found = rows[proof.biased]
-            biased[found] = True
-            witnesses[np.ix_(found, whole)] = proof.witnesses[proof.biased]
-            witnesses[np.ix_(found, np.array(fixed, dtype=np.intp))] = values
-        return Proof(proved, biased, witnesses)
+        def prove(sample: Sample, own: np.ndarray, budget: int | None, advance: Callable[[float], None]) -> Proof:
+            """One proof over the `whole` attributes for each combination of the one-hot ones."""
+            proved, biased = np.ones(len(own), dtype=bool), np.zeros(len(own), dtype=bool)
+            witnesses = np.full((len(own), len(counterparts.positions)), np.nan)
+            for values in combinations:
+                rows = np.flatnonzero(~biased)
+                if not len(rows):
+                    break
+                part = sample.take(rows).changed(switches.changes(np.tile(values, (len(rows), 1))))
+                proof = prover(self.inner(part), own[rows], budget, lambda count: advance(count / len(combinations)))
+                proved[rows] &= proof.proved
+                found = rows[proof.biased]
+                biased[found] = True
+                witnesses[np.ix_(found, whole)] = proof.witnesses[proof.biased]
+                witnesses[np.ix_(found, fixed)] = values
+            return Proof(proved, biased, witnesses)
 
-    def _inner(self, sample: Sample) -> Sample:
+        return prove
+
+    def inner(self, sample: Sample) -> Sample:
+        """The same rows in the model's own columns."""
         return Sample(self.recoding.rows(sample.coded), sample.origins)

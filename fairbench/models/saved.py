@@ -25,7 +25,7 @@ from fairbench.results.store import MODEL_SUFFIX
 
 FORMAT = 2  # the one that is written. Format 1 differs only in how it held trees, and still opens.
 # The modules that define our predictors, which registers their kinds. All but the first load torch.
-_PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "corrected.predictor")
+_PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "corrected.own_model")
 _adapter = cache(TypeAdapter)
 
 

@@ -5,6 +5,7 @@ import json
 import tomllib
 from pathlib import Path
 
+import joblib
 import pandas as pd
 import pytest
 from examples import people
@@ -60,6 +61,21 @@ def test_stored_trees_predict_the_same_under_any_version(name):
     assert model.predict(rows).tolist() == rows[name].tolist()
 
 
+# Release 0.2.0 saved these around a scikit-learn pipeline, and around a LightGBM file of three classes.
+@pytest.mark.parametrize("name", ["pipeline", "multiclassova"])
+def test_a_stored_repaired_classifier_predicts_the_same_and_can_be_audited(name):
+    path, rows = FORMATS / f"repaired-{name}.joblib.gz", pd.read_csv(FORMATS / "repaired-rows.csv")
+    model, table = joblib.load(path), rows.iloc[:, :5]
+    assert isinstance(model, fairbench.RepairedClassifier)
+    assert model.predict(table).tolist() == rows[name].tolist()
+    margins = model.decision_function(table).reshape(len(table), -1)
+    assert margins[:, 0] == pytest.approx(rows[f"{name}_margin"].tolist(), abs=1e-5)
+    assert fairbench.predict(path, table, trust=True).prediction.tolist() == rows[name].tolist()
+    labelled = table.assign(decision=rows[name])
+    record = fairbench.evaluate(path, labelled, trust=True, label="decision", favorable="approved", sensitive="sex")
+    assert record["metrics"]["acc"] == record["metrics"]["fta"] == 1
+
+
 def test_the_description_opens_whole():
     stored = tomllib.loads((FORMATS / "description.toml").read_text())
     assert read_description(FORMATS / "description.toml").to_document() == stored | {"file": str(FORMATS / "rows.csv")}
@@ -79,4 +95,5 @@ def test_the_recipe_opens_whole_and_runs():
 
 def test_no_fixture_holds_a_machine_path():
     for path in FORMATS.iterdir():
-        assert not any(root in path.read_bytes() for root in (b"/tmp/", b"/home/", b"/root/", b"/work/", b"/Users/"))
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        assert not any(root in content for root in (b"/tmp/", b"/home/", b"/root/", b"/work/", b"/Users/"))

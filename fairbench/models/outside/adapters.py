@@ -114,4 +114,5 @@ class GroupAware(PythonModel):
 
 
 def _plain(value: object) -> object:
-    return str(value).replace("\\,", ",") if (number := as_number(value)) is None else number
+    number = as_number(value)
+    return str(value).replace("\\,", ",") if number is None else number

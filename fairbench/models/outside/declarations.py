@@ -1,12 +1,10 @@
 """What a Python model says about its own inputs: their names, categories and ranges, and those that it discards."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 # As scikit-learn, CatBoost, XGBoost and LightGBM spell it.
 _NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
@@ -36,8 +34,9 @@ def known_categories(model: Any, names: Sequence[Any]) -> dict[Any, list[Any]]:
     """The categories of each input that goes straight to one of scikit-learn's encoders, by the input's name."""
     known: dict[Any, list[Any]] = dict(getattr(model, "known_categories_", {}))
     for step, columns in _first_readers(model, names):
-        if len(categories := getattr(step, "categories_", ())) == len(columns):
-            known |= {column: list(each) for column, each in zip(columns, categories, strict=True)}
+        categories = getattr(step, "categories_", ())
+        if len(categories) == len(columns):
+            known.update(zip(columns, map(list, categories), strict=True))
     return known
 
 
@@ -49,7 +48,7 @@ def known_ranges(model: Any, names: Sequence[Any]) -> dict[Any, tuple[float, flo
         lows, highs = (np.asarray(getattr(step, end, centres)) for end in ("data_min_", "data_max_"))
         if lows.shape == (len(columns),):
             # A column in far smaller units still lies inside a range that starts at 0.
-            known |= dict(zip(columns, zip(lows + (highs - lows) / 500, highs, strict=True), strict=True))
+            known.update(zip(columns, zip(lows + (highs - lows) / 500, highs, strict=True), strict=True))
     return known
 
 
@@ -74,7 +73,7 @@ def innermost(model: Any) -> Any:
     if name in ("FixedThresholdClassifier", "TunedThresholdClassifierCV", "FrozenEstimator"):
         return innermost(getattr(model, "estimator_", model.estimator))
     if name == "RepairedClassifier" and model.correction.needed == model.correction.coding.names:
-        return innermost(getattr(model.old, "owner", None))
+        return innermost(model.old.owner)
     return model
 
 
@@ -87,27 +86,22 @@ def _with_inner(model: Any) -> list[Any]:
 
 def _first_steps(model: Any, names: Sequence[Any]) -> Iterator[tuple[Any, list[Any]]]:
     """Each transformer or estimator that is the first to see some of the inputs, with those inputs."""
-    if "sklearn" not in sys.modules:
-        yield model, list(names)
-        return
-    from sklearn.compose import ColumnTransformer
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils import _safe_indexing
-
-    # Exact types, since a subclass may look at the table before its steps do.
-    kind = type(model)
-    if kind is ColumnTransformer:
-        header = pd.DataFrame([np.arange(len(names))], columns=list(names))
-        for _, step, columns in model.transformers_:
-            if np.size(columns):
-                yield step, [names[place] for place in np.ravel(_safe_indexing(header, columns, axis=1))]
-    elif kind is Pipeline and type(model[0]) in (ColumnTransformer, Pipeline):
+    kind = scikit_kind(model)
+    if kind == "ColumnTransformer":
+        for name, step, _ in model.transformers_:
+            places = model._transformer_to_input_indices[name]
+            if len(places):
+                yield step, [names[place] for place in places]
+    elif kind == "Pipeline" and scikit_kind(model[0]) in ("ColumnTransformer", "Pipeline"):
         yield from _first_steps(model[0], names)
-    elif kind in (GridSearchCV, RandomizedSearchCV):
+    elif kind in ("GridSearchCV", "RandomizedSearchCV"):
         yield from _first_steps(model.best_estimator_, names)
-    elif kind is HistGradientBoostingClassifier and getattr(model, "_preprocessor", None) is not None:
+    elif kind == "HistGradientBoostingClassifier" and getattr(model, "_preprocessor", None) is not None:
         yield from _first_steps(model._preprocessor, names)
     else:
         yield model, list(names)
+
+
+def scikit_kind(model: Any) -> str:
+    """The name of a class of scikit-learn's own. A subclass has none, since it may compute something else."""
+    return type(model).__name__ if type(model).__module__.startswith("sklearn.") else ""

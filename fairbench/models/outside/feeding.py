@@ -47,7 +47,7 @@ class Feeder:
         cells = table[self.column]
         if self.values is not None:
             places, distinct = pd.factorize(cells, use_na_sentinel=False)
-            found = pd.Series([self.values.get(_key(value), self.otherwise) for value in distinct])
+            found = pd.Series([self.values.get(text_of(value), self.otherwise) for value in distinct])
             cells = found.take(places).set_axis(cells.index)
         if self.missing:
             cells = cells.astype(np.float64) if cells.dtype.kind == "b" else cells
@@ -64,7 +64,7 @@ class Feeder:
                 "value, in the order in which the model numbers them; or put its numbers in the column."
             )
         values = {text: place for place, text in enumerate(codes)}
-        return replace(self, values=values | dict(zip(map(_key, distinct), map(int, places), strict=True)))
+        return replace(self, values=values | dict(zip(map(text_of, distinct), map(int, places), strict=True)))
 
     def with_missing(self, stated: Sequence[str]) -> Self:
         """`stated` are the user's --model-missing. A text column may spell them, and a numeric one hold them."""
@@ -99,21 +99,20 @@ def named_dummies(names: Sequence[str], table: Table, column: str, sure: bool = 
 
     A sibling is for a value that no row has, so its `values` are empty. If `sure`, none need be for a value.
     """
-    endings = {name: ending for name in names if (ending := _ending(name, column)) is not None}
+    endings: dict[str, str] = {}
+    for name in names:
+        for separator in re.finditer("[_=]", name):
+            if letters(name[: separator.start()]) == letters(column):
+                endings.setdefault(name, name[separator.end() :])
     if not endings or table.raw[column].nunique() > _MOST_DUMMIES:
         return []
     cells = as_known(table, native_cells(table, [column], needed=False)[column], list(endings.values()))
-    values = list(map(_key, cells.unique()))
+    values = list(map(text_of, cells.unique()))
     matches = {name: _value_named(ending, values) for name, ending in endings.items()}
     if not (sure or any(matches.values())):
         return []
     matches |= {name: "nan" for name, ending in endings.items() if ending in ("nan", "NaT", "<NA>")}
     return [Feeder(name, column, {value: True} if value else {}, False) for name, value in matches.items()]
-
-
-def unmatched(dummies: Sequence[Feeder], cells: pd.Series) -> list[str]:
-    """The values in `cells` that none of their `dummies` is for."""
-    return sorted(set(map(_key, cells.dropna().unique())).difference(*(each.values or () for each in dummies)))
 
 
 def following(name: str, attribute: str, table: Table) -> Feeder | None:
@@ -124,25 +123,20 @@ def following(name: str, attribute: str, table: Table) -> Feeder | None:
     pairs = native_cells(table, [attribute, name], needed=False).drop_duplicates()
     if pairs[attribute].duplicated().any() or pairs[name].nunique() < 2 or len(pairs) * _ROWS_A_VALUE > len(table.raw):
         return None
-    return Feeder(name, attribute, dict(zip(map(_key, pairs[attribute]), pairs[name], strict=True)))
+    return Feeder(name, attribute, dict(zip(map(text_of, pairs[attribute]), pairs[name], strict=True)))
 
 
-def _key(value: Any) -> str:
+def text_of(value: Any) -> str:
     """The text of a cell. For a missing one, it is what `get_dummies(dummy_na=True)` calls that."""
     return "nan" if pd.isna(value) else as_text(value)
-
-
-def _ending(name: str, column: str) -> str | None:
-    """What is left of `name` after `column` and a separator."""
-    marks = (place for place, mark in enumerate(name) if mark in "_=")
-    return next((name[place + 1 :] for place in marks if letters(name[:place]) == letters(column)), None)
 
 
 def _value_named(ending: str, values: Sequence[str]) -> str | None:
     """The only value that `ending` can mean. A library or its user may have cleaned the punctuation out of it."""
     if ending in values:
         return ending
-    if (number := as_number(ending)) is not None:
+    number = as_number(ending)
+    if number is not None:
         found = [value for value in values if as_number(value) == number]
     else:
         found = [value for value in values if fold(value).replace(" ", "_") == fold(ending).replace(" ", "_")]

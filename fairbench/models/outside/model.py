@@ -3,8 +3,8 @@
 import copy
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,10 +16,11 @@ from fairbench.data.columns import sorted_names
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
 from fairbench.models.outside.feeding import Feeder, as_known
-from fairbench.models.outside.native import check_count, check_spellings
+from fairbench.models.outside.native import check_spellings
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
+from fairbench.notes import Note
 
 _AS_IN_TRAINING = "Give the table as it was in training, or number a column's values with --codes."
 _AS_THEY_ARE = "Some cells were made missing. If it takes them as the table has them, add --model-missing none."
@@ -37,7 +38,8 @@ class Outside(Classifier):
     named = True  # whether it says which columns it takes; if not, it gets them all
     numbered = False  # whether its decisions are known to be class numbers
     has_plain_trees = False  # if so, an obstacle to walking them means that we and its library read them differently
-    warnings: list[str]  # what was assumed in binding it
+    warnings: list[Note]  # what was assumed in binding it
+    owner: Any = None  # the estimator, if it is one or is a method of one
     given: Any = None  # the object that the user gave, or that their file held
 
     @abstractmethod
@@ -74,22 +76,32 @@ class Outside(Classifier):
     def by_position(self, offer: Offer, count: int | None) -> list[str]:
         """The columns for a model that records no names. The user is told their order, which nothing can check."""
         columns = [name for name in offer.columns if name not in offer.table.from_index]
-        check_count(count or len(columns), columns)
+        listed = ", ".join(columns[:40])
+        if count and count != len(columns):
+            remedy = (
+                "Leave out those that it does not take with --drop."
+                if count < len(columns)
+                else "Give the table as it was encoded for the model, or a model that includes its encoding."
+            )
+            raise InputError(
+                f"The model takes {count} columns, but the table has {len(columns)} besides the label: {listed}. "
+                + remedy
+            )
         if len(columns) > 1:
-            listed = ", ".join(columns[:40])
-            self.warnings.append(f"The model records no column names, so it gets these, in this order: {listed}.")
+            text = f"The model records no column names, so it gets these, in this order: {listed}."
+            self.warnings.append(Note("by_position", text))
         return columns
 
     def bind(self, offer: Offer) -> Self:
         """Match the model to a table: settle which columns it gets, and what its outputs mean."""
         self.warnings, self.schema, self.sample = [], offer.schema, Sample.of(offer.coded)
-        self._escorts = _escorts(offer) if self.name == "callable" else np.zeros(0, dtype=np.intp)
+        self._escorts = _escorts(offer) if self.name == "callable" else []
         chosen = self.choose(offer)
         self.taken = list(chosen.columns)
         self.known = self.known_categories(chosen, offer)
         self.feeding = [self._as_stated(feeder, chosen, offer) for feeder in offer.feeders(self.taken)]
         self.blanks = offer.stated.model_missing is None
-        for name in self.known.keys() & set(offer.table.raw.columns):
+        for name in self.known.keys() & set(offer.table.raw):
             chosen[name] = as_known(offer.table, chosen[name], self.known[name])
         sources = offer.sources([feeder for feeder in self.feeding if feeder.column not in chosen], needed=False)
         self._rewriter = Rewriter(chosen.join(sources).iloc[offer.rows], offer.schema, offer.coded)
@@ -97,11 +109,12 @@ class Outside(Classifier):
         for name, known in self.known.items():
             self.warnings += check_spellings(self.table_cells()[name], known, name in offer.sensitive)
         for name in offer.codes.keys() - {feeder.name for feeder in self.feeding if feeder.values}:
-            self.warnings.append(f"--codes {name} has no effect: the model does not take it, or lists its own.")
+            text = f"--codes {name} has no effect: the model does not take it, or lists its own."
+            self.warnings.append(Note("idle_codes", text))
 
         returned = self.call(self.run, self.sample)
-        output, named = as_array(returned, len(self.sample)), score_names(returned)
-        vocabulary = named if self.vocabulary is None else self.vocabulary
+        output = as_array(returned, len(self.sample))
+        vocabulary = score_names(returned) if self.vocabulary is None else self.vocabulary
         classes = offer.schema.classes or sorted_names(offer.stated.classes or (), ignoring_case=False)
         self.schema = replace(offer.schema, classes=classes or classes_of(output, vocabulary))
         self.reading = OutputMeaning.of(output, self.schema.classes, vocabulary, offer.stated.classes, self.numbered)
@@ -114,8 +127,9 @@ class Outside(Classifier):
     def _choose_spellings(self, offer: Offer) -> None:
         """A model that lists no categories shows by its answers whether it knows 1 or "01", and "Male" or " Male"."""
         frame, padded = self._rewriter.frame, "padding" in offer.table.layout
-        for name in (each.name for each in self.feeding if each.is_plain and each.name not in self.known):
-            if offer.table.frame[name].dtype == "str":
+        for feeder in self.feeding:
+            name = feeder.name
+            if feeder.is_plain and name not in self.known and offer.table.frame[name].dtype == "str":
                 written = offer.table.raw[name].iloc[offer.rows].set_axis(frame.index).replace("", np.nan)
                 readings = [written, " " + written] if padded else [written]
                 if padded or not written.equals(frame[name]):
@@ -142,16 +156,6 @@ class Outside(Classifier):
         if offer.stated.model_missing is not None:
             return feeder.with_missing(offer.stated.model_missing)
         return feeder.with_table_missing(offer.table, self.known.get(feeder.name, ()))
-
-    @contextmanager
-    def fed_otherwise(self, missing: Mapping[str, tuple[Any, ...]]) -> Iterator[None]:
-        """Inside this block, these inputs have other missing values."""
-        feeding = self.feeding
-        self.feeding = [replace(each, missing=missing.get(each.name, each.missing)) for each in feeding]
-        try:
-            yield
-        finally:
-            self.feeding = feeding
 
     @property
     def used(self) -> list[str]:
@@ -203,23 +207,21 @@ class Outside(Classifier):
         self._scorer: Callable[[pd.DataFrame], Any] = self.run
         if self.reading.kind != "labels":
             # Zeros and ones are decisions in all but type, and no threshold could move them.
-            self.gives = None if np.isin(output, [0, 1]).all() else self.reading.scale(output)
+            self.gives = None if np.isin(output, [0, 1]).all() else next(iter(self.reading.scales(output)), None)
             return
         for scorer in self.scorers():
             with suppress(InputError):  # a model whose scores fail can still be audited by its decisions
                 scored = self._output(scorer, self.sample)
-                if scale := self.reading.scale(scored):
-                    # A second output might be anything, so it must be a distribution or explain the decisions.
+                # A second output might be anything, so it must be a distribution or explain the decisions.
+                for scale in self.reading.scales(scored):
                     agrees = (self.reading.scores(scored, scale).argmax(axis=1) == decisions).all()
-                    if not agrees and scored.ndim == 1 and scale == "probabilities":
-                        scale, agrees = "margins", (self.reading.scores(scored, "margins").argmax(1) == decisions).all()
                     if agrees or (scale == "probabilities" and scored.ndim == 2):
                         self.gives, self._scorer = scale, scorer
                         return
 
     def _output(self, function: Callable[[pd.DataFrame], Any], sample: Sample) -> np.ndarray:
-        escorts = self._escorts[: 0 if sample is self.sample else None]
-        if len(escorts):
+        escorts = [] if sample is self.sample else self._escorts
+        if escorts:
             coded = np.concatenate([self.sample.coded[escorts], sample.coded])
             sample = Sample(coded, np.concatenate([escorts, sample.origins]))
         return as_array(self.call(function, sample), len(sample), self.reading.names)[len(escorts) :]
@@ -242,7 +244,7 @@ class Outside(Classifier):
             ) from error
 
 
-def _escorts(offer: Offer) -> np.ndarray:
+def _escorts(offer: Offer) -> list[int]:
     """The first row with each value of each column that has few. They lead every batch that a function gets.
 
     A function may encode what it is handed, by `get_dummies` or `cat.codes`. In a batch of counterparts that are all
@@ -253,4 +255,4 @@ def _escorts(offer: Offer) -> np.ndarray:
         for column, cells in zip(offer.schema.columns, offer.coded.T, strict=True)
         if column.domain == "choice"
     ]
-    return np.unique(np.concatenate([np.zeros(0, dtype=np.intp), *firsts]))
+    return sorted(set().union(*firsts))

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 from fairbench.data.columns import as_number
 from fairbench.data.reading import Table
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.progress import log
 from fairbench.spelling import as_text, fold
 
@@ -49,22 +50,6 @@ def _native(raw: pd.Series, typed: pd.Series, in_workbook: bool) -> pd.Series:
     return cells
 
 
-def match_names(wanted: Sequence[object], columns: Sequence[str], excluded: Mapping[str, str]) -> list[str]:
-    """The column for each name that a model asks for. `excluded` says why each other column is not on offer."""
-    everything = [*columns, *excluded]
-    found = [find_name(str(name), everything) for name in wanted]
-    if absent := [repr(str(name)) for name, column in zip(wanted, found, strict=True) if column is None]:
-        raise InputError(
-            f"The model needs columns that the table lacks: {', '.join(absent[:40])}. "
-            f"The table has: {', '.join(columns[:40])}. Add them, or rename the columns that they are. An input such "
-            "as sex_Male is made from the column sex, if some row there holds Male, or with --keep sex."
-        )
-    for column in found:
-        if column is not None and column in excluded:
-            raise InputError(f"The model needs the column {column!r}, but {excluded[column]}.")
-    return [column for column in found if column is not None]
-
-
 def find_name(name: str, columns: Sequence[str], ending: bool = False) -> str | None:
     """The only column that `name` can mean. Exporters write "hours-per-week" as "hours_per_week".
 
@@ -77,7 +62,8 @@ def find_name(name: str, columns: Sequence[str], ending: bool = False) -> str | 
     if unnamed := re.fullmatch(r"Unnamed[:_][ _](\d+)", name):
         name = f"column_{int(unnamed[1]) + 1}"
     for key in (fold, lambda text: re.sub(r"[\W_]+", "_", fold(text)).strip("_"), letters):
-        if len(matches := [column for column in columns if key(column) == key(name)]) == 1:
+        matches = [column for column in columns if key(column) == key(name)]
+        if len(matches) == 1:
             return matches[0]
     return None
 
@@ -109,9 +95,9 @@ def _finder(categories: tuple[Any, ...]) -> Callable[[Any], float]:
     return find
 
 
-def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> list[str]:
+def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> list[Note]:
     """A warning about values that a model has not seen; an error if the column seems to be spelt in another way."""
-    cells, known = cells.dropna().astype(object), pd.Series(list(known), dtype=object).dropna().to_list()
+    cells, known = cells.dropna().astype(object), [each for each in known if not pd.isna(each)]
     unknown = cells[~cells.isin(known)]
     if not len(unknown):
         return []
@@ -123,18 +109,4 @@ def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> 
             "Write the column as the model's training table had it."
         )
     log.warning(f"In column {cells.name!r}, the model has not seen {listed}.")  # a record must not quote a cell
-    return [f"{len(unknown):,} rows hold values of {cells.name!r} that the model has not seen."]
-
-
-def check_count(expected: int, columns: Sequence[str]) -> None:
-    """For a model that takes its columns by position."""
-    if expected != len(columns):
-        remedy = (
-            "Leave out those that it does not take with --drop."
-            if expected < len(columns)
-            else "Give the table as it was encoded for the model, or a model that includes its encoding."
-        )
-        raise InputError(
-            f"The model takes {expected} columns, but the table has {len(columns)} besides the label: "
-            f"{', '.join(columns[:40])}. {remedy}"
-        )
+    return [Note("unseen_values", f"{len(unknown):,} rows hold values of {cells.name!r} that the model has not seen.")]

@@ -1,7 +1,7 @@
 """What a table has for someone else's model, and where in it each of the model's inputs comes from."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError
-from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, unmatched
-from fairbench.models.outside.native import find_name, match_names, native_cells
+from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, text_of
+from fairbench.models.outside.native import find_name, native_cells
 from fairbench.options import DecisionOptions
 from fairbench.spelling import truth
 
@@ -30,12 +30,12 @@ class Offer:
     schema: Schema
     coded: np.ndarray
     columns: list[str]
-    excluded: Mapping[str, str] = field(default_factory=dict)
-    sensitive: tuple[str, ...] = ()
-    stated: DecisionOptions = field(default_factory=DecisionOptions)
-    confirmed: Collection[str] = ()
-    spread: Collection[str] = ()
-    labels: Mapping[str, Any] = field(default_factory=dict)
+    excluded: Mapping[str, str]
+    sensitive: tuple[str, ...]
+    stated: DecisionOptions
+    confirmed: Collection[str]
+    spread: Collection[str]
+    labels: Mapping[str, Any]
 
     @property
     def available(self) -> list[str]:
@@ -45,15 +45,31 @@ class Offer:
     @property
     def codes(self) -> dict[str, tuple[str, ...]]:
         """The user's --codes, by the table's names."""
-        columns = list(self.table.raw.columns)
+        columns = list(self.table.raw)
         return {find_column(name, columns): values for name, values in (self.stated.codes or {}).items()}
 
-    def by_name(self, wanted: Sequence[object]) -> list[str]:
+    def has(self, name: object) -> bool:
+        """Whether a model's `name` for an input means one of the table's columns, even an excluded one."""
+        return find_name(str(name), [*self.columns, *self.excluded]) is not None
+
+    def by_name(self, wanted: Sequence[str]) -> list[str]:
         """The column for each name; or the name itself, for a dummy that is made from a column."""
-        names = [find_name(str(name), self.available, ending=True) or str(name) for name in wanted]
-        columns = [*self.available, *(each.name for each in self.feeders(names) if each.name != each.column)]
-        excluded = {name: reason for name, reason in self.excluded.items() if name not in columns}
-        return match_names(wanted, list(dict.fromkeys(columns)), excluded)
+        names = [find_name(name, self.available, ending=True) or name for name in wanted]
+        dummies = [each.name for each in self.feeders(names) if each.name != each.column]
+        columns = list(dict.fromkeys([*self.available, *dummies]))
+        excluded = [name for name in self.excluded if name not in columns]
+        found = [find_name(name, columns + excluded) or "" for name in wanted]
+        absent = [repr(name) for name, column in zip(wanted, found, strict=True) if not column]
+        if absent:
+            raise InputError(
+                f"The model needs columns that the table lacks: {', '.join(absent[:40])}. "
+                f"The table has: {', '.join(columns[:40])}. Add them, or rename the columns that they are. An input "
+                "such as sex_Male is made from the column sex, if some row there holds Male, or with --keep sex."
+            )
+        for column in found:
+            if column in excluded:
+                raise InputError(f"The model needs the column {column!r}, but {self.excluded[column]}.")
+        return found
 
     def feeders(self, names: Sequence[str]) -> list[Feeder]:
         """Where each of these inputs comes from.
@@ -63,10 +79,10 @@ class Offer:
         """
         found: dict[str, Feeder] = {}
         for column in sorted(self.available, key=len, reverse=True):
-            absent = [name for name in names if name not in self.table.raw.columns and name not in found]
+            absent = [name for name in names if name not in self.table.raw and name not in found]
             found |= {each.name: each for each in self._dummies(absent, column)}
-        held = [name for name in names if name in self.table.raw.columns]
-        held = [name for name in held if name not in (*self.sensitive, *self.spread, *self.confirmed)]
+        as_they_are = (*self.sensitive, *self.spread, *self.confirmed)
+        held = [name for name in names if name in self.table.raw and name not in as_they_are]
         for attribute in self.sensitive:
             for dummy in named_dummies(held, self.table, attribute):
                 self._check_agreement(dummy)
@@ -93,7 +109,9 @@ class Offer:
         if not dummies or column in self.confirmed:
             return dummies
         cells = self.sources(dummies, needed=False)[column]
-        others, idle = unmatched(dummies, cells), [each.name for each in dummies if not each.values]
+        # The values that no dummy is for, and the dummies that are for no value.
+        others = sorted(set(map(text_of, cells.dropna().unique())).difference(*(each.values or () for each in dummies)))
+        idle = [each.name for each in dummies if not each.values]
         if cells.dtype.kind in "iuf" and len(others) > len(dummies):
             return []  # age_60 beside a column of ages is more likely "60 or over" than "exactly 60"
         if idle and len(others) > 1:  # `drop_first` explains one

@@ -5,6 +5,7 @@ and one for a missing cell.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,18 +14,10 @@ from fairbench.data.columns import Column, as_number
 from fairbench.data.encoding import VALUE, fit_encoder
 from fairbench.errors import InputError
 from fairbench.models.dense import Dense
-from fairbench.models.interface import Unrecognised
+from fairbench.models.interface import Unrecognised, need
 from fairbench.models.outside.onnx_graph import follow
 from fairbench.models.outside.onnx_model import Input, OnnxModel
-from fairbench.models.outside.onnx_terms import (
-    Choice,
-    Linear,
-    Lookup,
-    Squashed,
-    linear,
-    need,
-    side_by_side,
-)
+from fairbench.models.outside.onnx_terms import Linear, Lookup, kind_of, scores_of, side_by_side
 from fairbench.models.outside.outputs import OutputMeaning
 
 
@@ -101,19 +94,19 @@ def _input_term(
     return Lookup(table[:, None], first, inputs, rank)
 
 
-def _class_scores(term: object, reading: OutputMeaning) -> Linear:
+def _class_scores(term: Any, reading: OutputMeaning) -> Linear:
     """The scores whose largest is the decision, in the order of the label's classes."""
     order = np.array(reading.order)
-    if isinstance(term, Choice):
+    if kind_of(term) == "choice":
         try:
             scores, order = term.source, reading.decide(term.labels)
         except InputError:
             raise Unrecognised("it has classes that the label lacks") from None
-    elif isinstance(term, Squashed) and term.kind == "probability" and reading.kind == "probability":
+    elif kind_of(term) == reading.kind == "probability":
         scores = term.source.against_zero()
     else:
         need(reading.kind == "scores", "its one output is not a sigmoid's")
-        scores = term.source if isinstance(term, Squashed) and term.kind == "ordered" else linear(term)
+        scores = scores_of(term)
     need(
         len(order) == scores.width and sorted(order) == list(range(len(reading.classes))),
         "its classes are not the label's",

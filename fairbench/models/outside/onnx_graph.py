@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fairbench.models.interface import Unrecognised
+from fairbench.models.interface import Unrecognised, need
+from fairbench.models.outside.onnx_model import RESHAPING, attributes_of, constants_of, nodes_before
 from fairbench.models.outside.onnx_terms import (
-    Choice,
+    MISSING,
+    SQUASHED,
+    Derived,
     Linear,
     Lookup,
-    Missing,
-    Squashed,
-    Texts,
     constant,
+    kind_of,
     linear,
-    need,
+    scores_of,
     side_by_side,
     text_columns,
 )
+from fairbench.results.records import Fields
 
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -32,11 +34,16 @@ class Operation:
 
     name: str
     terms: list[Any]
-    attributes: dict[str, Any]
+    attributes: Fields
     batch: int | None
 
     def need(self, condition: object) -> None:
         need(condition, f"it uses {self.name} in a way that a plain network does not")
+
+    @property
+    def first(self) -> Linear:
+        """Its first input, which must be linear."""
+        return linear(self.terms[0])
 
     def along_columns(self, rank: int, default: int) -> None:
         self.need(rank > 1 and self.attributes.get("axis", default) in (-1, rank - 1))
@@ -52,17 +59,13 @@ class Operation:
 def follow(model: onnx.ModelProto, inputs: Mapping[str, object], output: str, batch: int | None) -> object:
     """The term for `output`, given those for the graph's inputs."""
     need(not model.functions, "it defines functions of its own")
-    wanted, nodes = {output}, []
-    for node in reversed(model.graph.node):
-        if wanted & set(node.output):
-            need(node.domain in _DOMAINS and node.op_type in _RULES, f"it uses {node.op_type}")
-            wanted |= set(node.input)
-            nodes.append(node)
-    terms = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer} | dict(inputs)
+    nodes = nodes_before(model.graph, output)
+    for node in nodes:
+        need(node.domain in _DOMAINS and node.op_type in _RULES, f"it uses {node.op_type}")
+    terms = {**constants_of(model.graph), **inputs}
     for node in reversed(nodes):
-        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
         try:
-            step = Operation(node.op_type, [terms[name] for name in node.input if name], attributes, batch)
+            step = Operation(node.op_type, [terms[name] for name in node.input if name], attributes_of(node), batch)
             terms[node.output[0]] = _RULES[node.op_type](step)
         except (AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
             raise Unrecognised(f"it uses {node.op_type} in a way that a plain network does not") from error
@@ -74,48 +77,49 @@ def _cast(step: Operation) -> object:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(target)
     if isinstance(term, np.ndarray):
         return term.astype(dtype)
-    if isinstance(term, Choice):
+    if kind_of(term) == "choice":
         return replace(term, labels=term.labels.astype(dtype))
     step.need(target in _FLOATS)
-    return term if isinstance(term, Squashed) else linear(term)
+    return term if kind_of(term) in SQUASHED else linear(term)
 
 
 def _reshape(step: Operation) -> object:
     term, *rest = step.terms
-    if isinstance(term, Choice):
+    if kind_of(term) == "choice":
         return term  # one value a row; the check against the runtime shows that rows keep their places
-    inner = term.source if isinstance(term, Squashed) else term
+    if kind_of(term) in SQUASHED:
+        return replace(term, source=_reshape(replace(step, terms=[term.source, *rest])))
     axes: Any = rest[0].tolist() if rest else step.attributes.get("axes")
     if step.name == "Reshape":
         rows, *others = axes
-        step.need(rows in (-1, 0, step.batch) and others in ([inner.width], [-1], *([[]] if inner.width == 1 else [])))
+        step.need(rows in (-1, 0, step.batch) and others in ([term.width], [-1], *([[]] if term.width == 1 else [])))
         rank = len(axes)
     elif step.name == "Flatten":
         step.need(step.attributes.get("axis", 1) == 1)
         rank = 2
     elif step.name == "Squeeze":
-        step.need(inner.rank == 2 and inner.width == 1 and axes in (None, [1], [-1]))
+        step.need(term.rank == 2 and term.width == 1 and axes in (None, [1], [-1]))
         rank = 1
     else:
-        step.need(inner.rank == 1 and axes in ([1], [-1]))
+        step.need(term.rank == 1 and axes in ([1], [-1]))
         rank = 2
-    return replace(term, source=replace(inner, rank=rank)) if isinstance(term, Squashed) else replace(term, rank=rank)
+    return replace(term, rank=rank)
 
 
 def _concat(step: Operation) -> object:
     first = step.terms[0]
-    if isinstance(first, Squashed):
+    if kind_of(first) in SQUASHED:
         step.along_columns(first.source.rank, 1)
         step.need([each.kind for each in step.terms] == ["complement", "probability"])
         step.need(first.source is step.terms[1].source)
-        return Squashed(first.source.against_zero(), "ordered")
+        return Derived(first.source.against_zero(), "ordered")
     step.along_columns(getattr(first, "rank", 2), 1)
     return side_by_side(step.terms)
 
 
 def _arithmetic(step: Operation) -> object:
     left, right = step.terms
-    if step.name == "Sub" and isinstance(right, Squashed):
+    if step.name == "Sub" and kind_of(right) in SQUASHED:
         step.need(right.kind == "probability" and (right.source.row(constant(left)) == 1).all())
         return replace(right, kind="complement")
     swapped = isinstance(left, np.ndarray)
@@ -138,70 +142,69 @@ def _gemm(step: Operation) -> Linear:
 
 
 def _relu(step: Operation) -> Linear:
-    term = linear(step.terms[0])
+    term = step.first
     hidden = (*term.hidden, (term.weight, term.bias))
     return replace(term, weight=np.eye(term.width), bias=np.zeros(term.width), hidden=hidden)
 
 
 def _scaler(step: Operation) -> Linear:
-    term = linear(step.terms[0])
+    term = step.first
     offset, scale = (term.row(np.array(step.attributes[name])) for name in ("offset", "scale"))
     return term.scaled(scale, -offset * scale)
 
 
 def _batch_normalization(step: Operation) -> Linear:
-    term = linear(step.terms[0])
+    term = step.first
     step.need(term.rank == 2 and not step.attributes.get("training_mode"))
     scale, shift, mean, variance = (term.row(constant(each)) for each in step.terms[1:])
     factor = scale / np.sqrt(variance + step.attributes.get("epsilon", 1e-5))
     return term.scaled(factor, shift - mean * factor)
 
 
-def _squash(step: Operation) -> Squashed:
-    term = linear(step.terms[0])
+def _squash(step: Operation) -> Derived:
+    term = step.first
     if step.name == "Sigmoid":
-        return Squashed(term, "probability" if term.width == 1 else "ordered")
+        return Derived(term, "probability" if term.width == 1 else "ordered")
     step.need(term.rank == 2 and term.width > 1)
     step.along_columns(2, 1)
-    return Squashed(term, "ordered")
+    return Derived(term, "ordered")
 
 
-def _argmax(step: Operation) -> Choice:
-    (term,) = step.terms
-    term = term.source if isinstance(term, Squashed) and term.kind == "ordered" else linear(term)
+def _argmax(step: Operation) -> Derived:
+    term = scores_of(step.terms[0])
     step.along_columns(term.rank, 0)
     step.need(not step.attributes.get("select_last_index"))
-    return Choice(term, np.arange(term.width))
+    return Derived(term, "choice", np.arange(term.width))
 
 
 def _gather(step: Operation) -> object:
     data, indices = step.terms
-    if isinstance(indices, Choice):
+    if kind_of(indices) == "choice":
         step.need(constant(data).ndim == 1)
         return replace(indices, labels=data[indices.labels])
     rank = getattr(data, "rank", 2)
     step.need(constant(indices).ndim == 1 and (rank == 2 or step.name == "Gather"))
     step.along_columns(rank, 0 if step.name == "Gather" else 1)
-    if columns := text_columns(data):
+    columns = text_columns(data)
+    if columns:
         chosen = tuple(columns[index] for index in indices)
-        return chosen[0] if len(chosen) == 1 else Texts(chosen)
+        return chosen[0] if len(chosen) == 1 else chosen
     term = linear(data)
     return replace(term, weight=term.weight[:, indices], bias=term.bias[indices])
 
 
-def _linear_classifier(step: Operation) -> Choice:
-    term, labels = linear(step.terms[0]), step.listed("classlabels_")
+def _linear_classifier(step: Operation) -> Derived:
+    term, labels = step.first, step.listed("classlabels_")
     scores = term.times(np.array(step.attributes["coefficients"]).reshape(-1, term.width).T)
     scores = scores.scaled(1.0, scores.row(np.array(step.attributes.get("intercepts", 0.0))))
-    return Choice(scores.against_zero() if scores.width == 1 else scores, labels)
+    return Derived(scores.against_zero() if scores.width == 1 else scores, "choice", labels)
 
 
 def _label_encoder(step: Operation) -> Lookup:
     (term,) = step.terms
     mapping = dict(zip(step.listed("keys_").tolist(), step.listed("values_").tolist(), strict=True))
-    default = step.attributes.get(
-        *(("default_float", 0.0) if "values_floats" in step.attributes else ("default_int64", -1))
-    )
+    floats = "values_floats" in step.attributes
+    default = step.attributes.get("default_float", 0.0) if floats else step.attributes.get("default_int64", -1)
     return replace(term, table=np.array([[mapping.get(cell, default) for cell in row] for row in term.table], float))
 
 
@@ -212,19 +215,19 @@ def _one_hot(step: Operation) -> Lookup:
     return replace(term, table=term.table == levels, rank=term.rank + (step.name != "Equal"))
 
 
-def _either_missing(step: Operation) -> Missing:
+def _either_missing(step: Operation) -> Derived:
     left, right = step.terms
-    step.need(isinstance(left, Missing) and isinstance(right, Missing) and left.source is right.source)
+    step.need(left.kind in MISSING and right.kind in MISSING and left.source is right.source)
     return right if left.kind == "infinite" else left
 
 
 def _fill(step: Operation) -> Linear:
     if step.name == "Imputer":
-        term = linear(step.terms[0])
+        term = step.first
         step.need(np.isnan(step.attributes["replaced_value_float"]))
         return term.filled(term.row(np.array(step.attributes["imputed_value_floats"])))
     where, values, term = step.terms
-    step.need(isinstance(where, Missing) and where.kind != "infinite" and where.source is term)
+    step.need(where.kind == "missing" and where.source is term)
     return term.filled(term.row(constant(values)))
 
 
@@ -233,10 +236,10 @@ _RULES: dict[str, Callable[[Operation], object]] = {
     "Transpose": lambda step: constant(step.terms[0]).transpose(step.attributes.get("perm")),
     "Identity": lambda step: step.terms[0],
     "Cast": _cast,
-    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _reshape),
+    **dict.fromkeys(RESHAPING, _reshape),
     "Concat": _concat,
     **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
-    "MatMul": lambda step: linear(step.terms[0]).times(constant(step.terms[1])),
+    "MatMul": lambda step: step.first.times(constant(step.terms[1])),
     "Gemm": _gemm,
     "Relu": _relu,
     "Scaler": _scaler,
@@ -247,8 +250,8 @@ _RULES: dict[str, Callable[[Operation], object]] = {
     "LinearClassifier": _linear_classifier,
     "LabelEncoder": _label_encoder,
     **dict.fromkeys(("Equal", "OneHotEncoder"), _one_hot),
-    "IsNaN": lambda step: Missing(linear(step.terms[0]), "missing"),
-    "IsInf": lambda step: Missing(linear(step.terms[0]), "infinite"),
+    "IsNaN": lambda step: Derived(step.first, "missing"),
+    "IsInf": lambda step: Derived(step.first, "infinite"),
     "Or": _either_missing,
     **dict.fromkeys(("Where", "Imputer"), _fill),
 }

@@ -18,13 +18,13 @@ from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.native import find_name
 from fairbench.models.outside.offer import Offer
-from fairbench.models.outside.outputs import as_table, missing_outputs
+from fairbench.models.outside.outputs import check_present
+from fairbench.results.records import Fields
 from fairbench.spelling import as_text, truth
 
 CATEGORIES_KEY, CLASSES_KEY = "fairbench.categories", "fairbench.classes"  # in the metadata that `export` writes
-_RESHAPING = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,16 @@ class Input:
 
 class OnnxModel(Outside):
     name = "onnx"
+    feeds: list[tuple[Input, list[str]]]  # each input, with the columns that fill it
 
     def __init__(self, path: Path, content: bytes) -> None:
         try:
             self.proto = onnx.load_model_from_string(content)
             _load_external_data(self.proto, path)
-            content = self.proto.SerializeToString()
-            self.session = open_session(content)
+            self.session = open_session(self.proto)
             metadata = {each.key: each.value for each in self.proto.metadata_props}
-            self.categories = json.loads(metadata[CATEGORIES_KEY]) if CATEGORIES_KEY in metadata else None
-            self.vocabulary = json.loads(metadata[CLASSES_KEY]) if CLASSES_KEY in metadata else None
+            self.categories = json.loads(metadata.get(CATEGORIES_KEY, "null"))
+            self.vocabulary = json.loads(metadata.get(CLASSES_KEY, "null"))
         except InputError:
             raise
         except Exception as error:
@@ -57,7 +57,7 @@ class OnnxModel(Outside):
                 f"{path} cannot be opened as ONNX by this onnxruntime ({first_line(error)}). "
                 "Check that it is the whole model, or export it again."
             ) from error
-        self.digest = hashlib.sha256(content).hexdigest()
+        self.digest = hashlib.sha256(self.proto.SerializeToString()).hexdigest()
         required = {each.name for each in self.session.get_inputs()}
         self.inputs = [_describe_input(each) for each in self.proto.graph.input if each.name in required]
         outputs = self.session.get_outputs()
@@ -67,24 +67,23 @@ class OnnxModel(Outside):
         labels = (each for each in outputs if each.type.startswith(("tensor(int", "tensor(string", "tensor(bool")))
         self.output_name = next(labels, outputs[0]).name
         self.batch = next((each.batch for each in self.inputs if each.batch), None)
-        self.feeds: list[tuple[Input, list[str]]] = []
-        self.warnings = []
         producers = {name: node for node in self.proto.graph.node for name in node.output}
         node = producers.get(self.output_name)
-        while node is not None and node.op_type in _RESHAPING:
+        while node is not None and node.op_type in ("Cast", "Identity", *RESHAPING):
             node = producers.get(node.input[0])
         self.numbered = node is not None and node.op_type == "ArgMax"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A session cannot be pickled, so it is made again from the graph."""
         return vars(self) | {"session": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, session=open_session(state["proto"].SerializeToString()))
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.session = open_session(self.proto)
 
     def choose(self, offer: Offer) -> pd.DataFrame:
-        table, columns, excluded, first = offer.table, offer.columns, offer.excluded, self.inputs[0]
-        if len(self.inputs) == 1 and not (first.width == 1 and find_name(first.name, [*columns, *excluded])):
+        table, first = offer.table, self.inputs[0]
+        if len(self.inputs) == 1 and not (first.width == 1 and offer.has(first.name)):
             self.feeds = [(first, self.by_position(offer, first.width))]
         else:
             for each in self.inputs:
@@ -152,7 +151,8 @@ class OnnxModel(Outside):
             return numbers.astype(target.dtype)
         with np.errstate(invalid="ignore"):
             converted = numbers.astype(target.dtype)
-        if (unfit := numbers[converted != numbers]).size:
+        unfit = numbers[converted != numbers]
+        if unfit.size:
             what = "missing values" if np.isnan(unfit[0]) else f"values such as {unfit[0]:.6g}"
             raise InputError(
                 f"The model's input {target.name!r} takes {target.dtype}, but column {cells.name!r} has {what}, in its "
@@ -166,11 +166,16 @@ class OnnxModel(Outside):
     def scorers(self) -> list[Callable[[pd.DataFrame], Any]]:
         return [partial(self.output, each.name) for each in self.session.get_outputs() if each.name != self.output_name]
 
-    def output(self, output: str, cells: pd.DataFrame) -> Any:
+    def arrays(self, cells: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The graph's inputs."""
         arrays = {}
         for target, names in self.feeds:
             columns = [self.feed(target, cells[name]) for name in names]
             arrays[target.name] = columns[0] if target.flat else np.stack(columns, axis=1)
+        return arrays
+
+    def output(self, output: str, cells: pd.DataFrame) -> Any:
+        arrays = self.arrays(cells)
         if self.batch is None:
             return self.session.run([output], arrays)[0]
         rows, parts = len(cells), []
@@ -183,18 +188,37 @@ class OnnxModel(Outside):
 
     def inspect(self, cells: pd.DataFrame) -> None:
         # The largest of several NaN scores is the first, so a label can hide that the model failed.
-        if len(incomplete := self.sample.take(np.flatnonzero(cells.isna().any(axis=1)))):
+        incomplete = self.sample.take(np.flatnonzero(cells.isna().any(axis=1)))
+        if len(incomplete):
             for output in self.session.get_outputs():
-                scores = np.asarray(as_table(self.call(partial(self.output, output.name), incomplete)))
-                if scores.dtype.kind == "f" and scores.shape[:1] == (len(incomplete),) and np.isnan(scores).any():
-                    raise missing_outputs(int(np.isnan(scores).reshape(len(scores), -1).any(axis=1).sum()), len(cells))
+                scores = np.asarray(self.call(partial(self.output, output.name), incomplete))
+                if scores.dtype.kind == "f" and scores.shape[:1] == (len(incomplete),):
+                    check_present(scores, len(cells))
 
 
-def open_session(content: bytes) -> onnxruntime.InferenceSession:
+def open_session(proto: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def attributes_of(node: onnx.NodeProto) -> Fields:
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+
+
+def constants_of(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+    return {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+
+
+def nodes_before(graph: onnx.GraphProto, result: str) -> list[onnx.NodeProto]:
+    """The nodes that the tensor `result` depends on, from the last to the first."""
+    wanted, nodes = {result}, []
+    for node in reversed(graph.node):
+        if wanted.intersection(node.output):
+            wanted.update(node.input)
+            nodes.append(node)
+    return nodes
 
 
 def _numbers(cells: pd.Series, target: Input) -> np.ndarray:

@@ -1,17 +1,14 @@
 """What a tensor in an ONNX graph can be known to hold, when the graph is a plain dense network."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from fairbench.models.dense import Layer
-from fairbench.models.interface import Unrecognised
+from fairbench.models.interface import Unrecognised, need
 
-
-def need(condition: object, reason: str) -> None:
-    if not condition:
-        raise Unrecognised(reason)
+SQUASHED, MISSING = ("ordered", "probability", "complement"), ("missing", "infinite")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,47 +72,39 @@ class Lookup:
     def width(self) -> int:
         return self.table.shape[1]
 
-    def linear(self) -> Linear:
-        need(self.table.dtype != object, "it computes with text")
-        weight = np.zeros((self.inputs, self.width))
-        weight[self.first : self.first + len(self.table)] = self.table
-        return Linear(weight, np.zeros(self.width), rank=self.rank)
-
 
 @dataclass(frozen=True, eq=False)
-class Texts:
-    """Several text columns side by side."""
+class Derived:
+    """Something that is not linear, but follows from `source` in a known way.
 
-    columns: tuple[Lookup, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Missing:
-    """Where the cells of `source` are missing, or are infinite."""
+    It is SQUASHED if it holds scores in the same order as `source`, the sigmoid of one logit, or one minus that. It is
+    a mask of the cells that are MISSING or infinite. Or it is a choice: `labels[argmax(source)]`.
+    """
 
     source: Linear
-    kind: Literal["missing", "infinite"]
+    kind: Literal["ordered", "probability", "complement", "missing", "infinite", "choice"]
+    labels: Any = None
 
 
-@dataclass(frozen=True, eq=False)
-class Squashed:
-    """Scores in the same order as `source`; or the sigmoid of one logit; or one minus that."""
-
-    source: Linear
-    kind: Literal["ordered", "probability", "complement"]
+# Several text columns side by side.
+Texts = tuple[Lookup, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """`labels[argmax(source)]`."""
+def kind_of(term: object) -> str | None:
+    return term.kind if isinstance(term, Derived) else None
 
-    source: Linear
-    labels: np.ndarray
+
+def scores_of(term: Any) -> Linear:
+    """The linear term that is in the same order as `term`."""
+    return term.source if kind_of(term) == "ordered" else linear(term)
 
 
 def linear(term: object) -> Linear:
     if isinstance(term, Lookup):
-        return term.linear()
+        need(term.table.dtype != object, "it computes with text")
+        weight = np.zeros((term.inputs, term.width))
+        weight[term.first : term.first + len(term.table)] = term.table
+        return Linear(weight, np.zeros(term.width), rank=term.rank)
     if not isinstance(term, Linear):
         raise Unrecognised("its operations are not those of one layer after another")
     return term
@@ -127,17 +116,17 @@ def constant(term: object) -> np.ndarray:
     return term
 
 
-def text_columns(term: object) -> tuple[Lookup, ...]:
+def text_columns(term: object) -> Texts:
     """The columns of `term` if it holds text, else none."""
     if isinstance(term, Lookup) and term.table.dtype == object:
         return (term,)
-    return term.columns if isinstance(term, Texts) else ()
+    return term if isinstance(term, tuple) else ()
 
 
 def side_by_side(terms: list[object]) -> Linear | Texts:
     """Columns joined along the last axis."""
     if all(map(text_columns, terms)):
-        return Texts(tuple(column for each in terms for column in text_columns(each)))
+        return sum(map(text_columns, terms), ())
     parts = [linear(each) for each in terms]
     need(len(parts) == 1 or not any(part.hidden for part in parts), "it joins branches after the first layer")
     weight, bias = np.hstack([part.weight for part in parts]), np.concatenate([part.bias for part in parts])

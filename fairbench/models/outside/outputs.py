@@ -11,6 +11,7 @@ from fairbench.data.columns import as_number, code_categories, sorted_names
 from fairbench.data.labels import MOST_CLASSES
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Scale, on_scale
+from fairbench.notes import Note
 from fairbench.spelling import as_text
 
 _ACCEPTED = "It must return labels, one probability, or a score for each class."
@@ -31,7 +32,8 @@ def as_array(output: Any, rows: int, names: tuple[str, ...] = ()) -> np.ndarray:
     """An output as [rows] or [rows, several], in the order of the rows given and, if it has them, of `names`."""
     if isinstance(output, pd.Series | pd.DataFrame) and pd.RangeIndex(rows).isin(output.index).all():
         output = output.sort_index()
-    if (order := _positions(score_names(output) or (), names)) and sorted(order) == list(range(len(names))):
+    order = _positions(score_names(output) or (), names)
+    if order and sorted(order) == list(range(len(names))):
         output = output.iloc[:, np.argsort(order)]
     try:
         array = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
@@ -40,18 +42,20 @@ def as_array(output: Any, rows: int, names: tuple[str, ...] = ()) -> np.ndarray:
     if array.ndim not in (1, 2) or len(array) != rows or not array.size:
         what = f"an output of shape {list(array.shape)}" if array.ndim else f"a single {type(output).__name__}"
         raise InputError(f"The model returned {what} for {rows:,} rows. {_ACCEPTED}")
-    if missing := int(pd.isna(array).reshape(rows, -1).any(axis=1).sum()):
-        raise missing_outputs(missing, rows)
+    check_present(array, rows)
     if array.dtype == object and pd.api.types.infer_dtype(array.ravel()) in ("floating", "mixed-integer-float"):
         array = array.astype(np.float64)
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
-def missing_outputs(count: int, rows: int) -> InputError:
-    return InputError(
-        f"The model returned NaN for {count:,} of {rows:,} rows. If it cannot take missing values, "
-        "fill them in as was done when it was trained."
-    )
+def check_present(output: np.ndarray, rows: int) -> None:
+    """`output` is for some of `rows` rows."""
+    count = pd.isna(output).reshape(len(output), -1).any(axis=1).sum()
+    if count:
+        raise InputError(
+            f"The model returned NaN for {count:,} of {rows:,} rows. If it cannot take missing values, "
+            "fill them in as was done when it was trained."
+        )
 
 
 def classes_of(output: np.ndarray, vocabulary: Sequence[Any] | None) -> tuple[str, ...]:
@@ -62,7 +66,8 @@ def classes_of(output: np.ndarray, vocabulary: Sequence[Any] | None) -> tuple[st
         return ("False", "True")
     if output.ndim == 2 or output.dtype.kind == "f" or np.isin(output, [0, 1]).all():
         return _numbers(output.shape[1] if output.ndim == 2 else 2)
-    if not 2 <= len(found := pd.unique(output)) <= MOST_CLASSES:
+    found = pd.unique(output)
+    if not 2 <= len(found) <= MOST_CLASSES:
         raise InputError(
             f"The model returned {len(found):,} distinct decisions, and no --label says what its classes are. "
             "Name them with --classes."
@@ -115,8 +120,10 @@ class OutputMeaning:
                     raise InputError(
                         f"--classes does not apply: the model names its own classes ({', '.join(known)}). Leave it out."
                     )
-            elif are_numbers or (known and len(known) == len(classes)):
-                return cls(kind, classes, known if known and len(known) == len(classes) else numbers, order)
+            elif known and len(known) == len(classes):
+                return cls(kind, classes, known, order)
+            elif are_numbers:
+                return cls(kind, classes, numbers, order)
         if are_labels and known:
             return cls(kind, classes, known, _positions(known, classes) or ())
         if are_labels or not are_numbers:
@@ -124,7 +131,7 @@ class OutputMeaning:
         return cls(kind, classes, numbers, in_order, assumed=classes not in (numbers, ("False", "True")))
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Note]:
         """What was assumed, where the label's values do not make it plain."""
         pairs = ", ".join(f"{position} as {name!r}" for position, name in enumerate(self.classes[:5]))
         guess = {
@@ -132,7 +139,8 @@ class OutputMeaning:
             "scores": f"The model's scores are read in the label's sorted order: {pairs}.",
             "probability": f"The model's output is read as the probability of {self.classes[1]!r}, which sorts last.",
         }
-        return [f"{guess[self.kind]} State their meaning with --classes."] if self.assumed else []
+        text = f"{guess[self.kind]} State their meaning with --classes."
+        return [Note("assumed_classes", text)] if self.assumed else []
 
     def decide(self, output: np.ndarray) -> np.ndarray:
         """The class of each row of `output`, as `as_array` gives it."""
@@ -145,7 +153,8 @@ class OutputMeaning:
                 )
             return order[output.argmax(axis=1)]
         if self.kind == "probability":
-            if (outside := output[~_in_unit_range(output)]).size:
+            outside = output[~_in_unit_range(output)]
+            if outside.size:
                 raise InputError(
                     f"The model's one output is ambiguous: {outside[0]:.6g} is neither a probability nor one of the "
                     f"labels ({listed}). If it is a logit or a margin, end the model with a sigmoid."
@@ -153,19 +162,21 @@ class OutputMeaning:
             return order[(output > 0.5).astype(np.int64)]
         counts = output.dtype.kind == "b" and self.names == _numbers(len(self.names))
         coded = code_categories(pd.Series(output.astype(np.int64) if counts else output), self.names)
-        if (strangers := output[np.isnan(coded)]).size:
+        strangers = output[np.isnan(coded)]
+        if strangers.size:
             raise InputError(
                 f"The model returned {as_text(strangers[0])!r}, which is not one of the label's classes ({listed}). "
                 f"{_ACCEPTED} If it has other names for the classes, pair them with --classes."
             )
         return order[coded.astype(np.int64)]
 
-    def scale(self, output: np.ndarray) -> Scale | None:
-        """What a model's scores are, if `output` holds a score for each class, or one score for two."""
-        if output.dtype.kind != "f" or output.shape[1:] not in ((len(self.order),), *[()] * (len(self.order) == 2)):
-            return None
+    def scales(self, output: np.ndarray) -> list[Scale]:
+        """What a model's scores may be, the likelier first, if `output` has one for each class, or one for two."""
+        expected = output.shape[1:] == (len(self.order),) or (output.ndim == 1 and len(self.order) == 2)
+        if output.dtype.kind != "f" or not expected:
+            return []
         # Each class's chance against the rest is a probability too, though they need not add up to 1.
-        return "probabilities" if _in_unit_range(output).all() else "margins"
+        return ["probabilities", "margins"] if _in_unit_range(output).all() else ["margins"]
 
     def scores(self, output: np.ndarray, scale: Scale | None) -> np.ndarray:
         """`output` as [rows, classes]. A class that the model does not know gets the lowest score."""

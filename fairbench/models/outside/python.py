@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,22 @@ from fairbench.errors import InputError
 from fairbench.models.interface import Sample
 from fairbench.models.outside import declarations
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.native import find_name
 from fairbench.models.outside.offer import Offer
+from fairbench.notes import Note
 from fairbench.progress import log
 
 _LIBRARIES = ("catboost", "fairlearn", "lightgbm", "statsmodels", "xgboost")  # any other estimator is called sklearn
+
+Known = TypeVar("Known")
 
 
 class PythonModel(Outside):
     """An estimator, called through `predict` or else `predict_proba`; or any callable on a DataFrame."""
 
+    names: list[Any]  # what the model calls its columns
+    takes_array = takes_categories = False
+
     def __init__(self, model: Any, name: str | None = None) -> None:
-        self.model = model
         self.function = getattr(model, "predict", getattr(model, "predict_proba", model))
         if not callable(self.function):
             raise InputError(
@@ -36,8 +40,6 @@ class PythonModel(Outside):
         known, method = getattr(self.owner, "classes_", None), getattr(self.function, "__name__", "")
         if isinstance(known, np.ndarray) and known.ndim == 1 and method != "decision_function":
             self.vocabulary = known.tolist()
-        self.names: list[Any] = []  # what the model calls its columns
-        self.takes_array = self.takes_categories = False
 
     def bind(self, offer: Offer) -> Self:
         """A booster inside a wrapper may want pandas categories where a file has text. Only its error shows that."""
@@ -51,30 +53,30 @@ class PythonModel(Outside):
                 super().bind(offer)
             except InputError:
                 raise error from error.__cause__
-        self.warnings.append(
+        text = (
             "The model refuses text, so it gets each column of text as pandas categories, in sorted order. If it was "
             "fitted on others, give the table as Parquet or a DataFrame, with the types used in training."
         )
+        self.warnings.append(Note("sorted_categories", text))
         return self
 
     def choose(self, offer: Offer) -> pd.DataFrame:
         wanted, count = declarations.input_names(self.owner), declarations.input_count(self.owner)
-        everything = [*offer.columns, *offer.excluded]
-        if wanted and declarations.are_placeholders(wanted) and not find_name(str(wanted[-1]), everything):
+        if wanted and declarations.are_placeholders(wanted) and not offer.has(wanted[-1]):
             count, wanted = len(wanted), None
         self.named = bool(wanted or count)
+        takes_all = not self.named and self.name == "callable"
         if wanted:
-            columns, self.names = offer.by_name(wanted), wanted
-        elif count or self.name != "callable":
-            columns = self.by_position(offer, count)
-            self.names = [offer.labels.get(name, name) for name in columns]
-            self.takes_array = bool(count)
-        else:
-            columns, self.names = offer.columns, [offer.labels.get(name, name) for name in offer.columns]
+            columns = offer.by_name(list(map(str, wanted)))
+        elif takes_all:
+            columns = offer.columns
             log.warning(
                 f"The function is given a DataFrame of these columns, in this order: {', '.join(columns[:40])}."
             )
-        cells = offer.cells(columns, needed=self.named or self.name != "callable")
+        else:
+            columns, self.takes_array = self.by_position(offer, count), bool(count)
+        self.names = wanted or [offer.labels.get(name, name) for name in columns]
+        cells = offer.cells(columns, needed=not takes_all)
         if self.takes_categories:
             return cells.astype(dict.fromkeys(cells.select_dtypes(["object", "string"]), "category"))
         return cells
@@ -94,7 +96,7 @@ class PythonModel(Outside):
     def known_ranges(self) -> dict[str, tuple[float, float]]:
         return self._by_column(declarations.known_ranges(self.owner, self.names))
 
-    def _by_column(self, by_name: dict[Any, Any]) -> dict[str, Any]:
+    def _by_column(self, by_name: dict[Any, Known]) -> dict[str, Known]:
         return {column: by_name[name] for column, name in zip(self.taken, self.names, strict=False) if name in by_name}
 
     def cells(self, sample: Sample) -> pd.DataFrame:

@@ -1,9 +1,13 @@
-"""XGBoost's and LightGBM's models, from their own files or objects, as estimators that take a table's columns."""
+"""XGBoost's and LightGBM's models, from their own files or objects.
+
+Where a file cannot say how its model was fed, the user is asked.
+"""
 
 import codecs
 import importlib
 import importlib.util
-from abc import ABC, abstractmethod
+import json
+from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,37 +19,40 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from fairbench.errors import InputError, first_line
+from fairbench.models.interface import Threshold
+from fairbench.models.outside.declarations import scikit_kind
 from fairbench.models.outside.native import codes_of
+from fairbench.models.outside.offer import Offer
+from fairbench.models.outside.python import PythonModel
+from fairbench.models.trees import lightgbm_text, xgboost_json
 from fairbench.models.trees.categories import are_codes, assign_lists, numbers_of, unknown_codes
-from fairbench.models.trees.ensemble import Ensemble
-from fairbench.models.trees.lightgbm_text import LightGBMText
-from fairbench.models.trees.xgboost_json import PackedNames, XGBoostDocument
+from fairbench.models.trees.ensemble import Ensemble, check_size
+from fairbench.models.trees.training_rows import some_rows
+from fairbench.notes import Note
+
+_XGBOOST_CUT = float(expit(0.5))  # XGBClassifier cuts a raw margin at 0.5, as if it were a probability
 
 
-class NoClassifier(InputError):
-    """A whole model, but not one that gives each class's probability."""
+class Booster(PythonModel):
+    """A model of either library, whose probabilities are that library's own wherever it is installed.
 
-
-class Booster(ABC):
-    """A model of either library. Its probabilities are that library's own, wherever it is installed.
-
-    `content` is its native file, and `ensemble` its trees for the `rounds` that it predicts with; None if they are of
-    a kind that plain arrays cannot hold. `categories` has the list of each input that takes a category by its place.
+    It is read once, and then serves as the model to audit, as the last step of a pipeline, and as the start of a
+    repair. `content` is its native file. `ensemble` has its trees for the `rounds` that it predicts with, unless they
+    are of a kind that plain arrays cannot hold. `subject` is what an error calls it.
     """
 
     library: ClassVar[str]
     ensemble: Ensemble | None
     rounds: int
+    is_plain_sum: bool  # whether its margin is the sum of whole rounds of leaves, so that trees can just be added
     n_features_in_: int
     feature_names_in_: list[str] | None
-    classes_: np.ndarray | None = None  # a file does not name its classes
-    cuts: tuple[float, ...] = (0.5,)  # the probabilities at which it may be cut, where the user names none
+    categories: dict[int, list[Any]] | None = None  # for each input that takes a category by its place in a list
 
     def __init__(self, content: bytes) -> None:
+        super().__init__(self, self.library)
         self.content = content
-        self.notes: list[str] = []
-        self.categories: dict[int, list[Any]] = {}
-        self.known_categories: dict[Any, list[Any]] | None = None  # the same, by name
+        self.notes: list[Note] = []
 
     @abstractmethod
     def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
@@ -57,134 +64,194 @@ class Booster(ABC):
 
     @abstractmethod
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        """[rows, inputs] to [rows, classes]."""
+        """[rows, inputs] to [rows, classes], or to [rows] for the second of two."""
 
-    def fit_table(self, cells: pd.DataFrame, coded: Collection[Any] = (), unordered: Collection[Any] = ()) -> list[str]:
-        """Settle how the whole table's columns, in the model's order, become inputs. Returns what to tell the user.
+    def choose(self, offer: Offer) -> pd.DataFrame:
+        cells = super().choose(offer)
+        self.takes_array, self.has_plain_trees = False, self.ensemble is not None
+        return cells
 
-        The columns in `coded` will arrive as the model's codes. Those in `unordered` are pandas categories whose order
-        was lost in a file.
+    def known_categories(self, cells: pd.DataFrame, offer: Offer) -> dict[str, list[Any]]:
+        # Parquet keeps the order of categories that are text, and stores those that are numbers as plain numbers.
+        typed = list(cells.select_dtypes("category"))
+        if offer.table.layout["format"] != "DataFrame":
+            typed = [name for name in typed if cells[name].cat.categories.dtype.kind not in "iuf"]
+        coded = [*offer.codes, *(name for name in offer.confirmed if name not in typed)]
+        known = {}
+        for index, names in self.fit_table(cells, coded, typed).items():
+            # A category is known in the table's own type too, as the number 5 for the text "5".
+            found = cells.iloc[:, index].dropna().drop_duplicates()
+            known[cells.columns[index]] = list(dict.fromkeys([*names, *found[~np.isnan(codes_of(found, names))]]))
+        self.warnings += dict.fromkeys(self.notes)
+        return known
+
+    def fit_table(self, cells: pd.DataFrame, coded: Collection[Any], typed: Collection[Any]) -> dict[int, list[Any]]:
+        """Settle the `categories` from the whole table's columns, in the model's order.
+
+        The columns in `coded` will arrive as the model's codes. Those in `typed` are pandas categories, in the order
+        that their owner gave them.
         """
-        self.categories, unknown = self._listed_categories(cells), []
+        categories, unknown = self._listed_categories(cells), []
         for index, codes in self._unlisted_codes().items():
             column = cells.iloc[:, index]
             if column.name in coded:
                 continue
-            typed = isinstance(column.dtype, pd.CategoricalDtype) and column.name not in unordered
-            if typed and (codes < len(column.cat.categories)).all():
-                self.categories[index] = list(column.cat.categories)
-                self.notes.append(f"The model lists no categories for {column.name!r}, so the table's order is used.")
+            unlisted = f"The model lists no categories for {column.name!r}"
+            if column.name in typed and (codes < len(column.cat.categories)).all():
+                categories[index] = list(column.cat.categories)
+                self.notes.append(Note("category_order", f"{unlisted}, so the table's order is used."))
             elif not len(codes):  # no split reads it
-                self.categories[index] = column.dropna().unique().tolist()
+                categories[index] = column.dropna().unique().tolist()
             elif are_codes(column, codes):
-                self.notes.append(f"The model lists no categories for {column.name!r}, so its numbers are the codes.")
+                self.notes.append(Note("category_codes", f"{unlisted}, so its numbers are the codes."))
             else:
                 unknown.append(index)
         if unknown:
             raise unknown_codes(cells.iloc[:, unknown])
-        self.known_categories = {}
-        for index, names in self.categories.items():
-            # A category is known in the table's own type too, as the number 5 for the text "5".
-            found = cells.iloc[:, index].dropna().drop_duplicates()
-            known = [*names, *found[~np.isnan(codes_of(found, names))]]
-            self.known_categories[cells.columns[index]] = list(dict.fromkeys(known))
-        return list(dict.fromkeys(self.notes))
+        self.categories = categories
+        return categories
 
     def inputs(self, cells: pd.DataFrame) -> np.ndarray:
         """Columns in the model's order as numbers [rows, inputs]."""
-        if self.known_categories is None:
-            self.fit_table(cells)
+        categories = self.categories
+        if categories is None:
+            categories = self.fit_table(cells, (), cells.select_dtypes("category").columns)
         inputs = np.empty(cells.shape)
         for index, (_, column) in enumerate(cells.items()):
-            listed = index in self.categories
-            inputs[:, index] = codes_of(column, self.categories[index]) if listed else numbers_of(column)
+            inputs[:, index] = codes_of(column, categories[index]) if index in categories else numbers_of(column)
         return inputs
 
     def predict_proba(self, cells: pd.DataFrame) -> np.ndarray:
-        return self.probabilities(self.inputs(cells))
+        return _both_classes(self.probabilities(self.inputs(cells)))
 
 
 class XGBoost(Booster):
-    """`stop_early` uses the best round, as XGBClassifier does and Booster does not; None follows whichever saved it.
+    """With `stop_early` it follows XGBClassifier, and without it Booster; None follows whichever saved it.
 
-    `missing` is the estimator's own, where the model comes from one.
+    `missing` is the estimator's own, where the model comes from one. A file that is not a whole model raises
+    ValueError, LookupError or TypeError.
     """
 
     library = "xgboost"
+    ensemble: Ensemble
 
-    def __init__(self, content: bytes, stop_early: bool | None = None, missing: float | None = None) -> None:
-        self.document = document = XGBoostDocument(content)
-        super().__init__(document.content)
-        if not document.classifies:
-            raise _no_classifier(document.objective, "binary:logistic or multi:softprob, for one label")
-        if not document.has_trees:
-            raise NoClassifier(f"is a linear booster (gblinear), which has no trees. {_OWN_PREDICT}")
-        self.feature_names_in_, self.n_features_in_ = document.names or None, int(document.sizes["num_feature"])
-        self.rounds = grown = len(document.round_starts) - 1
-        estimator = document.estimator is not None if stop_early is None else stop_early
-        if (best := int(document.attributes.get("best_iteration", grown)) + 1) < grown:
-            self.rounds = best if estimator else grown
-            self.notes.append(
-                f"The model predicts with its best {best} of {grown} rounds, as XGBClassifier does."
-                if estimator
-                else f"The model predicts with all {grown} rounds, as Booster.predict does, though its best were the "
-                f"first {best}. If you deploy only those, give booster[:{best}]."
+    def __init__(
+        self, content: bytes, subject: str = "The model", stop_early: bool | None = None, missing: float | None = None
+    ) -> None:
+        super().__init__(content)
+        document = xgboost_json.parse(content)
+        self.version, learner = tuple(document["version"][:2]), document["learner"]
+        self.objective = learner["objective"]["name"]
+        sizes, booster, model = xgboost_json.parts(document)
+        self.feature_names_in_, self.n_features_in_ = learner.get("feature_names") or None, int(sizes["num_feature"])
+        self.types = learner.get("feature_types") or []
+        check_size(self.n_features_in_, int(sizes["num_class"]))
+        if self.objective not in xgboost_json.LINKS or int(sizes.get("num_target", 1)) != 1:
+            raise _no_classifier(subject, self.objective, "binary:logistic or multi:softprob, for one label")
+        if "trees" not in model:
+            raise InputError(
+                f"{subject} is a linear booster (gblinear), which has no trees. To audit it through its own predict, "
+                "give the estimator in Python, or as a pickle with --trust."
             )
-        if document.objective == "binary:logitraw":
-            # XGBClassifier cuts this margin at 0.5, as if it were a probability. A Booster leaves that to its user.
-            self.cuts = (float(expit(0.5)),) if estimator else (0.5, float(expit(0.5)))
+        if weights := model.pop("weight_drop", None):
+            # XGBoost 3.4 keeps dart's weights beside the trees, where older readers pass over them without a word.
+            booster = learner["gradient_booster"] = {"name": "dart", "gbtree": booster, "weight_drop": weights}
+            self.content = json.dumps(document, ensure_ascii=False).encode()
+        self.unknown_fields = sorted(model.keys() - xgboost_json.MODEL_FIELDS)
+        for name in self.unknown_fields:
+            del model[name]
+        self.lists = model.pop("cats", {}).get("enc", [])  # only XGBoost 3.1 and later stores them
+
+        width = int(model["gbtree_model_param"].get("num_parallel_tree", 1)) * max(1, int(sizes["num_class"]))
+        round_starts = model.get("iteration_indptr") or range(0, len(model["trees"]) + 1, width)
+        # Rounds are short where one tree scores every class, and in a forest that an earlier fairbench repaired.
+        self.is_plain_sum = bool((np.diff(round_starts) == width).all()) and "weight_drop" not in booster
+        # XGBClassifier notes that it saved a file. Before 2.0 that note has all of its settings.
+        attributes = learner.get("attributes") or {}
+        self.is_estimator = "scikit_learn" in attributes if stop_early is None else stop_early
+        grown = len(round_starts) - 1
+        self.rounds = self._rounds_used(grown, int(attributes.get("best_iteration", grown)) + 1)
         if missing is None:
-            missing = (document.estimator or {}).get("missing")
-        missing = np.nan if missing is None else missing
-        self.ensemble: Ensemble = replace(document.ensemble(self.rounds), missing=float(np.float32(missing)))
+            missing = json.loads(attributes.get("scikit_learn", "{}")).get("missing")
+        trees = xgboost_json.ensemble(document, round_starts[self.rounds])
+        # It records the types of a DataFrame's columns, and none for a matrix. As a float32, None is NaN.
+        self.ensemble = replace(trees, missing=float(np.float32(missing)), maybe_sparse=not self.types)
         # XGBoost is no dependency: without it the arrays predict, in the same float32 arithmetic.
         self.native = None
         if importlib.util.find_spec("xgboost"):
             xgboost = importlib.import_module("xgboost")
             self.native = xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(self.content))
 
+    def _rounds_used(self, grown: int, best: int) -> int:
+        if best >= grown:
+            return grown
+        text = (
+            f"The model predicts with its best {best} of {grown} rounds, as XGBClassifier does."
+            if self.is_estimator
+            else f"The model predicts with all {grown} rounds, as Booster.predict does, though its best were the "
+            f"first {best}. If you deploy only those, give booster[:{best}]."
+        )
+        self.notes.append(Note("early_stopping", text))
+        return best if self.is_estimator else grown
+
+    def _listed(self) -> list[int]:
+        return [index for index, each in enumerate(self.lists) if each.get("offsets") or each["values"]]
+
     def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
-        return {
-            index: _whole_names(names, cells.iloc[:, index]) if isinstance(names, PackedNames) else names
-            for index, names in self.document.categories.items()
-        }
+        return {index: xgboost_json.category_names(self.lists[index], cells.iloc[:, index]) for index in self._listed()}
 
     def _unlisted_codes(self) -> dict[int, np.ndarray]:
-        unlisted = self.document.categorical - self.document.categories.keys()
-        return {index: self.ensemble.categories(index) for index in sorted(unlisted)}
+        listed = self._listed()
+        unlisted = [index for index, kind in enumerate(self.types) if kind == "c" and index not in listed]
+        return {index: self.ensemble.categories(index) for index in unlisted}
 
-    def check_reading(self, inputs: np.ndarray) -> None:
-        """Stop if the installed library may not understand the file. `inputs` are some rows to try."""
-        written = ".".join(map(str, self.document.version[:2]))
+    def own_threshold(self) -> Threshold | None:
+        if self.objective != "binary:logitraw":
+            return None
+        if not self.is_estimator:
+            raise InputError(
+                "The model gives a raw margin (binary:logitraw), and does not say where that is cut. Give --threshold "
+                f"0.5 if you cut the margin at 0; or --threshold {_XGBOOST_CUT:.7f} if at 0.5, as XGBClassifier does."
+            )
+        return Threshold(self.order[1], _XGBOOST_CUT)
+
+    def inspect(self, cells: pd.DataFrame) -> None:
+        """Stop if the installed library may not understand the file."""
+        inputs = self.inputs(cells.iloc[some_rows(len(cells))])
+        written = ".".join(map(str, self.version))
         installed = importlib.import_module("xgboost").__version__ if self.native else "0.0"
         remedy = f"The model was saved by XGBoost {written}. Install that release, or save it with the one installed."
-        if self.document.unknown_fields and self.document.version[:2] > tuple(map(int, installed.split(".")[:2])):
-            raise InputError(f"{remedy} It holds {self.document.unknown_fields[0]!r}, which may change its scores.")
+        if self.unknown_fields and self.version > tuple(map(int, installed.split(".")[:2])):
+            raise InputError(f"{remedy} It holds {self.unknown_fields[0]!r}, which may change its scores.")
         if self.native is None or installed.startswith(f"{written}."):
             return
-        if not np.allclose(self.probabilities(inputs), self.ensemble.probabilities(inputs), rtol=0, atol=1e-4):
+        scores = _both_classes(self.probabilities(inputs))
+        if not np.allclose(scores, self.ensemble.probabilities(inputs), rtol=0, atol=1e-4):
             raise InputError(f"{remedy} XGBoost {installed} does not score it as its trees say.")
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         if self.native is None:
-            return self.ensemble.probabilities(inputs).astype(np.float32).astype(np.float64)
-        raw = self.document.objective in ("multi:softmax", "binary:logitraw")
+            return self.ensemble.probabilities(inputs).astype(np.float32)
+        raw = self.objective in ("multi:softmax", "binary:logitraw")
         options = {"iteration_range": (0, self.rounds), "missing": self.ensemble.missing, "validate_features": False}
         output = self.native.inplace_predict(inputs, predict_type="margin" if raw else "value", **options)
         if raw:
-            output = expit(output) if output.ndim == 1 else softmax(output, axis=1)
-        return _both_classes(output)
+            return expit(output) if output.ndim == 1 else softmax(output, axis=1)
+        return output
 
 
 class LightGBM(Booster):
+    """A saved `RepairedClassifier` may hold one, so its attributes keep their names."""
+
     library = "lightgbm"
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, subject: str = "The model") -> None:
         super().__init__(content)
-        self.text = text = LightGBMText.parse(content.decode())
-        if not text.classifies:
-            raise _no_classifier(text.objective, "binary or multiclass")
+        self.text = text = lightgbm_text.LightGBMText.parse(content.decode())
+        if text.objective not in lightgbm_text.LINKS:
+            raise _no_classifier(subject, text.objective, "binary or multiclass")
         self.ensemble, self.native = text.ensemble(), text.booster
+        self.is_plain_sum = "average_output" not in text.header and text.steepness == 1
         self.rounds, self.n_features_in_ = self.native.current_iteration(), self.native.num_feature()
         self.feature_names_in_ = self.native.feature_name()
 
@@ -192,61 +259,47 @@ class LightGBM(Booster):
         if self.text.category_lists:
             return {}
         # A number's entry is its range in brackets, and a category's is its codes, with -1 for the missing ones.
-        entries = dict(enumerate(self.text.header["feature_infos"].split(" ")))
-        listed = {index: entry.split(":") for index, entry in entries.items() if entry[0] != "[" and entry != "none"}
-        return {index: np.setdiff1d(np.array(codes, dtype=int), -1) for index, codes in listed.items()}
+        return {
+            index: np.setdiff1d(np.array(entry.split(":"), dtype=int), -1)
+            for index, entry in enumerate(self.text.header["feature_infos"].split(" "))
+            if entry[0] != "[" and entry != "none"
+        }
 
     def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
-        if not (lists := self.text.category_lists):
+        lists = self.text.category_lists
+        if not lists:
             return {}
-        owners = [index for index, dtype in enumerate(cells.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+        owners = np.flatnonzero(cells.dtypes == "category").tolist()
         if len(owners) != len(lists):
             owners = assign_lists(lists, cells, self.text.header["feature_infos"].split(" "), self.text.categorical)
         return dict(zip(owners, lists, strict=True))
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        return _both_classes(np.asarray(self.native.predict(inputs, num_threads=1)))
+        return np.asarray(self.native.predict(inputs, num_threads=1))
 
 
-_TYPED_TABLE = "Give the table as Parquet or a DataFrame, with the category types that the model was trained on."
-_OWN_PREDICT = "To audit it through its own predict, give the estimator in Python, or as a pickle with --trust."
-
-
-def _no_classifier(objective: str, wanted: str) -> NoClassifier:
-    return NoClassifier(
-        f"has the objective {objective!r}, so it is a regression or another model that gives no class probabilities. "
-        f"fairbench audits classifiers ({wanted}). For this one, put its outputs in a column and use --scores."
+def _no_classifier(subject: str, objective: str, wanted: str) -> InputError:
+    return InputError(
+        f"{subject} has the objective {objective!r}, so it is a regression or another model that gives no class "
+        f"probabilities. fairbench audits classifiers ({wanted}). For this one, put its outputs in a column and use "
+        "--scores."
     )
-
-
-def _whole_names(names: PackedNames, column: pd.Series) -> list[str]:
-    """The stored names; or the table's own, where XGBoost has cut accented ones short."""
-    unpacked, present = names.unpacked(), sorted(map(str, column.dropna().unique()))
-    if names.content.isascii() and all(name.isascii() for name in present):
-        return unpacked
-    typed = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else ()
-    for candidate in (list(map(str, typed)), present):
-        if names.came_from(candidate):
-            return candidate
-    if names.content.isascii() or set(present) <= set(unpacked):
-        return unpacked
-    raise InputError(f"XGBoost stored the accented categories of {column.name!r} cut short. {_TYPED_TABLE}")
 
 
 def _both_classes(output: np.ndarray) -> np.ndarray:
     return (np.stack([1 - output, output], axis=1) if output.ndim == 1 else output).astype(np.float64)
 
 
-def open_booster(library: str, path: Path, content: bytes) -> Booster:
+def open_booster(library: str | None, path: Path, content: bytes) -> Booster:
     """The model in one of these libraries' files. No code is run."""
-    with _reading(f"The model {path}"):
-        return (XGBoost if library == "xgboost" else LightGBM)(content.removeprefix(codecs.BOM_UTF8))
+    subject = f"The model {path}"
+    with _reading(subject):
+        return (XGBoost if library == "xgboost" else LightGBM)(content.removeprefix(codecs.BOM_UTF8), subject)
 
 
-def is_search(model: Any) -> bool:
-    """Whether `model` is one of scikit-learn's searches, which predict with the best estimator that they found."""
-    own = type(model).__module__.startswith("sklearn.model_selection.")
-    return own and type(model).__name__.endswith("SearchCV") and hasattr(model, "best_estimator_")
+def best_of(model: Any) -> Any:
+    """The estimator that `model` predicts with: the best that it found, if it is one of scikit-learn's searches."""
+    return getattr(model, "best_estimator_", model) if scikit_kind(model).endswith("SearchCV") else model
 
 
 def adopt(model: Any) -> Booster | None:
@@ -257,22 +310,23 @@ def adopt(model: Any) -> Booster | None:
     found: Booster
     try:
         with _reading("The model"):
-            if name == ("xgboost", "Booster"):
-                return XGBoost(bytes(model.save_raw("ubj")), stop_early=False)
-            if name == ("lightgbm", "Booster"):
-                return LightGBM(model.model_to_string().encode())
-            if name in (("xgboost", "XGBClassifier"), ("xgboost", "XGBRFClassifier")):
-                missing = np.nan if model.missing is None else model.missing
-                found = XGBoost(bytes(model.get_booster().save_raw("ubj")), stop_early=True, missing=missing)
-            elif name == ("lightgbm", "LGBMClassifier") and not model.get_params().get("pred_early_stop"):
-                found = LightGBM(model.booster_.model_to_string().encode())
-            else:
-                return None
+            match name:
+                case "xgboost", "Booster":
+                    return XGBoost(bytes(model.save_raw("ubj")), stop_early=False)
+                case "lightgbm", "Booster":
+                    return LightGBM(model.model_to_string().encode())
+                case "xgboost", "XGBClassifier" | "XGBRFClassifier":
+                    missing = np.nan if model.missing is None else model.missing
+                    found = XGBoost(bytes(model.get_booster().save_raw("ubj")), stop_early=True, missing=missing)
+                case "lightgbm", "LGBMClassifier" if not model.get_params().get("pred_early_stop"):
+                    found = LightGBM(model.booster_.model_to_string().encode())
+                case _:
+                    return None
     except InputError:
         if name[1] == "Booster":
             raise
         return None  # an estimator can still be asked through its own predict
-    found.classes_ = np.asarray(model.classes_)
+    found.vocabulary = np.asarray(model.classes_).tolist()
     return found
 
 
@@ -280,8 +334,6 @@ def adopt(model: Any) -> Booster | None:
 def _reading(subject: str) -> Iterator[None]:
     try:
         yield
-    except NoClassifier as error:
-        raise InputError(f"{subject} {error}") from None
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:

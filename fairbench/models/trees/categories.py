@@ -12,12 +12,15 @@ from fairbench.errors import InputError
 from fairbench.models.outside.native import codes_of
 from fairbench.spelling import as_text
 
+TYPED_TABLE = "Give the table as Parquet or a DataFrame, with the category types that the model was trained on."
+
 
 def numbers_of(cells: pd.Series) -> np.ndarray:
     """A column that the model takes as numbers."""
     if cells.dtype.kind not in "biuf":
         numbers = pd.to_numeric(cells.astype(object), errors="coerce")
-        if len(strangers := cells[numbers.isna() & cells.notna()]):
+        strangers = cells[numbers.isna() & cells.notna()]
+        if len(strangers):
             raise InputError(
                 f"The model takes {cells.name!r} as numbers, but that column holds values such as "
                 f"{str(strangers.iloc[0])!r}. Give the table as it was encoded for the model, or list the values "
@@ -29,7 +32,7 @@ def numbers_of(cells: pd.Series) -> np.ndarray:
 
 def is_text(cells: pd.Series) -> bool:
     """Whether a library could only have taken this column as categories."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
+    if cells.dtype == "category":
         return True
     distinct = pd.Series(cells.dropna().unique(), dtype=object)
     return cells.dtype.kind not in "biuf" and bool(pd.to_numeric(distinct, errors="coerce").isna().any())
@@ -68,7 +71,7 @@ def assign_lists(
     The file lists them in column order but names no column, and an ordered category is not `declared` as one. So the
     best fit is found from the table's cells and from `ranges`, the file's note of what each input held in training.
     """
-    columns = [pd.Series(cells.iloc[:, index].dropna().unique()) for index in range(cells.shape[1])]
+    columns = [pd.Series(column.dropna().unique()) for _, column in cells.items()]
     texts = [is_text(column) for column in columns]
 
     def fit(place: int, index: int) -> float:
@@ -102,6 +105,6 @@ def assign_lists(
     if not np.isfinite(score) or len(set(map(changes, ways))) > 1:
         raise InputError(
             "LightGBM does not record which columns its lists of categories belong to, and this table does not show "
-            "it. Give the table as Parquet or a DataFrame, with the category types that the model was trained on."
+            f"it. {TYPED_TABLE}"
         )
     return list(min(ways))

@@ -8,36 +8,46 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
-from numpy import ndarray as Array
 
+from fairbench.models.interface import Classifier, Sample
 from fairbench.models.trees import kernel
 from fairbench.models.trees.bisection import first_change
 from fairbench.models.trees.ensemble import LEAF, NEARLY_ZERO, Ensemble
 from fairbench.models.trees.rule import MarginRule
 
 Toggles = tuple[int, ...]
-_TESTS_AT_ONCE = 1 << 22
+_TESTS_AT_ONCE, _TIES_AT_ONCE = 1 << 22, 1 << 16
 
 
 @dataclass(frozen=True)
-class Varying:
-    """Something that varies: the ensemble's inputs `slots` take each line of `table` [values, slots]."""
+class Axis:
+    """Some columns that vary together: those at `positions` take each line of the coded `values` [values, positions].
 
+    The ensemble's inputs `slots` then take each line of `table` [values, slots].
+    """
+
+    positions: list[int]
+    values: np.ndarray
     slots: np.ndarray
     table: np.ndarray
 
 
 class Grid:
-    """The product of some axes' cells.
+    """The product of some axes' cells, and what an ensemble decides in them.
 
     `cell_of[axis]` is each value's cell, and `firsts[axis]` each cell's first value. `axis_of` [splits] is -1 for a
     split that no axis feeds; for any other, `lefts` has the cells that it sends left.
+
+    `order` has the class position of each of the ensemble's classes. `judge` is the model itself, whose `threshold` is
+    the decision rule. It settles the near ties, which rounding could move.
     """
 
-    def __init__(self, ensemble: Ensemble, axes: Sequence[Varying]) -> None:
-        self.ensemble, splits = ensemble, ensemble.packed[1]
+    def __init__(self, ensemble: Ensemble, axes: Sequence[Axis], order: tuple[int, ...], judge: Classifier) -> None:
+        self.ensemble, self.axes, self.order, self.judge = ensemble, axes, order, judge
+        splits = ensemble.packed[1]
         self.axis_of = np.full(len(splits), -1)
         self.lefts: list[Toggles] = [()] * len(splits)
         self.firsts, self.cell_of = [], []
@@ -54,7 +64,7 @@ class Grid:
         self.shape = tuple(len(firsts) for firsts in self.firsts)
         self.size = math.prod(self.shape)
 
-    def _toggles(self, splits: np.ndarray, axis: Varying) -> tuple[np.ndarray, np.ndarray]:
+    def _toggles(self, splits: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
         """Each (split, value) at which a split changes side, starting from the right."""
         splits["input"] = np.searchsorted(axis.slots, splits["input"])
         table, step = self.ensemble.compared(axis.table), max(1, _TESTS_AT_ONCE // len(axis.table))
@@ -65,24 +75,48 @@ class Grid:
         owners, places = np.concatenate(found).T
         return owners, places
 
-    def verdicts(self, inputs: np.ndarray, rule: MarginRule) -> np.ndarray:
-        """The output class [cells, rows] of each row of prepared `inputs` in each cell, or UNSURE at a near tie."""
-        return kernel.walk(*self._arguments(inputs), self._regions, rule)
+    def changes(self, cells: np.ndarray) -> dict[int, np.ndarray]:
+        """The coded values that stand for `cells` [rows, axes]."""
+        changes: dict[int, np.ndarray] = {}
+        for axis, firsts, chosen in zip(self.axes, self.firsts, cells.T, strict=True):
+            changes.update(zip(axis.positions, axis.values[firsts[chosen]].T, strict=True))
+        return changes
 
-    def bound(self, inputs: np.ndarray, rule: MarginRule, own: np.ndarray, budget: int) -> tuple[np.ndarray, ...]:
-        """The same question without listing the cells: see `kernel.bound`. Ties are [ties, 1 + axes]."""
-        outcomes, witnesses, ties = kernel.bound(*self._arguments(inputs), self._sides, rule, own, budget)
-        return outcomes, witnesses, np.array(ties, dtype=np.int64).reshape(-1, 1 + len(self.shape))
+    def coordinates(self, cells: np.ndarray) -> np.ndarray:
+        """Places in the list of all cells, as a cell on each axis [cells, axes]."""
+        return np.stack(np.unravel_index(cells, (1, *self.shape)), axis=1)[:, 1:]
 
-    def _arguments(self, inputs: Array) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array, Array]:
-        """The ten arguments that both kernels begin with."""
+    def judged(self, sample: Sample, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The judge's decision for each of `rows` in its line of `cells` [rows, axes]."""
+        decisions = np.empty(len(rows), dtype=np.int8)
+        for start in range(0, len(rows), _TIES_AT_ONCE):
+            part = slice(start, start + _TIES_AT_ONCE)
+            decisions[part] = self.judge.decide(sample.take(rows[part]).changed(self.changes(cells[part])))
+        return decisions
+
+    def decisions(self, sample: Sample, inputs: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
+        """The class [cells, rows] of each row of `sample`, with its prepared `inputs`; by default in every cell."""
+        verdicts = self.run(kernel.walk, inputs, self._regions, self.rule)
+        wanted, which = np.unique(np.arange(len(verdicts)) if cells is None else cells, return_inverse=True)
+        verdicts = verdicts[wanted] if len(wanted) < len(verdicts) else verdicts
+        places, rows = np.divmod(np.flatnonzero(verdicts == kernel.UNSURE), len(inputs))
+        order = np.array(self.order, dtype=np.int8)
+        decisions = verdicts if (order == np.arange(len(order))).all() else order[verdicts]
+        decisions[places, rows] = self.judged(sample, rows, self.coordinates(wanted[places]))
+        return decisions if cells is None else decisions[which]
+
+    def run(self, walker: Callable[..., Any], inputs: np.ndarray, *rest: object) -> Any:
+        """Call `kernel.walk` or `kernel.bound`, which begin with the same arguments."""
         trees = self.ensemble
         arrays = (*trees.packed, trees.codes, trees.roots, trees.outputs, trees.values, trees.base)
-        return *arrays, inputs, self.axis_of, np.array(self.shape, dtype=np.int64)
+        return walker(*arrays, inputs, self.axis_of, np.array(self.shape, dtype=np.int64), *rest)
 
     @cached_property
-    def _sides(self) -> tuple[np.ndarray, np.ndarray]:
-        return _end_to_end(self.lefts)
+    def rule(self) -> MarginRule:
+        threshold = self.judge.threshold
+        if threshold is None:
+            return MarginRule.of(self.ensemble)
+        return MarginRule.of(self.ensemble, self.order.index(threshold.position), threshold.value)
 
     @cached_property
     def _regions(self) -> tuple[np.ndarray, ...]:
@@ -101,22 +135,23 @@ class Grid:
                 found.append(numbers[part])
             return found
 
-        nodes = self.ensemble.packed[0]
-        region_of = np.zeros(len(nodes), dtype=np.int64)
+        split_of = self.ensemble.packed[0]["split"]
+        region_of = np.zeros(len(split_of), dtype=np.int64)
         level = self.ensemble.roots
-        while len(level := level[nodes["split"][level] != LEAF]):
-            splits, children = nodes["split"][level], np.stack([nodes["left"][level], nodes["right"][level]], axis=1)
+        while len(level):
+            level = level[split_of[level] != LEAF]
+            splits, children = split_of[level], self.ensemble.children.T[level]
             region_of[children] = region_of[level, None]
-            if (varied := self.axis_of[splits] >= 0).any():
-                region_of[children[varied]] = list(
-                    map(parted, region_of[level[varied]].tolist(), splits[varied].tolist())
-                )
+            varied = self.axis_of[splits] >= 0
+            if varied.any():
+                wholes = region_of[level[varied]].tolist()
+                region_of[children[varied]] = list(map(parted, wholes, splits[varied].tolist()))
             level = children.ravel()
 
         owners = np.arange(len(regions))
         corners, signs = np.zeros(len(regions), dtype=np.int64), np.ones(len(regions))
         for axis, size in enumerate(self.shape):
-            starts, toggles = _end_to_end([region[axis] for region in regions])
+            starts, toggles = end_to_end([region[axis] for region in regions])
             counts = np.diff(starts)[owners]
             rank = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
             owners = np.repeat(owners, counts)
@@ -137,26 +172,25 @@ def _parted(cells: Toggles, left: Toggles) -> tuple[Toggles, Toggles]:
     return tuple(parts[0]), tuple(parts[1])
 
 
-def _end_to_end(lists: Sequence[Toggles]) -> tuple[np.ndarray, np.ndarray]:
+def end_to_end(lists: Sequence[Toggles]) -> tuple[np.ndarray, np.ndarray]:
     """Where each list starts [lists + 1], and all of their items."""
     return np.cumsum([0, *map(len, lists)]), np.array([item for each in lists for item in each], dtype=np.int64)
 
 
-def interval_values(
-    ensemble: Ensemble, slots: np.ndarray, table: Callable[[np.ndarray], np.ndarray], low: float, high: float
-) -> np.ndarray:
+def interval_values(ensemble: Ensemble, axis_of: Callable[[np.ndarray], Axis], low: float, high: float) -> np.ndarray:
     """One value from each cell of the interval from `low` to `high`.
 
-    `table` maps values to the inputs `slots`, [values, slots], each of which must only rise or only fall. The cells'
-    edges are found by bisection through `table` itself, down to neighbouring floats, so a scaler's rounding is exact.
+    `axis_of` gives the inputs for some values, each of which must only rise or only fall. The cells' edges are found by
+    bisection through that function itself, down to neighbouring floats, so a scaler's rounding is exact.
     """
-    pairs = [(column, limit) for column, slot in enumerate(slots) for limit in _limits(ensemble, slot)]
+    ends = axis_of(np.array([low, high]))
+    pairs = [(column, limit) for column, slot in enumerate(ends.slots) for limit in _limits(ensemble, slot)]
     columns, limits = np.array([pair[0] for pair in pairs], dtype=np.int64), np.array([pair[1] for pair in pairs])
-    at_low, at_high = ensemble.rounded(table(np.array([low, high])))[:, columns] <= limits
+    at_low, at_high = ensemble.rounded(ends.table)[:, columns] <= limits
     columns, limits, at_low = (each[at_low != at_high] for each in (columns, limits, at_low))
 
     def as_at_low(values: np.ndarray) -> np.ndarray:
-        return (ensemble.rounded(table(values))[np.arange(len(limits)), columns] <= limits) == at_low
+        return (ensemble.rounded(axis_of(values).table)[np.arange(len(limits)), columns] <= limits) == at_low
 
     edges = np.unique(first_change(as_at_low, low, high, len(limits)))
     return _simplest(np.append(low, edges), np.append(np.nextafter(edges, -np.inf), high))

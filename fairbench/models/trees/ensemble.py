@@ -101,7 +101,8 @@ class Ensemble:
             if max(tree.left.max(), tree.right.max()) >= len(tree.input):
                 raise ValueError("a node's child is outside its tree")
             for node, members in tree.categories.items():
-                if (key := tuple(sorted(map(int, members)))) not in places:
+                key = tuple(sorted(map(int, members)))
+                if key not in places:
                     places[key] = len(codes), len(codes) + len(key)
                     codes += key
                 sets[root + node] = places[key]
@@ -139,7 +140,7 @@ class Ensemble:
         nodewise = (self.threshold, self.left, self.right, self.values, self.missing_left, self.zero_missing, self.sets)
         if any(len(each) != count for each in nodewise) or len(self.roots) != len(self.outputs):
             raise ValueError("its arrays differ in length")
-        children = np.stack([self.left[inner], self.right[inner]])
+        children = np.stack([self.left, self.right])[:, inner]
         reached = np.sort(np.concatenate([children.ravel(), self.roots]))
         if (children <= inner).any() or not np.array_equal(reached, np.arange(count)):
             raise ValueError("its nodes do not form trees")
@@ -159,9 +160,24 @@ class Ensemble:
     def has_covers(self) -> bool:
         return self.covers is not None and bool(self.covers.any())
 
+    @cached_property
+    def children(self) -> np.ndarray:
+        """[2, nodes]: left and right."""
+        return np.stack([self.left, self.right])
+
+    @cached_property
+    def is_set(self) -> np.ndarray:
+        """[nodes]: the splits on a set of categories."""
+        return self.sets[:, 0] >= 0
+
+    @cached_property
+    def categorical(self) -> np.ndarray:
+        """The inputs that those read."""
+        return np.unique(self.input[self.is_set])
+
     def categories(self, slot: int) -> np.ndarray:
         """The category codes that the splits on one input name."""
-        sets = np.unique(self.sets[(self.input == slot) & (self.sets[:, 0] >= 0)], axis=0)
+        sets = np.unique(self.sets[(self.input == slot) & self.is_set], axis=0)
         return np.unique([code for first, last in sets for code in self.codes[first:last]])
 
     def narrowed(self) -> "Ensemble":
@@ -203,19 +219,15 @@ class Ensemble:
         inputs = self.rounded(inputs)
         return inputs if np.isnan(self.missing) else np.where(inputs == self.missing, np.nan, inputs)
 
-    def prepared(self, inputs: np.ndarray) -> np.ndarray:
-        """Whole rows [rows, inputs], ready for the compiled code."""
-        if inputs.shape[1:] != (self.inputs,):
-            raise ValueError(f"The trees take {self.inputs} inputs, and got an array of shape {list(inputs.shape)}.")
-        return self.compared(inputs)
-
     def margins(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, outputs], adding the trees in order."""
         from fairbench.models.trees import kernel
 
+        if inputs.shape[1:] != (self.inputs,):
+            raise ValueError(f"The trees take {self.inputs} inputs, and got an array of shape {list(inputs.shape)}.")
         margins = np.tile(self.base, (len(inputs), 1))
         trees = (*self.packed, self.codes, self.roots, self.outputs, self.values)
-        kernel.add_leaves(*trees, self.prepared(inputs), self.rounds_sums, margins)
+        kernel.add_leaves(*trees, self.compared(inputs), self.rounds_sums, margins)
         return margins
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
@@ -225,17 +237,6 @@ class Ensemble:
             return softmax(margins, axis=1)
         chances = margins if self.link == "identity" else expit(margins)
         return np.hstack([1 - chances, chances]) if len(self.base) == 1 else chances
-
-    def plus(self, other: "Ensemble") -> "Ensemble":
-        """The ensemble whose margins are the sum of these two's. It keeps this one's link and precision."""
-        nodes, codes = len(self.input), len(self.codes)
-        shifts = {"roots": nodes, "left": nodes, "right": nodes, "sets": codes}
-        joined: dict[str, Any] = {}
-        for name in _ARRAYS[:-1]:
-            theirs = getattr(other, name)
-            moved = np.where(theirs < 0, theirs, theirs + shifts[name]) if name in shifts else theirs
-            joined[name] = np.concatenate([getattr(self, name), moved])
-        return replace(self, **joined, base=self.base + other.base, covers=None)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All of its state. These names are part of the model file's format."""

@@ -14,12 +14,12 @@ _LESS, _AT_MOST = 2, 3
 
 
 @contextmanager
-def treelite_errors() -> Iterator[None]:
-    """Turns Treelite's error into a ValueError, without the place in its source."""
+def using_treelite() -> Iterator[Any]:
+    """Gives the library, and turns its error into a ValueError without the place in its source."""
     import treelite
 
     try:
-        yield
+        yield treelite
     except treelite.TreeliteError as error:
         raise ValueError(str(error).partition("\n")[0].rpartition(": ")[2]) from error
 

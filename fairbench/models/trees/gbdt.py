@@ -36,11 +36,11 @@ class Trees(SingleRun):
         return features.new_tensor(scores)
 
     def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
-        from fairbench.models.trees.classifier import Feed, WalkedTrees
+        from fairbench.models.trees.classifier import WalkedTrees
 
         sources = [frozenset({schema.names[column]}) for column in encoder.source]
-        feed = Feed(lambda sample: encoder.encode(sample.coded), sources)
-        return WalkedTrees(schema, self.ensemble, feed, tuple(self.labels.tolist()))
+        order = tuple(self.labels.tolist())
+        return WalkedTrees(schema, self.ensemble, lambda sample: encoder.encode(sample.coded), sources, order)
 
     def export(self, graph: "Graph", features: str) -> str:
         from fairbench.models.trees.onnx_writing import add_trees

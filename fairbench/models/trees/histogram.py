@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.models.trees.ensemble import LEAF, Ensemble, Tree
+from fairbench.results.records import Fields
 
 
 def from_estimator(estimator: Any) -> Ensemble:
@@ -21,11 +22,11 @@ def from_archive(content: bytes) -> list[tuple[Ensemble, np.ndarray]]:
     """Each stored estimator's trees and classes. Only arrays are read, so no version of either library matters."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
 
-        def array(node: dict[str, Any]) -> np.ndarray:
-            return np.asarray(np.load(io.BytesIO(archive.read(node["file"])), allow_pickle=False))
+        def array(node: Fields) -> np.ndarray:
+            return np.load(io.BytesIO(archive.read(node["file"])), allow_pickle=False)
 
-        def members(node: dict[str, Any]) -> dict[str, Any]:
-            return dict(node["content"]["content"])
+        def members(node: Fields) -> Fields:
+            return node["content"]["content"]
 
         found = []
         for state in map(members, json.loads(archive.read("schema.json"))["content"]):

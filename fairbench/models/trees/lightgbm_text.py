@@ -13,9 +13,9 @@ import numpy as np
 
 from fairbench.errors import first_line
 from fairbench.models.trees.ensemble import Ensemble, Link, check_size
-from fairbench.models.trees.from_treelite import from_treelite, treelite_errors
+from fairbench.models.trees.from_treelite import from_treelite, using_treelite
 
-_LINKS: dict[str, Link] = {
+LINKS: dict[str, Link] = {
     "binary": "sigmoid",
     "cross_entropy": "sigmoid",
     "multiclass": "softmax",
@@ -46,13 +46,14 @@ class LightGBMText:
             {key: value for key, _, value in (line.partition("=") for line in part.split("\n"))}
             for part in re.split(r"\nTree=\d+\n", body)
         )
-        check_size(int(header["max_feature_idx"]) + 1, int(header["num_class"]))
-        if len(trees) != len(header.get("tree_sizes", " ".join("0" * len(trees))).split()):
+        inputs, classes = int(header["max_feature_idx"]) + 1, int(header["num_class"])
+        check_size(inputs, classes)
+        if "tree_sizes" in header and len(trees) != len(header["tree_sizes"].split()):
             raise ValueError("some of its trees are missing")
-        if not 0 < int(header["num_tree_per_iteration"]) == int(header["num_class"]):
+        if not 0 < int(header["num_tree_per_iteration"]) == classes:
             raise ValueError("its trees do not match its classes")
         for tree in trees:
-            _check(tree, int(header["max_feature_idx"]) + 1)
+            _check(tree, inputs)
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", parameters, re.MULTILINE)
         return cls(body, header, trees, lists, frozenset(map(int, declared[1].split(",") if declared else ())))
 
@@ -61,8 +62,10 @@ class LightGBMText:
         return self.header.get("objective", "custom").partition(" ")[0]
 
     @property
-    def classifies(self) -> bool:
-        return self.objective in _LINKS
+    def steepness(self) -> float:
+        """What the sum of the leaves is multiplied by."""
+        stated = re.search(r"sigmoid:(\S+)", self.header.get("objective", ""))
+        return float(stated[1]) if stated else 1
 
     @cached_property
     def booster(self) -> Any:
@@ -77,8 +80,6 @@ class LightGBMText:
 
     def ensemble(self) -> Ensemble | None:
         """The trees, unless plain arrays cannot hold them. A custom objective's margins are taken as logits."""
-        import treelite
-
         tested, kinds = (
             np.concatenate([[], *(_numbers(tree, name) for tree in self.trees)]).astype(np.int64)
             for name in ("split_feature", "decision_type")
@@ -88,14 +89,13 @@ class LightGBMText:
         mixed = np.isin(tested[~at_zero], tested[at_zero]).any()
         if mixed or any(tree.get("is_linear", "0") != "0" for tree in self.trees):
             return None
-        steepness = re.search(r"sigmoid:(\S+)", self.header.get("objective", ""))
-        link = _LINKS.get(self.objective, "sigmoid" if self.header["num_class"] == "1" else "softmax")
-        plain = (
-            replace(self, body=re.sub(r"(?<=\ndecision_type=).*", _as_for_nan, self.body)) if at_zero.any() else self
-        )
-        with treelite_errors():
+        link = LINKS.get(self.objective, "sigmoid" if self.header["num_class"] == "1" else "softmax")
+        plain = self
+        if at_zero.any():
+            plain = replace(self, body=re.sub(r"(?<=\ndecision_type=).*", _as_for_nan, self.body))
+        with using_treelite() as treelite:
             model = treelite.frontend.from_lightgbm(plain.booster)
-        trees = from_treelite(model, link, scale=float(steepness[1]) if steepness else 1)
+        trees = from_treelite(model, link, scale=self.steepness)
         return replace(trees, zero_missing=np.isin(trees.input, tested[at_zero]))
 
 

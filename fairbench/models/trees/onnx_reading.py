@@ -1,22 +1,19 @@
 """The tree ensemble in an ONNX file. Proofs rest on the result, so whatever is not understood is refused."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import onnx
 
-from fairbench.models.interface import Unrecognised
+from fairbench.models.interface import need
+from fairbench.models.outside.onnx_model import attributes_of, constants_of
 from fairbench.models.trees.ensemble import LEAF, Ensemble, Link, Tree
+from fairbench.results.records import Fields
 
 _LINKS: dict[bytes, Link] = {b"NONE": "identity", b"LOGISTIC": "each", b"SOFTMAX": "softmax"}
 _HARMLESS = ("Identity", "Cast", "ZipMap", "Reshape")
+_EQUALITIES = (b"BRANCH_EQ", b"BRANCH_NEQ")
 _MOST_COPIES = 16  # of a tree's nodes, where its branches join again
-
-
-def need(condition: object, reason: str) -> None:
-    if not condition:
-        raise Unrecognised(reason)
 
 
 def find_trees(graph: onnx.GraphProto) -> onnx.NodeProto | None:
@@ -24,31 +21,32 @@ def find_trees(graph: onnx.GraphProto) -> onnx.NodeProto | None:
     found = [node for node in graph.node if node.op_type.startswith("TreeEnsemble")]
     if not found:
         return None
-    need(len(found) == 1, "it has several tree ensembles")
-    need(found[0].op_type != "TreeEnsemble", "it uses TreeEnsemble; export it for version 3 of ai.onnx.ml")
-    constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    trees, *others = found
+    need(not others, "it has several tree ensembles")
+    need(trees.op_type != "TreeEnsemble", "it uses TreeEnsemble; export it for version 3 of ai.onnx.ml")
+    constants = constants_of(graph)
     # A regressor's outputs are logits only if a softmax follows, as in fairbench's own export.
-    logits = found[0].op_type == "TreeEnsembleRegressor"
-    allowed, derived, seen = (*_HARMLESS, *("Softmax", "ArgMax", "Gather") * logits), set(found[0].output), []
+    logits = trees.op_type == "TreeEnsembleRegressor"
+    allowed = (*_HARMLESS, "Softmax", "ArgMax", "Gather") if logits else _HARMLESS
+    derived, seen = set(trees.output), []
     for node in graph.node:
         if derived.intersection(node.input):
-            others = [constants.get(name) for name in node.input if name not in derived]
-            by_one = node.op_type == "Mul" and len(others) == 1 and np.all(others[0] == 1)
-            plain = (node.op_type in allowed or by_one) and all(each is not None for each in others)
+            operands = [constants.get(name) for name in node.input if name not in derived]
+            by_one = node.op_type == "Mul" and len(operands) == 1 and np.all(operands[0] == 1)
+            plain = (node.op_type in allowed or by_one) and all(each is not None for each in operands)
             need(plain, f"it applies {node.op_type} to what its trees give")
             derived.update(node.output)
             seen.append(node.op_type)
     need(derived.issuperset(each.name for each in graph.output), "some of its outputs do not come from its trees")
     need(seen.count("Softmax") == logits, "its trees give no probabilities")
-    return found[0]
+    return trees
 
 
 def read_trees(node: onnx.NodeProto, inputs: int, rounds_inputs: bool) -> tuple[Ensemble, np.ndarray]:
     """The ensemble, and the inputs that it tests for equality, which are read as category codes."""
-    fields: dict[str, Any] = {}
-    for each in node.attribute:
-        value = onnx.helper.get_attribute_value(each)
-        name = each.name.replace("class_", "target_").removesuffix("_as_tensor")
+    fields: Fields = {}
+    for attribute, value in attributes_of(node).items():
+        name = attribute.replace("class_", "target_").removesuffix("_as_tensor")
         fields[name] = onnx.numpy_helper.to_array(value).tolist() if isinstance(value, onnx.TensorProto) else value
     link, base = _link(fields)
     leaves: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(base)))
@@ -60,7 +58,7 @@ def read_trees(node: onnx.NodeProto, inputs: int, rounds_inputs: bool) -> tuple[
         members[tree][number] = place
     nodes = {name.removeprefix("nodes_"): np.array(each) for name, each in fields.items() if name.startswith("nodes_")}
     trees = [_tree(nodes, places, leaves) for places in members.values()]
-    equal = np.isin(nodes["modes"], (b"BRANCH_EQ", b"BRANCH_NEQ"))
+    equal = np.isin(nodes["modes"], _EQUALITIES)
     coded, tested = nodes["featureids"][equal], nodes["values"][equal]
     ordered = nodes["featureids"][~equal & (nodes["modes"] != b"LEAF")]
     whole = ((tested % 1 == 0) & (tested >= 0) & (tested < 1 << 24)).all()
@@ -68,7 +66,7 @@ def read_trees(node: onnx.NodeProto, inputs: int, rounds_inputs: bool) -> tuple[
     return Ensemble.of(trees, base, link, inputs, rounds_inputs=rounds_inputs, rounds_sums=True), np.unique(coded)
 
 
-def _link(fields: dict[str, Any]) -> tuple[Link, list[float]]:
+def _link(fields: Fields) -> tuple[Link, list[float]]:
     """What the sums of leaves mean, and where they start."""
     transform, base = fields.get("post_transform", b"NONE"), list(fields.get("base_values", ()))
     if "n_targets" in fields:
@@ -99,7 +97,7 @@ def _tree(nodes: dict[str, np.ndarray], places: dict[int, int], leaves: dict[tup
     swapped = np.isin(modes, (b"BRANCH_GT", b"BRANCH_GTE", b"BRANCH_NEQ"))
     strict = np.isin(modes, (b"BRANCH_LT", b"BRANCH_GTE"))
     missing_true = (own.get("missing_value_tracks_true", 0) == 1) | (modes == b"BRANCH_NEQ")
-    equal = np.flatnonzero(np.isin(modes, (b"BRANCH_EQ", b"BRANCH_NEQ"))).tolist()
+    equal = np.flatnonzero(np.isin(modes, _EQUALITIES)).tolist()
     return Tree(
         input=np.where(first == 0, LEAF, own["featureids"]),
         threshold=np.where(strict, np.nextafter(limits, -np.inf), limits),

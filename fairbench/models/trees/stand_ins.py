@@ -1,5 +1,8 @@
 """Whether a table writes "missing" as the trees met it in training. No file says, but their covers show it."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 
 from fairbench.errors import InputError
@@ -16,13 +19,25 @@ def check_missing(outside: Outside, model: WalkedTrees) -> None:
     if not (model.ensemble.has_covers and np.isnan(model.ensemble.missing)):
         return
     rows = outside.sample.take(some_rows(len(outside.sample)))
-    paths = Paths(model.trees, model.trees.compared(model.inputs(rows)))
+    paths = Paths(model.trees, model.prepared(rows))
+
+    def read_with(names: Collection[str], *missing: float) -> np.ndarray:
+        """The trees' inputs if just these values were `missing` in some inputs. They stay, if the model refuses."""
+        feeding = outside.feeding
+        outside.feeding = [replace(each, missing=missing) if each.name in names else each for each in feeding]
+        try:
+            return model.prepared(rows)
+        except InputError:
+            return paths.inputs
+        finally:
+            outside.feeding = feeding
+
     numbers = outside.cells(rows).set_axis(outside.taken, axis=1).select_dtypes(["number", "bool"]).astype(np.float64)
     for value in _STAND_INS:
         # Zeros are missing only to XGBoost. Any other stand-in lies far beyond the real values.
         near = (numbers.where(numbers != value) * np.sign(value) > abs(value) / 2).any()
         holders = numbers.columns[(numbers == value).any() & ~near & bool(value or model.ensemble.rounds_sums)]
-        if len(holders) and _may_be_missing(value, paths, _read(outside, model, dict.fromkeys(holders, (value,)))):
+        if len(holders) and _may_be_missing(value, paths, read_with(holders, value)):
             sparse = ", as it is in a sparse matrix" if value == 0 else ""
             raise InputError(
                 f"The model's trees suggest that {value} was a missing value in training{sparse}, which its file does "
@@ -30,40 +45,29 @@ def check_missing(outside: Outside, model: WalkedTrees) -> None:
                 "a number like any other, add --model-missing none."
             )
     blanked = [feeder.name for feeder in outside.feeding if feeder.missing]
-    if blanked and paths.is_likelier(_read(outside, model, dict.fromkeys(blanked, ()))):
+    if blanked and paths.is_likelier(read_with(blanked)):
         raise InputError(
             "The model's trees suggest that it took the values in --missing as numbers in training. If so, add "
             "--model-missing none; if they were missing for the model too, name them in --model-missing."
         )
-    for slot in np.flatnonzero(np.isnan(paths.inputs).any(axis=0) & ~np.isnan(paths.inputs).all(axis=0)).tolist():
+    for slot, sources in enumerate(model.slot_sources):
         if paths.was_filled(slot):
             raise InputError(
-                f"The model's trees suggest that the blanks in {listed(model.feed.sources[model.ensemble.used[slot]])} "
+                f"The model's trees suggest that the blanks in {listed(sources)} "
                 "were filled with a number in training. Fill them so in the table; or if the model gets them as they "
                 "are, add --model-missing none."
             )
 
 
-def _read(outside: Outside, model: WalkedTrees, missing: dict[str, tuple[float, ...]]) -> np.ndarray | None:
-    """The trees' inputs [rows, inputs] with other `missing` values for some columns; None if it refuses them."""
-    with outside.fed_otherwise(missing):
-        try:
-            return model.trees.compared(model.inputs(outside.sample.take(some_rows(len(outside.sample)))))
-        except InputError:
-            return None
-
-
-def _may_be_missing(value: float, paths: Paths, blanked: np.ndarray | None) -> bool:
+def _may_be_missing(value: float, paths: Paths, blanked: np.ndarray) -> bool:
     """The rows must divide far more as the training rows did once `value` is missing, as it is in `blanked`.
 
     Less will do for XGBoost, with a value such as -999 or with the zeros of an array: that the trees learned
     where to send an input's missing values, though the table has none.
     """
-    if blanked is None:
-        return False
-    lost = np.isnan(blanked) & ~np.isnan(paths.inputs)
+    lost = np.isnan(blanked) & ~paths.blank
     if not paths.changes_paths(lost) or paths.sets_apart(lost):
         return False
-    complete = np.flatnonzero(lost.any(axis=0) & ~np.isnan(paths.inputs).any(axis=0)).tolist()
+    complete = np.flatnonzero(lost.any(axis=0) & ~paths.blank.any(axis=0)).tolist()
     telling = paths.trees.rounds_sums and (value <= -99 or (value == 0 and paths.trees.maybe_sparse))
     return (telling and any(map(paths.saw_missing, complete))) or paths.is_likelier(blanked)

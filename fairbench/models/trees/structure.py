@@ -2,16 +2,17 @@
 
 import warnings
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairbench.errors import InputError, first_line
-from fairbench.models.interface import Sample, Unrecognised
+from fairbench.models.interface import Unrecognised, need
 from fairbench.models.outside.declarations import innermost
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel
-from fairbench.models.trees.classifier import Feed, WalkedTrees
+from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.scikit import Found, read_estimator
 
 _ROWS_CHECKED = 1_000
@@ -20,22 +21,22 @@ _AGREEMENT = 1e-4  # between probabilities
 
 def walked_trees(outside: Outside) -> WalkedTrees | None:
     """A bound model as trees, if it is made of them. Raises `Unrecognised` unless they score as the model does."""
-    if (model := _trees_of(outside, getattr(outside, "owner", None))) is None:
+    model = _trees_of(outside, outside.owner)
+    if model is None:
         return None
-    if len(outside.order) != max(2, len(model.ensemble.base)) or outside.gives == "margins":
-        raise Unrecognised("its outputs are not its trees' probabilities")
+    same_outputs = len(outside.order) == max(2, len(model.ensemble.base)) and outside.gives != "margins"
+    need(same_outputs, "its outputs are not its trees' probabilities")
     # Decisions are checked too, by the caller. Scores show a misreading that happens to move none of these.
-    count = len(outside.sample)
-    rows = outside.sample.take(np.arange(0, count, 1 + count // _ROWS_CHECKED))
-    if outside.gives and not np.allclose(model.scores(rows), outside.scores(rows), rtol=0, atol=_AGREEMENT):
-        raise Unrecognised("its trees, taken alone, score some rows differently")
+    rows = outside.sample.at_most(_ROWS_CHECKED)
+    agree = not outside.gives or np.allclose(model.scores(rows), outside.scores(rows), rtol=0, atol=_AGREEMENT)
+    need(agree, "its trees, taken alone, score some rows differently")
     return model
 
 
 def trees_inside(outside: Outside) -> WalkedTrees | None:
     """The trees that get a bound model's inputs, even if it goes on to calibrate or correct their scores."""
     with suppress(Unrecognised, InputError):
-        return _trees_of(outside, innermost(getattr(outside, "owner", None)))
+        return _trees_of(outside, innermost(outside.owner))
     return None
 
 
@@ -51,15 +52,18 @@ def _trees_of(outside: Outside, estimator: Any) -> WalkedTrees | None:
     if found is None:
         return None
     ensemble, transform, sources, uneven = found
-
-    def inputs(sample: Sample) -> np.ndarray:
-        return np.asarray(outside.call(transform, sample))
-
     # A dummy, a list of codes and a value that means "missing" each break the rise of an input with its column.
     uneven |= {feeder.name for feeder in outside.feeding if not feeder.is_plain}
-    sources = [frozenset(outside.columns_of(names)) for names in sources]
-    feed = Feed(inputs, sources, frozenset(outside.columns_of(uneven)), _untidy(outside))
-    return WalkedTrees(outside.schema, ensemble, feed, outside.order, judge=outside)
+    return WalkedTrees(
+        outside.schema,
+        ensemble,
+        partial(outside.call, transform),
+        [frozenset(outside.columns_of(names)) for names in sources],
+        outside.order,
+        outside.columns_of(uneven),
+        _untidy(outside),
+        judge=outside,
+    )
 
 
 def _read(outside: Outside, estimator: Any) -> Found | None:
@@ -74,7 +78,7 @@ def _read(outside: Outside, estimator: Any) -> Found | None:
     return read_onnx(outside, cells)  # type: ignore[arg-type]
 
 
-def _untidy(outside: Outside) -> frozenset[str]:
+def _untidy(outside: Outside) -> set[str]:
     """The columns in which two spellings are one coded value."""
     names, untidy = outside.schema.names, set()
     for name, column in outside.table_cells().items():
@@ -83,4 +87,4 @@ def _untidy(outside: Outside) -> frozenset[str]:
             known = ~np.isnan(coded)
             if column[known].nunique(dropna=False) > len(np.unique(coded[known])):
                 untidy.add(name)
-    return frozenset(untidy)
+    return untidy

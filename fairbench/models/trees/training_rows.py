@@ -37,6 +37,10 @@ class Paths:
         covers = self.trees.covers
         return covers / covers.max() if covers is not None and covers.any() else np.zeros(len(self.trees.input))
 
+    @cached_property
+    def blank(self) -> np.ndarray:
+        return np.isnan(self.inputs)
+
     def splits(self, slots: Any) -> np.ndarray:
         """The nodes that test these inputs."""
         return np.flatnonzero(np.isin(self.trees.input, slots))
@@ -45,7 +49,8 @@ class Paths:
         """Whether each of `nodes` sends its cell left. The two broadcast together."""
         trees, span = self.trees, 1 << 24
         left = cells <= trees.threshold[nodes]
-        if (is_set := trees.sets[nodes, 0] >= 0).any():
+        is_set = trees.is_set[nodes]
+        if is_set.any():
             # A member is keyed by the end of its set in `codes`, which an empty set may share with another.
             first, last = trees.sets[nodes, 0], trees.sets[nodes, 1].astype(np.int64)
             ends = np.unique(trees.sets[:, 1]).astype(np.int64)
@@ -75,9 +80,9 @@ class Paths:
 
     def misfit(self, nodes: np.ndarray) -> float:
         """Pearson's statistic for how the rows divide at `nodes`."""
-        sides = [side[nodes] for side in (self.trees.left, self.trees.right)]
-        pairs = [(self.counts[side], self.expected(nodes, side)) for side in sides]
-        return float(sum(((found - expected) ** 2 / (expected + 1)).sum() for found, expected in pairs))
+        children = self.trees.children[:, nodes]
+        expected = self.expected(nodes, children)
+        return float(((self.counts[children] - expected) ** 2 / (expected + 1)).sum())
 
     def is_starved(self, slot: int, least: float) -> bool:
         """Whether a side of a split on this input held `least` of the training rows or more, and has next to none."""
@@ -85,7 +90,7 @@ class Paths:
         if not self.trees.has_covers:  # as in ONNX, where all that is known is that both sides held some
             left = self.goes_left(nodes[:100, None], cells)
             return len(nodes) > 2 and len(cells) > _STARVED and bool((left == left[:, :1]).all())
-        held = self.covers[np.stack([self.trees.left[nodes], self.trees.right[nodes]])]
+        held = self.covers[self.trees.children[:, nodes]]
         held[held < max(least, _FEWEST_EXPECTED / len(cells))] = 0
         large = np.argsort(-held.max(axis=0))[:100]
         left = self.goes_left(nodes[large, None], cells).mean(axis=1)
@@ -95,14 +100,13 @@ class Paths:
         """The rows that part from a row with a blank at the splits on these inputs, as a share of those expected to."""
         nodes = self.splits(slots)
         with_blank = self.goes_left(nodes, self.inputs[blank_row, self.trees.input[nodes]])
-        others = np.where(with_blank, self.trees.right[nodes], self.trees.left[nodes])
+        others = np.where(~with_blank, *self.trees.children[:, nodes])
         # A few rows on either side of the ratio keep it near 1 where there is little to go by.
         return float((self.counts[others].sum() + 2) / (self.expected(nodes, others).sum() + 2))
 
     def leans_on(self, slot: int) -> bool:
         """Whether other values of this input would move the margins by more than a trifle."""
-        nodes = self.splits(slot)
-        cuts = np.quantile(self.trees.threshold[nodes], [0, 0.5, 1], method="nearest")
+        cuts = np.quantile(self.trees.threshold[self.splits(slot)], [0, 0.5, 1], method="nearest")
         changed, own = self.inputs.copy(), self.trees.margins(self.inputs)
         for value in (*(cuts - 1e-3), cuts[-1] + abs(cuts[-1]) + 1e-3, np.nan, *self.trees.categories(slot)[:16]):
             changed[:, slot] = value
@@ -121,29 +125,28 @@ class Paths:
         """Whether some split parts those cells from all the other values of their input, and from its missing ones."""
         for slot in np.flatnonzero(lost.any(axis=0)):
             cells, nodes = self.inputs[:, slot], self.splits(slot)[:, None]
-            if len(others := np.unique(cells[~lost[:, slot] & ~np.isnan(cells)])):
-                rest = others[[0, -1]] if (self.trees.sets[nodes, 0] < 0).all() else others
+            others = np.unique(cells[~lost[:, slot] & ~self.blank[:, slot]])
+            if len(others):
+                rest = others if slot in self.trees.categorical else others[[0, -1]]
                 own = self.goes_left(nodes, cells[lost[:, slot]][0])
                 if (self.goes_left(nodes, np.append(rest, np.nan)) != own).all(axis=1).any():
                     return True
         return False
 
-    def is_likelier(self, inputs: np.ndarray | None) -> bool:
+    def is_likelier(self, inputs: np.ndarray) -> bool:
         """Whether the same rows, read as these other `inputs`, divide far more as the training rows did."""
-        if inputs is None:
-            return False
-        nodes = self.splits(np.flatnonzero((np.isnan(inputs) != np.isnan(self.inputs)).any(axis=0)))
+        nodes = self.splits(np.flatnonzero((np.isnan(inputs) != self.blank).any(axis=0)))
         return 2 * Paths(self.trees, inputs).misfit(nodes) < self.misfit(nodes) - 10
 
     def was_filled(self, slot: int) -> bool:
         """Whether an input's blanks fit far better as its median or as a number under all others, such as -999."""
-        cells, nodes = self.inputs[:, slot], self.splits(slot)
-        if not 0.02 < np.isnan(cells).mean() <= 0.2 or (self.trees.sets[nodes, 0] >= 0).any():
+        if not 0.02 < self.blank[:, slot].mean() <= 0.2 or slot in self.trees.categorical:
             return False
-        blank = np.isnan(self.inputs) & (np.arange(self.inputs.shape[1]) == slot)
-        return any(self.is_likelier(np.where(blank, fill, self.inputs)) for fill in (-1e9, np.nanmedian(cells)))
+        filled = self.blank & (np.arange(self.trees.inputs) == slot)
+        fills = -1e9, np.nanmedian(self.inputs[:, slot])
+        return any(self.is_likelier(np.where(filled, fill, self.inputs)) for fill in fills)
 
     def saw_missing(self, slot: int) -> bool:
         """Whether the splits on this input send missing values both ways, which they learn only from having some."""
         nodes = self.splits(slot)
-        return len(set(self.trees.missing_left[nodes[self.trees.sets[nodes, 0] < 0]])) == 2
+        return len(set(self.trees.missing_left[nodes[~self.trees.is_set[nodes]]])) == 2

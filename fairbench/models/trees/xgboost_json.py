@@ -3,18 +3,23 @@
 Treelite reads the trees. The rest is read here: it keeps no names, and refuses a model that lists its categories.
 """
 
+import io
 import json
 import struct
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fairbench.models.trees.ensemble import Ensemble, Link, check_size
-from fairbench.models.trees.from_treelite import from_treelite, treelite_errors
+from fairbench.errors import InputError
+from fairbench.models.trees.categories import TYPED_TABLE
+from fairbench.models.trees.ensemble import Ensemble, Link
+from fairbench.models.trees.from_treelite import from_treelite, using_treelite
+from fairbench.results.records import Fields
 
-_LINKS: dict[str, Link] = {
+LINKS: dict[str, Link] = {
     "binary:logistic": "sigmoid",
     "binary:logitraw": "sigmoid",
     "reg:logistic": "sigmoid",
@@ -24,141 +29,87 @@ _LINKS: dict[str, Link] = {
 _NUMBERS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f", b"D": ">d"}
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 _NODE_FIELDS = ("left_children", "right_children", "parents", "split_indices", "split_conditions", "default_left")
+MODEL_FIELDS = {"gbtree_model_param", "trees", "tree_info", "iteration_indptr", "cats"}
 
-_MODEL_FIELDS = {"gbtree_model_param", "trees", "tree_info", "iteration_indptr", "cats"}
 
-
-def parse(content: bytes) -> dict[str, Any]:
+def parse(content: bytes) -> Fields:
     """The document in either form, as plain lists and dictionaries. Raises ValueError if it is cut short."""
-    if content[1:2] not in _NUMBERS:
-        return dict(json.loads(content))
-    return dict(_Binary(content).value())
+    return dict(_from_ubjson(content) if content[1:2] in _NUMBERS else json.loads(content))
 
 
-class _Binary:
+def _from_ubjson(content: bytes) -> Any:
     """The part of UBJSON (ubjson.org) that XGBoost writes. Each value starts with a letter for its type."""
+    stream = io.BytesIO(content)
 
-    def __init__(self, content: bytes) -> None:
-        self.content, self.place = content, 0
-
-    def take(self, count: int) -> bytes:
-        if not 0 <= count <= len(self.content) - self.place:
+    def take(count: int) -> bytes:
+        found = stream.read(count)
+        if len(found) != count:
             raise ValueError("it stops before its end")
-        self.place += count
-        return self.content[self.place - count : self.place]
+        return found
 
-    def skip(self, marker: bytes) -> bool:
-        return self.content.startswith(marker, self.place) and bool(self.take(1))
+    def skip(marker: bytes) -> bool:
+        return content.startswith(marker, stream.tell()) and bool(take(1))
 
-    def text(self) -> str:
-        return self.take(self.value()).decode()
-
-    def value(self) -> Any:
-        marker = self.take(1)
+    def value() -> Any:
+        marker = take(1)
         if marker in _NUMBERS:
-            return struct.unpack(_NUMBERS[marker], self.take(struct.calcsize(_NUMBERS[marker])))[0]
+            return struct.unpack(_NUMBERS[marker], take(struct.calcsize(_NUMBERS[marker])))[0]
         if marker == b"S":
-            return self.text()
+            return take(value()).decode()
         if marker == b"{":
-            return {self.text(): self.value() for _ in iter(lambda: self.skip(b"}"), True)}
+            return {take(value()).decode(): value() for _ in iter(lambda: skip(b"}"), True)}
         if marker != b"[":
             return _CONSTANTS[marker]
-        shared = np.dtype(_NUMBERS[self.take(1)]) if self.skip(b"$") else None
-        if not self.skip(b"#"):
-            return [self.value() for _ in iter(lambda: self.skip(b"]"), True)]
+        shared = np.dtype(_NUMBERS[take(1)]) if skip(b"$") else None
+        if not skip(b"#"):
+            return [value() for _ in iter(lambda: skip(b"]"), True)]
         if shared is None:
-            return [self.value() for _ in range(self.value())]
-        return np.frombuffer(self.take(self.value() * shared.itemsize), shared).tolist()
+            return [value() for _ in range(value())]
+        return np.frombuffer(take(value() * shared.itemsize), shared).tolist()
+
+    return value()
 
 
-@dataclass(frozen=True)
-class PackedNames:
-    """Text categories as XGBoost stores them: their UTF-8 end to end, and where each starts."""
-
-    offsets: list[int]
-    content: bytes
-
-    def unpacked(self) -> list[str]:
-        return [self.content[start:end].decode(errors="replace") for start, end in pairwise(self.offsets)]
-
-    def came_from(self, names: list[str]) -> bool:
-        """XGBoost 3.1 and 3.2 measure pandas' names in letters and store bytes, so accented ones are cut short."""
-        offsets = np.cumsum([0, *map(len, names)]).tolist()
-        return offsets == self.offsets and "".join(names).encode().startswith(self.content)
+def parts(document: Fields) -> tuple[Fields, Fields, Fields]:
+    """The model's sizes, its booster, and what holds its trees, which dart keeps one level further down."""
+    learner = document["learner"]
+    booster = learner["gradient_booster"]
+    return learner["learner_model_param"], booster, booster.get("gbtree", booster)["model"]
 
 
-class XGBoostDocument:
-    """A parsed model. Its members raise ValueError, LookupError or TypeError where it is not a whole one.
+def category_names(stored: Fields, column: pd.Series) -> list[Any]:
+    """One input's categories. Text is `stored` as its UTF-8 end to end, with the offset at which each name starts.
 
-    `content` is the same model in a layout that older releases of XGBoost read rightly too.
+    XGBoost 3.1 and 3.2 measure pandas' names in letters and store bytes, so accented ones are cut short. The
+    `column`'s own names are then taken, if they would have been stored so.
     """
-
-    def __init__(self, content: bytes) -> None:
-        self.whole, self.content = parse(content), content
-        self.version: tuple[int, ...] = tuple(self.whole["version"])
-        learner = self.whole["learner"]
-        self.objective: str = learner["objective"]["name"]
-        self.attributes: dict[str, str] = learner.get("attributes") or {}
-        self.names: list[str] = learner.get("feature_names") or []
-        self.types: list[str] = learner.get("feature_types") or []
-        self.categorical = {index for index, kind in enumerate(self.types) if kind == "c"}
-        self.sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
-        self.model = booster.get("gbtree", booster)["model"]  # dart keeps its trees one level down
-        check_size(int(self.sizes["num_feature"]), int(self.sizes["num_class"]))
-        if weights := self.model.pop("weight_drop", None):
-            # XGBoost 3.4 keeps dart's weights beside the trees, where older readers pass over them without a word.
-            learner["gradient_booster"] = {"name": "dart", "gbtree": booster, "weight_drop": weights}
-            self.content = json.dumps(self.whole, ensure_ascii=False).encode()
-        self.unknown_fields = sorted(self.model.keys() - _MODEL_FIELDS)
-        for name in self.unknown_fields:
-            del self.model[name]
-        self.lists = self.model.pop("cats", {}).get("enc", [])
-
-    @property
-    def estimator(self) -> dict[str, Any] | None:
-        """What XGBClassifier noted of itself, if it saved the file. Before 2.0 that is all of its settings."""
-        return json.loads(self.attributes["scikit_learn"]) if "scikit_learn" in self.attributes else None
-
-    @property
-    def classifies(self) -> bool:
-        return self.objective in _LINKS and int(self.sizes.get("num_target", 1)) == 1
-
-    @property
-    def has_trees(self) -> bool:
-        return "trees" in self.model
-
-    @property
-    def round_starts(self) -> list[int]:
-        """The first tree of each boosting round, and then the number of trees."""
-        parallel = int(self.model["gbtree_model_param"].get("num_parallel_tree", 1))
-        step = parallel * max(1, int(self.sizes["num_class"]))
-        return list(self.model.get("iteration_indptr") or range(0, len(self.model["trees"]) + 1, step))
-
-    @property
-    def categories(self) -> dict[int, list[Any] | PackedNames]:
-        """By input. Only XGBoost 3.1 and later stores them."""
-        return {
-            index: PackedNames(each["offsets"], bytes(byte % 256 for byte in each["values"]))
-            if "offsets" in each
-            else list(each["values"])
-            for index, each in enumerate(self.lists)
-            if each.get("offsets") or each["values"]
-        }
-
-    def ensemble(self, rounds: int) -> Ensemble:
-        import treelite
-
-        inputs, classes = int(self.sizes["num_feature"]), max(1, int(self.sizes["num_class"]))
-        _check(self.model, inputs, classes)
-        with treelite_errors():
-            model = treelite.frontend.from_xgboost_json(json.dumps(self.whole).encode(), allow_unknown_field=True)
-        trees = from_treelite(model, _LINKS[self.objective], self.round_starts[rounds], rounds_inputs=True)
-        # XGBoost records the types of a DataFrame's columns, and none for a matrix.
-        base = trees.base.astype(np.float32).astype(np.float64)
-        return replace(trees, base=base, rounds_sums=True, maybe_sparse=not self.types)
+    if "offsets" not in stored:
+        return list(stored["values"])
+    offsets, content = stored["offsets"], bytes(byte % 256 for byte in stored["values"])
+    unpacked = [content[start:end].decode(errors="replace") for start, end in pairwise(offsets)]
+    present = sorted(map(str, column.dropna().unique()))
+    if content.isascii() and "".join(present).isascii():
+        return unpacked
+    typed = column.cat.categories if column.dtype == "category" else ()
+    for names in (list(map(str, typed)), present):
+        if list(accumulate(map(len, names), initial=0)) == offsets and "".join(names).encode().startswith(content):
+            return names
+    if content.isascii() or set(present) <= set(unpacked):
+        return unpacked
+    raise InputError(f"XGBoost stored the accented categories of {column.name!r} cut short. {TYPED_TABLE}")
 
 
-def _check(model: dict[str, Any], inputs: int, classes: int) -> None:
+def ensemble(document: Fields, count: int) -> Ensemble:
+    """Its first `count` trees."""
+    sizes, _, model = parts(document)
+    _check(model, int(sizes["num_feature"]), max(1, int(sizes["num_class"])))
+    with using_treelite() as treelite:
+        read = treelite.frontend.from_xgboost_json(json.dumps(document).encode(), allow_unknown_field=True)
+    trees = from_treelite(read, LINKS[document["learner"]["objective"]["name"]], count)
+    return replace(trees, base=trees.base.astype(np.float32).astype(np.float64), rounds_inputs=True, rounds_sums=True)
+
+
+def _check(model: Fields, inputs: int, classes: int) -> None:
     """Compiled readers trust a file's indices, and a wrong one can end the process."""
     trees, owners = model["trees"], model["tree_info"]
     if [tree["id"] for tree in trees] != list(range(len(owners))) or not set(owners) <= set(range(classes)):

@@ -9,10 +9,9 @@ from fairbench.repair.forms.form import Form
 
 def outside_form(model: Classifier, outside: Outside) -> Form:
     """The form of a bound model, which is audited as `model`."""
-    booster = getattr(outside, "owner", None)
     # One-against-the-rest scores are no distribution, so a correction would not add to their log-odds.
-    if isinstance(booster, Booster) and booster.ensemble is not None and booster.ensemble.link != "each":
-        return BoosterForm(model, outside, booster, booster.ensemble)
+    if isinstance(outside, Booster) and outside.ensemble and outside.ensemble.link != "each":
+        return BoosterForm(model, outside, outside.ensemble)
     from fairbench.repair.forms.wrapped import WrapperForm
 
     return WrapperForm(model, outside)

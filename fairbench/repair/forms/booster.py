@@ -8,93 +8,89 @@ from typing import Any
 import numpy as np
 
 from fairbench.errors import InputError
-from fairbench.files import write_file
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.outside.model import Outside
-from fairbench.models.trees.boosters import Booster, LightGBM, XGBoost
+from fairbench.models.trees.boosters import Booster
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
 from fairbench.repair.forms import lightgbm_file, xgboost_file
-from fairbench.repair.forms.form import PICKLES, OutsideForm, added_forest, pickled
+from fairbench.repair.forms.form import Form, is_pickle, pickled
 from fairbench.repair.forms.repair_plan import Plan
 
 _ROWS_COUNTED = 5_000
+_XGBOOST, _OTHERS = (".json", ".ubj"), (".onnx", ".skops", ".safetensors")  # LightGBM takes any other suffix
 
 
-class BoosterForm(OutsideForm):
+class BoosterForm(Form):
     """Where the user gave one of the library's objects, the result is of its class."""
 
     content: bytes  # the file of what was built
 
-    def __init__(self, model: Classifier, outside: Outside, booster: Booster, ensemble: Ensemble) -> None:
-        super().__init__(model, outside)
-        self.booster, self.ensemble = booster, ensemble
-        self.zero_missing = np.unique(ensemble.input[ensemble.zero_missing]).tolist()
-        given = getattr(outside.given, "__self__", outside.given)
+    def __init__(self, model: Classifier, booster: Booster, ensemble: Ensemble) -> None:
+        self.model, self.booster, self.ensemble = model, booster, ensemble
+        self.is_xgboost = booster.library == "xgboost"
+        self.zero_missing = np.unique(ensemble.input[ensemble.zero_missing])
+        given = getattr(booster.given, "__self__", booster.given)
         self.given = given if type(given).__module__.startswith(booster.library) else None
 
     def inputs(self, sample: Sample) -> np.ndarray:
-        inputs = self.ensemble.compared(self.booster.inputs(self.cells(sample)))
+        inputs = self.ensemble.compared(self.booster.inputs(self.booster.cells(self.own_rows(sample))))
         zeros = (np.abs(inputs) <= NEARLY_ZERO) & np.isin(np.arange(self.ensemble.inputs), self.zero_missing)
         return np.where(zeros, np.nan, inputs)
 
     def categorical(self) -> np.ndarray:
-        return np.isin(np.arange(self.ensemble.inputs), self.ensemble.input[self.ensemble.sets[:, 0] >= 0])
+        return np.isin(np.arange(self.ensemble.inputs), self.ensemble.categorical)
 
     def check_file(self, path: Path) -> None:
-        suffix, is_xgboost = path.suffix.lower(), isinstance(self.booster, XGBoost)
-        if suffix in PICKLES and self.given is not None:
-            return
-        if suffix in (*PICKLES, ".onnx", ".skops", ".safetensors") or is_xgboost != (suffix in (".json", ".ubj")):
+        suffix = path.suffix.lower()
+        if is_pickle(path):
+            fits = self.given is not None
+        else:
+            fits = suffix in _XGBOOST if self.is_xgboost else suffix not in (*_XGBOOST, *_OTHERS)
+        if not fits:
             wanted = (
-                "XGBoost model, so end it in .json or .ubj" if is_xgboost else "LightGBM text file, so end it in .txt"
+                "an XGBoost model, so end it in .json or .ubj"
+                if self.is_xgboost
+                else "a LightGBM text file, so end it in .txt"
             )
-            raise InputError(
-                f"--to {path} names another format. The new model is {'an' if is_xgboost else 'a'} {wanted}."
-            )
+            raise InputError(f"--to {path} names another format. The new model is {wanted}.")
 
     def build(self, plan: Plan, sample: Sample) -> Any:
-        self.content = self._content(plan, sample)
+        """The old trees stay as they are, unless something is averaged out of them or they are no plain sum."""
+        old = self.booster
+        keep = old.is_plain_sum and not plan.averages
+        if keep:
+            forest = plan.forest(old.order, len(self.ensemble.base))
+        else:
+            forest = self.rewritten(self.ensemble, old.order, plan, sample)
+        inputs = self.inputs(sample.at_most(_ROWS_COUNTED))
+        forest = [[tree.counted(inputs) for tree in trees] for trees in forest]
+        if self.is_xgboost:
+            self.content = xgboost_file.with_trees(old.content, forest, old.rounds if keep else 0)
+        else:
+            self.content = lightgbm_file.with_trees(old.content.decode(), forest, keep, self.zero_missing).encode()
         return self._loaded(self.content)
 
-    def as_saved(self, built: Any, path: Path | None) -> Any:
-        if path and path.suffix.lower() in PICKLES:
-            return super().as_saved(built, path)
-        content = self._file(path)
-        return type(self.booster)(content) if self.given is None else self._loaded(content)
-
-    def write(self, built: Any, path: Path) -> None:
-        write_file(path, pickled(built) if path.suffix.lower() in PICKLES else self._file(path))
-
-    def _file(self, path: Path | None) -> bytes:
+    def to_bytes(self, built: Any, path: Path | None) -> bytes:
+        if is_pickle(path):
+            return pickled(built)
         return xgboost_file.to_ubjson(parse(self.content)) if path and path.suffix.lower() == ".ubj" else self.content
+
+    def as_saved(self, built: Any, path: Path | None) -> Any:
+        if is_pickle(path):
+            return super().as_saved(built, path)
+        content = self.to_bytes(built, path)
+        return type(self.booster)(content) if self.given is None else self._loaded(content)
 
     def _loaded(self, content: bytes) -> Any:
         if not importlib.util.find_spec(self.booster.library):
             return type(self.booster)(content)
-        library = importlib.import_module(self.booster.library)
-        source = (
-            {"model_file": bytearray(content)} if library.__name__ == "xgboost" else {"model_str": content.decode()}
-        )
+        source = {"model_file": bytearray(content)} if self.is_xgboost else {"model_str": content.decode()}
+        native = importlib.import_module(self.booster.library).Booster(**source)
         if self.given is None or type(self.given).__name__ == "Booster":
-            return library.Booster(**source)
+            return native
         # Both libraries' estimators keep their model here, and LGBMClassifier has no public way to set it.
         estimator = copy.deepcopy(self.given)
-        estimator._Booster = library.Booster(**source)
-        if isinstance(self.booster, LightGBM):
+        estimator._Booster = native
+        if not self.is_xgboost:
             estimator._best_iteration = 0
         return estimator
-
-    def _content(self, plan: Plan, sample: Sample) -> bytes:
-        """The old trees stay as they are, unless something is averaged out of them or they are no plain sum."""
-        content, is_xgboost = self.booster.content, isinstance(self.booster, XGBoost)
-        old_file: Any = parse(content) if is_xgboost else content.decode()
-        keep = not plan.averages and (xgboost_file if is_xgboost else lightgbm_file).has_plain_trees(old_file)
-        forest = added_forest(plan, list(self.outside.order), len(self.ensemble.base))
-        if not keep:
-            forest = [old + new for old, new in zip(self.rewritten(self.ensemble, plan, sample), forest, strict=True)]
-        inputs = self.inputs(sample.take(np.arange(0, len(sample), 1 + len(sample) // _ROWS_COUNTED)))
-        forest = [[tree.counted(inputs) for tree in trees] for trees in forest]
-        if is_xgboost:
-            return xgboost_file.to_json(xgboost_file.with_trees(old_file, forest, self.booster.rounds * keep))
-        return lightgbm_file.with_trees(old_file, forest, keep, self.zero_missing).encode()

@@ -3,18 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from itertools import accumulate
 
 from fairbench.models.trees.lightgbm_text import LightGBMText
-from fairbench.repair.forms.nodes import Branch, Forest, Node, in_rounds
+from fairbench.repair.forms.nodes import Forest, Node, in_rounds
 
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_MISSING, _NAN_MISSING = 1, 2, 4, 8
-
-
-def has_plain_trees(text: str) -> bool:
-    """Whether the file's margin is the plain sum of its leaves, so that trees can just be added."""
-    header = LightGBMText.parse(text).header
-    steepness = re.search(r"sigmoid:(\S+)", header.get("objective", ""))
-    return "average_output" not in header and (steepness is None or float(steepness[1]) == 1)
 
 
 def with_trees(text: str, forest: Forest, keep: bool, zero_missing: Collection[int]) -> str:
@@ -44,11 +38,10 @@ def _lines(fields: dict) -> str:
 
 
 def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
-    nodes = tree.by_level()
-    inner, leaves = [node for node in nodes if node.split], [node for node in nodes if not node.split]
-    splits = [node.split for node in nodes if node.split]
+    nodes, _ = tree.by_level()
+    splits, leaves = [node for node in nodes if node.children], [node for node in nodes if not node.children]
     # LightGBM numbers the splits and the leaves apart, and writes leaf i as ~i.
-    places = {id(node): index for index, node in enumerate(inner)} | {id(node): ~i for i, node in enumerate(leaves)}
+    places = {id(node): index for index, node in enumerate(splits)} | {id(node): ~i for i, node in enumerate(leaves)}
     sets = [_bitset(split.categories) for split in splits if split.categories is not None]
     set_numbers = iter(range(len(sets)))
     fields: dict[str, list] = {
@@ -58,22 +51,22 @@ def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
         "split_gain": [0] * len(splits),
         "threshold": [split.threshold if split.categories is None else next(set_numbers) for split in splits],
         "decision_type": [_decision_type(split, split.input in zero_missing) for split in splits],
-        "left_child": [places[id(node.children[0])] for node in inner],
-        "right_child": [places[id(node.children[1])] for node in inner],
+        "left_child": [places[id(node.children[0])] for node in splits],
+        "right_child": [places[id(node.children[1])] for node in splits],
         "leaf_value": [node.value for node in leaves],
         "leaf_weight": [node.rows for node in leaves],
         "leaf_count": [node.rows for node in leaves],
-        "internal_value": [node.value for node in inner],
-        "internal_weight": [node.rows for node in inner],
-        "internal_count": [node.rows for node in inner],
+        "internal_value": [node.value for node in splits],
+        "internal_weight": [node.rows for node in splits],
+        "internal_count": [node.rows for node in splits],
     }
     if sets:
-        fields["cat_boundaries"] = [sum(map(len, sets[:count])) for count in range(len(sets) + 1)]
+        fields["cat_boundaries"] = [0, *accumulate(map(len, sets))]
         fields["cat_threshold"] = [word for words in sets for word in words]
     return {key: " ".join(map(str, values)) for key, values in (fields | {"is_linear": [0], "shrinkage": [1]}).items()}
 
 
-def _decision_type(split: Branch, zero_missing: bool) -> int:
+def _decision_type(split: Node, zero_missing: bool) -> int:
     if split.categories is not None:
         return _CATEGORICAL | _NAN_MISSING
     return (_ZERO_MISSING if zero_missing else _NAN_MISSING) | _DEFAULT_LEFT * split.missing_left

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from fairbench.data.encoding import Encoder
-from fairbench.files import write_file
 from fairbench.models.corrected.own_model import Corrected
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
 from fairbench.models.saved import Fitted
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.gbdt import Trees
-from fairbench.repair.forms.form import Form, added_ensemble, added_forest, check_own_file
+from fairbench.repair.forms.form import Form, check_own_file
 from fairbench.repair.forms.nodes import trees_of
 from fairbench.repair.forms.repair_plan import Plan
+from fairbench.results.records import Fields
 
 
 class PredictorForm(Form):
@@ -38,26 +38,25 @@ class PredictorForm(Form):
         """A predictor. Trees stay trees, so that their audit stays exact."""
         if type(self.predictor) is Trees:
             old, labels = self.predictor.ensemble, self.predictor.labels
-            added = added_forest(plan, labels.tolist(), len(old.base))
-            forest = [trees + more for trees, more in zip(self.rewritten(old, plan, sample), added, strict=True)]
-            return Trees(Ensemble.of(trees_of(forest), old.base, old.link, old.inputs), labels, self.predictor.classes)
+            trees = trees_of(self.rewritten(old, labels.tolist(), plan, sample))
+            return Trees(Ensemble.of(trees, old.base, old.link, old.inputs), labels, self.predictor.classes)
         parts = [self.stand_ins(part, sample) for part in plan.parts]
         fixed = np.concatenate([np.broadcast_to(mask, values.shape) for mask, values in parts])
         values = np.concatenate([values for _, values in parts]) * fixed
         shares = np.concatenate([part.shares for part in plan.parts])
-        return Corrected(self.predictor, fixed, values, shares, added_ensemble(plan, self.encoder.width))
-
-    def write(self, built: Fitted, path: Path) -> None:
-        write_file(path, built.to_bytes())
+        return Corrected(self.predictor, fixed, values, shares, plan.ensemble(self.encoder.width))
 
 
 class FittedForm(PredictorForm):
     """The content of a model file. `provenance` has the fields by which the new one's differs."""
 
-    def __init__(self, model: Classifier, fitted: Fitted, provenance: dict[str, Any]) -> None:
+    def __init__(self, model: Classifier, fitted: Fitted, provenance: Fields) -> None:
         super().__init__(model, fitted.predictor, fitted.encoder)
         self.fitted, self.provenance = fitted, replace(fitted.provenance, **provenance)
 
     def build(self, plan: Plan, sample: Sample) -> Fitted:
         predictor = super().build(plan, sample) if plan.trees or plan.averages else self.predictor
         return replace(self.fitted, predictor=predictor, provenance=self.provenance)
+
+    def to_bytes(self, built: Fitted, path: Path) -> bytes:
+        return built.to_bytes()

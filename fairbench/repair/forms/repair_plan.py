@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from fairbench.models.interface import Sample
-from fairbench.repair.forms.nodes import Node
+from fairbench.models.trees.ensemble import Ensemble
+from fairbench.repair.forms.nodes import Forest, Node, trees_of
 
 MOST_STAND_INS = 16
 
@@ -38,11 +39,6 @@ class StandIns:
     def times(self, share: float) -> Self:
         return replace(self, shares=self.shares * share)
 
-    def rows(self, sample: Sample) -> Sample:
-        """The first row of `sample`, once with each stand-in's values."""
-        copies = sample.take(np.zeros(len(self.shares), dtype=np.intp))
-        return copies.changed(dict(zip(self.positions, self.values.T, strict=True)))
-
     def logits(self, logits_of: Callable[[Sample], np.ndarray], sample: Sample) -> np.ndarray:
         """Σ share × log-odds, [rows, classes]."""
         changes = [dict(zip(self.positions, values, strict=True)) for values in self.values]
@@ -65,3 +61,14 @@ class Plan:
     @property
     def averages(self) -> bool:
         return any(part.positions for part in self.parts)
+
+    def forest(self, classes: Sequence[int], outputs: int) -> Forest:
+        """Its trees for a model whose outputs score `classes`. One output is the second class's lead."""
+        if outputs == 1:
+            return [[tree.mapped(1 if self.favorable[classes[1]] else -1) for tree in self.trees]]
+        return [self.trees if self.favorable[each] else [] for each in classes]
+
+    def ensemble(self, inputs: int) -> Ensemble:
+        """Its trees, with one output for each class."""
+        forest = [self.trees if favorable and self.trees else [Node()] for favorable in self.favorable]
+        return Ensemble.of(trees_of(forest), np.zeros(len(forest)), "softmax", inputs, rounds_inputs=True)

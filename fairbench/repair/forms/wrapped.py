@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError, first_line
-from fairbench.files import write_file
 from fairbench.models.corrected.wrapper import Coding, Correction, RepairedClassifier
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.python import PythonModel
-from fairbench.repair.forms.form import PICKLES, OutsideForm, added_ensemble, pickled
+from fairbench.repair.forms.form import Form, is_pickle, pickled
 from fairbench.repair.forms.repair_plan import Plan
 
 
-class WrapperForm(OutsideForm):
+class WrapperForm(Form):
     def __init__(self, model: Classifier, outside: Outside) -> None:
-        super().__init__(model, outside)
+        self.model, self.outside = model, outside
         self.coding = Coding.of(outside.cells(outside.sample))
+
+    def cells(self, sample: Sample) -> pd.DataFrame:
+        return self.outside.cells(self.own_rows(sample))
 
     def inputs(self, sample: Sample) -> np.ndarray:
         return self.coding.inputs(self.cells(sample))
@@ -30,7 +31,7 @@ class WrapperForm(OutsideForm):
         return np.array([name in self.coding.categories for name in self.coding.names])
 
     def check_file(self, path: Path) -> None:
-        if path.suffix.lower() not in PICKLES:
+        if not is_pickle(path):
             raise InputError(
                 f"--to {path} names another format. The new model is a Python wrapper around the old one, "
                 "so end it in .joblib or .pkl."
@@ -51,17 +52,15 @@ class WrapperForm(OutsideForm):
         # Where a column has no common value, as with names, it must be given after all.
         discarded &= [bool(self.coding.categories.get(name, True)) for name in self.coding.names]
         for part in plan.parts:
-            fixed = self.stand_ins(part, sample)[0]
-            cells = self.cells(part.rows(sample)).loc[:, fixed | discarded]
+            fixed = self.fed_by(sample, part.positions)
+            cells = self.cells(sample.first_with(part.positions, part.values)).loc[:, fixed | discarded]
             for name in cells.columns:
                 cells[name] = self._impersonal(cells[name], everyone[name], fixed[self.coding.names.index(name)])
             stand_ins += [(cells.iloc[[index]].copy(), float(share)) for index, share in enumerate(part.shares)]
-        order, vocabulary = (
-            list(self.outside.order),
-            self.outside.vocabulary if isinstance(self.outside, PythonModel) else None,
-        )
+        order = list(self.outside.order)
+        vocabulary = None if self.outside.owner is None else self.outside.vocabulary
         classes = self.model.schema.label_values(np.array(order)) if vocabulary is None else np.array(vocabulary)
-        trees = added_ensemble(plan, len(self.coding.names))
+        trees = plan.ensemble(len(self.coding.names))
         correction = Correction(
             self.coding.only(trees.used), self.model.gives, stand_ins, trees, self.model.threshold, order, classes
         )
@@ -79,9 +78,7 @@ class WrapperForm(OutsideForm):
         # A categorical type lists every value. A model that reads the column may go by their order.
         return cells.cat.remove_unused_categories() if cells.dtype == "category" and not is_read else cells
 
-    def audited(self, built: RepairedClassifier) -> Any:
+    def as_saved(self, built: RepairedClassifier, path: Path | None) -> Any:
         # The audit applies the threshold, and takes margins for scores only if the model's decisions are their signs.
-        return RepairedClassifier(built.old, replace(built.correction, threshold=None))
-
-    def write(self, built: Any, path: Path) -> None:
-        write_file(path, pickled(built))
+        saved = super().as_saved(built, path)
+        return RepairedClassifier(saved.old, replace(saved.correction, threshold=None))
