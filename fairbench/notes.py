@@ -33,6 +33,7 @@ class Note(str):
     metrics: tuple[str, ...] | None
     attribute: str | None
     concern: Concern
+    detail: str  # how many and how sure; a report that leads with the sentence sets this apart from it
 
     def __new__(
         cls,
@@ -41,9 +42,10 @@ class Note(str):
         metrics: Iterable[str] | None = None,
         attribute: str | None = None,
         concern: Concern = Concern.NONE,
+        detail: str = "",
     ) -> Self:
         note = super().__new__(cls, text)
-        note.code, note.attribute, note.concern = code, attribute, concern
+        note.code, note.attribute, note.concern, note.detail = code, attribute, concern, detail
         note.metrics = None if metrics is None else tuple(metrics)
         return note
 

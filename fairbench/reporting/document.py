@@ -1,27 +1,23 @@
-"""A report as plain text in rows and paragraphs. Each format only escapes it and lays it out."""
+"""A report as plain text in rows and paragraphs. Each format only escapes it and lays it out.
+
+Every report is one `Document`: a comparison, a ranking, an audit, a repair or a diagnosis. It has sections, and a
+section has findings, grids and warnings.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
 
-from fairbench.results.comparison import DIGITS, ResultTable, Summary
+from fairbench.notes import Note
+from fairbench.reporting.view import View
+from fairbench.results.comparison import ResultTable
 from fairbench.results.names import counted
 from fairbench.results.ranking import Board
-from fairbench.results.readings import Reading
+from fairbench.results.records import Fields
 from fairbench.results.verdicts import FAIL, Verdict
 
-if TYPE_CHECKING:
-    from fairbench.reporting.sections.overview import Overview
-
-_MARKS = {"exact": "", "lower bound": "≥", "upper bound": "≤", "estimate": "~"}
-BOUND_NOTES = {
-    "≥": "≥ marks a lower bound.",
-    "≤": "≤ marks an upper bound.",
-    "~": "~ marks a figure that is not exact.",
-}
 _MOST_REPEATS = 3
-UNDEFINED = "n/a"
 NOTHING = "There are no results to report."
 
 
@@ -34,126 +30,127 @@ class TextCell:
     mark: str = ""  # follows the text, and keeps digits in line where the format can
 
 
-@dataclass(frozen=True)
+Row = Sequence[str | TextCell]  # a cell with nothing special about it is just its text
+
+
+@dataclass
 class TextGrid:
-    """Rows of cells. The first cell of each names the row."""
+    """Rows of cells, of which the first names the row; or, without `columns`, a list of `lines`.
+
+    A section gives `columns` and `body`, and a format reads `header` and `rows`. In between, a column whose name is
+    None is left out, and a short row is filled with blanks. So a section says once whether it has a column.
+    """
 
     title: str
-    header: list[str]
-    rows: list[list[TextCell]]
+    columns: Sequence[str | None] = ()
+    body: Sequence[Row] = ()
     notes: list[str] = field(default_factory=list)
-    best_note: str = ""  # what the format's own mark for the best value means
+    best: str = "the best mean"  # what the format's own mark for the best value means
     stacked: bool = False  # one word a line in the header, where room is short
     brief: Sequence[int] = ()  # the rows that a terminal shows, if not all
     brief_note: str = ""  # which those are
     detailed: bool = False  # too much for a terminal, which leaves it out
     whole: bool = False  # on paper it shrinks to fit, where another is split
     repeated: Sequence[str] = ()  # notes that an earlier grid has, for a format whose tables stand alone
+    lines: Sequence[str] = ()  # one for each of some people
+    curve: Fields | None = None  # drawn in place of the rows, where the format can
 
-    def blocks(self, most: int) -> list["TextGrid"]:
+    def __post_init__(self) -> None:
+        self.notes = list(filter(None, self.notes))
+
+    @cached_property
+    def header(self) -> list[str]:
+        return [name for name in self.columns if name is not None]
+
+    @cached_property
+    def rows(self) -> list[list[TextCell]]:
+        shown = [place for place, name in enumerate(self.columns) if name is not None]
+        filled = ([row[place] if place < len(row) else "" for place in shown] for row in self.body)
+        return [[TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in filled]
+
+    @property
+    def cells(self) -> list[TextCell]:
+        """All but the rows' names."""
+        return [cell for row in self.rows for cell in row[1:]]
+
+    @property
+    def best_note(self) -> str:
+        return f"marks {self.best}, which alone is no evidence." if any(cell.best for cell in self.cells) else ""
+
+    def blocks(self, most: int) -> Iterator["TextGrid"]:
         """The same grid in even parts of at most `most` columns, each with the rows' names."""
-        columns = len(self.header) - 1
-        size = math.ceil(columns / math.ceil(columns / most))
-        return [
-            TextGrid(
-                self.title,
-                [self.header[0], *self.header[start : start + size]],
-                [[row[0], *row[start : start + size]] for row in self.rows],
-                stacked=self.stacked,
-                whole=self.whole,
-            )
-            for start in range(1, columns + 1, size)
-        ]
+        count = max(len(self.header) - 1, 1)
+        size = math.ceil(count / math.ceil(count / most))
+        for start in range(1, count + 1, size):
+            part = slice(start, start + size)
+            body = [[row[0], *row[part]] for row in self.rows]
+            yield replace(self, columns=[self.header[0], *self.header[part]], body=body)
 
 
 @dataclass(frozen=True)
 class ReportSection:
     heading: str
-    table: ResultTable | Board
     findings: list[str]  # the first is the one to read if only one is
     grids: list[TextGrid]
-    warnings: list[str]
+    warnings: Sequence[str]
+    table: ResultTable | Board | None = None  # what its figures are drawn from; a diagnosis has none
 
 
 @dataclass(frozen=True)
 class Document:
-    title: str | None
+    view: View
     sections: list[ReportSection]
-    verdicts: Sequence[Verdict]
-    notes: Sequence[str]
-    audit: bool  # of one record with its groups, which opens with its findings
-    overview: "Overview | None" = None  # of that record
+    verdicts: Sequence[Verdict] = ()
+    audit: bool = False  # whether it is about one model
+    # What someone needs who reads only the top of one model's report:
+    overview: Sequence[Note] = ()  # the findings, the worst first
+    cautions: Sequence[str] = ()  # the warnings that bear on them
+    steps: Sequence[str] = ()  # what to run next
+    facts: dict[str, str] = field(default_factory=dict)  # what was audited
+
+    @property
+    def opens_with_findings(self) -> bool:
+        """A comparison of methods opens with its table."""
+        return self.audit or self.view.across
+
+    @property
+    def failures(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.passed]
+
+    @property
+    def tally(self) -> str:
+        """How the checks went, in a sentence or two."""
+        total, failed = len(self.verdicts), sum(verdict.outcome == FAIL for verdict in self.verdicts)
+        doubtful = len(self.failures) - failed
+        subject = "The check" if total == 1 else f"{{}} of {total} checks"
+        sentences = [f"{subject.format(failed)} failed."] if failed else []
+        if doubtful:
+            sentences.append(f"{subject.format(doubtful)} {'is' if doubtful == 1 else 'are'} inconclusive.")
+        if sentences:
+            return " ".join(sentences)
+        text = "The check passed." if total == 1 else f"All {total} checks passed."
+        caveats = {caveat for verdict in self.verdicts for caveat in verdict.caveats}
+        warnings = "warning" if len(caveats) == 1 else counted(len(caveats), "warning")
+        return f"{text} Read the {warnings} beside PASS." if caveats else text
+
+    @property
+    def checks(self) -> list[Verdict]:
+        """The verdicts, failures first. Among a table's many passes, a warning is written once and then referred to."""
+        shown: list[Verdict] = []
+        for verdict in sorted(self.verdicts, key=lambda verdict: verdict.passed):
+            earlier = [each for each in shown if each.scope == verdict.scope and each.passed == verdict.passed]
+            seen = {caveat for each in earlier for caveat in each.caveats} if len(earlier) >= _MOST_REPEATS else ()
+            caveats = [caveat for caveat in verdict.caveats if caveat not in seen]
+            if repeated := len(verdict.caveats) - len(caveats):
+                caveats.append(f"Also limited by {counted(repeated, 'warning')} above.")
+            shown.append(replace(verdict, caveats=tuple(caveats)))
+        return shown
 
 
-@dataclass(frozen=True)
-class Listing:
-    """A line for each of some people."""
-
-    title: str
-    lines: list[str]
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class Explained:
-    """A diagnosis. Each of `curves` is drawn where the format can, and is otherwise its grid in `curve_grids`."""
-
-    heading: str
-    findings: list[str]
-    grids: list[TextGrid]
-    curves: list[dict[str, Any]]
-    curve_grids: list[TextGrid]
-    listings: list[Listing]
-    warnings: list[str]
-
-
-def number(value: float | None, sign: str = "") -> str:
-    # "z" keeps a tiny negative number from printing as -0.000.
-    return UNDEFINED if value is None else f"{value:{sign}z.{DIGITS}f}"
-
-
-def marked(reading: Reading) -> str:
-    """The value, after a mark if it is not exact."""
-    return _MARKS[reading.kind] + number(reading.value)
-
-
-def marked_mean(summary: Summary) -> str:
-    return marked(summary.mean)
-
-
-def probability(value: float | None) -> str:
-    return "" if value is None else "<0.001" if value < 0.001 else number(value)
-
-
-def tally(verdicts: Sequence[Verdict]) -> str:
-    """How the checks went, in a sentence or two."""
-    failed = sum(verdict.outcome == FAIL for verdict in verdicts)
-    doubtful = sum(not verdict.passed for verdict in verdicts) - failed
-    subject = "The check" if len(verdicts) == 1 else f"{{}} of {len(verdicts)} checks"
-    sentences = [f"{subject.format(failed)} failed."] if failed else []
-    if doubtful:
-        sentences.append(f"{subject.format(doubtful)} {'is' if doubtful == 1 else 'are'} inconclusive.")
-    if sentences:
-        return " ".join(sentences)
-    text = "The check passed." if len(verdicts) == 1 else f"All {len(verdicts)} checks passed."
-    caveats = {caveat for verdict in verdicts for caveat in verdict.caveats}
-    warnings = "warning" if len(caveats) == 1 else counted(len(caveats), "warning")
-    return text + f" Read the {warnings} beside PASS." * bool(caveats)
+def as_warnings(notes: Iterable[str]) -> list[str]:
+    return [f"Warning: {note}" for note in notes]
 
 
 def detail_with_caveats(verdict: Verdict) -> str:
     """For a format that has one line a verdict."""
-    return verdict.detail + "." * bool(verdict.caveats) + "".join(f" Warning: {caveat}" for caveat in verdict.caveats)
-
-
-def for_reading(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """Failures first. Among a table's many passes, a warning is written out once and then referred to."""
-    shown: list[Verdict] = []
-    for verdict in sorted(verdicts, key=lambda verdict: verdict.passed):
-        earlier = [each for each in shown if each.scope == verdict.scope and each.passed == verdict.passed]
-        seen = {caveat for each in earlier for caveat in each.caveats} if len(earlier) >= _MOST_REPEATS else set()
-        caveats = [caveat for caveat in verdict.caveats if caveat not in seen]
-        if repeated := len(verdict.caveats) - len(caveats):
-            caveats.append(f"Also limited by {counted(repeated, 'warning')} above.")
-        shown.append(replace(verdict, caveats=tuple(caveats)))
-    return shown
+    return " ".join([f"{verdict.detail}.", *as_warnings(verdict.caveats)]) if verdict.caveats else verdict.detail

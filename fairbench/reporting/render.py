@@ -1,49 +1,48 @@
-"""Turning records into a report, in any format."""
+"""Turning records or a diagnosis into a report, in any format."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fairbench.errors import InputError, unknown
 from fairbench.files import write_file
-from fairbench.reporting.formats.exports import to_csv, to_json
+from fairbench.reporting.document import Document
+from fairbench.reporting.formats.exports import json_text, to_csv, to_json
 from fairbench.reporting.formats.latex import to_latex
-from fairbench.reporting.formats.markdown import explained_to_markdown, to_markdown
-from fairbench.reporting.formats.terminal import explained_to_terminal, to_terminal
+from fairbench.reporting.formats.markdown import to_markdown
+from fairbench.reporting.formats.terminal import to_terminal
 from fairbench.reporting.sections.assembly import build
-from fairbench.reporting.sections.diagnosis_findings import Fields
-from fairbench.reporting.sections.diagnosis_section import diagnosis_overview, explained
+from fairbench.reporting.sections.diagnosis_findings import diagnosis_findings
+from fairbench.reporting.sections.diagnosis_section import diagnosis_section
+from fairbench.reporting.sections.overview import next_steps
 from fairbench.reporting.view import View
-from fairbench.results.records import Record
+from fairbench.results.records import Fields, Record
 from fairbench.results.verdicts import Verdict
 
-__all__ = ["FIGURE_FORMATS", "FORMATS", "View", "choose_format", "render", "write_report"]
-
-FIGURE_FORMATS = ("png", "svg", "pdf")
-FORMATS = ("terminal", "markdown", "latex", "csv", "json", "html", *FIGURE_FORMATS)
-_SUFFIXES = {"txt": "terminal", "md": "markdown", "markdown": "markdown", "tex": "latex", "htm": "html"} | {
-    name: name for name in ("csv", "json", "html", *FIGURE_FORMATS)
-}
-_DEFAULT_VIEW = View()
-LIMIT = 10
-_DIAGNOSIS_FORMATS = ("terminal", "markdown", "json", "html", "csv")
+LIMIT = 10  # the people whom a diagnosis lists
 _MOST_IN_HTML = 10_000
+_FIGURE_FORMATS = ("png", "svg", "pdf")
+_FILE_FORMATS = ("csv", "json", "html", *_FIGURE_FORMATS)
+_LAYOUTS = {"terminal": to_terminal, "markdown": to_markdown, "latex": to_latex}
+_SUFFIXES = {"txt": "terminal", "md": "markdown", "markdown": "markdown", "tex": "latex", "htm": "html"}
+_SUFFIXES |= {name: name for name in _FILE_FORMATS}
+_DIAGNOSIS_FORMATS = ("terminal", "markdown", "json", "html", "csv")
+_DEFAULT_VIEW = View()
 
 
 def choose_format(path: Path | None, format: str | None) -> str:
     """The format that was asked for, else the one that `path` implies, else the terminal's."""
-    if path is not None and path.is_dir():
+    if path and path.is_dir():
         raise InputError(f"{path} is a folder. Give a file's name, such as {path / 'report.html'}.")
-    if format is None and path is not None:
-        if (suffix := path.suffix.lower().removeprefix(".")) in _SUFFIXES:
-            return _SUFFIXES[suffix]
+    if format is None:
+        if implied := _SUFFIXES.get(path.suffix[1:].lower()) if path else "terminal":
+            return implied
         endings = ", ".join(f".{ending}" for ending in _SUFFIXES)
         raise InputError(f"Cannot tell the format of {path} from its name. End it in one of {endings}.")
-    name = "terminal" if format is None else _SUFFIXES.get(format.lower(), format.lower())
-    if name not in FORMATS:
-        raise unknown("format", format, FORMATS)
-    if name in FIGURE_FORMATS and path is None:
+    name, formats = _SUFFIXES.get(format.lower(), format.lower()), (*_LAYOUTS, *_FILE_FORMATS)
+    if name not in formats:
+        raise unknown("format", format, formats)
+    if name in _FIGURE_FORMATS and path is None:
         raise InputError(f"Figures are written to files. Add --to, as in --to figures.{name}.")
     return name
 
@@ -55,12 +54,7 @@ def render(records: Sequence[Record], format: str, view: View = _DEFAULT_VIEW, v
         return to_csv(records, view)
     if format == "json":
         return to_json(records, view, verdicts)
-    document = build(records, view, verdicts)
-    if format == "html":
-        from fairbench.reporting.formats.html import to_html
-
-        return to_html(document, view)
-    return {"terminal": to_terminal, "markdown": to_markdown, "latex": to_latex}[format](document)
+    return _laid_out(build(records, view, verdicts), format)
 
 
 def write_report(
@@ -72,7 +66,7 @@ def write_report(
 ) -> list[Path]:
     """Write the report and return the files. A figure format gives a file for each figure of each table."""
     format = choose_format(path, format)
-    if format in FIGURE_FORMATS:
+    if format in _FIGURE_FORMATS:
         from fairbench.reporting.figures.gallery import write_figures
 
         return write_figures(view.boards(records) if view.across else view.tables(records), view, path, format)
@@ -81,21 +75,31 @@ def write_report(
 
 
 def choose_diagnosis_format(path: Path | None, format: str | None) -> str:
-    chosen = format.lower() if format and format.lower() in FIGURE_FORMATS else choose_format(path, format)
+    chosen = format.lower() if format and format.lower() in _FIGURE_FORMATS else choose_format(path, format)
     if chosen not in _DIAGNOSIS_FORMATS:
         raise InputError(f"A diagnosis cannot be written as {chosen}. Its formats: {', '.join(_DIAGNOSIS_FORMATS)}.")
     return chosen
 
 
 def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record: Record | None = None) -> str:
-    """The HTML page adds the report of `record`, and folds away the rows after the first `limit`."""
+    """A document of the diagnosis, which lists `limit` people. With a `record`, as in HTML, that audit follows it."""
     if format == "json":
-        return json.dumps(diagnosis, indent=1, allow_nan=False) + "\n"
-    if format == "html":
-        from fairbench.reporting.formats.html import to_html
+        return json_text(diagnosis)
+    if record is None:
+        section = diagnosis_section(diagnosis, limit, alone=True)
+        return _laid_out(Document(_DEFAULT_VIEW, [section], audit=True), format, limit)
+    audit = build([record], View(title="Fairness diagnosis", groups=True))
+    # A diagnosis can find more than the audit, so its own findings stand at the top.
+    section, found = diagnosis_section(diagnosis, _MOST_IN_HTML, alone=False), list(diagnosis_findings(diagnosis))
+    document = replace(
+        audit, sections=[section, *audit.sections], overview=found, cautions=section.warnings, steps=next_steps(found)
+    )
+    return _laid_out(document, format, limit)
 
-        view = View(title="Fairness diagnosis", groups=True)
-        document = build([record] if record else [], view, ())
-        document = replace(document, overview=diagnosis_overview(diagnosis, document.overview))
-        return to_html(document, view, explained(diagnosis, _MOST_IN_HTML, with_groups=False), limit)
-    return {"terminal": explained_to_terminal, "markdown": explained_to_markdown}[format](explained(diagnosis, limit))
+
+def _laid_out(document: Document, format: str, limit: int = 0) -> str:
+    if format in _LAYOUTS:
+        return _LAYOUTS[format](document)
+    from fairbench.reporting.formats.html import to_html
+
+    return to_html(document, max(limit, 0))

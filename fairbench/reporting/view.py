@@ -6,12 +6,14 @@ from typing import Any
 
 from fairbench.errors import InputError, unknown
 from fairbench.options import Presentation, Published
-from fairbench.results.comparison import ResultTable, tables
-from fairbench.results.metrics import CONFUSION_METRICS, METRICS
+from fairbench.results.comparison import ResultColumn, ResultTable, tables
+from fairbench.results.metrics import CONFUSION_METRICS, IMPACT_RATIO, METRICS
 from fairbench.results.names import CORNERS, direction, is_method, metric_name, metric_names
 from fairbench.results.pooling import pool
 from fairbench.results.ranking import Board, boards
+from fairbench.results.readings import Reading
 from fairbench.results.records import Record
+from fairbench.results.standings import Standings
 from fairbench.results.statistics import TIE
 
 
@@ -53,6 +55,16 @@ class View(Presentation):
         """For each model, its tables side by side. They are never pooled."""
         return boards([replace(table, against=self.against) for table in tables(records)])
 
+    def standings(self, board: Board) -> tuple[Standings, dict[str, Standings]]:
+        """The board ranked on the primary metric; and on each metric of its summary, among which that always is."""
+        primary = self.chosen[0]
+        asked = list(map(self.metric, self.metrics or ("acc", "fta")))
+        found = {metric: Standings(board, metric) for metric in (asked if primary in asked else [primary, *asked])}
+        return found[primary], found
+
+    def heading(self, table: ResultTable | Board) -> str:
+        return table.heading + (", two-corner check" if self.corners else "")
+
     @property
     def chosen(self) -> list[str]:
         """The primary metric, then those of `metrics`."""
@@ -82,8 +94,14 @@ class View(Presentation):
             metrics.insert(metrics.index("fta_linked"), CORNERS + "fta")
         if len(table.sensitive) > 1:
             # The headline is the worst attribute's, and so hides a change in any other.
-            metrics += [f"impact_ratio[{attribute}]" for attribute in table.sensitive]
+            metrics += map(IMPACT_RATIO.of, table.sensitive)
         return [metric for metric in metrics if any(column.readings(metric) for column in table.columns)]
+
+
+def mean_of(column: ResultColumn | None, metric: str) -> Reading | None:
+    """Over the column's runs. None where there is no such column, as with a constant model, or no run defines it."""
+    summary = column and column.summary(metric)
+    return summary.mean if summary else None
 
 
 def _corners_differ(record: Record) -> bool:

@@ -41,6 +41,11 @@ def code_from_text(warning: str) -> str:
     return re.sub(r"""('[^']*'|“[^”]*”)|\b\d[\d.,]*""", r"\1", warning)
 
 
+def broad_code(code: str) -> tuple[str, ...]:
+    """A code from `code_from_text` as its first words, less the names in quotes. A real code is one word, and stays."""
+    return tuple(re.sub(r"(?<!\w)'[^']*'|“[^”]*”|\d[\d,.]*", "", code).split()[:5])
+
+
 def named_bounds(audit: Mapping[str, Any], metric: str, value: float) -> list[float | None]:
     """The bounds of a metric that `audit` has none for. One with only its four named bounds must not pass for exact."""
     if metric in ("fta", "tfr") and audit["kind"] == "sampled":

@@ -118,6 +118,7 @@ class Record(BaseModel):
     randomised: bool = False  # whether it decides by chance, so that its rates are expectations
     scores: Fields | None = None  # how a column of scores was cut
     model_columns: list[str] = []  # what an outside model was given
+    tables: list[Fields] = []  # each a `title` and `rows` of {column: value}, which a report shows as they are
 
     @property
     def notes(self) -> list[Note]:

@@ -13,6 +13,7 @@ import fairbench
 from fairbench.bench.overrides import recipes_for
 from fairbench.bench.presenting import view_of
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.reporting.figures.learning_figure import aligned, learning_figure
 from fairbench.reporting.render import View, render
 
@@ -88,6 +89,13 @@ def test_warnings_stay_few():
     text = words(records, across=True)
     assert text.count("Warning:") == 6 and text.count("Dropped") == 1 and "more kinds" in text
     assert len(json.loads(words(records, "json", across=True))["rankings"][0]["record_warnings"]) == 70
+
+
+def test_warnings_of_one_code_are_one_kind_whatever_their_words():
+    records = study("a", 2, warnings=[Note("leak", "Income leaks.")])
+    records += study("b", 2, warnings=[Note("leak", "The label is given away.")])
+    text = words(records, across=True)
+    assert "Income leaks. (One of 2 like it, from a.)" in text and "given away" not in text
 
 
 @pytest.mark.parametrize("choices", [{}, {"across": True}, {"pooled": True}])

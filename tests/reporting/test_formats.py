@@ -84,6 +84,16 @@ def test_group_tables(format):
     assert "Unknown: 7 rows" in words
 
 
+@pytest.mark.parametrize("format", ["terminal", "markdown", "latex", "html"])
+def test_a_records_own_tables_follow_the_built_in_ones(format):
+    rows = [{"Region": "North", "Gap": 0.12345, "Rows": 40}, {"Region": "South", "Gap": None, "Remark": "new"}]
+    tables = [{"title": "Gaps by region", "rows": rows}, {"title": "Names", "rows": [{"Name": "Ann"}]}]
+    text = render([decisions(tables=[*tables, {"title": "Nothing", "rows": []}])], format, View(groups=True))
+    words = flowing(re.sub(r"<[^>]*>|[|&\\]", " ", text))
+    assert words.index("By sex (selected") < words.index("Gaps by region") < words.index("Ann")
+    assert "North 0.123 40 South n/a new" in words and "Nothing" not in words
+
+
 def test_trouble_is_shown_with_its_reason():
     records = [*PAIR, record("sf", 3, status="failed", reason="Out of memory.")]
     records += [record("sensr", status="declined", reason="needs gradients")]

@@ -1,16 +1,15 @@
 """Drawing a table's figures and saving them. Importing this loads matplotlib."""
 
-import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.reporting.figures.confusion_figure import confusion_figure
-from fairbench.reporting.figures.drawing import styled
+from fairbench.reporting.figures.drawing import Page, styled
 from fairbench.reporting.figures.frontier_figure import frontier_figure
-from fairbench.reporting.figures.learning_figure import board_learning_figure, learning_figure
+from fairbench.reporting.figures.learning_figure import learning_figure
 from fairbench.reporting.figures.proxy_figure import proxy_figure, proxy_tradeoff_figure
 from fairbench.reporting.figures.rank_figure import ranks_figure
 from fairbench.reporting.figures.score_figures import calibration_figure, thresholds_figure
@@ -31,21 +30,27 @@ FIGURES = {
     "calibration": calibration_figure,
     "learning": learning_figure,
 }
-BOARD_FIGURES = {"ranks": ranks_figure, "learning": board_learning_figure}
-# Without a date, the same records give the same bytes.
-_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+BOARD_FIGURES = {"ranks": ranks_figure, "learning": learning_figure}
+# For a reader who cannot see them.
+DESCRIPTIONS = {
+    "confusion": "Bars of each method's true fair, true biased, false fair and false biased rates, as in the table.",
+    "tradeoff": "Each method's accuracy against its FTA, as in the table, with Fairea's regions and the Pareto front.",
+    "proxy-tradeoff": "Each method's accuracy against its estimated FTA with the proxies moved, as in the table.",
+    "proxies": "What each proxy reveals, the share of decisions that it changes, and its share of the gap.",
+    "frontier": "Each candidate's accuracy against each attribute's impact ratio, as in the table of candidates.",
+    "thresholds": "Accuracy and each attribute's impact ratio across thresholds, as in the table of thresholds.",
+    "sweep": "Accuracy against fairness, with a curve for each method that ran at several weights.",
+    "learning": "What each method logged as it trained, averaged over the seeds.",
+    "ranks": "Each method's mean rank, as in the summary. A bar joins those that the datasets do not tell apart.",
+    "calibration": "The share of favorable outcomes at each level of the score, as in the table of calibration.",
+}
 
 
-def draw(table: ResultTable | Board, view: View, format: str, names: Collection[str] = ()) -> dict[str, bytes]:
+def draw(table: ResultTable | Board, view: View, format: str, names: list[str] | None = None) -> dict[str, bytes]:
     """Those of the named figures, or of all, that `table` has the metrics for."""
-    drawn = {}
+    figures: Mapping[str, Callable[..., Page | None]] = BOARD_FIGURES if isinstance(table, Board) else FIGURES
     with styled():
-        for name in names or (BOARD_FIGURES if isinstance(table, Board) else FIGURES):
-            if figure := BOARD_FIGURES[name](table, view) if isinstance(table, Board) else FIGURES[name](table, view):
-                stream = io.BytesIO()
-                figure.savefig(stream, format=format, dpi=200, metadata=_UNDATED.get(format))
-                drawn[name] = stream.getvalue()
-    return drawn
+        return {name: page.saved(format) for name in names or figures if (page := figures[name](table, view))}
 
 
 def write_figures(tables: Sequence[ResultTable | Board], view: View, path: Path, format: str) -> list[Path]:

@@ -1,48 +1,48 @@
 """A decision's rate along a numeric attribute."""
 
-import io
-from typing import Any
+import math
+from itertools import cycle
 
-import numpy as np
-from matplotlib import colormaps
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib import color_sequences
 
-from fairbench.reporting.figures.drawing import LINE, Page, drawable, styled
+from fairbench.reporting.figures.drawing import (
+    DASHES,
+    DEEP_BLUE,
+    LINE,
+    Page,
+    drawable,
+    percent_tick,
+    round_ticks,
+    styled,
+)
+from fairbench.reporting.sections.score_grids import evenly
+from fairbench.results.records import Fields
 
 _WIDTH, _HEIGHT = 4.6, 1.9  # inches; narrower than the other figures, so that a phone can read it
 _MOST_DOTS = 12
-_DASHES = ("-", "--", ":", "-.")
 
 
-def curve_svg(curve: dict[str, Any]) -> bytes:
+@styled()
+def curve_svg(curve: Fields) -> bytes:
     """`curve` has the `attribute`, its `kind`, its coded `values`, and the `rates` of each class to draw."""
-    rates, values = curve["rates"], np.array(curve["values"])
-    legend = LINE * -(-len(rates) // 2) if len(rates) > 1 else 0
-    with styled():
-        page = Page("", "", _HEIGHT + 0.45 + legend, [], _WIDTH)
-        axes = page.axes(0.55, 0, _WIDTH - 0.8, _HEIGHT)
-        colours = ["#0b5394"] if len(rates) == 1 else [colormaps["tab10"](index % 10) for index in range(len(rates))]
-        lines = [
-            axes.plot(values, shares, color=colour, linestyle=_DASHES[index % len(_DASHES)], clip_on=False)[0]
-            for index, (shares, colour) in enumerate(zip(rates.values(), colours, strict=True))
-        ]
-        for line in lines if len(values) <= _MOST_DOTS else ():
-            line.set(marker="o", markersize=4)
-        if curve["kind"] == "date":
-            places = np.unique(np.linspace(0, len(values) - 1, 4).round().astype(int))
-            axes.set_xticks(values[places], [curve["labels"][place][:10] for place in places], size=8)
-        else:
-            axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=bool((values % 1 == 0).all())))
-        # From zero, so that a small effect looks small.
-        top = min(1, 1.15 * max(map(max, rates.values()))) or 1
-        axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.grid(axis="y", color="#d8dee4", linewidth=0.5)
-        axes.spines[["top", "right"]].set_visible(False)
-        if legend:
-            names, place = [drawable(name, 24) for name in rates], page.point(_WIDTH / 2, _HEIGHT + 0.42)
-            page.figure.legend(lines, names, loc="upper center", bbox_to_anchor=place, ncols=2)
-        stream = io.BytesIO()
-        page.figure.savefig(stream, format="svg", metadata={"Date": None})
-    return stream.getvalue()
+    rates, values = curve["rates"], curve["values"]
+    legend = LINE * math.ceil(len(rates) / 2) if len(rates) > 1 else 0
+    page = Page("", "", _HEIGHT + 0.45 + legend, width=_WIDTH)
+    axes = page.plot(0.55, 0, _WIDTH - 0.8, _HEIGHT)
+    colours = color_sequences["tab10"] if legend else [DEEP_BLUE]
+    dot = "o" if len(values) <= _MOST_DOTS else ""
+    for name, colour, dashes in zip(rates, cycle(colours), cycle(DASHES)):
+        axes.plot(values, rates[name], dashes + dot, color=colour, ms=4, clip_on=False, label=drawable(name, 24))
+    if curve["kind"] == "date":
+        dates = {values[place]: curve["labels"][place][:10] for place in evenly(len(values), 4)}
+        axes.set_xticks(list(dates), dates.values(), size=8)
+    else:
+        axes.xaxis.set_major_locator(round_ticks(7, integer=all(value % 1 == 0 for value in values)))
+    # From zero, so that a small effect looks small.
+    top = min(1, 1.15 * max(map(max, rates.values()))) or 1
+    axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
+    axes.yaxis.set(major_formatter=percent_tick, major_locator=round_ticks(5))
+    axes.grid(axis="y")
+    if legend:
+        page.key(_HEIGHT + 0.42, 2, axes.lines)
+    return page.saved("svg")

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fairbench.reporting.sections.across import summary_metrics
 from fairbench.reporting.sections.across_findings import (
     board_findings,
     board_notes,
@@ -13,10 +12,11 @@ from fairbench.reporting.sections.across_findings import (
     record_warnings,
 )
 from fairbench.reporting.view import View
-from fairbench.results.comparison import TRAITS, ResultTable, reasons
+from fairbench.results.comparison import TRAITS, ResultColumn, ResultTable, Summary, reasons
+from fairbench.results.evidence import Contrast
 from fairbench.results.ranking import Board, Entrant
 from fairbench.results.readings import Reading
-from fairbench.results.records import Record
+from fairbench.results.records import Fields, Record
 from fairbench.results.standings import Standings
 
 if TYPE_CHECKING:
@@ -31,13 +31,12 @@ RANK_FIELDS = (
 )
 
 
-def board_content(board: Board, view: View) -> dict[str, Any]:
-    standings = {metric: Standings(board, metric) for metric in summary_metrics(view)}
-    primary = standings[view.chosen[0]]
+def board_content(board: Board, view: View) -> Fields:
+    primary, standings = view.standings(board)
     return {
         "model": board.model,
         "datasets": list(board.datasets),
-        "reference": board.reference.label if board.reference else None,
+        "reference": board.reference and board.reference.label,
         "findings": board_findings(primary),
         "methods": [
             _identity(entrant) | {"metrics": {name: _overall(each, entrant) for name, each in standings.items()}}
@@ -48,12 +47,12 @@ def board_content(board: Board, view: View) -> dict[str, Any]:
             name: {
                 "friedman": each.test and asdict(each.test) | {"significant": each.test.significant},
                 "constant": each.constant_mean and each.constant_mean.value,
-                "notes": left_out_notes(each),
+                "notes": list(left_out_notes(each)),
             }
             for name, each in standings.items()
         },
-        "notes": board_notes(primary),
-        "warnings": board_warnings(primary),
+        "notes": list(board_notes(primary)),
+        "warnings": list(board_warnings(primary)),
         "record_warnings": [
             {"warning": warning}
             | {f"{key}s": sorted({getattr(run, key) for run in runs}) for key in ("dataset", "method")}
@@ -62,28 +61,36 @@ def board_content(board: Board, view: View) -> dict[str, Any]:
     }
 
 
-def _identity(entrant: Entrant) -> dict[str, Any]:
-    whole = entrant.whole
-    return {
-        "method": whole.method,
-        "label": entrant.label,
-        **{trait: whole.declares(trait) for trait in TRAITS},
-        "budget": whole.budget,
-        **_counts(whole.records),
-    }
+def terms(column: ResultColumn) -> Fields:
+    """The terms on which a method competes."""
+    return {trait: column.declares(trait) for trait in TRAITS} | {"budget": column.budget}
 
 
-def _counts(runs: list[Record]) -> dict[str, int]:
+def run_counts(runs: list[Record]) -> dict[str, int]:
     failed = sum(run.status != "ok" for run in runs)
     return {"runs": len(runs), "failed": failed, "collapsed": sum(run.collapsed for run in runs)}
 
 
-def _reading(mean: Reading | None) -> dict[str, Any]:
-    figures = (mean.value, mean.kind, mean.low, mean.high) if mean else (None,) * 4
-    return dict(zip(("mean", "kind", "low", "high"), figures, strict=True))
+def summary_fields(summary: Summary | None) -> Fields:
+    if summary is None:
+        return {"n": 0, **_reading(None), "std": None}
+    return {"n": summary.n, **_reading(summary.mean), "std": summary.std}
 
 
-def _standing(standings: Standings, entrant: Entrant) -> dict[str, Any]:
+def contrast_fields(test: Contrast) -> Fields:
+    return {"difference": test.difference.mean, "finding": test.outcome, "p_value": test.p_value, "p_holm": test.p_holm}
+
+
+def _identity(entrant: Entrant) -> Fields:
+    whole = entrant.whole
+    return {"method": whole.method, "label": entrant.label} | terms(whole) | run_counts(whole.records)
+
+
+def _reading(mean: Reading | None) -> Fields:
+    return {"mean": mean and mean.value} | {name: getattr(mean, name, None) for name in ("kind", "low", "high")}
+
+
+def _standing(standings: Standings, entrant: Entrant) -> Fields:
     better, worse = standings.tally(entrant)
     return {
         "mean_rank": standings.mean_ranks.get(entrant),
@@ -95,7 +102,7 @@ def _standing(standings: Standings, entrant: Entrant) -> dict[str, Any]:
     }
 
 
-def _overall(standings: Standings, entrant: Entrant) -> dict[str, Any]:
+def _overall(standings: Standings, entrant: Entrant) -> Fields:
     tables = [] if entrant in standings.unranked else list(standings.entries)
     return {
         **_reading(standings.mean(entrant)),
@@ -105,39 +112,34 @@ def _overall(standings: Standings, entrant: Entrant) -> dict[str, Any]:
     }
 
 
-def _setting(standings: Standings, entrant: Entrant, table: ResultTable) -> dict[str, Any]:
+def _setting(standings: Standings, entrant: Entrant, table: ResultTable) -> Fields:
     entry, constant = standings.entries[table][entrant], standings.constant(table)
-    summary, test = entry.summary, standings.contrast(entrant, table)
-    found = {
+    test = standings.contrast(entrant, table)
+    return {
         "dataset": table.dataset,
         "sensitive": table.sensitive,
         "variant": table.variant,
-        **_counts(entrant.columns[table].records if table in entrant.columns else []),
-        "n": summary.n if summary else 0,
-        **_reading(summary.mean if summary else None),
-        "std": summary.std if summary else None,
-        "constant": constant.mean.value if constant else None,
+        **run_counts(entrant.columns[table].records if table in entrant.columns else []),
+        **summary_fields(entry.summary),
+        "constant": constant and constant.mean.value,
         "rank": standings.places.get(table, {}).get(entrant),
         "forfeit": entry.forfeit,
+        **(contrast_fields(test) if test else {}),
     }
-    if test:
-        found |= {"difference": test.difference.mean, "finding": test.outcome}
-        found |= {"p_value": test.p_value, "p_holm": test.p_holm}
-    return found
 
 
-def rank_lines(records: Sequence[Record], view: View) -> Iterator[dict[str, Any]]:
+def rank_lines(records: Sequence[Record], view: View) -> Iterator[Fields]:
     """For each model, method and metric: a line whose `scope` is 'all', then one for each 'setting'."""
-    for content in (board_content(board, view) for board in view.boards(records)):
-        shared = {key: content[key] for key in ("model", "reference")}
+    for board in view.boards(records):
+        content = board_content(board, view)
         for method in content["methods"]:
             for metric, overall in method["metrics"].items():
-                line = shared | method | {"metric": metric}
+                line = content | method | {"metric": metric}
                 yield line | overall | {"scope": "all", "constant": content["metrics"][metric]["constant"]}
                 for setting in overall["settings"]:
-                    yield line | setting | {"scope": "setting", "sensitive": "+".join(setting["sensitive"])}
+                    yield line | setting | {"scope": "setting"}
         for method in content["declined"]:
-            yield shared | method | {"scope": "all", "unranked": "declined"}
+            yield content | method | {"scope": "all", "unranked": "declined"}
 
 
 def rank_frame(records: Sequence[Record], view: View) -> "pd.DataFrame":
@@ -146,12 +148,11 @@ def rank_frame(records: Sequence[Record], view: View) -> "pd.DataFrame":
 
     rows = []
     for board in view.boards(records):
-        standings = {metric: Standings(board, metric) for metric in summary_metrics(view)}
-        primary = standings[view.chosen[0]]
+        primary, standings = view.standings(board)
         for entrant in primary.order:
-            identity = _identity(entrant)
-            row = {"model": board.model, "method": identity["method"], "label": entrant.label}
+            row: Fields = {"model": board.model, "method": entrant.whole.method, "label": entrant.label}
             row |= _standing(primary, entrant)
             row |= {name: _reading(each.mean(entrant))["mean"] for name, each in standings.items()}
-            rows.append(row | identity | {f"rank[{name}]": ranks.get(entrant) for name, ranks in primary.ranks.items()})
+            row |= _identity(entrant)
+            rows.append(row | {f"rank[{name}]": ranks.get(entrant) for name, ranks in primary.ranks.items()})
     return pd.DataFrame(rows)

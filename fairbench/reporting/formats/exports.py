@@ -4,16 +4,23 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from fairbench.reporting.formats.across_exports import RANK_FIELDS, board_content, rank_lines
-from fairbench.reporting.sections.assembly import build, warnings
-from fairbench.reporting.view import View
+from fairbench.reporting.formats.across_exports import (
+    RANK_FIELDS,
+    board_content,
+    contrast_fields,
+    rank_lines,
+    run_counts,
+    summary_fields,
+    terms,
+)
+from fairbench.reporting.sections.assembly import build, table_warnings
+from fairbench.reporting.view import View, mean_of
 from fairbench.results.comparison import TRAITS, ResultColumn, ResultTable, fixed_options, reasons
 from fairbench.results.evidence import contrasts, difference
 from fairbench.results.fairea import region_names
 from fairbench.results.readings import interval, read
-from fairbench.results.records import FORMAT, Record
+from fairbench.results.records import FORMAT, Fields, Record
 from fairbench.results.verdicts import Verdict
 from fairbench.text import printable, spreadsheet_safe
 
@@ -27,11 +34,15 @@ _CSV_FIELDS = (
 )
 
 
+def json_text(content: Fields) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
 def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
-    content: dict[str, Any] = {
+    content: Fields = {
         "format": FORMAT,
         "title": view.title,
-        "primary": view.metric(view.primary),
+        "primary": view.chosen[0],
         "corners": view.corners,
         "pooled": view.pooled,
         "across": view.across,
@@ -44,48 +55,49 @@ def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) 
     elif view.groups and len(records) == 1:
         content["groups"] = records[0].groups
         content |= records[0].model_dump(include={"intervals", "calibration", "thresholds"}, exclude_unset=True)
-        content["findings"] = [text for section in build(records, view, ()).sections for text in section.findings]
-    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+        content["findings"] = build(records, view).sections[0].findings
+    return json_text(content)
 
 
 def to_csv(records: Sequence[Record], view: View) -> str:
     """One line for each column and metric. A column with no figures still has one, for its status."""
-    fields, lines = (RANK_FIELDS, rank_lines(records, view)) if view.across else (_CSV_FIELDS, _lines(records, view))
+    fields, lines = (RANK_FIELDS, rank_lines) if view.across else (_CSV_FIELDS, _lines)
     stream = io.StringIO()
-    writer = csv.DictWriter(stream, fields, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _inert(line.get(name)) for name in fields} for line in lines)
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(fields)
+    writer.writerows([_inert(line.get(name)) for name in fields] for line in lines(records, view))
     return stream.getvalue()
 
 
-def _lines(records: Sequence[Record], view: View) -> Iterator[dict[str, Any]]:
-    for table in (_table(table, view) for table in view.tables(records)):
-        for column in table["columns"]:
+def _lines(records: Sequence[Record], view: View) -> Iterator[Fields]:
+    for table in view.tables(records):
+        content = _table(table, view)
+        for column in content["columns"]:
             for metric, figures in (column["metrics"] or {"": {}}).items():
-                yield table | column | figures | {"metric": metric, "sensitive": "+".join(table["sensitive"])}
+                yield content | column | figures | {"metric": metric}
 
 
 def _inert(value: object) -> object:
+    """A cell that no spreadsheet would run. The one tuple, of the sensitive attributes, is written as 'sex+race'."""
+    if isinstance(value, tuple):
+        value = "+".join(value)
     return spreadsheet_safe(printable(value)) if isinstance(value, str) else value
 
 
-def _table(table: ResultTable, view: View) -> dict[str, Any]:
-    primary, reference = view.metric(view.primary), table.reference
-    metrics = list(dict.fromkeys([*view.rows(table), primary]))
-    best = {metric: table.best(metric) for metric in metrics}
+def _table(table: ResultTable, view: View) -> Fields:
+    primary = view.chosen[0]
+    best = {metric: table.best(metric) for metric in (*view.rows(table), primary)}
     tests = {test.column: test for test in contrasts(table, primary)}
     regions = region_names(table, view.metric("fta"))
     columns = []
     for column in table.columns:
         figures = {
-            metric: found
-            | {"best": column in best[metric], "constant": _mean(column.constant, metric)}
-            | _published(table, view, column, metric)
-            for metric in metrics
-            if (found := _figures(column, table, metric))
+            metric: _figures(table, view, column, metric) | {"best": column in best[metric]}
+            for metric in best
+            if column.summary(metric)
         }
-        if test := tests.get(column):
-            figures[primary] |= {"p_value": test.p_value, "p_holm": test.p_holm, "finding": test.outcome}
+        if column in tests:
+            figures[primary] |= contrast_fields(tests[column])
         columns.append(
             {
                 "method": column.method,
@@ -96,13 +108,10 @@ def _table(table: ResultTable, view: View) -> dict[str, Any]:
                 "status": column.status,
                 "reason": reasons(column.broken) or None,
                 "seeds": [record.seed for record in column.ok],
-                "runs": len(column.records),
-                "failed": len(column.broken),
-                "collapsed": len(column.collapsed),
+                **run_counts(column.records),
                 "fairea": regions.get(column),
                 "dominated": column.dominated(),
-                **{trait: column.declares(trait) for trait in TRAITS},
-                "budget": column.budget,
+                **terms(column),
                 "metrics": figures,
             }
         )
@@ -111,40 +120,33 @@ def _table(table: ResultTable, view: View) -> dict[str, Any]:
         "sensitive": table.sensitive,
         "model": table.model,
         "variant": table.variant,
-        "reference": reference.label if reference else None,
+        "reference": table.reference and table.reference.label,
         "columns": columns,
-        "constant": table.constant and {metric: _mean(table.constant, metric) for metric in metrics},
+        "constant": table.constant and {metric: _constant(table, metric) for metric in best},
         "fixed_test": table.fixed_test,
         "notes": table.notes,
-        "warnings": warnings(table),
+        "warnings": table_warnings(table),
     }
 
 
-def _published(table: ResultTable, view: View, column: ResultColumn, metric: str) -> dict[str, Any]:
-    for entry in view.quoted(table):
-        if text := view.quotation(entry, column.method, metric):
-            mean, _, spread = text.partition("±")
-            std = float(spread) if spread else None
-            return {"published": float(mean), "published_std": std, "published_source": entry.source}
-    return {}
+def _constant(holder: ResultTable | ResultColumn, metric: str) -> float | None:
+    mean = mean_of(holder.constant, metric)
+    return mean.value if mean else None
 
 
-def _mean(column: ResultColumn | None, metric: str) -> float | None:
-    return summary.mean.value if column and (summary := column.summary(metric)) else None
-
-
-def _figures(column: ResultColumn, table: ResultTable, metric: str) -> dict[str, Any]:
-    summary, reference = column.summary(metric), table.reference
-    if summary is None:
-        return {}
-    mean = summary.mean
-    figures = {"n": summary.n, "mean": mean.value, "std": summary.std}
-    figures |= {"low": mean.low, "high": mean.high}
-    if len(column.ok) == 1 and (ends := interval(column.ok[0], metric)):
-        figures |= {"interval_low": ends[0], "interval_high": ends[1]}
-    if (earlier := column.ok[0].baseline) and (reading := read(earlier, metric)):
+def _figures(table: ResultTable, view: View, column: ResultColumn, metric: str) -> Fields:
+    first, reference = column.ok[0], table.reference
+    figures = summary_fields(column.summary(metric)) | {"constant": _constant(column, metric)}
+    if len(column.ok) == 1 and (ends := interval(first, metric)):
+        figures["interval_low"], figures["interval_high"] = ends
+    if first.baseline and (reading := read(first.baseline, metric)):
         figures["baseline"] = reading.value
     if reference and column is not reference and (gap := difference(column, reference, metric, table.overlap)):
         low, high = gap.interval or (None, None)
         figures |= {"pairs": gap.n, "difference": gap.mean, "difference_low": low, "difference_high": high}
-    return {**figures, "kind": mean.kind}
+    for entry in view.quoted(table):
+        if text := view.quotation(entry, column.method, metric):
+            mean, _, spread = text.partition("±")
+            std = float(spread) if spread else None
+            return figures | {"published": float(mean), "published_std": std, "published_source": entry.source}
+    return figures

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from fairbench.reporting.sections.group_grids import Fields, attribute_name, group_name
-from fairbench.results.records import Record
+from fairbench.reporting.sections.disparity import RATIO, attribute_name, group_name, interval_of
+from fairbench.results.records import Fields, Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FIGURES = ("rate", "impact_ratio", "reference_ratio", "tpr", "fpr", "auc")
+_NEEDED = ["group", "status", "rows", "selected", "rate", RATIO]
+_FIGURES = ("rate", RATIO, "reference_ratio", "tpr", "fpr", "auc")
 _FACTS = ("below_four_fifths", "p_value", "reference_p_value", "calibration_error", "effective_rows", "small")
 
 
@@ -21,15 +22,14 @@ def group_frames(record: Record) -> "dict[str, pd.DataFrame]":
     import pandas as pd
 
     frames = {}
-    for entry in record.groups:
-        rows = [_frame_row(group, "counted" if group.get("counted", True) else "left out") for group in entry["groups"]]
-        rows += [_frame_row(group, "unknown") for group in entry.get("unknown_groups", ())]
-        if entry.get("unknown") and not entry.get("unknown_groups"):
-            rows.append({"group": "(unknown)", "status": "unknown", "rows": entry["unknown"]})
+    for table in record.groups:
+        rows = [_frame_row(group, "counted" if group.get("counted", True) else "left out") for group in table["groups"]]
+        rows += [_frame_row(group, "unknown") for group in table.get("unknown_groups", ())]
+        if table.get("unknown") and not table.get("unknown_groups"):
+            rows.append({"group": "(unknown)", "status": "unknown", "rows": table["unknown"]})
         frame = pd.DataFrame(rows, columns=list(_frame_row({"values": ()}, "")))
-        needed = ["group", "status", "rows", "selected", "rate", "impact_ratio"]
-        frame = frame.loc[:, frame.notna().any() | frame.columns.isin(needed)]
-        frames[attribute_name(entry)] = frame.astype({"selected": "Int64", "rate": float, "impact_ratio": float})
+        frame = frame.loc[:, frame.notna().any() | frame.columns.isin(_NEEDED)]
+        frames[attribute_name(table)] = frame.astype({"selected": "Int64", "rate": float, RATIO: float})
     return frames
 
 
@@ -38,13 +38,13 @@ def group_frame(record: Record) -> "pd.DataFrame":
     import pandas as pd
 
     if not (frames := group_frames(record)):
-        return pd.DataFrame(columns=["attribute", "group", "status", "rows", "selected", "rate", "impact_ratio"])
+        return pd.DataFrame(columns=["attribute", *_NEEDED])
     return pd.concat(frames, names=["attribute"]).reset_index(0).reset_index(drop=True)
 
 
 def _frame_row(group: Fields, status: str) -> Fields:
     row = {"group": group_name(group), "status": status, "rows": group.get("rows"), "selected": group.get("selected")}
     for name in _FIGURES:
-        low, high = group.get("intervals", {}).get(name, (None, None))
+        low, high = interval_of(group, name) or (None, None)
         row |= {name: group.get(name), f"{name}_low": low, f"{name}_high": high}
     return row | {name: group.get(name) for name in _FACTS}

@@ -1,20 +1,20 @@
 """One HTML file that needs no network and runs no script."""
 
 import base64
-from typing import Any
+from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fairbench.notes import Concern
-from fairbench.reporting.document import NOTHING, Document, Explained, ReportSection, TextGrid, for_reading, tally
-from fairbench.reporting.sections.disparity import Disparity, disparities
-from fairbench.reporting.sections.group_grids import attribute_name, group_name
+from fairbench.notes import Concern, Note
+from fairbench.reporting.document import NOTHING, Document, TextGrid
+from fairbench.reporting.sections import disparity
 from fairbench.reporting.view import View
-from fairbench.reporting.wording import Finding, percent
+from fairbench.reporting.wording import finding, outward_span
 from fairbench.results.comparison import ResultTable
-from fairbench.results.names import counted, listed
+from fairbench.results.names import counted
 from fairbench.results.ranking import Board
+from fairbench.results.records import Fields
 from fairbench.results.sweeps import sweeps
 from fairbench.text import printable
 from fairbench.version import VERSION
@@ -27,22 +27,10 @@ _STATUSES = {
     Concern.DOUBT: ("doubtful", "This needs a closer look"),
     Concern.NONE: ("", "These tests found no large gap"),
 }
-_DESCRIPTIONS = {
-    "confusion": "Bars of each method's true fair, true biased, false fair and false biased rates, as in the table.",
-    "tradeoff": "Each method's accuracy against its FTA, as in the table, with Fairea's regions and the Pareto front.",
-    "proxy-tradeoff": "Each method's accuracy against its estimated FTA with the proxies moved, as in the table.",
-    "proxies": "What each proxy reveals, the share of decisions that it changes, and its share of the gap.",
-    "frontier": "Each candidate's accuracy against each attribute's impact ratio, as in the table of candidates.",
-    "thresholds": "Accuracy and each attribute's impact ratio across thresholds, as in the table of thresholds.",
-    "sweep": "Accuracy against fairness, with a curve for each method that ran at several weights.",
-    "learning": "What each method logged as it trained, averaged over the seeds.",
-    "ranks": "Each method's mean rank, as in the summary. A bar joins those that the datasets do not tell apart.",
-    "calibration": "The share of favorable outcomes at each level of the score, as in the table of calibration.",
-}
 
 
-def to_html(document: Document, view: View, explained: Explained | None = None, limit: int = 0) -> str:
-    """With `explained`, the page opens with that diagnosis, and folds away its rows after the first `limit`."""
+def to_html(document: Document, limit: int) -> str:
+    """A list of people is folded away after the first `limit`."""
     environment = Environment(
         loader=PackageLoader("fairbench.reporting.formats", "."),
         autoescape=True,
@@ -52,24 +40,23 @@ def to_html(document: Document, view: View, explained: Explained | None = None, 
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    tables = [section.table for section in document.sections if section.table]
+    concern = max((each.concern for each in document.overview), default=Concern.NONE)
     return environment.get_template("report.html.jinja").render(
         document=document,
-        overview=document.overview,
-        status=_status(document),
-        findings=_findings(document),
-        ratios=_ratios(document),
+        concern=concern,
+        status=_status(document, concern),
+        findings=_findings(document, concern),
+        ratios=list(disparity.ratio_plots(tables[0].records[0].groups)) if document.overview else [],
+        disparity=disparity,
+        outward_span=outward_span,
         counted=counted,
-        excluded=_excluded,
         most_ratios=_MOST_RATIOS,
         along=lambda ratio: round(100 * min(ratio, 1), 1),
-        explained=explained,
-        curves=_curves(explained) if explained and explained.curves else [],
-        limit=max(limit, 0),
-        figures=[_figures(section, view) for section in document.sections],
-        tally=tally(document.verdicts),
-        verdicts=for_reading(document.verdicts),
-        failures=[verdict for verdict in document.verdicts if not verdict.passed],
-        shown={name for section in document.sections for name in _named(section.grids[0])},
+        curve_image=_curve_image,
+        limit=limit,
+        figures=[_figures(table, document.view) for table in tables],
+        shown={name for section in document.sections if section.table for name in _named(section.grids[0])},
         printed_columns=_PRINTED_COLUMNS,
         nothing=NOTHING,
         version=VERSION,
@@ -81,73 +68,45 @@ def _named(grid: TextGrid) -> list[str]:
     return grid.header if grid.whole else [row[0].text for row in grid.rows]
 
 
-def _status(document: Document) -> tuple[str, str]:
+def _status(document: Document, concern: Concern) -> tuple[str, str]:
     """The style of the page's top, and its few words."""
-    concern = document.overview.concern if document.overview else Concern.NONE
-    if concern < Concern.HARM and not all(verdict.passed for verdict in document.verdicts):
+    if document.failures and concern < Concern.HARM:
         return "failed", "A check did not pass"
-    if document.overview and document.overview.warnings and not concern:
+    if document.cautions and not concern:
         return "doubtful", f"{_STATUSES[concern][1]}, but read the warnings"
     return _STATUSES[concern]
 
 
-def _findings(document: Document) -> list[Finding]:
+def _findings(document: Document, concern: Concern) -> Sequence[Note]:
     """The overview's. A check that did not pass comes before a milder finding, which would read as an all-clear."""
-    found = document.overview.findings if document.overview else []
-    failure = next((verdict for verdict in document.verdicts if not verdict.passed), None)
-    if not failure or any(finding.concern >= Concern.HARM for finding in found):
-        return found
-    outcome = "is inconclusive" if failure.inconclusive else "failed"
-    return [Finding(f"The check “{failure.name}” {outcome}.", Concern.HARM, f"Found: {failure.detail}."), *found]
+    if not document.failures or concern >= Concern.HARM:
+        return document.overview
+    failure = document.failures[0]
+    text = f"The check “{failure.name}” {'is inconclusive' if failure.inconclusive else 'failed'}."
+    return [finding("check_not_passed", text, Concern.HARM, f"Found: {failure.detail}."), *document.overview]
 
 
-def _excluded(entry: dict[str, Any]) -> str:
-    """The groups under a stated minimum. They have no ratio to plot, and must not vanish without a word."""
-    groups = [group for group in entry["groups"] if group.get("impact_ratio") is None and group.get("rate") is not None]
-    groups.sort(key=lambda group: group["rate"])
-    return listed((f"{group_name(group)} ({percent(group['rate'])} of {group['rows']:,})" for group in groups), 6)
-
-
-def _ratios(document: Document) -> dict[str, list[Disparity]]:
-    """Each attribute's groups, those that count first; and an intersection's, where it shows what they hide."""
-    entries = document.sections[0].table.records[0].groups if document.overview and document.sections else []
-    plots: dict[str, list[Disparity]] = {}
-    for entry in entries:
-        gaps = sorted(disparities(entry), key=lambda gap: not gap.counted)
-        harms = [any(gap.concern == Concern.HARM for gap in plot) for plot in (gaps, *plots.values())]
-        if gaps and (len(entry["attributes"]) == 1 or (harms[0] and not any(harms[1:]))):
-            unknown = [group | {"counted": False, "unknown": True} for group in entry.get("unknown_groups", ())]
-            plots[attribute_name(entry)] = gaps + disparities({"groups": unknown})
-    return plots
-
-
-def _curves(explained: Explained) -> list[str]:
+def _curve_image(curve: Fields) -> str:
     from fairbench.reporting.figures.rate_figure import curve_svg
 
-    return [base64.b64encode(curve_svg(curve)).decode() for curve in explained.curves]
+    return base64.b64encode(curve_svg(curve)).decode()
 
 
-def _figures(section: ReportSection, view: View) -> dict[str, tuple[str, str]]:
+def _figures(table: ResultTable | Board, view: View) -> dict[str, tuple[str, str]]:
     """Each figure's description and its SVG in base64. As an image, nothing in it can act on the page."""
-    if not (names := _figure_names(section.table, view)):
-        return {}
-    from fairbench.reporting.figures.gallery import draw
+    names = None
+    if isinstance(table, ResultTable):
+        drawn = [column for column in table.columns if column.readings(view.metric("fta"))]
+        extras = any(each.thresholds or each.proxies or each.curves for each in table.records)
+        if any(record.repair for record in table.records):
+            names = ["frontier"]
+        elif drawn or extras or sweeps(table):
+            # The trade-off leads, but one model alone has none to show.
+            names = ["tradeoff", "proxy-tradeoff"] if len(drawn) > 1 else []
+            names += ["confusion", "sweep", "proxies", "thresholds", "calibration", "learning"]
+        else:
+            return {}  # without loading matplotlib
+    from fairbench.reporting.figures.gallery import DESCRIPTIONS, draw
 
-    images = draw(section.table, view, "svg", names)
-    return {name: (_DESCRIPTIONS[name], base64.b64encode(image).decode()) for name, image in images.items()}
-
-
-def _figure_names(table: ResultTable | Board, view: View) -> list[str]:
-    if isinstance(table, Board):
-        return ["ranks", "learning"]
-    if any(record.repair for record in table.records):
-        return ["frontier"]
-    drawn = [column for column in table.columns if column.readings(view.metric("fta"))]
-    extras = any(each.thresholds or each.proxies or each.curves for each in table.records)
-    if not (drawn or extras or sweeps(table)):
-        return []
-    from fairbench.reporting.figures.gallery import FIGURES
-
-    # One model alone has no trade-off to show.
-    names = [name for name in FIGURES if len(drawn) > 1 or not name.endswith("tradeoff")]
-    return sorted(names, key=lambda name: not name.endswith("tradeoff"))
+    images = draw(table, view, "svg", names)
+    return {name: (DESCRIPTIONS[name], base64.b64encode(svg).decode()) for name, svg in images.items()}

@@ -2,13 +2,14 @@
 
 import math
 import textwrap
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from typing import TypeVar
 
 from tabulate import tabulate
 
-from fairbench.reporting.document import NOTHING, Document, TextCell, TextGrid, detail_with_caveats, for_reading, tally
+from fairbench.reporting.document import NOTHING, Document, TextCell, TextGrid, as_warnings, detail_with_caveats
+from fairbench.reporting.wording import joined
 from fairbench.text import printable
 
 Item = TypeVar("Item")
@@ -35,15 +36,14 @@ def escaped(text: str) -> str:
 
 def to_latex(document: Document) -> str:
     shrinks = any(grid.whole for section in document.sections for grid in section.grids)
-    parts = [r"% Needs \usepackage{booktabs}" + r", and \usepackage{graphicx} to fit the page" * shrinks + "."]
-    prefix = f"{document.title}: " if document.title else ""
+    parts = [r"% Needs \usepackage{booktabs}" + (r", and \usepackage{graphicx} to fit the page." if shrinks else ".")]
     floats: list[str] = []
     for section in document.sections:
-        for index, grid in enumerate(section.grids):
-            caption = prefix + ": ".join(filter(None, [section.heading, grid.title]))
-            warnings = [f"Warning: {warning}" for warning in section.warnings]
-            findings = section.findings if document.audit or grid.whole else []
-            floats += _floats(grid, caption, [*findings, *warnings, *document.notes] if index == 0 else [])
+        findings = section.findings if document.opens_with_findings else []
+        notes = [*findings, *as_warnings(section.warnings), *document.view.notes]
+        for grid in section.grids:
+            floats += _floats(grid, joined(document.view.title, section.heading, grid.title, by=": "), notes)
+            notes = []  # they go under the first grid alone
     for count, table in enumerate(floats, 1):
         parts += [table, r"\clearpage"] if count % _MOST_WAITING == 0 else [table]
     if not document.sections:
@@ -52,9 +52,9 @@ def to_latex(document: Document) -> str:
         items = [
             r"\item "
             + escaped(f"{item.outcome.capitalize()}: {item.name}, in {item.scope}: {detail_with_caveats(item)}")
-            for item in for_reading(document.verdicts)
+            for item in document.checks
         ]
-        parts.append("\n".join([tally(document.verdicts), r"\begin{itemize}", *items, r"\end{itemize}"]))
+        parts.append("\n".join([document.tally, r"\begin{itemize}", *items, r"\end{itemize}"]))
     return "\n\n".join(parts) + "\n"
 
 
@@ -86,33 +86,25 @@ def _wraps(grid: TextGrid) -> bool:
     return any(len(row[0].text) > longest for row in grid.rows)
 
 
-def _floats(grid: TextGrid, caption: str, more_notes: list[str]) -> list[str]:
+def _floats(grid: TextGrid, caption: str, more_notes: list[str]) -> Iterator[str]:
     """The grid and its notes, in as many floats as it takes for each to fit a page."""
     most = _MOST_WHOLE if grid.whole else _MOST_STACKED if grid.stacked else _MOST_COLUMNS
     pieces = [piece for block in grid.blocks(most) for piece in _pieces(block)]
-    notes = ([f"Bold {grid.best_note}"] if grid.best_note else []) + [*grid.repeated, *grid.notes, *more_notes]
-    for text in textwrap.wrap(" ".join(notes), _CHARACTERS_A_LINE * _MOST_LINES // 2, break_on_hyphens=False):
-        pieces.append((math.ceil(len(text) / _CHARACTERS_A_LINE), [rf"\parbox{{\linewidth}}{{{escaped(text)}}}\par"]))
-    return [
-        "\n".join(
-            [
-                r"\begin{table*}[tbp]",
-                r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-                rf"\caption{{{escaped(caption)}{' (continued)' if index else ''}}}",
-                *chain.from_iterable(page),
-                r"\end{table*}",
-            ]
-        )
-        for index, (_, page) in enumerate(_packed(pieces, _MOST_LINES))
-    ]
+    notes = joined(grid.best_note and f"Bold {grid.best_note}", *grid.repeated, *grid.notes, *more_notes)
+    for text in textwrap.wrap(notes, _CHARACTERS_A_LINE * _MOST_LINES // 2, break_on_hyphens=False):
+        pieces.append((math.ceil(len(text) / _CHARACTERS_A_LINE), rf"\parbox{{\linewidth}}{{{escaped(text)}}}\par"))
+    for index, (_, page) in enumerate(_packed(pieces, _MOST_LINES)):
+        start = [r"\begin{table*}[tbp]", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
+        title = rf"\caption{{{escaped(caption)}{' (continued)' if index else ''}}}"
+        yield "\n".join([*start, title, *page, r"\end{table*}"])
 
 
-def _pieces(block: TextGrid) -> list[tuple[int, list[str]]]:
+def _pieces(block: TextGrid) -> list[tuple[int, str]]:
     """Tabulars of `block`'s rows that each fit a page, with their heights in lines."""
     wraps = _wraps(block)
     rows = [(len(textwrap.wrap(row[0].text, _CHARACTERS_A_NAME_LINE)) or 1 if wraps else 1, row) for row in block.rows]
     return [
-        (_LINES_A_HEADER + height, _tabular(replace(block, rows=part)))
+        (_LINES_A_HEADER + height, "\n".join(_tabular(replace(block, body=part))))
         for height, part in _packed(rows, _MOST_LINES - _LINES_A_HEADER)
     ]
 

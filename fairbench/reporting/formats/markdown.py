@@ -1,23 +1,20 @@
-"""GitHub-flavoured Markdown."""
+"""GitHub-flavoured Markdown: the report, and the summary of a job in continuous integration."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 from tabulate import tabulate
 
 from fairbench.reporting.document import (
     NOTHING,
     Document,
-    Explained,
     ReportSection,
     TextCell,
-    TextGrid,
+    as_warnings,
     detail_with_caveats,
-    for_reading,
-    tally,
 )
-from fairbench.results.ranking import Board
-from fairbench.results.verdicts import Verdict
+from fairbench.reporting.wording import joined
+from fairbench.results.names import counted
 from fairbench.text import printable
 
 # An underscore inside a word is inert, and SF_3 reads better without a backslash.
@@ -25,85 +22,88 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(
 _LIST_START = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)])(?=\s|$|[-=])")
 
 
-def escaped(text: str) -> str:
+def to_markdown(document: Document) -> str:
+    parts = [_heading(1, document.view.title)]
+    for section in document.sections:
+        parts.append(_heading(2, section.heading))
+        if document.audit and document.verdicts:
+            # The checks come last, and someone who reads only the top must not miss a failure.
+            parts.append(f"**{document.tally}**")
+        if document.opens_with_findings:
+            parts += map(_paragraph, section.findings)
+        parts += _body(document, section, 3)
+    parts += _ending(document)
+    if document.verdicts:
+        parts += ["## Checks", document.tally, _checks(document)]
+    return joined(*parts, by="\n\n") + "\n"
+
+
+def to_summary(document: Document, failed: int) -> str:
+    """The outcome first, then the checks, then each table. It ends in a blank line, so summaries can be appended."""
+    parts = [_heading(2, document.view.title or "fairbench")]
+    outcome = joined(document.tally if document.verdicts else "", f"{counted(failed, 'run')} failed." if failed else "")
+    if outcome:
+        parts.append(f"**{outcome}**")
+    if document.verdicts:
+        parts.append(_checks(document))
+    for section in document.sections:
+        findings = section.findings if document.audit else [joined(*section.findings)]
+        parts += [_heading(3, section.heading), *map(_paragraph, findings), *_body(document, section, 4)]
+    return joined(*parts, *_ending(document), by="\n\n") + "\n\n"
+
+
+def _escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text).strip())
 
 
-def paragraph(text: str) -> str:
+def _paragraph(text: str) -> str:
     """`text` as it may stand at the start of a line."""
-    return _LIST_START.sub(r"\1\\\2", escaped(text))
+    return _LIST_START.sub(r"\1\\\2", _escaped(text))
 
 
-def to_markdown(document: Document) -> str:
-    parts = [f"# {escaped(document.title)}"] if document.title else []
-    for section in document.sections:
-        parts.append(f"## {escaped(section.heading)}")
-        if document.audit:
-            # The checks come last, and someone who reads only the top must not miss a failure.
-            parts += [f"**{tally(document.verdicts)}**"] if document.verdicts else []
-            parts += audit_opening(document, section)
-        elif isinstance(section.table, Board):
-            parts += map(paragraph, section.findings)
-        parts += section_body(section)
-    if not document.sections:
-        parts.append(NOTHING)
-    parts += map(paragraph, document.notes)
-    if document.verdicts:
-        parts += ["## Checks", tally(document.verdicts), verdict_table(document.verdicts)]
-    return "\n\n".join(parts) + "\n"
+def _heading(level: int, text: str | None) -> str:
+    return f"{'#' * level} {_escaped(text)}" if text else ""
 
 
-def audit_opening(document: Document, section: ReportSection) -> list[str]:
-    """One audit's findings, what was audited, and what to run next."""
-    parts = list(map(paragraph, section.findings))
-    if document.overview:
-        parts.append("\n".join(f"- {name}: {escaped(text)}" for name, text in document.overview.facts.items()))
-        parts += document.overview.steps  # our own words, whose backticks are meant
-    return parts
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
 
 
-def explained_to_markdown(explained: Explained) -> str:
-    parts = [f"## {escaped(explained.heading)}", *map(paragraph, explained.findings)]
-    parts += [part for grid in (*explained.grids, *explained.curve_grids) for part in _grid(grid)]
-    for listing in explained.listings:
-        if listing.lines:
-            parts += [f"### {listing.title}", "\n".join(f"- {escaped(line)}" for line in listing.lines)]
-        parts += map(paragraph, listing.notes)
-    parts.append("\n".join(f"- Warning: {escaped(warning)}" for warning in explained.warnings))
-    return "\n\n".join(filter(None, parts)) + "\n"
+def _body(document: Document, section: ReportSection, level: int) -> Iterator[str]:
+    """What follows a section's findings. Its grids have headings of that `level`."""
+    yield _bullets(f"{name}: {_escaped(text)}" for name, text in document.facts.items())
+    yield from document.steps  # our own words, whose backticks are meant
+    for grid in section.grids:
+        yield _heading(level, grid.title)
+        if grid.rows:
+            yield _table(list(map(_escaped, grid.header)), [list(map(_cell, row)) for row in grid.rows], "right")
+        yield _bullets(map(_escaped, grid.lines))
+        notes = list(map(_paragraph, grid.notes))
+        if grid.best_note:
+            notes.insert(0, f"**Bold** {grid.best_note}")
+        yield _bullets(notes) if len(notes) > 1 else joined(*notes)
+    yield _bullets(as_warnings(map(_escaped, section.warnings)))
 
 
-def section_body(section: ReportSection) -> list[str]:
-    parts = [part for grid in section.grids for part in _grid(grid)]
-    if section.warnings:
-        parts.append("\n".join(f"- Warning: {escaped(warning)}" for warning in section.warnings))
-    return parts
+def _ending(document: Document) -> list[str]:
+    return ["" if document.sections else NOTHING, *map(_paragraph, document.view.notes)]
 
 
-def _table(header: list[str], rows: list[list[str]], alignment: list[str]) -> str:
+def _table(header: list[str], rows: list[list[str]], side: str) -> str:
+    alignment = ["left"] + [side] * (len(header) - 1)
     return tabulate(rows, header, tablefmt="pipe", disable_numparse=True, colalign=alignment)
 
 
 def _cell(cell: TextCell) -> str:
-    return (f"**{escaped(cell.text)}**" if cell.best else escaped(cell.text)) + cell.mark
+    return (f"**{_escaped(cell.text)}**" if cell.best else _escaped(cell.text)) + cell.mark
 
 
-def _grid(grid: TextGrid) -> list[str]:
-    parts = [f"### {escaped(grid.title)}"] if grid.title else []
-    rows = [list(map(_cell, row)) for row in grid.rows]
-    if rows:
-        parts.append(_table(list(map(escaped, grid.header)), rows, ["left"] + ["right"] * (len(grid.header) - 1)))
-    notes = ([f"**Bold** {grid.best_note}"] if grid.best_note else []) + list(map(paragraph, grid.notes))
-    return parts + (["\n".join(f"- {note}" for note in notes)] if len(notes) > 1 else notes)
-
-
-def verdict_table(verdicts: Sequence[Verdict]) -> str:
-    """Failures first."""
+def _checks(document: Document) -> str:
     rows = [
         [
             "pass" if verdict.passed else f"**{verdict.outcome}**",
-            *map(escaped, (verdict.name, verdict.scope, detail_with_caveats(verdict))),
+            *map(_escaped, (verdict.name, verdict.scope, detail_with_caveats(verdict))),
         ]
-        for verdict in for_reading(verdicts)
+        for verdict in document.checks
     ]
-    return _table(["Result", "Check", "Where", "Detail"], rows, ["left"] * 4)
+    return _table(["Result", "Check", "Where", "Detail"], rows, "left")

@@ -1,52 +1,53 @@
 """Plain text for a terminal 80 columns wide."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
 from tabulate import tabulate
 
-from fairbench.reporting.document import NOTHING, Document, Explained, TextGrid, for_reading, tally
+from fairbench.reporting.document import NOTHING, Document, TextGrid, as_warnings
+from fairbench.reporting.wording import joined
 from fairbench.results.comparison import grouped
-from fairbench.results.ranking import Board
-from fairbench.results.verdicts import Verdict
 from fairbench.text import printable
 
 WIDTH = 80
 _GAP = 2
+_UNDER_NAME = " " * len("PASS  ")
+_FACTS = ("Threshold", "Selected means")  # the heading gives the others
 _BREAKS = re.compile(r"(?<=[-_/])")
 _NARROWEST_STACKED, _NARROWEST_NAME, _WIDEST_NAME, _WIDEST_HEADER = 10, 16, 36, 16
 
 
 def to_terminal(document: Document) -> str:
-    parts = [_underlined(document.title, "=")] if document.title else []
+    return joined(*_paragraphs(document), by="\n\n") + "\n"
+
+
+def _paragraphs(document: Document) -> Iterator[str]:
+    if document.view.title:
+        yield _underlined(document.view.title)
     for section in document.sections:
-        parts.append(_underlined(section.heading, "="))
-        if document.audit or isinstance(section.table, Board):
-            parts += map(_wrapped, section.findings)
-        if document.overview:
-            facts = [(name, document.overview.facts.get(name)) for name in ("Threshold", "Selected means")]
-            parts.append("\n".join(_wrapped(f"{name}: {text}", indent="  ") for name, text in facts if text))
-            parts.append("\n".join(_wrapped(step, indent="  ") for step in document.overview.steps))
-        parts += [part for grid in section.grids if not grid.detailed for part in _grid(grid)]
-        parts.append("\n".join(_wrapped(f"Warning: {warning}", indent="  ") for warning in section.warnings))
+        yield _underlined(section.heading)
+        if document.opens_with_findings:
+            yield from map(_wrapped, section.findings)
+        yield _items(f"{name}: {text}" for name, text in document.facts.items() if name in _FACTS)
+        yield _items(document.steps)
+        for grid in section.grids:
+            if not grid.detailed:
+                yield from _grid(grid)
+        yield _items(as_warnings(section.warnings))
     if not document.sections:
-        parts.append(NOTHING)
-    parts += map(_wrapped, document.notes)
-    parts += _verdicts(document.verdicts)
-    return "\n\n".join(filter(None, parts)) + "\n"
+        yield NOTHING
+    yield from map(_wrapped, document.view.notes)
+    if document.verdicts:
+        yield from _checks(document)
 
 
-def explained_to_terminal(explained: Explained) -> str:
-    parts = [_underlined(explained.heading, "="), *map(_wrapped, explained.findings)]
-    parts += [part for grid in (*explained.grids, *explained.curve_grids) for part in _grid(grid)]
-    for listing in explained.listings:
-        if listing.lines:
-            parts += [_wrapped(listing.title), "\n".join(_wrapped(line, indent="    ") for line in listing.lines)]
-        parts += map(_wrapped, listing.notes)
-    parts.append("\n".join(_wrapped(f"Warning: {warning}", indent="  ") for warning in explained.warnings))
-    return "\n\n".join(filter(None, parts)) + "\n"
+def _items(texts: Iterable[str], indent: str = "  ") -> str:
+    """Each text on a line of its own, and indented where it runs on."""
+    return "\n".join(_wrapped(text, indent=indent) for text in texts)
 
 
 def _wrapped(text: str, width: int = WIDTH, indent: str = "") -> str:
@@ -72,34 +73,35 @@ def _width(text: str) -> int:
     return max(map(cell_len, text.split("\n")))
 
 
-def _underlined(text: str, mark: str) -> str:
+def _underlined(text: str) -> str:
     wrapped = _wrapped(text)
-    return f"{wrapped}\n{mark * _width(wrapped)}"
+    return f"{wrapped}\n{'=' * _width(wrapped)}"
 
 
 def _grid(grid: TextGrid) -> list[str]:
-    blocks: list[str] = []
+    if not grid.header:
+        return [_wrapped(grid.title), _items(grid.lines, "    "), *map(_wrapped, grid.notes)]
     if grid.brief:
         note = f"This shows {len(grid.brief)} of {len(grid.rows)} lines: {grid.brief_note} HTML has them all."
-        grid = replace(grid, rows=[grid.rows[index] for index in grid.brief], notes=[note, *grid.notes])
-    if grid.rows:
-        for most in range(len(grid.header) - 1, 0, -1):
-            blocks = [_block(block, bool(grid.best_note)) for block in grid.blocks(most)]
-            if max(map(_width, blocks)) <= WIDTH:
-                break
-    notes = [f"* {grid.best_note}"] if grid.best_note else []
-    return [_wrapped(grid.title), *blocks, "\n".join(_wrapped(note, indent="  ") for note in notes + grid.notes)]
+        grid = replace(grid, body=[grid.body[index] for index in grid.brief], notes=[note, *grid.notes])
+    blocks: list[str] = []
+    stars = [f"* {grid.best_note}"] if grid.best_note else []
+    # As many columns side by side as fit.
+    for most in range(len(grid.header), 0, -1) if grid.rows else ():
+        blocks = [_block(block, " " if stars else "") for block in grid.blocks(most)]
+        if max(map(_width, blocks)) <= WIDTH:
+            break
+    return [_wrapped(grid.title), *blocks, _items(stars + grid.notes)]
 
 
-def _block(grid: TextGrid, starred: bool) -> str:
-    # Every cell leaves room for the star, so that digits line up.
-    blank = " " if starred else ""
+def _block(grid: TextGrid, blank: str) -> str:
+    """Where the grid has a star, every cell leaves a `blank` for it, so that digits line up."""
     header = [_wrapped(text, _WIDEST_HEADER) for text in grid.header[1:]]
     header = [text.replace(" ", "\n") if grid.stacked else text for text in header]
     header = [_BREAKS.sub("\n", text).strip() if grid.whole else text for text in header]
     header = [text.replace("\n", blank + "\n") + blank for text in header]
-    marks = [[cell.mark + "*" * cell.best for cell in row[1:]] for row in grid.rows]
-    rooms = [max(len(blank), *map(len, column)) for column in zip(*marks, strict=True)]
+    marks = [[cell.mark + ("*" if cell.best else "") for cell in row[1:]] for row in grid.rows]
+    rooms = [max(map(len, (blank, *column))) for column in zip(*marks, strict=True)]
     body = [
         [printable(cell.text) + mark.ljust(room) for cell, mark, room in zip(row[1:], ends, rooms, strict=True)]
         for row, ends in zip(grid.rows, marks, strict=True)
@@ -109,10 +111,9 @@ def _block(grid: TextGrid, starred: bool) -> str:
     names = [_wrapped(grid.header[0], room, " "), *(_wrapped(row[0].text, room, " ") for row in grid.rows)]
     # One line a row: tabulate trims the padding of cells that hold several.
     lines = [
-        [parts[line] if line < len(parts) else "" for parts in cells]
+        line
         for name, row in zip(names, [header, *body], strict=True)
-        for cells in [[text.split("\n") for text in (name, *row)]]
-        for line in range(max(map(len, cells)))
+        for line in zip_longest(*(text.split("\n") for text in (name, *row)), fillvalue="")
     ]
     alignment = ["left"] + ["right"] * len(header)
     text = tabulate(lines, tablefmt="plain", disable_numparse=True, colalign=alignment, preserve_whitespace=True)
@@ -121,15 +122,13 @@ def _block(grid: TextGrid, starred: bool) -> str:
     return "\n".join(printed)
 
 
-def _verdicts(verdicts: Sequence[Verdict]) -> list[str]:
-    if not verdicts:
-        return []
-    parts = [_underlined("Checks", "=")]
-    for same in grouped(for_reading(verdicts), lambda verdict: verdict.scope):
+def _checks(document: Document) -> Iterator[str]:
+    yield _underlined("Checks")
+    for same in grouped(document.checks, lambda verdict: verdict.scope):
         lines = [_wrapped(same[0].scope)]
         for verdict in same:
-            lines.append(_wrapped(f"{verdict.outcome}  {verdict.name}", indent=" " * 6))
-            for text in (verdict.detail, *(f"Warning: {caveat}" for caveat in verdict.caveats)):
-                lines += [" " * 6 + line for line in _wrapped(text, WIDTH - 6).split("\n")]
-        parts.append("\n".join(lines))
-    return [*parts, _wrapped(tally(verdicts))]
+            lines.append(_wrapped(f"{verdict.outcome}  {verdict.name}", indent=_UNDER_NAME))
+            for text in (verdict.detail, *as_warnings(verdict.caveats)):
+                lines += [_UNDER_NAME + line for line in _wrapped(text, WIDTH - len(_UNDER_NAME)).split("\n")]
+        yield "\n".join(lines)
+    yield _wrapped(document.tally)

@@ -1,20 +1,21 @@
 """What a ranking supports and what limits it, in a few lines however many records there are."""
 
-import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from fairbench.reporting.document import number, probability
-from fairbench.reporting.sections.unequal_terms import search_warnings, sweep_warnings, tuning_notes, tuning_warnings
-from fairbench.results.comparison import ResultColumn, grouped, reasons
+from fairbench.notes import Note
+from fairbench.reporting.sections.unequal_terms import mixes_versions, search_warnings, tuning_notes, tuning_warnings
+from fairbench.reporting.wording import joined, number, probability
+from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons
 from fairbench.results.constant import merit_metric
-from fairbench.results.friedman import FEWEST_DATASETS
+from fairbench.results.friedman import FEWEST_DATASETS, RankTest
+from fairbench.results.migrations import broad_code
 from fairbench.results.names import BASE_METHOD, counted, direction, listed, method_label, metric_label
 from fairbench.results.ranking import Board, Entrant
 from fairbench.results.records import Record
 from fairbench.results.standings import MISSING, NO_VALUE, Standings
 
 _MOST_KINDS = 5
-_PARTICULARS = re.compile(r"(?<!\w)'[^']*'|“[^”]*”|\d[\d,.]*")
 
 
 def _labels(entrants: Iterable[Entrant]) -> str:
@@ -42,7 +43,7 @@ def board_findings(standings: Standings) -> list[str]:
         found = [
             f"{lead} {doubt}",
             f"The methods differ ({friedman}), and two are told apart when their mean ranks are more than "
-            f"{test.critical_difference:.2f} apart (Nemenyi's test, at 5%). {_against(standings)}".strip(),
+            f"{test.critical_difference:.2f} apart (Nemenyi's test, at 5%). {_against(standings, test)}".strip(),
         ]
     if merit_metric(standings.metric) != standings.metric:
         found.append(f"A rank on {name} alone does not count what a method loses in accuracy.")
@@ -60,34 +61,35 @@ def board_findings(standings: Standings) -> list[str]:
     return found
 
 
-def _against(standings: Standings) -> str:
-    means, test, reference = standings.mean_ranks, standings.test, standings.board.reference
-    if test is None or reference is None or reference not in means:
+def _against(standings: Standings, test: RankTest) -> str:
+    means, reference = standings.mean_ranks, standings.board.reference
+    if reference not in means:
         return ""
     apart = [entrant for entrant, mean in means.items() if test.separates(mean, means[reference])]
-    above, below = ([each for each in apart if (means[each] < means[reference]) == side] for side in (True, False))
-    text = f"Shown to rank above {reference.label}: {_labels(above) or 'none'}."
-    return text + (f" Below it: {_labels(below)}." if below else "")
+    above = [entrant for entrant in apart if means[entrant] < means[reference]]
+    below = _labels(apart[len(above) :])  # the best come first
+    return joined(
+        f"Shown to rank above {reference.label}: {_labels(above) or 'none'}.", below and f"Below it: {below}."
+    )
 
 
-def board_notes(standings: Standings) -> list[str]:
+def board_notes(standings: Standings) -> Iterator[str]:
     """Who takes no part, and every collapse and failure, whichever metrics are shown."""
     board = standings.board
-    counts = sorted({len(column.records) for table in board.tables for column in table.columns if column.ok})
-    notes = [f"Seeds for each dataset: {listed(map(str, counts))}."] if counts else []
-    notes += tuning_notes([entrant.whole for entrant in board.entrants])
+    if counts := sorted({len(column.records) for table in board.tables for column in table.columns if column.ok}):
+        yield f"Seeds for each dataset: {listed(counts)}."
+    yield from tuning_notes([entrant.whole for entrant in board.entrants])
     if board.declined:
         first, everyone = board.declined[0], _labels(board.declined)
         why = reasons(first.whole.records[:1])
-        notes.append(f"Left out for declining {board.model} everywhere: {everyone}. {first.label}'s reason: {why}.")
+        yield f"Left out for declining {board.model} everywhere: {everyone}. {first.label}'s reason: {why}."
     if board.untrained:
-        notes.append("Mitigated models, outside models and decisions are not ranked.")
+        yield "Mitigated models, outside models and decisions are not ranked."
     if collapsed := [_where(each, each.whole.collapsed) for each in board.entrants if each.whole.collapsed]:
-        notes.append(f"Collapsed to nearly one decision, which looks fair and is of no use: {'; '.join(collapsed)}.")
+        yield f"Collapsed to nearly one decision, which looks fair and is of no use: {'; '.join(collapsed)}."
     for entrant in board.entrants:
         for runs in grouped(entrant.whole.broken, lambda record: record.status):
-            notes.append(f"{runs[0].status.capitalize()}: {_where(entrant, runs)}: {reasons(runs[:1])}.")
-    return notes
+            yield f"{runs[0].status.capitalize()}: {_where(entrant, runs)}: {reasons(runs[:1])}."
 
 
 def _where(entrant: Entrant, runs: list[Record]) -> str:
@@ -95,131 +97,131 @@ def _where(entrant: Entrant, runs: list[Record]) -> str:
 
 
 def _datasets(runs: Iterable[Record]) -> str:
-    names = list(dict.fromkeys(run.dataset for run in runs))
+    names = dict.fromkeys(run.dataset for run in runs)
     return listed(names) if len(names) <= 3 else counted(len(names), "dataset")
 
 
-def left_out_notes(standings: Standings) -> list[str]:
+def left_out_notes(standings: Standings) -> Iterator[str]:
     """The datasets and methods that have no rank on this metric."""
-    board, name, notes = standings.board, metric_label(standings.metric), []
+    board, name = standings.board, metric_label(standings.metric)
     if undefined := [board.name(table) for table in board.tables if table not in standings.entries]:
-        notes.append(f"No method has {name} on {listed(undefined)}, so that is left out.")
+        yield f"No method has {name} on {listed(undefined)}, so that is left out."
     hopeless = [board.name(table) for table in standings.entries if table not in standings.places]
     if hopeless and direction(standings.metric):
-        notes.append(f"Every method forfeits {listed(hopeless)}, so that is left out of the ranks.")
+        yield f"Every method forfeits {listed(hopeless)}, so that is left out of the ranks."
     if lacking := [entrant for entrant, why in standings.unranked.items() if why == NO_VALUE]:
-        notes.append(f"Unranked for having no {name} on any dataset: {_labels(lacking)}.")
-    return notes
+        yield f"Unranked for having no {name} on any dataset: {_labels(lacking)}."
 
 
-def board_warnings(standings: Standings) -> list[str]:
+def board_warnings(standings: Standings) -> Iterator[Note]:
     """What makes the contest unequal."""
     board, name = standings.board, metric_label(standings.metric)
-    unequal = _tuning(board) + search_warnings([each.whole for each in board.entrants]) + sweep_warnings(board.tables)
-    found = _seeds(board)
-    for entrant in standings.ranked:
-        absent = [board.name(table) for table, row in standings.entries.items() if row[entrant].forfeit == MISSING]
-        if absent:
-            found.append(f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there.")
-    if len(found) > _MOST_KINDS + 2:
-        found[_MOST_KINDS + 1 :] = [f"{len(found) - _MOST_KINDS - 1} more methods lack a dataset, and rank last there."]
-    if twins := list(dict.fromkeys(table.dataset for table in board.tables if table.variant)):
-        found.append(
+    yield from _tuning(board)
+    yield from search_warnings([each.whole for each in board.entrants], board.tables)
+    lacks = list(_lacks(standings))
+    rest = lacks[_MOST_KINDS + 1 :]
+    if len(rest) > 1:
+        lacks[-len(rest) :] = [Note("not_run", f"{len(rest)} more methods lack a dataset, and rank last there.")]
+    yield from lacks
+    if twins := dict.fromkeys(table.dataset for table in board.tables if table.variant):
+        yield Note(
+            "unlike_runs",
             f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are compared. "
-            "Run every method with the same settings, in a results folder of their own."
+            "Run every method with the same settings, in a results folder of their own.",
         )
+    remedy = "Name another with --against."
     if board.reference is None and len(board.entrants) > 1:
         wanted = method_label((board.tables[0].against or BASE_METHOD).lower())
-        found.append(f"{wanted} has no result here, so nothing is tested against it. Name another with --against.")
+        yield Note("no_reference", f"{wanted} has no result here, so nothing is tested against it. {remedy}")
     elif board.reference in standings.unranked and standings.ranked:
-        found.append(f"The method that the others are tested against has no {name}. Name another with --against.")
-    sign = direction(standings.metric)
+        yield Note("no_reference", f"The method that the others are tested against has no {name}. {remedy}")
     if sampled := {
         entrant: None
         for entries in standings.entries.values()
         for entrant, entry in entries.items()
-        if entry.summary and entry.summary.mean.side(-sign) is None
+        if entry.summary and entry.summary.mean.side(-direction(standings.metric)) is None
     }:
-        found.append(f"Counterparts were only sampled for {_labels(sampled)}, so {name} and its ranks may flatter.")
-    return unequal + found + _versions(board)
+        text = f"Counterparts were only sampled for {_labels(sampled)}, so {name} and its ranks may flatter."
+        yield Note("sampled_ranks", text)
+    if mixed := [entrant for entrant in board.entrants if any(map(mixes_versions, entrant.columns.values()))]:
+        text = f"Runs from different versions of the code are mixed in {_labels(mixed)}. Train them again."
+        yield Note("mixed_versions", text)
+    releases = {run.versions.get("fairbench", "") for run in board.records} - {""}
+    if len(releases) > 1:
+        yield Note("mixed_releases", f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
 
 
-def _tuning(board: Board) -> list[str]:
+def _tuning(board: Board) -> Iterator[Note]:
     """The first table's warning, and how many datasets have one."""
     found = {}
     for table in board.tables:
-        columns = [
-            ResultColumn(each.label, each.columns[table].records) for each in board.entrants if table in each.columns
-        ]
-        if warnings := tuning_warnings(columns):
-            found[table] = warnings[0]
-    if not found:
-        return []
-    first, everywhere = next(iter(found)), len(found) == len(board.tables) and len(set(found.values())) == 1
-    where = f" That is on {board.name(first)}; it was unequal in {len(found)} of {len(board.tables)} columns."
-    return [found[first] + where * (not everywhere)]
+        for note in tuning_warnings(board_columns(board, table)):
+            found[table] = note
+    if found:
+        first, note = next(iter(found.items()))
+        everywhere = all(found.get(table) == note for table in board.tables)
+        where = f"That is on {board.name(first)}; it was unequal in {len(found)} of {len(board.tables)} columns."
+        yield note if everywhere else Note(note.code, f"{note} {where}")
 
 
-def _seeds(board: Board) -> list[str]:
-    found = []
+def board_columns(board: Board, table: ResultTable) -> list[ResultColumn]:
+    """The columns of one of the board's tables, under the labels that they have across it."""
+    return [ResultColumn(each.label, each.columns[table].records) for each in board.entrants if table in each.columns]
+
+
+def _lacks(standings: Standings) -> Iterator[Note]:
+    """The seeds and the datasets that some methods lack."""
+    board = standings.board
     if runs := board.unshared:
-        faulty = [run for run in runs if run.status != "ok" or run.collapsed]
-        owners = listed(dict.fromkeys(method_label(run.method) for run in faulty))
-        found.append(
+        text = (
             f"Some methods have fewer seeds than others on {_datasets(runs)}. Only the seeds that all share are used, "
             f"which leaves out {counted(len(runs), 'run')}."
-            + f" Of those, {len(faulty)} failed or collapsed ({owners})."
-            * bool(faulty)
         )
-    apart = [
+        if faulty := [method_label(run.method) for run in runs if run.status != "ok" or run.collapsed]:
+            text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
+        yield Note("unshared_seeds", text)
+    if apart := [
         table.records[0]
         for table in board.tables
         if len({frozenset(run.seed for run in column.records) for column in table.columns if column.ok}) > 1
-    ]
-    if apart:
-        found.append(f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits.")
-    return found
-
-
-def _versions(board: Board) -> list[str]:
-    found = []
-    if mixed := [
-        entrant
-        for entrant in board.entrants
-        if any(len({run.fingerprint for run in column.ok} - {""}) > 1 for column in entrant.columns.values())
     ]:
-        found.append(f"Runs from different versions of the code are mixed in {_labels(mixed)}. Train them again.")
-    if len(releases := {run.versions.get("fairbench", "") for run in board.records} - {""}) > 1:
-        found.append(f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
-    return found
+        text = f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
+        yield Note("no_shared_seed", text)
+    for entrant in standings.ranked:
+        absent = [board.name(table) for table, row in standings.entries.items() if row[entrant].forfeit == MISSING]
+        if absent:
+            yield Note("not_run", f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there.")
 
 
-def record_warnings(board: Board) -> dict[str, list[Record]]:
+def record_warnings(board: Board) -> dict[Note, list[Record]]:
     """Every warning that the records hold, with the runs that hold it."""
-    pairs = [(warning, record) for record in board.records for warning in record.warnings]
-    return {same[0][0]: [record for _, record in same] for same in grouped(pairs, lambda pair: pair[0])}
+    holders = defaultdict(list)
+    for record in board.records:
+        for note in record.notes:
+            holders[note].append(record)
+    return holders
 
 
-def shortened(board: Board, said: set[str]) -> list[str]:
+def shortened(board: Board, said: set[str]) -> list[Note]:
     """An example of each kind of the records' warnings, but for those `said` already, to which it adds.
 
     Those that only some methods have come first: they can change the order, where the others bear on all alike.
     """
-    held = {warning: runs for warning, runs in record_warnings(board).items() if warning not in said}
+    held = {note: runs for note, runs in record_warnings(board).items() if note not in said}
     said.update(held)
     everyone = {run.method for run in board.records if run.status == "ok"}
     lines = []
-    for same in grouped(held, lambda warning: tuple(_PARTICULARS.sub("", warning).split()[:5])):
-        runs, example = [run for warning in same for run in held[warning]], held[same[0]]
+    for same in grouped(held, lambda note: broad_code(note.code)):
+        example, runs = same[0], [run for note in same for run in held[note]]
         methods = dict.fromkeys(run.method for run in runs)
         general = methods.keys() >= everyone
         who = "On" if general else f"{listed(map(method_label, methods), 4)}, on"
-        where = _datasets(runs)
-        origin = f", from {_datasets(example)}" * (_datasets(example) != where)
-        like = f" (One of {len(same)} like it{origin}.)" * (len(same) > 1)
-        lines.append((general, -len(runs), f"{who} {where}: {same[0]}{like}"))
-    found = [text for *_, text in sorted(lines)]
-    if len(found) > _MOST_KINDS:
-        more = counted(len(found) - _MOST_KINDS, "more kind")
-        found[_MOST_KINDS:] = [f"The records hold {more} of warning. --format json lists them all."]
+        where, source = _datasets(runs), _datasets(held[example])
+        origin = "" if source == where else f", from {source}"
+        like = f" (One of {len(same)} like it{origin}.)" if len(same) > 1 else ""
+        lines.append((general, -len(runs), Note(example.code, f"{who} {where}: {example}{like}")))
+    found = [note for *_, note in sorted(lines)]
+    if rest := found[_MOST_KINDS:]:
+        text = f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all."
+        found[_MOST_KINDS:] = [Note("more_warnings", text)]
     return found

@@ -1,176 +1,161 @@
-"""The report of `fairbench explain`, from the diagnosis as plain data."""
+"""The section that `fairbench explain` adds to a document, from the diagnosis as plain data."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
-import numpy as np
-
-from fairbench.notes import not_taken
-from fairbench.reporting.document import Explained, Listing, TextCell, TextGrid
-from fairbench.reporting.sections.diagnosis_findings import Fields, change_sentence, diagnosis_findings, group_label
+from fairbench.notes import Note
+from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
+from fairbench.reporting.sections.diagnosis_findings import active_attributes, change_sentence, group_label
+from fairbench.reporting.sections.disparity import is_single
 from fairbench.reporting.sections.group_grids import group_grids
-from fairbench.reporting.sections.overview import Overview
-from fairbench.reporting.sections.proxy_grids import proxy_grids, proxy_listing
-from fairbench.reporting.wording import percent
+from fairbench.reporting.sections.proxy_grids import cell_text, proxy_grids, proxy_sentence
+from fairbench.reporting.sections.score_grids import evenly
+from fairbench.reporting.wording import joined, percent
 from fairbench.results.names import counted, either, listed, method_label
-from fairbench.results.records import Record
+from fairbench.results.records import Fields
 
-_FLIPS = "The smallest change that flips each biased row"
 _CURVE_POINTS = 9
-_CELLS = ("true_fair", "true_biased", "false_fair", "false_biased")
+_LOWER_BOUND = "≥ marks a lower bound."
 
 
-def diagnosis_overview(diagnosis: Fields, audit: Overview | None) -> Overview:
-    """The top of the page. A diagnosis can find more than the audit, so its own findings stand there."""
-    audit = audit or Overview([], {}, [])
-    return replace(audit, findings=diagnosis_findings(diagnosis), warnings=_warnings(diagnosis))
+def diagnosis_section(diagnosis: Fields, limit: int, alone: bool) -> ReportSection:
+    """It lists `limit` people at most. Where it stands `alone`, it takes in the audit's groups and proxies."""
+    method = diagnosis["method"] and method_label(diagnosis["method"])
+    model = joined(*dict.fromkeys([method, diagnosis["model"]])) or "A model"
+    heading = f"{model} on {diagnosis['dataset']}, sensitive: {', '.join(diagnosis['sensitive'])}"
+    # The findings state which attributes the model does not read.
+    stated = ["not_taken"] if diagnosis.get("unread") else []
+    warnings = [each for each in diagnosis["warnings"] if not (isinstance(each, Note) and each.code in stated)]
+    return ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, max(limit, 0), alone)), warnings)
 
 
-def _warnings(diagnosis: Fields) -> list[str]:
-    """Without those that the findings state."""
-    said = set(map(not_taken, diagnosis.get("unread", ())))
-    return [warning for warning in diagnosis["warnings"] if warning not in said]
-
-
-def explained(diagnosis: Fields, limit: int, with_groups: bool = True) -> Explained:
-    """`with_groups` leads with the groups' selection rates, where changing the attributes cannot tell the story."""
-    attributes, favorable = diagnosis["attributes"], diagnosis["favorable"]
-    grids = [_attribute_grid(diagnosis)]
-    if with_groups and (diagnosis.get("unread") or not diagnosis["biased"]):
-        single = [entry for entry in diagnosis.get("groups", []) if len(entry["attributes"]) == 1]
-        grids = [*group_grids(Record.model_construct(groups=single)), *grids]
-    # An attribute that changes nothing has nothing more to show.
-    active = [attribute for attribute in attributes if attribute["biased"]]
-    grids += [_group_grid(attribute, favorable) for attribute in active]
+def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
+    active, favorable = active_attributes(diagnosis), diagnosis["favorable"]
+    # Where changing the attributes cannot tell the story, the groups' selection rates lead.
+    if alone and (diagnosis.get("unread") or not diagnosis["biased"]):
+        yield from group_grids({"groups": list(filter(is_single, diagnosis.get("groups", ())))})
+    yield _attribute_grid(diagnosis)
+    by_group = [_group_grid(attribute, favorable) for attribute in active]
     if active and favorable is not None:
-        grids[-1].notes.append(
+        exact = all(group["exact"] for attribute in active for group in attribute["groups"])
+        by_group[-1].notes.append(
             f"Only the table's own attribute changes. Lose: the share of the group that is denied “{favorable}” but "
-            "would get it with another value. Gain: the reverse."
-            + " ≥ marks a lower bound."
-            * any(not group["exact"] for each in active for group in each["groups"])
+            "would get it with another value. Gain: the reverse." + ("" if exact else f" {_LOWER_BOUND}")
         )
-    if with_groups:
-        grids += proxy_grids(diagnosis)
-    curves = [
-        {"attribute": attribute["attribute"], **attribute["curve"]}
-        | ({} if favorable is None else {"rates": {favorable: attribute["curve"]["rates"][favorable]}})
-        for attribute in active
-        if attribute["curve"]
-    ]
-    flips = [_flip_line(flip) for flip in diagnosis["flips"][: max(limit, 0)]]
-    return Explained(
-        _heading(diagnosis),
-        diagnosis["verdict"],
-        grids,
-        curves,
-        list(map(_curve_grid, curves)),
-        [Listing(_FLIPS, flips, _flip_notes(diagnosis, len(flips))), proxy_listing(diagnosis, limit)],
-        _warnings(diagnosis),
-    )
+    yield from by_group
+    if alone:
+        yield from proxy_grids(diagnosis)
+    yield from (_curve_grid(attribute, favorable) for attribute in active if attribute["curve"])
+    yield _flips(diagnosis, limit)
+    yield _proxy_flips(diagnosis.get("proxy_flips", []), limit)
 
 
-def _heading(diagnosis: Fields) -> str:
-    method = method_label(diagnosis["method"]) if diagnosis["method"] else None
-    model = " ".join(dict.fromkeys(filter(None, [method, diagnosis["model"]]))) or "A model"
-    return f"{model} on {diagnosis['dataset']}, sensitive: {', '.join(diagnosis['sensitive'])}"
+def _matrix_header(entries: list[Fields]) -> list[str | None]:
+    undecided = "Undecided" if any(entry["undecided"] for entry in entries) else None
+    return ["True fair", "True biased", "False fair", "False biased", undecided]
 
 
-def _matrix_header(entries: list[Fields]) -> list[str]:
-    names = [name.replace("_", " ").capitalize() for name in _CELLS]
-    return names + ["Undecided"] * any(entry["undecided"] for entry in entries)
+def _matrix_cells(entry: Fields) -> Iterator[str]:
+    counts = entry["counts"]
+    for truth in ("true", "false"):
+        mark = "≥" if counts[f"{truth}_undecided"] else ""
+        yield f"{mark}{counts[f'{truth}_fair']:,}"
+        yield f"{mark}{counts[f'{truth}_biased']:,}"
+    yield f"{entry['undecided']:,}"
 
 
-def _matrix_cells(entry: Fields, entries: list[Fields]) -> list[TextCell]:
-    cells = [
-        TextCell("≥" * bool(entry["counts"][f"{name.partition('_')[0]}_undecided"]) + f"{entry['counts'][name]:,}")
-        for name in _CELLS
-    ]
-    return cells + [TextCell(f"{entry['undecided']:,}")] * any(each["undecided"] for each in entries)
-
-
-def _share_cell(count: int, rows: int, exact: bool) -> TextCell:
-    text = percent(count / rows).replace("under ", "<").replace("over ", ">")
-    # "At least under 0.1%" says nothing; the count beside it does.
-    return TextCell(text if exact else "≥" + {"<0.1%": "0.0%", ">99.9%": "99.9%"}.get(text, text), share=count / rows)
+def _share_cell(share: float, exact: bool) -> TextCell:
+    if 0 < share < 0.0005:
+        text = "<0.1%" if exact else "≥0.0%"  # "at least under 0.1%" says nothing; the count beside it does
+    elif 0.9995 <= share < 1:
+        text = ">99.9%" if exact else "≥99.9%"
+    else:
+        text = f"{share:.1%}" if exact else f"≥{share:.1%}"
+    return TextCell(text, share=share)
 
 
 def _attribute_grid(diagnosis: Fields) -> TextGrid:
-    named = [(attribute["attribute"], attribute) for attribute in diagnosis["attributes"]]
+    named = {attribute["attribute"]: attribute for attribute in diagnosis["attributes"]}
     if len(named) > 1:
-        named = [*((f"{name} alone", entry) for name, entry in named), ("Any of them", diagnosis)]
-    entries = [entry for _, entry in named]
-    rows = [
-        [
-            TextCell(name),
-            *_matrix_cells(entry, entries),
-            _share_cell(entry["biased"], entry["rows"], not entry["undecided"]),
-        ]
-        for name, entry in named
+        named = {f"{name} alone": entry for name, entry in named.items()} | {"Any of them": diagnosis}
+    rows: list[Row] = [
+        [name, *_matrix_cells(entry), _share_cell(entry["biased"] / entry["rows"], not entry["undecided"])]
+        for name, entry in named.items()
     ]
-    notes = ["Counts of rows. True means correct. Biased means that the change can alter the decision."]
+    header = ["Change", *_matrix_header(list(named.values())), "Biased"]
+    notes = list(_matrix_notes(diagnosis, "Undecided" in header))
+    return TextGrid("Fairness confusion matrix", header, rows, notes, stacked=True)
+
+
+def _matrix_notes(diagnosis: Fields, undecided: bool) -> Iterator[str]:
+    yield "Counts of rows. True means correct. Biased means that the change can alter the decision."
     if ignored := diagnosis.get("unread"):
-        notes.append(f"The model does not read {either(ignored)}, so no row can count as biased by that alone.")
-    if (labelled := sum(diagnosis["counts"].values())) < diagnosis["rows"]:
-        notes.append(
-            f"True and false need a label, which {labelled:,} of {diagnosis['rows']:,} rows have. Biased uses all."
-        )
-    if any(entry["undecided"] for entry in entries):
-        notes.append("An undecided row is neither proved fair nor shown to be biased. ≥ marks a lower bound.")
-    if diagnosis["beyond_audit"]:
-        cause = (
-            "its search is coarser" if diagnosis["kind"] != "exhaustive" else "it replaces missing or unlisted values"
-        )
-        notes.append(f"`evaluate` finds {counted(diagnosis['beyond_audit'], 'biased row')} fewer, since {cause}.")
-    return TextGrid(
-        "Fairness confusion matrix", ["Change", *_matrix_header(entries), "Biased"], rows, notes, stacked=True
-    )
+        yield f"The model does not read {either(ignored)}, so no row can count as biased by that alone."
+    labelled = sum(diagnosis["counts"].values())
+    if labelled < diagnosis["rows"]:
+        yield f"True and false need a label, which {labelled:,} of {diagnosis['rows']:,} rows have. Biased uses all."
+    if undecided:
+        yield f"An undecided row is neither proved fair nor shown to be biased. {_LOWER_BOUND}"
+    if beyond := diagnosis["beyond_audit"]:
+        exhaustive = diagnosis["kind"] == "exhaustive"
+        cause = "it replaces missing or unlisted values" if exhaustive else "its search is coarser"
+        yield f"`evaluate` finds {counted(beyond, 'biased row')} fewer, since {cause}."
 
 
 def _group_grid(attribute: Fields, favorable: str | None) -> TextGrid:
-    groups, outcomes = attribute["groups"], ("biased",) if favorable is None else ("loses", "gains")
-    rows = [
+    title, outcomes = "Who loses and who gains", {"loses": "Lose", "gains": "Gain"}
+    if favorable is None:
+        title, outcomes = "Whose decisions change", {"biased": "Biased"}
+    rows: list[Row] = [
         [
-            TextCell(group_label(group)),
-            TextCell(f"{group['rows']:,}"),
-            *(_share_cell(group[outcome], group["rows"], group["exact"]) for outcome in outcomes),
-            *_matrix_cells(group, groups),
+            group_label(group),
+            f"{group['rows']:,}",
+            *(_share_cell(group[outcome] / group["rows"], group["exact"]) for outcome in outcomes),
+            *_matrix_cells(group),
         ]
-        for group in groups
+        for group in attribute["groups"]
     ]
-    header = ["Group", "Rows", *(outcome.removesuffix("s").capitalize() for outcome in outcomes)]
-    title = "Whose decisions change" if favorable is None else "Who loses and who gains"
-    return TextGrid(f"{title} by {attribute['attribute']}", header + _matrix_header(groups), rows, stacked=True)
+    header = ["Group", "Rows", *outcomes.values(), *_matrix_header(attribute["groups"])]
+    return TextGrid(f"{title} by {attribute['attribute']}", header, rows, stacked=True)
 
 
-def _curve_grid(curve: Fields) -> TextGrid:
-    labels, name = curve["labels"], curve["attribute"]
-    places = np.unique(np.linspace(0, len(labels) - 1, _CURVE_POINTS).round().astype(int))
-    rows = [
-        [TextCell(each), *(TextCell(percent(rates[place])) for place in places)]
-        for each, rates in curve["rates"].items()
-    ]
-    notes = []
-    if len(curve["rates"]) == 1:
-        (rates,) = curve["rates"].values()
-        low, high = int(np.argmin(rates)), int(np.argmax(rates))
-        notes = [f"Lowest: {percent(rates[low])} at {labels[low]}. Highest: {percent(rates[high])} at {labels[high]}."]
-    subject = f"“{next(iter(curve['rates']))}”" if len(rows) == 1 else "each decision"
-    return TextGrid(
-        f"Rate of {subject} if everyone had the same {name}", [name, *(labels[at] for at in places)], rows, notes
+def _curve_grid(attribute: Fields, favorable: str | None) -> TextGrid:
+    name, curve = attribute["attribute"], attribute["curve"]
+    labels, rates = (
+        curve["labels"],
+        {each: curve["rates"][each] for each in curve["rates"] if favorable in (None, each)},
     )
+    places = sorted(set(evenly(len(labels), _CURVE_POINTS)))
+    rows = [[each, *(percent(shares[place]) for place in places)] for each, shares in rates.items()]
+    subject, note = "each decision", ""
+    if len(rates) == 1:
+        ((decision, shares),) = rates.items()
+        low, high = (f"{percent(end)} at {labels[shares.index(end)]}" for end in (min(shares), max(shares)))
+        subject, note = f"“{decision}”", f"Lowest: {low}. Highest: {high}."
+    title, header = f"Rate of {subject} if everyone had the same {name}", [name, *(labels[place] for place in places)]
+    return TextGrid(title, header, rows, [note], curve=curve | {"attribute": name, "rates": rates})
 
 
-def _flip_line(flip: Fields) -> str:
-    now = listed("missing" if change["from"] is None else change["from"] for change in flip["changes"])
-    return f"Row {flip['row']}: {change_sentence(flip)} (now {now})"
+def _flips(diagnosis: Fields, limit: int) -> TextGrid:
+    flips, lines = diagnosis["flips"], []
+    for flip in flips[:limit]:
+        now = listed(cell_text(change["from"]) for change in flip["changes"])
+        lines.append(f"Row {flip['row']}: {change_sentence(flip)} (now {now})")
+    legend = "Rows are numbered from 1, without the header."
+    if not diagnosis["smallest_is_exact"]:
+        legend += " Not every value could be tried, so a smaller change may exist."
+    rest = f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all"
+    return _listing("The smallest change that flips each biased row", lines, legend, rest if flips[limit:] else "")
 
 
-def _flip_notes(diagnosis: Fields, shown: int) -> list[str]:
-    total = len(diagnosis["flips"])
-    if not total:
-        return []
-    notes = ["Rows are numbered from 1, without the header."] if shown else []
-    if not diagnosis["smallest_is_exact"] and shown:
-        notes.append("Not every value could be tried, so a smaller change may exist.")
-    if shown < total:
-        notes.append(f"This lists {shown:,} of {counted(total, 'biased row')}; --to FILE.csv writes them all.")
-    return [" ".join(notes)]
+def _proxy_flips(flips: list[Fields], limit: int) -> TextGrid:
+    title = "Who would get another decision in another group (estimated)"
+    lines = [f"Row {flip['row']}: {proxy_sentence(flip)}" for flip in flips[:limit]]
+    legend = "Each line names the moved columns that it takes to change the decision."
+    rest = f"{counted(len(flips), 'row')}; --to FILE.csv writes them all to FILE-proxies.csv"
+    return _listing(title, lines, legend, rest if flips[limit:] else "")
+
+
+def _listing(title: str, lines: list[str], legend: str, rest: str) -> TextGrid:
+    """`rest` says how many there are and where to find them, if the `lines` are not all."""
+    cut = rest and f"This lists {len(lines):,} of {rest}."
+    return TextGrid(title, notes=[joined(legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])

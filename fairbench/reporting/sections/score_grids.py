@@ -1,16 +1,23 @@
 """What one audit's scores show: their calibration, and the figures at other thresholds."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from fairbench.reporting.document import TextCell, TextGrid, number
-from fairbench.results.records import Record
+from fairbench.reporting.document import Row, TextCell, TextGrid
+from fairbench.reporting.wording import number
+from fairbench.results.records import Fields
 
 _THRESHOLDS_LISTED = 9
 
 
-def calibration_note(record: Record) -> str:
+def evenly(length: int, count: int) -> list[int]:
+    """`count` places spread over a list of that `length`, from its first to its last. In a short list they repeat."""
+    return np.linspace(0, length - 1, count).round().astype(int).tolist()
+
+
+def calibration_note(calibration: Fields) -> str:
     """Empty where the scores are no probabilities, or there is no label."""
-    calibration = record.calibration or {}
     if calibration.get("error") is None:
         return ""
     return (
@@ -19,24 +26,29 @@ def calibration_note(record: Record) -> str:
     )
 
 
-def score_grids(record: Record) -> list[TextGrid]:
+def score_grids(record: Fields) -> Iterator[TextGrid]:
     """The numbers behind the two figures of scores."""
-    return [grid for grid in (_threshold_grid(record), _calibration_grid(record)) if grid]
+    if record["thresholds"]:
+        yield _threshold_grid(record["thresholds"])
+    if bins := record["calibration"].get("bins"):
+        header = ["Mean score", "Rows", f"Share truly “{record['favorable']}”"]
+        notes = [calibration_note(record["calibration"])]
+        yield TextGrid("Calibration", header, list(map(_bin_row, bins)), notes, detailed=True)
 
 
-def _threshold_grid(record: Record) -> TextGrid | None:
-    if not (curve := record.thresholds):
-        return None
-    values = curve["values"]
-    places = set(np.linspace(0, len(values) - 1, _THRESHOLDS_LISTED + 2).round().astype(int)[1:-1])
-    places |= {values.index(curve["chosen"])} if curve["chosen"] in values else set()
+def _threshold_grid(curve: Fields) -> TextGrid:
+    values, chosen = curve["values"], curve["chosen"]
+    places = set(evenly(len(values), _THRESHOLDS_LISTED + 2)[1:-1])
+    if chosen in values:
+        places.add(values.index(chosen))
     series = {"Share selected": curve["positive_rate"]}
-    series |= {"ACC": curve["acc"]} if any(value is not None for value in curve["acc"]) else {}
+    if any(value is not None for value in curve["acc"]):
+        series["ACC"] = curve["acc"]
     series |= {f"Impact ratio [{attribute}]": ratios for attribute, ratios in curve["impact_ratio"].items()}
     rows = [
         [
-            TextCell(f"{values[place]:.4g}" + " (used)" * (values[place] == curve["chosen"])),
-            *(TextCell(number(figures[place])) for figures in series.values()),
+            f"{values[place]:.4g}" + (" (used)" if values[place] == chosen else ""),
+            *(number(figures[place]) for figures in series.values()),
         ]
         for place in sorted(places)
     ]
@@ -44,16 +56,5 @@ def _threshold_grid(record: Record) -> TextGrid | None:
     return TextGrid("At other thresholds", ["Threshold", *series], rows, [note], detailed=True)
 
 
-def _calibration_grid(record: Record) -> TextGrid | None:
-    if not (bins := (record.calibration or {}).get("bins")):
-        return None
-    rows = [
-        [
-            TextCell(f"{each['score']:.3g}"),
-            TextCell(f"{each['rows']:,}"),
-            TextCell(number(each["outcome"]), share=each["outcome"]),
-        ]
-        for each in bins
-    ]
-    header = ["Mean score", "Rows", f"Share truly “{record.favorable}”"]
-    return TextGrid("Calibration", header, rows, list(filter(None, [calibration_note(record)])), detailed=True)
+def _bin_row(each: Fields) -> Row:
+    return [f"{each['score']:.3g}", f"{each['rows']:,}", TextCell(number(each["outcome"]), share=each["outcome"])]

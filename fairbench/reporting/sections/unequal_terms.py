@@ -1,60 +1,100 @@
-"""What a table must say of how its methods were tuned, so that it flatters none of them."""
+"""What sets a table's methods on unequal terms, and must be said so that the table flatters none of them.
 
-from collections.abc import Iterable, Sequence
+Some must be told an attribute or decide by chance, some were tuned harder, and some are fair by construction.
+"""
 
+from collections.abc import Iterable, Iterator, Sequence
+
+from fairbench.notes import Note
+from fairbench.reporting.wording import subject
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, selection_text, shown_value
 from fairbench.results.names import counted, listed
-from fairbench.results.records import Record
 from fairbench.results.sweeps import sweeps
 
+_TRAITS = {
+    "needs_attribute": ("†", "needs a sensitive attribute at decision time."),
+    "randomised": ("‡", "decides by chance: its rates are expectations, and its FTA and TFR are undefined."),
+}
 
-def tuning_notes(columns: Sequence[ResultColumn]) -> list[str]:
-    """Who was tuned, among how many candidates, and by what rule."""
-    tuned = [column for column in columns if column.budget > 1]
+
+def trait_marks(column: ResultColumn) -> str:
+    """What follows the column's label."""
+    return "".join(mark for trait, (mark, _) in _TRAITS.items() if column.declares(trait))
+
+
+def trait_notes(columns: Sequence[ResultColumn]) -> list[str]:
+    """What the marks mean, and where the lack of one means nothing."""
+    notes = [" ".join(text) for trait, text in _TRAITS.items() if any(column.declares(trait) for column in columns)]
+    answers = {column.label: column.declares("needs_attribute") for column in columns if column.ok}
+    silent = [label for label, answer in answers.items() if answer is None]
+    if silent and any(answers.values()):
+        notes.append(f"The records of {listed(silent)} do not say whether an attribute is needed.")
+    return [" ".join(notes)] if notes else []
+
+
+def blind(columns: Iterable[ResultColumn]) -> list[str]:
+    """The labels of the columns in which every run's FTA is 1 by construction."""
     return [
-        f"Tuned for each seed on validation rows, as the {selection_text(same[0].ok[0])}: "
-        f"{listed((column.label for column in same), 20)}."
-        for same in grouped(tuned, lambda column: selection_text(column.ok[0]))
+        column.label
+        for column in columns
+        if column.ok and all(run.audit.unread and set(run.audit.unread) >= set(run.sensitive) for run in column.ok)
     ]
 
 
-def tuning_warnings(columns: Sequence[ResultColumn]) -> list[str]:
+def guarantee_notes(table: ResultTable) -> Iterator[str]:
+    """For any grid or figure that would show some columns as perfectly fair."""
+    if labels := blind(table.columns):
+        yield (
+            f"{subject(labels, 'reads', 'read')} no sensitive attribute, so {'its' if len(labels) == 1 else 'their'} "
+            "FTA of 1 is guaranteed. Some groups may still fare worse."
+        )
+
+
+def tuning_notes(columns: Sequence[ResultColumn]) -> Iterator[str]:
+    """Who was tuned, among how many candidates, and by what rule."""
+    tuned = [column for column in columns if column.budget > 1]
+    for same in grouped(tuned, lambda column: selection_text(column.ok[0])):
+        rule = selection_text(same[0].ok[0])
+        yield f"Tuned for each seed on validation rows, as the {rule}: {listed((each.label for each in same), 20)}."
+
+
+def tuning_warnings(columns: Sequence[ResultColumn]) -> Iterator[Note]:
     """One, if the methods did not all try as many candidates."""
     working = sorted((column for column in columns if column.ok), key=lambda column: -column.budget)
     budgets = grouped(working, lambda column: column.budget)
-    if len(budgets) < 2:
-        return []
     parts = [f"{counted(same[0].budget, 'candidate')} for {listed((c.label for c in same), 6)}" for same in budgets]
-    return [f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."]
+    if len(parts) > 1:
+        text = f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."
+        yield Note("unequal_tuning", text)
 
 
-def search_warnings(columns: Sequence[ResultColumn]) -> list[str]:
-    """A condition that did not hold, and a training setting that a search gave to some methods alone."""
+def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTable]) -> Iterator[Note]:
+    """A condition that did not hold, a training setting that a search gave to some methods alone, and any sweep."""
     unmet = {column: sum((run.search or {}).get("met") is False for run in column.ok) for column in columns}
-    found = []
     counts = [f"{each.label} in {count} of {counted(len(each.ok), 'run')}" for each, count in unmet.items() if count]
     if counts:
-        found.append(f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}.")
-    settings = {column: _own_settings(column.ok) for column in columns if column.ok}
+        text = f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}."
+        yield Note("selection_unmet", text)
+    settings = {column: _own_settings(column) for column in columns if column.ok}
     if len(set(settings.values())) > 1:
         own = [f"{column.label} had {text}" for column, text in settings.items() if text]
-        found.append(f"Training was unequal: {'; '.join(own)}.")
-    return found
+        yield Note("unequal_training", f"Training was unequal: {'; '.join(own)}.")
+    if swept := dict.fromkeys(sweep.label for table in tables for sweep in sweeps(table)):
+        yield Note(
+            "swept",
+            f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best of them "
+            "is tuning on test rows, and flatters it beside a method that ran once. Use --tune to choose one.",
+        )
 
 
-def sweep_warnings(tables: Iterable[ResultTable]) -> list[str]:
-    swept = dict.fromkeys(sweep.label for table in tables for sweep in sweeps(table))
-    text = (
-        f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best of them is "
-        "tuning on test rows, and flatters it beside a method that ran once. Use --tune to choose one."
-    )
-    return [text] if swept else []
+def mixes_versions(column: ResultColumn) -> bool:
+    return len({run.fingerprint for run in column.ok} - {""}) > 1
 
 
-def _own_settings(runs: Sequence[Record]) -> str:
+def _own_settings(column: ResultColumn) -> str:
     """The settings in which every candidate of some run departs alike from the table's."""
     found = {}
-    for run in runs:
+    for run in column.ok:
         trials = [trial.get("training") or {} for trial in (run.search or {}).get("trials", ())]
         for key, value in trials[0].items() if trials else ():
             if all(each.get(key) == value for each in trials) and value != run.training.get(key):
