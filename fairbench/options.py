@@ -1,6 +1,6 @@
 """Every option that several commands share, declared once.
 
-A field with a `Flag` is a flag (`--split-by`), a Python keyword (`split_by=`) and, where its group is part of a
+A field made by `_flag` is a flag (`--split-by`), a Python keyword (`split_by=`) and, where its group is part of a
 description or a recipe, a TOML key. Adding one here adds all three.
 """
 
@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -49,6 +50,7 @@ class Options(Section):
     panel: ClassVar[str]  # the heading in --help
 
     @classmethod
+    @cache
     def flags(cls) -> dict[str, Flag]:
         """Each option's flag, by its keyword."""
         found = {
@@ -85,7 +87,7 @@ class Options(Section):
                 fields[name] = value.updated({key: rest.pop(key) for key in value.flags() if key in rest})
         for name, value in rest.items():
             adds = name in flags and flags[name].adds
-            fields[name] = (*getattr(self, name), *_several(value)) if adds else value
+            fields[name] = (*getattr(self, name), *several(value)) if adds else value
         return validate(type(self), fields, None)
 
 
@@ -104,10 +106,10 @@ def flag_of(keyword: str) -> str:
 
 def split_names(names: str | Iterable[str] | None) -> list[str]:
     """A list of names, from a list, from text with commas, or from both."""
-    return [part.strip() for name in _several(names or ()) for part in name.split(",") if part.strip()]
+    return [part.strip() for name in several(names or ()) for part in name.split(",") if part.strip()]
 
 
-def _several(value: Any) -> Any:
+def several(value: Any) -> tuple[Any, ...]:
     """One value stands for a list of one, so `sensitive = "sex"` means what it seems to."""
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else (value,)
 
@@ -127,7 +129,7 @@ def _assignments(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value
     found: dict[str, str] = {}
-    for text in _several(value):
+    for text in several(value):
         name, equals, assigned = (part.strip() for part in str(text).partition("="))
         if not (name and equals and assigned):
             raise ValueError(f"write a column, = and a value, such as race=White, not {text!r}")
@@ -147,25 +149,42 @@ def _rows_or_share(value: Any) -> int | str:
 
 def _widths(value: Any) -> Any:
     """Layer widths, from a list or from "13,2". "d" stands for the number of inputs, as in the paper's network."""
-    texts = [part.strip() for each in _several(value) for part in str(each).split(",")]
+    texts = [part.strip() for each in several(value) for part in str(each).split(",")]
     if not texts or not all(text == "d" or (text.isdecimal() and 0 < int(text) <= WIDEST_LAYER) for text in texts):
         raise ValueError(f"give widths from 1 to {WIDEST_LAYER}, or d for the number of inputs, such as 13,2")
     return tuple(text if text == "d" else int(text) for text in texts)
 
 
 Text = Annotated[str, BeforeValidator(_text)]
-Names = Annotated[tuple[Text, ...], BeforeValidator(_several)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(several)]
 # One value is written as itself, which is how every release reads it.
 Values = Annotated[Names, Field(min_length=1), PlainSerializer(lambda each: each[0] if len(each) == 1 else list(each))]
+CommaList = Annotated[Names, AfterValidator(_comma_list)]
 Assignments = Annotated[dict[Text, Text], BeforeValidator(_assignments)]
 Widths = Annotated[tuple[int | Literal["d"], ...], BeforeValidator(_widths)]
 Count = Annotated[int, Field(ge=1, strict=True)]
 Encoding = Literal["onehot", "ordinal"]
 
 
-def _columns(help: str, adds: bool = True) -> Flag:
-    # They add, so that --drop cannot bring back a column that a description drops for leaking the label.
-    return Flag(help, "A,B", repeated=True, adds=adds)
+def _flag(
+    help: str,
+    metavar: str | None = None,
+    kind: type = str,
+    default: object = None,
+    repeated: bool = False,
+    adds: bool = False,
+    negatable: bool = False,
+    **limits: Any,
+) -> Any:
+    """A field that carries its `Flag`. `limits` are pydantic's, such as `ge`."""
+    field: Any = Field(default, **limits)
+    field.metadata.append(Flag(help, metavar, kind, repeated, adds, negatable))
+    return field
+
+
+# They add, so that --drop cannot bring back a column that a description drops for leaking the label.
+_columns = partial(_flag, metavar="A,B", default=(), repeated=True, adds=True)
+_switch = partial(_flag, default=False)
 
 
 class ReadOptions(Options):
@@ -173,20 +192,16 @@ class ReadOptions(Options):
 
     panel = "Reading the file"
 
-    separator: Annotated[str | None, Flag("The character between cells, if it cannot be detected.", "CHAR")] = None
-    text_encoding: Annotated[str | None, Flag("Such as utf-8 or cp1252.", "NAME")] = None
-    decimal: Annotated[Literal[".", ","] | None, Flag("The decimal mark: . or ,", "MARK")] = None
-    header_row: Annotated[
-        int | None, Field(ge=0), Flag("The row of column names, from 1; 0 if there is none.", "N", int)
-    ] = None
-    sheet: Annotated[Text | None, Flag("A workbook's sheet, by name or number.", "NAME")] = None
-    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, Flag("dmy, mdy or ymd.", "ORDER")] = None
-    century: Annotated[
-        int | None,
-        Field(ge=1000, le=9900),
-        Flag("Two-digit years fall in the hundred years from this one.", "YEAR", int),
-    ] = None
-    missing: Annotated[Names | None, Flag("A spelling of a missing value; repeatable.", "TEXT", repeated=True)] = None
+    separator: str | None = _flag("The character between cells, if it cannot be detected.", "CHAR")
+    text_encoding: str | None = _flag("Such as utf-8 or cp1252.", "NAME")
+    decimal: Literal[".", ","] | None = _flag("The decimal mark: . or ,", "MARK")
+    header_row: int | None = _flag("The row of column names, from 1; 0 if there is none.", "N", int, ge=0)
+    sheet: Text | None = _flag("A workbook's sheet, by name or number.", "NAME")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = _flag("dmy, mdy or ymd.", "ORDER")
+    century: int | None = _flag(
+        "Two-digit years fall in the hundred years from this one.", "YEAR", int, ge=1000, le=9900
+    )
+    missing: Names | None = _flag("A spelling of a missing value; repeatable.", "TEXT", repeated=True)
 
 
 class TableOptions(Options):
@@ -194,55 +209,47 @@ class TableOptions(Options):
 
     panel = "The table"
 
-    label: Annotated[Text | None, Flag("The column to predict.", "COLUMN")] = None
-    favorable: Annotated[Values | None, Flag("A good outcome; repeatable.", "VALUE", repeated=True)] = None
-    sensitive: Annotated[Names, _columns("The sensitive columns. Default: the description's.", adds=False)] = ()
-    drop: Annotated[Names, _columns("Columns to leave out.")] = ()
-    keep: Annotated[Names, _columns("Columns to use as they are, though they look wrong or are dropped.")] = ()
-    categorical: Annotated[Names, _columns("Numeric columns that are codes for categories.")] = ()
-    continuous: Annotated[Names, _columns("Sensitive numbers that range over an interval, not a list of values.")] = ()
-    weights: Annotated[Text | None, Flag("Row weights, for training and for every rate.", "COLUMN")] = None
-    one_hot: Annotated[
-        dict[Text, Names],
-        BeforeValidator(_assignments),
-        Flag(
-            "One attribute that is spread over 0/1 columns, as in race=race_*; repeatable.", "NAME=A,B", repeated=True
-        ),
-    ] = {}
-    reference: Annotated[
-        Assignments,
-        Flag("The group that tables compare the others with; repeatable.", "ATTRIBUTE=GROUP", repeated=True),
-    ] = {}
-    min_group: Annotated[
-        Annotated[int | str, BeforeValidator(_rows_or_share)] | None,
-        Flag("Leave out smaller groups. Default: one under 30 rows counts if its gap is significant.", "N|P%"),
-    ] = None
-    proxies: Annotated[
-        Names,
-        Flag(
-            "Columns that move with an attribute; or auto for all that depend on it, known for those that the "
-            "description knows of, or none.",
-            "A,B|auto",
-            repeated=True,
-        ),
-    ] = ()
-    legitimate: Annotated[Names, _columns("Columns that never move with an attribute.")] = ()
-    score_label: Annotated[
-        Text | None,
-        Flag("Score against this column, such as unbiased outcomes. Training uses --label.", "COLUMN"),
-    ] = None
-    split_by: Annotated[Text | None, Flag("Keep rows that share this column's value in one split.", "COLUMN")] = None
-    train_on_all: Annotated[bool, Flag("Train on the validation rows too.")] = False
-    proof_budget: Annotated[
-        int | None, Field(ge=1), Flag("Boxes that a proof may open for a row. Default: 30000", "N", int)
-    ] = None
+    label: Text | None = _flag("The column to predict.", "COLUMN")
+    favorable: Values | None = _flag("A good outcome; repeatable.", "VALUE", repeated=True)
+    sensitive: Names = _columns("The sensitive columns. Default: the description's.", adds=False)
+    drop: Names = _columns("Columns to leave out.")
+    keep: Names = _columns("Columns to use as they are, though they look wrong or are dropped.")
+    categorical: Names = _columns("Numeric columns that are codes for categories.")
+    continuous: Names = _columns("Sensitive numbers that range over an interval, not a list of values.")
+    weights: Text | None = _flag("Row weights, for training and for every rate.", "COLUMN")
+    one_hot: Annotated[dict[Text, Names], BeforeValidator(_assignments)] = _flag(
+        "One attribute that is spread over 0/1 columns, as in race=race_*; repeatable.",
+        "NAME=A,B",
+        default={},
+        repeated=True,
+    )
+    reference: Assignments = _flag(
+        "The group that tables compare the others with; repeatable.", "ATTRIBUTE=GROUP", default={}, repeated=True
+    )
+    min_group: Annotated[int | str, BeforeValidator(_rows_or_share)] | None = _flag(
+        "Leave out smaller groups. Default: one under 30 rows counts if its gap is significant.", "N|P%"
+    )
+    proxies: Names = _flag(
+        "Columns that move with an attribute; or auto for all that depend on it, known for those that the "
+        "description knows of, or none.",
+        "A,B|auto",
+        default=(),
+        repeated=True,
+    )
+    legitimate: Names = _columns("Columns that never move with an attribute.")
+    score_label: Text | None = _flag(
+        "Score against this column, such as unbiased outcomes. Training uses --label.", "COLUMN"
+    )
+    split_by: Text | None = _flag("Keep rows that share this column's value in one split.", "COLUMN")
+    train_on_all: bool = _switch("Train on the validation rows too.")
+    proof_budget: int | None = _flag("Boxes that a proof may open for a row. Default: 30000", "N", int, ge=1)
     read: ReadOptions = ReadOptions()
 
 
 class TableArguments(TableOptions):
     """The table's options as a command or a recipe gives them. A description names its test set as a file instead."""
 
-    test_data: Annotated[Any, Flag("A fixed test set. Default: each seed draws its own 20%.", "FILE", Path)] = None
+    test_data: Any = _flag("A fixed test set. Default: each seed draws its own 20%.", "FILE", Path)
 
 
 class PredictionOptions(Options):
@@ -250,13 +257,11 @@ class PredictionOptions(Options):
 
     panel = TableOptions.panel
 
-    label: Annotated[Text | None, Flag("A column of outcomes, which an outside model must not get.", "COLUMN")] = None
-    favorable: Annotated[
-        Values | None, Flag("A class that --threshold T decides; repeatable.", "VALUE", repeated=True)
-    ] = None
-    sensitive: Annotated[Names, _columns("For a model whose predict takes sensitive_features.", adds=False)] = ()
-    drop: Annotated[Names, _columns("Columns to keep from an outside model.")] = ()
-    keep: Annotated[Names, _columns("Columns that hold the model's own category numbers.")] = ()
+    label: Text | None = _flag("A column of outcomes, which an outside model must not get.", "COLUMN")
+    favorable: Values | None = _flag("A class that --threshold T decides; repeatable.", "VALUE", repeated=True)
+    sensitive: Names = _columns("For a model whose predict takes sensitive_features.", adds=False)
+    drop: Names = _columns("Columns to keep from an outside model.")
+    keep: Names = _columns("Columns that hold the model's own category numbers.")
     read: ReadOptions = ReadOptions()
 
 
@@ -265,21 +270,16 @@ class DecisionOptions(Options):
 
     panel = "The model"
 
-    threshold: Annotated[
-        Text | None, Flag("Decide the favorable class, or VALUE, when its probability is at least T.", "[VALUE=]T")
-    ] = None
-    classes: Annotated[
-        Annotated[Names, AfterValidator(_comma_list)] | None,
-        Flag("What the model's outputs 0, 1, … mean.", "A,B", repeated=True),
-    ] = None
-    codes: Annotated[
-        Annotated[dict[Text, Annotated[Names, AfterValidator(_comma_list)]], BeforeValidator(_assignments)] | None,
-        Flag("The values of a column that the model numbers 0, 1, …; repeatable.", "COLUMN=A,B", repeated=True),
-    ] = None
-    model_missing: Annotated[
-        Names | None,
-        Flag("A value that is missing for the model alone, or none. Default: --missing", "VALUE", repeated=True),
-    ] = None
+    threshold: Text | None = _flag(
+        "Decide the favorable class, or VALUE, when its probability is at least T.", "[VALUE=]T"
+    )
+    classes: CommaList | None = _flag("What the model's outputs 0, 1, … mean.", "A,B", repeated=True)
+    codes: Annotated[dict[Text, CommaList], BeforeValidator(_assignments)] | None = _flag(
+        "The values of a column that the model numbers 0, 1, …; repeatable.", "COLUMN=A,B", repeated=True
+    )
+    model_missing: Names | None = _flag(
+        "A value that is missing for the model alone, or none. Default: --missing", "VALUE", repeated=True
+    )
 
 
 class Training(Options):
@@ -287,24 +287,18 @@ class Training(Options):
 
     panel = "Training"
 
-    epochs: Annotated[Count | None, Flag("Passes over the rows. Default: by the table's size.", "N", int)] = None
-    batch_size: Annotated[Count | None, Flag("Rows a step. Default: by the table's size.", "N", int)] = None
-    hidden: Annotated[Widths | None, Flag("Hidden layers' widths; d is the number of inputs.", "32,16")] = None
-    leaves: Annotated[
-        int | None, Field(ge=2, le=4_096), Flag("The most leaves in each of gbdt's trees. Default: 31", "N", int)
-    ] = None
-    encoding: Annotated[Encoding, Flag("onehot (default), or ordinal as in the paper.", "NAME")] = "onehot"
-    learning_rate: Annotated[
-        float | None, Field(gt=0, allow_inf_nan=False), Flag("The optimiser's first step size.", "RATE", float)
-    ] = None
-    weight_decay: Annotated[
-        float | None,
-        Field(ge=0, allow_inf_nan=False),
-        Flag("Decoupled weight decay. Default: by the table's size.", "RATE", float),
-    ] = None
-    schedule: Annotated[
-        Literal["cosine", "constant"], Flag("The learning rate over time: cosine (default) or constant.", "NAME")
-    ] = "cosine"
+    epochs: Count | None = _flag("Passes over the rows. Default: by the table's size.", "N", int)
+    batch_size: Count | None = _flag("Rows a step. Default: by the table's size.", "N", int)
+    hidden: Widths | None = _flag("Hidden layers' widths; d is the number of inputs.", "32,16")
+    leaves: int | None = _flag("The most leaves in each of gbdt's trees. Default: 31", "N", int, ge=2, le=4_096)
+    encoding: Encoding = _flag("onehot (default), or ordinal as in the paper.", "NAME", default="onehot")
+    learning_rate: float | None = _flag("The optimiser's first step size.", "RATE", float, gt=0, allow_inf_nan=False)
+    weight_decay: float | None = _flag(
+        "Decoupled weight decay. Default: by the table's size.", "RATE", float, ge=0, allow_inf_nan=False
+    )
+    schedule: Literal["cosine", "constant"] = _flag(
+        "The learning rate over time: cosine (default) or constant.", "NAME", default="cosine"
+    )
 
 
 def _space(given: Any) -> Any:
@@ -312,7 +306,7 @@ def _space(given: Any) -> Any:
     if isinstance(given, Mapping):
         pairs = [(str(key), "=", values) for key, values in given.items()]
     else:
-        pairs = [str(text).partition("=") for text in _several(given)]
+        pairs = [str(text).partition("=") for text in several(given)]
     found = {}
     for spelt, equals, values in pairs:
         key = spelt.strip()
@@ -332,18 +326,12 @@ class Tuning(Options):
 
     panel = "Tuning"
 
-    tune: Annotated[Count | None, Flag("Give every method N candidates, its defaults among them.", "N", int)] = None
-    search: Annotated[
-        dict[str, Any],
-        BeforeValidator(_space),
-        Flag("Values to try: 1,2,4 or 0..1 or log:0.01..1; repeatable.", "[METHOD.]KEY=VALUES", repeated=True),
-    ] = {}
-    select: Annotated[
-        str | None, Flag("How to choose, as in 'fta where acc >= bl.acc - 0.01'. Default: tfr", "TEXT")
-    ] = None
-    sweep: Annotated[bool | None, Flag("Run each method at several values of its fairness weight.", negatable=True)] = (
-        None
+    tune: Count | None = _flag("Give every method N candidates, its defaults among them.", "N", int)
+    search: Annotated[dict[str, Any], BeforeValidator(_space)] = _flag(
+        "Values to try: 1,2,4 or 0..1 or log:0.01..1; repeatable.", "[METHOD.]KEY=VALUES", default={}, repeated=True
     )
+    select: str | None = _flag("How to choose, as in 'fta where acc >= bl.acc - 0.01'. Default: tfr", "TEXT")
+    sweep: bool | None = _flag("Run each method at several values of its fairness weight.", negatable=True)
 
 
 class ExecutionOptions(Options):
@@ -351,11 +339,11 @@ class ExecutionOptions(Options):
 
     panel = "Where it runs"
 
-    results: Annotated[str | os.PathLike, Flag("The result store. Default: ./results", "DIR")] = "results"
-    device: Annotated[str, Flag("auto (default), cpu, cuda or cuda:N.", "NAME")] = "auto"
-    jobs: Annotated[int | None, Flag("Processes; -1 for every core. Default: as many as help.", "N", int)] = None
-    scheduler: Annotated[str | None, Flag("Run on the Dask cluster at this address.", "ADDRESS")] = None
-    refresh: Annotated[bool, Flag("Retrain stored runs that other code made.")] = False
+    results: str | os.PathLike = _flag("The result store. Default: ./results", "DIR", default="results")
+    device: str = _flag("auto (default), cpu, cuda or cuda:N.", "NAME", default="auto")
+    jobs: int | None = _flag("Processes; -1 for every core. Default: as many as help.", "N", int)
+    scheduler: str | None = _flag("Run on the Dask cluster at this address.", "ADDRESS")
+    refresh: bool = _switch("Retrain stored runs that other code made.")
 
     @property
     def store(self) -> Path:
@@ -385,14 +373,16 @@ class Presentation(Options):
 
     panel = "Output"
 
-    primary: Annotated[str, Flag("The one metric that is tested and ranked. Default: tfr", "METRIC")] = "tfr"
-    against: Annotated[str | None, Flag("The method that the others are tested against. Default: bl", "METHOD")] = None
-    metrics: Annotated[Names, Flag("Show only these metrics, in this order.", "A,B", repeated=True)] = ()
-    across: Annotated[bool, Flag("Rank the methods in one table across the datasets.", negatable=True)] = False
-    corners: Annotated[bool, Flag("Show the paper's two-corner check, not the exhaustive one.", negatable=True)] = False
-    pooled: Annotated[bool, Flag("Average over settings and datasets, as the paper's Table 3.", negatable=True)] = False
-    pool_by: Annotated[
-        Annotated[Names, AfterValidator(_comma_list)],
-        Flag("The attribute whose group metrics --pooled shows, under each of its names.", "A,B", repeated=True),
-    ] = ("sex", "gender")
+    primary: str = _flag("The one metric that is tested and ranked. Default: tfr", "METRIC", default="tfr")
+    against: str | None = _flag("The method that the others are tested against. Default: bl", "METHOD")
+    metrics: Names = _columns("Show only these metrics, in this order.", adds=False)
+    across: bool = _switch("Rank the methods in one table across the datasets.", negatable=True)
+    corners: bool = _switch("Show the paper's two-corner check, not the exhaustive one.", negatable=True)
+    pooled: bool = _switch("Average over settings and datasets, as the paper's Table 3.", negatable=True)
+    pool_by: CommaList = _flag(
+        "The attribute whose group metrics --pooled shows, under each of its names.",
+        "A,B",
+        default=("sex", "gender"),
+        repeated=True,
+    )
     published: tuple[Published, ...] = ()  # only a recipe has these

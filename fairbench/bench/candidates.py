@@ -12,6 +12,7 @@ from fairbench.methods import registry
 from fairbench.methods.registry import Method
 from fairbench.models.settings import Settings
 from fairbench.options import WIDEST_LAYER, Training
+from fairbench.results.records import Fields
 from fairbench.spaces import Choices, Range, Space, as_choices, size, value_at
 from fairbench.training.trainers import trainer_of
 
@@ -41,16 +42,18 @@ def plain_key(key: str) -> str:
 def find_key(method: str | None, spelt: str) -> str:
     """An option of the method, or else a training setting."""
     known = [*(option_names(method) if method else ()), *SETTINGS]
-    if (key := spelt if spelt in known else plain_key(spelt)) not in known:
+    key = spelt if spelt in known else plain_key(spelt)
+    if key not in known:
         raise unknown(f"option of {method} or setting to search" if method else "setting to search", spelt, known)
     return key
 
 
-def checked(method: str | None, key: str, given: Any) -> Choices:
+def checked(method: str, key: str, given: Any) -> Choices:
     """The values for `key`, each checked and of the key's own type, so that a whole-number option gets whole ones."""
+    is_option = key in option_names(method)
 
     def typed(value: Any) -> Any:
-        if method and key in option_names(method):
+        if is_option:
             return registry.configure(method, {key: value}).options[key]
         if Training.flags()[key].kind is int and isinstance(value, str | float):
             with suppress(ValueError):
@@ -61,22 +64,21 @@ def checked(method: str | None, key: str, given: Any) -> Choices:
         values = as_choices(given)
         if not isinstance(values, Range):
             return tuple(map(typed, values))
-        if key in ("hidden", "schedule") and not (method and key in option_names(method)):
+        if key in ("hidden", "schedule") and not is_option:
             raise ValueError(f"{key} takes a list of values, not a range")
         return Range(typed(values.low), typed(values.high), values.log)
-    except InputError:
-        raise
     except (TypeError, ValueError) as error:
-        raise InputError(f"{error}.") from None
+        raise InputError(f"{str(error).removesuffix('.')}.") from None
 
 
 def declared_space(method: Method) -> dict[str, Choices]:
     """The method's own `search_space`, checked."""
     try:
-        if not isinstance(space := method.trait("search_space"), Mapping):
+        declared = method.trait("search_space")
+        if not isinstance(declared, Mapping):
             raise InputError("it must be a dictionary of lists and ranges.")
-        keys = [find_key(method.name, str(spelt)) for spelt in space]
-        return {key: checked(method.name, key, values) for key, values in zip(keys, space.values(), strict=True)}
+        space = {find_key(method.name, str(spelt)): values for spelt, values in declared.items()}
+        return {key: checked(method.name, key, values) for key, values in space.items()}
     except InputError as error:
         raise InputError(f"The search_space of {method.name} is wrong: {error}") from None
 
@@ -86,10 +88,9 @@ def shared_space(defaults: Settings) -> dict[str, Choices]:
     space: dict[str, Choices] = {}
     for key, factors in SHARED_FACTORS.items():
         default = getattr(defaults, key)
-        low, high = default * factors.low, default * factors.high
         if default:
-            ends = (math.ceil(low), math.ceil(high)) if isinstance(default, int) else (low, high)
-            low, high = (type(default)(f"{end:.6g}") for end in ends)
+            kind = math.ceil if isinstance(default, int) else float
+            low, high = (type(default)(f"{kind(default * end):.6g}") for end in (factors.low, factors.high))
             space[key] = Range(low, high, log=True)
     space["hidden"] = tuple(
         tuple(min(math.ceil(width * factor), WIDEST_LAYER) for width in defaults.hidden) for factor in WIDTH_FACTORS
@@ -103,32 +104,30 @@ def usable(space: Space, method: Method, model: str) -> dict[str, Choices]:
     return {key: values for key, values in space.items() if key in used}
 
 
-def draws(space: Space, options: Collection[str]) -> Iterator[dict[str, Any]]:
+def draws(space: Space, options: Collection[str]) -> Iterator[Fields]:
     """Points of `space`, evenly spread and always in the same order. They may repeat, and they end.
 
     Each training setting has its own dimension of the sequence, so every method tries the same ones.
     """
     from scipy.stats import qmc
 
-    order = [*SHARED_FACTORS, *(key for key in SETTINGS if key not in SHARED_FACTORS)]
+    # Stored runs' keys depend on this order: the settings with factors, the other settings, and then the options.
+    settings = list(dict.fromkeys([*SHARED_FACTORS, *SETTINGS]))
     own = [key for key in space if key in options]
-    places = {key: len(order) + own.index(key) if key in own else order.index(key) for key in space}
-    sequence = qmc.Sobol(max(_DIMENSIONS, len(order) + len(own)), seed=stream(0, "candidates"))
+    places = {key: place for place, key in enumerate(settings + own)}
+    sequence = qmc.Sobol(max(_DIMENSIONS, len(settings + own)), seed=stream(0, "candidates"))
     for _ in range(int(min(1_024, 8 * size(space)))):
         for point in sequence.random(128):
             yield {key: value_at(values, float(point[places[key]])) for key, values in space.items()}
 
 
-def listed_draws(space: Mapping[str, Any], budget: int) -> Iterator[dict[str, Any]]:
+def listed_draws(space: Mapping[str, Any], budget: int) -> Iterator[Fields]:
     """`budget` combinations of lists. Stored runs' keys depend on this very draw."""
-    generator = stream(0, "candidates")
-    if budget >= size(space):
-        chosen = set(product(*(range(len(values)) for values in space.values())))
-    else:
-        # Drawn by position, since the whole space may be too large to list.
-        chosen = set()
-        while len(chosen) < budget:
-            chosen.add(tuple(int(generator.integers(len(values))) for values in space.values()))
+    generator, lengths = stream(0, "candidates"), list(map(len, space.values()))
+    # Drawn by position, since the whole space may be too large to list.
+    chosen = set(product(*map(range, lengths))) if budget >= size(space) else set()
+    while len(chosen) < min(budget, size(space)):
+        chosen.add(tuple(map(generator.integers, lengths)))
     return ({key: space[key][index] for key, index in zip(space, each, strict=True)} for each in sorted(chosen))
 
 

@@ -4,100 +4,100 @@ Seeds choose apart, because one seed's validation rows are another's test rows.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from fairbench.bench.cell import Cell, Search
 from fairbench.bench.validation import validate
 from fairbench.models.saved import Fitted
-from fairbench.results.expressions import Term
+from fairbench.notes import Note
 from fairbench.results.names import direction
-from fairbench.results.readings import Reading, read
-from fairbench.results.records import Record
-
-Fit = Callable[[Cell], list[Fitted | None]]  # trains one candidate, for every seed of the stack
-Bars = Mapping[Term, Reading | None]
+from fairbench.results.readings import read
+from fairbench.results.records import Fields, Record
 
 _MOST_REMEMBERED = 4_096
 # Every method's search measures itself against the same candidates of BL, so a process trains them only once.
-_remembered: dict[tuple[Any, ...], Record | None] = {}
+_remembered: dict[Hashable, Record | None] = {}
 
 
-def choose(search: Search, seeds: Sequence[int], fit: Fit, device: object) -> list[Fitted | None]:
-    """For each seed, the best candidate's model with the search in its provenance; None if all diverged."""
-    models, records = [], []
-    for candidate in search.candidates:
-        models.append(fit(candidate))
-        records.append(_validated(candidate, models[-1], device))
+def choose(
+    search: Search, seeds: Sequence[int], fit: Callable[[Cell], list[Fitted | None]], device: object
+) -> list[Fitted | None]:
+    """For each seed, the best candidate's model with the search in its provenance; None if all diverged.
+
+    `fit` trains one candidate, for every seed.
+    """
+
+    def keys(candidate: Cell) -> list[Hashable]:
+        return [(candidate.key, candidate.fingerprint, str(device), seed) for seed in seeds]
+
+    def validated(candidate: Cell, models: list[Fitted | None]) -> list[Record | None]:
+        records = [validate(model, candidate.dataset, device, choosing=True) if model else None for model in models]
         if candidate.method.name in search.references:
-            _remember(_keys(candidate, seeds, device), records[-1])
-    references = {
-        name: [_reference(each, seeds, fit, device) for each in own] for name, own in search.references.items()
-    }
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered.update(zip(keys(candidate), records, strict=True))
+        return records
+
+    def recalled(candidate: Cell) -> list[Record | None]:
+        known = [_remembered[key] for key in keys(candidate) if key in _remembered]
+        return known if len(known) == len(seeds) else validated(candidate, fit(candidate))
+
+    # Each is [candidates][seeds].
+    models = list(map(fit, search.candidates))
+    records = list(map(validated, search.candidates, models))
+    references = {name: list(map(recalled, own)) for name, own in search.references.items()}
     chosen = []
     for run in range(len(seeds)):
-        own_models, own_records = [each[run] for each in models], [each[run] for each in records]
         others = {name: [record for each in own if (record := each[run])] for name, own in references.items()}
-        chosen.append(_best(search, own_models, own_records, search.criterion.bars(others)))
+        found, notes = _choice(search, [each[run] for each in records], others)
+        best = models[found["chosen"]][run]
+        chosen.append(best and best.with_provenance(search=found, warnings=(*best.provenance.warnings, *notes)))
     return chosen
 
 
-def _validated(candidate: Cell, models: Sequence[Fitted | None], device: object) -> list[Record | None]:
-    return [validate(model, candidate.dataset, device, choosing=True) if model else None for model in models]
-
-
-def _keys(candidate: Cell, seeds: Sequence[int], device: object) -> list[tuple[Any, ...]]:
-    return [(candidate.key, candidate.fingerprint, str(device), seed) for seed in seeds]
-
-
-def _remember(keys: Sequence[tuple[Any, ...]], records: Sequence[Record | None]) -> None:
-    if len(_remembered) >= _MOST_REMEMBERED:
-        _remembered.clear()
-    _remembered.update(zip(keys, records, strict=True))
-
-
-def _reference(candidate: Cell, seeds: Sequence[int], fit: Fit, device: object) -> list[Record | None]:
-    keys = _keys(candidate, seeds, device)
-    if not all(key in _remembered for key in keys):
-        _remember(keys, _validated(candidate, fit(candidate), device))
-    return [_remembered[key] for key in keys]
-
-
-def _best(
-    search: Search, models: Sequence[Fitted | None], records: Sequence[Record | None], bars: Bars
-) -> Fitted | None:
-    criterion, ranks = search.criterion, []
-    trials: list[dict[str, Any]] = []
+def _choice(
+    search: Search, records: Sequence[Record | None], others: Mapping[str, Sequence[Record]]
+) -> tuple[Fields, list[Note]]:
+    """One seed's field `search`, and what to beware of in it. A candidate that diverged has no record."""
+    criterion, metric = search.criterion, search.criterion.metric
+    bars = criterion.bars(others)
+    trials: list[Fields] = []
+    ranks = []
     for candidate, record in zip(search.candidates, records, strict=True):
-        value = reading.value if record and (reading := read(record, criterion.metric)) else None
+        reading = read(record, metric) if record else None
         shortfall = criterion.shortfall(record, bars) if record else math.inf
-        collapsed = bool(record and record.collapsed)
-        trial = {"options": candidate.method.options, "value": value, "collapsed": collapsed}
-        trial |= {"training": candidate.training, "validation": record.validation if record else None}
-        trials.append(trial | ({"shortfall": None if shortfall == math.inf else shortfall} if criterion.where else {}))
+        trial = {
+            "options": candidate.method.options,
+            "value": reading and reading.value,
+            "collapsed": bool(record and record.collapsed),
+            "training": candidate.training,
+            "validation": record and record.validation,
+        }
+        if criterion.where:
+            trial["shortfall"] = None if shortfall == math.inf else shortfall
+        trials.append(trial)
+        merit = direction(metric) * reading.value if reading else -math.inf
         # Every candidate of a blind method has an FTA of 1, and without this its tuning would count for nothing.
         accuracy = 0 if search.plain or not record else record.metrics["acc"] or 0
-        merit = -math.inf if value is None else direction(criterion.metric) * value
-        ranks.append((record is not None, not collapsed, -shortfall, merit, accuracy))
+        ranks.append((record is not None, not trial["collapsed"], -shortfall, merit, accuracy))
     chosen = ranks.index(max(ranks))
-    if (best := models[chosen]) is None:
-        return None
-    found = {"metric": criterion.metric, "rows": "validation", "budget": len(trials), "trials": trials}
+    found = {"metric": metric, "rows": "validation", "budget": len(trials), "trials": trials}
     found |= {"chosen": chosen, "training": trials[chosen]["training"]}
-    warnings = []
-    if all(trial["value"] is None for trial in trials):
+    notes = []
+    if any(records) and all(trial["value"] is None for trial in trials):
+        undefined = f"search's metric, {metric}, is undefined on the validation rows"
         if search.plain:
-            raise ValueError(f"the search's metric, {criterion.metric}, is undefined on the validation rows")
+            raise ValueError(f"the {undefined}")
         # Such as TFR for a method that decides by chance, which must still have its place in a tuned table.
-        warnings.append(f"The search's metric, {criterion.metric}, is undefined on the validation rows, so ACC chose.")
-    if criterion.conditions:
-        shortfall, text = trials[chosen]["shortfall"], " and ".join(criterion.where)
-        references = {f"{method}.{metric}": bar and bar.value for (method, metric), bar in bars.items()}
+        notes.append(Note("search_undefined", f"The {undefined}, so ACC chose."))
+    if criterion.where:
+        shortfall, where = trials[chosen]["shortfall"], " and ".join(criterion.where)
+        references = {f"{method}.{name}": bar and bar.value for (method, name), bar in bars.items()}
         found |= {"where": criterion.where, "met": shortfall == 0, "references": references}
         if shortfall is None:
-            warnings.append(f"The search ignored '{text}': a figure in it is undefined, or its method collapsed.")
+            text = f"The search ignored '{where}': a figure in it is undefined, or its method collapsed."
+            notes.append(Note("search_ignored", text))
         elif shortfall:
-            warnings.append(f"No sound candidate met '{text}' on the validation rows, so the nearest was kept.")
-    provenance = replace(best.provenance, search=found, warnings=(*best.provenance.warnings, *warnings))
-    return replace(best, provenance=provenance)
+            text = f"No sound candidate met '{where}' on the validation rows, so the nearest was kept."
+            notes.append(Note("search_unmet", text))
+    return found, notes

@@ -37,7 +37,7 @@ def fit_stack(cell: Cell, seeds: Sequence[int], device: torch.device) -> list[Fi
 
     models = choose(cell.search, seeds, fit, device) if cell.search else fit(cell)
     seconds = (time.perf_counter() - began) / len(seeds)
-    return [model and replace(model, provenance=replace(model.provenance, seconds=seconds)) for model in models]
+    return [model and model.with_provenance(seconds=seconds) for model in models]
 
 
 def _fit_method(cell: Cell, method: Method, task: Task) -> list[Fitted | None]:

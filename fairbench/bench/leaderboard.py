@@ -23,14 +23,13 @@ def entries_beside(grids: Sequence[Grid]) -> tuple[list[Record], list[str]]:
         with grid.recipe.at("entries"):
             running = method_names([grid])
             others = [each for each in read_entries(Path(grid.recipe.entries)) if each.method not in running]
-        wanted = {
-            (cell.dataset.name, cell.context, cell.settings.model, canonical(cell.training), seed): cell
+        cells = {
+            (cell.dataset.name, cell.context, cell.settings.model, canonical(cell.training)): cell
             for cell in grid.cells
-            for seed in cell.seeds
         }
-        own = [entry for entry in others if _place(entry) in wanted]
-        met = {_place(entry)[:-1] for entry in own}
-        lone = [cell for place, cell in wanted.items() if others and place[:-1] not in met]
+        own = [entry for entry in others if (cell := cells.get(_place(entry))) and entry.seed in cell.seeds]
+        met = set(map(_place, own))
+        lone = [cell for place, cell in cells.items() if others and place not in met]
         unmatched += [f"{cell.dataset.name} ({cell.settings.model})" for cell in lone]
         found += own
     notes = [origin_note(found)] if found else []
@@ -49,6 +48,5 @@ def origin_note(entries: Sequence[Record]) -> str:
     return f"The figures of {who} were not measured here. They are entries made by fairbench {listed(releases)}."
 
 
-def _place(entry: Record) -> tuple[str, str, str, str, int]:
-    model = entry.requested_model or entry.model
-    return entry.dataset, entry.context, model, canonical(entry.training), entry.seed
+def _place(entry: Record) -> tuple[str, str, str, str]:
+    return entry.dataset, entry.context, entry.asked_model, canonical(entry.training)

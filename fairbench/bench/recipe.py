@@ -12,23 +12,11 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictInt, model_valida
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.documents import Section, read_toml, validate
 from fairbench.errors import InputError, unknown
-from fairbench.options import Names, Presentation, TableArguments, Training, Widths
+from fairbench.options import CommaList, Names, Presentation, TableArguments, Training, Widths, several
 from fairbench.results.records import Fields
 
 FORMAT = 1
 DEFAULT_METHODS = ("bl", "ifair", "lfr", "sensei", "sensr", "sf", "sf_3", "unaware")
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _apart(value: Any) -> Any:
-    """Names with commas between, as the flags take them."""
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
-
-
-Listed = Annotated[tuple[str, ...], BeforeValidator(_apart)]
 
 
 class DatasetEntry(TableArguments):
@@ -61,11 +49,11 @@ class Recipe(Section):
     title: str | None = None
     notes: Names = ()
     include: Names = ()
-    datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(_as_list)] = ()
+    datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(several)] = ()
     # Each entry is one setting: a column, a list of columns, "each" or "all".
-    sensitive: Annotated[tuple[Names, ...], BeforeValidator(_as_list)] = Field(default=(("all",),), min_length=1)
-    models: Listed = Field(default=("fcnn3",), min_length=1)
-    methods: Listed = Field(default=DEFAULT_METHODS, min_length=1)
+    sensitive: Annotated[tuple[Names, ...], BeforeValidator(several)] = Field(default=(("all",),), min_length=1)
+    models: CommaList = Field(default=("fcnn3",), min_length=1)
+    methods: CommaList = Field(default=DEFAULT_METHODS, min_length=1)
     runs: StrictInt | None = Field(default=None, ge=1)
     seeds: tuple[Annotated[StrictInt, Field(ge=0, lt=2**32)], ...] | None = Field(default=None, min_length=1)
     most_runs: dict[str, Annotated[StrictInt, Field(ge=1)]] = {}  # by model, where one is too slow for every seed

@@ -46,7 +46,7 @@ def answer(job: Job) -> list[Outcome]:
 def _train(job: Job, device: torch.device) -> Iterator[Outcome]:
     seeds = list(job.wanted)
     try:
-        models = [None if model is None else model.to_bytes() for model in fit_stack(job.cell, seeds, device)]
+        models = [model.to_bytes() if model else None for model in fit_stack(job.cell, seeds, device)]
     except (Exception, SystemExit) as error:  # a plugin's sys.exit(0) must not end the command as a success
         if len(seeds) == 1 or isinstance(error, Declined):
             yield from failures(job, error)
@@ -71,15 +71,18 @@ def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
         try:
             model = from_bytes(job.saved[seed], "that was trained", registry.load)
             # Each setting gets its own copy of the model, so that `evaluate` on it gives that setting's record.
-            named = replace(model.provenance, dataset=dataset.name, origin=dataset.origin, sensitive=dataset.sensitive)
-            own = replace(model, schema=dataset.schema, provenance=named)
-            split = dataset.split(seed)
-            validation = validation_of(own, dataset, device)
-            timings = {"train": named.seconds}
-            fields = {"key": cell.key, "context": cell.context, "rows": split.sizes, "timings": timings}
-            # A table holds the runs that were asked to train alike. What a search chose is under `search`.
-            more = {"training": cell.training, "validation": validation, "device": str(device)}
-            record = record_of(fitted_case(own, dataset.audited(seed), device), fields, more)
+            named = model.with_provenance(dataset=dataset.name, origin=dataset.origin, sensitive=dataset.sensitive)
+            own = replace(named, schema=dataset.schema)
+            fields = {
+                "key": cell.key,
+                "context": cell.context,
+                "training": cell.training,  # as it was asked for, so that seeds share a table whatever a search chose
+                "rows": dataset.split(seed).sizes,
+                "timings": {"train": model.provenance.seconds},
+                "validation": validation_of(own, dataset, device),
+                "device": str(device),
+            }
+            record = record_of(fitted_case(own, dataset.audited(seed), device), fields)
             outcome = Outcome(seed, cell.slot(seed), own.to_bytes(), record)
         except (Exception, SystemExit) as error:
             (outcome,) = failures(replace(job, wanted={seed: [cell]}), error)

@@ -3,10 +3,11 @@
 The estimates are rough, and none of them changes a result.
 """
 
+import math
 import multiprocessing
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
 from fairbench.bench.cell import Cell
@@ -32,7 +33,8 @@ _WIDE = 50  # inputs from one column
 def check_memory(cell: Cell) -> None:
     """Refuse a cell of which even one seed would not fit."""
     needs, free = _needs(cell), free_bytes()
-    if (total := sum(needs.values())) > free:
+    total = needs.total()
+    if total > free:
         raise InputError(
             f"One seed of {cell} needs about {total / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
             f"{max(needs, key=needs.__getitem__)}."
@@ -40,15 +42,14 @@ def check_memory(cell: Cell) -> None:
 
 
 def stack_size(cell: Cell, device: "torch.device") -> int:
-    """How many seeds to train at once."""
+    """How many seeds to train at once on `device`."""
     import torch
 
     if not cell.refusal:
         check_memory(cell)
-    budget = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 2 * STACK_BYTES
-    return int(
-        min(max(min(budget, free_bytes()) / 2 // sum(_needs(cell, device.type == "cuda").values()), 1), MOST_STACKED)
-    )
+    gpu = device.type == "cuda"
+    budget = min(torch.cuda.mem_get_info(device)[0] if gpu else 2 * STACK_BYTES, free_bytes()) / 2
+    return min(max(int(budget // _needs(cell, gpu).total()), 1), MOST_STACKED)
 
 
 def cores() -> int:
@@ -66,7 +67,8 @@ def worker_count(jobs: Sequence[Job], wanted: int | None) -> int:
         count = min(useful, cores()) if useful > 1 else 1
     else:
         count = cores() if wanted == -1 else wanted
-    if (count := min(count, sum(len(job.wanted) for job in jobs))) <= 1:
+    count = min(count, sum(len(job.wanted) for job in jobs))
+    if count <= 1:
         return 1
     fitting = max(1, int(free_bytes() // (WORKER_BYTES + max(map(_peak, jobs)))))
     if wanted and fitting < count:
@@ -81,10 +83,10 @@ def share_out(jobs: Sequence[Job], workers: int) -> list[Job]:
     """
     share, shares = sum(map(seconds, jobs)) / workers, []
     for job in jobs:
-        parts = min(-int(-0.999 * seconds(job) // share), len(job.wanted))
+        parts = min(math.ceil(0.999 * seconds(job) / share), len(job.wanted))
         shares += [job.only(list(job.wanted)[index::parts]) for index in range(parts)]
     by_dataset = grouped(sorted(shares, key=seconds, reverse=True), lambda job: job.cell.dataset.name)
-    return [job for same in by_dataset for job in same]
+    return list(chain(*by_dataset))
 
 
 def seconds(job: Job) -> float:
@@ -92,7 +94,7 @@ def seconds(job: Job) -> float:
     cell, counterparts = job.cell, job.cell.dataset.counterparts.count
     rows, inputs = len(cell.dataset.labels), _inputs(cell)
     # In microseconds, where the default network on a hundred inputs has a size of 1.
-    sizes = [max(1, sum(a * b for a, b in pairwise((inputs, *each.settings.hidden))) / 4e3) for each in cell.trained]
+    sizes = [max(1, _weights(inputs, *each.settings.hidden) / 4e3) for each in cell.trained]
     steps = sum(
         size * each.settings.epochs * (each.method.trait("step_cost") + each.method.pairs(counterparts) / 10)
         for size, each in zip(sizes, cell.trained, strict=True)
@@ -105,22 +107,26 @@ def seconds(job: Job) -> float:
 
 def _peak(job: Job) -> float:
     """The bytes of the largest stack that the job could make."""
-    one = sum(_needs(job.cell).values())
+    one = _needs(job.cell).total()
     return max(one, min(one * min(len(job.wanted), MOST_STACKED), STACK_BYTES))
 
 
-def _needs(cell: Cell, gpu: bool = False) -> dict[str, float]:
+def _needs(cell: Cell, gpu: bool = False) -> Counter[str]:
     """One seed's bytes for the largest candidate, by the remedy that makes them fewer."""
-    needs = max((_needs_of(each, gpu) for each in cell.trained), key=lambda needs: sum(needs.values()))
-    if not cell.search:
-        return needs
-    # Every candidate's weights are held until the seed has chosen.
-    ends = _inputs(cell), len(cell.dataset.schema.classes)
-    layers = (pairwise((ends[0], *each.settings.hidden, ends[1])) for each in cell.candidates)
-    return needs | {"Try fewer candidates": 4.0 * sum(before * after for own in layers for before, after in own)}
+    needs = max((_needs_of(each, gpu) for each in cell.trained), key=Counter.total)
+    if cell.search:
+        # Every candidate's weights are held until the seed has chosen.
+        inputs, classes = _inputs(cell), len(cell.dataset.schema.classes)
+        weights = sum(_weights(inputs, *each.settings.hidden, classes) for each in cell.candidates)
+        needs["Try fewer candidates"] = 4 * weights
+    return needs
 
 
-def _needs_of(cell: Cell, gpu: bool) -> dict[str, float]:
+def _weights(*widths: int) -> int:
+    return sum(map(math.prod, pairwise(widths)))
+
+
+def _needs_of(cell: Cell, gpu: bool) -> Counter[str]:
     dataset, method, settings, inputs = cell.dataset, cell.method, cell.settings, _inputs(cell)
     rows, pairs = int(0.8 * len(dataset.labels)), method.pairs(dataset.counterparts.count)
     trainer, fewer = trainer_of(settings.model), _fewer_inputs(cell)
@@ -131,7 +137,7 @@ def _needs_of(cell: Cell, gpu: bool) -> dict[str, float]:
     floats.update(trainer.floats(settings, inputs, len(dataset.schema.classes), pairs))
     # Each counterpart of a row may have a multiplier.
     floats.update({_lower_options(method, fewer): rows * pairs + method.floats(rows, inputs)})
-    return {remedy: 4.0 * count for remedy, count in floats.items()}
+    return Counter({remedy: 4 * count for remedy, count in floats.items()})
 
 
 def _inputs(cell: Cell) -> int:

@@ -1,14 +1,13 @@
 """Scoring a model on its seed's validation rows."""
 
 from dataclasses import replace
-from typing import Any
 
 from fairbench.audit.analyses import record_of
 from fairbench.audit.fitted_case import fitted_case
 from fairbench.data.dataset import Dataset
 from fairbench.models.saved import Fitted
 from fairbench.results.readings import read
-from fairbench.results.records import Record
+from fairbench.results.records import Fields, Record
 
 BRIEF_PROOF = 30  # boxes a row, which settle most rows; the rest stay between the bounds
 
@@ -21,7 +20,7 @@ def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = F
         rows = replace(rows, description=rows.description.model_copy(update=brief))
     record = record_of(fitted_case(model, rows, device))
     readings = {name: reading for name in record.metrics if (reading := read(record, name))}
-    validation: dict[str, Any] = {
+    validation: Fields = {
         "metrics": record.metrics,
         "rows": len(rows.labels),
         "bounds": {name: [each.low, each.high] for name, each in readings.items() if each.low != each.high},
@@ -30,7 +29,7 @@ def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = F
     return record.replaced(validation=validation)
 
 
-def validation_of(model: Fitted, dataset: Dataset, device: object) -> dict[str, Any] | None:
+def validation_of(model: Fitted, dataset: Dataset, device: object) -> Fields | None:
     """A run's field `validation`; None where no validation row counts, as when it trained on them."""
     search, positions = model.provenance.search or {}, dataset.split(model.provenance.seed).validation
     if "chosen" in search:

@@ -9,8 +9,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from typing import Any
 
-from joblib.externals.loky import process_executor as loky
-
 from fairbench.bench.cluster import Cluster, connected
 from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.runs import answer, failures, run_step
@@ -88,10 +86,12 @@ class _Processes:
         return self.count
 
     def submit(self, job: Job) -> Future:
+        from joblib.externals.loky import ProcessPoolExecutor
+
         # scikit-learn's trees would otherwise take every core in every worker.
         threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // self.count))}
         executor = self.idle.pop() if self.idle else None
-        executor = executor or loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads)
+        executor = executor or ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads)
         future = executor.submit(answer, job)
         self.busy[future] = executor
         return future
@@ -100,14 +100,16 @@ class _Processes:
         return wait(futures, return_when=FIRST_COMPLETED).done
 
     def outcomes(self, future: Future, job: Job) -> list[Outcome] | None:
+        from joblib.externals.loky.process_executor import BrokenProcessPool, TerminatedWorkerError
+
         executor, error = self.busy.pop(future), future.exception()
-        if isinstance(error, loky.BrokenProcessPool):
+        if isinstance(error, BrokenProcessPool):
             executor.shutdown(kill_workers=True)
         else:
             self.idle.append(executor)
         if error is None:
             return future.result()
-        if isinstance(error, loky.TerminatedWorkerError):
+        if isinstance(error, TerminatedWorkerError):
             return failures(job, "its process died, perhaps for lack of memory; try fewer --jobs")
         # A method that lives in the caller's script, or was edited since its import, can run only in the caller.
         log.debug("A worker cannot do this job", exc_info=error)
@@ -127,8 +129,10 @@ def _serve(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    from joblib.externals.loky import process_executor
+
     # Loky restarts a worker that has grown by 300 MB, which would forget the proxies and neighbours of every seed.
-    loky._MAX_MEMORY_LEAK_SIZE = 2 * STACK_BYTES
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2 * STACK_BYTES
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # Windows never changes a parent's id
         threading.Thread(target=end_with_parent, daemon=True).start()

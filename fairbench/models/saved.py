@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -63,6 +64,9 @@ class Fitted:
     def classifier(self, device: object = "cpu") -> Classifier:
         """The model, to audit or to predict with."""
         return self.predictor.classifier(self.schema, self.encoder, self.provenance.settings.hinge, str(device))
+
+    def with_provenance(self, **changes: Any) -> "Fitted":
+        return replace(self, provenance=replace(self.provenance, **changes))
 
     def unread_slots(self) -> np.ndarray:
         """The encoder's inputs that come from columns that the model provably does not read."""
