@@ -21,6 +21,7 @@ from fairbench.threads import one_thread
 from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.device import flushing_denormals
 from fairbench.training.loop import Adam
+from fairbench.training.populations import Constraint
 
 # The work to time, and what turns its result into a line on the quality reached.
 Side = tuple[Callable[[], Any], Callable[[Any], str]]
@@ -65,7 +66,9 @@ def _siamese(work: str, peer: bool, problem: Problem) -> Side:
         population = {"bl": each.own, "sf_3": lambda: each.own() + each.corners(), "sf": lambda: each.up_to(None)}[
             work
         ]()
-        loss = CounterpartLoss(population, task.training, False, 0 if work == "bl" else options.multiplier_rate)
+        loss = CounterpartLoss(
+            population, task.training, False, Constraint(0 if work == "bl" else options.multiplier_rate)
+        )
         task.train(model, loss, problem.steps)
         return [model.run(run) for run in runs]
 

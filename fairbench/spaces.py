@@ -91,6 +91,7 @@ def size(space: Space) -> float:
 def as_flag(values: Choices) -> str:
     """The text that `read_choices` reads as `values`."""
     if isinstance(values, Range):
-        return f"{'log:' * values.log}{values.low:g}..{values.high:g}"
+        ends = f"{values.low:g}..{values.high:g}"
+        return f"log:{ends}" if values.log else ends
     texts = [",".join(map(str, each)) if isinstance(each, list | tuple) else str(each) for each in values]
     return (";" if any("," in text for text in texts) else ",").join(texts)

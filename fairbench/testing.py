@@ -4,7 +4,7 @@ import random
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,17 @@ from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import open_source
 from fairbench.errors import Declined, unknown
 from fairbench.methods import registry
+from fairbench.methods.registry import Method
 from fairbench.models.predictor import Predictor
 from fairbench.options import Training
+from fairbench.results.records import Fields
 from fairbench.threads import one_thread
 from fairbench.training.task import Task, make_task
 from fairbench.training.trainers import model_names
 
 __all__ = ["CHECKS", "check_method"]
 
-_LOANS: dict[str, Any] = {"label": "decision", "favorable": "approved", "sensitive": ["sex", "age"]}
+_LOANS: Fields = {"label": "decision", "favorable": "approved", "sensitive": ["sex", "age"]}
 _LINK = Link(attribute="sex", column="role", values={"Male": "Husband", "Female": "Wife"})
 _ROUNDING = 1e-4
 
@@ -49,83 +51,60 @@ def check_method(
     for check in set(chosen) - set(CHECKS):
         raise unknown("check", check, CHECKS)
     with nullcontext(method) if isinstance(method, str) else registry.registered(method) as name:
-        trial = _Trial(registry.configure(name, options))
+        configured = registry.configure(name, options)
         for check in chosen:
             try:
-                CHECKS[check](trial)
+                CHECKS[check](configured)
             except AssertionError as fault:
                 faults.append(f"- {check}: {fault}")
     _require(not faults, "\n".join([f"{getattr(method, '__name__', method)} breaks the contract:", *faults]))
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """The method under test, and the ways to train it."""
-
-    method: registry.Method
-
-    def fit(self, task: Task, **options: Any) -> Predictor:
-        with one_thread():
-            return registry.configure(self.method.name, self.method.options | options).build().fit(task)
-
-    def scores(self, task: Task, rows: Tensor | None = None, **options: Any) -> Tensor:
-        """The scores [runs, rows, classes] of `rows`, by default the validation rows, after training on `task`."""
-        return self.fit(task, **options)(task.validation.features if rows is None else rows).detach()
-
-    def train(self, table: pd.DataFrame, **arguments: Any) -> tuple[dict[str, Any], fairbench.Model]:
-        """A whole run, as a user makes one: its record, and its model as loaded from the file."""
-        with tempfile.TemporaryDirectory() as folder:
-            given: dict[str, Any] = {"options": self.method.options, "results": folder, "device": "cpu"}
-            (record,) = fairbench.train(self.method.name, table, **given, **arguments)
-            _require(record["status"] == "ok", f"the run failed: {record['reason']}")
-            return record, fairbench.load(record["model_file"])
-
-
-def _reproducible(trial: _Trial) -> None:
+def _reproducible(method: Method) -> None:
     def global_states() -> object:
         return torch.get_rng_state().tolist(), repr(np.random.get_state()), random.getstate()
 
     task, before = _task(_dataset(), seeds=(5, 1)), global_states()
-    first = trial.scores(task)
+    first = _scores(method, task)
     _require(global_states() == before, "it uses or seeds a global generator; draw from task.generators")
-    _require(torch.equal(first, trial.scores(task)), "the same seeds gave other scores the second time")
+    _require(torch.equal(first, _scores(method, task)), "the same seeds gave other scores the second time")
 
 
-def _independent(trial: _Trial) -> None:
+def _independent(method: Method) -> None:
     # Split by household, so that the runs have unequal rows and some are padded.
     dataset = _dataset(_loans().assign(household=np.random.default_rng(0).integers(40, size=300)), split_by="household")
     alone = _task(dataset, seeds=(1,))
-    stack, rows = trial.fit(_task(dataset, seeds=(5, 1, 2))), alone.validation.features
+    stack, rows = _fit(method, _task(dataset, seeds=(5, 1, 2))), alone.validation.features
     _require(
-        _close(stack.run(1)(rows), trial.scores(alone), 1e-5),
+        _close(stack.run(1)(rows), _scores(method, alone), 1e-5),
         "a seed's model depends on the seeds beside it; never average, clip or normalise across runs",
     )
     _require(not _close(stack.run(0)(rows), stack.run(1)(rows)), "two seeds gave the same model")
 
 
-def _row_by_row(trial: _Trial) -> None:
+def _row_by_row(method: Method) -> None:
     task = _task(_dataset(), epochs=1)
-    model, rows = trial.fit(task), task.validation.features.double()
+    model, rows = _fit(method, task), task.validation.features.double()
     singly = torch.cat([model(row) for row in rows.split(1, dim=1)], dim=1)
     _require(_close(singly, model(rows), 1e-5), "a row's scores are random, or depend on the rows beside it")
 
 
-def _blind_to_test_rows(trial: _Trial) -> None:
+def _blind_to_test_rows(method: Method) -> None:
     dataset = _dataset()
     test, coded = dataset.split(0).test, dataset.coded.copy()
     coded[test] = coded[test[0]]
     coded[test, dataset.schema.position("income")] *= 100
-    first, second = (trial.scores(_task(each)) for each in (dataset, replace(dataset, coded=coded)))
+    first, second = (_scores(method, _task(each)) for each in (dataset, replace(dataset, coded=coded)))
     _require(torch.equal(first, second), "changing the test rows changed the model")
 
 
-def _saved(trial: _Trial) -> None:
+def _saved(method: Method) -> None:
     table = _loans()
     test = table.iloc[_dataset(table).split(0).test]
     values = pd.MultiIndex.from_product([["Female", "Male"], range(20, 36)], names=["sex", "age"]).to_frame()
     counterparts = test.drop(columns=["sex", "age"]).merge(values, how="cross")
-    for model in filter(trial.method.takes, ("fcnn3", "gbdt")):
-        record, saved = trial.train(table, model=model, epochs=4, **_LOANS)
+    for model in filter(method.takes, ("fcnn3", "gbdt")):
+        record, saved = _train(method, table, model=model, epochs=4, **_LOANS)
         fta = None
         if not record["randomised"]:
             fta = (saved.predict(counterparts).reshape(len(test), -1) == saved.predict(test)[:, None]).all(1).mean()
@@ -135,54 +114,54 @@ def _saved(trial: _Trial) -> None:
             _require(same, f"with {model}, the record's {metric} is {found}, and the saved model's is {value}")
 
 
-def _every_model(trial: _Trial) -> None:
+def _every_model(method: Method) -> None:
     dataset = _dataset(sensitive=["region", "sex", "debt"])  # several attributes, one of them continuous
-    for model in filter(trial.method.takes, model_names()):
+    for model in filter(method.takes, model_names()):
         with suppress(Declined):
             # Long enough for an SVM's decisions to vary: a mixture's scores are made of decisions.
-            scores = trial.scores(_task(dataset, seeds=(0, 1), model=model, epochs=10))
+            scores = _scores(method, _task(dataset, seeds=(0, 1), model=model, epochs=10))
             _require(scores.shape[2] == 2, f"with {model}, it gives {scores.shape[2]} scores for two classes")
             varied = scores.isfinite().all() and scores.std(1).min() > 0
             _require(varied, f"with {model}, its scores are constant or not finite")
 
 
-def _learns(trial: _Trial) -> None:
+def _learns(method: Method) -> None:
     noise = np.random.default_rng(0).normal(size=120).round(2)
     table = pd.DataFrame({"x": np.repeat([0, 10, 20], 40) + noise, "s": [0, 1] * 60, "y": np.repeat([0, 1, 2], 40)})
     with suppress(Declined):
-        accuracy = _accuracy(*trial.train(table, label="y", sensitive="s"), table, table.y)
+        accuracy = _accuracy(*_train(method, table, label="y", sensitive="s"), table, table.y)
         _require(accuracy > 0.95, f"its accuracy is {accuracy:.2f} on three clusters that lie far apart")
 
 
-def _any_labels(trial: _Trial) -> None:
+def _any_labels(method: Method) -> None:
     table = pd.DataFrame([(x, s) for x in (-2, -1, 1, 2) for s in (0, 1)] * 25, columns=["x", "s"])
     for low, high in ((0, 1), (1, 2), ("bad", "good")):
         truth = np.where(table.x > 0, high, low)
-        record, saved = trial.train(table.assign(y=truth), label="y", sensitive="s", favorable=high, epochs=25)
+        record, saved = _train(method, table.assign(y=truth), label="y", sensitive="s", favorable=high, epochs=25)
         # A split leaves the groups' rates a little apart, and a randomised model pays for evening them.
         learned = _accuracy(record, saved, table, truth) >= (0.9 if record["randomised"] else 1)
         _require(learned, f"it does not learn the labels {low!r} and {high!r}")
 
 
-def _weighted(trial: _Trial) -> None:
+def _weighted(method: Method) -> None:
     dataset = _dataset()
     tasks = [_task(each) for each in (dataset, replace(dataset, weights=1.0 + 9 * dataset.labels))]
     with suppress(Declined):
-        plain, weighted = (trial.scores(task, tasks[0].training.features + 0.5) for task in tasks)
+        plain, weighted = (_fit(method, task)(tasks[0].training.features + 0.5) for task in tasks)
         _require(not _close(plain, weighted), "it ignores row weights; use batch.mean, or raise Declined")
 
 
-def _true_attributes(trial: _Trial) -> None:
+def _true_attributes(method: Method) -> None:
     task = _task(_dataset())
-    if weight := trial.method.trait("fairness_weight"):
-        none, large = (trial.scores(task, None, **{weight: value}) for value in (0, 50))
+    if weight := method.trait("fairness_weight"):
+        none, large = (_scores(method, task, **{weight: value}) for value in (0, 50))
         _require(not _close(none, large, 0.01), f"its fairness_weight, {weight}, has no effect")
-    if not trial.method.trait("reads_sensitive"):
-        same = _close(trial.scores(task), trial.scores(_task(_dataset(sensitive=["region"]))))
+    if not method.trait("reads_sensitive"):
+        same = _close(_scores(method, task), _scores(method, _task(_dataset(sensitive=["region"]))))
         _require(same, "reads_sensitive is False, but other attributes gave another model")
 
 
-CHECKS: dict[str, Callable[[_Trial], None]] = {
+CHECKS: dict[str, Callable[[Method], None]] = {
     "reproducible": _reproducible,
     "independent": _independent,
     "row_by_row": _row_by_row,
@@ -196,12 +175,32 @@ CHECKS: dict[str, Callable[[_Trial], None]] = {
 }
 
 
+def _fit(method: Method, task: Task, **options: Any) -> Predictor:
+    with one_thread():
+        return registry.configure(method.name, method.options | options).build().fit(task)
+
+
+def _scores(method: Method, task: Task, **options: Any) -> Tensor:
+    """The scores [runs, rows, classes] of the validation rows, after training on `task`."""
+    return _fit(method, task, **options)(task.validation.features).detach()
+
+
+def _train(method: Method, table: pd.DataFrame, **arguments: Any) -> tuple[Fields, fairbench.Model]:
+    """A whole run, as a user makes one: its record, and its model as loaded from the file."""
+    with tempfile.TemporaryDirectory() as folder:
+        (record,) = fairbench.train(
+            method.name, table, options=method.options, results=folder, device="cpu", **arguments
+        )
+        _require(record["status"] == "ok", f"the run failed: {record['reason']}")
+        return record, fairbench.load(record["model_file"])
+
+
 def _require(holds: object, fault: str) -> None:
     if not holds:  # `assert` would vanish under python -O
         raise AssertionError(fault)
 
 
-def _accuracy(record: Mapping[str, Any], saved: fairbench.Model, table: pd.DataFrame, truth: Any) -> float:
+def _accuracy(record: Fields, saved: fairbench.Model, table: pd.DataFrame, truth: Any) -> float:
     """The share of `table` that it decides rightly; for a randomised model, in expectation."""
     if not record["randomised"]:
         return float((saved.predict(table) == np.asarray(truth)).mean())

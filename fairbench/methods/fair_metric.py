@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -54,13 +55,10 @@ def learn_fair_metric(task: Task) -> FairMetric:
             for table in (task.training_table, task.validation_table)
         )
         features, held = (encoder.encode(rows, dtype=np.float64)[:, others] for rows in (training, validation))
-        directions = [
-            direction
-            for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True)
-            for value in (_targets(attribute, training[:, position]) if len(others) else [])
-            if (direction := _direction(features, training[:, position], held, validation[:, position], value))
-            is not None
-        ]
+        directions = []
+        for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
+            for value in _targets(attribute, training[:, position]) if len(others) else []:
+                directions += _direction(features, training[:, position], held, validation[:, position], value)
         if directions:
             vectors, lengths, _ = np.linalg.svd(np.stack(directions, axis=1), full_matrices=False)
             vectors = vectors[:, lengths > 1e-6 * lengths[0]]
@@ -68,19 +66,19 @@ def learn_fair_metric(task: Task) -> FairMetric:
     return FairMetric(task.tensor(basis))
 
 
-def _targets(attribute: Column, cells: np.ndarray) -> list[float | None]:
+def _targets(attribute: Column, cells: np.ndarray) -> Sequence[float | None]:
     """The values to tell from the rest; or None, which stands for the number itself."""
     if attribute.domain != "choice":
         return [None]
     if len(attribute.choices) == 2:
         return [attribute.choices[1]]
-    return list(sorted(attribute.choices, key=lambda value: -(cells == value).sum())[:_MOST_VALUES])
+    return sorted(attribute.choices, key=lambda value: -(cells == value).sum())[:_MOST_VALUES]
 
 
 def _direction(
     features: np.ndarray, cells: np.ndarray, held: np.ndarray, held_cells: np.ndarray, value: float | None
-) -> np.ndarray | None:
-    """The unit direction of a linear model of one attribute, if it predicts well enough."""
+) -> list[np.ndarray]:
+    """The unit direction of a linear model of one attribute, alone in a list; none if it predicts poorly."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, Ridge
     from sklearn.metrics import roc_auc_score
@@ -90,15 +88,14 @@ def _direction(
         each if value is None else each == value for each in (cells[known], held_cells[held_known])
     )
     if len(np.unique(targets)) < 2 or len(np.unique(held_targets)) < 2:
-        return None
-    if value is not None and np.bincount(held_targets).min() < _FEWEST_HELD_ROWS:
-        return None
+        return []
     if value is None:
         model = Ridge().fit(features[known], targets)
         predicts = model.score(held[held_known], held_targets) >= LEAST_R_SQUARED
+    elif np.bincount(held_targets).min() < _FEWEST_HELD_ROWS:
+        return []
     else:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model = LogisticRegression(C=0.1, tol=1e-3).fit(features[known], targets)
         predicts = roc_auc_score(held_targets, model.decision_function(held[held_known])) >= LEAST_AUC
-    return model.coef_.ravel() / np.linalg.norm(model.coef_) if predicts else None
+    return [model.coef_.ravel() / np.linalg.norm(model.coef_)] if predicts else []

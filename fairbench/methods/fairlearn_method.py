@@ -53,9 +53,3 @@ class FairlearnMethod(Mitigator):
         elif alone.sum() > 2 and 0 < sizes[~alone].sum() < self.pool_below:
             alone[np.flatnonzero(alone)[sizes[alone].argmin()]] = False
         return np.where(alone, np.cumsum(alone) - 1, alone.sum())
-
-    @staticmethod
-    def warn(task: Task, text: str) -> None:
-        """Have the records say `text`, once."""
-        if text not in task.warnings:
-            task.warnings.append(text)

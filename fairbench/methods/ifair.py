@@ -15,18 +15,6 @@ if TYPE_CHECKING:
     from fairbench.methods import Batch, Predictor, Prototypes, Task
 
 
-class _Model(Parameters):
-    @property
-    def prototypes(self) -> Prototypes:
-        from fairbench.methods import Prototypes
-
-        centres, importance = self.parts()
-        return Prototypes(centres, importance, rooted=False)
-
-    def constrain(self) -> None:
-        self.parts()[1].clamp_(0, 1)
-
-
 @dataclass(frozen=True)
 class IFair(Representation):
     """iFair: prototypes that keep the distances between rows, as measured without the sensitive columns."""
@@ -44,28 +32,32 @@ class IFair(Representation):
     }
 
     def fit(self, task: Task) -> Predictor:
+        from fairbench.methods import Prototypes
+
         importance = np.stack([generator.uniform(size=(1, task.inputs)) for generator in task.generators("importance")])
         importance[:, :, task.sensitive_slots] = 1e-4
-        model = _Model([self.first_centres(task), task.tensor(importance)])
+        model = Parameters([self.first_centres(task), task.tensor(importance)])
+        model.constrain = lambda: model.parts()[1].clamp_(0, 1)
         slots = task.tensor(task.sensitive_slots)
 
-        def objective(model: _Model, batch: Batch) -> Tensor:
-            return self.loss(model.prototypes, batch, slots, task.training.weights.gather(1, batch.rows))
+        def prototypes() -> Prototypes:
+            centres, importance = model.parts()
+            return Prototypes(centres, importance, rooted=False)
+
+        def objective(model: Parameters, batch: Batch) -> Tensor:
+            return self.loss(prototypes(), batch, slots, task.training.weights.gather(1, batch.rows))
 
         self.learn(task, model, objective, batch_size=64)
-        return self.classify(task, model.prototypes)
+        return self.classify(task, prototypes())
 
     def loss(self, prototypes: Prototypes, batch: Batch, sensitive_slots: Tensor, weights: Tensor) -> Tensor:
         """The objective [runs] over a batch's rows and its pairs of rows, which count by `weights` [runs, rows]."""
-        from torch.linalg import matrix_norm
-
         roots = weights.sqrt()[:, :, None]  # the norms square them
         rebuilt = prototypes(batch.features)
         gaps = _distances(batch.features.index_fill(2, sensitive_slots, 0)) - _distances(rebuilt)
-        reconstruction = matrix_norm((batch.features - rebuilt) * roots)
-        return self.reconstruction_weight * reconstruction + self.distance_weight * matrix_norm(
-            gaps * (roots * roots.mT)
-        )
+        reconstruction = ((batch.features - rebuilt) * roots).norm(dim=(1, 2))
+        distortion = (gaps * (roots * roots.mT)).norm(dim=(1, 2))
+        return self.reconstruction_weight * reconstruction + self.distance_weight * distortion
 
 
 def _distances(rows: Tensor) -> Tensor:

@@ -5,9 +5,8 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import Distribution, EntryPoint, packages_distributions
+from importlib.metadata import EntryPoint, packages_distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,59 +18,52 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _distributions = cache(packages_distributions)
 
 
-@dataclass(frozen=True)
-class PluginCode:
-    """A plugin's `files`, by a name that is the same on every machine, and the `libraries` that they import."""
-
-    files: dict[str, Path]
-    libraries: set[str]
-
-    @classmethod
-    def of(cls, entry: EntryPoint) -> "PluginCode":
-        """The entry's package and distribution, and whatever they import that is not an installed library.
-
-        Imports are read from the source, because one inside `fit` has not run yet, and because an editable install
-        lists none of its files.
-        """
-        own = {entry.module.partition(".")[0], *_top_level_names(entry.dist)}
-        files: dict[str, Path] = {}
-        libraries: set[str] = set()
-        waiting, met = set(own), {"fairbench", *keys.NUMERIC_LIBRARIES, *sys.stdlib_module_names}
-        while waiting := waiting - met:
-            met.add(name := waiting.pop())
-            for root in _roots(name):
-                if name not in own and _LIBRARY_FOLDERS & set(root.parts):
-                    libraries.update(_distributions().get(name, ()))
-                    continue
-                for path in _files_under(root):
-                    files[path.relative_to(root.parent).as_posix()] = path
-                    waiting.update(_imported_names(path))
-        return cls(files, libraries)
-
-    def digest(self) -> str:
-        versions = {name: keys.installed_version(name) for name in self.libraries}
-        return keys.digest([keys.file_digests(self.files), versions], 8)
-
-    def place(self, error: BaseException) -> str:
-        """The last line of the plugin's that `error` passed through, as " (FILE, line N)"; nothing if it met none."""
-        own = {path.resolve() for path in self.files.values()}
-        frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).resolve() in own]
-        return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+def digest(entry: EntryPoint) -> str:
+    """A hash of the plugin's own files, and of the versions of the libraries that they import."""
+    files, libraries = _code(entry)
+    return keys.digest([keys.file_digests(files), {name: keys.installed_version(name) for name in libraries}], 8)
 
 
-def _top_level_names(distribution: Distribution | None) -> set[str]:
-    if distribution is None:
-        return set()
-    listed = [path.parts[0].removesuffix(".py") for path in distribution.files or () if path.suffix == ".py"]
-    return {*listed, *(distribution.read_text("top_level.txt") or "").split()}
+def place(entry: EntryPoint, error: BaseException) -> str:
+    """The last line of the plugin's that `error` passed through, as " (FILE, line N)"; nothing if it met none."""
+    files, _ = _code(entry)
+    own = {path.resolve() for path in files.values()}
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).resolve() in own]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+
+
+def _code(entry: EntryPoint) -> tuple[dict[str, Path], set[str]]:
+    """A plugin's files, by a name that is the same on every machine, and the installed libraries that they import.
+
+    The files are the entry's package and distribution, and whatever they import that is not such a library. Imports
+    are read from the source, because one inside `fit` has not run yet, and because an editable install lists no files.
+    """
+    own = {entry.module.partition(".")[0]}
+    if entry.dist:
+        own.update(path.parts[0].removesuffix(".py") for path in entry.dist.files or () if path.suffix == ".py")
+        own.update((entry.dist.read_text("top_level.txt") or "").split())
+    files: dict[str, Path] = {}
+    libraries: set[str] = set()
+    waiting, met = set(own), {"fairbench", *keys.NUMERIC_LIBRARIES, *sys.stdlib_module_names}
+    while waiting := waiting - met:
+        name = waiting.pop()
+        met.add(name)
+        for root in _roots(name):
+            if name not in own and _LIBRARY_FOLDERS & set(root.parts):
+                libraries.update(_distributions().get(name, ()))
+                continue
+            for path in _files_under(root):
+                files[path.relative_to(root.parent).as_posix()] = path
+                waiting.update(_imported_names(path))
+    return files, libraries
 
 
 def _roots(name: str) -> list[Path]:
     """The folders of a top-level package, or the file of a module. Nothing is imported."""
     with suppress(ImportError, ValueError):
         if name.isidentifier() and (spec := find_spec(name)):
-            places = spec.submodule_search_locations or [str(spec.origin)] * spec.has_location
-            return [Path(place) for place in places]
+            own_file = [str(spec.origin)] if spec.has_location else []
+            return list(map(Path, spec.submodule_search_locations or own_file))
     return []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,8 @@ class Reductions(FairlearnMethod):
         labels, pools = task.training_table.labels[0, real], []
         for groups in task.groups()[0, real].T:
             found, groups = np.unique(groups, return_inverse=True)
-            pools += [self.pools(groups, np.ones(len(found), dtype=bool))[groups]] * (len(found) > 1)
+            if len(found) > 1:
+                pools.append(self.pools(groups, np.ones(len(found), dtype=bool))[groups])
         if not pools:
             raise Declined("the training rows hold only one group, so there is no constraint to meet")
         # Fairlearn would cross several attributes. With a copy of the rows for each, as a stratum, it holds them apart.
@@ -52,7 +54,7 @@ class Reductions(FairlearnMethod):
         strata = {"control_features": np.repeat(np.arange(len(pools)), len(labels))} if len(pools) > 1 else {}
         moment = DemographicParity if self.constraint == "demographic_parity" else EqualizedOdds
         search = ExponentiatedGradient(
-            _Estimator(_Oracle(task, self.fits)),
+            _Oracle(task, self.fits),
             moment(difference_bound=self.slack),
             eps=1 / self.bound,
             eta0=self.step_size,
@@ -69,7 +71,11 @@ class Reductions(FairlearnMethod):
 
 
 class _Oracle:
-    """Answers one run's cost-sensitive problems with the user's model, fitting at most `fits` of them."""
+    """Answers one run's cost-sensitive problems with the user's model, fitting at most `fits` of them.
+
+    Fairlearn takes it for an estimator, whose rows [rows, 1] are positions among the training rows, and may repeat. It
+    fits a copy for each problem. The copies share all that has been learned, and each keeps its own answer.
+    """
 
     def __init__(self, task: Task, fits: int) -> None:
         self.task, self.fits, self.learn = task, fits, task.learner()
@@ -78,21 +84,22 @@ class _Oracle:
         self.problems: list[np.ndarray] = []
         self.answers: list[tuple[Predictor | None, np.ndarray]] = [(None, np.full(self.rows, each)) for each in (0, 1)]
         # A gain follows from a row's label and groups, so a validation row has that of a training row like it.
-        attributes = list(zip(task.counterparts.attributes, task.counterparts.positions, strict=True))
-        kinds = [
-            np.stack([table.labels[0], *(each.group(table.coded[0, :, place]) for each, place in attributes)], axis=1)
+        training, validation = (
+            np.column_stack([table.labels[0], task.groups_of(table.coded[0])]).tolist()
             for table in (task.training_table, task.validation_table)
-        ]
-        example = {kind: row for row, kind in enumerate(map(tuple, kinds[0][: self.rows].tolist()))}
-        self.twins = np.array([example.get(kind, -1) for kind in map(tuple, kinds[1].tolist())])
+        )
+        example = {tuple(kind): row for row, kind in enumerate(training[: self.rows])}
+        self.twins = np.array([example.get(tuple(kind), -1) for kind in validation])
 
-    def answer(self, gains: np.ndarray) -> tuple[Predictor | None, np.ndarray]:
-        """The model that gains most, and its decisions [rows]. `gains` [rows] are from deciding the second class.
+    def __sklearn_clone__(self) -> _Oracle:
+        return copy.copy(self)
 
-        The model is None where no fit beats a constant.
-        """
+    def fit(self, positions: np.ndarray, labels: Any, sample_weight: Any) -> None:
+        """Keep the `model` that gains most, and its `decisions` [rows]. It is None where no fit beats a constant."""
         from fairbench.methods import Mixture
 
+        # Each row's gain from deciding the second class.
+        gains = np.bincount(positions[:, 0], (2 * np.asarray(labels) - 1) * np.asarray(sample_weight))
         gains = gains / (np.abs(gains).mean() or 1)
         new = all(np.abs(gains - each).mean() > _ALIKE for each in self.problems)
         if new and len(self.problems) < self.fits and gains.min() < 0 < gains.max():
@@ -101,21 +108,7 @@ class _Oracle:
             model = self.learn(training[None], np.where(self.twins < 0, plain, gains[self.twins])[None]).to("cpu")
             self.problems.append(gains)
             self.answers.append((model, (Mixture.lead(model, self.features) > 0).astype(np.int64)))
-        return max(self.answers, key=lambda answer: gains @ answer[1])
-
-
-class _Estimator:
-    """The oracle as Fairlearn calls it. Its rows [rows, 1] are positions among the training rows, and may repeat."""
-
-    def __init__(self, oracle: _Oracle) -> None:
-        self.oracle = oracle
-
-    def __sklearn_clone__(self) -> _Estimator:
-        return _Estimator(self.oracle)
-
-    def fit(self, positions: np.ndarray, labels: Any, sample_weight: Any) -> None:
-        gains = (2 * np.asarray(labels) - 1) * np.asarray(sample_weight)
-        self.model, self.decisions = self.oracle.answer(np.bincount(positions[:, 0], gains))
+        self.model, self.decisions = max(self.answers, key=lambda answer: gains @ answer[1])
 
     def predict(self, positions: np.ndarray) -> np.ndarray:
         return self.decisions[positions[:, 0]]

@@ -13,26 +13,27 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from fairbench.errors import InputError, first_line, unknown
+from fairbench.methods import plugin_code
 from fairbench.methods.base import Mitigator
-from fairbench.methods.plugin_code import PluginCode
 from fairbench.progress import log
 from fairbench.results import keys
+from fairbench.results.records import Fields
 from fairbench.training.trainers import trainer_of
 
 GROUP = "fairbench.mitigators"
 BUILT_IN = {
-    "bl": "baseline:Baseline",
+    "bl": "controls:Baseline",
     "ifair": "ifair:IFair",
     "lfr": "lfr:LearnedFairRepresentation",
     "sensei": "sensei:SenSeI",
     "sensr": "sensr:SenSR",
     "sf": "siamese:SiameseFairness",
-    "sf_3": "siamese_corners:SiameseCorners",
-    "sf_linked": "siamese_linked:SiameseLinked",
-    "sf_proxy": "siamese_proxy:SiameseProxy",
-    "unaware": "unaware:Unaware",
-    "drop_proxies": "drop_proxies:DropProxies",
-    "cda": "augmentation:CounterfactualAugmentation",
+    "sf_3": "siamese:SiameseCorners",
+    "sf_linked": "siamese:SiameseLinked",
+    "sf_proxy": "siamese:SiameseProxy",
+    "unaware": "controls:Unaware",
+    "drop_proxies": "controls:DropProxies",
+    "cda": "siamese:CounterfactualAugmentation",
     "reweighing": "reweighing:Reweighing",
     "repair": "repair:Repair",
     "adversarial": "adversarial_debiasing:AdversarialDebiasing",
@@ -46,11 +47,10 @@ class Method:
     """A method's name and every option's value. It is plain data, so it can be sent to a worker."""
 
     name: str
-    options: dict[str, Any]
+    options: Fields
 
     def build(self) -> Any:
-        kind = load(self.name)
-        return kind(**_checked(self.name, kind, self.options))
+        return load(self.name)(**_checked(self.name, self.options))
 
     def trait(self, name: str) -> Any:
         """A class attribute of `Mitigator`, which a plugin need not inherit from. A property may follow the options."""
@@ -70,29 +70,25 @@ class Method:
     @property
     def fingerprint(self) -> str:
         """A hash of the code that can move this method's figures: ours, and then a plugin's."""
-        return keys.source_fingerprint() + ("" if self.name in BUILT_IN else self._plugin_digest())
-
-    def _plugin_digest(self) -> str:
-        loaded, stored = _digests_at_import[load(self.name)], _code(self.name).digest()
-        if loaded == stored:
-            return stored
-        # Some of what runs may be old and some new, so these runs must pass for neither.
-        log.warning(
-            f"The plugin for {self.name!r} has changed since it was imported. Restart Python to run it as it is."
-        )
-        return keys.digest([loaded, stored], len(stored))
+        if self.name in BUILT_IN:
+            return keys.source_fingerprint()
+        loaded, current = _digests_at_import[load(self.name)], plugin_code.digest(_entries()[self.name])
+        if loaded != current:
+            # Some of what runs may be old and some new, so these runs must pass for neither.
+            log.warning(
+                f"The plugin for {self.name!r} has changed since it was imported. Restart Python to run it as it is."
+            )
+            current = keys.digest([loaded, current], len(current))
+        return keys.source_fingerprint() + current
 
     def place_of(self, error: BaseException) -> str:
         """Where in a plugin `error` arose, to follow its message."""
-        return "" if self.name in BUILT_IN or self.name not in _entries() else _code(self.name).place(error)
+        entry = _entries().get(self.name)
+        return plugin_code.place(entry, error) if entry and self.name not in BUILT_IN else ""
 
 
 _digests_at_import: dict[type, str] = {}
 _unlisted: dict[str, type] = {}
-
-
-def _code(name: str) -> PluginCode:
-    return PluginCode.of(_entries()[name])
 
 
 @cache
@@ -135,10 +131,10 @@ def load(name: str) -> Any:
             raise TypeError("it is not a dataclass with a fit method")
         typing.get_type_hints(kind)
     except (Exception, SystemExit) as error:
-        cause = first_line(error) + Method(find(name), {}).place_of(error)
+        cause = first_line(error) + plugin_code.place(entry, error)
         raise InputError(f"The plugin for method {name!r} ({entry.value}) is broken: {cause}.") from error
     if name not in BUILT_IN:
-        _digests_at_import.setdefault(kind, PluginCode.of(entry).digest())
+        _digests_at_import.setdefault(kind, plugin_code.digest(entry))
     return kind
 
 
@@ -149,17 +145,17 @@ def option_fields(name: str) -> list[dataclasses.Field[Any]]:
 def configure(name: str, options: Mapping[str, Any] | None = None) -> Method:
     """The method with `options` (values, or their text from a command line) over its defaults."""
     name = find(name)
-    kind = load(name)
-    values = _checked(name, kind, options or {})
+    values = _checked(name, options or {})
     try:
-        built = kind(**values)
+        built = load(name)(**values)
     except (TypeError, ValueError) as error:
         raise InputError(f"Method {name!r} refuses its options: {first_line(error)}.") from error
     return Method(name, {field.name: to_jsonable_python(getattr(built, field.name)) for field in option_fields(name)})
 
 
-def _checked(name: str, kind: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind, include_extras=True)
+def _checked(name: str, options: Mapping[str, Any]) -> dict[str, object]:
+    """`options` under their fields' names, each as the type that its field is annotated with."""
+    hints = typing.get_type_hints(load(name), include_extras=True)
     known = [field.name for field in option_fields(name)]
     values = {}
     for spelt, value in options.items():

@@ -1,5 +1,7 @@
 """The search of `mitigate --require`, as a method, so that a benchmark has a group-fairness reference."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,7 +28,7 @@ class Repair(Mitigator):
     def uses_proxies(self) -> bool:  # type: ignore[override]
         return "_proxy" in self.require.lower()
 
-    def fit(self, task: "Task") -> "Predictor":
+    def fit(self, task: Task) -> Predictor:
         from fairbench.methods import repair_stack
 
         return repair_stack(task, task.fit_classifier(), self.require, self.confidence)

@@ -54,8 +54,16 @@ class Representation(Mitigator):
         rows = task.training.labels.shape[1] - 1
         # Equal batches: a short last one would give noisy group means and few pairs.
         size = 16 * -(-rows // (16 * -(-rows // batch_size)))
-        fixed = {"weight_decay": 0.0, "schedule": "cosine", "optimizer": "adam"}
-        task.train(model, objective, self.steps, batch_size=size, learning_rate=self.step_size, **fixed)
+        task.train(
+            model,
+            objective,
+            self.steps,
+            batch_size=size,
+            learning_rate=self.step_size,
+            weight_decay=0.0,
+            schedule="cosine",
+            optimizer="adam",
+        )
 
     @staticmethod
     def classify(task: Task, prototypes: Prototypes) -> Predictor:

@@ -43,8 +43,7 @@ def _aif360_reweighing() -> Any:
     handlers, disabled = root.handlers[:], root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             from aif360.sklearn.preprocessing import Reweighing
     finally:
         logging.disable(disabled)

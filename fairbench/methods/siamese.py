@@ -1,16 +1,17 @@
-"""Siamese fairness: Algorithm 1 of "Accurate Fairness" (AAAI 2023)."""
+"""Siamese fairness: Algorithm 1 of "Accurate Fairness" (AAAI 2023), its variants, and its control."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fairbench.methods import Declined, Limit, Mitigator, Range, Weight, option
+from fairbench.methods import Count, Declined, Limit, Mitigator, Range, Weight, option
 
 if TYPE_CHECKING:
     from fairbench.methods import Population, Predictor, Task
 
 MOST_MULTIPLIERS = 2**31
+_MOST_LINKED = 100  # counterparts that sf_linked lists
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,11 @@ class Constrained(Mitigator):
     search_space = {"multiplier_rate": Range(0.001, 1, log=True), "lipschitz": Range(0.1, 10, log=True)}
     needs_gradients = False
 
-    def fit_population(self, task: Task, population: Population) -> Predictor:
+    def fit_population(self, task: Task, population: Population, gap_weight: float = 0.0) -> Predictor:
+        """Train under η and K, and any price on the gaps between counterparts' scores."""
         from fairbench.methods import Constraint
 
-        return task.fit_classifier(population, Constraint(self.multiplier_rate, self.lipschitz))
+        return task.fit_classifier(population, Constraint(self.multiplier_rate, self.lipschitz, gap_weight))
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,9 @@ class OverCounterparts(Mitigator):
     revision = 2  # draws are evenly spaced
 
     def pairs(self, counterparts: int | None) -> int:
-        return (
-            (counterparts or 1)
-            if self.counterparts == "all"
-            else min(self.counterparts, counterparts or self.counterparts)
-        )
+        if self.counterparts == "all":
+            return counterparts or 1
+        return min(self.counterparts, counterparts or self.counterparts)
 
     def population(self, task: Task) -> Population:
         count = task.counterparts.count
@@ -63,7 +63,7 @@ class OverCounterparts(Mitigator):
         if self.pairs(count) * task.training.labels.shape[1] > MOST_MULTIPLIERS:
             raise Declined(f"{self.pairs(count):,} counterparts a row need over 8 GB a seed; set counterparts lower")
         if self.linked and not task.counterparts.links:
-            task.warnings.append("No column is linked to a sensitive attribute, so linked=true changes nothing.")
+            task.warn("no_links", "No column is linked to a sensitive attribute, so linked=true changes nothing.")
         return task.populations.up_to(None if self.counterparts == "all" else self.counterparts, self.linked)
 
 
@@ -73,3 +73,60 @@ class SiameseFairness(OverCounterparts, Constrained):
 
     def fit(self, task: Task) -> Predictor:
         return self.fit_population(task, self.population(task))
+
+
+@dataclass(frozen=True)
+class CounterfactualAugmentation(OverCounterparts):
+    """A control that trains on the counterparts with no multipliers."""
+
+    needs_gradients = False
+
+    def fit(self, task: Task) -> Predictor:
+        return task.fit_classifier(self.population(task))
+
+
+@dataclass(frozen=True)
+class SiameseCorners(Constrained):
+    """Siamese fairness on the row and its two corners only."""
+
+    def fit(self, task: Task) -> Predictor:
+        return self.fit_population(task, task.populations.own() + task.populations.corners())
+
+
+@dataclass(frozen=True)
+class SiameseLinked(Constrained):
+    """Ignores the sensitive columns, and trains as SF does on the columns linked to them."""
+
+    revision = 2  # draws are evenly spaced
+
+    def pairs(self, counterparts: int | None) -> int:
+        return min(counterparts or _MOST_LINKED, _MOST_LINKED)
+
+    def fit(self, task: Task) -> Predictor:
+        task = task.without_sensitive()
+        if not task.counterparts.links:
+            task.warn("no_links", "No column is linked to these attributes, so sf_linked only ignores them.")
+            return self.fit_population(task, task.populations.own())
+        # To a model that cannot see the attributes, counterparts differ only where a linked column does.
+        return self.fit_population(task, task.populations.of_linked_attributes().up_to(_MOST_LINKED, linked=True))
+
+
+@dataclass(frozen=True)
+class SiameseProxy(Constrained):
+    """Ignores the sensitive columns, and trains as SF does on counterparts whose proxies have moved."""
+
+    gap_weight: Weight = option(3.0, "the price of a gap between a row's scores and its counterparts'")
+    counterparts: Count = option(3, "how many learned counterparts a row trains with")
+
+    uses_proxies = True
+    fairness_weight = "gap_weight"
+    search_space = {**Constrained.search_space, "gap_weight": Range(0.1, 30, log=True)}
+    step_cost = 5
+
+    def pairs(self, counterparts: int | None) -> int:
+        return 1 + self.counterparts
+
+    def fit(self, task: Task) -> Predictor:
+        task = task.without_sensitive()
+        population = task.populations.own() + task.learned_counterparts(self.counterparts)
+        return self.fit_population(task, population, self.gap_weight)

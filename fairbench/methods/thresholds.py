@@ -71,23 +71,16 @@ class Thresholds(FairlearnMethod):
     def _optimise(self, leads: np.ndarray, labels: np.ndarray, pools: np.ndarray) -> list[Any]:
         """Fairlearn's rule for each pool. All three are [rows]."""
         from fairlearn.postprocessing import ThresholdOptimizer
-        from sklearn.base import BaseEstimator
+        from sklearn.linear_model import LinearRegression
 
-        class Leads(BaseEstimator):
-            def fit(self, *_: object) -> Leads:
-                return self
-
-            def __sklearn_is_fitted__(self) -> bool:
-                return True
-
-            def decision_function(self, column: np.ndarray) -> np.ndarray:
-                return column[:, 0]
-
+        # Fairlearn wants a fitted estimator, and this one gives each lead back as it is.
+        unchanged = LinearRegression()
+        unchanged.coef_, unchanged.intercept_ = np.ones(1), 0.0
         optimizer = ThresholdOptimizer(
-            estimator=Leads(),
+            estimator=unchanged,
             constraints=self.constraint,
             prefit=True,
-            predict_method="decision_function",
+            predict_method="predict",
             tol=min(self.slack, 1.0) or None,
         ).fit(leads[:, None], labels, sensitive_features=pools)
         return [optimizer.interpolated_thresholder_.interpolation_dict[pool] for pool in range(pools.max() + 1)]

@@ -13,7 +13,8 @@ from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.models.interface import Classifier, Proof, Prover, Sample, Scale, Sweep, Threshold, on_scale
 from fairbench.models.predictor import in_blocks
-from fairbench.models.provers.relu import BUDGET, Axis, prove
+from fairbench.models.provers.relaxation import Axis
+from fairbench.models.provers.relu import BUDGET, prove
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [in, out] and bias [out]
 

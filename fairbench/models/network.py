@@ -15,7 +15,7 @@ from fairbench.data.schema import Schema
 from fairbench.models.dense import Dense, Layer
 from fairbench.models.interface import Accelerated, Classifier
 from fairbench.models.parameters import Parameters
-from fairbench.models.predictor import Predictor, as_double, decide_in_blocks
+from fairbench.models.predictor import Predictor, as_double, as_tensor, decide_in_blocks
 
 if TYPE_CHECKING:
     from fairbench.models.graph import Graph
@@ -49,14 +49,15 @@ class Network(Parameters, Predictor):
             limit = math.sqrt(6 / (inputs + outputs))
             weight = np.stack([generator.uniform(-limit, limit, (inputs, outputs)) for generator in generators])
             bias = torch.zeros(len(generators), 1, outputs, device=device)
-            layers.append((torch.from_numpy(weight.astype(np.float32)).to(device), bias))
+            layers.append((as_tensor(weight.astype(np.float32), device), bias))
         return cls(layers)
 
     @classmethod
     def from_arrays(cls, layers: Sequence[Layer]) -> Self:
         """One run, in float32, from weights [in, out] and biases [out]."""
-        parts = [(weight[None], bias[None, None]) for weight, bias in layers]
-        return cls([(torch.tensor(weight).float(), torch.tensor(bias).float()) for weight, bias in parts])
+        return cls(
+            [(torch.tensor(weight[None]).float(), torch.tensor(bias[None, None]).float()) for weight, bias in layers]
+        )
 
     def arrays(self) -> list[Layer]:
         """The first run's weights [in, out] and biases [out], in float64."""
@@ -82,10 +83,8 @@ class Network(Parameters, Predictor):
         return list(zip(parts[::2], parts[1::2], strict=True))
 
     def __call__(self, features: Tensor) -> Tensor:
-        layers = self.layers()
-        if features.dtype != self.flat.dtype:
-            layers = [(weight.to(features.dtype), bias.to(features.dtype)) for weight, bias in layers]
-        return finish(torch.baddbmm(layers[0][1], features, layers[0][0]), layers[1:])
+        (weight, bias), *rest = ((weight.to(features.dtype), bias.to(features.dtype)) for weight, bias in self.layers())
+        return finish(torch.baddbmm(bias, features, weight), rest)
 
     def counterpart_scores(self, base: Tensor, shifts: Tensor, slots: Tensor) -> Tensor:
         """Scores [runs, rows, counterparts, classes] for `base` [runs, rows, features] plus `shifts` in `slots`.
@@ -97,12 +96,6 @@ class Network(Parameters, Predictor):
         return finish(first.flatten(1, 2), rest).unflatten(1, first.shape[1:3])
 
     def sweep(self, base: Tensor, shifts: Tensor, slots: Tensor) -> Tensor:
-        if self.has_kernel:
-            from fairbench.models.kernel.sweeping import decide
-
-            flat, *arrays = (each.detach().contiguous().numpy() for each in (self.flat[0], base, shifts, slots))
-            return torch.from_numpy(decide(self.widths.tolist(), flat, np.arange(base.shape[1] + 1), *arrays))
-
         def scores(rows: slice, counterparts: slice) -> Tensor:
             return self.counterpart_scores(base[None, rows], shifts[None, counterparts], slots)[0].transpose(0, 1)
 
@@ -111,7 +104,7 @@ class Network(Parameters, Predictor):
     def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
         plain = super().classifier(schema, encoder, margins, device)
         structure = Dense(schema, encoder, self.arrays(), plain.gives)
-        # The structure hands the kernel its categories as codes, where `sweep` would take them one-hot.
+        # The structure sweeps in the compiled kernel; `sweep` is for a GPU, and is the kernel's reference.
         return Accelerated(plain, structure, sweeping=structure if device == "cpu" and self.has_kernel else plain)
 
     def export(self, graph: "Graph", features: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -21,11 +21,13 @@ class Parameters:
         task.train(model, lambda model, batch: batch.mean(losses(*model.parts(), batch)))
     """
 
+    constrain: Callable[[], object] | None = None  # if it is set, training calls it after each step
+
     def __init__(self, parts: Sequence[Tensor]) -> None:
         """`parts` are each [runs, ...]."""
         import torch
 
-        self._shapes = [tuple(part.shape) for part in parts]
+        self._shapes = [part.shape for part in parts]
         self._sizes = [math.prod(shape[1:]) for shape in self._shapes]
         self._sizes.append(-sum(self._sizes) % _ALIGNMENT)
         padding = parts[0].new_zeros(len(parts[0]), self._sizes[-1])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -111,7 +110,7 @@ def batches(rows: Rows, size: int, generators: Sequence[np.random.Generator]) ->
     steps = math.ceil((stored - 1) / size)
     device, pick = rows.labels.device, picker(held(rows))
     starts = torch.arange(runs, device=device)[:, None] * stored
-    for _ in count():
+    while True:
         order = np.full((runs, steps * size), stored - 1)
         order[:, : stored - 1] = [generator.permutation(stored - 1) for generator in generators]
         shuffled = torch.from_numpy(order).to(device)

@@ -52,14 +52,7 @@ def fit(stack: Stack, population: Population | None, constraint: Constraint) -> 
     """Train on the paper's loss over `population`, or over the rows alone."""
     from fairbench.training.counterpart_loss import CounterpartLoss
 
-    loss = CounterpartLoss(
-        population or stack.populations.own(),
-        stack.training,
-        stack.settings.hinge,
-        constraint.multiplier_rate,
-        constraint.lipschitz,
-        constraint.gap_weight,
-    )
+    loss = CounterpartLoss(population or stack.populations.own(), stack.training, stack.settings.hinge, constraint)
     model = stack.new_model()
     stack.train(model, loss)
     return model

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.encoding import Encoder, Packed
+from fairbench.models.predictor import as_tensor
 from fairbench.training.loop import Batch, Rows
 from fairbench.training.packing import Features, dense, encoded, held, picker, unpacking, zeroed
 
@@ -131,10 +132,6 @@ class Populations:
     device: torch.device
     ignored: Tensor | None = None  # the inputs that the model is kept from seeing
 
-    @property
-    def count(self) -> int | None:
-        return self.counterparts.count
-
     def own(self) -> Population:
         """Each row alone."""
         shifts = torch.zeros(len(self.encoders), 1, 0, device=self.device)
@@ -150,7 +147,8 @@ class Populations:
 
         With `linked`, linked columns change together with their attributes.
         """
-        listed = self.count is not None and (limit is None or self.count <= limit)
+        count = self.counterparts.count
+        listed = count is not None and (limit is None or count <= limit)
         runs, rows, _ = self.coded.shape
         parts = [(self.counterparts, {})]  # type: ignore[var-annotated]
         if linked and self.counterparts.links:
@@ -179,7 +177,7 @@ class Populations:
     def _population(
         self, size: int, fixed: bool, shifts: Iterator[Tensor], changes: Changes | None = None
     ) -> Population:
-        slots = self._tensor(self.encoders[0].slots(self.counterparts.positions))
+        slots = self._slots(self.counterparts.positions)
         move = self._mover(changes or {})
         return Population(
             size, fixed, lambda batch: [Block(move(zeroed(held(batch), slots), batch.rows), next(shifts), slots)]
@@ -191,7 +189,7 @@ class Populations:
             return lambda features, rows: features
         (runs, stored, _), columns = self.coded.shape, list(changes)
         cells = np.stack(list(changes.values()), axis=-1).reshape(runs, stored, -1)
-        slots, pick = self._tensor(self.encoders[0].slots(columns)), picker(self._encoded(list(cells), columns))
+        slots, pick = self._slots(columns), picker(self._encoded(list(cells), columns))
         starts = torch.arange(runs, device=self.device)[:, None] * stored
 
         def move(features: Features, rows: Tensor) -> Features:
@@ -214,7 +212,7 @@ class Populations:
         if self.ignored is None:
             return features
         seen = torch.ones(self.encoders[0].width, device=self.device).index_fill(0, self.ignored, 0)
-        seen = seen[self._tensor(self.encoders[0].slots(columns))]
+        seen = seen[self._slots(columns)]
         return zeroed(features, (seen == 0).nonzero()[:, 0]) if isinstance(features, Packed) else features * seen
 
     def _draws(self, part: Counterparts, size: int, index: int) -> Iterator[Tensor]:
@@ -223,5 +221,5 @@ class Populations:
             shifts = self._shifts([part.draw_evenly(each, _STEPS_DRAWN_AT_ONCE, size) for each in generators])
             yield from shifts.unflatten(1, (_STEPS_DRAWN_AT_ONCE, size)).transpose(0, 1).contiguous()
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+    def _slots(self, columns: Sequence[int]) -> Tensor:
+        return as_tensor(self.encoders[0].slots(columns), self.device)

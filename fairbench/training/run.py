@@ -5,7 +5,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import SupportsFloat
 
 import numpy as np
@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from fairbench.data.randomness import stream
-from fairbench.training.loop import Batch
-from fairbench.training.populations import Population
+from fairbench.training.loop import Batch, Rows
 from fairbench.training.task import Task
 
 # The global generators belong to the whole process, and a cluster's worker may run several jobs on threads.
@@ -37,17 +36,17 @@ class Run:
         """`task` is a stack of one."""
         self.task, (self.seed,), self.settings = task, task.seeds, task.settings
         (self._order,) = task.generators("batches")
-        self._populations: dict[tuple[int, bool], Population] = {}
+        self._population = cache(task.populations.up_to)  # each is made once, so that its draws go on
 
     @cached_property
     def training(self) -> Batch:
         """Every training row that has a weight."""
-        return _whole(self.task, "training")
+        return _whole(self.task.training)
 
     @cached_property
     def validation(self) -> Batch:
         """Every validation row that has a weight."""
-        return _whole(self.task, "validation")
+        return _whole(self.task.validation)
 
     @property
     def steps(self) -> int:
@@ -63,10 +62,8 @@ class Run:
 
     def counterparts(self, batch: Batch, limit: int = 8, linked: bool = False) -> Tensor:
         """Features [rows, counterparts, inputs] for training rows: all their counterparts, or `limit` drawn afresh."""
-        if (limit, linked) not in self._populations:
-            self._populations[limit, linked] = self.task.populations.up_to(limit, linked)
         stacked = Batch(**{name: each[None] for name, each in vars(batch).items()})
-        return torch.cat([block.features()[0] for block in self._populations[limit, linked].blocks(stacked)], dim=1)
+        return torch.cat([block.features()[0] for block in self._population(limit, linked).blocks(stacked)], dim=1)
 
     def groups(self, batch: Batch) -> Tensor:
         """The groups [rows, attributes] of training rows; -1 where one is unknown."""
@@ -81,8 +78,7 @@ class Run:
         return self.task.tensor(self.task.groups()[0])
 
 
-def _whole(task: Task, part: str) -> Batch:
-    rows = getattr(task, part)
+def _whole(rows: Rows) -> Batch:
     positions = rows.weights[0].nonzero()[:, 0]
     features, labels, weights = (each[0, positions] for each in (rows.features, rows.labels, rows.weights))
     return Batch(features, labels, weights / len(positions), positions)

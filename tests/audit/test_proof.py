@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from fairbench.models.provers import relu as module
-from fairbench.models.provers.relu import Axis, prove
+from fairbench.models.provers.relaxation import Axis
+from fairbench.models.provers.relu import prove
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference"
 SHAPES = [(2,), (4,), (8, 2), (10, 6, 3), (12, 8, 8, 6, 4)]

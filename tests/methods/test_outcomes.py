@@ -16,6 +16,7 @@ import fairbench
 from fairbench.bench import fitting, sizing
 from fairbench.methods import registry
 from fairbench.training.counterpart_loss import CounterpartLoss
+from fairbench.training.populations import Constraint
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -57,7 +58,7 @@ class Fragile(fairbench.Mitigator):
         for run, seed in enumerate(task.seeds):
             task.training.features[run, 0] *= torch.inf if seed == 1 else 1
         model = task.new_model()
-        task.train(model, CounterpartLoss(task.populations.own(), task.training, hinge=False))
+        task.train(model, CounterpartLoss(task.populations.own(), task.training, False, Constraint()))
         return model
 
 

@@ -6,12 +6,14 @@ import pytest
 import torch
 from stacks import CPU, LINK, dataset_of, married, task_of
 
+from fairbench.models.kernel.sweeping import decide
 from fairbench.models.network import Network
 from fairbench.models.predictor import Predictor
 from fairbench.models.represented import Prototypes, Represented
 from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.harm import Harm
 from fairbench.training.loop import Adam, autograd_gradient, batches
+from fairbench.training.populations import Constraint
 
 POPULATIONS = {
     "own": lambda each: each.own(),
@@ -45,7 +47,7 @@ def test_the_kernels_gradient_and_multipliers_equal_autograds(population, model,
     network = task.new_model()
     network.flat.mul_(2).add_(0.05)
     kernel, reference = (
-        CounterpartLoss(POPULATIONS[population](task.populations), task.training, model == "svm", rate)
+        CounterpartLoss(POPULATIONS[population](task.populations), task.training, model == "svm", Constraint(rate))
         for _ in range(2)
     )
     assert network.has_kernel
@@ -60,7 +62,7 @@ def test_the_kernels_gradient_and_multipliers_equal_autograds(population, model,
 @pytest.mark.parametrize("score", [float("inf"), float("nan")])
 def test_a_score_that_overflows_spoils_its_own_runs_gradient_only(score):
     task = task_of(dataset_of(married(120)), (0, 1), "lr", batch_size=50)
-    network, loss = task.new_model(), CounterpartLoss(task.populations.own(), task.training, False)
+    network, loss = task.new_model(), CounterpartLoss(task.populations.own(), task.training, False, Constraint())
     network.layers()[-1][1][0, 0, 1] = score
     batch = next(batches(task.training, 50, task.generators("batches")))
     gradient = loss.gradient(network, batch)
@@ -68,11 +70,14 @@ def test_a_score_that_overflows_spoils_its_own_runs_gradient_only(score):
     torch.testing.assert_close(gradient, autograd_gradient(loss, network, batch), equal_nan=True)
 
 
-@pytest.mark.parametrize("kernel", ["on", "off"])
+def compiled_sweep(model, base, shifts, slots):
+    arrays = (each.numpy() for each in (base, shifts, slots))
+    return decide(model.widths.tolist(), model.flat[0].numpy(), np.arange(base.shape[1] + 1), *arrays)
+
+
 @pytest.mark.parametrize("widths", [(9, 3), (9, 13, 2, 2), (9, 32, 16, 7, 5)])
 @pytest.mark.parametrize("rooted", [None, True, False])
-def test_a_sweep_equals_a_forward_pass_for_each_counterpart(widths, kernel, rooted, monkeypatch):
-    monkeypatch.setenv("FAIRBENCH_KERNEL", kernel)
+def test_a_sweep_equals_a_forward_pass_for_each_counterpart(widths, rooted):
     generator, slots = np.random.default_rng(4), torch.tensor([7, 1, 2])
     base, shifts, centres = (
         torch.tensor(generator.normal(size=shape)).float() for shape in ((300, 9), (11, 3), (1, 6, 9))
@@ -90,6 +95,8 @@ def test_a_sweep_equals_a_forward_pass_for_each_counterpart(widths, kernel, root
     assert (model.sweep(base, shifts, slots) == expected).all() and (
         Predictor.sweep(model, base, shifts, slots) == expected
     ).all()
+    if rooted is None:
+        assert (compiled_sweep(model, base, shifts, slots) == expected.numpy()).all()
 
 
 @pytest.mark.parametrize("harm", ["cross-entropy", "hinge", "change"])
@@ -116,7 +123,7 @@ def test_rows_that_do_not_fit_the_network_never_reach_compiled_code():
     model = Network.glorot((9, 2), [np.random.default_rng(0)], CPU)
     for inputs, slot in ((8, 0), (9, 9), (9, -1)):
         with pytest.raises(ValueError, match="takes 9 inputs"):
-            model.sweep(torch.zeros(5, inputs), torch.zeros(2, 1), torch.tensor([slot]))
+            compiled_sweep(model, torch.zeros(5, inputs), torch.zeros(2, 1), torch.tensor([slot]))
 
 
 @pytest.mark.parametrize("kernel", ["on", "off"])

@@ -14,6 +14,7 @@ from fairbench.data.encoding import Packed
 from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.loop import autograd_gradient, batches
 from fairbench.training.packing import held
+from fairbench.training.populations import Constraint
 
 
 def linked_task(**training):
@@ -35,7 +36,9 @@ def test_codes_train_the_same_model_as_one_hot_inputs(name, options):
 def test_a_batch_of_several_blocks_of_rows_and_a_wide_layer_has_autograds_gradient():
     task = linked_task(hidden="70,9", batch_size=200)
     network, batch = task.new_model(), next(batches(task.training, 201, task.generators("batches")))
-    ours, reference = (CounterpartLoss(task.populations.up_to(6, True), task.training, False, 0.5) for _ in range(2))
+    ours, reference = (
+        CounterpartLoss(task.populations.up_to(6, True), task.training, False, Constraint(0.5)) for _ in range(2)
+    )
     for _ in range(2):
         found = ours.gradient(network, batch)
         torch.testing.assert_close(found, autograd_gradient(reference, network, batch), atol=2e-6, rtol=1e-4)

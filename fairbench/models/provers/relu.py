@@ -13,8 +13,6 @@ import numpy as np
 from fairbench.models.interface import Proof
 from fairbench.models.provers.relaxation import Axis, AxisNetwork, Relaxation, blocks
 
-__all__ = ["BUDGET", "Axis", "prove"]
-
 BUDGET = 30_000  # boxes a row
 _COMFORT = 1e-3  # a witness that loses by this much also flips in float32, so the search can stop
 _BATCH = 4096  # boxes in hand at once, unless one row has more
@@ -27,7 +25,7 @@ def prove(
     axes: Sequence[Axis],
     decisions: np.ndarray,
     budget: int = BUDGET,
-    advance: Callable[[float], None] | None = None,
+    advance: Callable[[float], None] = lambda settled: None,
 ) -> Proof:
     """Decide whether each of `decisions` [rows] holds for every value of the axes, within `budget` boxes a row.
 
@@ -36,16 +34,15 @@ def prove(
     `advance` is called with the number of rows settled since its last call.
     """
     rows = len(row_terms)
-    report = advance or (lambda settled: None)
     if not any(np.any(axis.effect) for axis in axes):
         # Every counterpart is then the row itself, however a tie was broken for it.
-        report(rows)
+        advance(rows)
         return Proof(np.ones(rows, dtype=bool), np.zeros(rows, dtype=bool), np.full((rows, len(axes)), np.nan))
     # A row whose numbers overflow is left undecided.
     with np.errstate(all="ignore"):
         search = _Search(AxisNetwork(row_terms, layers, axes), axes, np.asarray(decisions, dtype=np.intp), budget)
         for start in range(0, rows, _BATCH):
-            search.settle(np.arange(start, min(rows, start + _BATCH)), report)
+            search.settle(np.arange(start, min(rows, start + _BATCH)), advance)
     biased = np.isfinite(search.witness_margins)
     return Proof(~biased & ~search.abandoned, biased, search.witnesses)
 
