@@ -13,7 +13,7 @@ from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, planning_to_write, sparing_inputs
 from fairbench.methods import registry
 from fairbench.mitigation.mitigated import Mitigated
-from fairbench.models.saved import Fitted
+from fairbench.models.fitted import Fitted
 from fairbench.opening.any_model import open_model
 from fairbench.options import DecisionOptions, ExecutionOptions, TableArguments, Training, sort_keywords
 from fairbench.progress import log

@@ -8,9 +8,9 @@ from fairbench.audit.untestable import randomness
 from fairbench.data.dataset import Dataset
 from fairbench.data.one_hot import declared
 from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
+from fairbench.models.fitted import Fitted, Provenance
 from fairbench.models.interface import Sample
 from fairbench.models.recoded import Recoded, Recoding
-from fairbench.models.saved import Fitted, Provenance
 from fairbench.models.settings import Settings
 from fairbench.results.records import Fields
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError
+from fairbench.models.fitted import Fitted
 from fairbench.models.interface import Classifier
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
-from fairbench.models.saved import Fitted
 from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.stand_ins import check_missing
 from fairbench.models.trees.structure import trees_inside

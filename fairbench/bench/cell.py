@@ -11,7 +11,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import layout
 from fairbench.errors import InputError
 from fairbench.methods.registry import Method
-from fairbench.models.saved import Fitted
+from fairbench.models.fitted import Fitted
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 from fairbench.results import keys, store

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from fairbench.bench.cell import Cell, Search
 from fairbench.bench.validation import validate
-from fairbench.models.saved import Fitted
+from fairbench.models.fitted import Fitted
 from fairbench.notes import Note
 from fairbench.results.names import direction
 from fairbench.results.readings import read

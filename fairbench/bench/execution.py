@@ -9,7 +9,7 @@ from fairbench.bench.cell import Cell
 from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.sizing import check_memory
 from fairbench.errors import Declined, InputError
-from fairbench.models.saved import provenance_of
+from fairbench.models.fitted import provenance_of
 from fairbench.options import ExecutionOptions
 from fairbench.progress import bar, log
 from fairbench.results import store

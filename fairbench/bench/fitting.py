@@ -12,9 +12,9 @@ from fairbench.bench.cell import Cell
 from fairbench.bench.choosing import choose
 from fairbench.errors import Declined
 from fairbench.methods.registry import BUILT_IN, Method
+from fairbench.models.fitted import Fitted, Provenance
 from fairbench.models.naming import other_name
 from fairbench.models.predictor import Predictor
-from fairbench.models.saved import Fitted, Provenance
 from fairbench.training.task import Task, make_task
 
 

@@ -13,7 +13,7 @@ from fairbench.bench.sizing import stack_size
 from fairbench.bench.validation import validation_of
 from fairbench.errors import Declined, InputError, first_line
 from fairbench.methods import registry
-from fairbench.models.saved import from_bytes
+from fairbench.models.fitted import from_bytes
 from fairbench.progress import log
 from fairbench.threads import one_thread
 from fairbench.training.device import find_device

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fairbench.audit.analyses import record_of
 from fairbench.audit.fitted_case import fitted_case
 from fairbench.data.dataset import Dataset
-from fairbench.models.saved import Fitted
+from fairbench.models.fitted import Fitted
 from fairbench.results.readings import read
 from fairbench.results.records import Fields, Record
 

@@ -16,7 +16,7 @@ from fairbench.files import write_file
 from fairbench.methods.registry import Method
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.models.decision_rule import find_threshold
-from fairbench.models.saved import Fitted, Provenance
+from fairbench.models.fitted import Fitted, Provenance
 from fairbench.notes import Note
 from fairbench.opening.foreign import ForeignModel, outside_fields
 from fairbench.opening.opened import Opened

@@ -13,10 +13,10 @@ from fairbench.data.encoding import VALUE, Encoder
 from fairbench.data.writing import free_name
 from fairbench.files import write_file
 from fairbench.models.decision_rule import find_threshold, threshold_warnings
+from fairbench.models.fitted import Fitted
 from fairbench.models.graph import Graph
 from fairbench.models.interface import Scale
 from fairbench.models.outside.onnx_model import CATEGORIES_KEY, CLASSES_KEY
-from fairbench.models.saved import Fitted
 from fairbench.progress import log
 from fairbench.version import VERSION
 

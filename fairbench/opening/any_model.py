@@ -9,7 +9,7 @@ from typing import Any
 from fairbench.audit.case import Case
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
-from fairbench.models.saved import is_own_file
+from fairbench.models.fitted import is_own_file
 from fairbench.notes import blocking
 from fairbench.opening.column import column_case
 from fairbench.opening.foreign import ForeignModel

@@ -19,8 +19,8 @@ from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source, relocated
 from fairbench.errors import InputError
 from fairbench.files import as_input
+from fairbench.models.fitted import Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.saved import Fitted, is_own_file, read_model
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.opening.saved_tables import other_dataset, own_setting, read_for_model
 from fairbench.options import DecisionOptions

@@ -20,7 +20,7 @@ from fairbench.data.reading import Table
 from fairbench.data.resolving import resolve_names
 from fairbench.data.sources import Origin, Source, edition_of, reopen_source
 from fairbench.errors import InputError
-from fairbench.models.saved import Fitted
+from fairbench.models.fitted import Fitted
 from fairbench.notes import Note
 from fairbench.options import split_names
 from fairbench.progress import log

@@ -8,9 +8,9 @@ import numpy as np
 
 from fairbench.data.encoding import Encoder
 from fairbench.models.corrected.own_model import Corrected
+from fairbench.models.fitted import Fitted
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
-from fairbench.models.saved import Fitted
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.gbdt import Trees
 from fairbench.repair.forms.form import Form, check_own_file
