@@ -4,13 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairbench.api.report import Comparison
+from fairbench.api.report import Comparison, Names
 from fairbench.bench.checks import baseline_checks, gate_checks
 from fairbench.bench.execution import Plan, where_to_run
 from fairbench.bench.grid import grids_of, method_names
-from fairbench.bench.leaderboard import entries_beside
 from fairbench.bench.overrides import recipes_for
-from fairbench.bench.presenting import view_of
+from fairbench.bench.presenting import entries_beside, view_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
@@ -20,14 +19,13 @@ from fairbench.options import (
     TableArguments,
     Training,
     Tuning,
+    several,
     sort_keywords,
     split_names,
 )
 from fairbench.results.entries import entries_path, write_entries
 from fairbench.results.records import as_dicts
 from fairbench.results.regressions import DEFAULT_TOLERANCE
-
-Names = str | Sequence[str]
 
 
 @sparing_inputs
@@ -75,7 +73,7 @@ def compare(
     view.check_against([*method_names(grids), *(each.method for each in entries)])
     if "select" in tuning and not any(cell.search for cell in cells):
         raise InputError("--select chooses among candidates, and there are none. Add --tune N or --search.")
-    checks = gate_checks([gates] if isinstance(gates, str) else gates, recipes, grids) + against_baseline
+    checks = gate_checks(several(gates), recipes, grids) + against_baseline
 
     plan = Plan(cells, where, gated=bool(checks or saved))
     records = [] if dry_run else plan.run()
@@ -87,7 +85,7 @@ def compare(
 
 def _listed(names: Names | None, flag: str) -> list[str]:
     """An empty value is most likely an unset shell variable, and must not quietly mean the default."""
-    found = split_names(names or ())
+    found = split_names(names)
     if not found and (names or names == ""):
         raise InputError(f"{flag} is empty. Give names with commas between, or leave it out.")
     return found

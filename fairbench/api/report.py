@@ -21,6 +21,7 @@ from fairbench.results.verdicts import Verdict
 if TYPE_CHECKING:
     import pandas as pd
 
+Names = str | Sequence[str]
 LEADERBOARD = "leaderboard"
 
 
@@ -86,10 +87,10 @@ class Comparison(MadeFromFiles):
 def report(
     results: str | os.PathLike[str] | Iterable[Mapping[str, Any]] = "results",
     *,
-    dataset: str | Sequence[str] | None = None,
-    method: str | Sequence[str] | None = None,
-    model: str | Sequence[str] | None = None,
-    sensitive: str | Sequence[str] | None = None,
+    dataset: Names | None = None,
+    method: Names | None = None,
+    model: Names | None = None,
+    sensitive: Names | None = None,
     **keywords: Any,
 ) -> Comparison:
     """Compare runs that exist already: those in a results folder or a file of entries, or a list of records.
@@ -104,17 +105,19 @@ def report(
     """
     (shown,) = sort_keywords(keywords, Presentation)
     view = View(groups=True, **Presentation().updated(shown).given())
-    if isinstance(results, str | os.PathLike) and str(results) == LEADERBOARD and not os.path.exists(LEADERBOARD):
-        place, (records, view) = "the leaderboard", _leaderboard(shown)
-    elif isinstance(results, str | os.PathLike):
+    if not isinstance(results, str | os.PathLike):
+        place, records = "the list", list(map(complete, [results] if isinstance(results, dict) else results))
+    elif str(results) == LEADERBOARD and not os.path.exists(LEADERBOARD):
+        from fairbench.bench.presenting import shipped_entries
+
+        place, (records, view) = "the leaderboard", shipped_entries(LEADERBOARD, shown)
+    else:
         place, path = str(results), as_input(Path(results).expanduser())
         records = read_entries(path) if place.endswith(SUFFIX) else read_folder(path, skip_damaged=True)
-    else:
-        place, records = "the list", [complete(each) for each in ([results] if isinstance(results, dict) else results)]
     for key, names in {"dataset": dataset, "method": method, "model": model}.items():
-        present, wanted = sorted({getattr(record, key).lower() for record in records}), _lowered(names)
-        for name in sorted(wanted - set(present)):
-            raise unknown(f"{key} in {place}", name, present)
+        present, wanted = {getattr(record, key).lower() for record in records}, _lowered(names)
+        for name in sorted(wanted - present):
+            raise unknown(f"{key} in {place}", name, sorted(present))
         records = [record for record in records if not wanted or getattr(record, key).lower() in wanted]
     records = [record for record in records if not sensitive or _lowered(sensitive) == _lowered(record.sensitive)]
     if not records:
@@ -123,15 +126,5 @@ def report(
     return Comparison(as_dicts(records), [], [], view)
 
 
-def _leaderboard(shown: Fields) -> tuple[list[Record], View]:
-    from fairbench.bench.leaderboard import origin_note
-    from fairbench.bench.presenting import view_of
-    from fairbench.bench.recipe import find_recipe, read_recipes
-
-    recipes = read_recipes(find_recipe(LEADERBOARD))
-    entries = read_entries(Path(str(recipes[0].entries)))
-    return entries, view_of(recipes, shown, [origin_note(entries)])
-
-
-def _lowered(names: str | Sequence[str] | None) -> set[str]:
+def _lowered(names: Names | None) -> set[str]:
     return {name.lower() for name in split_names(names)}

@@ -39,6 +39,11 @@ def plain_key(key: str) -> str:
     return key.strip().replace("-", "_").lower()
 
 
+def without(table: Fields, *keys: str) -> Fields:
+    taken = set(map(plain_key, keys))
+    return {key: value for key, value in table.items() if plain_key(key) not in taken}
+
+
 def find_key(method: str | None, spelt: str) -> str:
     """An option of the method, or else a training setting."""
     known = [*(option_names(method) if method else ()), *SETTINGS]

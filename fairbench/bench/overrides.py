@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fairbench.bench.candidates import find_key, option_names, plain_key
+from fairbench.bench.candidates import find_key, option_names, plain_key, without
 from fairbench.bench.cell import choose_seeds
 from fairbench.bench.recipe import DatasetEntry, Recipe, Selection, find_recipe, read_recipes
 from fairbench.bench.searches import is_method_table
@@ -45,9 +45,11 @@ def recipes_for(
     seeds = choose_seeds(seed, runs, ())
     given, (shared, searched) = options_by_method(options or {}, everywhere), _searched(tuning.search, everywhere)
 
-    changes: Fields = {"methods": chosen, "models": tuple(models)}
-    changes = {key: names for key, names in changes.items() if names}
-    changes |= {key: value for key, value in tuning.given().items() if key in ("tune", "sweep")}
+    changes = without(tuning.given(), "search", "select")
+    if chosen:
+        changes["methods"] = chosen
+    if models:
+        changes["models"] = tuple(models)
     if "sensitive" in table:
         changes["sensitive"] = (("all",),)
     if seeds:
@@ -60,22 +62,22 @@ def recipes_for(
         def merged(tables: Fields, ours: Fields, taken: Callable[[str], Iterable[str]]) -> Fields:
             """The recipe's tables by method, without the keys that are set or `taken`, and with `ours` over them."""
             lowered = {method.lower(): own for method, own in tables.items() if not chosen or method.lower() in chosen}
-            kept = {method: _without(own, *given.get(method, ()), *taken(method)) for method, own in lowered.items()}
+            kept = {method: without(own, *given.get(method, ()), *taken(method)) for method, own in lowered.items()}
             return kept | {method: kept.get(method, {}) | ours[method] for method in running if method in ours}
 
         update["options"] = merged(recipe.options, given, lambda method: searched.get(method, ()))
         by_method = {key: values for key, values in recipe.search.items() if is_method_table(key, values)}
-        for_all = _without(recipe.search, *by_method, *training, *shared)
+        for_all = without(recipe.search, *by_method, *training, *shared)
         update["search"] = for_all | merged(by_method, searched, lambda _: training | shared) | shared
 
-        settings = _without(recipe.training.updated(training).given(), *(shared.keys() - training.keys()))
+        settings = without(recipe.training.updated(training).given(), *(shared.keys() - training.keys()))
         if "hidden" in training:
             update["hidden"] = {}
         elif models and recipe.training.hidden:
             # The recipe's layers stay with its networks, rather than become an error for a linear model.
             layered = [model for model in model_names() if "hidden" in trainer_of(model).options]
             update["hidden"] = dict.fromkeys(layered, recipe.training.hidden) | recipe.hidden
-            settings = _without(settings, "hidden")
+            settings = without(settings, "hidden")
         update["training"] = Training().updated(settings)
         if tuning.select is not None:
             update["selection"] = Selection(metric=tuning.select, budget=recipe.selection.budget)
@@ -90,11 +92,6 @@ def _read(name: str | os.PathLike[str] | None) -> list[Recipe]:
         name = LOCAL_RECIPE if local else "quick"
         log.info(f"Using ./{LOCAL_RECIPE}." if local else f"There is no ./{LOCAL_RECIPE}, so using the recipe 'quick'.")
     return read_recipes(find_recipe(name))
-
-
-def _without(table: Fields, *keys: str) -> Fields:
-    taken = set(map(plain_key, keys))
-    return {key: value for key, value in table.items() if plain_key(key) not in taken}
 
 
 def _searched(search: Fields, methods: Sequence[str]) -> tuple[Fields, dict[str, Fields]]:

@@ -1,19 +1,25 @@
-"""The view of a comparison, from its recipes and flags. It is made before training, so a mistake costs no time."""
+"""What a comparison shows beside its own runs: its view, published figures, and a leaderboard's entries.
+
+All are found before training, so that a mistake costs no time.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
-from fairbench.bench.recipe import Recipe, read_recipes
+from fairbench.bench.grid import Grid, method_names
+from fairbench.bench.recipe import Recipe, find_recipe, read_recipes
 from fairbench.options import Presentation, Published
 from fairbench.reporting.view import View
-from fairbench.results.names import is_method, metric_name, metric_names
-from fairbench.results.records import Fields
+from fairbench.results.comparison import canonical
+from fairbench.results.entries import read_entries
+from fairbench.results.names import counted, is_method, listed, method_label, metric_name, metric_names
+from fairbench.results.records import Fields, Record
 
 # Running some of the methods or models, or other seeds, still measures what the recipe does.
 _FREE_KEYS = {"methods", "models", "runs", "seeds", "options", "search", "hidden"}
 
 
-def view_of(recipes: Sequence[Recipe], flags: Fields, notes: Sequence[str]) -> View:
+def view_of(recipes: Sequence[Recipe], flags: Fields, notes: list[str]) -> View:
     """`recipes` are the one that was named and then those that it includes, with the call's arguments laid over."""
     top = recipes[0]
     with top.at("report.primary"):
@@ -28,9 +34,9 @@ def view_of(recipes: Sequence[Recipe], flags: Fields, notes: Sequence[str]) -> V
     options = dict.fromkeys(f"{name}.{key}={value}" for name, own in tables for key, value in own.items())
     if shown.across and options:
         # A ranking's rows have room for a name alone, and a weakened rival must not pass for the published one.
-        notes = [*notes, f"Options that were set: {', '.join(options)}."]
+        notes.append(f"Options that were set: {', '.join(options)}.")
     if not published and any(recipe.report.published for recipe in recipes):
-        notes = [*notes, "The recipe's published figures are not shown, because this run or report departs from it."]
+        notes.append("The recipe's published figures are not shown, because this run or report departs from it.")
     return View(title=top.title, notes=(*top.notes, *notes), **shown.given() | {"published": tuple(published)})
 
 
@@ -56,8 +62,7 @@ def _published(run: Recipe, shown: Presentation) -> list[Published]:
         return fixed
 
     def unchanged(method: str) -> bool:
-        ours, theirs = ([_of_method(each.options, method), _of_method(each.search, method)] for each in (run, written))
-        return ours == theirs
+        return _of_method(run, method) == _of_method(written, method)
 
     return [
         entry.model_copy(update={"figures": figures})
@@ -67,7 +72,59 @@ def _published(run: Recipe, shown: Presentation) -> list[Published]:
     ]
 
 
-def _of_method(tables: Fields, method: str) -> Any:
-    """The method's own table, and any key that is no table and so holds for every method."""
-    kept = {name: table for name, table in tables.items() if table and not isinstance(table, dict)}
-    return kept, next((table for name, table in tables.items() if is_method(name, method)), {})
+def _of_method(recipe: Recipe, method: str) -> list[Fields]:
+    """The method's own options and search, and any searched key that is no table and so holds for every method."""
+    own = [
+        next((table for name, table in tables.items() if is_method(name, method)), {})
+        for tables in (recipe.options, recipe.search)
+    ]
+    return [*own, {key: values for key, values in recipe.search.items() if values and not isinstance(values, dict)}]
+
+
+def entries_beside(grids: Sequence[Grid]) -> tuple[list[Record], list[str]]:
+    """The entries of the methods that do not run, and notes that say which figures were not measured here.
+
+    An entry counts only for the same rows, audit, model, training and seed. Anything else would rank the settings.
+    """
+    found: list[Record] = []
+    unmatched: list[str] = []
+    for grid in grids:
+        if not (grid.recipe.entries and grid.cells):
+            continue
+        with grid.recipe.at("entries"):
+            running = method_names([grid])
+            others = [each for each in read_entries(Path(grid.recipe.entries)) if each.method not in running]
+        cells = {
+            (cell.dataset.name, cell.context, cell.settings.model, canonical(cell.training)): cell
+            for cell in grid.cells
+        }
+        own = [entry for entry in others if (cell := cells.get(_place(entry))) and entry.seed in cell.seeds]
+        met = set(map(_place, own))
+        lone = [cell for place, cell in cells.items() if others and place not in met]
+        unmatched += [f"{cell.dataset.name} ({cell.settings.model})" for cell in lone]
+        found += own
+    notes = [_origin_note(found)] if found else []
+    if unmatched:
+        notes.append(
+            f"The recipe's entries are left out for {listed(dict.fromkeys(unmatched), 4)}: none has this run's rows, "
+            "audit, model, training and seeds. To change a training setting for your method alone, give it to --search."
+        )
+    return found, notes
+
+
+def shipped_entries(name: str, flags: Fields) -> tuple[list[Record], View]:
+    """All the entries of a recipe that comes with fairbench, and its view of them."""
+    recipes = read_recipes(find_recipe(name))
+    entries = read_entries(Path(str(recipes[0].entries)))
+    return entries, view_of(recipes, flags, [_origin_note(entries)])
+
+
+def _origin_note(entries: Sequence[Record]) -> str:
+    methods = dict.fromkeys(method_label(entry.method) for entry in entries)
+    releases = sorted({entry.versions.get("fairbench", "of an unknown version") for entry in entries})
+    who = listed(methods) if len(methods) <= 3 else counted(len(methods), "method")
+    return f"The figures of {who} were not measured here. They are entries made by fairbench {listed(releases)}."
+
+
+def _place(entry: Record) -> tuple[str, str, str, str]:
+    return entry.dataset, entry.context, entry.asked_model, canonical(entry.training)

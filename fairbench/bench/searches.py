@@ -17,6 +17,7 @@ from fairbench.bench.candidates import (
     shared_space,
     swept,
     usable,
+    without,
 )
 from fairbench.bench.cell import Cell, Resolver, Search
 from fairbench.bench.criteria import Criterion
@@ -106,14 +107,16 @@ class Tuner:
 
     def searched(self, cell: Cell, settings_of: Resolver, training: Training) -> Cell:
         """`cell` with its search, if it has one. `settings_of` lays some settings over the recipe's `training`."""
-        if not (own := self._candidates(cell, settings_of, training)):
+        own = self._candidates(cell, settings_of, training)
+        if not own:
             return cell
         if cell.dataset.train_on_all:
             raise InputError("A search chooses on validation rows, and train_on_all leaves none. Keep one of the two.")
         self.criterion.check_attributes(cell.dataset.sensitive)
         references = {}
         for method in self.references:
-            if (other := replace(cell, method=method)).refusal:
+            other = replace(cell, method=method)
+            if other.refusal:
                 raise InputError(f"The selection compares with {method.name}, but {other.refusal}.")
             references[method.name] = self._candidates(other, settings_of, training) or (other,)
         given = self._given(cell.method, cell.settings.model)
@@ -146,16 +149,16 @@ class Tuner:
         method, model = cell.method, cell.settings.model
         space, budget = self._given(method, model), self.budget(model)
         if self.tunes:
-            shared = {key: values for key, values in shared_space(cell.settings).items() if key not in method.options}
-            fixed = self.fixed[method.name] | (training.given().keys() - method.options.keys())
+            shared = without(shared_space(cell.settings), *method.options)
+            fixed = *self.fixed[method.name], *without(training.given(), *method.options)
             declared = usable(shared | declared_space(method), method, model)
-            space = {key: values for key, values in declared.items() if key not in fixed} | space
+            space = without(declared, *fixed) | space
         if not space:
             return ()
 
         def candidate(pick: Fields) -> Cell:
             options = {key: value for key, value in pick.items() if key in method.options}
-            settings = settings_of({key: value for key, value in pick.items() if key not in options})
+            settings = settings_of(without(pick, *options))
             return replace(cell, method=registry.configure(method.name, method.options | options), settings=settings)
 
         if _only_lists(space) and not self.tunes:

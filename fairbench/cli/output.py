@@ -1,7 +1,7 @@
 """Showing records and ending a command: results go to stdout, and everything else to stderr."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,6 +16,7 @@ from fairbench.text import printable
 
 if TYPE_CHECKING:
     from fairbench.reporting.view import View
+    from fairbench.results.records import Fields
     from fairbench.results.verdicts import Verdict
 
 
@@ -31,7 +32,7 @@ class Output:
     groups: Path | None = None  # for one record's group tables, as CSV
 
     @classmethod
-    def taken_from(cls, given: dict[str, Any], **others: Any) -> Self:
+    def taken_from(cls, given: "Fields", **others: Any) -> Self:
         """Take its flags out of those that a command was `given`, which leaves the rest for the API."""
         from fairbench.reporting.render import choose_format
 
@@ -45,10 +46,10 @@ class Output:
 
     def show(
         self,
-        given: Sequence[Mapping[str, Any]],
+        given: Sequence["Fields"],
         view: "View",
         verdicts: Sequence["Verdict"] = (),
-        entries: Sequence[Mapping[str, Any]] = (),
+        entries: Sequence["Fields"] = (),
     ) -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
         from fairbench.reporting.formats import ci
@@ -91,7 +92,7 @@ class Output:
             log.info(line) if self.json else print(f"\n{printable(line)}")
 
 
-def finish(records: Sequence[Mapping[str, Any]], verdicts: Sequence["Verdict"] = ()) -> None:
+def finish(records: Sequence["Fields"], verdicts: Sequence["Verdict"] = ()) -> None:
     """Exit with the code that the runs and the gates call for."""
     failed = [record for record in records if record["status"] == "failed"]
     for reason in dict.fromkeys(f"{each['method']} failed on {each['dataset']}: {each['reason']}" for each in failed):

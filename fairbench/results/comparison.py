@@ -9,6 +9,7 @@ from itertools import chain
 from statistics import fmean
 from typing import Any, TypeVar
 
+from fairbench.notes import Note
 from fairbench.results.constant import CONSTANT, constant_record, merit_metric
 from fairbench.results.migrations import has_fixed_test
 from fairbench.results.names import BASE_METHOD, direction, is_method, listed, method_label, method_order
@@ -90,7 +91,7 @@ class ResultTable:
     model: str
     columns: list[ResultColumn]
     variant: str = ""  # what tells it from other tables with the same dataset, attributes and model
-    notes: tuple[str, ...] = ()
+    notes: Sequence[Note] = ()
     against: str | None = None  # the method that the user chose as the reference
     pooled: tuple[str, ...] = ()  # the datasets that it averages, if it does
 

@@ -1,11 +1,12 @@
 """The paper's Table 3: for each model and seed, the mean over each dataset's settings, then over datasets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from statistics import fmean
 from typing import Any
 
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.results.comparison import (
     TRAITS,
     ResultColumn,
@@ -39,7 +40,9 @@ def pool(tables: Sequence[ResultTable], attributes: Collection[str]) -> list[Res
     pooled = []
     for same_model in grouped(cells, lambda table: table.model):
         # Two studies in one store are pooled apart, where their training settings tell them apart.
-        studies = grouped(same_model, _training) if _repeated(same_model) else [same_model]
+        studies = [same_model]
+        if _repeated(same_model):
+            studies = grouped(same_model, lambda table: canonical(table.records[0].training))
         variants = differences([study[0].records[0].training for study in studies])
         for study, variant in zip(studies, variants, strict=True):
             if twins := _repeated(study):
@@ -51,10 +54,6 @@ def pool(tables: Sequence[ResultTable], attributes: Collection[str]) -> list[Res
     return sorted(pooled, key=lambda table: table.model) + apart
 
 
-def _training(table: ResultTable) -> str:
-    return canonical(table.records[0].training)
-
-
 def _repeated(cells: Sequence[ResultTable]) -> list[ResultTable]:
     settings = grouped(cells, lambda table: (table.dataset, frozenset(table.sensitive)))
     return next((twins for twins in settings if len(twins) > 1), [])
@@ -64,41 +63,51 @@ def _pool_study(
     cells: list[ResultTable], group_settings: list[ResultTable], variant: str, left_out: bool
 ) -> ResultTable:
     datasets = by_dataset(cells)
-    names = tuple(same[0].dataset for same in datasets)
-    settings = "; ".join(
-        f"{same[0].dataset}: {', '.join('+'.join(table.sensitive) for table in same)}" for same in datasets
-    )
-    notes = [f"Pooled: for each seed, the mean over each dataset's settings, then over datasets ({settings})."]
     for_groups = [[table for table in same if table in group_settings] for same in datasets]
+    notes = list(_study_notes(cells, for_groups, left_out))
+    columns = []
+    for entrant in matched(cells, "pool", "--pooled"):
+        seeds = sorted({record.seed for record in entrant.whole.records})
+        columns.append(ResultColumn(entrant.label, [_pool_seed(entrant, seed, datasets, for_groups) for seed in seeds]))
+        notes += _method_notes(entrant)
+    names = tuple(same[0].dataset for same in datasets)
+    return ResultTable(f"{listed(names)} pooled", (), cells[0].model, columns, variant, notes, pooled=names)
+
+
+def _study_notes(cells: list[ResultTable], for_groups: list[list[ResultTable]], left_out: bool) -> Iterator[Note]:
+    each = "; ".join(
+        f"{same[0].dataset}: {', '.join('+'.join(table.sensitive) for table in same)}" for same in by_dataset(cells)
+    )
+    yield Note("pooled", f"Pooled: for each seed, the mean over each dataset's settings, then over datasets ({each}).")
     if all(for_groups):
         used = listed(dict.fromkeys(table.sensitive[0] for table in chain(*for_groups)))
-        notes.append(f"SPD, EOD, AVOD and the impact ratio come from the settings of {used} alone.")
+        yield Note("pooled_by", f"SPD, EOD, AVOD and the impact ratio come from the settings of {used} alone.")
     else:
-        notes.append("Group metrics are left out: name an attribute that each dataset audits alone with --pool-by.")
+        remedy = "name an attribute that each dataset audits alone with --pool-by"
+        yield Note("no_pooled_groups", f"Group metrics are left out: {remedy}.")
     texts = differences([table.records[0].training for table in cells])
     if any(texts):
         varied = dict.fromkeys(f"{table.dataset}: {text}" for table, text in zip(cells, texts, strict=True))
-        notes.append(f"The pooled settings were trained differently ({'; '.join(varied)}).")
-    if fixed := dict.fromkeys(table.dataset for table in cells if table.fixed_test):
-        notes.append(f"Every seed of {listed(fixed)} has the same test rows, so there it adds only training's noise.")
+        yield Note("mixed_training", f"The pooled settings were trained differently ({'; '.join(varied)}).")
+    if fixed := listed(dict.fromkeys(table.dataset for table in cells if table.fixed_test)):
+        text = f"Every seed of {fixed} has the same test rows, so there it adds only training's noise."
+        yield Note("fixed_test", text)
     if left_out:
-        notes.append("Mitigated models, outside models and decisions are not pooled.")
-    columns = []
-    for entrant in matched(cells, "pool", "--pooled"):
-        label, whole, parts = entrant.label, entrant.whole, entrant.columns
-        seeds = sorted({record.seed for record in whole.records})
-        columns.append(ResultColumn(label, [_pool_seed(entrant, seed, datasets, for_groups) for seed in seeds]))
-        if varied_keys([fixed_options(column.first) for column in parts.values() if column.ok]):
-            notes.append(f"{label} has different options in different settings.")
-        if len({run.fingerprint for run in whole.ok} - {""}) > 1:
-            notes.append(f"{label} mixes runs from different versions of the code.")
-        if all(set(run.audit.unread) >= set(run.sensitive) for run in whole.records):
-            notes.append(f"{label} reads no sensitive attribute, so its FTA of 1 is guaranteed.")
-        if whole.collapsed:
-            counts = {table: len(column.collapsed) for table, column in parts.items() if column.collapsed}
-            places = listed(f"{table.place} in {counted(count, 'run')}" for table, count in counts.items())
-            notes.append(f"{label} collapsed on {places}. Those runs are in its means.")
-    return ResultTable(f"{listed(names)} pooled", (), cells[0].model, columns, variant, tuple(notes), pooled=names)
+        yield Note("not_pooled", "Mitigated models, outside models and decisions are not pooled.")
+
+
+def _method_notes(entrant: Entrant) -> Iterator[Note]:
+    label, whole, parts = entrant.label, entrant.whole, entrant.columns
+    if varied_keys([fixed_options(column.first) for column in parts.values() if column.ok]):
+        yield Note("mixed_options", f"{label} has different options in different settings.")
+    if len({run.fingerprint for run in whole.ok} - {""}) > 1:
+        yield Note("mixed_versions", f"{label} mixes runs from different versions of the code.")
+    if all(set(run.audit.unread) >= set(run.sensitive) for run in whole.records):
+        yield Note("guaranteed", f"{label} reads no sensitive attribute, so its FTA of 1 is guaranteed.")
+    if whole.collapsed:
+        counts = {table: len(column.collapsed) for table, column in parts.items() if column.collapsed}
+        places = listed(f"{table.place} in {counted(count, 'run')}" for table, count in counts.items())
+        yield Note("collapsed", f"{label} collapsed on {places}. Those runs are in its means.")
 
 
 def _pool_seed(

@@ -1,10 +1,9 @@
 """A board's methods ranked on one metric. docs/ranking.md has the rules, and the reason for each."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,22 +14,15 @@ from fairbench.results.names import direction, needs_fixed_decisions
 from fairbench.results.ranking import Board, Entrant, by_dataset, over_datasets
 from fairbench.results.readings import Reading
 
-Score = TypeVar("Score")
+Score = tuple[float, bool]  # a figure of which higher is better, and whether it is known to be no worse than that
 COLLAPSED, INCOMPLETE, MISSING, NO_VALUE = "collapsed", "incomplete", "missing", "undefined"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One method in one table. With a `forfeit`, which is its cause, it shares the last places whatever its figure."""
-
-    summary: Summary | None
-    forfeit: str | None
 
 
 class Standings:
     """`unranked` has the methods to which the metric does not apply, each with 'randomised' or 'undefined'.
 
-    `entries` has the others, for the tables in which some of them defines the metric.
+    `entries` has the others, for the tables in which some of them defines the metric, each with why it forfeits there
+    or with None. Those that forfeit share the last places, whatever their figures.
     """
 
     def __init__(self, board: Board, metric: str) -> None:
@@ -43,32 +35,42 @@ class Standings:
             elif whole.ok and not whole.collapsed and not whole.readings(metric):
                 self.unranked[entrant] = NO_VALUE
         self.ranked = [entrant for entrant in board.entrants if entrant not in self.unranked]
-        self.entries: dict[ResultTable, dict[Entrant, Entry]] = {}
+        self.entries: dict[ResultTable, dict[Entrant, str | None]] = {}
         for table in board.tables:
             columns = {entrant: entrant.columns.get(table) for entrant in self.ranked}
             if seeds := {seed for column in columns.values() if column for seed in column.readings(metric)}:
-                self.entries[table] = {entrant: self._entry(column, seeds) for entrant, column in columns.items()}
+                self.entries[table] = {entrant: self._forfeit(column, seeds) for entrant, column in columns.items()}
         self._settings = by_dataset(self.entries)
 
-    def _entry(self, column: ResultColumn | None, defined: set[int]) -> Entry:
+    def _forfeit(self, column: ResultColumn | None, defined: set[int]) -> str | None:
         """`defined` are the seeds on which some method has a value. To lack one on another is nobody's fault."""
         if column is None or not column.ok:
-            return Entry(None, column.status if column else MISSING)
+            return column.status if column else MISSING
         summary = column.summary(self.metric)
         if column.broken or (summary and summary.n < sum(record.seed in defined for record in column.ok)):
-            return Entry(summary, INCOMPLETE)
+            return INCOMPLETE
         if column.collapsed:
-            return Entry(summary, COLLAPSED)
-        return Entry(summary, NO_VALUE if summary is None else DOMINATED if column.dominated() else None)
+            return COLLAPSED
+        return NO_VALUE if summary is None else DOMINATED if column.dominated() else None
+
+    def summary(self, entrant: Entrant, table: ResultTable) -> Summary | None:
+        return entrant.columns[table].summary(self.metric) if table in entrant.columns else None
+
+    def _score(self, entrant: Entrant, table: ResultTable) -> Score:
+        """Its mean as printed, and an inexact one at its worst. A forfeit loses to every figure."""
+        summary, sign = self.summary(entrant, table), direction(self.metric)
+        if summary is None or self.entries[table][entrant]:
+            return -math.inf, False
+        worst = summary.mean.side(-sign)
+        return round(sign * (summary.mean.value if worst is None else worst), DIGITS), worst is not None
 
     @cached_property
     def places(self) -> dict[ResultTable, dict[Entrant, float]]:
         """The ranks in each table where some method has not forfeited."""
-        sign = direction(self.metric)
         return {
-            table: _ranks(entries, partial(_duel, sign=sign))
-            for table, entries in self.entries.items()
-            if sign and not all(entry.forfeit for entry in entries.values())
+            table: _ranks({entrant: self._score(entrant, table) for entrant in forfeits})
+            for table, forfeits in self.entries.items()
+            if direction(self.metric) and not all(forfeits.values())
         }
 
     @cached_property
@@ -76,8 +78,8 @@ class Standings:
         """By dataset. One with several settings orders the methods by their total rank in those, and so counts once."""
         found = {}
         for tables in by_dataset(self.places):
-            totals = {entrant: sum(self.places[table][entrant] for table in tables) for entrant in self.ranked}
-            found[tables[0].dataset] = _ranks(totals, lambda ours, theirs: theirs - ours)
+            totals = {each: (-sum(self.places[table][each] for table in tables), True) for each in self.ranked}
+            found[tables[0].dataset] = _ranks(totals)
         return found
 
     @cached_property
@@ -102,13 +104,12 @@ class Standings:
         return rank_test(np.array([list(ranks.values()) for ranks in self.ranks.values()]))
 
     @cached_property
-    def _contrasts(self) -> dict[ResultColumn, Contrast]:
+    def _contrasts(self) -> dict[ResultColumn | None, Contrast]:
         return {test.column: test for table in self.entries for test in contrasts(table, self.metric)}
 
     def contrast(self, entrant: Entrant, table: ResultTable) -> Contrast | None:
         """Its test against the reference, as the table's own report has it."""
-        known = table in entrant.columns and entrant not in self.unranked
-        return self._contrasts.get(entrant.columns[table]) if known else None
+        return None if entrant in self.unranked else self._contrasts.get(entrant.columns.get(table))
 
     def tally(self, entrant: Entrant) -> tuple[int, int]:
         """On how many datasets it is shown better than the reference in every setting, and worse in any."""
@@ -120,17 +121,14 @@ class Standings:
 
     def forfeits(self, entrant: Entrant) -> list[str]:
         """The ranked datasets on which it forfeits some setting."""
-        tables = [table for table in self.places if entrant in self.ranked and self.entries[table][entrant].forfeit]
-        return list(dict.fromkeys(table.dataset for table in tables))
+        tables = [table for table in self.places if self.entries[table].get(entrant)]
+        return [same[0].dataset for same in by_dataset(tables)]
 
     def mean(self, entrant: Entrant) -> Reading | None:
         """Over each dataset's settings, then over datasets. A mean of only those that worked would flatter it."""
-
-        def figure(table: ResultTable) -> Summary | None:
-            entry = self.entries[table][entrant]
-            return None if entry.forfeit == INCOMPLETE else entry.summary
-
-        return None if entrant in self.unranked else self._over_datasets(figure)
+        if entrant in self.unranked or any(forfeits[entrant] == INCOMPLETE for forfeits in self.entries.values()):
+            return None
+        return self._over_datasets(partial(self.summary, entrant))
 
     def constant(self, table: ResultTable) -> Summary | None:
         return table.constant.summary(self.metric) if table.constant else None
@@ -144,27 +142,16 @@ class Standings:
         return over_datasets(means)
 
 
-def _ranks(scores: Mapping[Entrant, Score], duel: Callable[[Score, Score], float]) -> dict[Entrant, float]:
-    """1, plus the methods that beat it, plus half of those that tie with it. `duel` is positive for a win."""
-    found = {}
-    for entrant, ours in scores.items():
-        results = [duel(ours, theirs) for other, theirs in scores.items() if other is not entrant]
-        found[entrant] = 1 + sum(result < 0 for result in results) + results.count(0) / 2
-    return found
+def _ranks(scores: Mapping[Entrant, Score]) -> dict[Entrant, float]:
+    """1, plus the methods that beat it, plus half of those that tie with it."""
+    middle = (len(scores) + 1) / 2
+    return {
+        entrant: middle + sum(_beats(theirs, ours) - _beats(ours, theirs) for theirs in scores.values()) / 2
+        for entrant, ours in scores.items()
+    }
 
 
-def _duel(ours: Entry, theirs: Entry, sign: int) -> float:
-    """Positive if `ours` wins. Means count as printed, and an inexact one at its worst."""
-    if ours.forfeit or theirs.forfeit or ours.summary is None or theirs.summary is None:
-        return bool(theirs.forfeit) - bool(ours.forfeit)
-    (first, first_known), (second, second_known) = (_worst(each.mean, sign) for each in (ours.summary, theirs.summary))
-    if first_known == second_known:
-        return first - second
-    # A figure that may be any amount too good can lose to one that is known, and never beats it.
-    return max(first - second, 0) if first_known else min(first - second, 0)
-
-
-def _worst(reading: Reading, sign: int) -> tuple[float, bool]:
-    """Its worst possible value, turned so that higher is better, and True; or else its own value, and False."""
-    side = reading.side(-sign)
-    return round(sign * (reading.value if side is None else side), DIGITS), side is not None
+def _beats(ours: Score, theirs: Score) -> bool:
+    """A figure that may be any amount too good can lose to one that is known, and never beats it."""
+    (figure, known), (other, other_known) = ours, theirs
+    return figure > other and (known or not other_known)

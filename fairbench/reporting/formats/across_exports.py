@@ -113,17 +113,16 @@ def _overall(standings: Standings, entrant: Entrant) -> Fields:
 
 
 def _setting(standings: Standings, entrant: Entrant, table: ResultTable) -> Fields:
-    entry, constant = standings.entries[table][entrant], standings.constant(table)
-    test = standings.contrast(entrant, table)
+    constant, test = standings.constant(table), standings.contrast(entrant, table)
     return {
         "dataset": table.dataset,
         "sensitive": table.sensitive,
         "variant": table.variant,
         **run_counts(entrant.columns[table].records if table in entrant.columns else []),
-        **summary_fields(entry.summary),
+        **summary_fields(standings.summary(entrant, table)),
         "constant": constant and constant.mean.value,
         "rank": standings.places.get(table, {}).get(entrant),
-        "forfeit": entry.forfeit,
+        "forfeit": standings.entries[table][entrant],
         **(contrast_fields(test) if test else {}),
     }
 

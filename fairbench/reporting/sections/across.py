@@ -108,7 +108,7 @@ def _unlike_means(shown: list[Standings]) -> str:
 
 def _mean_cell(standings: Standings, entrant: Entrant) -> TextCell:
     mean = standings.mean(entrant)
-    causes = [entries[entrant].forfeit for entries in standings.entries.values() if mean]
+    causes = [entries[entrant] for entries in standings.entries.values() if mean]
     return TextCell(_figure(mean, standings.metric), mark=_forfeit_mark(*causes))
 
 
@@ -133,12 +133,12 @@ def _by_dataset(standings: Standings, order: list[Entrant]) -> TextGrid:
 
 
 def _cell(standings: Standings, entrant: Entrant, table: ResultTable) -> TextCell:
-    entry, metric = standings.entries[table].get(entrant), standings.metric
-    if entry is None:
+    if entrant in standings.unranked:
         return TextCell(UNDEFINED)
-    summary, mark = entry.summary, _forfeit_mark(entry.forfeit)
+    forfeit, metric = standings.entries[table][entrant], standings.metric
+    summary, mark = standings.summary(entrant, table), _forfeit_mark(forfeit)
     if summary is None:
-        return TextCell(UNDEFINED if mark or entry.forfeit == NO_VALUE else str(entry.forfeit), alert=True, mark=mark)
+        return TextCell(UNDEFINED if mark or forfeit == NO_VALUE else str(forfeit), alert=True, mark=mark)
     text = _figure(summary.mean, metric)
     if summary.std is not None and len(standings.entries) <= _MOST_WITH_SPREAD:
         text += f"±{number(summary.std)}"

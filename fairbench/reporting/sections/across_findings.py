@@ -137,9 +137,9 @@ def board_warnings(standings: Standings) -> Iterator[Note]:
         yield Note("no_reference", f"The method that the others are tested against has no {name}. {remedy}")
     if sampled := {
         entrant: None
-        for entries in standings.entries.values()
-        for entrant, entry in entries.items()
-        if entry.summary and entry.summary.mean.side(-direction(standings.metric)) is None
+        for table in standings.entries
+        for entrant in standings.ranked
+        if (summary := standings.summary(entrant, table)) and summary.mean.side(-direction(standings.metric)) is None
     }:
         text = f"Counterparts were only sampled for {_labels(sampled)}, so {name} and its ranks may flatter."
         yield Note("sampled_ranks", text)
@@ -188,7 +188,7 @@ def _lacks(standings: Standings) -> Iterator[Note]:
         text = f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
         yield Note("no_shared_seed", text)
     for entrant in standings.ranked:
-        absent = [board.name(table) for table, row in standings.entries.items() if row[entrant].forfeit == MISSING]
+        absent = [board.name(table) for table, row in standings.entries.items() if row[entrant] == MISSING]
         if absent:
             yield Note("not_run", f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there.")
 
