@@ -30,7 +30,7 @@ from fairbench.results.keys import MODEL_KEY_LENGTH
 from fairbench.results.records import Fields
 from fairbench.threads import one_thread
 from fairbench.training.device import find_device
-from fairbench.training.onnx_start import as_network, open_continuable
+from fairbench.training.onnx_start import as_network, continuable
 
 _SEEN = Note(
     "seen_rows",
@@ -98,7 +98,7 @@ def _saved_start(model: SavedModel, dataset: Origin | None, seed: int | None) ->
 
 
 def _outside_start(model: ForeignModel, seed: int) -> tuple[Fitted, Dataset, Fields]:
-    outside, description, offer = open_continuable(model.given), model.loaded.description, model.offer()
+    outside, description, offer = continuable(model.outside), model.loaded.description, model.offer()
     if description.one_hot:
         raise Declined("A method cannot continue a network over --one-hot columns. Train one with `fairbench train`.")
     # The new model has the old one's columns and the attributes, and its saved description must say so.

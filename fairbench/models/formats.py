@@ -1,6 +1,6 @@
 """Opening someone else's model, and finding its structure. To add a kind of model, add an entry to `FORMATS`.
 
-A library is imported only once a model is known to need it, so each step here imports what it calls.
+A heavy library is imported only once a model is known to need it, so some steps here import what they call.
 """
 
 import codecs
@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from fairbench.models.interface import Accelerated, Classifier, Threshold, Unrec
 from fairbench.models.outside.adapters import adapt
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import PythonModel
+from fairbench.models.trees.boosters import LightGBM, XGBoost, adopt, best_of, open_booster
 from fairbench.progress import log
 
 _TIE = 1e-4  # a gap between scores that float32 can round either way
@@ -70,15 +72,7 @@ class Format:
     structure: Callable[[Outside], Classifier | None] = lambda outside: None
 
 
-def _load_booster(path: Path, content: bytes, trust: bool) -> Any:
-    from fairbench.models.trees.boosters import open_booster
-
-    return open_booster(outside_format(path), path, content)
-
-
 def _adopt_booster(model: Any) -> Outside | None:
-    from fairbench.models.trees.boosters import adopt, best_of
-
     if getattr(model, "__name__", "") in ("predict", "predict_proba"):
         model = getattr(model, "__self__", None)
     return adopt(best_of(model))
@@ -179,10 +173,10 @@ FORMATS = {
     "onnx": Format(rb"\x08", _load_onnx, (".onnx",), structure=_onnx_layers),
     "xgboost": Format(
         rb'\s*\{\s*"(learner"\s*:\s*\{|version"\s*:\s*\[)|\{(L\0{7}|[iU])\x07learner',
-        _load_booster,
+        partial(open_booster, XGBoost),
         adopt=_adopt_booster,
     ),
-    "lightgbm": Format(rb"tree\r?\nversion=", _load_booster),
+    "lightgbm": Format(rb"tree\r?\nversion=", partial(open_booster, LightGBM)),
     "catboost": Format(rb"CBM1", _load_catboost),
     "skops": Format(rb"PK\x03\x04", _load_skops, (".skops",)),
     # Each protocol; and joblib's compressors: zlib at each level, gzip, bzip2, xz, lzma and lz4.
@@ -209,20 +203,16 @@ def outside_format(path: Path) -> str | None:
     return next(iter(names), None)
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return as_input(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
-
-
 def open_outside(model: Any, trust: bool) -> Outside:
     """A model file or a Python object, not yet bound to a table. Without `trust`, no file's code is run."""
     digest = None
     if isinstance(model, str | os.PathLike):
         path = Path(model).expanduser().absolute()
-        content, name = read_bytes(path), outside_format(path)
-        digest = hashlib.sha256(content).hexdigest()
+        try:
+            content = as_input(path).read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
+        digest, name = hashlib.sha256(content).hexdigest(), outside_format(path)
         model = FORMATS[name].load(path, content, trust) if name else None
         if model is None:
             raise InputError(

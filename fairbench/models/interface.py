@@ -132,6 +132,10 @@ class Classifier(ABC):
         """Each row's class, as `predict` gives it."""
         return self.scores(sample).argmax(axis=1)
 
+    def own_rows(self, sample: Sample) -> Sample:
+        """`sample` in the columns of the model inside, which may spread an attribute over several, or lack it."""
+        return sample
+
     def at(self, threshold: Threshold) -> "Classifier":
         """The same scores under another decision rule."""
         return Thresholded(self, threshold)
@@ -170,10 +174,10 @@ class Wrapper(Classifier):
         return self.model.columns
 
     def scores(self, sample: Sample) -> np.ndarray:
-        return self.model.scores(sample)
+        return self.model.scores(self.own_rows(sample))
 
     def decide(self, sample: Sample) -> np.ndarray:
-        return self.model.decide(sample)
+        return self.model.decide(self.own_rows(sample))
 
 
 class Thresholded(Wrapper):

@@ -65,18 +65,15 @@ class Recoded(Wrapper):
     def columns(self) -> list[str]:
         return [self.schema.names[each] for each in sorted({self.recoding.sources[each] for each in self._read})]
 
-    def scores(self, sample: Sample) -> np.ndarray:
-        return self.model.scores(self.inner(sample))
-
-    def decide(self, sample: Sample) -> np.ndarray:
-        return self.model.decide(self.inner(sample))
+    def own_rows(self, sample: Sample) -> Sample:
+        return Sample(self.recoding.rows(sample.coded), sample.origins)
 
     def at(self, threshold: Threshold) -> Classifier:
         return Recoded(self.model.at(threshold), self.recoding)
 
     def sweeper(self, sample: Sample, positions: Sequence[int]) -> Sweep:
         moved = [each for each in sorted(self._read) if self.recoding.sources[each] in positions]
-        sweep = self.model.sweeper(self.inner(sample), moved)
+        sweep = self.model.sweeper(self.own_rows(sample), moved)
 
         def spread(values: np.ndarray) -> np.ndarray:
             changes = self.recoding.changes(dict(zip(positions, values.T, strict=True)))
@@ -105,7 +102,7 @@ class Recoded(Wrapper):
                 if not len(rows):
                     break
                 part = sample.take(rows).changed(switches.changes(np.tile(values, (len(rows), 1))))
-                proof = prover(self.inner(part), own[rows], budget, lambda count: advance(count / len(combinations)))
+                proof = prover(self.own_rows(part), own[rows], budget, lambda count: advance(count / len(combinations)))
                 proved[rows] &= proof.proved
                 found = rows[proof.biased]
                 biased[found] = True
@@ -114,7 +111,3 @@ class Recoded(Wrapper):
             return Proof(proved, biased, witnesses)
 
         return prove
-
-    def inner(self, sample: Sample) -> Sample:
-        """The same rows in the model's own columns."""
-        return Sample(self.recoding.rows(sample.coded), sample.origins)

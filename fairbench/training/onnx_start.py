@@ -1,17 +1,15 @@
 """An outside network as one of our own, so that a method can train it further."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.splits import Split
 from fairbench.errors import Declined
-from fairbench.models.formats import confirm, outside_format, read_bytes
+from fairbench.models.formats import confirm
 from fairbench.models.interface import Unrecognised
 from fairbench.models.network import Network
+from fairbench.models.outside.model import Outside
 from fairbench.models.outside.onnx_dense import find_layers
 from fairbench.models.outside.onnx_model import OnnxModel
 from fairbench.models.settings import Settings
@@ -21,11 +19,10 @@ from fairbench.training import networks
 _REMEDY = "Train a fairer model on the same table with `fairbench train`."
 
 
-def open_continuable(model: Any) -> OnnxModel:
-    if not isinstance(model, str | os.PathLike) or outside_format(Path(model).expanduser()) != "onnx":
+def continuable(model: Outside) -> OnnxModel:
+    if not isinstance(model, OnnxModel):
         raise Declined(f"Of outside models, a method continues only a plain dense ReLU network as ONNX. {_REMEDY}")
-    path = Path(model).expanduser().absolute()
-    return OnnxModel(path, read_bytes(path))
+    return model
 
 
 def as_network(model: OnnxModel, counterparts: Counterparts, split: Split) -> tuple[Encoder, Network, Settings]:

@@ -6,8 +6,8 @@ value of a column, a number for each category, and a value that stands for a mis
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,31 +54,19 @@ class Feeder:
             cells = cells.mask(cells.isin(self.missing))
         return cells
 
-    def with_codes(self, codes: Sequence[str], cells: pd.Series) -> Self:
-        """`codes` are the user's --codes for the column, whose known values are `cells`."""
-        distinct = cells.drop_duplicates()
-        places = codes_of(distinct, codes)
-        if len(others := distinct[np.isnan(places)]):
-            raise InputError(
-                f"--codes {self.column} does not list {as_text(others.iloc[0])!r}, which the column holds. List every "
-                "value, in the order in which the model numbers them; or put its numbers in the column."
-            )
-        values = {text: place for place, text in enumerate(codes)}
-        return replace(self, values=values | dict(zip(map(text_of, distinct), map(int, places), strict=True)))
 
-    def with_missing(self, stated: Sequence[str]) -> Self:
-        """`stated` are the user's --model-missing. A text column may spell them, and a numeric one hold them."""
-        numbers = [number for number in map(as_number, stated) if number is not None]
-        words = [word for word in stated if fold(word) not in ("none", "nan")]
-        return replace(self, missing=(*numbers, *words))
-
-    def with_table_missing(self, table: Table, known: Collection[Any]) -> Self:
-        """The cells that --missing names are missing for the model too, unless they are among its `known` values."""
-        if self.values is not None or table.options.missing is None:
-            return self
-        cells = native_cells(table, [self.column], needed=False)[self.column]
-        named = cells[table.frame[self.column].isna()].dropna().unique()
-        return replace(self, missing=tuple(value for value in named if value not in known))
+def numbered(cells: pd.Series, codes: Sequence[str]) -> dict[str, int]:
+    """The `values` of a feeder for a column's `cells`, given the user's --codes for it."""
+    distinct = cells.dropna().drop_duplicates()
+    places = codes_of(distinct, codes)
+    others = distinct[np.isnan(places)]
+    if len(others):
+        raise InputError(
+            f"--codes {cells.name} does not list {as_text(others.iloc[0])!r}, which the column holds. List every "
+            "value, in the order in which the model numbers them; or put its numbers in the column."
+        )
+    values = {text: place for place, text in enumerate(codes)}
+    return values | dict(zip(map(text_of, distinct), map(int, places), strict=True))
 
 
 def as_known(table: Table, cells: pd.Series, known: Collection[Any]) -> pd.Series:

@@ -99,7 +99,8 @@ class Outside(Classifier):
         chosen = self.choose(offer)
         self.taken = list(chosen.columns)
         self.known = self.known_categories(chosen, offer)
-        self.feeding = [self._as_stated(feeder, chosen, offer) for feeder in offer.feeders(self.taken)]
+        feeders = offer.feeders(self.taken)
+        self.feeding = [offer.as_stated(each, chosen[each.name], self.known.get(each.name)) for each in feeders]
         self.blanks = offer.stated.model_missing is None
         for name in self.known.keys() & set(offer.table.raw):
             chosen[name] = as_known(offer.table, chosen[name], self.known[name])
@@ -148,14 +149,6 @@ class Outside(Classifier):
             differs = scored(values[: len(rows)]) != scored("no such value")
             return int(differs.reshape(len(rows), -1).any(axis=1).sum())
         return 0
-
-    def _as_stated(self, feeder: Feeder, chosen: pd.DataFrame, offer: Offer) -> Feeder:
-        if feeder.name in offer.codes and feeder.is_plain and feeder.name not in self.known:
-            cells = chosen[feeder.name][offer.table.frame[feeder.name].notna()].dropna()
-            feeder = feeder.with_codes(offer.codes[feeder.name], cells)
-        if offer.stated.model_missing is not None:
-            return feeder.with_missing(offer.stated.model_missing)
-        return feeder.with_table_missing(offer.table, self.known.get(feeder.name, ()))
 
     @property
     def used(self) -> list[str]:

@@ -1,19 +1,20 @@
 """What a table has for someone else's model, and where in it each of the model's inputs comes from."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairbench.data.columns import as_number
 from fairbench.data.reading import Table, find_column
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError
-from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, text_of
+from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, numbered, text_of
 from fairbench.models.outside.native import find_name, native_cells
 from fairbench.options import DecisionOptions
-from fairbench.spelling import truth
+from fairbench.spelling import fold, truth
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,26 @@ class Offer:
                 self._check_agreement(dummy)
             found |= {name: feeder for name in held if (feeder := following(name, attribute, self.table))}
         return [found.get(name, Feeder(name, name)) for name in names]
+
+    def as_stated(self, feeder: Feeder, cells: pd.Series, known: Collection[Any] | None) -> Feeder:
+        """`feeder`, which makes `cells`, under the user's --codes, and --model-missing or else --missing.
+
+        `known` are the input's categories, if the model lists them. They need no codes, and none is made missing.
+        """
+        if feeder.name in self.codes and feeder.is_plain and known is None:
+            present = self.table.frame[feeder.column].notna()
+            feeder = replace(feeder, values=numbered(cells[present], self.codes[feeder.name]))
+        stated = self.stated.model_missing
+        if stated is not None:
+            # A text column may spell them, and a numeric one hold them.
+            numbers = [number for number in map(as_number, stated) if number is not None]
+            words = [word for word in stated if fold(word) not in ("none", "nan")]
+            return replace(feeder, missing=(*numbers, *words))
+        if feeder.values is not None or self.table.options.missing is None:
+            return feeder
+        blank = self.table.frame[feeder.column].isna()
+        named = self.sources([feeder], needed=False)[feeder.column][blank].dropna().unique()
+        return replace(feeder, missing=tuple(value for value in named if value not in (known or ())))
 
     def sources(self, feeders: Sequence[Feeder], needed: bool = True) -> pd.DataFrame:
         """The columns that `feeders` read, for every row of the table, with the types that a model met in training."""

@@ -38,7 +38,9 @@ class Operation:
     batch: int | None
 
     def need(self, condition: object) -> None:
-        need(condition, f"it uses {self.name} in a way that a plain network does not")
+        """Refuse this use of the node, unless `condition` holds."""
+        if not condition:
+            raise ValueError(self.name)
 
     @property
     def first(self) -> Linear:

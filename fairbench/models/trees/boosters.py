@@ -8,7 +8,7 @@ import importlib
 import importlib.util
 import json
 from abc import abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +32,8 @@ from fairbench.notes import Note
 
 _XGBOOST_CUT = float(expit(0.5))  # XGBClassifier cuts a raw margin at 0.5, as if it were a probability
 
+Lists = dict[int, list[Any]]  # the categories of each input that takes one by its place in a list
+
 
 class Booster(PythonModel):
     """A model of either library, whose probabilities are that library's own wherever it is installed.
@@ -47,7 +49,7 @@ class Booster(PythonModel):
     is_plain_sum: bool  # whether its margin is the sum of whole rounds of leaves, so that trees can just be added
     n_features_in_: int
     feature_names_in_: list[str] | None
-    categories: dict[int, list[Any]] | None = None  # for each input that takes a category by its place in a list
+    categories: Lists | None = None  # until it has met a table
 
     def __init__(self, content: bytes) -> None:
         super().__init__(self, self.library)
@@ -55,12 +57,8 @@ class Booster(PythonModel):
         self.notes: list[Note] = []
 
     @abstractmethod
-    def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
-        """The lists that the file holds."""
-
-    @abstractmethod
-    def _unlisted_codes(self) -> dict[int, np.ndarray]:
-        """The codes that it knows, for each input that may have been a pandas category and has no list."""
+    def _stored_categories(self, cells: pd.DataFrame) -> tuple[Lists, dict[int, np.ndarray]]:
+        """The file's lists; and the codes that it knows for each input that has none, but may have been a category."""
 
     @abstractmethod
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
@@ -85,14 +83,15 @@ class Booster(PythonModel):
         self.warnings += dict.fromkeys(self.notes)
         return known
 
-    def fit_table(self, cells: pd.DataFrame, coded: Collection[Any], typed: Collection[Any]) -> dict[int, list[Any]]:
+    def fit_table(self, cells: pd.DataFrame, coded: Collection[Any], typed: Collection[Any]) -> Lists:
         """Settle the `categories` from the whole table's columns, in the model's order.
 
         The columns in `coded` will arrive as the model's codes. Those in `typed` are pandas categories, in the order
         that their owner gave them.
         """
-        categories, unknown = self._listed_categories(cells), []
-        for index, codes in self._unlisted_codes().items():
+        categories, known_codes = self._stored_categories(cells)
+        unknown = []
+        for index, codes in known_codes.items():
             column = cells.iloc[:, index]
             if column.name in coded:
                 continue
@@ -194,16 +193,14 @@ class XGBoost(Booster):
         self.notes.append(Note("early_stopping", text))
         return best if self.is_estimator else grown
 
-    def _listed(self) -> list[int]:
-        return [index for index, each in enumerate(self.lists) if each.get("offsets") or each["values"]]
-
-    def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
-        return {index: xgboost_json.category_names(self.lists[index], cells.iloc[:, index]) for index in self._listed()}
-
-    def _unlisted_codes(self) -> dict[int, np.ndarray]:
-        listed = self._listed()
-        unlisted = [index for index, kind in enumerate(self.types) if kind == "c" and index not in listed]
-        return {index: self.ensemble.categories(index) for index in unlisted}
+    def _stored_categories(self, cells: pd.DataFrame) -> tuple[Lists, dict[int, np.ndarray]]:
+        lists = {
+            index: xgboost_json.category_names(stored, cells.iloc[:, index])
+            for index, stored in enumerate(self.lists)
+            if stored.get("offsets") or stored["values"]
+        }
+        unlisted = [index for index, kind in enumerate(self.types) if kind == "c" and index not in lists]
+        return lists, {index: self.ensemble.categories(index) for index in unlisted}
 
     def own_threshold(self) -> Threshold | None:
         if self.objective != "binary:logitraw":
@@ -252,27 +249,21 @@ class LightGBM(Booster):
             raise _no_classifier(subject, text.objective, "binary or multiclass")
         self.ensemble, self.native = text.ensemble(), text.booster
         self.is_plain_sum = "average_output" not in text.header and text.steepness == 1
-        self.rounds, self.n_features_in_ = self.native.current_iteration(), self.native.num_feature()
-        self.feature_names_in_ = self.native.feature_name()
+        self.feature_names_in_, self.n_features_in_ = self.native.feature_name(), self.native.num_feature()
 
-    def _unlisted_codes(self) -> dict[int, np.ndarray]:
-        if self.text.category_lists:
-            return {}
+    def _stored_categories(self, cells: pd.DataFrame) -> tuple[Lists, dict[int, np.ndarray]]:
         # A number's entry is its range in brackets, and a category's is its codes, with -1 for the missing ones.
-        return {
-            index: np.setdiff1d(np.array(entry.split(":"), dtype=int), -1)
-            for index, entry in enumerate(self.text.header["feature_infos"].split(" "))
-            if entry[0] != "[" and entry != "none"
-        }
-
-    def _listed_categories(self, cells: pd.DataFrame) -> dict[int, list[Any]]:
-        lists = self.text.category_lists
+        lists, entries = self.text.category_lists, self.text.header["feature_infos"].split(" ")
         if not lists:
-            return {}
+            return {}, {
+                index: np.setdiff1d(np.array(entry.split(":"), dtype=int), -1)
+                for index, entry in enumerate(entries)
+                if entry[0] != "[" and entry != "none"
+            }
         owners = np.flatnonzero(cells.dtypes == "category").tolist()
         if len(owners) != len(lists):
-            owners = assign_lists(lists, cells, self.text.header["feature_infos"].split(" "), self.text.categorical)
-        return dict(zip(owners, lists, strict=True))
+            owners = assign_lists(lists, cells, entries, self.text.categorical)
+        return dict(zip(owners, lists, strict=True)), {}
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return np.asarray(self.native.predict(inputs, num_threads=1))
@@ -290,11 +281,11 @@ def _both_classes(output: np.ndarray) -> np.ndarray:
     return (np.stack([1 - output, output], axis=1) if output.ndim == 1 else output).astype(np.float64)
 
 
-def open_booster(library: str | None, path: Path, content: bytes) -> Booster:
-    """The model in one of these libraries' files. No code is run."""
+def open_booster(kind: Callable[[bytes, str], Booster], path: Path, content: bytes, trust: bool) -> Booster:
+    """The model in one of these libraries' files. No code is run, so it needs no `trust`."""
     subject = f"The model {path}"
     with _reading(subject):
-        return (XGBoost if library == "xgboost" else LightGBM)(content.removeprefix(codecs.BOM_UTF8), subject)
+        return kind(content.removeprefix(codecs.BOM_UTF8), subject)
 
 
 def best_of(model: Any) -> Any:

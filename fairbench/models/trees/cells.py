@@ -11,15 +11,17 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.trees import kernel
 from fairbench.models.trees.bisection import first_change
-from fairbench.models.trees.ensemble import LEAF, NEARLY_ZERO, Ensemble
-from fairbench.models.trees.rule import MarginRule
+from fairbench.models.trees.ensemble import LEAF, LINKS, NEARLY_ZERO, Ensemble
 
 Toggles = tuple[int, ...]
 _TESTS_AT_ONCE, _TIES_AT_ONCE = 1 << 22, 1 << 16
+_PROBABILITY_ROUNDING = 1e-6  # several times what a sigmoid or a softmax in float32 can be off by
+_RULE = np.dtype([("link", "i8"), ("chosen", "i8"), ("below", "f8"), ("above", "f8"), ("slack", "f8")])
 
 
 @dataclass(frozen=True)
@@ -112,11 +114,21 @@ class Grid:
         return walker(*arrays, inputs, self.axis_of, np.array(self.shape, dtype=np.int64), *rest)
 
     @cached_property
-    def rule(self) -> MarginRule:
-        threshold = self.judge.threshold
-        if threshold is None:
-            return MarginRule.of(self.ensemble)
-        return MarginRule.of(self.ensemble, self.order.index(threshold.position), threshold.value)
+    def rule(self) -> np.void:
+        """The judge's threshold as the compiled code takes it: in terms of margins, with room for rounding.
+
+        With one margin, the second class is decided over `above` and the first under `below`. With several, output
+        `chosen` is decided when its probability is over `above`, and the likeliest other when it is under `below`; if
+        none is chosen, the likeliest of all. A margin may be off by `slack`. What falls between is left to the judge.
+        """
+        trees, threshold = self.ensemble, self.judge.threshold
+        chosen, value = (self.order.index(threshold.position), threshold.value) if threshold else (-1, 0.5)
+        single = len(trees.base) == 1
+        cuts = (1 - value if single and chosen == 0 else value) + _PROBABILITY_ROUNDING * np.array([-1, 1])
+        if single and trees.link != "identity":
+            cuts = logit(cuts.clip(0, 1))
+        slack = trees.rounding + (0 if single else _PROBABILITY_ROUNDING)
+        return np.void((LINKS.index(trees.link), chosen, *cuts, slack), _RULE)
 
     @cached_property
     def _regions(self) -> tuple[np.ndarray, ...]:

@@ -43,8 +43,6 @@ def from_treelite(model: Any, link: Link, count: int | None = None, scale: float
 
 def _tree(field: Any, output: int, parts: range, scale: float) -> Tree:
     kept = _reachable(field("cleft").tolist(), field("cright").tolist())
-    numbers = np.zeros(len(field("cleft")), dtype=np.int64)
-    numbers[kept] = np.arange(len(kept))
 
     def nodes(name: str) -> np.ndarray:
         return field(name)[kept]
@@ -57,7 +55,8 @@ def _tree(field: Any, output: int, parts: range, scale: float) -> Tree:
         values = nodes("leaf_value")[:, None]
     else:
         values = field("leaf_vector")[np.where(leaf, nodes("leaf_vector_begin"), 0).astype(np.int64)[:, None] + parts]
-    left, right, swapped, categories = numbers[nodes("cleft")], numbers[nodes("cright")], categorical, {}
+    # In this order, each split's children are the next two that are not yet spoken for.
+    first, swapped, categories = 2 * np.cumsum(~leaf) - 1, categorical, {}
     if categorical.any():
         swapped = categorical & (nodes("category_list_right_child") > 0)
         codes, starts, ends = field("category_list").tolist(), nodes("category_list_begin"), nodes("category_list_end")
@@ -65,8 +64,8 @@ def _tree(field: Any, output: int, parts: range, scale: float) -> Tree:
     return Tree(
         input=np.where(leaf, LEAF, nodes("split_index")),
         threshold=np.where(comparisons == _LESS, np.nextafter(thresholds, -np.inf), thresholds),
-        left=np.where(swapped, right, left),
-        right=np.where(swapped, left, right),
+        left=first + swapped,
+        right=first + ~swapped,
         values=values.astype(np.float64) * scale,
         missing_left=(nodes("default_left") > 0) != swapped,
         categories=categories,

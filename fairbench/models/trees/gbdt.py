@@ -43,9 +43,9 @@ class Trees(SingleRun):
         return WalkedTrees(schema, self.ensemble, lambda sample: encoder.encode(sample.coded), sources, order)
 
     def export(self, graph: "Graph", features: str) -> str:
-        from fairbench.models.trees.onnx_writing import add_trees
+        from fairbench.models.trees.onnx_writing import add_logits
 
-        return add_trees(graph, self.ensemble, features, self.labels, self.classes)
+        return graph.add("Softmax", add_logits(graph, self.ensemble, features, self.labels, self.classes), axis=1)
 
     def saved_arrays(self) -> Arrays:
         return {"classes": np.array([self.classes])} | prefixed("0.", self.ensemble.arrays() | {"labels": self.labels})

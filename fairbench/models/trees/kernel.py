@@ -1,7 +1,7 @@
 """The loops over trees, compiled by Numba. They share this file because the cache watches one file at a time.
 
 `nodes`, `splits`, `codes`, `roots`, `outputs` and `values` are an `Ensemble`'s. Where the sensitive attributes vary,
-each is an *axis* cut into *cells*, as `cells.Grid` describes, and `rule` is a `rule.MarginRule`.
+each is an *axis* cut into *cells*, as `cells.Grid` describes, and `rule` is that grid's.
 """
 
 from typing import Any

@@ -1,32 +1,23 @@
 """An ensemble as nodes of an ONNX graph."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from onnx import TensorProto
 
 from fairbench.data.encoding import Encoder
 from fairbench.errors import Declined
+from fairbench.models.graph import Graph
 from fairbench.models.trees.bisection import first_change
 from fairbench.models.trees.ensemble import LEAF, Ensemble
-
-if TYPE_CHECKING:
-    from fairbench.models.graph import Graph
 
 _NEVER = -1000.0  # the logit of a class that the trees do not score
 
 
-def add_trees(graph: "Graph", ensemble: Ensemble, features: str, labels: np.ndarray, classes: int) -> str:
-    """Add boosted trees on float64 `features`. Returns the name of their probabilities [rows, classes], in float64.
+def add_logits(graph: Graph, ensemble: Ensemble, features: str, labels: np.ndarray, classes: int) -> str:
+    """Add boosted trees on float64 `features`. Returns the name of their logits [rows, classes], in float64.
 
-    `labels` are the classes that the ensemble scores.
+    `labels` are the classes that the ensemble scores. Every row reaches the same leaves; ONNX adds them up in float32.
     """
-    return graph.add("Softmax", add_logits(graph, ensemble, features, labels, classes), axis=1)
-
-
-def add_logits(graph: "Graph", ensemble: Ensemble, features: str, labels: np.ndarray, classes: int) -> str:
-    """As `add_trees`, before the softmax. Every row reaches the same leaves; ONNX adds them up in float32."""
-    if (ensemble.sets >= 0).any() or ensemble.zero_missing.any() or ensemble.values.shape[1] > 1:
+    if ensemble.is_set.any() or ensemble.zero_missing.any() or ensemble.values.shape[1] > 1:
         raise Declined("export writes only boosted trees that split at thresholds. Use `fairbench predict`.")
     targets, base = labels[-len(ensemble.base) :], np.full(classes, _NEVER)
     base[labels] = 0

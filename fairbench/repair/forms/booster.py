@@ -33,7 +33,7 @@ class BoosterForm(Form):
         self.given = given if type(given).__module__.startswith(booster.library) else None
 
     def inputs(self, sample: Sample) -> np.ndarray:
-        inputs = self.ensemble.compared(self.booster.inputs(self.booster.cells(self.own_rows(sample))))
+        inputs = self.ensemble.compared(self.booster.inputs(self.booster.cells(self.model.own_rows(sample))))
         zeros = (np.abs(inputs) <= NEARLY_ZERO) & np.isin(np.arange(self.ensemble.inputs), self.zero_missing)
         return np.where(zeros, np.nan, inputs)
 

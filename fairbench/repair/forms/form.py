@@ -12,7 +12,6 @@ from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.models.formats import FORMATS
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.recoded import Recoded
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.repair.forms.nodes import Forest, averaged, forest_of, with_constants_folded
 from fairbench.repair.forms.repair_plan import Plan, StandIns
@@ -23,10 +22,6 @@ class Form(ABC):
     """An old `model`, on the rows of one table. Building never changes it."""
 
     model: Classifier
-
-    def own_rows(self, sample: Sample) -> Sample:
-        """`sample` in the model's own columns, which may spread an attribute over several, or lack it."""
-        return self.model.inner(sample) if isinstance(self.model, Recoded) else sample
 
     @abstractmethod
     def inputs(self, sample: Sample) -> np.ndarray:

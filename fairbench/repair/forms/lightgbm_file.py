@@ -53,13 +53,10 @@ def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
         "decision_type": [_decision_type(split, split.input in zero_missing) for split in splits],
         "left_child": [places[id(node.children[0])] for node in splits],
         "right_child": [places[id(node.children[1])] for node in splits],
-        "leaf_value": [node.value for node in leaves],
-        "leaf_weight": [node.rows for node in leaves],
-        "leaf_count": [node.rows for node in leaves],
-        "internal_value": [node.value for node in splits],
-        "internal_weight": [node.rows for node in splits],
-        "internal_count": [node.rows for node in splits],
     }
+    for kind, some in (("leaf", leaves), ("internal", splits)):
+        fields[f"{kind}_value"] = [node.value for node in some]
+        fields[f"{kind}_weight"] = fields[f"{kind}_count"] = [node.rows for node in some]
     if sets:
         fields["cat_boundaries"] = [0, *accumulate(map(len, sets))]
         fields["cat_threshold"] = [word for words in sets for word in words]

@@ -26,7 +26,7 @@ class PredictorForm(Form):
         self.model, self.predictor, self.encoder = model, predictor, encoder
 
     def inputs(self, sample: Sample) -> np.ndarray:
-        return self.encoder.encode(self.own_rows(sample).coded, dtype=np.float64)
+        return self.encoder.encode(self.model.own_rows(sample).coded, dtype=np.float64)
 
     def categorical(self) -> np.ndarray:
         return np.zeros(self.encoder.width, dtype=bool)

@@ -22,7 +22,7 @@ class WrapperForm(Form):
         self.coding = Coding.of(outside.cells(outside.sample))
 
     def cells(self, sample: Sample) -> pd.DataFrame:
-        return self.outside.cells(self.own_rows(sample))
+        return self.outside.cells(self.model.own_rows(sample))
 
     def inputs(self, sample: Sample) -> np.ndarray:
         return self.coding.inputs(self.cells(sample))
