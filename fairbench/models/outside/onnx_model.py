@@ -67,6 +67,7 @@ class OnnxModel(Outside):
         labels = (each for each in outputs if each.type.startswith(("tensor(int", "tensor(string", "tensor(bool")))
         self.output_name = next(labels, outputs[0]).name
         self.batch = next((each.batch for each in self.inputs if each.batch), None)
+        self.warnings = []  # a method asks it to choose its columns before it is bound
         producers = {name: node for node in self.proto.graph.node for name in node.output}
         node = producers.get(self.output_name)
         while node is not None and node.op_type in ("Cast", "Identity", *RESHAPING):
