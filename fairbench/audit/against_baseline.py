@@ -6,7 +6,6 @@ import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.group_tables import Decided, GroupTable
-from fairbench.audit.parity import Minimum
 from fairbench.audit.regression import p_value, ratio_change, share_change
 from fairbench.data.grouping import Grouping
 from fairbench.errors import InputError
@@ -97,12 +96,9 @@ def _judge_ratio(failure: Verdict, new: Case, old: Case, record: Record, index: 
     grouping, classes = rows.groupings[index], record.favorable_classes or [entry["class"]]
     # Two models may number their classes differently.
     before, after = (np.isin(each.dataset.schema.classes, classes)[each.decisions] for each in (old, new))
-    minimum = Minimum.of(rows.description.min_group, len(after))
     counted = set()
     for selected in (before, after):
-        table = GroupTable(
-            [grouping], Decided(selected, np.full(len(after), -1), ("no", "yes"), 1, rows.weights), minimum
-        )
+        table = GroupTable([grouping], replace(Decided.of(rows, selected), favorable=1))  # selected is class 1
         counted.update(table.named(table.counted[SELECTION].whole[:, 0] > 0))
     codes = grouping.only(counted).codes
     verdict = _decide(failure, ratio_change(before, after, [codes], rows.weights), tolerance)

@@ -17,6 +17,7 @@ NEAREST = 5
 SAMPLE_ABOVE = 10_000
 SAMPLE_ROWS = 5_000
 _BLOCK = 1 << 21  # numbers in one working array
+_PAIR = np.dtype([("query", np.int32), ("point", np.int32), ("share", np.float64)])
 _BUNDLE = 32  # distances summarised by one minimum
 
 
@@ -27,13 +28,12 @@ class Neighbours:
     points: np.ndarray  # [rows] each row's point
     queries: np.ndarray  # [queries] each query's point
     query_rows: np.ndarray  # [queries] how many scored rows each stands for
-    pair_queries: np.ndarray  # [pairs]
-    pair_points: np.ndarray  # [pairs]
-    pair_weights: np.ndarray  # [pairs] the share of a place that each row at that point gets
-    # A query with very many ties keeps them as one bit a point, which bounds the memory.
-    crowd_queries: np.ndarray  # [crowds]
-    crowd_bits: np.ndarray  # [crowds, points / 8]
-    crowd_weights: np.ndarray  # [crowds]
+    # A record for each near point of a query: the `query`, the `point`, and the `share` of a place that each row at
+    # that point gets.
+    pairs: np.ndarray
+    # A query with very many ties keeps them as one bit a point, which bounds the memory. For each block of queries:
+    # those queries [crowds], their bits [crowds, points / 8], and the share [crowds] of each tied row.
+    crowds: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
     sampled_rows: int | None  # None when every row was scored
 
 
@@ -63,13 +63,11 @@ class _Space:
         return np.sqrt(self.squares + self.ones)
 
 
-def find_neighbours(features: Packed | np.ndarray) -> Neighbours:
-    """The neighbours of `features` [rows, features], which are finite and already scaled."""
-    packed = features if isinstance(features, Packed) else Packed.of_numbers(features)
-    cells, widths = packed.cells, np.diff(packed.edges)
+def find_neighbours(features: Packed) -> Neighbours | None:
+    """The neighbours of `features`, which are finite and already scaled; None below five rows."""
+    cells, widths = features.cells, np.diff(features.edges)
     if len(cells) < NEAREST:
-        none = np.zeros(0, dtype=np.intp)
-        return Neighbours(np.arange(len(cells)), none, none, none, none, none, none, none, none, None)
+        return None
     space, points, copies = _distinct(cells, widths)
     sampled = len(cells) > SAMPLE_ABOVE
     scored = _sample(space, copies) if sampled else copies
@@ -90,52 +88,29 @@ def find_neighbours(features: Packed | np.ndarray) -> Neighbours:
         packed = tied & crowded[owners]
         bits = np.zeros((crowded.sum(), len(space)), dtype=bool)
         bits[(np.cumsum(crowded) - 1)[owners[packed]], candidates[packed]] = True
-        crowds.append((start + np.flatnonzero(crowded), np.packbits(bits, axis=1), tie_weights[crowded]))
+        if crowded.any():
+            crowds.append((start + np.flatnonzero(crowded), np.packbits(bits, axis=1), tie_weights[crowded]))
         kept = (weights > 0) & ~packed
-        pairs.append(((start + owners[kept]).astype(np.int32), candidates[kept].astype(np.int32), weights[kept]))
-    pair_queries, pair_points, pair_weights = map(np.concatenate, zip(*pairs, strict=True))
-    crowd_queries, crowd_bits, crowd_weights = map(np.concatenate, zip(*crowds, strict=True))
-    return Neighbours(
-        points,
-        queries,
-        scored[queries],
-        pair_queries,
-        pair_points,
-        pair_weights,
-        crowd_queries,
-        crowd_bits,
-        crowd_weights,
-        SAMPLE_ROWS if sampled else None,
-    )
+        pairs.append(np.rec.fromarrays([start + owners[kept], candidates[kept], weights[kept]], _PAIR))
+    return Neighbours(points, queries, scored[queries], np.hstack(pairs), crowds, SAMPLE_ROWS if sampled else None)
 
 
 def consistency(neighbours: Neighbours, decisions: np.ndarray, weights: np.ndarray | None = None) -> float | None:
-    """The mean share of a row's five nearest that have its class in `decisions` [rows]; None below five rows.
+    """The mean share of a row's five nearest that have its class in `decisions` [rows].
 
     `weights` [rows] weigh that mean. As a neighbour, each row counts once.
     """
-    if len(decisions) < NEAREST:
-        return None
-    queries = neighbours.queries
-    copies = np.bincount(neighbours.points)
-    classes = np.unique(decisions)
-    counts = np.stack([np.bincount(neighbours.points[decisions == value], minlength=len(copies)) for value in classes])
-    others = (copies - counts).astype(np.float64)  # [classes, points] rows that disagree with that class
-    disagreeing = np.stack(
-        [
-            np.bincount(neighbours.pair_queries, neighbours.pair_weights * row[neighbours.pair_points], len(queries))
-            for row in others
-        ],
-        dtype=np.float64,
+    queries, points, pairs = neighbours.queries, neighbours.points, neighbours.pairs
+    copies, members = np.bincount(points), decisions == np.unique(decisions)[:, None]
+    others = np.array([np.bincount(points, ~member) for member in members])  # [classes, points] rows of other classes
+    disagreeing = np.array(
+        [np.bincount(pairs["query"], pairs["share"] * row[pairs["point"]], len(queries)) for row in others], float
     )
-    step = max(1, _BLOCK // len(copies))
-    for start in range(0, len(neighbours.crowd_queries), step):
-        block = slice(start, start + step)
-        members = np.unpackbits(neighbours.crowd_bits[block], axis=1, count=len(copies)).astype(np.float64)
-        disagreeing[:, neighbours.crowd_queries[block]] += (others @ members.T) * neighbours.crowd_weights[block]
+    for crowd, bits, shares in neighbours.crowds:
+        disagreeing[:, crowd] += others @ np.unpackbits(bits, axis=1, count=len(copies)).T * shares
     # Averaging over all of a point's rows keeps a sample from depending on which duplicate came first.
-    weights = np.ones(len(decisions)) if weights is None else weights
-    held = np.stack([np.bincount(neighbours.points, weights * (decisions == value))[queries] for value in classes])
+    weighted = members if weights is None else members * weights
+    held = np.array([np.bincount(points, member)[queries] for member in weighted])
     held *= neighbours.query_rows / copies[queries]
     return 1.0 - float((held * disagreeing).sum() / held.sum()) / NEAREST if held.any() else None
 

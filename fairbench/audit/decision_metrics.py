@@ -34,15 +34,13 @@ def score_decisions(
     From chances [rows, classes] in their place, the rates are expectations, and there is no CON.
     """
     schema, labels, weights, drawn = rows.schema, rows.labels, rows.weights, decisions.ndim == 2
-    favorable = schema.is_favorable(np.arange(len(schema.classes)))
-    selected = decisions @ favorable if drawn else schema.is_favorable(decisions)
     if weights is not None and not weights.any():
         raise InputError(f"Every scored row has a weight of 0 in {rows.description.weights!r}, so there is no rate.")
-    decided = Decided(decisions, labels, schema.classes, schema.favorable, weights)
-    tables, skipped = tabulate(rows.groupings, decided, rows.description.min_group)
+    decided = Decided.of(rows, decisions)
+    tables, skipped = tabulate(rows.groupings, decided)
     single, warnings = tables[: len(rows.sensitive)], add_doubts(tables)
     metrics, intervals = _headlines(single)
-    estimates, majority = _accuracy(decisions, labels, weights)
+    estimates, majority = _accuracy(decided)
     reasons = []
     if majority is None:
         cause = "no scored row has a label" if schema.label else "they need the true outcome (--label)"
@@ -50,7 +48,8 @@ def score_decisions(
         reasons.append(Note("no_labels", text, labelled_metrics()))
     reasons += [reason for table in single for reason in undefined_reasons(table)] + skipped
     if schema.favored:
-        estimates["positive_rate"] = wilson(Rates.among(selected, weights=weights))
+        given, favorable = decided.totals.sum(axis=1), decided.targets[:, 0]
+        estimates["positive_rate"] = wilson(Rates.of(given @ favorable, given @ (1 - favorable)))
     else:
         text = "positive_rate is undefined: no class is named favorable (--favorable)."
         reasons.append(Note("no_favorable", text, ["positive_rate", "auc"]))
@@ -64,11 +63,11 @@ def score_decisions(
     if rows.guessed:
         warnings += add_outcome_doubts(tables, rows.guessed)
 
-    collapsed = is_collapsed(decisions, labels, len(schema.classes), weights)
+    collapsed = is_collapsed(decided)
     if len(schema.favored) > 1:  # moving people between two good outcomes selects nobody differently
         good = np.where(labels < 0, -1, schema.is_favorable(labels))
-        sides = np.stack([1 - selected, selected], axis=1) if drawn else selected.astype(np.intp)
-        collapsed |= is_collapsed(sides, good, 2, weights)
+        sides = decisions @ np.stack([1 - favorable, favorable], axis=1) if drawn else schema.is_favorable(decisions)
+        collapsed |= is_collapsed(Decided(sides, good, ("bad", "good"), 1, weights))
     if collapsed:
         same = "chances" if drawn else "decision"
         text = f"Collapsed: nearly every row gets the same {same}, which is fair only trivially."
@@ -95,31 +94,31 @@ def score_decisions(
     return explained(fields, reasons)
 
 
-def is_collapsed(decisions: np.ndarray, labels: np.ndarray, classes: int, weights: np.ndarray | None = None) -> bool:
-    """Whether `decisions` [rows], or the chances of each [rows, classes], are as good as constant."""
-    estimates, majority = _accuracy(decisions, labels, weights)
+def is_collapsed(decided: Decided) -> bool:
+    """Whether the decisions, or the chances of each, are as good as constant."""
+    decisions, weights = decided.decisions, decided.weights
+    estimates, majority = _accuracy(decided)
     if decisions.ndim == 2:
         # One lottery for everyone is as empty as one decision. For chances of 0 and 1, this is the share below.
         typical = np.quantile(decisions, 0.5, axis=0, weights=weights, method="inverted_cdf")
         others = float(np.average(np.abs(decisions - typical).max(axis=1), weights=weights))
     else:
-        shares = np.bincount(decisions, weights)
+        shares = decided.totals[0].sum(axis=0)
         others = 1 - shares.max() / shares.sum()
     balanced = number(estimates["balanced_acc"].value) if estimates else None
-    return nearly_constant(others, majority, balanced, classes)
+    return nearly_constant(others, majority, balanced, len(decided.classes))
 
 
-def _accuracy(
-    decisions: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
-) -> tuple[dict[str, Estimates], float | None]:
+def _accuracy(decided: Decided) -> tuple[dict[str, Estimates], float | None]:
     """ACC and balanced ACC, and the accuracy of always predicting the commonest class. Nothing, without labels."""
-    right = decisions == labels if decisions.ndim == 1 else decisions[np.arange(len(labels)), labels]
-    recalls = [Rates.among(right, labels == each, weights) for each in np.unique(labels[labels >= 0])]
-    if not (recalls := [recall for recall in recalls if recall.whole]):
+    right = np.eye(len(decided.classes))
+    hits, misses = ((decided.totals[:, :-1] * side).sum(axis=2) for side in (right, 1 - right))  # by true class
+    recalls = [recall for recall in Rates.of(hits, misses) if recall.whole]
+    if not recalls:
         return {}, None
-    accuracy = Rates.among(right, labels >= 0, weights)
+    accuracy = Rates.of(hits.sum(axis=1), misses.sum(axis=1))
     estimates = {"acc": wilson(accuracy), "balanced_acc": reduce(add, map(wilson, recalls)) * (1 / len(recalls))}
-    return estimates, float(max(recall.whole for recall in recalls) / sum(recall.whole for recall in recalls))
+    return estimates, float(max(recall.whole for recall in recalls) / accuracy.whole)
 
 
 def explained(fields: Fields, reasons: Sequence[Note]) -> Fields:

@@ -10,6 +10,7 @@ from fairbench.audit.check import Findings, choose_kind
 from fairbench.audit.decision_metrics import is_collapsed
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.flips import Flips, Nearest, rounded
+from fairbench.audit.group_tables import Decided
 from fairbench.audit.probe import Probe, differs, is_numeric
 from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column
@@ -72,7 +73,7 @@ def diagnose(
         "linked": linked,
         "links": [{"attribute": link.attribute, "column": link.column} for link in counterparts.links],
         "kind": findings.kind,
-        "collapsed": is_collapsed(probe.own, labels, len(schema.classes)),
+        "collapsed": is_collapsed(Decided(probe.own, labels, schema.classes)),
         **_matrix(outcomes, flips.found, findings.proved & sound),
         "beyond_audit": int((flips.found & ~findings.biased).sum()),
         "only_together": int((differs(probe.values, flips.values).sum(1) > 1).sum()),

@@ -114,7 +114,7 @@ def add_outcome_doubts(tables: Sequence[GroupTable], column: str) -> list[Note]:
     )
     notes = []
     for table in tables:
-        figures = GroupTable(table.members, decided, table.minimum).figures
+        figures = GroupTable(table.members, decided).figures
         own, ratio = table.figures[IMPACT_RATIO.name], figures[IMPACT_RATIO.name]
         if sounds_bad(column):
             reason = f"{guess}, whose name suggests that {other!r} is. Name the good one with --favorable."
@@ -136,17 +136,17 @@ def add_undecided_doubts(fields: Fields, decisions: np.ndarray, everyone: Datase
     A tool that fails to score one group's applications selects none of those people, yet no rate shows it. `fields` are
     a record's. `decisions` [rows] are those of `everyone`, and -1 where there is none.
     """
-    schema, minimum = everyone.schema, everyone.description.min_group
-    filled = np.where(decisions < 0, len(schema.classes), decisions)
-    counted = Decided(filled, everyone.labels, (*schema.classes, "none"), schema.favorable, everyone.weights)
-    present = replace(counted, favorable=tuple(range(len(schema.classes))))
+    classes = everyone.schema.classes
+    filled = np.where(decisions < 0, len(classes), decisions)
+    counted = replace(Decided.of(everyone, filled), classes=(*classes, "none"))
+    present = replace(counted, favorable=tuple(range(len(classes))))
     entries = {tuple(entry["attributes"]): entry for entry in fields["groups"]}
-    for shares in tabulate(everyone.groupings, present, minimum)[0]:
+    for shares in tabulate(everyone.groupings, present)[0]:
         rates = shares.counted[SELECTION]
         names = shares.named(stand_out(rates, rates, lower_only=True)[:, 0])
         entry = entries.get(tuple(member.attribute for member in shares.members))
         if names and entry:
-            figures = GroupTable(shares.members, counted, shares.minimum).figures
+            figures = GroupTable(shares.members, counted).figures
             note = _doubt(entry, "undecided", names, figures, figures)
             if len(shares.members) == 1:
                 fields["warnings"].append(note)

@@ -47,10 +47,9 @@ def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis |
 
 def _overview(case: Case, found: Diagnosis) -> Fields:
     """The diagnosis, with what was audited and how each group fares."""
-    rows, schema = case.dataset, case.dataset.schema
+    rows = case.dataset
     if case.has_model:
-        decided = Decided(case.decisions, rows.labels, schema.classes, schema.favorable, rows.weights)
-        tables = tabulate(rows.groupings, decided, rows.description.min_group)[0]
+        tables = tabulate(rows.groupings, Decided.of(rows, case.decisions))[0]
         groups = [table.fields for table in tables]
         notes = [*rows.warnings, *case.provenance["warnings"], *add_doubts(tables)]
     else:  # the record is all that there is to say

@@ -11,6 +11,7 @@ import numpy as np
 from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, wilson
 from fairbench.audit.parity import Figures, Minimum, Parity, effective_sizes, fisher, highest, ratio, widest
 from fairbench.audit.rates import Rates, number, sums, true_classes
+from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import EMPTY, Grouping, audited_together
 from fairbench.notes import Note
 from fairbench.results.metrics import FOUR_FIFTHS, FPR, IMPACT_RATIO, SELECTION, TPR, labelled_metrics
@@ -32,8 +33,19 @@ class Decided:
     decisions: np.ndarray
     labels: np.ndarray
     classes: Sequence[str]
-    favorable: Favorable
+    favorable: Favorable = None
     weights: np.ndarray | None = None
+    minimum: Minimum = Minimum()
+
+    @classmethod
+    def of(cls, rows: Dataset, decisions: np.ndarray) -> "Decided":
+        minimum = Minimum.of(rows.description.min_group, len(decisions))
+        return cls(decisions, rows.labels, rows.schema.classes, rows.schema.favorable, rows.weights, minimum)
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The `cells` of all rows together, [2, true class or none, decided class]."""
+        return self.cells(np.zeros_like(self.labels), 1)[:, 0]
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -43,9 +55,9 @@ class Decided:
     def _truths(self) -> np.ndarray:
         return true_classes(self.labels, len(self.classes))
 
-    def cells(self, codes: np.ndarray, groups: int, weighted: bool = True) -> np.ndarray:
+    def cells(self, codes: np.ndarray, groups: int) -> np.ndarray:
         """Sums [2, groups, true class or none, decided class] of the rows by `codes` [rows]."""
-        classes, weights = len(self.classes), self.weights if weighted else None
+        classes, weights = len(self.classes), self.weights
         places, count = codes.astype(np.intp) * (classes + 1) + self._truths, groups * (classes + 1)
         if self.decisions.ndim == 2:
             found = np.stack([sums(places, count, weights, chances) for chances in self.decisions.T], axis=2)
@@ -60,8 +72,8 @@ class GroupTable:
     `groups` are those that occur, and `values` gives each one's name under every attribute.
     """
 
-    def __init__(self, members: Sequence[Grouping], decided: Decided, minimum: Minimum) -> None:
-        self.members, self.decided, self.minimum = members, decided, minimum
+    def __init__(self, members: Sequence[Grouping], decided: Decided) -> None:
+        self.members, self.decided, self.minimum = members, decided, decided.minimum
         self.groups = Grouping.cross(*members, weights=decided.weights)
         self.values = self.groups.parts
 
@@ -72,8 +84,9 @@ class GroupTable:
     @cached_property
     def rows(self) -> np.ndarray:
         """Unweighted counts [groups, decided class]. Expected ones are rounded, so as to keep each group's total."""
-        plain = self.decided.weights is None
-        cells = self.cells if plain else self.decided.cells(self.groups.codes, len(self.values), weighted=False)
+        cells = self.cells
+        if self.decided.weights is not None:
+            cells = replace(self.decided, weights=None).cells(self.groups.codes, len(self.values))
         counts = cells[0].sum(axis=1)
         return np.diff(counts.cumsum(axis=1).round().astype(np.int64), axis=1, prepend=0)
 
@@ -141,7 +154,7 @@ class GroupTable:
         """The table of other groups of this one attribute, if any occur."""
         if len(self.members) > 1 or grouping is None or not self.values or (grouping.codes < 0).all():
             return None
-        table = GroupTable([grouping], self.decided, self.minimum)
+        table = GroupTable([grouping], self.decided)
         return table if table.values else None
 
     @cached_property
@@ -234,13 +247,11 @@ def quoted(names: Iterable[str]) -> str:
     return listed(map(repr, names), 6)
 
 
-def tabulate(
-    groupings: Sequence[Grouping], decided: Decided, min_group: int | str | None = None
-) -> tuple[list[GroupTable], list[Note]]:
+def tabulate(groupings: Sequence[Grouping], decided: Decided) -> tuple[list[GroupTable], list[Note]]:
     """A table for each attribute and then each intersection; and a note on any that has too many groups for one."""
-    minimum, tables, skipped = Minimum.of(min_group, len(decided.decisions)), [], []
+    tables, skipped = [], []
     for members in audited_together(groupings):
-        table = GroupTable(members, decided, minimum)
+        table = GroupTable(members, decided)
         if len(members) > 1 and len(table.values) > MAX_CELLS:
             text = f"{table.groups.attribute}: not tabulated, as it has more than {MAX_CELLS} groups."
             skipped.append(Note("not_tabulated", text, ()))

@@ -16,7 +16,7 @@ from fairbench.notes import Note
 from fairbench.results.records import Fields
 
 _MOST_REMEMBERED = 128
-_neighbours: dict[bytes, Neighbours] = {}
+_neighbours: dict[bytes, Neighbours | None] = {}
 
 
 def analyse(case: Case, fields: Fields) -> None:

@@ -46,10 +46,7 @@ class Rates:
 
     @classmethod
     def among(cls, hits: np.ndarray, rows: np.ndarray | bool = True, weights: np.ndarray | None = None) -> "Rates":
-        """One rate: the share of `rows` that are `hits`, each a truth or a chance. All three are [rows]."""
-        if hits.dtype.kind == "f":
-            cells = np.where(np.broadcast_to(rows, hits.shape), 0, -1)
-            return cls.of(*(sums(cells, 1, weights, chances)[:, 0] for chances in (hits, 1 - hits)))
+        """One rate: the share of `rows` that are `hits`. All three are [rows]."""
         misses, found = sums(np.where(rows, hits.astype(np.intp), -1), 2, weights).T
         return cls.of(found, misses)
 

@@ -12,13 +12,14 @@ from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.models.interface import Classifier, Sample, Sweep
 from fairbench.notes import Note
-from fairbench.results.metrics import CONFUSION_METRICS, PROXY_METRICS
+from fairbench.results.metrics import PROXY_METRICS, needing
+from fairbench.results.names import NO_FTA
 
 _REPEATS = 8_192  # enough to notice a model that tosses a coin for one row in a thousand
 _FIRST_ROWS = 256
 _NOISE = 1e-3  # more than rounding can move a score between one batch and another
-OVER_COUNTERPARTS = ("spd_iv", "eod_iv", "avod_iv")
-MODEL_METRICS = (*CONFUSION_METRICS, *OVER_COUNTERPARTS, "fta_linked")  # those that need a model to ask
+OVER_COUNTERPARTS = tuple(needing("gaps over counterparts"))
+MODEL_METRICS = tuple(needing("counterparts", "gaps over counterparts", "links"))  # those that need a model to ask
 _BY_CHANCE = Note(
     "by_chance",
     "FTA, TFR and the other figures that compare single decisions are undefined: the model decides by chance. Its "
@@ -27,7 +28,7 @@ _BY_CHANCE = Note(
 )
 _RANDOM = Note(
     "random",
-    "FTA is undefined: the model answers the same row differently from call to call, so a changed decision need "
+    f"{NO_FTA}the model answers the same row differently from call to call, so a changed decision need "
     "not be bias. It is random, as with dropout left on, or it looks at the other rows in a batch.",
     MODEL_METRICS,
 )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fairbench.errors import InputError, unknown
 from fairbench.results.expressions import Term, parse
 from fairbench.results.gates import Gate
-from fairbench.results.names import direction, metric_name, split_attribute
+from fairbench.results.names import direction, metric_name, metric_of
 from fairbench.results.readings import Reading, lacking, read
 from fairbench.results.records import Record
 
@@ -46,9 +46,8 @@ class Criterion:
         return list(dict.fromkeys([(None, self.metric), *(term for each in self.conditions for term in each.terms)]))
 
     @property
-    def metrics(self) -> frozenset[str]:
-        """All that it reads, without their attributes."""
-        return frozenset(split_attribute(metric)[0] for _, metric in self.terms)
+    def moves_proxies(self) -> bool:
+        return any(metric_of(name).needs == "proxies" for _, name in self.terms)
 
     @property
     def references(self) -> list[str]:

@@ -28,7 +28,6 @@ from fairbench.methods.registry import Method
 from fairbench.options import Training
 from fairbench.progress import log
 from fairbench.results.comparison import canonical
-from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.records import Fields
 from fairbench.spaces import Choices, Range, size
 
@@ -63,7 +62,7 @@ class Tuner:
             self.criterion = Criterion.of(recipe.selection.metric, recipe.selection.where, registry.names())
             self.references = [everyone.get(name) or registry.configure(name) for name in self.criterion.references]
         everyone |= {method.name: method for method in self.references}
-        selects_on_proxies = not self.criterion.metrics.isdisjoint(PROXY_METRICS)
+        selects_on_proxies = self.criterion.moves_proxies
         self.uses_proxies = selects_on_proxies or any(method.trait("uses_proxies") for method in everyone.values())
 
         self.fixed = {name: {find_key(name, key) for key in options[name]} for name in everyone}

@@ -1,6 +1,6 @@
 """From any model and some of its rows to a plan: which columns to average out of it, and which trees to add."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
@@ -133,7 +133,7 @@ class _StartMaker:
     """The models that the search may start from, given the `figures` that the requirements name."""
 
     def __init__(self, model: Classifier, rows: Validation, rule: Rule, figures: set[str]) -> None:
-        self.rows, self.rule, counterparts = rows, rule, rows.counterparts
+        self.model, self.rows, self.rule, counterparts = model, rows, rule, rows.counterparts
         self.names = counterparts.schema.names
         self.weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         self.attributes = [at for at in counterparts.positions if self.names[at] in model.columns]
@@ -155,7 +155,6 @@ class _StartMaker:
             moved = {at for move in rows.moved.moves for at in move.changes} - set(counterparts.positions)
             self.proxies = sorted(at for at in moved if self.names[at] in model.columns)
 
-        self._logits_of: Callable[[Sample], np.ndarray] = lambda sample: as_logits(model.scores(sample), model.gives)
         self._logits = cache(self._average)
 
     def mixtures(self) -> dict[str, _Mixture]:
@@ -165,8 +164,11 @@ class _StartMaker:
         if self.attributes and (self.moving & set(self.attributes) or not self.sighted):
             found[f"the model without {listed(self.names[at] for at in self.attributes)}"] = [(blind, 1.0)]
         for share in _PROXY_SHARES if self.proxies else ():
-            parts = [(blind, 1 - share), (self._stand_ins([*self.attributes, *self.proxies]), share)]
-            found[f"the model without {'the' if share == 1 else f'{share:.0%} of the'} proxies"] = parts[share == 1 :]
+            bare = self._stand_ins([*self.attributes, *self.proxies]), share
+            if share == 1:
+                found["the model without the proxies"] = [bare]
+            else:
+                found[f"the model without {share:.0%} of the proxies"] = [(blind, 1 - share), bare]
         return found
 
     def start(self, name: str, mixture: _Mixture) -> StartingModel:
@@ -187,9 +189,12 @@ class _StartMaker:
 
     def _average(self, positions: tuple[int, ...], metric: str | None, index: int) -> np.ndarray:
         """The log-odds of the rows, or of one move's copies of them, with the columns at `positions` averaged out."""
-        if metric is None:
-            return self._stand_ins(positions).logits(self._logits_of, self.rows.sample)
-        rows, changes = self.copies[metric][index]
-        if set(changes) <= set(positions):
-            return self._logits(positions, None, 0)[rows]
-        return self._stand_ins(positions).logits(self._logits_of, self.rows.sample.take(rows).changed(changes))
+        sample = self.rows.sample
+        if metric:
+            rows, changes = self.copies[metric][index]
+            if set(changes) <= set(positions):
+                return self._logits(positions, None, 0)[rows]
+            sample = sample.take(rows).changed(changes)
+        return self._stand_ins(positions).logits(
+            lambda each: as_logits(self.model.scores(each), self.model.gives), sample
+        )

@@ -11,6 +11,7 @@ PROXY_ASSUMPTIONS = (
     "Figures with the proxies moved are estimates. Which columns count as proxies is your judgement, and the estimate "
     "assumes that no unseen cause links them."
 )
+NO_FTA = "FTA is undefined: "  # how a note says so. A verdict says it in its own words, and quotes only the cause.
 BASE_METHOD = "bl"
 
 # The paper's methods in its order, then the references for group fairness.
@@ -106,17 +107,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def listed(items: Iterable[object], limit: int = 12) -> str:
+def listed(items: Iterable[object], limit: int = 12, joint: str = " and ") -> str:
     """'a, b and c', cut short after `limit` items."""
     words = [str(item) for item in items]
     if len(words) > limit:
         words = [*words[:limit], f"{len(words) - limit} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return joint.join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def either(names: Sequence[str]) -> str:
     """'a, b or c'."""
-    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return listed(names, len(names), " or ")
 
 
 def seed_list(seeds: Iterable[int]) -> str:

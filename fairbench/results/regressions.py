@@ -80,7 +80,8 @@ def regressions(
         if not current:
             return [Verdict("no regression", "no results", False, "there are no runs to judge")]
         checked = {name for table in current for name in _by_attribute(names, table.sensitive)}
-        return [verdict for table in current for verdict in _judge_table(table, stored, names, tolerance)] + [
+        verdicts = [verdict for table in current for verdict in _judge_table(table, stored, names, tolerance)]
+        return verdicts + [
             Verdict(f"no regression in {metric_label(name)}", "every table", False, "none audits that attribute")
             for name in names
             if name not in checked

@@ -39,17 +39,17 @@ class Verdict:
 
     def doubted(self, wider: "Verdict", reason: str) -> "Verdict":
         """This pass as inconclusive, since the `wider` check, which counts more people, fails."""
-        detail = f"{self.detail}, but counted another way, {wider.detail}. {reason.rstrip('.')}"
-        caveats = tuple(caveat for caveat in self.caveats if reason not in caveat)
-        return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
+        return self._unsettled(f", but counted another way, {wider.detail}", [reason])
 
     def blocked(self, records: Iterable[Record]) -> "Verdict":
         """A pass as inconclusive, if any of the `records` that it rests on may not be of the deployed model."""
         reasons = list(dict.fromkeys(reason for record in records for reason in record.blockers))
-        if not (self.passed and reasons):
-            return self
-        caveats = tuple(caveat for caveat in self.caveats if not caveat.endswith(tuple(reasons)))
-        detail = f"{self.detail}. {' '.join(reasons).rstrip('.')}"
+        return self._unsettled("", reasons) if self.passed and reasons else self
+
+    def _unsettled(self, remark: str, reasons: Sequence[str]) -> "Verdict":
+        """The `reasons` move from among the caveats into the detail, so that each is printed once."""
+        detail = f"{self.detail}{remark}. {' '.join(reasons).rstrip('.')}"
+        caveats = tuple(caveat for caveat in self.caveats if not any(reason in caveat for reason in reasons))
         return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
 
     def as_dict(self) -> Fields:

@@ -1,6 +1,7 @@
 """CON against AIF360 and a row-by-row count."""
 
 import logging
+import pickle
 import warnings
 
 import numpy as np
@@ -8,12 +9,17 @@ import pandas as pd
 import pytest
 
 from fairbench.audit import consistency as module
-from fairbench.audit.consistency import consistency, find_neighbours
+from fairbench.audit.consistency import consistency
 from fairbench.data.encoding import Packed
 
 
+def find_neighbours(features):
+    return module.find_neighbours(features if isinstance(features, Packed) else Packed.of_numbers(features))
+
+
 def score(features, decisions):
-    return consistency(find_neighbours(features), np.asarray(decisions))
+    neighbours = find_neighbours(features)
+    return neighbours and consistency(neighbours, np.asarray(decisions))
 
 
 def row_by_row(features, decisions):
@@ -121,5 +127,5 @@ def test_a_large_table_is_sampled(monkeypatch):
 def test_massive_ties_take_little_memory():
     rows = 1000
     neighbours = find_neighbours(np.eye(rows, dtype=np.float32))
-    assert sum(getattr(value, "nbytes", 0) for value in vars(neighbours).values()) < rows * rows / 4
+    assert len(pickle.dumps(neighbours)) < rows * rows / 4
     assert consistency(neighbours, np.arange(rows) % 2) == pytest.approx((1 + 4 * 499 / 999) / 5)

@@ -13,7 +13,6 @@ from sklearn.metrics import roc_auc_score
 
 from fairbench.audit.group_tables import Decided, GroupTable
 from fairbench.audit.intervals import wilson
-from fairbench.audit.parity import Minimum
 from fairbench.audit.rates import Rates
 from fairbench.audit.score_metrics import auc
 from fairbench.data.grouping import Grouping
@@ -48,7 +47,7 @@ def coverage(sizes, true, false, weighting, runs):
         decisions = (generator.random(len(codes)) < sampled).astype(int)
         weights = np.where(decisions, chances / sampled, (1 - chances) / (1 - sampled))
         weights = {None: None, "random": generator.lognormal(size=len(codes)), "by decision": weights}[weighting]
-        table = GroupTable([grouping], Decided(decisions, labels, "ny", 1, weights), Minimum()).fields
+        table = GroupTable([grouping], Decided(decisions, labels, "ny", 1, weights)).fields
         used = np.array([group["counted"] for group in table["groups"]])
         odds = (abs(true[used, None] - true[used]) + abs(false[used, None] - false[used])) / 2
         figures = {"spd": np.ptp(rates[used]), "eod": np.ptp(true[used]), "avod": odds.max()}

@@ -16,6 +16,7 @@ import fairbench
 from fairbench.audit import check as checks
 from fairbench.audit.decision_metrics import is_collapsed
 from fairbench.audit.fairness_matrix import Outcomes
+from fairbench.audit.group_tables import Decided
 from fairbench.audit.subjects import Subject
 from fairbench.data.encoding import VALUE, Encoder, fit_encoder
 from fairbench.models.interface import Sample, Wrapper
@@ -132,7 +133,7 @@ def test_the_bounds_are_the_extremes_over_every_way_of_settling_the_undecided(se
 )
 def test_nearly_constant_is_collapsed_unless_the_label_is_too(others, majority, collapsed):
     labels = np.full(1000, -1) if majority is None else (np.arange(1000) < 1000 - 1000 * majority).astype(int)
-    assert is_collapsed((np.arange(1000) < others).astype(int), labels, 2) is collapsed
+    assert is_collapsed(Decided((np.arange(1000) < others).astype(int), labels, "ny")) is collapsed
 
 
 def test_the_authors_networks_give_the_expected_counts(shared):
