@@ -41,12 +41,8 @@ class Outcomes:
         return {name: _reported(name, rate) for name, rate in found}
 
     def intervals(self, fair: np.ndarray) -> dict[str, Interval]:
-        found = wilson(self._rates(fair))
-        return {
-            name: [_reported(name, end) or 0.0 for end in ends]
-            for index, name in enumerate(CONFUSION_METRICS)
-            if (ends := found[index].interval)
-        }
+        found = zip(CONFUSION_METRICS, wilson(self._rates(fair)).intervals, strict=True)
+        return {name: [_reported(name, end) or 0.0 for end in ends] for name, ends in found if ends}
 
     def bounds(self, proved: np.ndarray, biased: np.ndarray) -> dict[str, list[float | None]]:
         """Each metric's lowest and highest value over every way of settling the undecided rows.

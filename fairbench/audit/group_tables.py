@@ -226,12 +226,13 @@ class GroupTable:
         estimates = {name: wilson(table.every[rate][:, self.shown]) for name, rate in rates.items()} | estimates
         arrays = {"rows": table.rows.sum(axis=1), "selected": table.rows @ self.selecting}
         arrays |= {name: each.value for name, each in estimates.items()} | facts
-        columns = {name: np.ma.masked_invalid(each).tolist() for name, each in arrays.items()}
+        columns = {name: np.ma.array(each, mask=~np.isfinite(each)).tolist() for name, each in arrays.items()}
+        intervals = {name: each.intervals for name, each in estimates.items()}
         return [
             {
                 "values": names,
                 **{name: column[index] for name, column in columns.items()},
-                "intervals": {name: ends for name, each in estimates.items() if (ends := each[index].interval)},
+                "intervals": {name: ends[index] for name, ends in intervals.items() if ends[index]},
             }
             for index, names in enumerate(table.values)
         ]

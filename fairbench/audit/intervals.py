@@ -42,6 +42,9 @@ class Estimates:
         above = np.hypot(self.high - self.value, other.high - other.value)
         return Estimates(value, value - below, value + above)
 
+    def __sub__(self, other: "Estimates") -> "Estimates":
+        return self + other * -1
+
     def __mul__(self, factor: float) -> "Estimates":
         low, high = (self.low, self.high) if factor > 0 else (self.high, self.low)
         return Estimates(self.value * factor, low * factor, high * factor)
@@ -52,10 +55,15 @@ class Estimates:
             return Estimates(self.value / other.value, _least_ratio(self, other), 1 / _least_ratio(other, self))
 
     @property
+    def intervals(self) -> list[Interval | None]:
+        """Each estimate's ends, as a record holds them."""
+        rows = np.column_stack([self.value, self.low, self.high]).tolist()
+        return [row[1:] if math.isfinite(sum(row)) else None for row in rows]
+
+    @property
     def interval(self) -> Interval | None:
-        """A single estimate's ends, as a record holds them."""
-        value, *ends = float(self.value), float(self.low), float(self.high)
-        return ends if math.isfinite(value + sum(ends)) else None
+        """The same, of a single estimate."""
+        return self.intervals[0]
 
 
 @cache
@@ -73,7 +81,7 @@ def wilson(rates: Rates, comparisons: int = 1) -> Estimates:
     value, square = rates.value, normal_quantile(comparisons) ** 2
     centre = (value * rates.size + square / 2) / (rates.size + square)
     reach = np.sqrt(square * (value * (1 - value) * rates.size + square / 4)) / (rates.size + square)
-    return Estimates(value, np.clip(centre - reach, 0, value), np.clip(centre + reach, value, 1))
+    return Estimates(value, (centre - reach).clip(0, value), (centre + reach).clip(value, 1))
 
 
 def widest_gap(rates: Rates, comparisons: int) -> Interval:
@@ -81,9 +89,10 @@ def widest_gap(rates: Rates, comparisons: int) -> Interval:
     others = ~np.eye(rates.whole.shape[1], dtype=bool)
 
     def differences(count: int) -> Iterator[Estimates]:
-        for mean in signed_means(wilson(rate, count) for rate in rates):
+        each = wilson(rates, count)
+        for mean in signed_means(each[index] for index in range(len(each.value))):
             for column in range(rates.whole.shape[2]):
-                yield mean[:, None, column] + mean[:, column] * -1
+                yield mean[:, None, column] - mean[:, column]
 
     low = np.fmax.reduce([np.fmax.reduce(each.low[others]) for each in differences(comparisons)])
     high = np.fmax.reduce([np.fmax.reduce(each.high[others]) for each in differences(1)])

@@ -78,7 +78,7 @@ def signed_means(rates: Iterable[Any]) -> list[Any]:
     totals = [first]
     for rate in others:
         totals = [total + rate * sign for total in totals for sign in (1, -1)]
-    return [total * (1 / (1 + len(others))) for total in totals]
+    return [total * (1 / (1 + len(others))) for total in totals] if others else totals
 
 
 IMPACT_RATIO = Metric("impact_ratio", "Impact ratio", HIGHER, "groups", (SELECTION,))

@@ -8,6 +8,7 @@ import pytest
 
 import fairbench
 from fairbench.reporting.formats.group_frames import group_frame, group_frames
+from fairbench.results.records import complete
 
 GATE = "impact_ratio >= 0.8"
 
@@ -183,7 +184,7 @@ def test_one_kind_of_unknown_does_not_mask_another(gate):
 
 def test_the_tables_as_data_frames():
     table = decided(TINY | {"Unknown": (1, 4)}).assign(sex=lambda rows: np.where(rows.index % 2, "F", "M"))
-    record = fairbench.evaluate(dataset=table, predictions="p", sensitive="group,sex")
+    record = complete(fairbench.evaluate(dataset=table, predictions="p", sensitive="group,sex"))
     frames = group_frames(record)
     assert list(frames) == ["group", "sex", "group × sex"]
     assert frames["group"][["group", "status", "rows", "rate"]].to_numpy().tolist() == [
