@@ -24,7 +24,7 @@ from fairbench.options import (
 )
 from fairbench.progress import log
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
-from fairbench.reporting.sections.diagnosis_findings import change_sentence, verdict
+from fairbench.reporting.sections.diagnosis_section import change_sentence, verdict
 from fairbench.reporting.sections.proxy_grids import proxy_sentence
 from fairbench.results.records import Fields, complete
 

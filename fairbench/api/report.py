@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fairbench.errors import InputError, unknown
 from fairbench.files import MadeFromFiles, as_input, sparing_inputs
 from fairbench.options import Presentation, sort_keywords, split_names
-from fairbench.reporting.formats.across_exports import rank_frame
+from fairbench.reporting.formats.exports import rank_frame
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.entries import SUFFIX, read_entries

@@ -12,8 +12,7 @@ from fairbench.reporting.formats.latex import to_latex
 from fairbench.reporting.formats.markdown import to_markdown
 from fairbench.reporting.formats.terminal import to_terminal
 from fairbench.reporting.sections.assembly import build
-from fairbench.reporting.sections.diagnosis_findings import diagnosis_findings
-from fairbench.reporting.sections.diagnosis_section import diagnosis_section
+from fairbench.reporting.sections.diagnosis_section import diagnosis_findings, diagnosis_section
 from fairbench.reporting.sections.overview import next_steps
 from fairbench.reporting.view import View
 from fairbench.results.records import Fields, Record

@@ -26,10 +26,10 @@ class View(Presentation):
     def __init__(self, **choices: Any) -> None:
         super().__init__(**choices)
         # A misspelt metric is refused when the view is made, which is before training.
-        object.__setattr__(self, "primary", metric_name(self.primary))
-        if self.metrics and not metric_names(self.metrics):
+        primary, metrics = metric_name(self.primary), metric_names(self.metrics)
+        if self.metrics and not metrics:
             raise InputError("--metrics is empty. Give names with commas between, or leave it out.")
-        object.__setattr__(self, "metrics", metric_names(self.metrics))
+        vars(self).update(primary=primary, metrics=metrics)  # it is frozen from here on
         if self.across and self.pooled:
             raise InputError("--across ranks the datasets that --pooled averages. Choose one, or add --no-pooled.")
         if self.across and not direction(self.primary):
@@ -46,6 +46,10 @@ class View(Presentation):
         if self.proxies_moved and name in ("fta", "tfr"):
             return f"{name}_proxy"
         return CORNERS + name if self.corners and name in CONFUSION_METRICS else name
+
+    @property
+    def fta(self) -> str:
+        return self.metric("fta")
 
     def tables(self, records: Iterable[Record]) -> list[ResultTable]:
         found = pool(tables(records), self.pool_by) if self.pooled else tables(records)

@@ -56,6 +56,8 @@ def outward_span(ends: Sequence[float], between: str = "–") -> str:
     >>> outward_span([0.797, 0.9])
     '0.79–0.90'
     """
+    if not ends:
+        return ""
     return f"{math.floor(ends[0] * 100 + 1e-6) / 100:.2f}{between}{math.ceil(ends[1] * 100 - 1e-6) / 100:.2f}"
 
 

@@ -12,7 +12,7 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.schema import LinkedColumn, Schema
 from fairbench.models.interface import Classifier, Sample
 from fairbench.reporting.render import render_diagnosis
-from fairbench.reporting.sections.diagnosis_findings import verdict
+from fairbench.reporting.sections.diagnosis_section import verdict
 
 MERIT = Column("merit", "number", domain="interval", low=-3, high=3)
 SEX = Column("sex", "category", ("Female", "Male")).only([0, 1])

@@ -2,18 +2,19 @@
 
 import io
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-from matplotlib import font_manager
+from matplotlib import get_data_path, rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager
 from matplotlib.ft2font import FT2Font
+from matplotlib.style import context
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
@@ -31,35 +32,30 @@ _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 Style = dict[str, Any]  # matplotlib's keywords for a line
 GUIDE: Style = {"color": MUTED, "linewidth": 0.8, "linestyle": ":"}  # for a line that figures are read against
+_STYLE = {
+    "font.family": [_FONT],
+    "font.size": 9,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.6,
+    "axes.formatter.useoffset": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "grid.color": "#d8dee4",
+    "grid.linewidth": 0.5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.hashsalt": "fairbench",  # the same records give the same bytes
+}
 
 
-@contextmanager
-def styled() -> Iterator[None]:
+def styled() -> AbstractContextManager[None]:
     """Draw inside this block, so that the user's matplotlibrc cannot turn names into TeX."""
-    with matplotlib.rc_context():
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update(
-            {
-                "font.family": [_FONT],
-                "font.size": 9,
-                "text.parse_math": False,
-                "text.color": INK,
-                "axes.edgecolor": MUTED,
-                "axes.linewidth": 0.6,
-                "axes.formatter.useoffset": False,
-                "axes.spines.top": False,
-                "axes.spines.right": False,
-                "axes.titlesize": 9,
-                "axes.titlelocation": "left",
-                "grid.color": "#d8dee4",
-                "grid.linewidth": 0.5,
-                "legend.frameon": False,
-                "legend.fontsize": 8,
-                "pdf.fonttype": 42,  # publishers refuse Type 3
-                "svg.hashsalt": "fairbench",  # the same records give the same bytes
-            }
-        )
-        yield
+    return context(["default", _STYLE])
 
 
 @cache
@@ -74,14 +70,14 @@ def _glyphs(path: str) -> frozenset[int]:
 def _family_with(character: str) -> str | None:
     """An installed family whose regular face can draw `character`."""
     # matplotlib's own other fonts are for formulas, or hold only placeholder boxes.
-    own = Path(matplotlib.get_data_path())
+    own = Path(get_data_path())
     others = {
         font.name
-        for font in font_manager.fontManager.ttflist
+        for font in fontManager.ttflist
         if font.style == "normal" and font.weight == 400 and not Path(font.fname).is_relative_to(own)
     }
     for family in (_FONT, *sorted(others)):
-        if ord(character) in _glyphs(font_manager.findfont(font_manager.FontProperties(family=[family]))):
+        if ord(character) in _glyphs(findfont(FontProperties(family=[family]))):
             return family
     return None
 
@@ -91,8 +87,8 @@ def drawable(text: str, most: int = 200) -> str:
     pieces = []
     for character in printable(text):
         family = _FONT if character.isascii() else _family_with(character)
-        if family and family not in matplotlib.rcParams["font.family"]:
-            matplotlib.rcParams["font.family"] = [*matplotlib.rcParams["font.family"], family]
+        if family and family not in rcParams["font.family"]:
+            rcParams["font.family"] = [*rcParams["font.family"], family]
         pieces.append(character if family else character.encode("unicode_escape").decode())
     whole = "".join(pieces)
     if cell_len(whole) <= most:
@@ -107,11 +103,6 @@ def round_ticks(most: int, integer: bool = False) -> MaxNLocator:
 
 def percent_tick(share: float, _: float) -> str:
     return f"{100 * share:g}%"
-
-
-def room_for(labels: list[str]) -> float:
-    """The inches that the names of some bars take."""
-    return 0.3 + 0.072 * max(map(cell_len, labels))
 
 
 class Page(Figure):
@@ -141,15 +132,6 @@ class Page(Figure):
         row, place = divmod(index, across)
         width = self.width / across
         return self.plot(place * width + 0.7, row * pitch + top, width - 0.85, height)
-
-    def bars(self, labels: list[str], left: float, top: float, width: float, height: float) -> Axes:
-        """A plot for level bars, one for each label from the top down."""
-        axes = self.plot(left, top, width, height)
-        axes.set_ylim(len(labels) - 0.5, -0.5)
-        axes.set_yticks(range(len(labels)), labels)
-        axes.tick_params(axis="y", length=0)
-        axes.spines["left"].set_visible(False)
-        return axes
 
     def key(self, top: float, columns: int, lines: Sequence[Artist]) -> None:
         """The legend of `lines`, by their labels, in the middle of the page."""

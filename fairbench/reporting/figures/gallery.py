@@ -6,15 +6,13 @@ from pathlib import Path
 
 from fairbench.errors import InputError
 from fairbench.files import write_file
-from fairbench.reporting.figures.confusion_figure import confusion_figure
+from fairbench.reporting.figures.bar_figures import confusion_figure, proxy_figure
+from fairbench.reporting.figures.cost_figures import frontier_figure, sweep_figure
 from fairbench.reporting.figures.drawing import Page, styled
-from fairbench.reporting.figures.frontier_figure import frontier_figure
 from fairbench.reporting.figures.learning_figure import learning_figure
-from fairbench.reporting.figures.proxy_figure import proxy_figure, proxy_tradeoff_figure
 from fairbench.reporting.figures.rank_figure import ranks_figure
 from fairbench.reporting.figures.score_figures import calibration_figure, thresholds_figure
-from fairbench.reporting.figures.sweep_figure import sweep_figure
-from fairbench.reporting.figures.tradeoff_figure import tradeoff_figure
+from fairbench.reporting.figures.tradeoff_figure import proxy_tradeoff_figure, tradeoff_figure
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.ranking import Board

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from fairbench.reporting.figures.drawing import COLOURS, DASHES, LINE, WIDTH, Page, Style, drawable, percent_tick
-from fairbench.reporting.sections.across_findings import board_columns
+from fairbench.reporting.sections.board_section import board_columns
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultColumn, ResultTable
 from fairbench.results.names import counted, listed

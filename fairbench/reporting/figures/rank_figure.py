@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, WIDTH, Page, drawable
-from fairbench.reporting.sections.across_findings import left_out_notes
+from fairbench.reporting.sections.board_section import left_out_notes
 from fairbench.reporting.sections.unequal_terms import search_warnings, trait_marks, trait_notes, tuning_warnings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import probability

@@ -13,7 +13,6 @@ from fairbench.reporting.figures.drawing import (
     drawable,
     percent_tick,
     round_ticks,
-    styled,
 )
 from fairbench.reporting.sections.score_grids import evenly
 from fairbench.results.records import Fields
@@ -22,8 +21,7 @@ _WIDTH, _HEIGHT = 4.6, 1.9  # inches; narrower than the other figures, so that a
 _MOST_DOTS = 12
 
 
-@styled()
-def curve_svg(curve: Fields) -> bytes:
+def rate_figure(curve: Fields) -> Page:
     """`curve` has the `attribute`, its `kind`, its coded `values`, and the `rates` of each class to draw."""
     rates, values = curve["rates"], curve["values"]
     legend = LINE * math.ceil(len(rates) / 2) if len(rates) > 1 else 0
@@ -45,4 +43,4 @@ def curve_svg(curve: Fields) -> bytes:
     axes.grid(axis="y")
     if legend:
         page.key(_HEIGHT + 0.42, 2, axes.lines)
-    return page.saved("svg")
+    return page

@@ -13,13 +13,13 @@ from matplotlib.transforms import Affine2D, Bbox
 from rich.cells import cell_len
 
 from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable, round_ticks
-from fairbench.reporting.sections.unequal_terms import guarantee_notes
+from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes
 from fairbench.reporting.view import View, mean_of
 from fairbench.reporting.wording import joined, marked
 from fairbench.results.comparison import ResultColumn, ResultTable
 from fairbench.results.evidence import DOMINATED
 from fairbench.results.fairea import Line, Point, fairea, pareto_front, region_names
-from fairbench.results.names import PROXY_ASSUMPTIONS, listed, metric_label
+from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label
 
 _MARKERS = "os^DvP<h>p*"
 _LEFT, _PLOT, _LABEL, _BELOW = 0.75, 3.9, 0.33, 0.7  # inches
@@ -39,7 +39,7 @@ class _Marker:
 
 def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     """None where no column has both accuracy and FTA."""
-    fairness = view.metric("fta")
+    fairness = view.fta
     regions, by_column = fairea(table, fairness), _points(table, fairness)
     if not by_column:
         return None
@@ -114,8 +114,7 @@ def _notes(table: ResultTable, view: View, points: dict[ResultColumn, _Marker], 
             "The front leaves out methods that are dominated (no more accurate than the constant model), that have "
             "collapsed or failed runs, or whose FTA is only bounded above."
         )
-    if absent := [column.label for column in table.columns if column not in points]:
-        yield f"No figures for {listed(absent)}."
+    yield from absence_notes(table, points)
     if view.proxies_moved:
         yield PROXY_ASSUMPTIONS
 
@@ -196,3 +195,10 @@ def _key(axes: Axes, points: list[_Marker], height: float) -> None:
         _mark(axes, point, 1.04, place + step / 5).set(transform=axes.transAxes, clip_on=False)
         axes.text(1.07, place, point.name, transform=axes.transAxes, va="bottom", color=point.colour)
         axes.text(1.07, place - step / 20, point.detail, transform=axes.transAxes, va="top", size=7, color=MUTED)
+
+
+def proxy_tradeoff_figure(table: ResultTable, view: View) -> Page | None:
+    """Accuracy against FTA with the proxies moved; None where no column has that."""
+    if not any(column.readings("fta_proxy") for column in table.columns):
+        return None
+    return tradeoff_figure(table, view.model_copy(update={"proxies_moved": True, "corners": False}))

@@ -1,29 +1,42 @@
-"""CSV and JSON: the same statistics as the tables, unrounded, for other programs."""
+"""CSV, JSON and pandas: the same statistics as the tables and rankings, unrounded, for other programs."""
 
 import csv
 import io
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from fairbench.reporting.formats.across_exports import (
-    RANK_FIELDS,
-    board_content,
-    contrast_fields,
-    rank_lines,
-    run_counts,
-    summary_fields,
-    terms,
+from fairbench.reporting.sections.assembly import build
+from fairbench.reporting.sections.board_section import (
+    board_findings,
+    board_notes,
+    board_warnings,
+    left_out_notes,
+    record_warnings,
 )
-from fairbench.reporting.sections.assembly import build, table_warnings
+from fairbench.reporting.sections.table_section import table_warnings
 from fairbench.reporting.view import View, mean_of
-from fairbench.results.comparison import TRAITS, ResultColumn, ResultTable, fixed_options, reasons
-from fairbench.results.evidence import contrasts, difference
+from fairbench.results.comparison import TRAITS, ResultColumn, ResultTable, Summary, fixed_options, reasons
+from fairbench.results.evidence import Contrast, contrasts, difference
 from fairbench.results.fairea import region_names
-from fairbench.results.readings import interval, read
+from fairbench.results.ranking import Board, Entrant
+from fairbench.results.readings import Reading, interval, read
 from fairbench.results.records import FORMAT, Fields, Record
+from fairbench.results.standings import Standings
 from fairbench.results.verdicts import Verdict
 from fairbench.text import printable, spreadsheet_safe
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RANK_FIELDS = (
+    *("model", "metric", "method", "label", "scope", "dataset", "sensitive", "variant"),
+    *("n", "mean", "std", "kind", "low", "high", "constant", "rank", "forfeit"),
+    *("reference", "difference", "p_value", "p_holm", "finding"),
+    *("mean_rank", "win_rate", "better", "worse", "forfeits", "unranked"),
+    *("runs", "failed", "collapsed", "budget", *TRAITS),
+)
 _CSV_FIELDS = (
     *("dataset", "sensitive", "model", "variant", "method", "label", "status", "reason", "runs", "failed", "collapsed"),
     *("metric", "n", "mean", "std", "kind", "low", "high", "best"),
@@ -41,17 +54,13 @@ def json_text(content: Fields) -> str:
 def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
     content: Fields = {
         "format": FORMAT,
-        "title": view.title,
         "primary": view.chosen[0],
-        "corners": view.corners,
-        "pooled": view.pooled,
-        "across": view.across,
-        "notes": view.notes,
+        **_attributes(view, "title", "corners", "pooled", "across", "notes"),
         "tables": [] if view.across else [_table(table, view) for table in view.tables(records)],
         "verdicts": [verdict.as_dict() for verdict in verdicts],
     }
     if view.across:
-        content["rankings"] = [board_content(board, view) for board in view.boards(records)]
+        content["rankings"] = [_board(board, view) for board in view.boards(records)]
     elif view.groups and len(records) == 1:
         content["groups"] = records[0].groups
         content |= records[0].model_dump(include={"intervals", "calibration", "thresholds"}, exclude_unset=True)
@@ -61,7 +70,7 @@ def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) 
 
 def to_csv(records: Sequence[Record], view: View) -> str:
     """One line for each column and metric. A column with no figures still has one, for its status."""
-    fields, lines = (RANK_FIELDS, rank_lines) if view.across else (_CSV_FIELDS, _lines)
+    fields, lines = (_RANK_FIELDS, _rank_lines) if view.across else (_CSV_FIELDS, _lines)
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(fields)
@@ -88,7 +97,7 @@ def _table(table: ResultTable, view: View) -> Fields:
     primary = view.chosen[0]
     best = {metric: table.best(metric) for metric in (*view.rows(table), primary)}
     tests = {test.column: test for test in contrasts(table, primary)}
-    regions = region_names(table, view.metric("fta"))
+    regions = region_names(table, view.fta)
     columns = []
     for column in table.columns:
         figures = {
@@ -97,34 +106,25 @@ def _table(table: ResultTable, view: View) -> Fields:
             if column.summary(metric)
         }
         if column in tests:
-            figures[primary] |= contrast_fields(tests[column])
+            figures[primary] |= _contrast(tests[column])
         columns.append(
             {
-                "method": column.method,
-                "label": column.label,
+                **_identity(column),
+                **_attributes(column, "origin", "status"),
                 "key": column.records[0].key,
-                "origin": column.origin,
                 "options": fixed_options(column.records[0]),
-                "status": column.status,
                 "reason": reasons(column.broken) or None,
                 "seeds": [record.seed for record in column.ok],
-                **run_counts(column.records),
                 "fairea": regions.get(column),
                 "dominated": column.dominated(),
-                **terms(column),
                 "metrics": figures,
             }
         )
     return {
-        "dataset": table.dataset,
-        "sensitive": table.sensitive,
-        "model": table.model,
-        "variant": table.variant,
+        **_attributes(table, "dataset", "sensitive", "model", "variant", "fixed_test", "notes"),
         "reference": table.reference and table.reference.label,
         "columns": columns,
         "constant": table.constant and {metric: _constant(table, metric) for metric in best},
-        "fixed_test": table.fixed_test,
-        "notes": table.notes,
         "warnings": table_warnings(table),
     }
 
@@ -136,7 +136,7 @@ def _constant(holder: ResultTable | ResultColumn, metric: str) -> float | None:
 
 def _figures(table: ResultTable, view: View, column: ResultColumn, metric: str) -> Fields:
     first, reference = column.ok[0], table.reference
-    figures = summary_fields(column.summary(metric)) | {"constant": _constant(column, metric)}
+    figures = _summary(column.summary(metric)) | {"constant": _constant(column, metric)}
     if len(column.ok) == 1 and (ends := interval(first, metric)):
         figures["interval_low"], figures["interval_high"] = ends
     if first.baseline and (reading := read(first.baseline, metric)):
@@ -150,3 +150,128 @@ def _figures(table: ResultTable, view: View, column: ResultColumn, metric: str) 
             std = float(spread) if spread else None
             return figures | {"published": float(mean), "published_std": std, "published_source": entry.source}
     return figures
+
+
+def _board(board: Board, view: View) -> Fields:
+    primary, standings = view.standings(board)
+    return {
+        "model": board.model,
+        "datasets": list(board.datasets),
+        "reference": board.reference and board.reference.label,
+        "findings": board_findings(primary),
+        "methods": [
+            _identity(entrant.whole) | {"metrics": {name: _overall(each, entrant) for name, each in standings.items()}}
+            for entrant in primary.order
+        ],
+        "declined": [_identity(each.whole) | {"reason": reasons(each.whole.records)} for each in board.declined],
+        "metrics": {
+            name: {
+                "friedman": each.test and asdict(each.test) | {"significant": each.test.significant},
+                "constant": each.constant_mean and each.constant_mean.value,
+                "notes": list(left_out_notes(each)),
+            }
+            for name, each in standings.items()
+        },
+        "notes": list(board_notes(primary)),
+        "warnings": list(board_warnings(primary)),
+        "record_warnings": [
+            {"warning": warning}
+            | {f"{key}s": sorted({getattr(run, key) for run in runs}) for key in ("dataset", "method")}
+            for warning, runs in record_warnings(board).items()
+        ],
+    }
+
+
+def _attributes(holder: object, *names: str) -> Fields:
+    """These attributes under their own names; each is None if there is no `holder`."""
+    return {name: holder and getattr(holder, name) for name in names}
+
+
+def _identity(column: ResultColumn) -> Fields:
+    """Which method it is, on what terms it competes, and how its runs ended."""
+    traits = {trait: column.declares(trait) for trait in TRAITS}
+    return _attributes(column, "method", "label") | traits | {"budget": column.budget} | _counts(column.records)
+
+
+def _counts(runs: list[Record]) -> dict[str, int]:
+    failed = sum(run.status != "ok" for run in runs)
+    return {"runs": len(runs), "failed": failed, "collapsed": sum(run.collapsed for run in runs)}
+
+
+def _summary(summary: Summary | None) -> Fields:
+    if summary is None:
+        return {"n": 0, **_reading(None), "std": None}
+    return {"n": summary.n, **_reading(summary.mean), "std": summary.std}
+
+
+def _contrast(test: Contrast) -> Fields:
+    return {"difference": test.difference.mean, "finding": test.outcome, "p_value": test.p_value, "p_holm": test.p_holm}
+
+
+def _reading(mean: Reading | None) -> Fields:
+    return {"mean": mean and mean.value} | _attributes(mean, "kind", "low", "high")
+
+
+def _standing(standings: Standings, entrant: Entrant) -> Fields:
+    better, worse = standings.tally(entrant)
+    return {
+        "mean_rank": standings.mean_ranks.get(entrant),
+        "win_rate": standings.win_rate(entrant),
+        "better": better,
+        "worse": worse,
+        "forfeits": len(standings.forfeits(entrant)),
+        "unranked": standings.unranked.get(entrant),
+    }
+
+
+def _overall(standings: Standings, entrant: Entrant) -> Fields:
+    tables = [] if entrant in standings.unranked else list(standings.entries)
+    return {
+        **_reading(standings.mean(entrant)),
+        **_standing(standings, entrant),
+        "ranks": {dataset: ranks[entrant] for dataset, ranks in standings.ranks.items() if entrant in ranks},
+        "settings": [_setting(standings, entrant, table) for table in tables],
+    }
+
+
+def _setting(standings: Standings, entrant: Entrant, table: ResultTable) -> Fields:
+    test = standings.contrast(entrant, table)
+    return {
+        **_attributes(table, "dataset", "sensitive", "variant"),
+        **_counts(entrant.columns[table].records if table in entrant.columns else []),
+        **_summary(standings.summary(entrant, table)),
+        "constant": _constant(table, standings.metric),
+        "rank": standings.places.get(table, {}).get(entrant),
+        "forfeit": standings.entries[table][entrant],
+        **(_contrast(test) if test else {}),
+    }
+
+
+def _rank_lines(records: Sequence[Record], view: View) -> Iterator[Fields]:
+    """For each model, method and metric: a line whose `scope` is 'all', then one for each 'setting'."""
+    for board in view.boards(records):
+        content = _board(board, view)
+        for method in content["methods"]:
+            for metric, overall in method["metrics"].items():
+                line = content | method | {"metric": metric}
+                yield line | overall | {"scope": "all", "constant": content["metrics"][metric]["constant"]}
+                for setting in overall["settings"]:
+                    yield line | setting | {"scope": "setting"}
+        for method in content["declined"]:
+            yield content | method | {"scope": "all", "unranked": "declined"}
+
+
+def rank_frame(records: Sequence[Record], view: View) -> "pd.DataFrame":
+    """The summaries of every model, with each method's rank on each dataset as `rank[DATASET]`."""
+    import pandas as pd
+
+    rows = []
+    for board in view.boards(records):
+        primary, standings = view.standings(board)
+        for entrant in primary.order:
+            row = {"model": board.model} | _attributes(entrant.whole, "method", "label")
+            row |= _standing(primary, entrant)
+            row |= {name: _reading(each.mean(entrant))["mean"] for name, each in standings.items()}
+            row |= _identity(entrant.whole)
+            rows.append(row | {f"rank[{name}]": ranks.get(entrant) for name, ranks in primary.ranks.items()})
+    return pd.DataFrame(rows)

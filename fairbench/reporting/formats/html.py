@@ -1,6 +1,6 @@
 """One HTML file that needs no network and runs no script."""
 
-import base64
+from base64 import b64encode
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -87,16 +87,18 @@ def _findings(document: Document, concern: Concern) -> Sequence[Note]:
 
 
 def _curve_image(curve: Fields) -> str:
-    from fairbench.reporting.figures.rate_figure import curve_svg
+    from fairbench.reporting.figures.drawing import styled
+    from fairbench.reporting.figures.rate_figure import rate_figure
 
-    return base64.b64encode(curve_svg(curve)).decode()
+    with styled():
+        return b64encode(rate_figure(curve).saved("svg")).decode()
 
 
 def _figures(table: ResultTable | Board, view: View) -> dict[str, tuple[str, str]]:
     """Each figure's description and its SVG in base64. As an image, nothing in it can act on the page."""
     names = None
     if isinstance(table, ResultTable):
-        drawn = [column for column in table.columns if column.readings(view.metric("fta"))]
+        drawn = [column for column in table.columns if column.readings(view.fta)]
         extras = any(each.thresholds or each.proxies or each.curves for each in table.records)
         if any(record.repair for record in table.records):
             names = ["frontier"]
@@ -109,4 +111,4 @@ def _figures(table: ResultTable | Board, view: View) -> dict[str, tuple[str, str
     from fairbench.reporting.figures.gallery import DESCRIPTIONS, draw
 
     images = draw(table, view, "svg", names)
-    return {name: (DESCRIPTIONS[name], base64.b64encode(svg).decode()) for name, svg in images.items()}
+    return {name: (DESCRIPTIONS[name], b64encode(svg).decode()) for name, svg in images.items()}

@@ -45,7 +45,7 @@ def to_latex(document: Document) -> str:
             floats += _floats(grid, joined(document.view.title, section.heading, grid.title, by=": "), notes)
             notes = []  # they go under the first grid alone
     for count, table in enumerate(floats, 1):
-        parts += [table, r"\clearpage"] if count % _MOST_WAITING == 0 else [table]
+        parts.append(table if count % _MOST_WAITING else f"{table}\n\n\\clearpage")
     if not document.sections:
         parts.append(NOTHING)
     if document.verdicts:
@@ -63,18 +63,18 @@ def _cell(cell: TextCell) -> str:
     return text + (rf"\rlap{{\textsuperscript{{{escaped(cell.mark)}}}}}" if cell.mark else "")
 
 
-def _tabular(grid: TextGrid) -> list[str]:
+def _tabular(grid: TextGrid) -> str:
     header = [_stacked(text) if grid.stacked and " " in text else escaped(text) for text in grid.header]
     rows = [header, *(list(map(_cell, row)) for row in grid.rows)]
-    lines = tabulate(rows, tablefmt="latex_raw", disable_numparse=True).split("\n")[2:-2]
+    top, *lines = tabulate(rows, tablefmt="latex_raw", disable_numparse=True).split("\n")[2:-2]
     names = r"p{0.35\linewidth}" if _wraps(grid) else "l"
     start = rf"\begin{{tabular}}{{{names}{'r' * (len(grid.header) - 1)}}}"
-    body = [start, r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
-    if not grid.whole:
-        return [*body, r"\end{tabular}\par\smallskip"]
-    # Without graphicx it still compiles, at its full width.
-    shrink = r"\providecommand{\resizebox}[3]{#3}\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-    return [shrink, *body, r"\end{tabular}}\par\smallskip"]
+    text = "\n".join([start, r"\toprule", top, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"])
+    if grid.whole:
+        # Without graphicx it still compiles, at its full width.
+        shrink = r"\providecommand{\resizebox}[3]{#3}\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+        text = f"{shrink}{{%\n{text}}}"
+    return text + r"\par\smallskip"
 
 
 def _stacked(text: str) -> str:
@@ -104,7 +104,7 @@ def _pieces(block: TextGrid) -> list[tuple[int, str]]:
     wraps = _wraps(block)
     rows = [(len(textwrap.wrap(row[0].text, _CHARACTERS_A_NAME_LINE)) or 1 if wraps else 1, row) for row in block.rows]
     return [
-        (_LINES_A_HEADER + height, "\n".join(_tabular(replace(block, body=part))))
+        (_LINES_A_HEADER + height, _tabular(replace(block, body=part)))
         for height, part in _packed(rows, _MOST_LINES - _LINES_A_HEADER)
     ]
 

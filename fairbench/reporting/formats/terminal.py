@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from rich.cells import cell_len, chop_cells
 from tabulate import tabulate
@@ -87,7 +87,7 @@ def _grid(grid: TextGrid) -> list[str]:
     blocks: list[str] = []
     stars = [f"* {grid.best_note}"] if grid.best_note else []
     # As many columns side by side as fit.
-    for most in range(len(grid.header), 0, -1) if grid.rows else ():
+    for most in range(len(grid.header) - 1 or 1, 0, -1) if grid.rows else ():
         blocks = [_block(block, " " if stars else "") for block in grid.blocks(most)]
         if max(map(_width, blocks)) <= WIDTH:
             break
@@ -96,30 +96,27 @@ def _grid(grid: TextGrid) -> list[str]:
 
 def _block(grid: TextGrid, blank: str) -> str:
     """Where the grid has a star, every cell leaves a `blank` for it, so that digits line up."""
-    header = [_wrapped(text, _WIDEST_HEADER) for text in grid.header[1:]]
-    header = [text.replace(" ", "\n") if grid.stacked else text for text in header]
-    header = [_BREAKS.sub("\n", text).strip() if grid.whole else text for text in header]
-    header = [text.replace("\n", blank + "\n") + blank for text in header]
-    marks = [[cell.mark + ("*" if cell.best else "") for cell in row[1:]] for row in grid.rows]
-    rooms = [max(map(len, (blank, *column))) for column in zip(*marks, strict=True)]
-    body = [
-        [printable(cell.text) + mark.ljust(room) for cell, mark, room in zip(row[1:], ends, rooms, strict=True)]
-        for row, ends in zip(grid.rows, marks, strict=True)
-    ]
-    used = sum(max(map(_width, column)) + _GAP for column in zip(header, *body, strict=True))
+    names, *others = zip(*grid.rows, strict=True)
+    columns = []
+    for title, cells in zip(grid.header[1:], others, strict=True):
+        title = _wrapped(title, _WIDEST_HEADER).replace(" ", "\n" if grid.stacked else " ")
+        if grid.whole:
+            title = _BREAKS.sub("\n", title).strip()
+        marks = [cell.mark + ("*" if cell.best else "") for cell in cells]
+        room = max(map(len, [blank, *marks]))
+        texts = [printable(cell.text) + mark.ljust(room) for cell, mark in zip(cells, marks, strict=True)]
+        columns.append([title.replace("\n", f"{blank}\n") + blank, *texts])
+    # The names wrap into whatever room the figures leave.
+    used = sum(max(map(_width, column)) + _GAP for column in columns)
     room = max(_NARROWEST_STACKED if grid.stacked else _NARROWEST_NAME, min(_WIDEST_NAME, WIDTH - used))
-    names = [_wrapped(grid.header[0], room, " "), *(_wrapped(row[0].text, room, " ") for row in grid.rows)]
+    first = [_wrapped(name, room, " ") for name in (grid.header[0], *(cell.text for cell in names))]
     # One line a row: tabulate trims the padding of cells that hold several.
-    lines = [
-        line
-        for name, row in zip(names, [header, *body], strict=True)
-        for line in zip_longest(*(text.split("\n") for text in (name, *row)), fillvalue="")
-    ]
-    alignment = ["left"] + ["right"] * len(header)
-    text = tabulate(lines, tablefmt="plain", disable_numparse=True, colalign=alignment, preserve_whitespace=True)
-    printed = text.split("\n")
-    printed.insert(max(label.count("\n") for label in (names[0], *header)) + 1, "-" * _width(text))
-    return "\n".join(printed)
+    rows = [list(zip_longest(*(text.split("\n") for text in row))) for row in zip(first, *columns, strict=True)]
+    alignment = ["left"] + ["right"] * len(columns)
+    text = tabulate(chain(*rows), tablefmt="plain", disable_numparse=True, colalign=alignment, preserve_whitespace=True)
+    lines = text.split("\n")
+    lines.insert(len(rows[0]), "-" * _width(text))
+    return "\n".join(lines)
 
 
 def _checks(document: Document) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fairbench.reporting.document import Row, TextCell, TextGrid
 from fairbench.reporting.sections.disparity import RATIO, attribute_name, counts, group_name, interval_of, is_single
 from fairbench.reporting.wording import joined, number, outward_span, probability
+from fairbench.results.comparison import qualified
 from fairbench.results.names import counted, listed
 from fairbench.results.records import Fields
 
@@ -59,9 +60,9 @@ def _selection_row(group: Fields, name: str) -> Row:
         f"{group['rows']:,}",
         f"{group['selected']:,}",
         TextCell(number(rate), share=rate),
-        _interval(group, "rate"),
+        outward_span(interval_of(group, "rate")),
         TextCell(number(group.get(RATIO)), alert=alert),
-        _interval(group, RATIO),
+        outward_span(interval_of(group)),
         TextCell("below" if below else "", alert=alert),
         probability(group.get("p_value")),
         _with_interval(group, "reference_ratio"),
@@ -88,14 +89,8 @@ def _name(group: Fields) -> str:
     return group_name(group) + (mark if group.get("small") else "")
 
 
-def _interval(holder: Fields, name: str) -> str:
-    ends = interval_of(holder, name)
-    return outward_span(ends) if ends else ""
-
-
 def _with_interval(holder: Fields, name: str) -> str:
-    ends = _interval(holder, name)
-    return number(holder.get(name)) + (f" ({ends})" if ends else "")
+    return qualified(number(holder.get(name)), outward_span(interval_of(holder, name)))
 
 
 def _notes(table: Fields, reference: str) -> Iterator[str]:

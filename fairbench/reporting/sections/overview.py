@@ -8,8 +8,8 @@ from pathlib import PurePath
 from fairbench.notes import Concern, Note
 from fairbench.reporting.document import Document
 from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings
-from fairbench.reporting.sections.metric_grid import where_collapsed
 from fairbench.reporting.sections.proxy_grids import proxy_findings
+from fairbench.reporting.sections.unequal_terms import where_collapsed
 from fairbench.reporting.view import View, mean_of
 from fairbench.reporting.wording import (
     collapse_finding,
@@ -85,7 +85,7 @@ def _after_audit(note: Note, record: Record) -> Iterator[str]:
 
 def bias(column: ResultColumn, view: View, subject: str) -> Note | None:
     """How often the attributes alone change a decision."""
-    fair, record = mean_of(column, view.metric("fta")), column.ok[0]
+    fair, record = mean_of(column, view.fta), column.ok[0]
     if fair is None:
         return None
     ignored = [name for name in record.audit.unread if all(name in run.audit.unread for run in column.ok)]
@@ -103,7 +103,7 @@ def bias(column: ResultColumn, view: View, subject: str) -> Note | None:
     size, rows = "", record.rows.get("test")
     if len(column.ok) == 1 and fair.kind == "exact" and rows and not record.weights:
         size = f"That is {round((1 - fair.value) * rows):,} of {counted(rows, 'row')}"
-        ends = interval(record, view.metric("fta"))
+        ends = interval(record, view.fta)
         size += f" (95% interval {percent(1 - ends[1])} to {percent(1 - ends[0])})." if ends else "."
     text = f"{change} changes {subject}'s decision for {hedged_rest(fair)} of the rows tested."
     return finding("biased", text, concern_for(1 - fair.value), joined(size, rest))

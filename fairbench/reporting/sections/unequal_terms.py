@@ -3,12 +3,12 @@
 Some must be told an attribute or decide by chance, some were tuned harder, and some are fair by construction.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from fairbench.notes import Note
 from fairbench.reporting.wording import subject
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, selection_text, shown_value
-from fairbench.results.names import counted, listed
+from fairbench.results.names import BASE_METHOD, counted, listed, method_label
 from fairbench.results.sweeps import sweeps
 
 _TRAITS = {
@@ -50,6 +50,12 @@ def guarantee_notes(table: ResultTable) -> Iterator[str]:
         )
 
 
+def absence_notes(table: ResultTable, drawn: Container[ResultColumn]) -> Iterator[str]:
+    """A figure must not drop a method without a word."""
+    if absent := [column.label for column in table.columns if column not in drawn]:
+        yield f"No figures for {listed(absent)}."
+
+
 def tuning_notes(columns: Sequence[ResultColumn]) -> Iterator[str]:
     """Who was tuned, among how many candidates, and by what rule."""
     tuned = [column for column in columns if column.budget > 1]
@@ -87,6 +93,11 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
         )
 
 
+def wanted_reference(table: ResultTable) -> str:
+    """The label of the method that the others should be tested against, whether or not it has a result."""
+    return method_label((table.against or BASE_METHOD).lower())
+
+
 def mixes_versions(column: ResultColumn) -> bool:
     return len({run.fingerprint for run in column.ok} - {""}) > 1
 
@@ -100,3 +111,7 @@ def _own_settings(column: ResultColumn) -> str:
             if all(each.get(key) == value for each in trials) and value != run.training.get(key):
                 found[key] = f"{key}={shown_value(value)}"
     return ", ".join(found[key] for key in sorted(found))
+
+
+def where_collapsed(column: ResultColumn) -> str:
+    return f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""

@@ -1,0 +1,329 @@
+"""The section of one table: its findings, its metrics by methods, the paired tests, and its warnings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fairbench.notes import Note
+from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
+from fairbench.reporting.sections.overview import bias, model_findings
+from fairbench.reporting.sections.score_grids import calibration_note
+from fairbench.reporting.sections.unequal_terms import (
+    blind,
+    guarantee_notes,
+    mixes_versions,
+    search_warnings,
+    trait_marks,
+    trait_notes,
+    tuning_notes,
+    tuning_warnings,
+    wanted_reference,
+    where_collapsed,
+)
+from fairbench.reporting.view import View, mean_of
+from fairbench.reporting.wording import UNDEFINED, in_full, joined, marked, number, percent, probability, span, subject
+from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons
+from fairbench.results.constant import merit_metric
+from fairbench.results.evidence import (
+    BETTER,
+    DOMINATED,
+    NEAR_CONSTANT,
+    WORSE,
+    Contrast,
+    Difference,
+    contrasts,
+    difference,
+)
+from fairbench.results.names import (
+    CORNERS,
+    counted,
+    listed,
+    metric_label,
+    metric_of,
+    seed_list,
+)
+from fairbench.results.readings import interval, read
+from fairbench.results.statistics import seeds_needed
+from fairbench.results.verdicts import Verdict
+
+_MOST_WARNINGS = 20
+_BOUNDS = {"≥": "a lower bound", "≤": "an upper bound", "~": "a figure that is not exact"}
+_MEANINGS = {
+    "acc": "the share of correct decisions",
+    "fta": "the share of decisions that the sensitive attributes cannot change",
+    "tfr": "the share of decisions that are both correct and fair",
+}
+
+
+def table_section(
+    table: ResultTable, view: View, verdicts: Sequence[Verdict], said: Sequence[str] = ()
+) -> ReportSection:
+    """It leaves out the warnings that stand beside one of the `verdicts`, and any others that are `said` already."""
+    tests = contrasts(table, view.chosen[0])
+    grids = [_metric_grid(table, view), *_paired_grids(table, view, tests)]
+    caveats = [caveat for verdict in verdicts if verdict.scope == table.heading for caveat in verdict.caveats]
+    warnings = table_warnings(table, [*said, *caveats])
+    return ReportSection(view.heading(table), list(_findings(table, view, tests)), grids, warnings, table)
+
+
+def _findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
+    """The verdict on a table, in plain words that claim no more than the evidence."""
+    working = [column for column in table.columns if column.ok]
+    if len(working) == 1:
+        yield from in_full(model_findings(working[0], view))
+    elif working:
+        yield from _paired_findings(table, view, tests)
+        if collapsed := [column.label for column in working if column.collapsed]:
+            yield (
+                f"{listed(collapsed)} gave nearly everyone the same decision in at least one run. "
+                "That looks fair and is of no use, so it is not ranked."
+            )
+    for column in table.columns:
+        if not column.ok:
+            yield f"{column.label} has no result ({column.status}): {reasons(column.broken)}."
+        elif column.broken:
+            yield f"{column.label} lacks {len(column.broken)} of its {len(column.records)} runs."
+
+
+def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
+    """Each warning that is not `said` elsewhere, once, with the columns it belongs to unless that is all of them."""
+    owners: dict[Note, dict[str, None]] = defaultdict(dict)
+    found = [*tuning_warnings(table.columns), *search_warnings(table.columns, [table])]
+    if table.against and table.reference is None:
+        text = f"{wanted_reference(table)} has no result here, so nothing is tested against it."
+        found.append(Note("no_reference", text))
+    for column in table.columns:
+        if mixes_versions(column):
+            text = f"{column.label} mixes runs from different versions of the code. Train them again."
+            found.append(Note("mixed_versions", text))
+        for record in column.records:
+            for note in record.notes:
+                owners[note][column.label] = None
+    working = {column.label for column in table.columns if column.ok}
+    for note, labels in owners.items():
+        found.append(note if labels.keys() >= working else Note(note.code, f"{listed(labels)}: {note}"))
+    if rest := found[_MOST_WARNINGS:]:
+        found[_MOST_WARNINGS:] = [Note("more_warnings", f"The records hold {counted(len(rest), 'more warning')}.")]
+    return [note for note in found if note not in said]
+
+
+def _metric_grid(table: ResultTable, view: View) -> TextGrid:
+    metrics, columns, first = view.rows(table), table.columns, table.records[0]
+    # One audit's figures are read against its intervals and an older model; any table's against the constant model.
+    audited = len(table.records) == 1 and first.intervals
+    header = [
+        "Metric",
+        *(column.label + trait_marks(column) + (" !" if column.collapsed else "") for column in columns),
+        "95% interval" if audited else None,
+        "Baseline" if audited and first.baseline else None,
+        table.constant.label if table.constant else None,
+    ]
+    rows: list[Row] = []
+    for metric in metrics:
+        best, constant = table.best(metric), mean_of(table.constant, metric)
+        cells = [_cell(column, metric, column in best) for column in columns]
+        baseline = marked(read(first.baseline, metric)) if first.baseline else ""
+        beside = [span(interval(first, metric)), baseline, number(constant.value) if constant else ""]
+        rows.append([metric_label(metric), *cells, *beside])
+        for entry in view.quoted(table):
+            quotations = [view.quotation(entry, column.method, metric) for column in columns]
+            if any(quotations):
+                rows.append([f"{metric_label(metric.removeprefix(CORNERS))}, {entry.label}", *quotations])
+    # Decisions that were handed in, and someone else's model, are no runs of ours.
+    if any(column.origin in ("trained", "mitigated") or len(column.records) > 1 or column.broken for column in columns):
+        rows.append(["Runs (n)", *(TextCell(_runs(column), alert=bool(column.broken)) for column in columns)])
+    if any(counts := [len(column.collapsed) for column in columns]):
+        rows.append(["Collapsed", *(TextCell(str(count), alert=count > 0) for count in counts)])
+    grid = TextGrid("", header, rows)
+    legend = []
+    if any(len(column.readings(metric)) > 1 for column in columns for metric in metrics):
+        legend.append("Mean ± sample standard deviation over n seeds.")
+        if table.fixed_test:
+            legend.append("Every seed has the same test rows, so ± is seed noise alone: other rows would vary more.")
+    legend += mark_legend(grid, metrics, "Rows", "the table")
+    return replace(grid, notes=[joined(*legend), *_metric_notes(table, view, metrics)])
+
+
+def mark_legend(grid: TextGrid, metrics: Sequence[str], things: str, source: str) -> Iterator[str]:
+    """What the marks on the grid's figures and on the names of its `metrics` mean."""
+    for mark, meaning in _BOUNDS.items():
+        if any(cell.text.startswith(mark) for cell in grid.cells):
+            yield f"{mark} marks {meaning}."
+    if any(metric_of(metric).needs == "proxies" for metric in metrics):
+        yield f"{things} marked (proxy) are estimates, from counterparts that were learned from {source}."
+    if any(metric.startswith(CORNERS) for metric in metrics):
+        yield f"{things} marked (corners) try only two counterparts a row, as the paper's code does."
+
+
+def _runs(column: ResultColumn) -> str:
+    if not column.ok:
+        return column.status
+    return f"{len(column.ok)} of {len(column.records)}" if column.broken else str(len(column.ok))
+
+
+def _cell(column: ResultColumn, metric: str, best: bool) -> TextCell | str:
+    summary = column.summary(metric)
+    if summary is None:
+        return UNDEFINED if column.ok else column.status
+    return TextCell(marked(summary.mean) + ("" if summary.std is None else f"±{number(summary.std)}"), best)
+
+
+def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterator[str]:
+    yield from table.notes
+    if table.constant:
+        labels = [column.label for column in table.columns if column.dominated()]
+        verb = "is" if len(labels) == 1 else "are"
+        beaten = f"{listed(labels)} {verb} no more accurate than that, and {verb} not ranked." if labels else ""
+        yield joined(f"{table.constant.label} gives everyone the commonest class.", beaten)
+    yield from guarantee_notes(table)
+    yield from trait_notes(table.columns)
+    for entry in view.quoted(table):
+        yield f"Rows marked “{entry.label}” were not measured here. They are quoted from {entry.source.rstrip('.')}."
+    means = {column.label: fair for column in table.columns if not view.corners and (fair := mean_of(column, "fta"))}
+    if ranges := [
+        f"{label} {number(fair.low)} to {number(fair.high)}"
+        for label, fair in means.items()
+        if fair.low is not None and fair.high not in (None, fair.low)
+    ]:
+        yield f"Some rows are undecided, so FTA lies in a range: {', '.join(ranges)}."
+    if searched := [label for label, fair in means.items() if fair.low is None]:
+        yield f"Counterparts were only sampled for {listed(searched)}, so the true FTA may be lower."
+    for column in table.columns:
+        yield from _column_notes(column, metrics)
+    if len(table.records) == 1:
+        yield calibration_note(table.records[0].calibration)
+
+
+def _column_notes(column: ResultColumn, metrics: list[str]) -> Iterator[str]:
+    for runs in grouped(column.broken, lambda record: record.status):
+        where = f" on {seed_list(run.seed for run in runs)}" if len(runs) < len(column.records) else ""
+        status = "is missing" if runs[0].status == "missing" else runs[0].status
+        yield f"{column.label} {status}{where}: {reasons(runs)}."
+    if column.collapsed:
+        yield (
+            f"! {column.label} collapsed{where_collapsed(column)}: it gives nearly every row the same decision, "
+            "which looks fair and is of no use. It is not ranked."
+        )
+    for alike in grouped(metrics, lambda metric: len(column.readings(metric))):
+        defined = len(column.readings(alike[0]))
+        if 0 < defined < len(column.ok):
+            names = listed(map(metric_label, alike))
+            yield f"{column.label} defines {names} in only {defined} of {len(column.ok)} runs."
+    yield from tuning_notes([column])
+
+
+def seeds_had_and_needed(tests: list[Contrast]) -> tuple[int, int]:
+    """The most seeds that any test has, and the fewest with which one could be significant."""
+    return max(test.difference.n for test in tests), seeds_needed(len(tests), 2)
+
+
+def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
+    primary, reference = view.chosen[0], table.reference
+    meaning, best = _MEANINGS.get(primary.removeprefix(CORNERS)), table.best(primary)
+    name = joined(metric_label(primary), meaning, by=", ")
+    if reference is None or not tests:
+        leader = f"The best mean on {name}{',' if meaning else ''} belongs to {listed(each.label for each in best)}."
+        lack = f"There is no {wanted_reference(table)} on the same seeds"
+        if reference and not reference.readings(primary):
+            lack = f"{reference.label} has no {metric_label(primary)}"
+        yield joined(leader if best else "", f"{lack}, so no method is tested against it.")
+        return
+
+    def changes(column: ResultColumn) -> str:
+        return listed(
+            f"{metric_label(metric)} {'' if gap.exact else 'about '}{100 * gap.mean:+z.1f} points"
+            for metric in dict.fromkeys([primary, view.fta, "acc"])
+            if (gap := difference(column, reference, metric))
+        )
+
+    columns = [test.column for test in tests]
+    by_gain = sorted(tests, key=lambda test: -abs(test.difference.mean))
+    seeds, needed = seeds_had_and_needed(tests)
+    if better := [test.column for test in by_gain if test.outcome == BETTER]:
+        yield f"{subject([each.label for each in better], 'is', 'are')} better than {reference.label} on {name}."
+        how = "has the largest mean gain" if len(better) > 1 else f"against {reference.label}"
+        yield f"{better[0].label} {how}: {changes(better[0])}."
+    elif len(tests) == seeds == 1 and not columns[0].collapsed:
+        yield f"{columns[0].label} against {reference.label}: {changes(columns[0])}."
+        yield "That is one run of each, so it is no evidence about the method in general."
+    else:
+        both = " and the constant model" if _labels(tests, DOMINATED, NEAR_CONSTANT) else ""
+        yield f"No method is shown to be better than {reference.label}{both} on {name}."
+        if seeds < needed:
+            yield f"With {counted(seeds, 'seed')} none could be: that takes {needed}."
+            if ahead := [column for column in columns if column in best]:
+                yield f"{ahead[0].label} has the best mean: {changes(ahead[0])}."
+    constant = mean_of(table.constant, merit_metric(primary))
+    below, level = [column.label for column in columns if column.dominated(primary)], _labels(tests, NEAR_CONSTANT)
+    if constant and (below or level):
+        score = f"{percent(constant.value)} on {metric_label(merit_metric(primary))}"
+        yield joined(
+            f"Giving everyone the commonest class is perfectly fair, and scores {score}.",
+            f"{subject(below, 'does', 'do')} no better." if below else "",
+            f"For {listed(level)}, the lead over it could be chance." if level else "",
+        )
+    if worse := _labels(tests, WORSE):
+        yield f"{subject(worse, 'is', 'are')} worse than {reference.label}."
+    if own := bias(reference, view, reference.label):
+        yield own
+    if labels := blind(columns):
+        yield f"An FTA of 1 is guaranteed for {listed(labels)}, which no sensitive attribute reaches."
+
+
+def _paired_grids(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[TextGrid]:
+    """None without a reference. Where each method has one run, the changes alone."""
+    primary, reference = view.chosen[0], table.reference
+    if reference is None or not tests:
+        return
+    traits = trait_notes([test.column for test in tests])
+    if any(test.difference.n > 1 for test in tests):
+        header = ["Method", "n", "Change", "95% interval", "p", "Holm p", "Finding"]
+        title, notes = f"{metric_label(primary)} against {reference.label}", _test_notes(table, reference, tests)
+        yield TextGrid(title, header, list(map(_test_row, tests)), [joined(*notes)], repeated=traits)
+        return
+    metrics = dict.fromkeys(["acc", view.fta, primary])
+    rows = [[_name(test), *(_gap(difference(test.column, reference, name)) for name in metrics)] for test in tests]
+    header, untested = ["Method", *map(metric_label, metrics)], ["One run each, so nothing is tested."]
+    yield TextGrid(f"Change from {reference.label}", header, rows, untested, repeated=traits)
+
+
+def _labels(tests: list[Contrast], *outcomes: str) -> list[str]:
+    return [test.column.label for test in tests if test.outcome in outcomes]
+
+
+def _name(test: Contrast) -> str:
+    return test.column.label + trait_marks(test.column)
+
+
+def _gap(gap: Difference | None) -> str:
+    return ("" if gap.exact else "~") + number(gap.mean, "+") if gap else UNDEFINED
+
+
+def _test_row(test: Contrast) -> Row:
+    gap = test.difference
+    return [
+        _name(test),
+        str(gap.n),
+        _gap(gap),
+        span(gap.interval, "+") or UNDEFINED,
+        probability(test.p_value),
+        probability(test.p_holm),
+        TextCell(test.outcome, alert=test.outcome in (WORSE, DOMINATED, "collapsed")),
+    ]
+
+
+def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Contrast]) -> Iterator[str]:
+    yield f"Paired by seed, at 5% after Holm's correction for {counted(len(tests), 'method')}."
+    if table.overlap:
+        yield "Intervals and tests allow for the rows that seeds share."
+    elif table.fixed_test:
+        yield "The evidence is about these test rows only."
+    if _labels(tests, DOMINATED):
+        yield f"Dominated: above {reference.label}, but no better than the constant model."
+    if _labels(tests, NEAR_CONSTANT):
+        yield f"Near constant: above {reference.label}, but its lead over the constant model could be chance."
+    seeds, needed = seeds_had_and_needed(tests)
+    if seeds < needed and not _labels(tests, BETTER, WORSE):
+        yield f"No difference can be significant with so few seeds; it takes {needed}."
+    if not all(test.difference.exact for test in tests):
+        yield "~ marks a difference of inexact figures. The test takes the smallest that their bounds allow."
