@@ -25,11 +25,6 @@ class DatasetEntry(TableArguments):
     dataset: Any  # a name or a path; from Python, also a DataFrame
     name: str | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return value if isinstance(value, dict | cls) else {"dataset": value}
-
 
 class Selection(Section):
     """How a search chooses. The budget is the candidates that each searched method gets."""
@@ -38,10 +33,14 @@ class Selection(Section):
     where: Names = ()
     budget: StrictInt | None = Field(default=None, ge=1)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: Any) -> Any:
-        return {"metric": value} if isinstance(value, str) else value
+
+def _as_entries(given: Any) -> list[Any]:
+    """A dataset's name stands for a table with nothing else in it."""
+    return [each if isinstance(each, dict | DatasetEntry) else {"dataset": each} for each in several(given)]
+
+
+def _as_selection(given: Any) -> Any:
+    return {"metric": given} if isinstance(given, str) else given
 
 
 class Recipe(Section):
@@ -49,7 +48,7 @@ class Recipe(Section):
     title: str | None = None
     notes: Names = ()
     include: Names = ()
-    datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(several)] = ()
+    datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(_as_entries)] = ()
     # Each entry is one setting: a column, a list of columns, "each" or "all".
     sensitive: Annotated[tuple[Names, ...], BeforeValidator(several)] = Field(default=(("all",),), min_length=1)
     models: CommaList = Field(default=("fcnn3",), min_length=1)
@@ -63,7 +62,7 @@ class Recipe(Section):
     tune: StrictInt | None = Field(default=None, ge=1)
     sweep: StrictBool = False
     search: Fields = {}  # a table for a method, or a training setting's values for every method
-    selection: Selection = Selection()
+    selection: Annotated[Selection, BeforeValidator(_as_selection)] = Selection()
     gates: Names = ()
     entries: str | None = None  # a file of earlier runs, to rank beside those that are made
     report: Presentation = Presentation()
@@ -111,7 +110,7 @@ class Recipe(Section):
 def shipped() -> dict[str, Path]:
     """The recipes that come with fairbench, by name."""
     folder = Path(str(resources.files("fairbench.recipes")))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"), key=lambda path: path.stem)}
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def find_recipe(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
@@ -125,7 +124,8 @@ def find_recipe(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
 
 def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
     """The recipe at `path`, then every recipe that it includes, each once. Their files are found relative to them."""
-    if path.resolve() in including:
+    place = path.resolve()
+    if place in including:
         raise InputError(f"{path}: key 'include': the recipe includes itself.")
     recipe = validate(Recipe, read_toml(path, FORMAT), path)
     recipe._source = path
@@ -136,7 +136,7 @@ def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
     for name in recipe.include:
         with recipe.at("include"):
             included = find_recipe(name, path.parent)
-        parts = read_recipes(included, (*including, path.resolve()))
+        parts = read_recipes(included, (*including, place))
         found += [part for part in parts if not any(map(part.same_file, found))]
     return found
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fairbench
-from fairbench.cli.flags import app as app, command, parse_options
+from fairbench.cli.flags import command, make_app as make_app, parse_options
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
 from fairbench.options import (

@@ -1,6 +1,5 @@
-"""From `Flag`s to Typer: the app, and the decorator that adds a command to it."""
+"""From `Flag`s to Typer: the decorator that declares a command, and the app that runs one."""
 
-import copy
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -16,6 +15,7 @@ from fairbench.progress import log
 from fairbench.version import VERSION
 
 OUTPUT_FLAGS = ("to", "report", "groups", "junit", "summary", "save_entries")  # each names a file to write
+COMMANDS: dict[str, Callable[..., None]] = {}  # which `command` fills
 
 
 class Command(TyperCommand):
@@ -51,22 +51,12 @@ def _with_bare_switches(parameters: list[Any]) -> list[Any]:
     return parameters
 
 
-app = typer.Typer(
-    cls=Commands,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-)
-
-
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"fairbench {VERSION}")
         raise typer.Exit
 
 
-@app.callback()
 def overview(
     version: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
 ) -> None:
@@ -76,12 +66,19 @@ def overview(
     """
 
 
-def narrowed_to(app: typer.Typer, names: Sequence[str]) -> typer.Typer:
-    """`app` with only the named command, if there is one. Typer would build every command's flags first."""
-    narrowed = copy.copy(app)
-    named = [each for each in app.registered_commands if each.name in names]
-    narrowed.registered_commands = named or app.registered_commands
-    return narrowed
+def make_app(named: str = "") -> typer.Typer:
+    """The app, with only the `named` command if there is one. Typer would build every command's flags first."""
+    app = typer.Typer(
+        cls=Commands,
+        callback=overview,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+    )
+    for name in [named] if named in COMMANDS else COMMANDS:
+        app.command(name, cls=Command)(COMMANDS[name])
+    return app
 
 
 def command(*groups: type[Options], **flags: Flag) -> Callable[[Callable[..., None]], None]:
@@ -98,7 +95,8 @@ def command(*groups: type[Options], **flags: Flag) -> Callable[[Callable[..., No
             function(**{keyword: value for keyword, value in given.items() if value is not None})
 
         run.__signature__ = Signature([_parameter(*each) for each in flags.items()])  # type: ignore[attr-defined]
-        app.command(function.__name__, cls=Command, help=function.__doc__)(run)
+        run.__doc__ = function.__doc__
+        COMMANDS[function.__name__] = run
 
     return register
 

@@ -57,10 +57,9 @@ def run(arguments: Sequence[str]) -> int:
     with _speaking(debug):
         try:
             withdraw_passes(arguments)
-            from fairbench.cli.commands import app
-            from fairbench.cli.flags import narrowed_to
+            from fairbench.cli.commands import make_app
 
-            narrowed_to(app, arguments[:1])(list(arguments), prog_name="fairbench")
+            make_app(*arguments[:1])(list(arguments), prog_name="fairbench")
         except SystemExit as ending:
             # Typer ends with 1 on a closed pipe, as after `| head`, which would read as a failed gate.
             return PIPE_CLOSED if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)

@@ -67,8 +67,9 @@ def write_run(path: Path, record: Record, model: bytes) -> Record:
     A failure, which has no model, never takes the place of a finished run, even of a stale one.
     """
     if model:
-        write_file(path.with_suffix(MODEL_SUFFIX), model)
-        record = record.replaced(model_file=str(path.with_suffix(MODEL_SUFFIX)))
+        model_file = path.with_suffix(MODEL_SUFFIX)
+        write_file(model_file, model)
+        record = record.replaced(model_file=str(model_file))
         write_file(path, to_json(record))
         path.with_suffix(_UNAUDITED).unlink(missing_ok=True)
     elif not (earlier := read_run(path)) or earlier.status != "ok":

@@ -85,13 +85,13 @@ def test_table4_on_generated_files(cli):
 
 
 def test_a_search_has_one_budget_and_sees_only_validation_rows(cli, table, monkeypatch):
-    scored, score_rows = [], validation.score_rows
+    scored, fitted_case = [], validation.fitted_case
 
     def watched(model, rows, *others, **keywords):
         scored.append((model.provenance.seed, rows.positions.tolist()))
-        return score_rows(model, rows, *others, **keywords)
+        return fitted_case(model, rows, *others, **keywords)
 
-    monkeypatch.setattr(validation, "score_rows", watched)
+    monkeypatch.setattr(validation, "fitted_case", watched)
     name = written(
         PEOPLE + 'methods = ["bl", "sf", "sf_3"]\nruns = 2' + BRIEF + '[selection]\nmetric = "fta"\n'
         "[search.sf]\nmultiplier_rate = [0, 1, 10, 100]\n[search.sf_3]\nmultiplier_rate = [0, 100]"

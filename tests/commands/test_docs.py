@@ -7,7 +7,7 @@ from examples import PEOPLE, people
 
 import fairbench
 from fairbench.bench.recipe import Recipe
-from fairbench.cli.commands import app
+from fairbench.cli.commands import make_app
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
@@ -32,7 +32,7 @@ def test_the_recipe_example_has_a_plan(cli):
 
 
 def test_every_flag_key_field_and_name_is_documented(record):
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(make_app()).commands.items():
         assert f"## {name}\n" in page("commands.md")
         flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
         text = page("commands.md") + (page("explain.md") if name == "explain" else "")

@@ -13,7 +13,7 @@ from examples import PEOPLE, people
 
 import fairbench
 from fairbench.bench.recipe import DatasetEntry
-from fairbench.cli.commands import app
+from fairbench.cli.commands import make_app
 from fairbench.data.description import Description
 from fairbench.options import TableOptions
 
@@ -22,7 +22,7 @@ OWN_PART = PART + 'dataset = "people.csv"\nlabel = "decision"\nsensitive = "sex"
 
 
 def test_a_table_option_is_a_flag_a_description_key_and_a_recipe_key():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(make_app()).commands
     for name in TableOptions.flags():
         assert name in Description.flags()
         assert name in DatasetEntry.flags()

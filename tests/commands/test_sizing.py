@@ -137,7 +137,7 @@ def test_an_interrupt_during_an_audit_keeps_the_trained_models(cli, table, train
         monkeypatch.setattr("fairbench.results.keys.source_fingerprint", lambda: "edited")
     before = contents()
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "score_rows", interrupted)
+        patch.setattr(runs, "fitted_case", interrupted)
         result = cli(*command)
     assert result.code == 130 and "again to continue" in result.err
     assert before.items() <= contents().items()
