@@ -25,7 +25,7 @@ def planning_to_write(*paths: Path | None) -> Iterator[set[str]]:
 
     It yields the files that are read, as they come: a recipe or a model can name some that no flag does.
     """
-    outputs = [path for path in paths if path is not None]
+    outputs = list(filter(None, paths))
     for index, path in enumerate(outputs):
         check_writable(path)
         if _is_among(path, outputs[:index]):

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Literal
@@ -66,7 +67,10 @@ def state(name: str) -> Literal["bundled", "cached", "absent", "plugin"]:
     path = table_path(description)
     if path.parent == shipped():
         return "bundled"
-    return "cached" if _intact(path) else "absent"
+    with suppress(*READ_ERRORS):  # gzip checks its own CRC and length
+        if gzip.decompress(path.read_bytes()):
+            return "cached"
+    return "absent"
 
 
 def locate(name: str) -> Description:
@@ -111,11 +115,3 @@ def shipped() -> Path:
 def packed(table: pd.DataFrame) -> bytes:
     """`table` as a gzipped CSV file that is the same whenever it is made."""
     return gzip.compress(table.to_csv(index=False, lineterminator="\n").encode(), compresslevel=6, mtime=0)
-
-
-def _intact(path: Path) -> bool:
-    """Whether `path` holds a whole table. gzip checks its own CRC and length on reaching the end."""
-    try:
-        return bool(gzip.decompress(path.read_bytes()))
-    except READ_ERRORS:
-        return False

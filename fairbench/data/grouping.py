@@ -12,7 +12,7 @@ from itertools import combinations, compress
 import numpy as np
 import pandas as pd
 
-from fairbench.data.columns import Column, code_categories
+from fairbench.data.columns import Column, code_categories, known
 from fairbench.data.description import Description
 from fairbench.errors import unknown
 from fairbench.notes import Note
@@ -126,12 +126,12 @@ def grouped_column(column: Column, coded: np.ndarray, description: Description) 
     """`column` as an audit groups it, judged on the whole table's cells `coded` [rows]."""
     stated = description.values.get(column.name, ())
     if column.categories:
-        wanted = {fold(name) for name in stated}
+        wanted = set(map(fold, stated))
         members = [code for code, name in enumerate(column.categories) if fold(name) in wanted or not _no_answer(name)]
     elif column.bins and (column.name in description.bins or not _are_codes(column, coded, description)):
         return column
     else:
-        members = column.choices if stated else np.union1d(column.choices, coded[~np.isnan(coded)])  # type: ignore[assignment]
+        members = column.choices if stated else np.union1d(column.choices, known(coded))  # type: ignore[assignment]
     return GroupedColumn(**vars(replace(column, bins=())), members=tuple(map(float, members)))
 
 
@@ -190,13 +190,14 @@ def _no_answer(name: str) -> bool:
 
 def _are_codes(column: Column, coded: np.ndarray, description: Description) -> bool:
     """Whether many-valued numbers stand for categories. If this guesses "no" wrongly, `finer` still checks each."""
-    values, counts = np.unique(coded[~np.isnan(coded)], return_counts=True)
+    values, counts = np.unique(known(coded), return_counts=True)
     stated = column.name in description.continuous or column.name in description.ranges
     name = words(column.name)
-    if stated or column.kind == "date" or (values % 1).any() or not 2 < len(values) <= _MOST_CODES:
+    is_amount = stated or column.kind == "date" or _AMOUNT_NAME.search(name)
+    if is_amount or (values % 1).any() or not 2 < len(values) <= _MOST_CODES:
         return False
-    if _AMOUNT_NAME.search(name) or _CODE_NAME.search(name):
-        return not _AMOUNT_NAME.search(name)
+    if _CODE_NAME.search(name):
+        return True
     # Codes are few, repeat, and either count up from the start or leave most of their span unused.
     steps = values / np.gcd.reduce(values.astype(np.int64))
     numbered, scattered = 0 <= steps[0] <= 1, len(values) < np.ptp(steps) / 2
@@ -205,14 +206,14 @@ def _are_codes(column: Column, coded: np.ndarray, description: Description) -> b
 
 def _finer(column: Column, coded: np.ndarray) -> Grouping:
     """Each value of a binned attribute; or narrow slices, where its values seldom repeat."""
-    known = coded[~np.isnan(coded)]
-    edges, counts = np.unique(known, return_counts=True)
+    cells = known(coded)
+    edges, counts = np.unique(cells, return_counts=True)
     if len(edges) <= _MOST_VALUES:
-        names = [str(name) for name in column.decode(edges).astype("str").str.replace(r"\.0$", "", regex=True)]
+        names = list(column.decode(edges).astype("str").str.removesuffix(".0"))
     else:
         # A common value gets a slice to itself.
-        common = np.flatnonzero(counts[:-1] * _MOST_VALUES >= max(len(known), 10 * _MOST_VALUES))
-        slices = np.quantile(known, np.arange(_SLICES) / _SLICES, method="lower")
+        common = np.flatnonzero(counts[:-1] * _MOST_VALUES >= max(len(cells), 10 * _MOST_VALUES))
+        slices = np.quantile(cells, np.arange(_SLICES) / _SLICES, method="lower")
         edges = np.unique([*slices, *edges[common], *edges[common + 1]])
         names = [f"from {column.show(edge)}" for edge in edges]
     codes = np.where(np.isnan(coded), -1, np.searchsorted(edges, coded, side="right") - 1)

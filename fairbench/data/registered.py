@@ -52,8 +52,9 @@ def _described(entry: EntryPoint) -> Description:
     with redirect_stdout(sys.stderr):  # standard output may be JSON
         target = entry.load()
         path = target() if callable(target) else target
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() != ".toml":
-        given = path if isinstance(path, str | os.PathLike) else f"a value of type {type(path).__name__}"
+    is_path = isinstance(path, str | os.PathLike)
+    if not is_path or Path(path).suffix.lower() != ".toml":
+        given = path if is_path else f"a value of type {type(path).__name__}"
         raise InputError(f"it must give the path of a TOML description, not {given}")
     description = read_description(Path(path).expanduser())
     if description.file is None:

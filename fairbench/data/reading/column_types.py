@@ -34,10 +34,12 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
         except InputError as error:
             columns[name] = _excused(column, error, context)
     parsed = {name: column for name, column in columns.items() if isinstance(column, Parsed)}
+    # The conventions of each kind: those that some column leaves no doubt of, and those that mattered.
     shown: dict[type[Parsed], set[str]] = defaultdict(set)
     used: dict[type[Parsed], set[str]] = defaultdict(set)
     for column in parsed.values():
-        shown[type(column)].update(column.fitting if len(column.fitting) == 1 else ())
+        if len(column.fitting) == 1:
+            shown[type(column)].update(column.fitting)
     for name, column in parsed.items():
         try:
             values, convention = column.settle(shown[type(column)], context)
@@ -45,11 +47,11 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
             columns[name] = _excused(cells[name], error, context)
         else:
             columns[name] = _spread(column.cells, values, context)
-            used[type(column)].update([convention] if convention else ())
+            if convention:
+                used[type(column)].add(convention)
     for each, conventions in used.items():
-        if conventions:
-            context.layout[each.title] = " and ".join(sorted(conventions))
-            context.detected[each.option] = min(conventions) if len(conventions) == 1 else None
+        context.layout[each.title] = " and ".join(sorted(conventions))
+        context.detected[each.option] = min(conventions) if len(conventions) == 1 else None
     for name, column in columns.items():
         if isinstance(column, Cells):
             columns[name] = _text(column, name in forced, context)
@@ -70,20 +72,20 @@ def _excused(column: pd.Series, error: InputError, context: ReadContext) -> Pars
 
 def _parse(column: pd.Series, kind: Kind | None, context: ReadContext) -> Parsed | Cells | pd.Series:
     """A finished Series where the source's own type settles it."""
-    name = column.name
+    name, numeric = column.name, kind in (None, "number")
     if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float"):
         column = column.infer_objects()
     stored = "" if context.options.missing else column.dtype.kind
-    if stored in ("i", "u") and kind in (None, "number") and not column.hasnans and column.max() < 2**63:
+    if stored in ("i", "u") and numeric and not column.hasnans and column.max() < 2**63:
         return pd.Series(column.to_numpy("int64", copy=True))
-    if (stored in ("i", "u", "f") and kind in (None, "number")) or (column.dtype.kind, kind) == ("b", "number"):
+    if (stored in ("i", "u", "f") and numeric) or (column.dtype.kind, kind) == ("b", "number"):
         return _finish(name, column.to_numpy("float64", na_value=np.nan), context)
     if stored == "M" and kind in (None, "date") and column.notna().any():
         if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
             context.notices.append(f"Column {quote(name)} has time zones; its times were converted to UTC.")
         return pd.Series(pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]", copy=True))
     cells = Cells.of(column)
-    if stored and kind in (None, "number") and matches(cells.values, r"0|-?[1-9]\d{0,14}").all():
+    if stored and numeric and matches(cells.values, r"0|-?[1-9]\d{0,14}").all():
         return _spread(cells, cells.values.astype("float64"), context)  # the commonest column, and beyond doubt
     return classify(cells, kind, context)
 

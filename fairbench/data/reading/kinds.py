@@ -20,7 +20,7 @@ _BRACKETED = {
     for word in ("null", "blank", "empty", "missing", "na", "n/a", "nan", "nil")
 }
 MISSING_AMONG_VALUES = {
-    *(word.lower() for word in _MISSING_AMONG_WORDS),
+    *map(str.lower, _MISSING_AMONG_WORDS),
     *_BRACKETED,
     *("-", "--", "---", "–", "—", ".", "..", "...", "??"),
     *("none", "nil", "nat", "missing", "unknown", "n.a.", "n.a", "n/d", "k.a.", "not available"),

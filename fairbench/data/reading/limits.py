@@ -22,7 +22,8 @@ def blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     """A stream of unknown length in pieces, up to the limit."""
     size = 0
     while block := stream.read(2**22):
-        check_bytes(size := size + len(block))
+        size += len(block)
+        check_bytes(size)
         yield block
 
 

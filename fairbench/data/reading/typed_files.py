@@ -27,7 +27,7 @@ def _read_parquet(content: bytes, context: ReadContext) -> pd.DataFrame:
     # Arrow restores categories of text, but not of whole numbers.
     saved = (table.schema.pandas_metadata or {}).get("columns", ())
     coded = {column["field_name"] for column in saved if column["pandas_type"] == "categorical"}
-    columns = (_series(column, name in coded) for name, column in zip(table.column_names, table.columns, strict=True))
+    columns = [_series(column, name in coded) for name, column in zip(table.column_names, table.columns, strict=True)]
     return pd.DataFrame(dict(enumerate(columns))).set_axis(table.column_names, axis=1)
 
 
@@ -48,12 +48,14 @@ def _check_parquet_size(content: bytes) -> None:
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [(group.column(place), leaf) for group in groups for place, leaf in enumerate(metadata.schema)]
     limits.check_bytes(sum(chunk.total_uncompressed_size for chunk, _ in chunks))
-    limits.check_bytes(size := sum(chunk.num_values * max(8, leaf.length) for chunk, leaf in chunks))
+    size = sum(chunk.num_values * max(8, leaf.length) for chunk, leaf in chunks)
+    limits.check_bytes(size)
     texts = {leaf.path for _, leaf in chunks if leaf.physical_type == "BYTE_ARRAY"}
     deltas = {leaf.path for chunk, leaf in chunks if "DELTA" in "".join(chunk.encodings)}  # these have no dictionary
     file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=list(texts - deltas))
     for batch in file.iter_batches(1024 if texts & deltas else 2**20, columns=list(texts)) if texts else ():
-        limits.check_bytes(size := size + sum(map(_unpacked_bytes, batch.columns)))
+        size += sum(map(_unpacked_bytes, batch.columns))
+        limits.check_bytes(size)
 
 
 def _unpacked_bytes(array: pa.Array) -> int:
@@ -62,27 +64,25 @@ def _unpacked_bytes(array: pa.Array) -> int:
     return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
 
 
-def _read_statistics(reader: str, content: bytes, context: ReadContext) -> pd.DataFrame:
+def _read_statistics(content: bytes, context: ReadContext) -> pd.DataFrame:
     """Codes become their value labels, and the file's own missing values are missing."""
     import pyreadstat
 
     encoding = context.options.text_encoding
-    read = partial(getattr(pyreadstat, reader), **({"encoding": encoding} if encoding else {}))
+    reader = getattr(pyreadstat, f"read_{_STATISTICS[context.layout['format']]}")
+    read = partial(reader, encoding=encoding) if encoding else reader
     metadata = read(io.BytesIO(content), metadataonly=True)[1]
     row_bytes = sum(max(8, width) for width in metadata.variable_storage_width.values())
-    # Some formats do not state their rows, but those are not compressed either.
-    limits.check_shape(metadata.number_rows or 0, metadata.number_columns)
-    limits.check_bytes((metadata.number_rows or 0) * row_bytes)
+    rows = metadata.number_rows or 0  # some formats do not state their rows, but those are not compressed either
+    limits.check_shape(rows, metadata.number_columns)
+    limits.check_bytes(rows * row_bytes)
     frame, metadata = read(io.BytesIO(content), row_limit=limits.MAX_BYTES // row_bytes + 1)
     limits.check_bytes(len(frame) * row_bytes)
     return pyreadstat.set_value_labels(frame, metadata)
 
 
+_STATISTICS = {"Stata": "dta", "SAS": "sas7bdat", "SAS transport": "xport", "SPSS": "sav", "SPSS portable": "por"}
 READERS: dict[str, Callable[[bytes, ReadContext], pd.DataFrame]] = {
     "Parquet": _read_parquet,
-    "Stata": partial(_read_statistics, "read_dta"),
-    "SAS": partial(_read_statistics, "read_sas7bdat"),
-    "SAS transport": partial(_read_statistics, "read_xport"),
-    "SPSS": partial(_read_statistics, "read_sav"),
-    "SPSS portable": partial(_read_statistics, "read_por"),
+    **dict.fromkeys(_STATISTICS, _read_statistics),
 }

@@ -9,7 +9,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ from fairbench.text import GARBLED, find_encoding
 
 _MOST_LAYERS = 3
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".data", ".arff", ".parquet", ".xlsx", ".xls", ".dta", ".sav", ".sas7bdat"}
-_OPENERS: dict[str, Callable[..., IO[bytes] | io.BufferedIOBase]] = {
+_OPENERS: dict[str, Callable[[io.BytesIO], IO[bytes] | io.BufferedIOBase]] = {
     "gzip": gzip.open,
     "bzip2": bz2.open,
     "xz": lzma.open,
@@ -113,7 +113,7 @@ def _unzip(content: bytes, context: ReadContext) -> bytes:
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         raise _not_a_table("an office document other than xlsx")
     files = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|(^|/)\.[^/]*$|/$", name)]
-    tables = [name for name in files if _TABLE_SUFFIXES & set(PurePosixPath(name.lower()).suffixes)] or files
+    tables = [name for name in files if _TABLE_SUFFIXES & set(Path(name.lower()).suffixes)] or files
     if len(tables) != 1:
         raise InputError(f"The zip archive holds {some(tables) or 'nothing'}, not one table. Unpack it, and name one.")
     member = archive.getinfo(tables[0])
