@@ -51,17 +51,17 @@ class Contest:
 
         self.method, self.hinge = method, task.settings.hinge
         self.classes = task.tensor(np.arange(task.classes))
-        self.groups = task.tensor(task.groups().astype(np.int64))
+        groups = task.groups().astype(np.int64)
+        self.groups = task.tensor(groups)
         counts = [len(attribute.group_names) for attribute in task.counterparts.attributes]
         self.spans = list(pairwise(accumulate(counts, initial=0)))
         inputs, runs = task.classes ** (2 if method.constraint == "equalized_odds" else 1), len(task.seeds)
         # Starting from the groups' shares, it spends no steps on learning them through the scores.
-        weights = task.training_table.weights
         sizes = [
             np.concatenate(
                 [np.bincount(own + 1, rows, count + 1)[1:] for own, count in zip(run.T, counts, strict=True)]
             )
-            for run, rows in zip(task.groups(), weights, strict=True)
+            for run, rows in zip(groups, task.training_table.weights, strict=True)
         ]
         parts = np.ones((runs, 1, 1)), np.zeros((runs, inputs, sum(counts))), np.log1p(sizes)[:, None]
         self.adversary = Parameters([task.tensor(part) for part in parts])

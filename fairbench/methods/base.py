@@ -1,11 +1,13 @@
 """What a method is: a frozen dataclass whose fields are its options, with one method, `fit`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import field
+from dataclasses import field, fields
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import to_jsonable_python
 
+from fairbench.results.records import Fields
 from fairbench.spaces import Space
 
 if TYPE_CHECKING:
@@ -30,6 +32,11 @@ def option(default: Any, meaning: str) -> Any:
         weight: Weight = option(1.0, "the price of a gap between counterparts")
     """
     return field(default=default, metadata={"meaning": meaning})
+
+
+def options_of(method: Any) -> Fields:
+    """Every option's value in a built `method`, as plain data."""
+    return {each.name: to_jsonable_python(getattr(method, each.name)) for each in fields(method) if each.init}
 
 
 class Mitigator(ABC):

@@ -13,7 +13,7 @@ from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
 from fairbench.methods.seed_by_seed import SeedBySeed, Separate
 from fairbench.models.interface import Classifier
-from fairbench.models.predictor import Arrays, as_tensors
+from fairbench.models.predictor import Arrays, as_arrays, as_tensors
 from fairbench.training.device import flushing_denormals
 from fairbench.training.loop import Batch, learning_rate
 from fairbench.training.run import Run
@@ -32,7 +32,7 @@ class Module(Separate):
         return self.model(features)
 
     def learned(self) -> Arrays:
-        return {name: each.numpy(force=True) for name, each in self.model.state_dict().items()}
+        return as_arrays(self.model.state_dict())
 
     def restore(self, method: Any, learned: Arrays) -> nn.Module:
         module = method.build(self.inputs, self.classes)

@@ -10,11 +10,10 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
 
 from fairbench.errors import InputError, first_line, unknown
 from fairbench.methods import plugin_code
-from fairbench.methods.base import Mitigator
+from fairbench.methods.base import Mitigator, options_of
 from fairbench.progress import log
 from fairbench.results import keys
 from fairbench.results.records import Fields
@@ -150,7 +149,7 @@ def configure(name: str, options: Mapping[str, Any] | None = None) -> Method:
         built = load(name)(**values)
     except (TypeError, ValueError) as error:
         raise InputError(f"Method {name!r} refuses its options: {first_line(error)}.") from error
-    return Method(name, {field.name: to_jsonable_python(getattr(built, field.name)) for field in option_fields(name)})
+    return Method(name, options_of(built))
 
 
 def _checked(name: str, options: Mapping[str, Any]) -> dict[str, object]:

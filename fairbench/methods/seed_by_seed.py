@@ -1,6 +1,5 @@
 """What `ModuleMethod` and `EstimatorMethod` share: an ordinary model for each seed, made to look like a stack."""
 
-import dataclasses
 import json
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -9,12 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
 from torch import Tensor
 
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.methods.base import Mitigator
+from fairbench.methods.base import Mitigator, options_of
 from fairbench.models.apart import stacked
 from fairbench.models.predictor import Arrays, Predictor, SingleRun, by_prefix, prefixed
 from fairbench.results.records import Fields
@@ -99,12 +97,12 @@ class SeedBySeed(Mitigator):
     def _fit_and_reload(self, run: Run) -> Predictor:
         """The audit must be of the model that will be saved, and that must be the one that was trained."""
         task = run.task
-        fields = [field.name for field in dataclasses.fields(self) if field.init]  # type: ignore[arg-type]
-        options = {name: to_jsonable_python(getattr(self, name)) for name in fields}
         ignored = [] if task.ignored is None else task.ignored.tolist()
         with own_randomness(run.seed, task.device):
             model = self.fit_run(run)
-        trained = self.predictor_class(model, [run.seed], options, task.inputs, task.classes, ignored).to("cpu")
+        trained = self.predictor_class(model, [run.seed], options_of(self), task.inputs, task.classes, ignored).to(
+            "cpu"
+        )
         saved, sample = trained.from_saved_arrays(trained.saved_arrays()), task.first_rows(_ROWS_COMPARED).cpu()
         with own_randomness(0, task.device):
             if not torch.allclose(saved(sample), trained(sample), atol=1e-5, equal_nan=True):

@@ -93,7 +93,7 @@ class Predictor(ABC):
 
     def saved_arrays(self) -> Arrays:
         """What a model file holds."""
-        return {name: each.detach().cpu().numpy() for name, each in self.tensors().items()}
+        return as_arrays(self.tensors())
 
     @classmethod
     def from_saved_arrays(cls, arrays: Arrays) -> Self:
@@ -159,7 +159,7 @@ class SingleRun(Predictor):
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        return cls.from_saved_arrays({name: each.cpu().numpy() for name, each in tensors.items()})
+        return cls.from_saved_arrays(as_arrays(tensors))
 
     def run(self, index: int) -> Self:
         return self
@@ -259,9 +259,13 @@ def as_tensors(arrays: Arrays) -> dict[str, Tensor]:
     return {name: as_tensor(np.array(each)) for name, each in arrays.items()}
 
 
+def as_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
+    return {name: each.numpy(force=True) for name, each in tensors.items()}
+
+
 def as_double(stack: Tensor) -> np.ndarray:
     """A stack's first run, in float64."""
-    return stack[0].detach().cpu().double().numpy()
+    return stack[0].double().numpy(force=True)
 
 
 def decide_in_blocks(scores: Callable[[slice, slice], Tensor], base: Tensor, count: int, width: int) -> Tensor:

@@ -30,6 +30,7 @@ from fairbench.results import keys
 from fairbench.results.records import Fields
 from fairbench.results.store import open_record
 from fairbench.spelling import fold
+from fairbench.training.device import find_device
 
 _FOR_OUTSIDE_MODELS = ("drop", "categorical", "split_by", "train_on_all", "test_data", "codes", "model_missing")
 
@@ -67,11 +68,9 @@ class SavedModel(Opened):
 
     def __init__(self, stored: Stored, table: Fields, decision: DecisionOptions, device: str) -> None:
         self.fitted, self.path, self.table, self.decision = stored.fitted, stored.path, table, decision
-        self.device = device
-        if device != "cpu":
-            from fairbench.training.device import find_device
-
-            self.device = str(find_device(device))
+        # Looking for a GPU loads torch, which trees do not need.
+        on_cpu = device == "cpu" or (device == "auto" and self.fitted.predictor.stays_on_cpu)
+        self.device = "cpu" if on_cpu else str(find_device(device))
 
     def check_options(self) -> None:
         """Refuse the options that only an outside model can use."""

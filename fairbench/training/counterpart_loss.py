@@ -1,6 +1,6 @@
 """The paper's loss over a row's similar sub-population, with or without Algorithm 1's multipliers."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,9 +10,6 @@ from fairbench.models.network import Network
 from fairbench.training.loop import Batch, Rows, autograd_gradient
 from fairbench.training.packing import held, packed_alike
 from fairbench.training.populations import Constraint, Population
-
-if TYPE_CHECKING:
-    from fairbench.models.kernel.training import Gradient
 
 
 def paper_losses(scores: Tensor, labels: Tensor, hinge: bool) -> tuple[Tensor, Tensor]:
@@ -45,7 +42,7 @@ class CounterpartLoss:
         # NumPy asks for huge pages, which matters when a gigabyte is read at random.
         self.multipliers = torch.from_numpy(np.zeros((*rows.labels.shape, columns), np.float32)).to(rows.weights)
         self._runs = torch.arange(len(rows.labels), device=rows.labels.device)[:, None]
-        self._kernel: Gradient | None = None
+        self._kernel: Callable[..., None] | None = None
 
     def __call__(self, model: Network, batch: Batch) -> Tensor:
         blocks = self.population.blocks(batch)
@@ -73,13 +70,14 @@ class CounterpartLoss:
         from fairbench.models.kernel import training as kernel
 
         if self._kernel is None:
-            self._kernel = kernel.Gradient(model.widths.tolist(), self.hinge)
+            self._kernel = kernel.gradient_adder(model.widths.tolist())
         flat, scales = model.flat.numpy(), batch.weights.numpy() / np.float32(self.population.size)
         gradient, violations, column = np.zeros(flat.shape, np.float32), np.zeros(scales.shape, np.float32), 0
         labels, stored, positions = batch.labels.numpy(), self.multipliers.numpy(), batch.rows.numpy()
         for block in self.population.blocks(batch):
             own, base = packed_alike(held(batch), held(block, "base"))
-            pairs = kernel.Pairs(
+            step = kernel.Step(
+                flats=flat,
                 cells=own.cells,
                 base=base.cells,
                 edges=base.edges,
@@ -87,16 +85,17 @@ class CounterpartLoss:
                 slots=block.slots.numpy(),
                 labels=labels,
                 scales=scales,
-            )
-            multipliers = kernel.Multipliers(
-                stored=stored,
+                hinged=self.hinge,
+                multipliers=stored,
                 positions=positions,
                 listed=self.population.fixed,
                 first=column,
                 rate=self.rate,
                 lipschitz=float(self.constraint.lipschitz),
+                gradients=gradient,
+                violations=violations,
             )
-            self._kernel.add(flat, pairs, multipliers, gradient, violations)
+            self._kernel(step)
             column += block.shifts.shape[1]
         if self.rate and not self.population.fixed:
             # The kernel sees one block at a time, and a row's one multiplier moves by the mean of all.

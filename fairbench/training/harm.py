@@ -60,7 +60,7 @@ class Harm:
                 basis=basis.contiguous().numpy(),
                 targets=targets.contiguous().numpy(),
                 penalties=penalty.contiguous().numpy(),
-                harm=attacking.HarmKind[kind].value,
+                harm=getattr(attacking, kind),
                 steps=steps,
                 rate=float(rate),
             )

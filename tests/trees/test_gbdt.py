@@ -1,6 +1,8 @@
 """`--model gbdt`: its training, its file and its export."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -89,6 +91,18 @@ def test_a_file_holds_plain_arrays_and_states_its_format():
     with safetensors.safe_open(train("bl", applicants(), epochs=2)[1].path, "numpy") as file:
         assert json.loads(file.metadata()["fairbench"])["format"] == 2
         assert "predictor.0.threshold" in file.keys() and "predictor.skops" not in file.keys()  # noqa: SIM118
+
+
+def test_a_saved_model_is_audited_without_torch():
+    applicants().to_csv("rows.csv", index=False)
+    record, model = train("bl", "rows.csv", epochs=2)
+    program = (
+        "import sys; from fairbench.cli.main import run; "
+        f"assert run(['evaluate', {str(model.path)!r}, '--json']) == 0 and 'torch' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)[0]["metrics"] == record["metrics"]
 
 
 @pytest.mark.parametrize("method", ["bl", "sf"])

@@ -1,5 +1,6 @@
 """A fairbench model after repair: another predictor, perhaps with some inputs averaged out, plus added trees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -44,13 +45,20 @@ class Corrected(SingleRun):
     def _base_gives_probabilities(self) -> bool:
         return self.base.is_normalised(self.trees.inputs)
 
+    def _stand_ins(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor, float]]:
+        """For each stand-in: `rows` [..., features] with its values, which inputs those are, and its share."""
+        for fixed, values, share in zip(
+            torch.tensor(self.fixed), rows.new_tensor(self.values), self.shares.tolist(), strict=True
+        ):
+            yield values.where(fixed, rows), fixed, share
+
     def __call__(self, features: Tensor) -> Tensor:
         rows = features.detach().cpu()
         total = rows.new_tensor(self.trees.margins(rows[0].numpy()))[None]
-        for fixed, values, share in zip(self.fixed, self.values, self.shares, strict=True):
-            scores = self.base(torch.where(torch.tensor(fixed), rows.new_tensor(values), rows))
+        for own, _, share in self._stand_ins(rows):
+            scores = self.base(own)
             logits = scores.clamp(min=SMALLEST_CHANCE).log() if self._base_gives_probabilities else scores
-            total = total + float(share) * logits
+            total = total + share * logits
         return total.to(features.device)
 
     def sweep(self, base: Tensor, shifts: Tensor, slots: Tensor) -> Tensor:
@@ -59,12 +67,12 @@ class Corrected(SingleRun):
             return super().sweep(base, shifts, slots)
         # The added trees, and each average over all that changes, are the same for every counterpart of a row.
         constant, varying = base.new_tensor(self.trees.margins(base.numpy())), []
-        for fixed, values, share in zip(self.fixed, self.values, self.shares, strict=True):
-            own = torch.where(torch.tensor(fixed), base.new_tensor(values), base)
-            if (free := ~torch.tensor(fixed)[slots]).any():
-                varying.append((own, shifts * free, float(share)))
+        for own, fixed, share in self._stand_ins(base):
+            free = ~fixed[slots]
+            if free.any():
+                varying.append((own, shifts * free, share))
             else:
-                constant += float(share) * network(own[None])[0]
+                constant += share * network(own[None])[0]
 
         def scores(rows: slice, counterparts: slice) -> Tensor:
             total = constant[rows, None].repeat(1, len(shifts[counterparts]), 1)

@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from fairbench.models.kernel.losses import hinge, softmax
 from fairbench.models.kernel.passes import Ending, backward, finish, forward, multiply
-from fairbench.models.kernel.vectors import WIDE, compiled, entry, load, multiply_add, root, store, zeros
+from fairbench.models.kernel.vectors import (
+    WIDE,
+    compiled,
+    entry,
+    load,
+    multiply_add,
+    root,
+    store,
+    zeros,
+)
 from fairbench.models.kernel.workspace import Array, Workspace, aligned, clear, padded, read_weights, workspace
 
-
-class HarmKind(IntEnum):
-    """What the attack maximises, given targets [classes, rows]."""
-
-    CROSS_ENTROPY = 0  # against one-hot targets
-    HINGE = 1  # the same
-    CHANGE = 2  # the squared distance of the scores from the targets
+# What the attack maximises: a loss against one-hot targets [classes, rows], or the scores' squared distance from them.
+CROSS_ENTROPY, HINGE, CHANGE = range(3)
 
 
 class Attack(NamedTuple):
@@ -89,28 +92,28 @@ def _find_gradient(space: Workspace, scratch: _Scratch, inputs: int, harm: int, 
     multiply(scratch.both, scratch.moves[:inputs], along, WIDE, Ending.PLAIN)
     ending = Ending.RELU if len(space.layers) > 1 else Ending.PLAIN
     for unit in range(width):
-        finish(space.active, unit, 0, load(along, unit, 0, WIDE) + load(space.row_terms, unit, 0, WIDE), ending)
+        finish(space.active, unit, 0, load(along, unit, 0) + load(space.row_terms, unit, 0), ending)
     forward(space, WIDE)
     _harm_slopes(space.scores, scratch.targets, harm)
     backward(space, WIDE, None)
     for unit in range(len(along)):
-        store(along, unit, 0, load(space.active, unit, 0, WIDE) if unit < width else twice * load(along, unit, 0, WIDE))
+        store(along, unit, 0, load(space.active, unit, 0) if unit < width else twice * load(along, unit, 0))
     multiply(scratch.both.T, along, scratch.gradient, WIDE, Ending.PLAIN)
     for slot in range(inputs):
-        move, gradient = load(scratch.moves, slot, 0, WIDE), load(scratch.gradient, slot, 0, WIDE)
+        move, gradient = load(scratch.moves, slot, 0), load(scratch.gradient, slot, 0)
         store(scratch.gradient, slot, 0, gradient - twice * move)
 
 
 @compiled
 def _harm_slopes(scores: Array, targets: Array, harm: int) -> None:
-    if harm == HarmKind.HINGE:
+    if harm == HINGE:
         hinge(scores, targets, 0, zeros(WIDE), zeros(WIDE) + 1)
         return
-    if harm == HarmKind.CROSS_ENTROPY:
+    if harm == CROSS_ENTROPY:
         softmax(scores, 0)
     for label in range(len(scores)):
-        gap = load(scores, label, 0, WIDE) - load(targets, label, 0, WIDE)
-        store(scores, label, 0, 2 * gap if harm == HarmKind.CHANGE else gap)
+        gap = load(scores, label, 0) - load(targets, label, 0)
+        store(scores, label, 0, 2 * gap if harm == CHANGE else gap)
 
 
 @compiled
@@ -119,10 +122,10 @@ def _step(scratch: _Scratch, inputs: int, step: int, rate: float) -> None:
     correction = math.sqrt(1 - 0.999**step)
     length = rate * correction / (1 - 0.9**step)
     for slot in range(inputs):
-        gradient, mean = load(scratch.gradient, slot, 0, WIDE), load(scratch.mean, slot, 0, WIDE)
+        gradient, mean = load(scratch.gradient, slot, 0), load(scratch.mean, slot, 0)
         mean = multiply_add(0.1, gradient - mean, mean)
-        square = multiply_add(0.001 * gradient, gradient, 0.999 * load(scratch.square, slot, 0, WIDE))
+        square = multiply_add(0.001 * gradient, gradient, 0.999 * load(scratch.square, slot, 0))
         direction = mean / (root(square) + 1e-8 * correction)
         store(scratch.mean, slot, 0, mean)
         store(scratch.square, slot, 0, square)
-        store(scratch.moves, slot, 0, multiply_add(length, direction, load(scratch.moves, slot, 0, WIDE)))
+        store(scratch.moves, slot, 0, multiply_add(length, direction, load(scratch.moves, slot, 0)))

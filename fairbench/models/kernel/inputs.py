@@ -4,7 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbench.models.kernel.vectors import WIDE, Vector, compiled, load, multiply_add, store, transposed, zeros
+from fairbench.models.kernel.vectors import (
+    WIDE,
+    Vector,
+    compiled,
+    load,
+    load_four,
+    multiply_add,
+    store,
+    transposed,
+    zeros,
+)
 from fairbench.models.kernel.workspace import Array, Workspace, clear
 
 
@@ -34,9 +44,9 @@ def check_inputs(inputs: int, edges: Array, slots: Array) -> None:
 def _with_cell(total: Vector, cell: np.float32, slot: int, width: int, weights: Array, unit: int) -> Vector:
     """`total` plus what one cell gives the units from `unit` on."""
     if width == 1:
-        return multiply_add(cell, load(weights, slot, unit, WIDE), total)
+        return multiply_add(cell, load(weights, slot, unit), total)
     place = int(cell)
-    return total + load(weights, slot + place - 1, unit, WIDE) if 0 < place <= width else total
+    return total + load(weights, slot + place - 1, unit) if 0 < place <= width else total
 
 
 @compiled
@@ -63,16 +73,16 @@ def project_back(cells: Array, columns: Columns, slopes: Array, gradient: Array)
         for column in range(cells.shape[1]):
             slot, width = columns.slots[column], columns.widths[column]
             if width == 1:
-                total = load(gradient, slot, unit, WIDE)
+                total = load(gradient, slot, unit)
                 for row in range(len(cells)):
-                    total = multiply_add(cells[row, column], load(slopes, row, unit, WIDE), total)
+                    total = multiply_add(cells[row, column], load(slopes, row, unit), total)
                 store(gradient, slot, unit, total)
                 continue
             for row in range(len(cells)):
                 place = int(cells[row, column])
                 if 0 < place <= width:
                     own = slot + place - 1
-                    store(gradient, own, unit, load(gradient, own, unit, WIDE) + load(slopes, row, unit, WIDE))
+                    store(gradient, own, unit, load(gradient, own, unit) + load(slopes, row, unit))
 
 
 @compiled
@@ -81,10 +91,10 @@ def transpose(source: Array, target: Array, rows: int, columns: int) -> None:
     for row in range(0, rows, 4):
         for column in range(0, columns, 4):
             square = transposed(
-                load(source, row, column, 4),
-                load(source, row + 1, column, 4),
-                load(source, row + 2, column, 4),
-                load(source, row + 3, column, 4),
+                load_four(source, row, column),
+                load_four(source, row + 1, column),
+                load_four(source, row + 2, column),
+                load_four(source, row + 3, column),
             )
             for offset in range(4):
                 store(target, column + offset, row, square[offset])

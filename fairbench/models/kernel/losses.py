@@ -3,7 +3,16 @@
 Each function works on the wide vector of rows that begins at `row`.
 """
 
-from fairbench.models.kernel.vectors import WIDE, Vector, compiled, load, multiply_add, store, where, zeros
+from fairbench.models.kernel.vectors import (
+    WIDE,
+    Vector,
+    compiled,
+    load,
+    multiply_add,
+    store,
+    where,
+    zeros,
+)
 from fairbench.models.kernel.workspace import Array
 
 
@@ -21,17 +30,17 @@ def _exponential(x: Vector) -> Vector:
 
 @compiled
 def softmax(scores: Array, row: int) -> None:
-    highest, total = load(scores, 0, row, WIDE), zeros(WIDE)
+    highest, total = load(scores, 0, row), zeros(WIDE)
     for label in range(1, len(scores)):
-        score = load(scores, label, row, WIDE)
+        score = load(scores, label, row)
         highest = where(score > highest, score, highest)
     for label in range(len(scores)):
-        power = _exponential(load(scores, label, row, WIDE) - highest)
+        power = _exponential(load(scores, label, row) - highest)
         store(scores, label, row, power)
         total = total + power
     share = 1 / total
     for label in range(len(scores)):
-        store(scores, label, row, load(scores, label, row, WIDE) * share)
+        store(scores, label, row, load(scores, label, row) * share)
 
 
 @compiled
@@ -40,11 +49,11 @@ def squared_error(scores: Array, targets: Array, row: int, pull: Vector, scale: 
     softmax(scores, row)
     share, error, mean_slope = 1 / len(scores), zeros(WIDE), zeros(WIDE)
     for label in range(len(scores)):
-        chance, target = load(scores, label, row, WIDE), load(targets, label, row, WIDE)
+        chance, target = load(scores, label, row), load(targets, label, row)
         error = error + abs(chance - target)
         mean_slope = multiply_add(_chance_slope(chance, target, pull), chance, mean_slope)
     for label in range(len(scores)):
-        chance, target = load(scores, label, row, WIDE), load(targets, label, row, WIDE)
+        chance, target = load(scores, label, row), load(targets, label, row)
         store(scores, label, row, chance * (_chance_slope(chance, target, pull) - mean_slope) * (scale * share))
     return error * share
 
@@ -59,8 +68,8 @@ def hinge(scores: Array, targets: Array, row: int, pull: Vector, scale: Vector) 
     """As `squared_error`, for the hinge loss of margins against targets of -1 and 1."""
     share, error = 1 / len(scores), zeros(WIDE)
     for label in range(len(scores)):
-        sign = 2 * load(targets, label, row, WIDE) - 1
-        margin = sign * load(scores, label, row, WIDE)
+        sign = 2 * load(targets, label, row) - 1
+        margin = sign * load(scores, label, row)
         error = error + (1 - where(margin < -1, -1, where(margin > 1, 1, margin)))
         slope = where(margin < 1, 1, 0) + where(abs(margin) < 1, pull, 0)
         store(scores, label, row, sign * slope * (scale * -share))

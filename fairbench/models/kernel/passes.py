@@ -2,7 +2,20 @@
 
 from enum import IntEnum
 
-from fairbench.models.kernel.vectors import LANES, WIDE, Vector, compiled, load, multiply_add, store, sums, where, zeros
+from fairbench.models.kernel.vectors import (
+    LANES,
+    WIDE,
+    Vector,
+    compiled,
+    load,
+    load_four,
+    load_register,
+    multiply_add,
+    store,
+    sums,
+    where,
+    zeros,
+)
 from fairbench.models.kernel.workspace import Array, Workspace
 
 
@@ -19,7 +32,7 @@ def finish(target: Array, unit: int, row: int, total: Vector, ending: Ending) ->
     if ending == Ending.RELU:
         total = where(total < 0, 0, total)  # NaN passes, so that a run that diverges is seen to
     elif ending == Ending.RELU_BACKWARD:
-        total = where(load(target, unit, row, WIDE) > 0, total, 0)
+        total = where(load(target, unit, row) > 0, total, 0)
     store(target, unit, row, total)
 
 
@@ -30,7 +43,7 @@ def multiply(matrix: Array, source: Array, target: Array, rows: int, ending: End
         for row in range(0, rows, WIDE):
             first = second = third = fourth = zeros(WIDE)
             for index in range(len(source)):
-                values = load(source, index, row, WIDE)
+                values = load(source, index, row)
                 first = multiply_add(matrix[index, unit], values, first)
                 second = multiply_add(matrix[index, unit + 1], values, second)
                 third = multiply_add(matrix[index, unit + 2], values, third)
@@ -48,18 +61,18 @@ def _correlate(source: Array, slopes: Array, gradient: Array, rows: int) -> None
         for unit in range(0, len(slopes), 4):
             upper_1 = upper_2 = upper_3 = upper_4 = lower_1 = lower_2 = lower_3 = lower_4 = zeros(LANES)
             for row in range(0, rows, LANES):
-                upper, lower = load(source, index, row, LANES), load(source, index + 1, row, LANES)
-                slope = load(slopes, unit, row, LANES)
+                upper, lower = load_register(source, index, row), load_register(source, index + 1, row)
+                slope = load_register(slopes, unit, row)
                 upper_1, lower_1 = multiply_add(upper, slope, upper_1), multiply_add(lower, slope, lower_1)
-                slope = load(slopes, unit + 1, row, LANES)
+                slope = load_register(slopes, unit + 1, row)
                 upper_2, lower_2 = multiply_add(upper, slope, upper_2), multiply_add(lower, slope, lower_2)
-                slope = load(slopes, unit + 2, row, LANES)
+                slope = load_register(slopes, unit + 2, row)
                 upper_3, lower_3 = multiply_add(upper, slope, upper_3), multiply_add(lower, slope, lower_3)
-                slope = load(slopes, unit + 3, row, LANES)
+                slope = load_register(slopes, unit + 3, row)
                 upper_4, lower_4 = multiply_add(upper, slope, upper_4), multiply_add(lower, slope, lower_4)
-            store(gradient, index, unit, load(gradient, index, unit, 4) + sums(upper_1, upper_2, upper_3, upper_4))
+            store(gradient, index, unit, load_four(gradient, index, unit) + sums(upper_1, upper_2, upper_3, upper_4))
             below = index + 1
-            store(gradient, below, unit, load(gradient, below, unit, 4) + sums(lower_1, lower_2, lower_3, lower_4))
+            store(gradient, below, unit, load_four(gradient, below, unit) + sums(lower_1, lower_2, lower_3, lower_4))
 
 
 @compiled
@@ -69,7 +82,7 @@ def start_counterpart(space: Workspace, shift_term: Array, rows: int) -> None:
     for unit in range(len(space.row_terms)):
         term = shift_term[unit] + space.weights.first[-1, unit]
         for row in range(0, rows, WIDE):
-            finish(space.active, unit, row, load(space.row_terms, unit, row, WIDE) + term, ending)
+            finish(space.active, unit, row, load(space.row_terms, unit, row) + term, ending)
 
 
 @compiled

@@ -53,8 +53,8 @@ def _decide(
 def _choose(scores: Array, rows: int) -> None:
     """Replace the first class's scores by the class that scores highest. The first wins a tie."""
     for row in range(0, rows, WIDE):
-        best, chosen = load(scores, 0, row, WIDE), zeros(WIDE)
+        best, chosen = load(scores, 0, row), zeros(WIDE)
         for label in range(1, len(scores)):
-            score = load(scores, label, row, WIDE)
+            score = load(scores, label, row)
             best, chosen = where(score > best, score, best), where(score > best, label, chosen)
         store(scores, 0, row, chosen)

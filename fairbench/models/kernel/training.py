@@ -1,6 +1,6 @@
 """One step of `CounterpartLoss`: both passes and the multipliers' ascent, fused over a batch's counterparts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,20 @@ import numpy as np
 from fairbench.models.kernel.inputs import Columns, check_inputs, project, project_back, set_rows, transpose
 from fairbench.models.kernel.losses import hinge, squared_error
 from fairbench.models.kernel.passes import backward, forward, start_counterpart
-from fairbench.models.kernel.vectors import LANES, WIDE, Vector, compiled, entry, load, store, sums, where, zeros
+from fairbench.models.kernel.vectors import (
+    LANES,
+    WIDE,
+    Vector,
+    compiled,
+    entry,
+    load,
+    load_four,
+    load_register,
+    store,
+    sums,
+    where,
+    zeros,
+)
 from fairbench.models.kernel.workspace import (
     Array,
     Weights,
@@ -21,9 +34,15 @@ from fairbench.models.kernel.workspace import (
 )
 
 
-class Pairs(NamedTuple):
-    """A batch's rows and their counterparts. Counterpart j of a row is its `base` with `shifts[:, j]` in `slots`."""
+class Step(NamedTuple):
+    """A batch's rows, their counterparts and Algorithm 1's multipliers λ, and what the kernel adds to.
 
+    Counterpart j of a row is its `base` with `shifts[:, j]` in `slots`. If `listed`, its λ is `multipliers[run,
+    position, first + j]`, and the kernel moves it. If not, all of a row's counterparts share `multipliers[run,
+    position, 0]`, and the kernel only reads it. At a `rate` of 0 there are none.
+    """
+
+    flats: Array  # [runs, size], the parameters
     cells: Array  # [runs, rows, columns], the rows themselves
     base: Array  # [runs, rows, columns], zero in the columns that the shifts fill
     edges: Array  # of both, as an `Encoder` packs them
@@ -31,21 +50,15 @@ class Pairs(NamedTuple):
     slots: Array
     labels: Array  # [runs, rows]
     scales: Array  # [runs, rows], the weight of each of a row's pairs in the loss
-
-
-class Multipliers(NamedTuple):
-    """Algorithm 1's λ. At a `rate` of 0 there are none.
-
-    If `listed`, counterpart j's is `stored[run, position, first + j]`, and the kernel moves it. If not, all of a row's
-    counterparts share `stored[run, position, 0]`, and the kernel only reads it.
-    """
-
-    stored: Array  # [runs, training rows, columns]
+    hinged: bool
+    multipliers: Array  # [runs, training rows, columns]
     positions: Array  # [runs, rows], the batch's rows among the training rows
     listed: bool
     first: int
     rate: float
     lipschitz: float
+    gradients: Array  # [runs, size] gains the gradient of Σ scales × (L + λ D)
+    violations: Array  # [runs, rows] gains Σ (D − K d) over counterparts
 
 
 class _Scratch(NamedTuple):
@@ -66,107 +79,95 @@ class _Scratch(NamedTuple):
     violations: Array  # [1, rows]
 
 
-class Gradient:
-    """Works out gradients for networks of these `widths`, and keeps its memory from one step to the next."""
+def gradient_adder(widths: Sequence[int]) -> Callable[[Step], None]:
+    """A function that works out a `Step` for networks of these `widths`, and keeps its memory for the next."""
+    space = workspace(widths)
+    scratches: dict[tuple[int, bytes, bytes], _Scratch] = {}
 
-    def __init__(self, widths: Sequence[int], hinged: bool) -> None:
-        self.space, self.hinged = workspace(widths), hinged
-        self._scratches: dict[tuple[int, bytes, bytes], _Scratch] = {}
-
-    def add(self, flats: Array, pairs: Pairs, multipliers: Multipliers, gradients: Array, violations: Array) -> None:
-        """Add the gradient of Σ scales × (L + λ D) to `gradients`, and Σ (D − K d) over counterparts to `violations`.
-
-        `flats`, the parameters, and `gradients` are [runs, size]; `violations` is [runs, rows].
-        """
-        if pairs.base.shape != pairs.cells.shape or pairs.shifts.shape[2] != len(pairs.slots):
+    def add(step: Step) -> None:
+        if step.base.shape != step.cells.shape or step.shifts.shape[2] != len(step.slots):
             raise ValueError("a block must have the shape of its batch, and a shift for each of its slots")
-        key = pairs.shifts.shape[1], pairs.slots.tobytes(), pairs.edges.tobytes()
-        if (scratch := self._scratches.get(key)) is None:
-            scratch = self._scratches[key] = self._scratch(pairs)
-        _add_gradients(self.space, scratch, flats, pairs, multipliers, self.hinged, gradients, violations)
+        key = step.shifts.shape[1], step.slots.tobytes(), step.edges.tobytes()
+        if key not in scratches:
+            scratches[key] = _scratch(space, step)
+        _add_gradients(space, scratches[key], step)
 
-    def _scratch(self, pairs: Pairs) -> _Scratch:
-        layers, (rows, width), (_, counterparts, slots) = self.space.layers, self.space.by_row.shape, pairs.shifts.shape
-        check_inputs(layers[0]["inputs"], pairs.edges, pairs.slots)
-        places = np.full(pairs.edges[-1], slots)
-        places[pairs.slots] = np.arange(slots)
-        return _Scratch(
-            columns=Columns.between(pairs.edges),
-            shifted=Columns.of_numbers(pairs.slots.copy()),
-            gradient=Weights(*(aligned(*each.shape) for each in self.space.weights)),
-            shift_terms=aligned(counterparts, width),
-            shift_slopes=aligned(counterparts, width),
-            row_slopes=aligned(*self.space.row_terms.shape),
-            targets=aligned(layers[-1]["outputs"], rows),
-            own=aligned(slots, rows),
-            places=places,
-            apart=aligned(1, rows),
-            scales=aligned(1, rows),
-            pulls=aligned(1, rows),
-            violations=aligned(1, rows),
-        )
+    return add
+
+
+def _scratch(space: Workspace, step: Step) -> _Scratch:
+    layers, (rows, width), (_, counterparts, slots) = space.layers, space.by_row.shape, step.shifts.shape
+    check_inputs(layers[0]["inputs"], step.edges, step.slots)
+    places = np.full(step.edges[-1], slots)
+    places[step.slots] = np.arange(slots)
+    return _Scratch(
+        columns=Columns.between(step.edges),
+        shifted=Columns.of_numbers(step.slots.copy()),
+        gradient=Weights(*(aligned(*each.shape) for each in space.weights)),
+        shift_terms=aligned(counterparts, width),
+        shift_slopes=aligned(counterparts, width),
+        row_slopes=aligned(*space.row_terms.shape),
+        targets=aligned(layers[-1]["outputs"], rows),
+        own=aligned(slots, rows),
+        places=places,
+        apart=aligned(1, rows),
+        scales=aligned(1, rows),
+        pulls=aligned(1, rows),
+        violations=aligned(1, rows),
+    )
 
 
 @entry
-def _add_gradients(
-    space: Workspace,
-    scratch: _Scratch,
-    flats: Array,
-    pairs: Pairs,
-    multipliers: Multipliers,
-    hinged: bool,
-    gradients: Array,
-    violations: Array,
-) -> None:
+def _add_gradients(space: Workspace, scratch: _Scratch, step: Step) -> None:
     gradient, at_once = scratch.gradient, len(space.by_row)
-    constrained = multipliers.rate > 0
-    rate, reach = np.float32(multipliers.rate), np.float32(multipliers.lipschitz / space.layers[0].inputs)
-    for run in range(len(flats)):
-        read_weights(space.layers, flats[run], space.weights)
+    constrained = step.rate > 0
+    rate, reach = np.float32(step.rate), np.float32(step.lipschitz / space.layers[0].inputs)
+    for run in range(len(step.flats)):
+        read_weights(space.layers, step.flats[run], space.weights)
         clear(gradient.first)
         clear(gradient.later)
         clear(scratch.shift_slopes)
-        shifts, stored = pairs.shifts[run], multipliers.stored[run]
+        shifts, stored = step.shifts[run], step.multipliers[run]
         project(shifts, scratch.shifted, space.weights.first, scratch.shift_terms)
 
-        for start in range(0, pairs.base.shape[1], at_once):
+        for start in range(0, step.base.shape[1], at_once):
             block = slice(start, start + at_once)
-            base, positions = pairs.base[run][block], multipliers.positions[run][block]
+            base, positions = step.base[run][block], step.positions[run][block]
             rows = set_rows(space, base, scratch.columns)
-            _start_block(scratch, pairs.labels[run][block], pairs.scales[run][block])
+            _start_block(scratch, step.labels[run][block], step.scales[run][block])
             if constrained:
-                _measure_rows(scratch, pairs.cells[run][block], base)
+                _measure_rows(scratch, step.cells[run][block], base)
 
             for counterpart in range(len(shifts)):
-                column = multipliers.first + counterpart if multipliers.listed else 0
-                if constrained and (multipliers.listed or counterpart == 0):
+                column = step.first + counterpart if step.listed else 0
+                if constrained and (step.listed or counterpart == 0):
                     _read_multipliers(stored, positions, column, scratch.pulls)
                 start_counterpart(space, scratch.shift_terms[counterpart], rows)
                 forward(space, rows)
                 for row in range(0, rows, WIDE):
-                    pull, scale = load(scratch.pulls, 0, row, WIDE), load(scratch.scales, 0, row, WIDE)
-                    if hinged:
+                    pull, scale = load(scratch.pulls, 0, row), load(scratch.scales, 0, row)
+                    if step.hinged:
                         error = hinge(space.scores, scratch.targets, row, pull, scale)
                     else:
                         error = squared_error(space.scores, scratch.targets, row, pull, scale)
                     if constrained:
                         violation = error - reach * _distance(scratch.own, scratch.apart, shifts[counterpart], row)
-                        store(scratch.violations, 0, row, load(scratch.violations, 0, row, WIDE) + violation)
-                        if multipliers.listed:
+                        store(scratch.violations, 0, row, load(scratch.violations, 0, row) + violation)
+                        if step.listed:
                             moved = pull + rate * violation
                             store(scratch.pulls, 0, row, where(moved < 0, 0, moved))
-                if constrained and multipliers.listed:
+                if constrained and step.listed:
                     _write_multipliers(stored, positions, column, scratch.pulls)
                 backward(space, rows, gradient.later)
                 _gather_slopes(space.active, scratch.row_slopes, scratch.shift_slopes, counterpart, rows)
 
-            _finish_block(space, scratch, base, violations[run][block])
+            _finish_block(space, scratch, base, step.violations[run][block])
 
         project_back(shifts, scratch.shifted, scratch.shift_slopes, gradient.first)
         for counterpart in range(len(shifts)):
             for unit in range(len(space.row_terms)):
                 gradient.first[-1, unit] += scratch.shift_slopes[counterpart, unit]
-        add_weights(space.layers, gradient, gradients[run])
+        add_weights(space.layers, gradient, step.gradients[run])
 
 
 @compiled
@@ -211,9 +212,9 @@ def _measure_rows(scratch: _Scratch, cells: Array, base: Array) -> None:
 @compiled
 def _distance(own: Array, apart: Array, shift: Array, row: int) -> Vector:
     """The summed absolute difference between the inputs of some rows and those of one counterpart."""
-    total = load(apart, 0, row, WIDE)
+    total = load(apart, 0, row)
     for index in range(len(shift)):
-        total = total + abs(load(own, index, row, WIDE) - shift[index])
+        total = total + abs(load(own, index, row) - shift[index])
     return total
 
 
@@ -239,14 +240,14 @@ def _gather_slopes(slopes: Array, row_slopes: Array, shift_slopes: Array, counte
             _add_unit(slopes, row_slopes, unit + 2, rows),
             _add_unit(slopes, row_slopes, unit + 3, rows),
         )
-        store(shift_slopes, counterpart, unit, load(shift_slopes, counterpart, unit, 4) + totals)
+        store(shift_slopes, counterpart, unit, load_four(shift_slopes, counterpart, unit) + totals)
 
 
 @compiled
 def _add_unit(slopes: Array, row_slopes: Array, unit: int, rows: int) -> Vector:
     total = zeros(LANES)
     for row in range(0, rows, LANES):
-        slope = load(slopes, unit, row, LANES)
-        store(row_slopes, unit, row, load(row_slopes, unit, row, LANES) + slope)
+        slope = load_register(slopes, unit, row)
+        store(row_slopes, unit, row, load_register(row_slopes, unit, row) + slope)
         total = total + slope
     return total

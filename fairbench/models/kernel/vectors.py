@@ -41,10 +41,8 @@ class _Vector(types.Type):
         super().__init__(f"Vector({lanes} x {element})")
 
 
-@register_model(_Vector)
-class _InRegisters(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, kind.machine)
+# A vector is held as the machine's own type, and so in registers.
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.machine))
 
 
 def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
@@ -74,17 +72,22 @@ def _is_matrix(kind: Any) -> bool:
     return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
 
 
-@intrinsic(prefer_literal=True)
-def load(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """matrix[row, column : column + lanes]"""
-    if not (_is_matrix(matrix) and isinstance(lanes, types.IntegerLiteral)):
-        return None
-    vector = _Vector(lanes.literal_value)
+def _loader(lanes: int) -> Any:
+    vector = _Vector(lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, vector), align=4)
 
-    return vector(matrix, row, column, lanes), emit
+    @intrinsic
+    def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+        """matrix[row, column : column + lanes]"""
+        return (vector(matrix, row, column), emit) if _is_matrix(matrix) else None
+
+    return load
+
+
+# Nearly all of the kernel works on wide vectors.
+load, load_register, load_four = map(_loader, (WIDE, LANES, 4))
 
 
 @intrinsic
