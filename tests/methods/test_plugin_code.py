@@ -71,7 +71,7 @@ def test_a_library_of_another_version_changes_the_fingerprint(site, monkeypatch,
 
 def test_our_fingerprint_covers_all_but_the_commands_and_the_reports():
     covered = keys.own_source()
-    assert {"data/dataset.py", "models/outside/onnx_model.py", "bench/cells.py", "options.py"} <= covered.keys()
+    assert {"data/dataset.py", "models/outside/onnx_model.py", "bench/cell.py", "options.py"} <= covered.keys()
     assert not {"cli/main.py", "reporting/formats/html.py"} & covered.keys()
 
 

@@ -108,5 +108,5 @@ def test_a_saved_model_is_audited_without_torch():
 @pytest.mark.parametrize("method", ["bl", "sf"])
 def test_leaves_limits_each_tree(method):
     record, model = train(method, applicants(), leaves=2)
-    trees = model._fitted.predictor.ensemble
+    trees = model.fitted.predictor.ensemble
     assert record["training"]["leaves"] == 2 and np.diff(trees.roots).max() == 3
