@@ -12,6 +12,7 @@ from fairbench.data.counterparts import changed
 from fairbench.methods import Mitigator
 from fairbench.proxies import move_rows
 from fairbench.testing import check_method
+from fairbench.training.proxy_draws import draw_counterparts
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,9 @@ def test_training_counterparts_are_in_the_other_group_and_drawn_apart_from_the_a
     audited = rows.coded.copy()
     for move in move_rows(rows).moves:
         audited[move.rows] = changed(rows.coded[move.rows], move.changes)
-    first, second = (changed(rows.coded, each) for each in task_of(dataset).proxies.draw(rows.coded, 2, 0, []))
+    task = task_of(dataset)
+    drawn = draw_counterparts(task.learn_proxies(rows.coded), task.grouped, rows.coded, 2, 0)
+    first, second = (changed(rows.coded, each) for each in drawn)
     for drawn in (first, second):
         assert (drawn[:, :2] == audited[:, :2]).all() and (drawn[:, 2] != audited[:, 2]).any()
         assert drawn[:, 2].mean() == pytest.approx(audited[:, 2].mean(), abs=0.3)
