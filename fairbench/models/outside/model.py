@@ -133,7 +133,9 @@ class Outside(Classifier):
             if feeder.is_plain and name not in self.known and offer.table.frame[name].dtype == "str":
                 written = offer.table.raw[name].iloc[offer.rows].set_axis(frame.index).replace("", np.nan)
                 readings = [written, " " + written] if padded else [written]
-                if padded or not written.equals(frame[name]):
+                # True and False are spellings of nothing else, and reach the model as pandas reads them.
+                is_boolean = pd.api.types.infer_dtype(frame[name]) == "boolean"
+                if padded or not (is_boolean or written.equals(frame[name])):
                     frame[name] = max([frame[name], *readings], key=partial(self.recognised, name))
 
     def recognised(self, name: str, values: pd.Series) -> int:
