@@ -9,7 +9,7 @@ import numpy as np
 from fairbench.api.predict import predict
 from fairbench.data.sources import Origin
 from fairbench.files import MadeFromFiles, sparing_inputs
-from fairbench.opening.saved import Stored, read_stored
+from fairbench.opening.own_model import Stored, read_stored
 
 
 class Model(Stored, MadeFromFiles):

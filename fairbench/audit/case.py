@@ -31,7 +31,6 @@ class Case:
     untestable: Note | None = None  # why counterparts would show nothing about this model
     brief: bool = False  # whether to leave out the data for figures, as a benchmark's many records do
     whole: Dataset | None = None  # the table that the rows were taken from, where a user's table was opened
-    cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows as that had them; the index numbers them
     column_scores: Scores | None = None  # the scores that a column of them gave
     undecided: np.ndarray | None = None  # the decisions [rows] of `whole`, where a column has -1 for some
 
@@ -43,6 +42,11 @@ class Case:
     def is_fixed(self) -> bool:
         """Whether the model can be asked about a changed row, and would always answer alike."""
         return self.untestable is None or self.untestable.code == "unnoticed"
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """The rows as their table had them. The index gives each one's position there, from 0."""
+        return self.dataset.table.raw.iloc[self.dataset.positions]
 
     @cached_property
     def decisions(self) -> np.ndarray:

@@ -20,8 +20,8 @@ from fairbench.models.fitted import Fitted, Provenance
 from fairbench.notes import Note
 from fairbench.opening.foreign import ForeignModel, outside_fields
 from fairbench.opening.opened import Opened
-from fairbench.opening.saved import SavedModel, read_stored
-from fairbench.opening.saved_tables import own_dataset
+from fairbench.opening.own_model import SavedModel, read_stored
+from fairbench.opening.own_tables import own_dataset
 from fairbench.options import ExecutionOptions, Training
 from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import BEFORE, names_proxies
@@ -98,15 +98,15 @@ def _saved_start(model: SavedModel, dataset: Origin | None, seed: int | None) ->
 
 
 def _outside_start(model: ForeignModel, seed: int) -> tuple[Fitted, Dataset, Fields]:
-    outside, description, offer = continuable(model.outside), model.loaded.description, model.offer()
+    outside, description, offer = continuable(model.outside), model.whole.description, model.offer()
     if description.one_hot:
         raise Declined("A method cannot continue a network over --one-hot columns. Train one with `fairbench train`.")
     # The new model has the old one's columns and the attributes, and its saved description must say so.
     kept = (*outside.choose(offer).columns, *offer.sensitive)
     dropped = tuple(name for name in (*description.drop, *offer.columns) if name not in kept)
     exact = description.model_copy(update={"keep": kept, "drop": dropped})
-    model.loaded = load_dataset(replace(open_source(model.origin, **model.table), description=exact))
-    rows = in_setting(model.loaded)
+    model.whole = load_dataset(replace(open_source(model.origin, **model.table), description=exact))
+    rows = in_setting(model.whole)
     with one_thread():
         outside.bind(replace(model.offer(), columns=offer.columns, confirmed=offer.confirmed))
         encoder, network, settings = as_network(outside, rows.counterparts, rows.split(seed))

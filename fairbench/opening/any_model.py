@@ -14,7 +14,7 @@ from fairbench.notes import blocking
 from fairbench.opening.column import column_case
 from fairbench.opening.foreign import ForeignModel
 from fairbench.opening.opened import Opened
-from fairbench.opening.saved import SavedModel, Stored, read_stored
+from fairbench.opening.own_model import SavedModel, Stored, read_stored
 from fairbench.options import DecisionOptions
 from fairbench.results.records import Fields
 

@@ -58,12 +58,12 @@ def column_case(
 
 
 def _of_decisions(origin: Origin, predictions: str, table: Mapping[str, Any]) -> Case:
-    loaded, dataset, name = _load(origin, predictions, table, "--predictions", "the decisions")
-    cells, favorable = loaded.table.frame[name], loaded.description.favorable
+    dataset, name = _load(origin, predictions, table, "--predictions", "the decisions")
+    cells, favorable = dataset.table.frame[name], dataset.description.favorable
     warnings = _refuse_scores(cells, name, dataset.schema.classes, favorable)
     dataset = dataset.with_classes(_classes(dataset.schema.classes, cells, name, favorable), favorable, name)
     decisions = code_classes(cells, dataset.schema.classes, name)
-    return _case(loaded, dataset, name, decisions, None, {"model": "decisions", "warnings": warnings})
+    return _case(dataset, name, decisions, None, {"model": "decisions", "warnings": warnings})
 
 
 def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: bool, table: Mapping[str, Any]) -> Case:
@@ -74,24 +74,24 @@ def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: 
             "--scores needs --threshold T, which selects scores of at least T, or --threshold median, which selects "
             "those above the median" + ("." if threshold is None else f"; not {threshold!r}.")
         )
-    loaded, dataset, name = _load(origin, column, table, "--scores", "the scores")
-    values = _numbers(loaded.table.frame[name], name)
+    dataset, name = _load(origin, column, table, "--scores", "the scores")
+    values = _numbers(dataset.table.frame[name], name)
     known, sign = ~np.isnan(values), -1 if lower_is_better else 1
     cut = weighted_median(values, dataset.weights) if by_median else float(str(threshold))
     selected = sign * values > sign * cut if by_median else sign * values >= sign * cut
-    dataset = _two_classes(dataset, loaded.description.favorable)
+    dataset = _two_classes(dataset, dataset.description.favorable)
     (good,) = dataset.schema.favored
     decisions = np.where(known, np.where(selected, good, 1 - good), -1)
     chances = bool(values[known].min() >= 0 and values[known].max() <= 1)
     rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": lower_is_better}
     scores = Scores(values[known], chances, cut, lower_is_better)
-    case = _case(loaded, dataset, name, decisions, scores, {"model": "scores", "scores": rule})
+    case = _case(dataset, name, decisions, scores, {"model": "scores", "scores": rule})
     # Each threshold is stored apart.
     case.provenance["key"] = keys.digest(rule, keys.MODEL_KEY_LENGTH) + case.provenance["context"]
     return case
 
 
-def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role: str) -> tuple[Dataset, Dataset, str]:
+def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role: str) -> tuple[Dataset, str]:
     """The table without `column` among its features, and that column's own name."""
     if "test_data" in table:
         raise InputError(f"--test-data does not apply to {flag}: every row of --dataset is scored.")
@@ -100,20 +100,17 @@ def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role
     name = find_column(column, list(read.frame.columns))
     kept = tuple(each for each in source.description.keep if find_column(each, list(read.frame.columns)) != name)
     described = source.description.model_copy(update={"drop": (*source.description.drop, name), "keep": kept})
-    loaded = load_dataset(replace(source, description=described), "rows", table=read)
-    dataset = loaded.with_sensitive()
+    dataset = load_dataset(replace(source, description=described), "rows", table=read).with_sensitive()
     if name in dataset.sensitive:
         raise InputError(f"{name!r} cannot be both {role} and a sensitive attribute.")
     if name == dataset.schema.label:
         # Compared with itself, the column would look perfectly accurate.
         schema, labels = replace(dataset.schema, label=None, classes=()), np.full(len(dataset.labels), -1)
         dataset = replace(dataset, schema=schema, labels=labels, unlabelled=0)
-    return loaded, dataset, name
+    return dataset, name
 
 
-def _case(
-    loaded: Dataset, dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None, fields: Fields
-) -> Case:
+def _case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None, fields: Fields) -> Case:
     """`decisions` are [rows], and -1 where there is none. `scores` are those of the rows that have one."""
     rows = dataset.take(np.flatnonzero(decisions >= 0))
     sizes, notes = {"test": len(rows.labels)}, [_NO_MODEL]
@@ -127,8 +124,8 @@ def _case(
     subject = Subject(Recorded(rows.schema, decisions[decisions >= 0], rows.schema.names), Sample.of(rows.coded))
     # Where only the attributes are known, "similar rows" would just be the groups again.
     features = encode_alone(rows.grouped, rows.coded) if len(rows.schema.columns) > len(rows.sensitive) else None
-    cells, undecided = loaded.table.raw.iloc[rows.positions], decisions if missing else None
-    return Case(subject, rows, provenance, features, _NO_MODEL, False, dataset, cells, scores, undecided)
+    undecided = decisions if missing else None
+    return Case(subject, rows, provenance, features, _NO_MODEL, False, dataset, scores, undecided)
 
 
 def _numbers(cells: pd.Series, name: str) -> np.ndarray:

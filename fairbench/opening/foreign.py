@@ -61,9 +61,9 @@ class ForeignModel(Opened):
     def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
         if dataset is None:
             raise InputError("An outside model does not know its table. Add --dataset, with --label and --sensitive.")
-        self.origin, self.loaded = dataset, load_dataset(open_source(dataset, **self.table), "outside")
+        loaded = load_dataset(open_source(dataset, **self.table), "outside")
         # Identifiers and free text stay out of the schema, and so out of CON, but the model gets them.
-        self.whole = replace(in_setting(self.loaded), left_out={})
+        self.origin, self.whole = dataset, replace(in_setting(loaded), left_out={})
         return self
 
     def case(self, rows: Dataset | None = None, new: Any = None) -> Case:
@@ -75,7 +75,7 @@ class ForeignModel(Opened):
         return self._case(outside, given, rows.positions, checked=False)
 
     def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
-        self.origin, self.loaded = dataset, _as_it_stands(source)
+        self.origin, self.whole = dataset, _as_it_stands(source)
         outside = self.outside.bind(self.offer())
         if self.decision.model_missing is None and (trees := trees_inside(outside)):
             check_missing(outside, trees)
@@ -83,7 +83,7 @@ class ForeignModel(Opened):
         for warning in outside.warnings:
             log.warning(warning)
         schema = replace(outside.schema, label_type=_type_of(outside.schema.classes))
-        return self.loaded.table.raw, outside.at(rule) if rule else outside, outside.sample, schema
+        return self.whole.table.raw, outside.at(rule) if rule else outside, outside.sample, schema
 
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
         # Opening a case tries the model in many ways. A few rows will do for that, and the search needs only scores.
@@ -100,8 +100,7 @@ class ForeignModel(Opened):
 
     def offer(self, rows: np.ndarray | slice = slice(None)) -> Offer:
         """What the table has for the model in these of its rows."""
-        loaded = self.loaded
-        description, table, dataset = loaded.description, loaded.table, loaded
+        description, table, dataset = self.whole.description, self.whole.table, self.whole
         excluded = dict.fromkeys(description.drop, "it is dropped. Take it out of --drop, or name it in --keep")
         if description.split_by and description.split_by not in description.sensitive:
             excluded[description.split_by] = "it is the --split-by column"
@@ -124,12 +123,12 @@ class ForeignModel(Opened):
             schema = replace(schema, classes=())
         spread = [name for each in declared(description) for name in each.columns]
         setting = description.sensitive, self.decision, description.keep, spread
-        return Offer(table, loaded.positions[rows], schema, coded, columns, excluded, *setting, labels)
+        return Offer(table, dataset.positions[rows], schema, coded, columns, excluded, *setting, labels)
 
     @one_thread()
     def _case(self, outside: Outside, given: Any, rows: np.ndarray, checked: bool) -> Case:
         """If `checked`, the table is held against what the model knows of its inputs."""
-        whole, description, decision, offer = self.whole, self.loaded.description, self.decision, self.offer(rows)
+        whole, description, decision, offer = self.whole, self.whole.description, self.decision, self.offer(rows)
         model: Classifier = outside.bind(offer)
         if len(whole.schema.classes) < 2:
             whole = whole.with_classes(outside.schema.classes, description.favorable)
@@ -171,9 +170,9 @@ class ForeignModel(Opened):
         provenance |= {"seed": 0, "key": key + context, "context": context, "rows": {"test": len(rows)}}
         provenance |= {"model_columns": outside.taken, "warnings": notes}
         read = taken if outside.named else _columns_used(subject, audited.sensitive)
-        features, cells = encode_alone(audited.grouped, subject.coded, read), self.loaded.table.raw.iloc[offer.rows]
+        features = encode_alone(audited.grouped, subject.coded, read)
         audited = replace(audited, pool=Pool(whole.coded, read=tuple(read)))
-        return Case(subject, audited, provenance, features, untestable, whole=whole, cells=cells)
+        return Case(subject, audited, provenance, features, untestable, whole=whole)
 
 
 def outside_fields(outside: Outside, given: Any) -> Fields:

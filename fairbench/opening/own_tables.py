@@ -24,6 +24,7 @@ from fairbench.models.fitted import Fitted
 from fairbench.notes import Note
 from fairbench.options import split_names
 from fairbench.progress import log
+from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
 
@@ -60,8 +61,8 @@ def _categories_taken_for_missing(model: Fitted, table: Table) -> dict[str, pd.S
     return restored
 
 
-def own_setting(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> tuple[Dataset, pd.DataFrame]:
-    """The model's own table under the user's attributes, which it need not read; and its cells as the file had them."""
+def own_setting(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> Dataset:
+    """The model's own table under the user's attributes, which it need not read."""
     provenance = model.provenance
     known = set(map(fold, model.schema.names))
     if "one_hot" not in table and known.issuperset(map(fold, split_names(table.get("sensitive")))):
@@ -75,7 +76,7 @@ def own_setting(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -
         loaded = _with_attributes(own, wider.table.frame, wider.description)
         loaded = replace(loaded, table=replace(wider.table, excused=own.table.excused))
     sensitive = wider.description.sensitive if "sensitive" in table else provenance.sensitive
-    return in_setting(loaded, sensitive), loaded.table.raw
+    return in_setting(loaded, sensitive)
 
 
 def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Description) -> Dataset:
@@ -124,14 +125,15 @@ def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -
     return loaded
 
 
-def other_dataset(model: Fitted, source: Source) -> tuple[Dataset, pd.DataFrame]:
+def other_dataset(model: Fitted, source: Source) -> Dataset:
+    """Every row of a table that the model may not have met, in its schema, widened to the values that they hold."""
     source = as_in_training(model, source)
     schema, described = model.schema, source.description
     table = read_for_model(model, source, described.label or schema.label)
     trained = Description.model_validate(model.provenance.origin.get("description", {}))
     # The model's label and weights apply where this table has them.
     present = {fold(name) for name in table.frame.columns}
-    inherited: dict[str, Any]
+    inherited: Fields
     inherited = {key: name for key in ("label", "weights") if (name := getattr(trained, key)) and fold(name) in present}
     given = {key: name for key in ("label", "weights") if (name := getattr(described, key))}
     inherited |= {key: getattr(described, key) or getattr(trained, key) for key in ("proxies", "known_proxies")}
@@ -145,16 +147,17 @@ def other_dataset(model: Fitted, source: Source) -> tuple[Dataset, pd.DataFrame]
     if described.favorable is not None:
         schema = replace(schema, favorable=find_favorable(described.favorable, schema.classes)[0])
     dataset = replace(dataset, schema=schema)
-    same_file = described.file and trained.file and Path(described.file) == Path(trained.file)
-    if same_file or dataset.take(np.flatnonzero(dataset.labels >= 0)).digest == model.provenance.digest:
+    same_rows = dataset.take(np.flatnonzero(dataset.labels >= 0)).digest == model.provenance.digest
+    # A file that has changed since training is as much in doubt as any other.
+    notes = [*([] if same_rows else own_doubts(model, dataset.coded, description.keep)), *dataset.warnings]
+    if same_rows or (described.file and trained.file and Path(described.file) == Path(trained.file)):
         seen = "These rows include the model's training rows. Its record has the scores on its test split."
-        dataset = replace(dataset, warnings=(*dataset.warnings, Note("training_rows", seen)))
-    else:
-        dataset = replace(dataset, warnings=(*own_doubts(model, dataset.coded, description.keep), *dataset.warnings))
+        notes.append(Note("training_rows", seen))
+    dataset = replace(dataset, warnings=tuple(notes))
     # The model's own setting comes before a description's, and a flag before both.
     sensitive = description.sensitive if "sensitive" in source.overridden else model.provenance.sensitive
     dataset = _with_attributes(dataset, table.frame, description.model_copy(update={"sensitive": sensitive}))
-    return dataset.with_sensitive(sensitive), table.raw
+    return dataset.with_sensitive(sensitive)
 
 
 def _widened(column: Column, coded: np.ndarray, description: Description) -> Column:

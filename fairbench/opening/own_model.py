@@ -22,7 +22,7 @@ from fairbench.files import as_input
 from fairbench.models.fitted import Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier, Sample
 from fairbench.opening.opened import Opened, decided_key
-from fairbench.opening.saved_tables import other_dataset, own_setting, read_for_model
+from fairbench.opening.own_tables import other_dataset, own_setting, read_for_model
 from fairbench.options import DecisionOptions
 from fairbench.progress import log
 from fairbench.repair.forms.form import Form
@@ -91,7 +91,7 @@ class SavedModel(Opened):
         elif may_be_own:
             with suppress(InputError):
                 own = own_setting(self.fitted, dataset, self.table)
-        self.whole, self.raw = own or other_dataset(self.fitted, open_source(dataset, **self.table))
+        self.whole = own or other_dataset(self.fitted, open_source(dataset, **self.table))
         self.own_seed = self.fitted.provenance.seed if own else None
         if may_be_own and not own:  # each part of a split moves its proxies by what the whole table shows
             self.whole = replace(self.whole, pool=Pool(self.whole.coded))
@@ -109,7 +109,7 @@ class SavedModel(Opened):
             "model_file": self.path and str(self.path),
             "device": self.device,
         }
-        return replace(case, provenance=provenance, brief=False, whole=self.whole, cells=self.raw.iloc[rows.positions])
+        return replace(case, provenance=provenance, brief=False, whole=self.whole)
 
     def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
         """A column that the model does not read is left missing."""
