@@ -1,5 +1,6 @@
 import json
 import random
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,19 @@ def cli(capsys):
         return Result(code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def own_port():
+    """A loopback "HOST:PORT" that the test holds, so that a guard which failed could reach nobody else."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield f"127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.fixture
+def listing(cli, own_port):
+    """Runs `fairbench download` with no name, which lists the catalogue."""
+    return lambda: cli("download", "--mirror", f"http://{own_port}")
 
 
 @pytest.fixture(scope="session")

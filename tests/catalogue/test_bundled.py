@@ -103,9 +103,9 @@ def test_a_wrong_gzip_file_is_refused(cli, content):
     assert result.code == 2 and "studentInfo.csv.gz" in result.err
 
 
-def test_a_dataset_with_no_original_or_no_address_says_so(cli):
+def test_a_dataset_with_no_original_or_no_address_says_so(cli, own_port):
     assert "no original" in cli("download", "simulated", "--from", ".").err
-    assert "It is bundled" in cli("download", "oulad", "--mirror", "http://127.0.0.1").err  # refused before any request
+    assert "It is bundled" in cli("download", "oulad", "--mirror", f"http://{own_port}").err
 
 
 def test_the_tables_are_what_the_originals_give(shared, capsys):

@@ -41,7 +41,7 @@ def install(site):  # noqa: F811
     forget()
 
 
-def test_the_manuals_example_works_by_name_everywhere(install, site, cli):  # noqa: F811
+def test_the_manuals_example_works_by_name_everywhere(install, site, cli, listing):  # noqa: F811
     Path("plugin/loan_data").mkdir(parents=True)
     for name, text in EXAMPLE.items():
         Path("plugin", name).write_text(text)
@@ -51,7 +51,7 @@ def test_the_manuals_example_works_by_name_everywhere(install, site, cli):  # no
     shutil.rmtree("plugin")
     site.restart()
 
-    assert re.search(r"loans +plugin +Loan decisions", cli("download").out)
+    assert re.search(r"loans +plugin +Loan decisions", listing().out)
     assert fairbench.download("loans") == Path("site/loan_data/loans.csv").resolve()
     assert "region" in cli("inspect", "LOANS").out
     (record,) = cli(*TRAIN, "loans").records
@@ -81,11 +81,11 @@ def test_the_manuals_example_works_by_name_everywhere(install, site, cli):  # no
         ({"bad.py": "where = 'site/bad.toml'", "bad.toml": "file = 'gone.csv'"}, "gone.csv does not exist"),
     ],
 )
-def test_a_broken_one_fails_only_itself(install, cli, files, cause):
+def test_a_broken_one_fails_only_itself(install, cli, listing, files, cause):
     install({"loans": LOANS, "bad": "bad:where"}, files)
-    listing, used = cli("download"), cli(*TRAIN, "bad")
-    assert listing.code == 0 and re.search(r"bad +broken", listing.out) and re.search(r"loans +plugin", listing.out)
-    assert used.code == 2 and cause in used.err and "(bad:where) is broken" in used.err and cause in listing.err
+    listed, used = listing(), cli(*TRAIN, "bad")
+    assert listed.code == 0 and re.search(r"bad +broken", listed.out) and re.search(r"loans +plugin", listed.out)
+    assert used.code == 2 and cause in used.err and "(bad:where) is broken" in used.err and cause in listed.err
     assert cli("inspect", "loans").code == 0
 
 
@@ -103,16 +103,16 @@ def test_a_function_is_called_once_and_cannot_spoil_json(install, cli):
     assert result.records[0]["dataset"] == "made" and result.err.count("fetching") == 1
 
 
-def test_none_can_pass_for_a_built_in_dataset_or_hide_a_file(install, cli):
+def test_none_can_pass_for_a_built_in_dataset_or_hide_a_file(install, cli, listing):
     posing = {"loan_data/loans.toml": 'name = "adult"\n' + EXAMPLE["loan_data/loans.toml"]}
     install({"German": LOANS, "people.csv": LOANS, "loans": LOANS}, posing)
     assert cli(*TRAIN, "loans").records[0]["dataset"] == "loans"
     assert catalogue.entry("german").label == "credit"
     people().rename(columns={"debt": "owed"}).to_csv("people.csv", index=False)
     assert "owed" in cli("inspect", "people.csv").out
-    listing = cli("download")
-    assert "'german' of ours is ignored: that name is built in" in listing.err
-    assert "'people.csv' of ours is ignored" in listing.err and "people.csv" not in listing.out
+    listed = listing()
+    assert "'german' of ours is ignored: that name is built in" in listed.err
+    assert "'people.csv' of ours is ignored" in listed.err and "people.csv" not in listed.out
 
 
 def test_two_packages_with_one_name_are_both_named(install, cli):

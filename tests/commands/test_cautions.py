@@ -10,6 +10,11 @@ from examples import PEOPLE, people
 import fairbench
 from fairbench.data.labels import find_favorable
 from fairbench.reporting.render import View, render
+from fairbench.results.records import complete
+
+
+def markdown_of(record):
+    return render([complete(record)], "markdown", View(groups=True))
 
 
 def warnings_of(record):
@@ -35,7 +40,7 @@ def test_the_label_as_the_decisions_has_no_accuracy():
 
 def test_no_four_fifths_claim_is_made_without_a_favorable_class():
     table = pd.DataFrame({"s": list("ab") * 60, "p": ["hired", "left", "rejected", "hired"] * 30})
-    text = render([fairbench.evaluate(dataset=table, predictions="p", sensitive="s")], "markdown", View(groups=True))
+    text = markdown_of(fairbench.evaluate(dataset=table, predictions="p", sensitive="s"))
     assert "which outcome is the good one" in text and "is selected at a rate" not in text
 
 
@@ -50,7 +55,7 @@ def test_a_model_that_knows_other_spellings_gets_no_silent_all_clear():
 
 def test_swapped_classes_open_the_verdict():
     record = fairbench.evaluate(lambda rows: rows.income > 50, people(), **PEOPLE)
-    assert "probably swapped" in render([record], "markdown", View(groups=True))
+    assert "probably swapped" in markdown_of(record)
 
 
 def test_one_hot_attributes_outliers_and_typos_are_warned_of():

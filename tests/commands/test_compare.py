@@ -141,11 +141,15 @@ def test_an_included_recipes_gate_applies_to_its_own_grid(cli, table):
         (("--model", ""), "--model is empty"),
         (("--method", "sf", "--set", "multiplier_rate=1"), "METHOD.multiplier_rate"),
         (("--format", "png"), "--to"),
-        (("--jobs", 2, "--scheduler", "tcp://127.0.0.1:1"), "not both"),
     ],
 )
 def test_bad_flags_are_refused_before_training(cli, table, trained, flags, word):
     refused(cli("compare", *table, "--method", "bl", *flags), word)
+    assert not trained
+
+
+def test_jobs_and_a_scheduler_are_refused_together(cli, table, trained, own_port):
+    refused(cli("compare", *table, "--method", "bl", "--jobs", 2, "--scheduler", f"tcp://{own_port}"), "not both")
     assert not trained
 
 

@@ -30,7 +30,8 @@ def imported():
 
 def test_every_import_is_declared_with_a_lower_bound():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    required = map(Requirement, project["dependencies"] + project["optional-dependencies"]["dask"])
+    extras = project["optional-dependencies"]
+    required = map(Requirement, project["dependencies"] + extras["catboost"] + extras["dask"])
     declared = {canonicalize_name(each.name) for each in required if ">=" in str(each.specifier)}
     outside, owners = set(imported()) - sys.stdlib_module_names - {"fairbench"}, packages_distributions()
     assert {"numpy", "treelite"} <= outside

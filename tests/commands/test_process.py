@@ -17,7 +17,7 @@ LIGHT = """
 import sys
 from fairbench.cli.main import run
 
-for line in ("--help", "--version", "train --help", "compare --help", "report", "report --format csv", "download"):
+for line in ("--help", "--version", "train --help", "compare --help", "report", "report --format csv", sys.argv[1]):
     assert run(line.split()) == 0, line
 assert not {"torch", "aif360"} & set(sys.modules)
 """
@@ -30,8 +30,8 @@ for line in sys.argv[1:]:
 """
 
 
-def test_help_and_report_import_neither_torch_nor_aif360(record):
-    result = process(sys.executable, "-c", LIGHT)
+def test_help_and_report_import_neither_torch_nor_aif360(record, own_port):
+    result = process(sys.executable, "-c", LIGHT, f"download --mirror http://{own_port}")
     assert (result.returncode, result.stderr) == (0, "")
 
 
