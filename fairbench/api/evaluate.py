@@ -13,11 +13,7 @@ from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs
 from fairbench.opening.any_model import open_baseline, open_case
-from fairbench.options import (
-    DecisionOptions,
-    TableArguments,
-    sort_keywords,
-)
+from fairbench.options import DecisionOptions, TableArguments, sort_keywords
 from fairbench.reporting.formats.group_frames import group_frames
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View

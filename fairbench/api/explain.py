@@ -17,11 +17,7 @@ from fairbench.data.writing import write_csv
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.opening.any_model import open_case
-from fairbench.options import (
-    DecisionOptions,
-    TableArguments,
-    sort_keywords,
-)
+from fairbench.options import DecisionOptions, TableArguments, sort_keywords
 from fairbench.progress import log
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
 from fairbench.reporting.sections.diagnosis_section import change_sentence, verdict

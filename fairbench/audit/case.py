@@ -1,6 +1,6 @@
 """The case: one model on the rows that it is to be audited on. Every analysis starts from one."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from fairbench.audit.subjects import Subject
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import Packed
 from fairbench.notes import Note
+from fairbench.results import keys
 from fairbench.results.records import Fields
 
 
@@ -62,3 +63,15 @@ class Case:
         """Which rows keep their decision for every counterpart."""
         rows = self.dataset
         return check(self.subject, rows.counterparts, self.decisions, self.tally, budget=rows.proof_budget)
+
+
+def context_of(dataset: Dataset) -> str:
+    """A hash of the rows and of how they are audited. Records that share it can be paired by seed."""
+    parts = [dataset.digest, setting_of(dataset), dataset.schema.favorable, dataset.proof_budget, *dataset.audit_key]
+    return keys.digest(parts, keys.CONTEXT_LENGTH)
+
+
+def setting_of(dataset: Dataset) -> list[Fields]:
+    """The sensitive attributes and their links, as plain data."""
+    counterparts = dataset.counterparts
+    return [*map(asdict, counterparts.attributes), *map(asdict, counterparts.links)]

@@ -40,6 +40,14 @@ class Findings:
         """The rows that count as fair: a proof must show it, while a search can only fail to refute it."""
         return ~self.biased if self.kind == "sampled" else self.proved
 
+    @property
+    def undecided(self) -> np.ndarray:
+        return ~self.proved & ~self.biased
+
+    def as_search(self) -> "Findings":
+        """The same flips, with no row proved."""
+        return replace(self, kind="sampled", proved=np.zeros_like(self.proved))
+
 
 def is_listed(counterparts: Counterparts) -> bool:
     """Whether there are few enough counterparts to try them all."""
@@ -63,31 +71,18 @@ def check(
     budget: int | None = None,
 ) -> Findings:
     """Compare each row's `own` decision with its counterparts', which also have `changes`."""
-    found = _check(subject, counterparts, own, tally, changes or {}, kind or choose_kind(subject, counterparts), budget)
+    kind, changes = kind or choose_kind(subject, counterparts), changes or {}
+    if kind == "bounded":
+        found = _bound(subject, counterparts, own, changes, budget)
+    elif kind == "exhaustive":
+        found = try_values(subject, counterparts, counterparts.listed(), own, tally, changes)
+    else:
+        found = try_values(subject, counterparts, search_values(counterparts, subject.coded), own, None, changes)
+        found = found.as_search()
     if set(counterparts.names) & set(subject.unnoticed) and not found.biased.all():
         # The flips that were found stand. Any other row might flip under values that the model does know.
-        return replace(found, kind="sampled", proved=np.zeros_like(found.proved))
+        return found.as_search()
     return found
-
-
-def _check(
-    subject: Subject,
-    counterparts: Counterparts,
-    own: np.ndarray,
-    tally: Tally | None,
-    changes: Changes,
-    kind: Kind,
-    budget: int | None,
-) -> Findings:
-    if kind == "exhaustive":
-        biased, witnesses, tallies = try_values(subject, counterparts, counterparts.listed(), own, tally, changes)
-        return Findings(kind, biased, ~biased, witnesses, tallies)
-    if kind == "bounded":
-        return _bound(subject, counterparts, own, changes, budget)
-    biased, witnesses, _ = try_values(
-        subject, counterparts, search_values(counterparts, subject.coded), own, None, changes
-    )
-    return Findings("sampled", biased, np.zeros_like(biased), witnesses)
 
 
 def check_linked(
@@ -126,8 +121,8 @@ def try_values(
     own: np.ndarray,
     tally: Tally | None = None,
     changes: Changes | None = None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Give every row each of `values`. Returns which rows change, the first values that do it, and any tallies."""
+) -> Findings:
+    """Give every row each of `values`, as if there were no others. A witness is the first that changes its row."""
     sweep = subject.sweeper(counterparts.positions, changes or {})
     biased, witnesses = np.zeros(len(own), dtype=bool), np.full((len(own), values.shape[1]), np.nan)
     tallies, own = [], own.astype(np.int8)
@@ -141,7 +136,12 @@ def try_values(
             if tally is not None:
                 tallies.append(tally(decisions))
             advance(len(decisions))
-    return biased, witnesses, np.concatenate(tallies) if tallies else None
+    return Findings("exhaustive", biased, ~biased, witnesses, np.concatenate(tallies) if tallies else None)
+
+
+def values_to_try(counterparts: Counterparts, coded: np.ndarray) -> np.ndarray:
+    """Every counterpart where they are few enough, and else those of a search."""
+    return counterparts.listed() if is_listed(counterparts) else search_values(counterparts, coded)
 
 
 def search_values(counterparts: Counterparts, coded: np.ndarray) -> np.ndarray:
@@ -179,9 +179,8 @@ def _bound(
             proof = prover(subject.sample.changed(changes), own, budget, advance)
         proved, suspects, values = proof.proved, proof.biased, proof.witnesses
     else:
-        listed = read.listed() if is_listed(read) else search_values(read, subject.coded)
-        suspects, values, _ = try_values(subject, read, listed, own, None, changes)
-        proved = ~suspects & is_listed(read)
+        tried = try_values(subject, read, values_to_try(read, subject.coded), own, None, changes)
+        proved, suspects, values = tried.proved & is_listed(read), tried.biased, tried.witnesses
     witnesses = np.tile(counterparts.corners()[0], (len(own), 1))
     witnesses[:, [counterparts.positions.index(position) for position in read.positions]] = values
     rows, biased = np.flatnonzero(suspects), np.zeros(len(own), dtype=bool)

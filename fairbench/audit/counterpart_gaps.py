@@ -27,7 +27,7 @@ def counterpart_gaps(
     if tallies is not None:
         values = counterparts.listed()
     elif len(values := _draw_by_group(rows, index)):
-        tallies = try_values(subject, counterparts, values, own, tally)[2]
+        tallies = try_values(subject, counterparts, values, own, tally).tallies
     classes, groups = len(rows.schema.classes), attribute.group(values[:, index])
     counts = np.zeros((len(attribute.group_names) + 1, classes + 1, classes))  # the last holds the unknown group, -1
     np.add.at(counts, groups, 0 if tallies is None else tallies)

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from fairbench.audit.analyses import record_of
-from fairbench.audit.case import Case
-from fairbench.audit.comparable import context_of
+from fairbench.audit.case import Case, context_of
 from fairbench.audit.counterexamples import described
 from fairbench.audit.diagnosis import Diagnosis, diagnose
 from fairbench.audit.doubts import add_doubts

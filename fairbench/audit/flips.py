@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from fairbench import progress
-from fairbench.audit.check import is_listed, search_values
+from fairbench.audit.check import is_listed, values_to_try
 from fairbench.audit.probe import Probe, differs, is_numeric
 from fairbench.data.columns import Column
 
@@ -71,15 +71,11 @@ class Flips:
             with progress.bar(f"Changing {together} attributes", math.comb(count, together)) as advance:
                 for indices in combinations(range(count), together):
                     part = pending.only_attributes(indices)
-                    counterparts = part.counterparts
-                    listed = is_listed(counterparts)
-                    nearest = Nearest(
-                        part, counterparts.listed() if listed else search_values(counterparts, part.subject.coded)
-                    )
+                    nearest = Nearest(part, values_to_try(part.counterparts, part.subject.coded))
                     for places, decisions in part.sweep(nearest.values):
                         nearest.add(places, decisions)
                     flipped, values = nearest.best()
-                    self.offer(rows[flipped], indices, values, listed)
+                    self.offer(rows[flipped], indices, values, is_listed(part.counterparts))
                     advance(1)
         if len(rows := np.flatnonzero(biased & ~self.found)):
             self.offer(rows, range(count), witnesses[rows], listed=False)

@@ -27,7 +27,7 @@ def analyse(case: Case, fields: Fields) -> None:
     intervals |= _intervals(findings, outcomes)
     audit |= _audit_fields(findings, outcomes, counterparts.count)
     if not subject.unnoticed:
-        fields["corners"] = outcomes.metrics(~try_values(subject, counterparts, counterparts.corners(), own)[0])
+        fields["corners"] = outcomes.metrics(try_values(subject, counterparts, counterparts.corners(), own).fair)
 
     tables = fields["groups"][: len(counterparts.attributes)]
     for index, table in enumerate(tables):
@@ -51,9 +51,8 @@ def analyse(case: Case, fields: Fields) -> None:
 
     if counterparts.links:
         linked = check_linked(subject, counterparts, own, rows.proof_budget, unlinked=findings)
-        _add_figures(
-            metrics, {"intervals": intervals, "bounds": audit["bounds"]}, linked, outcomes, {"fta": "fta_linked"}
-        )
+        beside = {"intervals": intervals, "bounds": audit["bounds"]}
+        _add_figures(metrics, beside, linked, outcomes, {"fta": "fta_linked"})
     causes = {
         CONFUSION_METRICS: "no prediction is right or none is fair",
         OVER_COUNTERPARTS: "the scored rows lack a class, or an attribute has one group",
@@ -91,7 +90,7 @@ def _bounds(findings: Findings, outcomes: Outcomes) -> dict[str, list[float | No
 
 
 def _is_exact(findings: Findings) -> bool:
-    return findings.kind != "sampled" and bool((findings.proved | findings.biased).all())
+    return findings.kind != "sampled" and not findings.undecided.any()
 
 
 def _add_figures(
@@ -120,6 +119,6 @@ def _audit_fields(findings: Findings, outcomes: Outcomes, count: int | None) -> 
     return fields | {
         "kind": findings.kind,
         "counterparts": count,
-        "undecided": int((~findings.proved & ~findings.biased).sum()),
+        "undecided": int(findings.undecided.sum()),
         "bounds": {} if _is_exact(findings) else bounds,
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbench.audit.check import check, is_listed, search_values
+from fairbench.audit.check import check, values_to_try
 from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
@@ -98,7 +98,7 @@ class Recorded(Classifier):
 
 
 def _moves(subject: Subject, alone: Counterparts) -> bool:
-    values = [*alone.corners(), *(alone.listed() if is_listed(alone) else search_values(alone, subject.coded))]
+    values = [*alone.corners(), *values_to_try(alone, subject.coded)]
     everyone = np.arange(len(subject.coded))
     # A few rows at the corners nearly always show it.
     for rows, tried in ((everyone[:_FIRST_ROWS], values[:2]), (everyone, values)) if subject.model.gives else ():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fairbench.audit.comparable import context_of, setting_of
+from fairbench.audit.case import context_of, setting_of
 from fairbench.bench.criteria import Criterion
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import layout

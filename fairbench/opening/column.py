@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.audit.case import Case
-from fairbench.audit.comparable import context_of
+from fairbench.audit.case import Case, context_of
 from fairbench.audit.score_metrics import Scores
 from fairbench.audit.subjects import Subject
 from fairbench.audit.untestable import MODEL_METRICS, Recorded

@@ -10,9 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairbench.audit.case import Case
+from fairbench.audit.case import Case, context_of
 from fairbench.audit.check import choose_kind
-from fairbench.audit.comparable import context_of
 from fairbench.audit.input_checks import outside_doubts
 from fairbench.audit.subjects import Subject
 from fairbench.audit.untestable import MODEL_METRICS, randomness, unnoticed, unnoticed_reason

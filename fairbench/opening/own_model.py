@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairbench.audit.case import Case
-from fairbench.audit.comparable import context_of
+from fairbench.audit.case import Case, context_of
 from fairbench.audit.fitted_case import fitted_case
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import missing_notice

@@ -61,7 +61,7 @@ def interval(record: Record, name: str) -> tuple[float, float] | None:
     judged = named_attributes(name, record.sensitive)
     # For a model that reads no attribute, a figure that does not depend on accuracy is the same on any rows.
     guaranteed = metric_of(name).needs == "counterparts" and metric_of(name).when_fair not in ("+-", "-+")
-    if guaranteed and judged and set(judged) <= set(unread(record)):
+    if guaranteed and judged and set(judged) <= set(record.audit.unread):
         return None
     intervals = record.intervals if attribute is None else _group_table(record, name).get("intervals")
     low, high = (intervals or {}).get(metric) or (None, None)
@@ -93,11 +93,6 @@ def lacking(names: Iterable[str], attributes: Sequence[str]) -> list[str]:
 def _group_table(record: Record, name: str) -> Fields:
     members = set(named_attributes(name, record.sensitive))
     return next((table for table in record.groups if set(table["attributes"]) == members), {})
-
-
-def unread(record: Record) -> list[str]:
-    """The sensitive attributes that the model is known not to read."""
-    return record.audit.unread
 
 
 def average(readings: Sequence[Reading]) -> Reading:

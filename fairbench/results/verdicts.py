@@ -8,7 +8,7 @@ from fairbench.notes import Note
 from fairbench.results.comparison import ResultColumn, grouped
 from fairbench.results.metrics import COUNTERPART_METRICS, FOUR_FIFTHS, IMPACT_RATIO
 from fairbench.results.names import counted, either, metric_of
-from fairbench.results.readings import named_attributes, unread
+from fairbench.results.readings import named_attributes
 from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE
 
@@ -148,7 +148,7 @@ def _bears_on(record: Record, note: Note, name: str) -> bool:
 def _guarantee(column: ResultColumn, record: Record, name: str) -> str | None:
     """A figure that changes only the attributes cannot fault a model for one that it does not read."""
     judged = named_attributes(name, record.sensitive)
-    ignored = [each for each in judged if each in unread(record)]
+    ignored = [each for each in judged if each in record.audit.unread]
     if not ignored or metric_of(name).name not in COUNTERPART_METRICS:
         return None
     effect = "an FTA of 1 is guaranteed" if len(ignored) == len(judged) else "FTA tests only the other attributes"
