@@ -1,17 +1,15 @@
 """The choices that shape a report, whatever its format."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from fairbench.errors import InputError, unknown
 from fairbench.options import Presentation, Published
-from fairbench.results.comparison import ResultColumn, ResultTable, tables
+from fairbench.results.comparison import ResultTable, tables
 from fairbench.results.metrics import CONFUSION_METRICS, IMPACT_RATIO, METRICS
 from fairbench.results.names import CORNERS, direction, is_method, metric_name, metric_names
 from fairbench.results.pooling import pool
 from fairbench.results.ranking import Board, boards
-from fairbench.results.readings import Reading
 from fairbench.results.records import Record
 from fairbench.results.standings import Standings
 from fairbench.results.statistics import TIE
@@ -52,12 +50,12 @@ class View(Presentation):
         return self.metric("fta")
 
     def tables(self, records: Iterable[Record]) -> list[ResultTable]:
-        found = pool(tables(records), self.pool_by) if self.pooled else tables(records)
-        return [replace(table, against=self.against) for table in found]
+        found = tables(records, self.against)
+        return pool(found, self.pool_by) if self.pooled else found
 
     def boards(self, records: Iterable[Record]) -> list[Board]:
         """For each model, its tables side by side. They are never pooled."""
-        return boards([replace(table, against=self.against) for table in tables(records)])
+        return boards(tables(records, self.against))
 
     def standings(self, board: Board) -> tuple[Standings, dict[str, Standings]]:
         """The board ranked on the primary metric; and on each metric of its summary, among which that always is."""
@@ -100,12 +98,6 @@ class View(Presentation):
             # The headline is the worst attribute's, and so hides a change in any other.
             metrics += map(IMPACT_RATIO.of, table.sensitive)
         return [metric for metric in metrics if any(column.readings(metric) for column in table.columns)]
-
-
-def mean_of(column: ResultColumn | None, metric: str) -> Reading | None:
-    """Over the column's runs. None where there is no such column, as with a constant model, or no run defines it."""
-    summary = column and column.summary(metric)
-    return summary.mean if summary else None
 
 
 def _corners_differ(record: Record) -> bool:

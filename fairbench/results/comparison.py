@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 from fairbench.notes import Note
@@ -15,18 +15,17 @@ from fairbench.results.migrations import has_fixed_test
 from fairbench.results.names import BASE_METHOD, direction, is_method, listed, method_label, method_order
 from fairbench.results.readings import Reading, average, read
 from fairbench.results.records import Fields, Record
-from fairbench.results.statistics import TIE, spread
+from fairbench.results.statistics import TIE
 
 Item = TypeVar("Item")
 DIGITS = 3
 TRAITS = ("needs_attribute", "randomised")
 
 
-@dataclass(frozen=True)
-class Summary:
-    """One metric over the runs of one column that define it."""
+@dataclass(frozen=True, kw_only=True)
+class Mean(Reading):
+    """One metric over the `n` runs of one column that define it. One run has no `std`."""
 
-    mean: Reading
     std: float | None
     n: int
 
@@ -37,14 +36,25 @@ class ResultColumn:
     def __init__(self, label: str, records: list[Record]) -> None:
         self.label, self.records = label, records
         self.method, self.origin = records[0].method, records[0].origin
-        self.parent = _of_parent(records[0], "method")
+        self.parent, self.options = _of_parent(records[0], "method"), fixed_options(records[0])
         self.ok = [record for record in records if record.status == "ok"]
         self.broken = [record for record in records if record.status != "ok"]
         self.collapsed = [record for record in self.ok if record.collapsed]
         self.first = (self.ok or records)[0]  # the run that stands for them all
         self.status = self.first.status
         self.budget = max(map(_budget, self.ok), default=1)  # how many candidates were tried for a run, at most
-        self.summary = cache(self._summary)  # a ranking asks for the same few means thousands of times
+        self.mean = cache(self._mean)  # a ranking asks for the same few means thousands of times
+
+    @property
+    def blind(self) -> bool:
+        """Whether every run's FTA is 1 by construction, as the model reads no sensitive attribute."""
+        return bool(self.ok) and all(
+            run.audit.unread and set(run.audit.unread) >= set(run.sensitive) for run in self.ok
+        )
+
+    @property
+    def mixes_versions(self) -> bool:
+        return len({run.fingerprint for run in self.ok} - {""}) > 1
 
     def declares(self, trait: str) -> bool | None:
         """Whether some run is `randomised`, or `needs_attribute`. None where a record is too old to say."""
@@ -58,9 +68,10 @@ class ResultColumn:
         """By seed, for the runs that define `metric`."""
         return {record.seed: reading for record in self.ok if (reading := read(record, metric))}
 
-    def _summary(self, metric: str) -> Summary | None:
+    def _mean(self, metric: str) -> Mean | None:
         found = list(self.readings(metric).values())
-        return Summary(average(found), spread([each.value for each in found]), len(found)) if found else None
+        std = stdev(each.value for each in found) if len(found) > 1 else None
+        return Mean(**vars(average(found)), std=std, n=len(found)) if found else None
 
     def sound(self, metric: str) -> bool:
         """Whether every run ended well, did not collapse and defines `metric`. Only then can a mean be praised."""
@@ -76,8 +87,8 @@ class ResultColumn:
     def dominated(self, metric: str = "acc") -> bool:
         """Whether the constant model, which no model beats on fairness, is as accurate or as good on `metric`."""
         for name in {"acc", merit_metric(metric)}:
-            ours, constant = self.summary(name), self.constant and self.constant.summary(name)
-            if ours and constant and ours.mean.value <= constant.mean.value + TIE:
+            ours, constant = self.mean(name), constant_mean(self, name)
+            if ours and constant and ours.value <= constant.value + TIE:
                 return True
         return False
 
@@ -107,6 +118,11 @@ class ResultTable:
     @property
     def records(self) -> list[Record]:
         return [record for column in self.columns for record in column.records]
+
+    @property
+    def first(self) -> Record:
+        """A run that stands for what all share, such as the training settings."""
+        return self.columns[0].records[0]
 
     @cached_property
     def constant(self) -> ResultColumn | None:
@@ -149,7 +165,7 @@ class ResultTable:
         None is best if only a flattering bound puts it there.
         """
         sign = direction(metric)
-        means = {column: summary.mean for column in self.columns if (summary := column.summary(metric))}
+        means = {column: mean for column in self.columns if (mean := column.mean(metric))}
         if not sign or len({round(mean.value, DIGITS) for mean in means.values()}) < 2:
             return []
         means = {
@@ -158,6 +174,11 @@ class ResultTable:
         top = max((round(sign * mean.value, DIGITS) for mean in means.values()), default=0)
         sides = {column: mean.side(-sign) for column, mean in means.items()}
         return [column for column, side in sides.items() if side is not None and round(sign * side, DIGITS) >= top]
+
+
+def constant_mean(beside: ResultColumn | ResultTable, metric: str) -> Mean | None:
+    """What the constant model scores on the same rows, if the records say."""
+    return beside.constant and beside.constant.mean(metric)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -238,7 +259,7 @@ def _tell_apart(names: Sequence[str], samples: Sequence[Record], *aspects: Calla
     return texts
 
 
-def _table(records: list[Record]) -> ResultTable:
+def _table(records: list[Record], against: str | None) -> ResultTable:
     def configuration(record: Record) -> Hashable:
         return base_label(record), record.origin, record.key or canonical([fixed_options(record), record.parent])
 
@@ -260,27 +281,27 @@ def _table(records: list[Record]) -> ResultTable:
     model = models.pop() if len(models) == 1 else first.asked_model
     for column, text in zip(columns, texts, strict=True):
         column.label = qualified(qualified(column.label, text), *column.models_other_than(model))
-    return ResultTable(first.dataset, tuple(first.sensitive), model, columns)
+    return ResultTable(first.dataset, tuple(first.sensitive), model, columns, against=against)
 
 
 def _column_order(column: ResultColumn) -> tuple[Any, ...]:
     first = column.records[0]
     options = [
         (key, (0, value) if isinstance(value, int | float) else (1, canonical(value)))
-        for key, value in sorted(fixed_options(first).items())
+        for key, value in sorted(column.options.items())
     ]
     lineage = method_order(column.parent), method_order(column.method)
     return column.origin == "mitigated", lineage, options, first.seed, first.key
 
 
-def tables(records: Iterable[Record]) -> list[ResultTable]:
+def tables(records: Iterable[Record], against: str | None = None) -> list[ResultTable]:
     """One table for each dataset, sensitive setting, model, context and training, in a fixed order."""
 
     def identity(record: Record) -> tuple[Any, ...]:
         setting = len(record.sensitive), *sorted(record.sensitive)
         return record.dataset, record.asked_model, setting, canonical(record.training), record.context
 
-    found = list(map(_table, grouped(sorted(records, key=identity), identity)))
+    found = [_table(same, against) for same in grouped(sorted(records, key=identity), identity)]
     variants = _tell_apart(
         [table.heading for table in found],
         [min(table.records, key=lambda record: record.status != "ok") for table in found],

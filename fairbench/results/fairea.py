@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairbench.results.comparison import ResultColumn, ResultTable
+from fairbench.results.comparison import ResultColumn, ResultTable, constant_mean
 from fairbench.results.evidence import DOMINATED, UNCLEAR, certain_gaps
 from fairbench.results.statistics import ALPHA, TIE, holm, paired_test
 
@@ -23,12 +23,12 @@ def fairea(table: ResultTable, fta_metric: str) -> Line | None:
     None where the regions are undefined: the reference has no bias, or is no better than a constant.
     """
     reference = table.reference
-    if reference is None or reference.constant is None or reference.dominated():
+    if reference is None or reference.dominated():
         return None
-    fta, acc, constant = reference.summary(fta_metric), reference.summary("acc"), reference.constant.summary("acc")
-    if fta is None or acc is None or constant is None or fta.mean.value >= 1 - TIE:
+    fta, acc, constant = reference.mean(fta_metric), reference.mean("acc"), constant_mean(reference, "acc")
+    if fta is None or acc is None or constant is None or fta.value >= 1 - TIE:
         return None
-    return (fta.mean.value, acc.mean.value), (1, constant.mean.value)
+    return (fta.value, acc.value), (1, constant.value)
 
 
 def region_names(table: ResultTable, fta_metric: str) -> dict[ResultColumn, str]:

@@ -42,8 +42,8 @@ def pool(tables: Sequence[ResultTable], attributes: Collection[str]) -> list[Res
         # Two studies in one store are pooled apart, where their training settings tell them apart.
         studies = [same_model]
         if _repeated(same_model):
-            studies = grouped(same_model, lambda table: canonical(table.records[0].training))
-        variants = differences([study[0].records[0].training for study in studies])
+            studies = grouped(same_model, lambda table: canonical(table.first.training))
+        variants = differences([study[0].first.training for study in studies])
         for study, variant in zip(studies, variants, strict=True):
             if twins := _repeated(study):
                 raise InputError(
@@ -67,11 +67,11 @@ def _pool_study(
     notes = list(_study_notes(cells, for_groups, left_out))
     columns = []
     for entrant in matched(cells, "pool", "--pooled"):
-        seeds = sorted({record.seed for record in entrant.whole.records})
+        seeds = sorted({record.seed for record in entrant.records})
         columns.append(ResultColumn(entrant.label, [_pool_seed(entrant, seed, datasets, for_groups) for seed in seeds]))
         notes += _method_notes(entrant)
     names = tuple(same[0].dataset for same in datasets)
-    return ResultTable(f"{listed(names)} pooled", (), cells[0].model, columns, variant, notes, pooled=names)
+    return ResultTable(f"{listed(names)} pooled", (), cells[0].model, columns, variant, notes, cells[0].against, names)
 
 
 def _study_notes(cells: list[ResultTable], for_groups: list[list[ResultTable]], left_out: bool) -> Iterator[Note]:
@@ -85,7 +85,7 @@ def _study_notes(cells: list[ResultTable], for_groups: list[list[ResultTable]], 
     else:
         remedy = "name an attribute that each dataset audits alone with --pool-by"
         yield Note("no_pooled_groups", f"Group metrics are left out: {remedy}.")
-    texts = differences([table.records[0].training for table in cells])
+    texts = differences([table.first.training for table in cells])
     if any(texts):
         varied = dict.fromkeys(f"{table.dataset}: {text}" for table, text in zip(cells, texts, strict=True))
         yield Note("mixed_training", f"The pooled settings were trained differently ({'; '.join(varied)}).")
@@ -97,15 +97,15 @@ def _study_notes(cells: list[ResultTable], for_groups: list[list[ResultTable]], 
 
 
 def _method_notes(entrant: Entrant) -> Iterator[Note]:
-    label, whole, parts = entrant.label, entrant.whole, entrant.columns
+    label, parts = entrant.label, entrant.columns
     if varied_keys([fixed_options(column.first) for column in parts.values() if column.ok]):
         yield Note("mixed_options", f"{label} has different options in different settings.")
-    if len({run.fingerprint for run in whole.ok} - {""}) > 1:
+    if entrant.mixes_versions:
         yield Note("mixed_versions", f"{label} mixes runs from different versions of the code.")
-    if all(set(run.audit.unread) >= set(run.sensitive) for run in whole.records):
+    if entrant.blind:
         yield Note("guaranteed", f"{label} reads no sensitive attribute, so its FTA of 1 is guaranteed.")
-    if whole.collapsed:
-        counts = {table: len(column.collapsed) for table, column in parts.items() if column.collapsed}
+    counts = {table: len(column.collapsed) for table, column in parts.items() if column.collapsed}
+    if counts:
         places = listed(f"{table.place} in {counted(count, 'run')}" for table, count in counts.items())
         yield Note("collapsed", f"{label} collapsed on {places}. Those runs are in its means.")
 
@@ -126,7 +126,7 @@ def _pool_seed(
 
     def mean(metric: str) -> Reading | None:
         used = for_groups if metric in group_metrics() else datasets
-        return over_datasets([[read(runs[table], metric) for table in same] for same in used])
+        return over_datasets(used, lambda table: read(runs[table], metric))
 
     readings = {metric: reading for metric in METRICS if (reading := mean(metric))}
     rates: list[list[Any]] = [[runs[table].majority_rate for table in same] for same in datasets]

@@ -1,18 +1,18 @@
 """A board's methods ranked on one metric. docs/ranking.md has the rules, and the reason for each."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, partial
 from statistics import fmean
 
 import numpy as np
 
-from fairbench.results.comparison import DIGITS, ResultColumn, ResultTable, Summary
+from fairbench.results.comparison import DIGITS, Mean, ResultColumn, ResultTable, constant_mean
 from fairbench.results.evidence import BETTER, DOMINATED, WORSE, Contrast, contrasts
-from fairbench.results.friedman import RankTest, rank_test
 from fairbench.results.names import direction, needs_fixed_decisions
 from fairbench.results.ranking import Board, Entrant, by_dataset, over_datasets
 from fairbench.results.readings import Reading
+from fairbench.results.statistics import RankTest, rank_test
 
 Score = tuple[float, bool]  # a figure of which higher is better, and whether it is known to be no worse than that
 COLLAPSED, INCOMPLETE, MISSING, NO_VALUE = "collapsed", "incomplete", "missing", "undefined"
@@ -29,10 +29,9 @@ class Standings:
         self.board, self.metric = board, metric
         self.unranked: dict[Entrant, str] = {}
         for entrant in board.entrants:
-            whole = entrant.whole
-            if whole.declares("randomised") and needs_fixed_decisions(metric):
+            if entrant.declares("randomised") and needs_fixed_decisions(metric):
                 self.unranked[entrant] = "randomised"
-            elif whole.ok and not whole.collapsed and not whole.readings(metric):
+            elif entrant.ok and not entrant.collapsed and not entrant.readings(metric):
                 self.unranked[entrant] = NO_VALUE
         self.ranked = [entrant for entrant in board.entrants if entrant not in self.unranked]
         self.entries: dict[ResultTable, dict[Entrant, str | None]] = {}
@@ -46,23 +45,23 @@ class Standings:
         """`defined` are the seeds on which some method has a value. To lack one on another is nobody's fault."""
         if column is None or not column.ok:
             return column.status if column else MISSING
-        summary = column.summary(self.metric)
+        summary = column.mean(self.metric)
         if column.broken or (summary and summary.n < sum(record.seed in defined for record in column.ok)):
             return INCOMPLETE
         if column.collapsed:
             return COLLAPSED
         return NO_VALUE if summary is None else DOMINATED if column.dominated() else None
 
-    def summary(self, entrant: Entrant, table: ResultTable) -> Summary | None:
-        return entrant.columns[table].summary(self.metric) if table in entrant.columns else None
+    def summary(self, entrant: Entrant, table: ResultTable) -> Mean | None:
+        return entrant.columns[table].mean(self.metric) if table in entrant.columns else None
 
     def _score(self, entrant: Entrant, table: ResultTable) -> Score:
         """Its mean as printed, and an inexact one at its worst. A forfeit loses to every figure."""
         summary, sign = self.summary(entrant, table), direction(self.metric)
         if summary is None or self.entries[table][entrant]:
             return -math.inf, False
-        worst = summary.mean.side(-sign)
-        return round(sign * (summary.mean.value if worst is None else worst), DIGITS), worst is not None
+        worst = summary.side(-sign)
+        return round(sign * (summary.value if worst is None else worst), DIGITS), worst is not None
 
     @cached_property
     def places(self) -> dict[ResultTable, dict[Entrant, float]]:
@@ -90,7 +89,7 @@ class Standings:
 
     @property
     def order(self) -> list[Entrant]:
-        return [*self.mean_ranks, *(entrant for entrant in self.board.entrants if entrant not in self.mean_ranks)]
+        return list(dict.fromkeys([*self.mean_ranks, *self.board.entrants]))
 
     def win_rate(self, entrant: Entrant) -> float | None:
         """The share of its meetings with another method on a dataset that it wins. A tie is half a win."""
@@ -119,27 +118,19 @@ class Standings:
         ]
         return sum(each == {BETTER} for each in outcomes), sum(WORSE in each for each in outcomes)
 
-    def forfeits(self, entrant: Entrant) -> list[str]:
-        """The ranked datasets on which it forfeits some setting."""
-        tables = [table for table in self.places if self.entries[table].get(entrant)]
-        return [same[0].dataset for same in by_dataset(tables)]
+    def forfeits(self, entrant: Entrant) -> int:
+        """On how many of the ranked datasets it forfeits some setting."""
+        return len({table.dataset for table in self.places if self.entries[table].get(entrant)})
 
     def mean(self, entrant: Entrant) -> Reading | None:
         """Over each dataset's settings, then over datasets. A mean of only those that worked would flatter it."""
         if entrant in self.unranked or any(forfeits[entrant] == INCOMPLETE for forfeits in self.entries.values()):
             return None
-        return self._over_datasets(partial(self.summary, entrant))
-
-    def constant(self, table: ResultTable) -> Summary | None:
-        return table.constant.summary(self.metric) if table.constant else None
+        return over_datasets(self._settings, partial(self.summary, entrant))
 
     @property
     def constant_mean(self) -> Reading | None:
-        return self._over_datasets(self.constant)
-
-    def _over_datasets(self, figure: Callable[[ResultTable], Summary | None]) -> Reading | None:
-        means = [[each.mean if each else None for each in map(figure, tables)] for tables in self._settings]
-        return over_datasets(means)
+        return over_datasets(self._settings, partial(constant_mean, metric=self.metric))
 
 
 def _ranks(scores: Mapping[Entrant, Score]) -> dict[Entrant, float]:

@@ -163,15 +163,15 @@ def _guarantee(column: ResultColumn, record: Record, name: str) -> str | None:
 def _intersections(column: ResultColumn) -> str | None:
     """The headline ratio is the worst single attribute's, and a combination of them can fare far worse."""
     crossed = [", ".join(table["attributes"]) for table in column.ok[0].groups if len(table["attributes"]) > 1]
-    (worst, ratio), headline = _lowest_ratio(column, crossed), column.summary(IMPACT_RATIO.name)
-    if not (headline and ratio < FOUR_FIFTHS - TIE < headline.mean.value):
+    (worst, ratio), headline = _lowest_ratio(column, crossed), column.mean(IMPACT_RATIO.name)
+    if not (headline and ratio < FOUR_FIFTHS - TIE < headline.value):
         return None
     return f"This covers each attribute alone. Taken together they fare worse: impact_ratio[{worst}] is {ratio:.3f}."
 
 
 def _lowest_ratio(column: ResultColumn, attributes: Iterable[str]) -> tuple[str, float]:
     """The one of `attributes` with the lowest mean impact ratio, and that ratio. If none has one, '' and 1."""
-    ratios = [(each, found.mean.value) for each in attributes if (found := column.summary(IMPACT_RATIO.of(each)))]
+    ratios = [(each, found.value) for each in attributes if (found := column.mean(IMPACT_RATIO.of(each)))]
     return min(ratios, key=itemgetter(1), default=("", 1))
 
 

@@ -121,9 +121,9 @@ def study(method="bl", seed=0):
 
 def test_pooling_averages_settings_then_datasets():
     (column,) = pooled(study())[0].columns
-    assert column.summary("fta").mean.value == pytest.approx((0.7 + 0.3) / 2)
-    assert column.summary("corners.fta").mean.value == pytest.approx(0.6)
-    assert column.summary("spd").mean.value == pytest.approx((0.9 + 0.3) / 2)
+    assert column.mean("fta").value == pytest.approx((0.7 + 0.3) / 2)
+    assert column.mean("corners.fta").value == pytest.approx(0.6)
+    assert column.mean("spd").value == pytest.approx((0.9 + 0.3) / 2)
 
 
 def test_a_missing_or_collapsed_cell_cannot_flatter_a_pooled_column():
@@ -131,7 +131,7 @@ def test_a_missing_or_collapsed_cell_cannot_flatter_a_pooled_column():
     collapsed[1].collapsed = True
     (table,) = pooled(study() + study("sf")[:3] + collapsed)
     _, lfr, sf = table.columns
-    assert (sf.status, sf.summary("fta")) == ("missing", None)
+    assert (sf.status, sf.mean("fta")) == ("missing", None)
     assert "german (sex)" in sf.records[0].reason
     assert lfr.collapsed
     assert any("LFR collapsed on adult (age)" in note for note in table.notes)
@@ -140,7 +140,7 @@ def test_a_missing_or_collapsed_cell_cannot_flatter_a_pooled_column():
 def test_pooling_keeps_unknown_bounds_unknown():
     records = study()
     records[0] = complete(records[0], {"audit": {"bounds": {"fta": [None, 0.9]}}})
-    assert pooled(records)[0].columns[0].summary("fta").mean.kind == "upper bound"
+    assert pooled(records)[0].columns[0].mean("fta").kind == "upper bound"
 
 
 def test_two_studies_are_pooled_apart_or_refused():
@@ -151,5 +151,11 @@ def test_two_studies_are_pooled_apart_or_refused():
 
 def test_any_attribute_can_give_the_pooled_group_metrics():
     by_age, german = pooled(study(), "AGE")
-    assert by_age.columns[0].summary("spd").mean.value == pytest.approx(0.7)
+    assert by_age.columns[0].mean("spd").value == pytest.approx(0.7)
     assert german.dataset == "german"
+
+
+def test_a_mean_has_the_sample_standard_deviation():
+    records = [record("bl", seed, metrics={"acc": value}) for seed, value in enumerate([0.1, 0.2, 0.3])]
+    assert tables(records)[0].columns[0].mean("acc").std == pytest.approx(0.1)
+    assert tables(records[:1])[0].columns[0].mean("acc").std is None

@@ -7,9 +7,9 @@ from scipy import stats
 
 import fairbench
 from fairbench.results.comparison import tables
-from fairbench.results.friedman import rank_test
 from fairbench.results.ranking import boards
 from fairbench.results.standings import Standings
+from fairbench.results.statistics import rank_test
 
 # The ranks in Table 6 of Demšar (2006), "Statistical comparisons of classifiers over multiple data sets".
 DEMSAR = np.array(
@@ -30,7 +30,7 @@ def standings(*parts, metric="fta"):
 
 
 def ranks(*parts, metric="fta"):
-    return {entrant.whole.method: rank for entrant, rank in standings(*parts, metric=metric).mean_ranks.items()}
+    return {entrant.method: rank for entrant, rank in standings(*parts, metric=metric).mean_ranks.items()}
 
 
 def test_the_published_example():
@@ -77,7 +77,7 @@ def test_no_way_out_of_a_hard_dataset_pays(cheat):
     found = standings(*others, cheat, runs("x", "b", 0.99))
     entrant = found.ranked[-1]
     assert [found.ranks[dataset][entrant] for dataset in "ab"] == [3, 1]
-    assert found.forfeits(entrant) == ["a"]
+    assert found.forfeits(entrant) == 1
     assert (found.mean(entrant) is None) == (sum(run.metrics["fta"] is not None for run in cheat) < 2)
 
 

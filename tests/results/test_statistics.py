@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from fairbench.results.fairea import pareto_front
-from fairbench.results.statistics import confidence_interval, holm, paired_test, seeds_needed, sign_flip_greater, spread
+from fairbench.results.statistics import confidence_interval, holm, paired_test, seeds_needed, sign_flip_greater
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -56,12 +56,10 @@ def test_holm_by_hand():
     assert holm([0.6, 0.7]) == [1, 1]
 
 
-def test_interval_and_spread_match_scipy():
+def test_the_interval_matches_scipy():
     values = [0.1, 0.4, 0.35, 0.2, 0.22]
     assert confidence_interval(values) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
-    assert spread(values) == pytest.approx(np.std(values, ddof=1))
     assert confidence_interval([1.0]) is None
-    assert spread([1.0]) is None
 
 
 @pytest.mark.parametrize(("tests", "sides"), list(itertools.product([1, 3, 7, 36, 51, 52], [1, 2])))

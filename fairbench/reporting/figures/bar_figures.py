@@ -7,20 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
-from fairbench.reporting.figures.drawing import (
-    DEEP_BLUE,
-    MUTED,
-    WIDTH,
-    Page,
-    drawable,
-    percent_tick,
-    round_ticks,
-)
+from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, WIDTH, Page, drawable, percent_tick, round_ticks
 from fairbench.reporting.sections.proxy_grids import MEANINGS
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_marks, trait_notes
-from fairbench.reporting.view import View, mean_of
+from fairbench.reporting.view import View
 from fairbench.reporting.wording import marked
-from fairbench.results.comparison import ResultTable
+from fairbench.results.comparison import ResultTable, constant_mean
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed
 
 # Dark is correct and pale is wrong; blue is fair and orange biased. That survives grey print and colour blindness.
@@ -41,7 +33,7 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
     """None where no column has the four rates."""
     rows = {}
     for column in table.columns:
-        rates = [rate for name in _PARTS if (rate := mean_of(column, view.metric(name)))]
+        rates = [rate for name in _PARTS if (rate := column.mean(view.metric(name)))]
         if len(rates) == len(_PARTS):
             rows[column] = rates
     if not rows:
@@ -49,7 +41,7 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
     notes = ["True means correct. Fair means that no counterpart gets another decision."]
     notes += [*guarantee_notes(table), *trait_notes(list(rows))]
     if table.constant:
-        rows[table.constant] = [rate for name in _PARTS if (rate := mean_of(table.constant, name))]
+        rows[table.constant] = [rate for name in _PARTS if (rate := constant_mean(table, name))]
     if any(rate.kind != "exact" for rates in rows.values() for rate in rates):
         notes.append("≥ and ≤ mark bounds, and ~ an estimate.")
     notes += absence_notes(table, rows)

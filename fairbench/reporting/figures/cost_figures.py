@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from fairbench.reporting.figures.drawing import COLOURS, GUIDE, INK, LINE, Page, Style, drawable, round_ticks
 from fairbench.reporting.sections.repair_section import candidates_title
 from fairbench.reporting.sections.unequal_terms import guarantee_notes
-from fairbench.reporting.view import View, mean_of
-from fairbench.results.comparison import ResultColumn, ResultTable, grouped
+from fairbench.reporting.view import View
+from fairbench.results.comparison import ResultColumn, ResultTable, constant_mean, grouped
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
 from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label
 from fairbench.results.records import Fields
@@ -49,7 +49,7 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
     across = min(len(metrics), 2)
     panels = math.ceil(len(metrics) / across) * _SWEEP_PITCH
     page = Page("What each weight buys", view.heading(table), panels + LINE * (len(series) // 2 + 1.5), notes)
-    constant = mean_of(table.constant, "acc")
+    constant = constant_mean(table, "acc")
     for index, metric in enumerate(metrics):
         axes = page.panel(index, across, _SWEEP_PITCH, 0.1, _SWEEP_HEIGHT)
         for columns, style in series:
@@ -68,7 +68,7 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
 
 
 def _place(column: ResultColumn, metric: str) -> tuple[float, float] | None:
-    fairness, accuracy = mean_of(column, metric), mean_of(column, "acc")
+    fairness, accuracy = column.mean(metric), column.mean("acc")
     return (fairness.value, accuracy.value) if fairness and accuracy else None
 
 

@@ -8,7 +8,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from fairbench.reporting.figures.drawing import COLOURS, DASHES, LINE, WIDTH, Page, Style, drawable, percent_tick
-from fairbench.reporting.sections.board_section import board_columns
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultColumn, ResultTable
 from fairbench.results.names import counted, listed
@@ -22,9 +21,9 @@ def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
     """A panel for each name under which something was logged, and on a board for each dataset. None if nothing was."""
     if isinstance(shown, ResultTable):
         return _figure(_panels(shown.columns), shown.columns, view.heading(shown))
-    panels = [each for table in shown.tables for each in _panels(board_columns(shown, table), f"{shown.name(table)}: ")]
+    panels = [each for table in shown.tables for each in _panels(table.columns, f"{shown.name(table)}: ")]
     panels.sort(key=lambda panel: -len(panel[1]))
-    return _figure(panels, [entrant.whole for entrant in shown.entrants], shown.heading)
+    return _figure(panels, shown.entrants, shown.heading)
 
 
 def _panels(columns: list[ResultColumn], prefix: str = "") -> list[Panel]:

@@ -8,10 +8,10 @@ from fairbench.reporting.sections.board_section import left_out_notes
 from fairbench.reporting.sections.unequal_terms import search_warnings, trait_marks, trait_notes, tuning_warnings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import probability
-from fairbench.results.friedman import FEWEST_DATASETS, RankTest
 from fairbench.results.names import counted, listed, metric_label
 from fairbench.results.ranking import Board
 from fairbench.results.standings import Standings
+from fairbench.results.statistics import FEWEST_DATASETS, RankTest
 
 _MARGIN, _AXIS, _BAR, _ROW = 1.85, 0.62, 0.085, 0.2  # inches
 _MOST_TICKS = 20
@@ -50,7 +50,7 @@ def ranks_figure(board: Board, view: View) -> Page | None:
         level = first_row + _ROW * (index if left else count - 1 - index)
         edge = _MARGIN - 0.1 if left else WIDTH - _MARGIN + 0.1
         axes.plot([along(mean), along(mean), edge], [_AXIS, level, level], color=MUTED, linewidth=0.6)
-        name = drawable(entrant.label, 16) + trait_marks(entrant.whole) + (" !" if entrant.whole.collapsed else "")
+        name = drawable(entrant.label, 16) + trait_marks(entrant) + (" !" if entrant.collapsed else "")
         text, side = (f"{name}  {mean:.2f} ", "right") if left else (f" {mean:.2f}  {name}", "left")
         axes.text(edge, level, text, ha=side, va="center", size=8.5)
     for index, (first, last) in enumerate(cliques):
@@ -60,7 +60,7 @@ def ranks_figure(board: Board, view: View) -> Page | None:
 
 
 def _notes(standings: Standings, test: RankTest) -> Iterator[str]:
-    columns = [entrant.whole for entrant in standings.ranked]
+    columns = standings.ranked
     # Unequal terms come first, since a long footer is cut in the middle.
     yield from tuning_warnings(columns)
     yield from search_warnings(columns, standings.board.tables)

@@ -14,9 +14,9 @@ from rich.cells import cell_len
 
 from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable, round_ticks
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes
-from fairbench.reporting.view import View, mean_of
+from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
-from fairbench.results.comparison import ResultColumn, ResultTable
+from fairbench.results.comparison import ResultColumn, ResultTable, constant_mean
 from fairbench.results.evidence import DOMINATED
 from fairbench.results.fairea import Line, Point, fairea, pareto_front, region_names
 from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label
@@ -43,7 +43,7 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     regions, by_column = fairea(table, fairness), _points(table, fairness)
     if not by_column:
         return None
-    points, constant = list(by_column.values()), mean_of(table.constant, "acc")
+    points, constant = list(by_column.values()), constant_mean(table, "acc")
     constants = [(1.0, constant.value)] if constant else []
     limits = _limits(points, 0.01, *constants)
     crowd = _crowd(points, limits)
@@ -81,7 +81,7 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
 def _points(table: ResultTable, fairness: str) -> dict[ResultColumn, _Marker]:
     points, regions = {}, region_names(table, fairness)
     for column, colour, marker in zip(table.columns, cycle(COLOURS), cycle(_MARKERS)):
-        fta, acc = column.summary(fairness), column.summary("acc")
+        fta, acc = column.mean(fairness), column.mean("acc")
         if fta is None or acc is None:
             continue
         remark = DOMINATED if column.dominated() else regions.get(column)
@@ -89,11 +89,11 @@ def _points(table: ResultTable, fairness: str) -> dict[ResultColumn, _Marker]:
             remark, colour, marker = "collapsed", MUTED, "x"
         points[column] = _Marker(
             drawable(column.label, 26),
-            joined(f"{marked(fta.mean)}, {marked(acc.mean)}", remark, by=": "),
-            (fta.mean.value, acc.mean.value),
+            joined(f"{marked(fta)}, {marked(acc)}", remark, by=": "),
+            (fta.value, acc.value),
             (fta.std or 0, acc.std or 0),
             # An FTA that is only an upper bound could put a method on the front that does not belong there.
-            column.sound("acc") and column.sound(fairness) and fta.mean.low is not None and not column.dominated(),
+            column.sound("acc") and column.sound(fairness) and fta.low is not None and not column.dominated(),
             INK if column is table.reference else colour,
             marker,
         )

@@ -16,8 +16,8 @@ from fairbench.reporting.sections.board_section import (
     record_warnings,
 )
 from fairbench.reporting.sections.table_section import table_warnings
-from fairbench.reporting.view import View, mean_of
-from fairbench.results.comparison import TRAITS, ResultColumn, ResultTable, Summary, fixed_options, reasons
+from fairbench.reporting.view import View
+from fairbench.results.comparison import TRAITS, Mean, ResultColumn, ResultTable, constant_mean, reasons
 from fairbench.results.evidence import Contrast, contrasts, difference
 from fairbench.results.fairea import region_names
 from fairbench.results.ranking import Board, Entrant
@@ -103,7 +103,7 @@ def _table(table: ResultTable, view: View) -> Fields:
         figures = {
             metric: _figures(table, view, column, metric) | {"best": column in best[metric]}
             for metric in best
-            if column.summary(metric)
+            if column.mean(metric)
         }
         if column in tests:
             figures[primary] |= _contrast(tests[column])
@@ -112,7 +112,7 @@ def _table(table: ResultTable, view: View) -> Fields:
                 **_identity(column),
                 **_attributes(column, "origin", "status"),
                 "key": column.records[0].key,
-                "options": fixed_options(column.records[0]),
+                "options": column.options,
                 "reason": reasons(column.broken) or None,
                 "seeds": [record.seed for record in column.ok],
                 "fairea": regions.get(column),
@@ -124,19 +124,18 @@ def _table(table: ResultTable, view: View) -> Fields:
         **_attributes(table, "dataset", "sensitive", "model", "variant", "fixed_test", "notes"),
         "reference": table.reference and table.reference.label,
         "columns": columns,
-        "constant": table.constant and {metric: _constant(table, metric) for metric in best},
+        "constant": table.constant and {metric: _value(constant_mean(table, metric)) for metric in best},
         "warnings": table_warnings(table),
     }
 
 
-def _constant(holder: ResultTable | ResultColumn, metric: str) -> float | None:
-    mean = mean_of(holder.constant, metric)
-    return mean.value if mean else None
+def _value(reading: Reading | None) -> float | None:
+    return reading.value if reading else None
 
 
 def _figures(table: ResultTable, view: View, column: ResultColumn, metric: str) -> Fields:
-    first, reference = column.ok[0], table.reference
-    figures = _summary(column.summary(metric)) | {"constant": _constant(column, metric)}
+    first, reference = column.first, table.reference
+    figures = _summary(column.mean(metric)) | {"constant": _value(constant_mean(column, metric))}
     if len(column.ok) == 1 and (ends := interval(first, metric)):
         figures["interval_low"], figures["interval_high"] = ends
     if first.baseline and (reading := read(first.baseline, metric)):
@@ -156,18 +155,18 @@ def _board(board: Board, view: View) -> Fields:
     primary, standings = view.standings(board)
     return {
         "model": board.model,
-        "datasets": list(board.datasets),
+        "datasets": board.datasets,
         "reference": board.reference and board.reference.label,
         "findings": board_findings(primary),
         "methods": [
-            _identity(entrant.whole) | {"metrics": {name: _overall(each, entrant) for name, each in standings.items()}}
+            _identity(entrant) | {"metrics": {name: _overall(each, entrant) for name, each in standings.items()}}
             for entrant in primary.order
         ],
-        "declined": [_identity(each.whole) | {"reason": reasons(each.whole.records)} for each in board.declined],
+        "declined": [_identity(each) | {"reason": reasons(each.records)} for each in board.declined],
         "metrics": {
             name: {
                 "friedman": each.test and asdict(each.test) | {"significant": each.test.significant},
-                "constant": each.constant_mean and each.constant_mean.value,
+                "constant": _value(each.constant_mean),
                 "notes": list(left_out_notes(each)),
             }
             for name, each in standings.items()
@@ -198,10 +197,8 @@ def _counts(runs: list[Record]) -> dict[str, int]:
     return {"runs": len(runs), "failed": failed, "collapsed": sum(run.collapsed for run in runs)}
 
 
-def _summary(summary: Summary | None) -> Fields:
-    if summary is None:
-        return {"n": 0, **_reading(None), "std": None}
-    return {"n": summary.n, **_reading(summary.mean), "std": summary.std}
+def _summary(summary: Mean | None) -> Fields:
+    return {"n": summary.n if summary else 0, **_reading(summary), "std": summary and summary.std}
 
 
 def _contrast(test: Contrast) -> Fields:
@@ -209,7 +206,7 @@ def _contrast(test: Contrast) -> Fields:
 
 
 def _reading(mean: Reading | None) -> Fields:
-    return {"mean": mean and mean.value} | _attributes(mean, "kind", "low", "high")
+    return {"mean": _value(mean)} | _attributes(mean, "kind", "low", "high")
 
 
 def _standing(standings: Standings, entrant: Entrant) -> Fields:
@@ -219,7 +216,7 @@ def _standing(standings: Standings, entrant: Entrant) -> Fields:
         "win_rate": standings.win_rate(entrant),
         "better": better,
         "worse": worse,
-        "forfeits": len(standings.forfeits(entrant)),
+        "forfeits": standings.forfeits(entrant),
         "unranked": standings.unranked.get(entrant),
     }
 
@@ -240,7 +237,7 @@ def _setting(standings: Standings, entrant: Entrant, table: ResultTable) -> Fiel
         **_attributes(table, "dataset", "sensitive", "variant"),
         **_counts(entrant.columns[table].records if table in entrant.columns else []),
         **_summary(standings.summary(entrant, table)),
-        "constant": _constant(table, standings.metric),
+        "constant": _value(constant_mean(table, standings.metric)),
         "rank": standings.places.get(table, {}).get(entrant),
         "forfeit": standings.entries[table][entrant],
         **(_contrast(test) if test else {}),
@@ -269,9 +266,9 @@ def rank_frame(records: Sequence[Record], view: View) -> "pd.DataFrame":
     for board in view.boards(records):
         primary, standings = view.standings(board)
         for entrant in primary.order:
-            row = {"model": board.model} | _attributes(entrant.whole, "method", "label")
+            row = {"model": board.model} | _attributes(entrant, "method", "label")
             row |= _standing(primary, entrant)
-            row |= {name: _reading(each.mean(entrant))["mean"] for name, each in standings.items()}
-            row |= _identity(entrant.whole)
+            row |= {name: _value(each.mean(entrant)) for name, each in standings.items()}
+            row |= _identity(entrant)
             rows.append(row | {f"rank[{name}]": ranks.get(entrant) for name, ranks in primary.ranks.items()})
     return pd.DataFrame(rows)

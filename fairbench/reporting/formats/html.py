@@ -47,7 +47,7 @@ def to_html(document: Document, limit: int) -> str:
         concern=concern,
         status=_status(document, concern),
         findings=_findings(document, concern),
-        ratios=list(disparity.ratio_plots(tables[0].records[0].groups)) if document.overview else [],
+        ratios=list(disparity.ratio_plots(tables[0].first.groups)) if document.overview else [],
         disparity=disparity,
         outward_span=outward_span,
         counted=counted,

@@ -10,7 +10,6 @@ from fairbench.notes import Note
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.table_section import mark_legend, seeds_had_and_needed
 from fairbench.reporting.sections.unequal_terms import (
-    mixes_versions,
     search_warnings,
     trait_marks,
     trait_notes,
@@ -18,18 +17,18 @@ from fairbench.reporting.sections.unequal_terms import (
     tuning_warnings,
     wanted_reference,
 )
-from fairbench.reporting.view import View, mean_of
+from fairbench.reporting.view import View
 from fairbench.reporting.wording import UNDEFINED, marked, number, probability
-from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons
+from fairbench.results.comparison import ResultTable, constant_mean, grouped, reasons
 from fairbench.results.constant import CONSTANT, merit_metric
 from fairbench.results.evidence import BETTER, DOMINATED, WORSE
-from fairbench.results.friedman import FEWEST_DATASETS
 from fairbench.results.migrations import broad_code
 from fairbench.results.names import counted, direction, listed, method_label, metric_label, metric_of
 from fairbench.results.ranking import Board, Entrant
 from fairbench.results.readings import Reading
 from fairbench.results.records import Record
 from fairbench.results.standings import COLLAPSED, INCOMPLETE, MISSING, NO_VALUE, Standings
+from fairbench.results.statistics import FEWEST_DATASETS
 
 _MOST_WITH_SPREAD = 5  # columns; more leave no room for ±
 _TEST_MARKS = {BETTER: "+", WORSE: "−"}
@@ -58,7 +57,7 @@ def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
 
 
 def _name(entrant: Entrant) -> str:
-    return entrant.label + trait_marks(entrant.whole)
+    return entrant.label + trait_marks(entrant)
 
 
 def _figure(reading: Reading | None, metric: str) -> str:
@@ -86,7 +85,7 @@ def _summary(primary: Standings, shown: list[Standings]) -> TextGrid:
     for entrant in primary.order:
         tested = any(primary.contrast(entrant, table) for table in board.tables)
         tally = "+{} −{}".format(*primary.tally(entrant)) if tested else ""
-        count = len(primary.forfeits(entrant))
+        count = primary.forfeits(entrant)
         forfeits = TextCell(str(count) if entrant in primary.mean_ranks else "", alert=count > 0)
         means = [_mean_cell(each, entrant) for each in shown]
         rows.append([_name(entrant), *_rank_cells(primary, entrant), tally, forfeits, *means])
@@ -126,7 +125,7 @@ def _by_dataset(standings: Standings, order: list[Entrant]) -> TextGrid:
         [_name(entrant), *(_cell(standings, entrant, table) for table in tables), *_rank_cells(standings, entrant)]
         for entrant in order
     ]
-    rows += _constant_rows([mean_of(table.constant, metric) for table in tables])
+    rows += _constant_rows([constant_mean(table, metric) for table in tables])
     header = ["Method", *map(board.name, tables), *(["Mean rank", "Win rate"] if direction(metric) else [])]
     title = metric_label(metric) + (" (lower is better)" if direction(metric) < 0 else "")
     grid = TextGrid(title, header, rows, list(left_out_notes(standings)), "the first place", stacked=True, whole=True)
@@ -147,7 +146,7 @@ def _cell(standings: Standings, entrant: Entrant, table: ResultTable) -> TextCel
     summary, mark = standings.summary(entrant, table), _forfeit_mark(forfeit)
     if summary is None:
         return TextCell(UNDEFINED if mark or forfeit == NO_VALUE else str(forfeit), alert=True, mark=mark)
-    text = _figure(summary.mean, metric)
+    text = _figure(summary, metric)
     if summary.std is not None and len(standings.entries) <= _MOST_WITH_SPREAD:
         text += f"±{number(summary.std)}"
     if mark:
@@ -155,7 +154,7 @@ def _cell(standings: Standings, entrant: Entrant, table: ResultTable) -> TextCel
     places, test = standings.places.get(table, {}), standings.contrast(entrant, table)
     first = len(set(places.values())) > 1 and places[entrant] == min(places.values())
     # As in one dataset's table, nothing is praised that the constant model matches, or that only a bound puts first.
-    sound = not entrant.columns[table].dominated(metric) and summary.mean.side(-direction(metric)) is not None
+    sound = not entrant.columns[table].dominated(metric) and summary.side(-direction(metric)) is not None
     return TextCell(text, first and sound, mark=_TEST_MARKS.get(test.outcome, "") if test else "")
 
 
@@ -165,7 +164,7 @@ def _legend(grid: TextGrid, board: Board, metrics: list[str]) -> Iterator[str]:
     yield from mark_legend(grid, metrics, "Figures", "each table")
     if len(grid.rows) > len(board.entrants):
         yield f"{CONSTANT} gives everyone the commonest class."
-    yield from trait_notes([entrant.whole for entrant in board.entrants])
+    yield from trait_notes(board.entrants)
 
 
 def _too_few_seeds(standings: Standings) -> str:
@@ -237,17 +236,17 @@ def board_notes(standings: Standings) -> Iterator[str]:
     board = standings.board
     if counts := sorted({len(column.records) for table in board.tables for column in table.columns if column.ok}):
         yield f"Seeds for each dataset: {listed(counts)}."
-    yield from tuning_notes([entrant.whole for entrant in board.entrants])
+    yield from tuning_notes(board.entrants)
     if board.declined:
         first, everyone = board.declined[0], _labels(board.declined)
-        why = reasons(first.whole.records[:1])
+        why = reasons(first.records[:1])
         yield f"Left out for declining {board.model} everywhere: {everyone}. {first.label}'s reason: {why}."
     if board.untrained:
         yield "Mitigated models, outside models and decisions are not ranked."
-    if collapsed := [_where(each, each.whole.collapsed) for each in board.entrants if each.whole.collapsed]:
+    if collapsed := [_where(each, each.collapsed) for each in board.entrants if each.collapsed]:
         yield f"Collapsed to nearly one decision, which looks fair and is of no use: {'; '.join(collapsed)}."
     for entrant in board.entrants:
-        for runs in grouped(entrant.whole.broken, lambda record: record.status):
+        for runs in grouped(entrant.broken, lambda record: record.status):
             yield f"{runs[0].status.capitalize()}: {_where(entrant, runs)}: {reasons(runs[:1])}."
 
 
@@ -276,13 +275,13 @@ def board_warnings(standings: Standings) -> Iterator[Note]:
     """What makes the contest unequal."""
     board, name = standings.board, metric_label(standings.metric)
     # Of unequal tuning, the first table's warning, and how many datasets have one.
-    tuned = {table: note for table in board.tables for note in tuning_warnings(board_columns(board, table))}
+    tuned = {table: note for table in board.tables for note in tuning_warnings(table.columns)}
     if tuned:
         first, note = next(iter(tuned.items()))
         everywhere = all(tuned.get(table) == note for table in board.tables)
         where = f"That is on {board.name(first)}; it was unequal in {len(tuned)} of {len(board.tables)} columns."
         yield note if everywhere else Note(note.code, f"{note} {where}")
-    yield from search_warnings([each.whole for each in board.entrants], board.tables)
+    yield from search_warnings(board.entrants, board.tables)
     lacks = list(_lacks(standings))
     rest = lacks[_MOST_KINDS + 1 :]
     if len(rest) > 1:
@@ -304,21 +303,18 @@ def board_warnings(standings: Standings) -> Iterator[Note]:
         entrant: None
         for table in standings.entries
         for entrant in standings.ranked
-        if (summary := standings.summary(entrant, table)) and summary.mean.side(-direction(standings.metric)) is None
+        if (summary := standings.summary(entrant, table)) and summary.side(-direction(standings.metric)) is None
     }:
         text = f"Counterparts were only sampled for {_labels(sampled)}, so {name} and its ranks may flatter."
         yield Note("sampled_ranks", text)
-    if mixed := [entrant for entrant in board.entrants if any(map(mixes_versions, entrant.columns.values()))]:
+    if mixed := [
+        entrant for entrant in board.entrants if any(each.mixes_versions for each in entrant.columns.values())
+    ]:
         text = f"Runs from different versions of the code are mixed in {_labels(mixed)}. Train them again."
         yield Note("mixed_versions", text)
     releases = {run.versions.get("fairbench", "") for run in board.records} - {""}
     if len(releases) > 1:
         yield Note("mixed_releases", f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
-
-
-def board_columns(board: Board, table: ResultTable) -> list[ResultColumn]:
-    """The columns of one of the board's tables, under the labels that they have across it."""
-    return [ResultColumn(each.label, each.columns[table].records) for each in board.entrants if table in each.columns]
 
 
 def _lacks(standings: Standings) -> Iterator[Note]:
@@ -333,7 +329,7 @@ def _lacks(standings: Standings) -> Iterator[Note]:
             text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
         yield Note("unshared_seeds", text)
     if apart := [
-        table.records[0]
+        table.first
         for table in board.tables
         if len({frozenset(run.seed for run in column.records) for column in table.columns if column.ok}) > 1
     ]:

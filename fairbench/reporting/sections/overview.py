@@ -10,7 +10,7 @@ from fairbench.reporting.document import Document
 from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings
 from fairbench.reporting.sections.proxy_grids import proxy_findings
 from fairbench.reporting.sections.unequal_terms import where_collapsed
-from fairbench.reporting.view import View, mean_of
+from fairbench.reporting.view import View
 from fairbench.reporting.wording import (
     collapse_finding,
     concern_for,
@@ -22,7 +22,7 @@ from fairbench.reporting.wording import (
     percent,
     worst_first,
 )
-from fairbench.results.comparison import ResultColumn
+from fairbench.results.comparison import ResultColumn, constant_mean
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
 from fairbench.results.names import counted, either, listed, method_label
 from fairbench.results.readings import interval
@@ -85,7 +85,7 @@ def _after_audit(note: Note, record: Record) -> Iterator[str]:
 
 def bias(column: ResultColumn, view: View, subject: str) -> Note | None:
     """How often the attributes alone change a decision."""
-    fair, record = mean_of(column, view.fta), column.ok[0]
+    fair, record = column.mean(view.fta), column.first
     if fair is None:
         return None
     ignored = [name for name in record.audit.unread if all(name in run.audit.unread for run in column.ok)]
@@ -110,7 +110,7 @@ def bias(column: ResultColumn, view: View, subject: str) -> Note | None:
 
 
 def _validity(column: ResultColumn) -> Iterator[Note]:
-    balanced, record = mean_of(column, "balanced_acc"), column.ok[0]
+    balanced, record = column.mean("balanced_acc"), column.first
     for text in record.blockers:
         yield finding("blocked", text, Concern.INVALID)
     if column.collapsed:
@@ -127,14 +127,14 @@ def _validity(column: ResultColumn) -> Iterator[Note]:
 
 def _gaps(column: ResultColumn) -> Iterator[Note]:
     if len(column.ok) == 1:
-        yield from gap_findings(vars(column.ok[0]))
-    elif ratio := mean_of(column, IMPACT_RATIO.name):
+        yield from gap_findings(vars(column.first))
+    elif ratio := column.mean(IMPACT_RATIO.name):
         text = f"On average, the least selected group's rate is {ratio.value:.2f} of the highest group's."
         yield finding("mean_ratio", text, Concern.HARM if ratio.value < FOUR_FIFTHS else Concern.NONE)
 
 
 def _individuals(column: ResultColumn, view: View) -> Iterator[Note]:
-    record = column.ok[0]
+    record = column.first
     if column.origin == "decisions":
         text = "Decisions alone cannot show whether one person would be treated differently in another group."
         yield finding("no_model", text)
@@ -147,9 +147,9 @@ def _individuals(column: ResultColumn, view: View) -> Iterator[Note]:
     # One audit can say more: through which columns, or why there is no figure.
     moved = proxy_findings(vars(record)) if len(column.ok) == 1 else []
     yield from moved
-    fair = mean_of(column, "fta")
+    fair = column.mean("fta")
     for metric, change in _WIDER.items():
-        wider = None if moved and metric == "fta_proxy" else mean_of(column, metric)
+        wider = None if moved and metric == "fta_proxy" else column.mean(metric)
         if fair and wider and wider.value < fair.value - 0.0005:
             text = f"When {change}, the decision changes for {hedged_rest(wider)} of the rows."
             detail = "That is an estimate." if wider.estimated else ""
@@ -157,14 +157,14 @@ def _individuals(column: ResultColumn, view: View) -> Iterator[Note]:
 
 
 def _accuracy(column: ResultColumn, view: View) -> list[Note]:
-    acc, tfr, balanced = (mean_of(column, view.metric(name)) for name in ("acc", "tfr", "balanced_acc"))
+    acc, tfr, balanced = (column.mean(view.metric(name)) for name in ("acc", "tfr", "balanced_acc"))
     if acc is None:
         return []
     if column.origin == "decisions":
         return [finding("accuracy", f"Of the decisions, {hedged(acc)} match the label.")]
     # Where FTA of 1 is guaranteed, "correct and fair" would only repeat the accuracy under a kinder name.
     both = f", and {hedged(tfr)} are both correct and fair" if tfr and tfr.value < acc.value else ""
-    constant = mean_of(column.constant, "acc")
+    constant = constant_mean(column, "acc")
     detail = f"Giving everyone the commonest class scores {percent(constant.value)}." if constant else ""
     text = f"Of its decisions, {hedged(acc)} are correct{both}."
     if column.dominated() and (balanced is None or balanced.value < _NO_SKILL):

@@ -9,9 +9,7 @@ from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.overview import bias, model_findings
 from fairbench.reporting.sections.score_grids import calibration_note
 from fairbench.reporting.sections.unequal_terms import (
-    blind,
     guarantee_notes,
-    mixes_versions,
     search_warnings,
     trait_marks,
     trait_notes,
@@ -20,9 +18,9 @@ from fairbench.reporting.sections.unequal_terms import (
     wanted_reference,
     where_collapsed,
 )
-from fairbench.reporting.view import View, mean_of
+from fairbench.reporting.view import View
 from fairbench.reporting.wording import UNDEFINED, in_full, joined, marked, number, percent, probability, span, subject
-from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons
+from fairbench.results.comparison import ResultColumn, ResultTable, constant_mean, grouped, reasons
 from fairbench.results.constant import merit_metric
 from fairbench.results.evidence import (
     BETTER,
@@ -34,14 +32,7 @@ from fairbench.results.evidence import (
     contrasts,
     difference,
 )
-from fairbench.results.names import (
-    CORNERS,
-    counted,
-    listed,
-    metric_label,
-    metric_of,
-    seed_list,
-)
+from fairbench.results.names import CORNERS, counted, listed, metric_label, metric_of, seed_list
 from fairbench.results.readings import interval, read
 from fairbench.results.statistics import seeds_needed
 from fairbench.results.verdicts import Verdict
@@ -93,7 +84,7 @@ def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
         text = f"{wanted_reference(table)} has no result here, so nothing is tested against it."
         found.append(Note("no_reference", text))
     for column in table.columns:
-        if mixes_versions(column):
+        if column.mixes_versions:
             text = f"{column.label} mixes runs from different versions of the code. Train them again."
             found.append(Note("mixed_versions", text))
         for record in column.records:
@@ -108,7 +99,7 @@ def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
 
 
 def _metric_grid(table: ResultTable, view: View) -> TextGrid:
-    metrics, columns, first = view.rows(table), table.columns, table.records[0]
+    metrics, columns, first = view.rows(table), table.columns, table.first
     # One audit's figures are read against its intervals and an older model; any table's against the constant model.
     audited = len(table.records) == 1 and first.intervals
     header = [
@@ -120,7 +111,7 @@ def _metric_grid(table: ResultTable, view: View) -> TextGrid:
     ]
     rows: list[Row] = []
     for metric in metrics:
-        best, constant = table.best(metric), mean_of(table.constant, metric)
+        best, constant = table.best(metric), constant_mean(table, metric)
         cells = [_cell(column, metric, column in best) for column in columns]
         baseline = marked(read(first.baseline, metric)) if first.baseline else ""
         beside = [span(interval(first, metric)), baseline, number(constant.value) if constant else ""]
@@ -162,10 +153,10 @@ def _runs(column: ResultColumn) -> str:
 
 
 def _cell(column: ResultColumn, metric: str, best: bool) -> TextCell | str:
-    summary = column.summary(metric)
+    summary = column.mean(metric)
     if summary is None:
         return UNDEFINED if column.ok else column.status
-    return TextCell(marked(summary.mean) + ("" if summary.std is None else f"±{number(summary.std)}"), best)
+    return TextCell(marked(summary) + ("" if summary.std is None else f"±{number(summary.std)}"), best)
 
 
 def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterator[str]:
@@ -179,7 +170,7 @@ def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterato
     yield from trait_notes(table.columns)
     for entry in view.quoted(table):
         yield f"Rows marked “{entry.label}” were not measured here. They are quoted from {entry.source.rstrip('.')}."
-    means = {column.label: fair for column in table.columns if not view.corners and (fair := mean_of(column, "fta"))}
+    means = {column.label: fair for column in table.columns if not view.corners and (fair := column.mean("fta"))}
     if ranges := [
         f"{label} {number(fair.low)} to {number(fair.high)}"
         for label, fair in means.items()
@@ -191,7 +182,7 @@ def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterato
     for column in table.columns:
         yield from _column_notes(column, metrics)
     if len(table.records) == 1:
-        yield calibration_note(table.records[0].calibration)
+        yield calibration_note(table.first.calibration)
 
 
 def _column_notes(column: ResultColumn, metrics: list[str]) -> Iterator[str]:
@@ -253,7 +244,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
             yield f"With {counted(seeds, 'seed')} none could be: that takes {needed}."
             if ahead := [column for column in columns if column in best]:
                 yield f"{ahead[0].label} has the best mean: {changes(ahead[0])}."
-    constant = mean_of(table.constant, merit_metric(primary))
+    constant = constant_mean(table, merit_metric(primary))
     below, level = [column.label for column in columns if column.dominated(primary)], _labels(tests, NEAR_CONSTANT)
     if constant and (below or level):
         score = f"{percent(constant.value)} on {metric_label(merit_metric(primary))}"
@@ -266,7 +257,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
         yield f"{subject(worse, 'is', 'are')} worse than {reference.label}."
     if own := bias(reference, view, reference.label):
         yield own
-    if labels := blind(columns):
+    if labels := [column.label for column in columns if column.blind]:
         yield f"An FTA of 1 is guaranteed for {listed(labels)}, which no sensitive attribute reaches."
 
 

@@ -32,18 +32,9 @@ def trait_notes(columns: Sequence[ResultColumn]) -> list[str]:
     return [" ".join(notes)] if notes else []
 
 
-def blind(columns: Iterable[ResultColumn]) -> list[str]:
-    """The labels of the columns in which every run's FTA is 1 by construction."""
-    return [
-        column.label
-        for column in columns
-        if column.ok and all(run.audit.unread and set(run.audit.unread) >= set(run.sensitive) for run in column.ok)
-    ]
-
-
 def guarantee_notes(table: ResultTable) -> Iterator[str]:
     """For any grid or figure that would show some columns as perfectly fair."""
-    if labels := blind(table.columns):
+    if labels := [column.label for column in table.columns if column.blind]:
         yield (
             f"{subject(labels, 'reads', 'read')} no sensitive attribute, so {'its' if len(labels) == 1 else 'their'} "
             "FTA of 1 is guaranteed. Some groups may still fare worse."
@@ -59,8 +50,8 @@ def absence_notes(table: ResultTable, drawn: Container[ResultColumn]) -> Iterato
 def tuning_notes(columns: Sequence[ResultColumn]) -> Iterator[str]:
     """Who was tuned, among how many candidates, and by what rule."""
     tuned = [column for column in columns if column.budget > 1]
-    for same in grouped(tuned, lambda column: selection_text(column.ok[0])):
-        rule = selection_text(same[0].ok[0])
+    for same in grouped(tuned, lambda column: selection_text(column.first)):
+        rule = selection_text(same[0].first)
         yield f"Tuned for each seed on validation rows, as the {rule}: {listed((each.label for each in same), 20)}."
 
 
@@ -96,10 +87,6 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
 def wanted_reference(table: ResultTable) -> str:
     """The label of the method that the others should be tested against, whether or not it has a result."""
     return method_label((table.against or BASE_METHOD).lower())
-
-
-def mixes_versions(column: ResultColumn) -> bool:
-    return len({run.fingerprint for run in column.ok} - {""}) > 1
 
 
 def _own_settings(column: ResultColumn) -> str:
