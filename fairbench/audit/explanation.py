@@ -11,7 +11,7 @@ from fairbench.audit.group_tables import Decided, tabulate
 from fairbench.audit.proxy_audit import ProxyAudit
 from fairbench.audit.proxy_flips import find_flips
 from fairbench.audit.untestable import Recorded
-from fairbench.data.proxy_choice import AUTO
+from fairbench.data.description import AUTO
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.results.records import Fields

@@ -10,9 +10,9 @@ from fairbench.audit.case import Case
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.data.counterparts import Changes
 from fairbench.notes import Note
-from fairbench.proxies import Move, Moved, MovedAttribute, move_rows
 from fairbench.proxies.checking import check_decisions, failures
-from fairbench.proxies.learning import sample_groups
+from fairbench.proxies.learning import Moved, MovedAttribute, move_rows, sample_groups
+from fairbench.proxies.mover import Move
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
 from fairbench.results.records import Fields

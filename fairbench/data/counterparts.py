@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +19,15 @@ class Counterparts:
     """The combinations, never the table they make. Arrays of *values* are coded, [counterparts, attributes]."""
 
     schema: Schema
-    positions: tuple[int, ...]
     attributes: tuple[Column, ...]
 
     @classmethod
     def of(cls, schema: Schema, sensitive: Sequence[str]) -> "Counterparts":
-        positions = tuple(schema.position(name) for name in sensitive)
-        return cls(schema, positions, tuple(schema.columns[position] for position in positions))
+        return cls(schema, tuple(schema.columns[schema.position(name)] for name in sensitive))
+
+    @cached_property
+    def positions(self) -> tuple[int, ...]:
+        return tuple(map(self.schema.position, self.names))
 
     @property
     def names(self) -> list[str]:
@@ -32,8 +35,7 @@ class Counterparts:
 
     def only(self, indices: Sequence[int]) -> "Counterparts":
         """The counterparts over some of the attributes."""
-        positions = tuple(self.positions[index] for index in indices)
-        return replace(self, positions=positions, attributes=tuple(self.attributes[index] for index in indices))
+        return replace(self, attributes=tuple(self.attributes[index] for index in indices))
 
     @property
     def count(self) -> int | None:

@@ -10,10 +10,9 @@ import pandas as pd
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Counterparts
-from fairbench.data.description import Description
+from fairbench.data.description import Description, ProxyChoice
 from fairbench.data.grouping import Grouping, group_rows, grouped_column, grouping_warnings
 from fairbench.data.labels import code_classes, find_favorable, is_guessed
-from fairbench.data.proxy_choice import Pool, ProxyChoice
 from fairbench.data.randomness import stream
 from fairbench.data.reading import Table, find_columns
 from fairbench.data.schema import Schema
@@ -25,6 +24,18 @@ from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
 _ROW_ARRAYS = ("coded", "labels", "positions", "weights", "units", "score_labels")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The rows, `coded` [rows, columns], to learn counterparts from.
+
+    Where a model is known to `read` only some columns, the others are ignored. A table may hold the model's own score,
+    and among people of equal score, moving the proxies would change nothing.
+    """
+
+    coded: np.ndarray
+    read: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -134,7 +145,7 @@ class Dataset:
     @property
     def grouped(self) -> Counterparts:
         """The same counterparts, with attributes whose `group` and `group_names` are the audit's."""
-        return replace(self.counterparts, attributes=self.grouped_attributes)
+        return Counterparts(self.schema, self.grouped_attributes)
 
     @cached_property
     def groupings(self) -> list[Grouping]:
@@ -173,7 +184,7 @@ class Dataset:
         if part == "test" and source.score_labels is not None:
             source = replace(source, labels=source.score_labels)
         if self.everyone is None:
-            return replace(source.take(rows), pool=Pool(self.coded, split.training))
+            return replace(source.take(rows), pool=Pool(self.coded[split.training]))
         spare = np.flatnonzero(self.everyone.labels < 0)
         fixed = spare >= len(self.everyone.labels) - self.everyone.fixed_test
         if part == "test" and self.fixed_test:
@@ -182,7 +193,7 @@ class Dataset:
             shuffled = stream(seed, "unlabelled").permutation(spare[~fixed])
             count = round(len(shuffled) * len(rows) / (len(self.labels) - self.fixed_test))
             chosen = (shuffled if part == "test" else shuffled[::-1])[:count]
-        pool = Pool(source.coded, np.union1d(self.positions[split.training], np.setdiff1d(spare[~fixed], chosen)))
+        pool = Pool(source.coded[np.union1d(self.positions[split.training], np.setdiff1d(spare[~fixed], chosen))])
         audited = self.take(np.union1d(self.positions[rows], chosen), among=source)
         return replace(audited, unlabelled=self.unlabelled, pool=pool)
 

@@ -1,17 +1,37 @@
 """A dataset's description: which file, how to read it, and what its columns mean."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
-from fairbench.data.proxy_choice import AUTO, KNOWN, NONE, ProxyChoice, keyword
 from fairbench.documents import Section, read_toml, validate
-from fairbench.options import Names, ReadOptions as ReadOptions, TableOptions, Text
+from fairbench.errors import InputError
+from fairbench.options import Names, TableOptions, Text
 from fairbench.results.records import Fields
+from fairbench.spelling import fold
 
+AUTO, KNOWN, NONE = "auto", "known", "none"
 FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ProxyChoice:
+    """The `named` columns may move, or with none named, any column. The `legitimate` ones never do."""
+
+    named: tuple[str, ...] = ()
+    legitimate: tuple[str, ...] = ()
+
+    def may_move(self, column: str) -> bool:
+        return column not in self.legitimate and (not self.named or column in self.named)
+
+
+def keyword(proxies: Sequence[str]) -> str | None:
+    """The word that `--proxies` gives in place of columns, if it gives one."""
+    return fold(proxies[0]) if len(proxies) == 1 and fold(proxies[0]) in (AUTO, KNOWN, NONE) else None
 
 
 class Range(Section):
@@ -88,6 +108,11 @@ class Description(TableOptions):
         """The paths of its tables, by key."""
         return {key: path for key, path in self if key in ("file", "test_file") and path}
 
+    @property
+    def path(self) -> Path:
+        """Where the table is. One that was read from a file always says."""
+        return Path(self.files["file"])
+
     def to_document(self) -> Fields:
         """Plain data, without the keys that are at their defaults."""
         return {"format": FORMAT} | self.model_dump(mode="json", exclude_defaults=True)
@@ -96,5 +121,7 @@ class Description(TableOptions):
 def read_description(path: Path) -> Description:
     """The description at `path`. Its files are found relative to it, and its name defaults to its own."""
     description = validate(Description, read_toml(path, FORMAT), path)
+    if description.file is None:
+        raise InputError(f"{path}: key 'file' is missing. It names the table that is described.")
     found = {key: str((path.parent / Path(name).expanduser()).resolve()) for key, name in description.files.items()}
     return description.replaced(name=description.name or path.stem, **found)

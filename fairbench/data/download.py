@@ -34,7 +34,7 @@ def download(name: str, source: Path | None = None, mirror: str | None = None) -
     description = catalogue.entry(name)
     if source is not None and mirror is not None:
         raise InputError("Give either --from or --mirror, not both.")
-    state, path = catalogue.state(name), catalogue.table_path(description)
+    state, path = catalogue.state(name), description.path
     if source is None and (state == "cached" or (state != "absent" and mirror is None)):
         return path
     if state == "plugin" or (state == "bundled" and not description.download.checksums):

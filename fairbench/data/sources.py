@@ -157,13 +157,10 @@ def _describe_path(origin: object) -> Description:
         raise InputError(
             f"{unknown('dataset', origin, catalogue.names())} Or give the path of a table or a description."
         )
-    if path.suffix.lower() != ".toml":
-        unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zip|zst)$", "", path.name)
-        return Description(name=Path(unpacked).stem, file=str(path.absolute()))
-    description = read_description(path)
-    if description.file is None:
-        raise InputError(f"{path}: key 'file' is missing. It names the table that is described.")
-    return description
+    if path.suffix.lower() == ".toml":
+        return read_description(path)
+    unpacked = re.sub(r"(?i)\.(gz|bz2|xz|zip|zst)$", "", path.name)
+    return Description(name=Path(unpacked).stem, file=str(path.absolute()))
 
 
 def _override(description: Description, overrides: Mapping[str, Any]) -> Description:

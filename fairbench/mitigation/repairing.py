@@ -167,7 +167,7 @@ def _on_table(
 def _validation(case: Case, judged: list[Grouping], test_rows: int, seed: int, proxies: bool) -> Validation:
     rows, moved = case.dataset, None
     if proxies:
-        from fairbench.proxies import move_rows
+        from fairbench.proxies.learning import move_rows
 
         moved = move_rows(rows, draw="repair")
     sample, counterparts = case.subject.sample, rows.counterparts

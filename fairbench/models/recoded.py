@@ -85,8 +85,7 @@ class Recoded(Wrapper):
         spread = {self.recoding.sources[position] for position in self.recoding.tables}
         whole = [index for index, position in enumerate(counterparts.positions) if position not in spread]
         rest = counterparts.only(whole)
-        positions = tuple(self.model.schema.names.index(name) for name in rest.names)
-        prover = self.model.prover(Counterparts(self.model.schema, positions, rest.attributes)) if whole else None
+        prover = self.model.prover(Counterparts(self.model.schema, rest.attributes)) if whole else None
         if prover is None:
             return None
         fixed = [index for index, position in enumerate(counterparts.positions) if position in spread]

@@ -17,14 +17,12 @@ from fairbench.audit.subjects import Subject
 from fairbench.audit.untestable import MODEL_METRICS, randomness, unnoticed, unnoticed_reason
 from fairbench.data.columns import as_number
 from fairbench.data.counterparts import Changes, Counterparts
-from fairbench.data.dataset import Dataset
+from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import find_classes
-from fairbench.data.loading import in_setting, load_dataset
+from fairbench.data.loading import in_setting, load_dataset, resolve_names
 from fairbench.data.one_hot import declared
-from fairbench.data.proxy_choice import Pool
 from fairbench.data.randomness import stream
-from fairbench.data.resolving import resolve_names
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
 from fairbench.errors import InputError

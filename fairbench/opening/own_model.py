@@ -11,9 +11,8 @@ import pandas as pd
 
 from fairbench.audit.case import Case, context_of
 from fairbench.audit.fitted_case import fitted_case
-from fairbench.data.dataset import Dataset
+from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.loading import missing_notice
-from fairbench.data.proxy_choice import Pool
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source, relocated
 from fairbench.errors import InputError

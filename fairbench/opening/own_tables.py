@@ -14,10 +14,16 @@ from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
 from fairbench.data.labels import find_favorable
-from fairbench.data.loading import MOST_CATEGORIES, describe_links, in_setting, load_dataset, rows_for_model
+from fairbench.data.loading import (
+    MOST_CATEGORIES,
+    describe_links,
+    in_setting,
+    load_dataset,
+    resolve_names,
+    rows_for_model,
+)
 from fairbench.data.one_hot import declared
 from fairbench.data.reading import Table
-from fairbench.data.resolving import resolve_names
 from fairbench.data.sources import Origin, Source, edition_of, reopen_source
 from fairbench.errors import InputError
 from fairbench.models.fitted import Fitted

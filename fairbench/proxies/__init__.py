@@ -3,8 +3,3 @@
 Each proxy in turn is modelled from the group, the fixed columns and the earlier proxies (`chances`), and carried to the
 other group's distribution (`transport`). docs/proxies.md says what that assumes.
 """
-
-from fairbench.proxies.learning import Learned, Moved, MovedAttribute, learn, move_rows
-from fairbench.proxies.mover import Move
-
-__all__ = ["Learned", "Move", "Moved", "MovedAttribute", "learn", "move_rows"]

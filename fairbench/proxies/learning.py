@@ -8,16 +8,15 @@ import numpy as np
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Counterparts
-from fairbench.data.dataset import Dataset
-from fairbench.data.proxy_choice import Pool, ProxyChoice
+from fairbench.data.dataset import Dataset, Pool
+from fairbench.data.description import ProxyChoice
 from fairbench.data.randomness import stream
 from fairbench.notes import Note
 from fairbench.proxies.chances import entries, fit_chances
 from fairbench.proxies.checking import Peers, check_likeness, check_overlap, failures, finding, graded
-from fairbench.proxies.detection import find_proxies
 from fairbench.proxies.levels import Levels, find_levels, random_order
 from fairbench.proxies.mover import Move, Mover, Step
-from fairbench.proxies.telling import by_size, group_aucs, losses, tell_apart, tell_by_column
+from fairbench.proxies.telling import by_size, find_proxies, group_aucs, losses, tell_apart, tell_by_column
 from fairbench.proxies.transport import Spread
 from fairbench.results.names import listed
 
@@ -114,7 +113,7 @@ def move_rows(rows: Dataset, draw: str = "audit") -> Moved:
     """The learned counterparts of a dataset's rows, under its description's `proxies` and `legitimate`."""
     pool = rows.pool or Pool(rows.coded)
     choice = rows.with_proxies().proxy_choice or ProxyChoice()
-    learned = learn(rows.grouped, pool.cells, choice, pool.read)
+    learned = learn(rows.grouped, pool.coded, choice, pool.read)
     if len(rows.coded) > _MOST_ROWS_KEPT:
         return learned.move(rows.coded, rows.labels, draw)
     key = hashlib.sha256(rows.coded.tobytes() + rows.labels.tobytes() + draw.encode()).digest()
@@ -134,8 +133,8 @@ def _learn(counterparts: Counterparts, coded: np.ndarray, choice: ProxyChoice, c
     links = tuple(link for link in counterparts.schema.links if link.column not in held)
     schema = replace(counterparts.schema, links=links)
     movers = [
-        _learn_attribute(Counterparts(schema, (place,), (attribute,)), coded, order, levels, movable)
-        for place, attribute in attributes.items()
+        _learn_attribute(Counterparts(schema, (attribute,)), coded, order, levels, movable)
+        for attribute in counterparts.attributes
     ]
     return Learned(levels, movers)
 

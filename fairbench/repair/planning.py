@@ -26,7 +26,7 @@ from fairbench.results.metrics import COUNTERPART_METRICS, PROXY_METRICS
 from fairbench.results.names import listed
 
 if TYPE_CHECKING:
-    from fairbench.proxies import Moved
+    from fairbench.proxies.learning import Moved
 
 OLD = "the old model"
 MOST_GROUPS = 40

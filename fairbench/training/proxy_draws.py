@@ -8,7 +8,7 @@ from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.randomness import stream
 
 if TYPE_CHECKING:
-    from fairbench.proxies import Learned
+    from fairbench.proxies.learning import Learned
 
 
 def draw_counterparts(

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.dataset import Dataset
+from fairbench.data.description import ProxyChoice
 from fairbench.data.encoding import Encoder, fit_encoder
-from fairbench.data.proxy_choice import ProxyChoice
 from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.predictor import Predictor, as_tensor
@@ -25,7 +25,7 @@ from fairbench.training.stack import CodedRows, Learner, Stack
 from fairbench.training.trainers import trainer_of
 
 if TYPE_CHECKING:
-    from fairbench.proxies import Learned
+    from fairbench.proxies.learning import Learned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ class Task(Stack):
 
     def learn_proxies(self, coded: np.ndarray) -> "Learned":
         """How the proxies in some `coded` rows [rows, columns] depend on the attributes."""
-        from fairbench.proxies import learn
+        from fairbench.proxies.learning import learn
 
         learned = learn(self.grouped, coded, self._proxy_choice())
         for mover in learned.movers:

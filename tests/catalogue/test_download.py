@@ -53,7 +53,7 @@ def generated_checksums(monkeypatch):
         files = {"student": {"student-por.csv": STUDENT}, "adult": ADULT}[name]
         checksums = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
         published = Download(url=description.download.url, checksums=checksums)
-        file = "not-bundled.csv.gz" if name == "student" else description.file
+        file = shipped("diabetes").file if name == "student" else description.file
         return description.model_copy(update={"download": published, "file": file})
 
     monkeypatch.setattr(catalogue, "entry", entry)

@@ -11,7 +11,7 @@ from examples import people
 from plugins import site  # noqa: F401
 
 import fairbench
-from fairbench.data import catalogue, registered
+from fairbench.data import catalogue
 
 PAGE = (Path(__file__).parents[2] / "docs/datasets.md").read_text(encoding="utf-8")
 EXAMPLE = dict(re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", PAGE.partition("## Registering")[2], re.DOTALL))
@@ -20,8 +20,8 @@ LOANS = "loan_data:DESCRIPTION"
 
 
 def forget():
-    registered.entries.cache_clear()
-    registered.load.cache_clear()
+    catalogue._registered.cache_clear()
+    catalogue._plugin.cache_clear()
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_the_manuals_example_works_by_name_everywhere(install, site, cli, listin
         ({"bad.py": "where = 'table.csv'"}, "not table.csv"),
         ({"bad.py": "where = 'site/bad.toml'"}, "bad.toml"),
         ({"bad.py": "where = 'site/bad.toml'", "bad.toml": "lable = 'y'"}, "Did you mean 'label'"),
-        ({"bad.py": "where = 'site/bad.toml'", "bad.toml": "label = 'y'"}, "no key 'file'"),
+        ({"bad.py": "where = 'site/bad.toml'", "bad.toml": "label = 'y'"}, "key 'file' is missing"),
         ({"bad.py": "where = 'site/bad.toml'", "bad.toml": "file = 'gone.csv'"}, "gone.csv does not exist"),
     ],
 )

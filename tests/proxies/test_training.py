@@ -10,7 +10,7 @@ from stacks import dataset_of, task_of
 import fairbench
 from fairbench.data.counterparts import changed
 from fairbench.methods import Mitigator
-from fairbench.proxies import move_rows
+from fairbench.proxies.learning import move_rows
 from fairbench.testing import check_method
 from fairbench.training.proxy_draws import draw_counterparts
 
@@ -54,7 +54,7 @@ def test_each_run_is_kept_from_its_own_inputs(dataset):
 def test_an_audit_learns_from_no_test_row(dataset):
     coded = dataset.coded.copy()
     coded[dataset.split(0).test, 2] = 999
-    assert replace(dataset, coded=coded).audited(0).pool.cells.max() < 999
+    assert replace(dataset, coded=coded).audited(0).pool.coded.max() < 999
 
 
 def test_a_method_must_declare_that_it_uses_proxies():

@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("no file there has the checksum of an original")
     differs = False
     for name, table in made.items():
-        path = catalogue.shipped() / str(catalogue.entry(name).file)
+        path = catalogue.shipped() / catalogue.entry(name).path.name
         if table is None:
             outcome = "skipped, as its original was not found"
         elif _holds(path, packed := catalogue.packed(table)):

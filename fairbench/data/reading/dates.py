@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fairbench.data.reading.ambiguity import Parsed
 from fairbench.data.reading.context import ReadContext, quote
-from fairbench.data.reading.distinct import Cells, matches, parts
+from fairbench.data.reading.distinct import Cells, Parsed, matches, parts
 from fairbench.errors import InputError
 
 _USUAL_CENTURY = 1969

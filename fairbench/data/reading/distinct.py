@@ -1,18 +1,24 @@
-"""A column as its distinct values, so that typing costs by the value and not by the row."""
+"""A column as its distinct values, so that typing costs by the value and not by the row.
+
+Some values, such as 1,234 and 01/02/2024, read differently under two conventions. `Parsed` holds both readings until
+the column, a flag or the other columns settle it.
+"""
 
 import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Self
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbench.data.reading.context import quote
+from fairbench.data.reading.context import ReadContext, quote
+from fairbench.errors import InputError
 from fairbench.spelling import as_text
 
 PADDING = " \t\r\n\v\f\x00\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
@@ -107,3 +113,58 @@ def spell(cell: object) -> str:
     if isinstance(cell, float) and abs(cell) >= 1e15:
         return repr(float(cell))
     return as_text(cell)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column's values under each convention: `readings` is [values, conventions], empty where one does not fit."""
+
+    noun: ClassVar[str]
+    option: ClassVar[str]  # the field of ReadOptions that names a convention
+    title: ClassVar[str]
+
+    cells: Cells
+    readings: pd.DataFrame
+
+    @cached_property
+    def valid(self) -> pd.Series:
+        return self.readings.notna().any(axis=1)
+
+    @cached_property
+    def fitting(self) -> list[str]:
+        """The conventions that read every value."""
+        return [name for name, reading in self.readings.items() if not reading.hasnans]
+
+    def assume(self, doubtful: pd.Series, shown: set[str], context: ReadContext) -> str | None:
+        """The convention for `doubtful` values, given those that the other columns show."""
+        return next(iter(shown)) if len(shown) == 1 and shown <= set(self.fitting) else None
+
+    def settle(self, shown: set[str], context: ReadContext) -> tuple[pd.Series, str | None]:
+        """The values, and the convention if it mattered. The column decides, then the flag, then other columns."""
+        given, flag = getattr(context.options, self.option), "--" + self.option.replace("_", "-")
+        if given in self.fitting:
+            return self.readings[given], given
+        name = quote(self.cells.name)
+        if len(self.fitting) == 1:
+            if given:
+                context.notices.append(f"Column {name} can only be read with {flag} {self.fitting[0]}, so it was.")
+            return self.readings[self.fitting[0]], self.fitting[0]
+        if not self.fitting:
+            context.notices.append(f"Column {name} has more than one {self.title}; each value was read by its own.")
+        one, other = self.fitting[:2] or self.readings.columns[:2]
+        values = self.readings[one].fillna(self.readings[other])
+        doubtful = self.readings[other].notna() & (values != self.readings[other])
+        if not doubtful.any():
+            return values, None
+        chosen = given or (self.assume(doubtful, shown, context) if self.fitting else None)
+        if chosen is None:
+            first, second = (self.show(self.readings[each][doubtful].iloc[0]) for each in (one, other))
+            raise InputError(
+                f"{self.cells.first(doubtful)} could be {first} or {second}. "
+                f"Pass {flag} {one} for the first or {flag} {other} for the second."
+            )
+        return self.readings[chosen].fillna(values), chosen
+
+    @staticmethod
+    def show(value: float | pd.Timestamp) -> str:
+        return f"{value:%d %B %Y}" if isinstance(value, pd.Timestamp) else f"{value:.10g}"

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from fairbench.data.reading.column_types import MISSING_AMONG_VALUES
 from fairbench.data.reading.context import ReadContext, count, quote
 from fairbench.data.reading.dates import DATE
 from fairbench.data.reading.distinct import as_written
-from fairbench.data.reading.kinds import MISSING_AMONG_VALUES
 from fairbench.data.reading.numbers import CURRENCY
 from fairbench.errors import InputError
 from fairbench.spelling import fold

@@ -7,9 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbench.data.reading.ambiguity import Parsed
 from fairbench.data.reading.context import ReadContext, quote, some
-from fairbench.data.reading.distinct import FULL_WIDTH, Cells, matches, parts, translated
+from fairbench.data.reading.distinct import FULL_WIDTH, Cells, Parsed, matches, parts, translated
 from fairbench.errors import InputError
 
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
