@@ -14,7 +14,7 @@ from fairbench.bench.overrides import recipes_for
 from fairbench.bench.presenting import view_of
 from fairbench.errors import InputError
 from fairbench.notes import Note
-from fairbench.reporting.figures.learning_figure import aligned, learning_figure
+from fairbench.reporting.figures.curve_figures import aligned, learning_figure
 from fairbench.reporting.render import View, render
 
 TEXTS = ("terminal", "markdown", "latex", "html")

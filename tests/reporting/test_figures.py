@@ -46,7 +46,7 @@ def test_decisions_alone_have_no_figures(tmp_path):
 
 def test_bars_are_the_four_rates():
     rates = {"tfr": 0.6, "tbr": 0.2, "ffr": 0.15, "fbr": 0.05}
-    bars = figure("confusion", [record(metrics=rates)]).axes[0].patches
+    bars = [bar for bar in figure("confusion", [record(metrics=rates)]).axes[0].patches if bar.get_clip_on()]
     assert [bar.get_width() for bar in bars] == pytest.approx(list(rates.values()))
     assert [bar.get_x() for bar in bars] == pytest.approx([0, 0.6, 0.8, 0.95])
 
@@ -70,9 +70,11 @@ def test_eleven_close_methods_have_no_text_on_other_text_or_off_the_page(name, i
         records = [run.replaced(metrics=records[0].metrics) for run in records]
     drawn = figure(name, records)
     texts = [*drawn.texts, *drawn.legends, *(text for axes in drawn.axes for text in axes.texts)]
+    texts += [axes.get_legend() for axes in drawn.axes if axes.get_legend()]
     boxes = [text.get_window_extent().padded(-1) for text in texts]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
-    assert all(drawn.bbox.contains(*box.min) and drawn.bbox.contains(*box.max) for box in boxes)
+    page = drawn.extent.transformed(drawn.transFigure)
+    assert all(page.contains(*box.min) and page.contains(*box.max) for box in boxes)
 
 
 def test_a_sweep_is_one_curve_in_the_order_of_its_weight():
@@ -86,3 +88,9 @@ def test_a_sweep_is_one_curve_in_the_order_of_its_weight():
     assert lines["BL"] == [[0.8, 0.85]]
     records[1].options["lipschitz"] = 2  # two options now differ, so no one weight explains the points
     assert FIGURES["sweep"](tables(records)[0], View()) is None
+
+
+def test_a_key_names_each_line_once_even_after_an_underscore():
+    records = [record(name, curves={"loss": [2, 1], "gap": [1, 0]}) for name in ("bl", "_mine")]
+    (key,) = figure("learning", records).legends
+    assert [text.get_text().strip() for text in key.texts] == ["BL", "_mine"]

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from statistics import fmean
+from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
-from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, WIDTH, Page, drawable, percent_tick, round_ticks
+from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick, round_ticks
 from fairbench.reporting.sections.proxy_grids import MEANINGS
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_marks, trait_notes
 from fairbench.reporting.view import View
-from fairbench.reporting.wording import marked
+from fairbench.reporting.wording import joined, marked
 from fairbench.results.comparison import ResultTable, constant_mean
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed
 
@@ -22,11 +22,14 @@ _PARTS = {
     "ffr": ("False\nfair", "#a9cdee"),
     "fbr": ("False\nbiased", "#fbd9a8"),
 }
-_ROW, _HEADER, _NUMBER = 0.28, 0.55, 0.58  # inches
-# Each panel's title, and where its bars start.
-_PANELS = {"reveals": ("Reveals (AUC)", 0.5), "changes": ("Changes", 0.0), "gap_share": ("Gap share", 0.0)}
+_ROW, _NUMBER = 0.27, 0.58  # inches
+# Each panel's title, where its bars start, and the format of their numbers.
+_PANELS = {
+    "reveals": ("Reveals (AUC)", 0.5, ".2f"),
+    "changes": ("Changes", 0, "z.1%"),
+    "gap_share": ("Gap share", 0, "z.1%"),
+}
 _MOST_SHOWN = 14
-_PROXY_ROW, _TITLES = 0.24, 0.3  # inches
 
 
 def confusion_figure(table: ResultTable, view: View) -> Page | None:
@@ -45,38 +48,33 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
     if any(rate.kind != "exact" for rates in rows.values() for rate in rates):
         notes.append("≥ and ≤ mark bounds, and ~ an estimate.")
     notes += absence_notes(table, rows)
-    height = _ROW * len(rows)
-    page = Page("Fairness confusion matrix", view.heading(table), _HEADER + height + 0.5, notes)
+    page = Page("Fairness confusion matrix", view.heading(table))
+    page.level -= _ROW  # for the names above the numbers
     labels = [
         drawable(each.label, 28) + trait_marks(each) + (" (collapsed)" if each.collapsed else "") for each in rows
     ]
-    left, edge = _room_for(labels), WIDTH - 0.1 - _NUMBER * len(_PARTS)
-    axes = page.plot(left, _HEADER, edge - left - 0.1, height)
-    _bars(axes, labels)
+    axes = _bars(page, labels, right=0.2 + _NUMBER * len(_PARTS))
     axes.set(xlim=(0, 1), xlabel="Share of the rows tested")
+    step = _NUMBER / axes.get_position().width
     for index, (name, colour) in enumerate(_PARTS.values()):
         # The biased parts are often too thin to hold a number, so the numbers stand beside the bars.
-        edge += _NUMBER
-        page.write(edge, 0.38, name, ha="right", va="bottom", size=8, color=MUTED)
-        size = (0.4 / WIDTH, 0.09 / page.height)
-        page.add_artist(Rectangle(page.point(edge - 0.4, 0.51), *size, color=colour, linewidth=0))
+        edge = 1 + step * (index + 1)
+        axes.text(edge, -1, name, ha="right", va="bottom", size=8, color=MUTED)
+        axes.barh(-0.7, -0.7 * step, 0.3, edge, color=colour, clip_on=False)
         for row, rates in enumerate(rows.values()):
-            start = sum(rate.value for rate in rates[:index])
-            axes.barh(row, rates[index].value, left=start, height=0.7, color=colour)
-            page.write(edge, _HEADER + _ROW * (row + 0.5), marked(rates[index]), ha="right", va="center")
+            axes.barh(row, rates[index].value, 0.7, sum(rate.value for rate in rates[:index]), color=colour)
+            axes.text(edge, row, marked(rates[index]), ha="right", va="center")
+    page.add_notes(notes)
     return page
 
 
-def _room_for(labels: list[str]) -> float:
-    """The inches that the names of some bars take."""
-    return 0.3 + 0.072 * max(map(cell_len, labels))
-
-
-def _bars(axes: Axes, labels: list[str]) -> None:
-    """Make room for a level bar for each label, from the top down."""
+def _bars(page: Page, labels: list[str], **place: Any) -> Axes:
+    """A plot with room for a level bar for each label, from the top down."""
+    axes = page.plot(_ROW * len(labels), left=0.3 + 0.072 * max(map(cell_len, labels)), **place)
     axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=range(len(labels)), yticklabels=labels)
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
+    return axes
 
 
 def proxy_figure(table: ResultTable, view: View) -> Page | None:
@@ -101,25 +99,21 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
         notes.insert(0, f"Grey: the counterparts of {listed(sorted(failed))} failed their check.")
     if len(shown) < len(means):
         notes.append(f"These are the {len(shown)} of {len(means)} that change most.")
-    subtitle, height = view.heading(table), _PROXY_ROW * len(shown)
-    if len(table.columns) > 1:
-        subtitle = f"{column.label}: {subtitle}"
-    page = Page("Proxies (estimated)", subtitle, _TITLES + height + 0.35, notes)
+    whose = column.label if len(table.columns) > 1 else ""
+    page = Page("Proxies (estimated)", joined(whose, view.heading(table), by=": "))
     labels = [f"{drawable(attribute, 12)}: {drawable(name, 22)}" for attribute, name in shown]
-    left = _room_for(labels)
-    width = (WIDTH - left) / len(_PANELS)
     colours = ["#afb8c1" if attribute in failed else DEEP_BLUE for attribute, _ in shown]
-    for index, (name, (title, start)) in enumerate(_PANELS.items()):
-        axes = page.plot(left + index * width, _TITLES, width - 0.3, height)
-        _bars(axes, [""] * len(shown) if index else labels)
+    for index, (name, (title, start, digits)) in enumerate(_PANELS.items()):
+        axes = _bars(page, labels, index=index, across=len(_PANELS), right=0.5)
+        axes.tick_params(labelleft=not index)
         sizes = [means[key].get(name, start) - start for key in shown]
-        axes.barh(range(len(shown)), sizes, left=start, height=0.7, color=colours)
+        axes.barh(range(len(shown)), sizes, 0.7, start, color=colours)
         for row, key in enumerate(shown):
-            text = format(means[key][name], ".2f" if start else "z.1%") if name in means[key] else "n/a"
-            end = (start + max(0, sizes[row]), row)
-            axes.annotate(text, end, (3, 0), textcoords="offset points", va="center", size=7.5, color=MUTED)
-        axes.set(title=title, xlim=(0.5, 1) if start else (min(0, *sizes), 1.3 * max(0.01, *sizes)))
+            text = f" {means[key][name]:{digits}}" if name in means[key] else " n/a"
+            axes.text(start + max(0, sizes[row]), row, text, va="center", size=7.5, color=MUTED)
+        axes.set(title=title, xlim=(0.5, 1) if start else (min(0, *sizes), max(0.01, *sizes)))
         axes.xaxis.set_major_locator(round_ticks(3))
         if not start:
             axes.xaxis.set_major_formatter(percent_tick)
+    page.add_notes(notes)
     return page

@@ -1,31 +1,35 @@
-"""What the figures share: the style, safe text, and placing things by the inch."""
+"""What the figures share: the style, safe text, and the page."""
 
 import io
+import math
+import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from matplotlib import get_data_path, rcParams
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager
 from matplotlib.ft2font import FT2Font
 from matplotlib.style import context
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 from rich.cells import cell_len, set_cell_size
 
 from fairbench.text import printable
 
 WIDTH = 7.0  # inches, a printed page's text
-LINE = 0.17  # inches
+# In inches: a page's margin; the room beside, above and below a plot for its labels; and a line of a legend.
+_EDGE, _GAP, _ABOVE, _BELOW, _KEY_LINE = 0.1, 0.7, 0.22, 0.45, 0.17
+_LETTERS, _LEADING = 118, 0.019  # of text one point in size: the letters in an inch, and the inches of a line
 INK, MUTED = "#1f2328", "#59636e"
 COLOURS = ("#0072b2", "#d55e00", "#00805e", "#a0458f", "#8a6d00", "#3b3fb6", "#b3261e")
 DEEP_BLUE = "#0b5394"
-DASHES = ("-", "--", ":", "-.")
+_DASHES = ("-", "--", "-.", ":")
 _FONT = "DejaVu Sans"
 # Without a date, the same records give the same bytes.
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -46,6 +50,8 @@ _STYLE = {
     "axes.titlelocation": "left",
     "grid.color": "#d8dee4",
     "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4.5,
     "legend.frameon": False,
     "legend.fontsize": 8,
     "pdf.fonttype": 42,  # publishers refuse Type 3
@@ -90,7 +96,7 @@ def drawable(text: str, most: int = 200) -> str:
         if family and family not in rcParams["font.family"]:
             rcParams["font.family"] = [*rcParams["font.family"], family]
         pieces.append(character if family else character.encode("unicode_escape").decode())
-    whole = "".join(pieces)
+    whole = re.sub("^_", " _", "".join(pieces))  # a legend leaves out a label that starts with an underscore
     if cell_len(whole) <= most:
         return whole
     # Columns of one method differ at the end of their names, so cut from the middle.
@@ -105,41 +111,55 @@ def percent_tick(share: float, _: float) -> str:
     return f"{100 * share:g}%"
 
 
+def line_style(index: int) -> Style:
+    """For one of several lines. They differ in their dashes as well as their colour, and so survive grey print."""
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+
+
 class Page(Figure):
-    """A figure with a title above its body and notes below it. Positions are inches from the body's top left."""
+    """A figure that is filled from the top down: its title, then rows of plots, a key and notes.
 
-    def __init__(self, title: str, subtitle: str, body: float, notes: Iterable[str] = (), width: float = WIDTH) -> None:
-        heading = textwrap.wrap(drawable(subtitle), 90)
-        footer = textwrap.wrap(drawable(" ".join(notes), 800), 115)
-        self.width, self.top = width, (0.42 if title else 0.1) + LINE * len(heading)
-        self.height = self.top + body + 0.14 * len(footer) + 0.12
-        super().__init__((width, self.height))
-        self.write(0.1, 0.1 - self.top, title, va="top", size=11, weight="bold")
-        self.write(0.1, 0.34 - self.top, "\n".join(heading), va="top", color=MUTED)
-        self.write(0.1, body + 0.03, "\n".join(footer), va="top", size=7.5, color=MUTED)
+    Nothing needs to know beforehand how tall the page will be. Its coordinates are inches from the top left corner,
+    `level` falls from 0 with each thing that is added, and what is saved is the part above it. One of matplotlib's
+    layout engines could do the same, but would have to draw everything twice.
+    """
 
-    def point(self, left: float, top: float) -> tuple[float, float]:
-        return left / self.width, 1 - (self.top + top) / self.height
+    def __init__(self, title: str, subtitle: str, width: float = WIDTH) -> None:
+        super().__init__((1, 1))
+        self.width, self.level = width, -_EDGE
+        self._write(title, 11, weight="bold")
+        self._write(drawable(subtitle), 9, color=MUTED)
 
-    def write(self, left: float, top: float, text: str, **style: Any) -> None:
-        self.text(*self.point(left, top), text, **style)
+    def _write(self, text: str, size: float, **style: Any) -> None:
+        lines = textwrap.wrap(text, int(_LETTERS * self.width / size))
+        self.text(_EDGE, self.level, "\n".join(lines), va="top", size=size, **style)
+        self.level -= _LEADING * size * len(lines)
 
-    def plot(self, left: float, top: float, width: float, height: float) -> Axes:
-        return self.add_axes((*self.point(left, top + height), width / self.width, height / self.height))
+    def plot(self, height: float, index: int = 0, across: int = 1, left: float = _GAP, right: float = 0.2) -> Axes:
+        """Add one of some plots that stand `across` to a row, between the margins `left` and `right`."""
+        place, pitch = index % across, (self.width - left - right + _GAP) / across
+        if not place:
+            self.level -= _ABOVE + height + _BELOW
+        return self.add_axes((left + place * pitch, self.level + _BELOW, pitch - _GAP, height))
 
-    def panel(self, index: int, across: int, pitch: float, top: float, height: float) -> Axes:
-        """One of the plots that stand `across` to a row, in rows `pitch` apart."""
-        row, place = divmod(index, across)
-        width = self.width / across
-        return self.plot(place * width + 0.7, row * pitch + top, width - 0.85, height)
+    def key(self, columns: int) -> None:
+        """Add a legend of all that has a label in the plots, with each label once."""
+        drawn = {
+            label: each for axes in self.axes for each, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        self.legend(
+            drawn.values(), drawn, loc="upper center", bbox_to_anchor=(self.width / 2, self.level), ncols=columns
+        )
+        self.level -= _KEY_LINE * (math.ceil(len(drawn) / columns) + 1)
 
-    def key(self, top: float, columns: int, lines: Sequence[Artist]) -> None:
-        """The legend of `lines`, by their labels, in the middle of the page."""
-        labels = [str(line.get_label()) for line in lines]  # given apart, or one that starts with _ would be left out
-        place = self.point(self.width / 2, top)
-        self.legend(lines, labels, loc="upper center", bbox_to_anchor=place, ncols=columns)
+    def add_notes(self, notes: Iterable[str]) -> None:
+        self._write(drawable(" ".join(notes), 800), 7.5, color=MUTED)
+
+    @property
+    def extent(self) -> Bbox:
+        return Bbox([[0, self.level - _EDGE], [self.width, 0]])
 
     def saved(self, format: str) -> bytes:
         stream = io.BytesIO()
-        self.savefig(stream, format=format, dpi=200, metadata=_UNDATED.get(format))
+        self.savefig(stream, format=format, dpi=200, bbox_inches=self.extent, metadata=_UNDATED.get(format))
         return stream.getvalue()

@@ -8,10 +8,9 @@ from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.reporting.figures.bar_figures import confusion_figure, proxy_figure
 from fairbench.reporting.figures.cost_figures import frontier_figure, sweep_figure
+from fairbench.reporting.figures.curve_figures import calibration_figure, learning_figure, thresholds_figure
 from fairbench.reporting.figures.drawing import Page, styled
-from fairbench.reporting.figures.learning_figure import learning_figure
 from fairbench.reporting.figures.rank_figure import ranks_figure
-from fairbench.reporting.figures.score_figures import calibration_figure, thresholds_figure
 from fairbench.reporting.figures.tradeoff_figure import proxy_tradeoff_figure, tradeoff_figure
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable

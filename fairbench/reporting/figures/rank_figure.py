@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, WIDTH, Page, drawable
+from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable
 from fairbench.reporting.sections.board_section import left_out_notes
 from fairbench.reporting.sections.unequal_terms import search_warnings, trait_marks, trait_notes, tuning_warnings
 from fairbench.reporting.view import View
@@ -13,7 +13,7 @@ from fairbench.results.ranking import Board
 from fairbench.results.standings import Standings
 from fairbench.results.statistics import FEWEST_DATASETS, RankTest
 
-_MARGIN, _AXIS, _BAR, _ROW = 1.85, 0.62, 0.085, 0.2  # inches
+_MARGIN, _BAR, _ROW = 1.8, 0.085, 0.2  # inches
 _MOST_TICKS = 20
 
 
@@ -24,38 +24,32 @@ def ranks_figure(board: Board, view: View) -> Page | None:
         return None
     means = list(standings.mean_ranks.values())
     count, cliques, half = len(means), test.cliques(means), (len(means) + 1) // 2
-    first_row = _AXIS + _BAR * len(cliques) + 0.25
-    height = first_row + _ROW * half
-    subtitle = f"{board.model} on {counted(test.datasets, 'dataset')}; 1 is the best"
     title = f"Mean rank on {drawable(metric_label(standings.metric), 50)}"
-    page = Page(title, subtitle, height, _notes(standings, test))
-    axes = page.plot(0, 0, WIDTH, height)
-    axes.set(xlim=(0, WIDTH), ylim=(height, 0))
-    axes.set_axis_off()
-
-    def along(rank: float) -> float:
-        return _MARGIN + (WIDTH - 2 * _MARGIN) * (rank - 1) / (count - 1)
-
-    rule = partial(axes.plot, color=INK, linewidth=0.8)
-    rule([along(1), along(count)], [_AXIS] * 2)
-    for rank in range(1, count + 1, -(-count // _MOST_TICKS)):
-        rule([along(rank)] * 2, [_AXIS - 0.05, _AXIS])
-        axes.text(along(rank), _AXIS - 0.08, str(rank), ha="center", va="bottom", size=8)
+    page = Page(title, f"{board.model} on {counted(test.datasets, 'dataset')}; 1 is the best")
+    page.level -= 0.4  # for the critical difference, above the axis
+    # Across, the plot is in ranks. Downwards it is in inches: first the bars, then a row for each pair of names.
+    first_row = _BAR * len(cliques) + 0.25
+    depth = first_row + _ROW * (half - 1)
+    axes = page.plot(depth, left=_MARGIN, right=_MARGIN)
+    axes.set(xlim=(1, count), ylim=(depth, 0), xticks=range(1, count + 1, -(-count // _MOST_TICKS)), yticks=[])
+    axes.spines[:].set_visible(False)
+    axes.spines["top"].set_visible(True)
+    axes.xaxis.tick_top()
+    line = partial(axes.plot, clip_on=False)
     if test.significant and test.critical_difference <= count - 1:
-        ends = [along(1), along(1 + test.critical_difference)]
-        rule(ends, [0.24] * 2, marker="|", markersize=5)
-        axes.text(ends[0], 0.18, f"Critical difference {test.critical_difference:.2f}", va="bottom", size=8)
+        line([1, 1 + test.critical_difference], [-0.38] * 2, "|-", color=INK)
+        axes.text(1, -0.44, f"Critical difference {test.critical_difference:.2f}", va="bottom", size=8)
     for index, (entrant, mean) in enumerate(standings.mean_ranks.items()):
-        left = index < half
-        level = first_row + _ROW * (index if left else count - 1 - index)
-        edge = _MARGIN - 0.1 if left else WIDTH - _MARGIN + 0.1
-        axes.plot([along(mean), along(mean), edge], [_AXIS, level, level], color=MUTED, linewidth=0.6)
         name = drawable(entrant.label, 16) + trait_marks(entrant) + (" !" if entrant.collapsed else "")
-        text, side = (f"{name}  {mean:.2f} ", "right") if left else (f" {mean:.2f}  {name}", "left")
+        row, edge, text, side = index, 1, f"{name}  {mean:.2f}  ", "right"
+        if index >= half:
+            row, edge, text, side = count - 1 - index, count, f"  {mean:.2f}  {name}", "left"
+        level = first_row + _ROW * row
+        line([mean, mean, edge], [0, level, level], color=MUTED, linewidth=0.6)
         axes.text(edge, level, text, ha=side, va="center", size=8.5)
     for index, (first, last) in enumerate(cliques):
-        ends = [along(means[first]) - 0.02, along(means[last]) + 0.02]
-        axes.plot(ends, [_AXIS + 0.1 + _BAR * index] * 2, color=COLOURS[0], linewidth=2.8, solid_capstyle="round")
+        line([means[first], means[last]], [0.1 + _BAR * index] * 2, color=COLOURS[0], linewidth=2.8)
+    page.add_notes(_notes(standings, test))
     return page
 
 

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from itertools import compress, cycle, product
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, Rectangle
-from matplotlib.transforms import Affine2D, Bbox
+from matplotlib.transforms import Bbox
 from rich.cells import cell_len
 
 from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable, round_ticks
@@ -22,7 +19,7 @@ from fairbench.results.fairea import Line, Point, fairea, pareto_front, region_n
 from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label
 
 _MARKERS = "os^DvP<h>p*"
-_LEFT, _PLOT, _LABEL, _BELOW = 0.75, 3.9, 0.33, 0.7  # inches
+_KEY, _LABEL = 2.6, 0.33  # inches: the width of the key beside a plot, and the height of an entry
 _CROWDED = 0.06  # of the plot's width and height
 
 
@@ -48,33 +45,25 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     limits = _limits(points, 0.01, *constants)
     crowd = _crowd(points, limits)
     panels = [[point for point in points if point not in crowd], crowd] if crowd else [points]
-    heights = [max(2.5 if crowd else 3.4, _LABEL * len(named)) for named in panels]
-    body = sum(heights) + _BELOW * len(panels) + (0.65 if regions else 0.35)
-    notes = _notes(table, view, by_column, regions)
-    page = Page("Accuracy against individual fairness", view.heading(table), body, notes)
+    page = Page("Accuracy against individual fairness", view.heading(table))
     reference = by_column.get(table.reference) if table.reference else None
     front = pareto_front([point.place for point in points if point.ranked])
-    top = 0.1
-    for named, height in zip(panels, heights, strict=True):
-        axes = page.plot(_LEFT, top, _PLOT, height)
+    for named in panels:
+        axes = page.plot(max(2.5 if crowd else 3.4, _LABEL * len(named)), left=0.8, right=_KEY)
         axes.spines[:].set_visible(True)
         across, up = _limits(crowd) if named is crowd else limits
         axes.set_xticks([tick for tick in round_ticks(6).tick_values(*across) if tick <= 1 + 1e-9])
         axes.set(xlim=across, ylim=up, xlabel=f"{metric_label(fairness)}: higher is fairer", ylabel="Accuracy")
-        handles = list(_background(axes, regions, reference, front, constants))
-        for point in points:
-            axes.errorbar(*point.place, *point.spread[::-1], "none", ecolor=point.colour, elinewidth=0.6)
-            _mark(axes, point, *point.place)
+        _draw_background(axes, regions, reference, front, constants)
+        _draw_points(axes, named, points)
         if named is crowd:
             axes.set_title("Close-up of the box above", color=MUTED)
         elif crowd:
-            (left, right), (bottom, upper) = _limits(crowd)
-            axes.add_patch(Rectangle((left, bottom), right - left, upper - bottom, fill=False, lw=0.8, ec=INK))
-        _name_in_place(axes, named, points, height)
-        _key(axes, named, height)
-        top += height + _BELOW
-    if handles:
-        page.legend(handles=handles, loc="upper left", bbox_to_anchor=page.point(0.05, top - 0.2), ncols=3)
+            (left, right), (bottom, top) = _limits(crowd)
+            axes.fill([left, right, right, left], [bottom, bottom, top, top], fill=False, lw=0.8, ec=INK)
+        _name_in_place(page, axes, named, points)
+    page.key(3)
+    page.add_notes(_notes(table, view, by_column, regions))
     return page
 
 
@@ -137,10 +126,9 @@ def _crowd(points: list[_Marker], limits: np.ndarray) -> list[_Marker]:
     return crowd if len(crowd) >= 3 and (np.ptp(_limits(crowd), axis=1) / spans).min() < 0.4 else []
 
 
-def _background(
+def _draw_background(
     axes: Axes, regions: Line | None, reference: _Marker | None, front: list[Point], constants: list[Point]
-) -> Iterator[Artist]:
-    """Draw the regions and lines, and give their legend."""
+) -> None:
     if regions:
         (x, y), (_, constant) = regions
         for name, colour, across, up in (
@@ -150,55 +138,51 @@ def _background(
             ("inverted", "#e9e2f3", [0, x, x, 0], [y, y, 1, 1]),
             ("lose-lose", "#f8dcd9", [0, x, x, 0], [0, 0, y, y]),
         ):
-            axes.fill(across, up, color=colour, linewidth=0, zorder=0)
-            yield Patch(color=colour, label=name)
-        yield from axes.plot([x, 1], [y, constant], color=MUTED, lw=0.9, ls="--", label="Fairea's baseline")
+            axes.fill(across, up, color=colour, linewidth=0, zorder=0, label=name)
+        axes.plot([x, 1], [y, constant], color=MUTED, lw=0.9, ls="--", label="Fairea's baseline")
     for place in constants:
-        yield from axes.plot(*place, "o", ms=4, color=MUTED, label="constant model")
+        axes.plot(*place, "o", color=MUTED, label="constant model")
     if reference:
         x, y = reference.place
-        yield axes.axvline(x, color=MUTED, lw=0.7, ls=":", label=f"quadrants around {reference.name}")
+        axes.axvline(x, color=MUTED, lw=0.7, ls=":", label=f"quadrants around {reference.name}")
         axes.axhline(y, color=MUTED, lw=0.7, ls=":")
     if len(front) > 1:
-        yield from axes.plot(*np.transpose(front), color=INK, lw=1.1, label="Pareto front")
+        axes.plot(*np.transpose(front), color=INK, label="Pareto front")
 
 
-def _mark(axes: Axes, point: _Marker, x: float, y: float) -> Line2D:
-    # Hollow shapes stay apart even where two methods share a point.
-    return axes.plot(x, y, marker=point.marker, ms=7, mfc="none", mew=1.1, color=point.colour, zorder=4)[0]
+def _draw_points(axes: Axes, named: list[_Marker], points: list[_Marker]) -> None:
+    """A key beside the plot gives the `named` ones' figures, the most accurate first."""
+    marks = {}
+    for point in points:
+        axes.errorbar(*point.place, *point.spread[::-1], "none", ecolor=point.colour, elinewidth=0.6)
+        # Hollow shapes stay apart even where two methods share a point.
+        (marks[point],) = axes.plot(*point.place, point.marker, ms=7, mfc="none", color=point.colour, zorder=4)
+    ordered = sorted(named, key=lambda point: -point.place[1])
+    labels = [f"{point.name}\n{point.detail}" for point in ordered]
+    handles = [marks[point] for point in ordered]
+    axes.legend(
+        handles, labels, loc="upper left", bbox_to_anchor=(1, 1), labelcolor="linecolor", handlelength=0.5, fontsize=7.5
+    )
 
 
-def _name_in_place(axes: Axes, named: list[_Marker], points: list[_Marker], height: float) -> None:
+def _name_in_place(page: Page, axes: Axes, named: list[_Marker], points: list[_Marker]) -> None:
     """Write each name at a free corner of its point. One with no room is left to the key."""
-    inches = axes.transLimits + Affine2D().scale(_PLOT, height)
+    inches, frame = axes.transData - page.transFigure, axes.get_position()
     places = {point: inches.transform(point.place) for point in points}
     taken = [Bbox.from_bounds(x - 0.05, y - 0.05, 0.1, 0.1) for x, y in places.values()]
     for point in named:
         (x, y), width = places[point], 0.066 * cell_len(point.name)
         for left, bottom in product((0.06, -0.06 - width), (0.06, -0.18)):
             box = Bbox.from_bounds(x + left, y + bottom, width, 0.12)
-            if box.x0 > 0 and box.x1 < _PLOT and box.y0 > 0 and box.y1 < height and not box.count_overlaps(taken):
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
                 edge, side = (box.x0, "left") if left > 0 else (box.x1, "right")
-                place = (edge / _PLOT, box.y0 / height)
-                axes.text(
-                    *place, point.name, transform=axes.transAxes, ha=side, va="bottom", size=8, color=point.colour
-                )
+                page.text(edge, box.y0, point.name, ha=side, va="bottom", size=8, color=point.colour)
                 taken.append(box)
                 break
-
-
-def _key(axes: Axes, points: list[_Marker], height: float) -> None:
-    """Each method's marker, name and figures beside the plot, the most accurate first."""
-    step = _LABEL / height
-    for index, point in enumerate(sorted(points, key=lambda point: -point.place[1])):
-        place = 1 - step * (index + 0.45)
-        _mark(axes, point, 1.04, place + step / 5).set(transform=axes.transAxes, clip_on=False)
-        axes.text(1.07, place, point.name, transform=axes.transAxes, va="bottom", color=point.colour)
-        axes.text(1.07, place - step / 20, point.detail, transform=axes.transAxes, va="top", size=7, color=MUTED)
 
 
 def proxy_tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     """Accuracy against FTA with the proxies moved; None where no column has that."""
     if not any(column.readings("fta_proxy") for column in table.columns):
         return None
-    return tradeoff_figure(table, view.model_copy(update={"proxies_moved": True, "corners": False}))
+    return tradeoff_figure(table, view.replaced(proxies_moved=True, corners=False))

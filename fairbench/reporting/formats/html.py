@@ -9,13 +9,13 @@ from markupsafe import Markup
 from fairbench.notes import Concern, Note
 from fairbench.reporting.document import NOTHING, Document, TextGrid
 from fairbench.reporting.sections import disparity
+from fairbench.reporting.sections.unequal_terms import sweeps
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import finding, outward_span
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import counted
 from fairbench.results.ranking import Board
 from fairbench.results.records import Fields
-from fairbench.results.sweeps import sweeps
 from fairbench.text import printable
 from fairbench.version import VERSION
 
@@ -87,8 +87,8 @@ def _findings(document: Document, concern: Concern) -> Sequence[Note]:
 
 
 def _curve_image(curve: Fields) -> str:
+    from fairbench.reporting.figures.curve_figures import rate_figure
     from fairbench.reporting.figures.drawing import styled
-    from fairbench.reporting.figures.rate_figure import rate_figure
 
     with styled():
         return b64encode(rate_figure(curve).saved("svg")).decode()
@@ -102,7 +102,7 @@ def _figures(table: ResultTable | Board, view: View) -> dict[str, tuple[str, str
         extras = any(each.thresholds or each.proxies or each.curves for each in table.records)
         if any(record.repair for record in table.records):
             names = ["frontier"]
-        elif drawn or extras or sweeps(table):
+        elif drawn or extras or any(sweeps(table)):
             # The trade-off leads, but one model alone has none to show.
             names = ["tradeoff", "proxy-tradeoff"] if len(drawn) > 1 else []
             names += ["confusion", "sweep", "proxies", "thresholds", "calibration", "learning"]

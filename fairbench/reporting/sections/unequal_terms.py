@@ -4,12 +4,20 @@ Some must be told an attribute or decide by chance, some were tuned harder, and 
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any
 
 from fairbench.notes import Note
 from fairbench.reporting.wording import subject
-from fairbench.results.comparison import ResultColumn, ResultTable, grouped, selection_text, shown_value
+from fairbench.results.comparison import (
+    ResultColumn,
+    ResultTable,
+    base_label,
+    grouped,
+    selection_text,
+    shown_value,
+    varied_keys,
+)
 from fairbench.results.names import BASE_METHOD, counted, listed, method_label
-from fairbench.results.sweeps import sweeps
 
 _TRAITS = {
     "needs_attribute": ("†", "needs a sensitive attribute at decision time."),
@@ -76,12 +84,25 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
     if len(set(settings.values())) > 1:
         own = [f"{column.label} had {text}" for column, text in settings.items() if text]
         yield Note("unequal_training", f"Training was unequal: {'; '.join(own)}.")
-    if swept := dict.fromkeys(sweep.label for table in tables for sweep in sweeps(table)):
+    if swept := dict.fromkeys(method for table in tables for method, *_ in sweeps(table)):
         yield Note(
             "swept",
             f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best of them "
             "is tuning on test rows, and flatters it beside a method that ran once. Use --tune to choose one.",
         )
+
+
+def sweeps(table: ResultTable) -> Iterator[tuple[str, str, dict[float, ResultColumn]]]:
+    """Each method whose columns differ in one number alone: its label, that option, and the columns by rising value.
+
+    They are found from the options, so runs that a shell loop made count as those of --sweep do.
+    """
+    fixed = [column for column in table.columns if column.ok and column.first.search is None]
+    for columns in grouped(fixed, lambda column: base_label(column.first)):
+        varied = varied_keys([column.first.options for column in columns])
+        values: list[Any] = [column.first.options.get(varied[0]) for column in columns] if len(varied) == 1 else []
+        if values and all(type(value) in (int, float) for value in values) and len(set(values)) == len(values):
+            yield base_label(columns[0].first), varied[0], dict(sorted(zip(values, columns, strict=True)))
 
 
 def wanted_reference(table: ResultTable) -> str:

@@ -1,0 +1,151 @@
+"""The figures of curves: along a score's thresholds, along a numeric attribute, and along training."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairbench.reporting.figures.drawing import (
+    COLOURS,
+    GUIDE,
+    INK,
+    MUTED,
+    Page,
+    drawable,
+    line_style,
+    percent_tick,
+    round_ticks,
+)
+from fairbench.reporting.sections.score_grids import evenly
+from fairbench.reporting.view import View
+from fairbench.reporting.wording import joined
+from fairbench.results.comparison import ResultTable
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
+from fairbench.results.names import counted, listed
+from fairbench.results.ranking import Board
+from fairbench.results.records import Fields
+
+# In inches. A figure of one audit is narrow, so that a phone can read it.
+_NARROW, _HEIGHT = 4.8, 2.3
+_MOST_DOTS, _MOST_PANELS, _MOST_POINTS, _MOST_BANDS = 12, 12, 200, 4
+
+
+def thresholds_figure(table: ResultTable, view: View) -> Page | None:
+    """Accuracy and each attribute's impact ratio across thresholds. None unless the table is one audit of scores."""
+    curve = table.first.thresholds
+    if len(table.records) > 1 or not curve or len(curve["values"]) < 2:
+        return None
+    values, chosen = curve["values"], curve["chosen"]
+    page = Page("Accuracy and impact ratios across thresholds", drawable(table.dataset, 60), _NARROW)
+    axes = page.plot(_HEIGHT)
+    # An undefined figure leaves a gap in its line.
+    for index, (name, ratios) in enumerate(curve[IMPACT_RATIO.name].items()):
+        axes.plot(values, ratios, label=f"Ratio by {drawable(name, 20)}", **line_style(index))
+    if any(value is not None for value in curve["acc"]):
+        axes.plot(values, curve["acc"], color=INK, lw=2, label="Accuracy")
+    axes.plot(values, curve["positive_rate"], color="#a9b1ba", label="Share selected")
+    axes.axhline(FOUR_FIFTHS, label="Four fifths", **GUIDE)
+    if chosen is not None:
+        axes.axvline(chosen, color=MUTED, lw=0.8, label=f"Threshold used, {chosen:.4g}")
+    side = "at most" if curve.get("lower_is_better") else "at least"
+    axes.set(xlabel=f"Selected if the score is {side} this", ylim=(0, 1.02))
+    page.key(2)
+    return page
+
+
+def calibration_figure(table: ResultTable, view: View) -> Page | None:
+    """How often the outcome was favorable at each level of the score."""
+    record, *others = table.records
+    bins = record.calibration.get("bins", ())
+    if others or len(bins) < 2:
+        return None
+    page = Page("Calibration", drawable(table.dataset, 60), _NARROW)
+    axes = page.plot(_HEIGHT)
+    scores, outcomes = ([each[key] for each in bins] for key in ("score", "outcome"))
+    axes.plot(scores, outcomes, "o-", color=COLOURS[0], clip_on=False, label="Observed")
+    if record.calibration["error"] is not None:
+        ends = [1, 0] if (record.thresholds or {}).get("lower_is_better") else [0, 1]
+        axes.plot([0, 1], ends, label="Perfect calibration", **GUIDE)
+    axes.set(xlabel="Score", ylabel=f"Share truly “{drawable(str(record.favorable), 24)}”", ylim=(0, 1))
+    page.key(2)
+    return page
+
+
+def rate_figure(curve: Fields) -> Page:
+    """`curve` has the `attribute`, its `kind`, its coded `values`, and the `rates` of each class to draw."""
+    rates, values = curve["rates"], curve["values"]
+    page = Page("", "", _NARROW)
+    axes = page.plot(1.9)
+    dot = "o" if len(values) <= _MOST_DOTS else ""
+    for index, name in enumerate(rates):
+        axes.plot(values, rates[name], marker=dot, clip_on=False, label=drawable(name, 24), **line_style(index))
+    if curve["kind"] == "date":
+        dates = {values[place]: curve["labels"][place][:10] for place in evenly(len(values), 4)}
+        axes.set_xticks(list(dates), dates.values(), size=8)
+    else:
+        axes.xaxis.set_major_locator(round_ticks(7, integer=all(value % 1 == 0 for value in values)))
+    # From zero, so that a small effect looks small.
+    top = min(1, 1.15 * max(map(max, rates.values()))) or 1
+    axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
+    axes.yaxis.set(major_formatter=percent_tick, major_locator=round_ticks(5))
+    axes.grid(axis="y")
+    if len(rates) > 1:
+        page.key(2)
+    return page
+
+
+def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
+    """A panel for each name under which something was logged, and on a board for each dataset. None if nothing was."""
+    panels = _learning_panels(shown)
+    if not panels:
+        return None
+    titles = sorted(panels, key=lambda title: -len(panels[title]))[:_MOST_PANELS]  # those that most methods have
+    methods = dict.fromkeys(column.label for table in _places(shown) for column in table.columns if column.ok)
+    drawn = [label for label in methods if any(label in panels[title] for title in titles)]
+    bands = len(drawn) <= _MOST_BANDS
+    notes = [
+        "A line is the mean over the seeds" + (", and its band their range." if bands else "."),
+        "Methods may log different things under one name, and a lower loss says nothing of fairness.",
+    ]
+    if silent := [label for label in methods if label not in drawn]:
+        notes.append(f"No curve for {listed(silent)}.")
+    if len(panels) > _MOST_PANELS:
+        notes.append(f"The records hold {counted(len(panels) - _MOST_PANELS, 'more curve')}.")
+    across, height = (1, 2.4) if len(titles) == 1 else (2, 1.6) if len(titles) <= 4 else (3, 1.1)
+    page = Page("Learning curves", view.heading(shown))
+    for index, title in enumerate(titles):
+        axes = page.plot(height, index, across)
+        for label, points in panels[title].items():
+            shares, style = np.linspace(0, 1, points.shape[1]), line_style(drawn.index(label))
+            axes.plot(shares, points.mean(0), label=drawable(label, 16), **style)
+            if bands:
+                axes.fill_between(shares, points.min(0), points.max(0), alpha=0.12, lw=0, color=style["color"])
+        axes.set(title=drawable(title, 90 // across), xlim=(0, 1), xticks=(0, 0.5, 1), xlabel="Share of training")
+        axes.xaxis.set_major_formatter(percent_tick)
+        axes.yaxis.set_major_locator(round_ticks(5))
+        axes.grid(axis="y")
+    page.key(5)
+    page.add_notes(notes)
+    return page
+
+
+def _places(shown: ResultTable | Board) -> dict[ResultTable, str]:
+    """Its tables, each with the name that a panel's title gives it."""
+    return {table: shown.name(table) for table in shown.tables} if isinstance(shown, Board) else {shown: ""}
+
+
+def _learning_panels(shown: ResultTable | Board) -> dict[str, dict[str, np.ndarray]]:
+    """By a panel's title and then a method's label, the curves [seeds, points]."""
+    panels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for table, place in _places(shown).items():
+        for column in table.columns:
+            for name in dict.fromkeys(name for run in column.ok for name in run.curves):
+                if curves := [run.curves[name] for run in column.ok if len(run.curves.get(name, ())) > 1]:
+                    panels[joined(place, name.replace("_", " "), by=": ")][column.label] = aligned(curves)
+    return panels
+
+
+def aligned(curves: Sequence[Sequence[float | None]]) -> np.ndarray:
+    """[seeds, points], evenly from the start of each curve to its end. A point that was not finite is NaN."""
+    shares = np.linspace(0, 1, min(max(map(len, curves)), _MOST_POINTS))
+    return np.array([np.interp(shares, np.linspace(0, 1, len(curve)), np.array(curve, float)) for curve in curves])
