@@ -4,7 +4,7 @@ A note is a sentence for a person. Nothing may decide anything by its words, whi
 needs to know is in its other fields.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from enum import IntEnum
 from typing import Any, Self
 
@@ -48,6 +48,15 @@ class Note(str):
         note.code, note.attribute, note.concern, note.detail = code, attribute, concern, detail
         note.metrics = None if metrics is None else tuple(metrics)
         return note
+
+    @property
+    def kind(self) -> Hashable:
+        """The same for notes that say the same thing, though of other seeds or in other words."""
+        return self.code, self.attribute, self.concern
+
+    def reworded(self, text: str) -> "Note":
+        """The same note in another sentence, such as one that names whose it is."""
+        return Note(self.code, text, self.metrics, self.attribute, self.concern, self.detail)
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.code, str(self)

@@ -53,8 +53,10 @@ def regressions(new: Case, old: Case, record: Record, baseline: Record, toleranc
     labelled, ratios = rows.labels >= 0, list(map(IMPACT_RATIO.of, rows.sensitive))
     verdicts = []
     for metric in ["acc", "fta", *ratios] if labelled.any() else ["fta", *ratios]:
-        caveats = caveats_on(column, [metric])
-        caveats += [f"Baseline: {text}" for text in warnings_on(earlier, [metric]) if text not in caveats]
+        caveats: list[str] = [*caveats_on(column, [metric])]
+        caveats += [
+            note.reworded(f"Baseline: {note}") for note in warnings_on(earlier, [metric]) if note not in caveats
+        ]
         if metric == "fta" and not labelled.any():
             caveats.append(_NO_LABELS)
         if any(reading and reading.low is None for reading in (read(record, metric), read(baseline, metric))):
@@ -111,7 +113,7 @@ def _judge_ratio(failure: Verdict, new: Case, old: Case, record: Record, index: 
             change = ratio_change(before, after, [codes, _left_out(grouping, doubt, counted)], rows.weights)
         wider = _decide(failure, change, tolerance)
         if not wider.passed:
-            return verdict.doubted(wider, doubt["reason"])
+            return verdict.doubted(wider, record.note(doubt["reason"]))
     below = entry[IMPACT_RATIO.name] < FOUR_FIFTHS - TIE
     return replace(verdict, caveats=(_STILL_BELOW, *verdict.caveats)) if below else verdict
 

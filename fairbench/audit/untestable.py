@@ -13,7 +13,6 @@ from fairbench.data.schema import Schema
 from fairbench.models.interface import Classifier, Sample, Sweep
 from fairbench.notes import Note
 from fairbench.results.metrics import PROXY_METRICS, needing
-from fairbench.results.names import NO_FTA
 
 _REPEATS = 8_192  # enough to notice a model that tosses a coin for one row in a thousand
 _FIRST_ROWS = 256
@@ -28,8 +27,8 @@ _BY_CHANCE = Note(
 )
 _RANDOM = Note(
     "random",
-    f"{NO_FTA}the model answers the same row differently from call to call, so a changed decision need "
-    "not be bias. It is random, as with dropout left on, or it looks at the other rows in a batch.",
+    "FTA would mean nothing, as the model answers the same row differently from call to call, so a changed decision "
+    "need not be bias. It is random, as with dropout left on, or it looks at the other rows in a batch.",
     MODEL_METRICS,
 )
 

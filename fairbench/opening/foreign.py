@@ -40,7 +40,6 @@ from fairbench.options import DecisionOptions
 from fairbench.progress import log
 from fairbench.repair.forms import outside_form
 from fairbench.repair.forms.form import Form
-from fairbench.results.names import NO_FTA
 from fairbench.results.records import Fields
 from fairbench.spelling import as_text
 from fairbench.threads import one_thread
@@ -152,7 +151,7 @@ class ForeignModel(Opened):
             if set(audited.sensitive) - {*names, *subject.unread(audited.counterparts)}:
                 notes.append(Note("unnoticed", f"FTA is only an upper bound: {reason}", MODEL_METRICS))
             else:
-                untestable = Note("unnoticed", NO_FTA + reason, MODEL_METRICS)
+                untestable = Note("unnoticed", f"FTA would mean nothing, as {reason}", MODEL_METRICS)
         notes += [*_class_notes(outside, own, audited), *threshold_warnings(subject.model)]
         if obstacle and outside.has_plain_trees:
             notes.append(Note("misread", f"The model is audited as its library scores it, though {obstacle}."))

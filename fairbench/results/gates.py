@@ -11,7 +11,7 @@ from typing import Any
 from fairbench.errors import InputError, unknown
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons, tables
 from fairbench.results.expressions import Linear, Term, added, parse
-from fairbench.results.names import NO_FTA, listed, method_label, metric_label, metric_of, seed_list
+from fairbench.results.names import listed, method_label, metric_label, metric_of, seed_list
 from fairbench.results.readings import Reading, average, interval, lacking
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
@@ -123,7 +123,7 @@ def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
         reason = undefined[0].undefined.get(metric_of(metric).name)
         if not reason and metric_of(metric).needs == "proxies":
             reason = "it needs a model, and --proxies to say which columns may move, as in --proxies auto"
-        cause = f": {reason.removeprefix(NO_FTA).rstrip('.')}" if reason else ""
+        cause = f": {reason.rstrip('.')}" if reason else ""
         raise Unusable(f"{metric_label(metric)} is undefined for {name}{_seeds(column, undefined)}{cause}")
     return readings
 
@@ -186,7 +186,7 @@ def _caveats(gate: Gate, used: Mapping[ResultColumn, str | None]) -> list[str]:
         for caveat in caveats_on(column, [metric for owner, metric in gate.terms if owner == method]):
             owners[caveat].append(column.label)
     return [
-        caveat if len(labels) == len(used) or "" in labels else f"{listed(labels)}: {caveat}"
+        caveat if len(labels) == len(used) or "" in labels else caveat.reworded(f"{listed(labels)}: {caveat}")
         for caveat, labels in owners.items()
     ]
 

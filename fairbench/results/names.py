@@ -11,7 +11,6 @@ PROXY_ASSUMPTIONS = (
     "Figures with the proxies moved are estimates. Which columns count as proxies is your judgement, and the estimate "
     "assumes that no unseen cause links them."
 )
-NO_FTA = "FTA is undefined: "  # how a note says so. A verdict says it in its own words, and quotes only the cause.
 BASE_METHOD = "bl"
 
 # The paper's methods in its order, then the references for group fairness.

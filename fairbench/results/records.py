@@ -120,14 +120,15 @@ class Record(BaseModel):
     model_columns: list[str] = []  # what an outside model was given
     tables: list[Fields] = []  # each a `title` and `rows` of {column: value}, which a report shows as they are
 
+    def note(self, warning: str) -> Note:
+        """A warning as a note. One that a plugin gave as plain text, or an older release stored, is given a code."""
+        scope = self.caveats.get(warning, _Scope())
+        concern = Concern.INVALID if warning in self.blockers else Concern(scope.concern)
+        return Note(scope.code or code_from_text(warning), warning, scope.metrics, scope.attribute, concern)
+
     @property
     def notes(self) -> list[Note]:
-        """Its warnings as notes. One that a plugin gave as plain text, or an older release stored, is given a code."""
-        scopes = {text: self.caveats.get(text, _Scope()) for text in self.warnings}
-        return [
-            Note(each.code or code_from_text(text), text, each.metrics, each.attribute, Concern(each.concern))
-            for text, each in scopes.items()
-        ]
+        return list(map(self.note, self.warnings))
 
     @property
     def asked_model(self) -> str:

@@ -106,9 +106,9 @@ def _judge_table(table: ResultTable, stored: list[ResultTable], metrics: list[st
     verdicts = []
     for (column, metric), change, *p_values in zip(checks, changes, on_these_splits, corrected, strict=True):
         failure = Verdict(f"no regression in {column.label} {metric_label(metric)}", table.heading, False, str(change))
-        caveats = caveats_on(column, [metric])
+        caveats: Sequence[str] = caveats_on(column, [metric])
         if metric == metrics[0] and not any(metric_of(name) == IMPACT_RATIO for name in metrics):
-            caveats = _unwatched_falls(column, table, stored, tolerance) + caveats
+            caveats = [*_unwatched_falls(column, table, stored, tolerance), *caveats]
         verdict = failure if isinstance(change, str) else _decide(failure, change, p_values, tolerance)
         verdicts.append(replace(verdict, caveats=tuple(caveats)))
     return verdicts

@@ -37,24 +37,25 @@ class Verdict:
         """PASS, FAIL or INCONCLUSIVE."""
         return PASS if self.passed else INCONCLUSIVE if self.inconclusive else FAIL
 
-    def doubted(self, wider: "Verdict", reason: str) -> "Verdict":
+    def doubted(self, wider: "Verdict", reason: Note) -> "Verdict":
         """This pass as inconclusive, since the `wider` check, which counts more people, fails."""
         return self._unsettled(f", but counted another way, {wider.detail}", [reason])
 
     def blocked(self, records: Iterable[Record]) -> "Verdict":
         """A pass as inconclusive, if any of the `records` that it rests on may not be of the deployed model."""
-        reasons = list(dict.fromkeys(reason for record in records for reason in record.blockers))
+        reasons = list(dict.fromkeys(record.note(text) for record in records for text in record.blockers))
         return self._unsettled("", reasons) if self.passed and reasons else self
 
-    def _unsettled(self, remark: str, reasons: Sequence[str]) -> "Verdict":
+    def _unsettled(self, remark: str, reasons: Sequence[Note]) -> "Verdict":
         """The `reasons` move from among the caveats into the detail, so that each is printed once."""
         detail = f"{self.detail}{remark}. {' '.join(reasons).rstrip('.')}"
-        caveats = tuple(caveat for caveat in self.caveats if not any(reason in caveat for reason in reasons))
+        moved = {reason.kind for reason in reasons}
+        caveats = tuple(each for each in self.caveats if not (isinstance(each, Note) and each.kind in moved))
         return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
 
     def as_dict(self) -> Fields:
         """Its fields and its outcome, as JSON holds them."""
-        return asdict(self) | {"caveats": list(self.caveats), "outcome": self.outcome}
+        return asdict(self) | {"caveats": list(map(str, self.caveats)), "outcome": self.outcome}
 
     @classmethod
     def from_dict(cls, stored: Fields) -> "Verdict":
@@ -75,7 +76,7 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
     """
     verdicts = judge(*sides)
     reasons = {
-        _key(record, table, doubt): doubt["reason"]
+        _key(record, table, doubt): record.note(doubt["reason"])
         for records in reversed(sides)
         for record in records
         for table in record.groups
@@ -108,7 +109,7 @@ def _counting(record: Record, key: Hashable) -> Record:
     return record.replaced(metrics=metrics, groups=tables)
 
 
-def caveats_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
+def caveats_on(column: ResultColumn, metrics: Collection[str]) -> list[Note]:
     """The warnings of `column` that could bear on any of `metrics`, and what its figures cannot show."""
     own = [_guarantee(column, record, metric) for record in column.ok for metric in metrics]
     if any(metric_of(metric).is_ratio for metric in metrics):
@@ -117,10 +118,10 @@ def caveats_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
         own.append(_intersections(column))
     if column.dominated():
         own.append("The model is no more accurate than giving everyone the commonest class, which is perfectly fair.")
-    return [*filter(None, dict.fromkeys(own)), *warnings_on(column, metrics)]
+    return [Note("limit", text) for text in dict.fromkeys(own) if text] + warnings_on(column, metrics)
 
 
-def warnings_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
+def warnings_on(column: ResultColumn, metrics: Collection[str]) -> list[Note]:
     """The warnings in `column`'s records that could bear on any of `metrics`, each once.
 
     Seeds often give the same one with other figures, and then the first stands for all. Two that stand in one record
@@ -130,11 +131,11 @@ def warnings_on(column: ResultColumn, metrics: Collection[str]) -> list[str]:
     for record in column.ok:
         seen: list[Hashable] = []
         for note in record.notes:
-            seen.append((note.code, note.attribute))
+            seen.append(note.kind)
             if any(_bears_on(record, note, metric) for metric in metrics):
-                kinds.setdefault(note, (seen[-1], seen.count(seen[-1])))
+                kinds.setdefault(note, (note.kind, seen.count(note.kind)))
     return [
-        f"{first} ({counted(len(rest), 'more warning')} like it.)" if rest else str(first)
+        first.reworded(f"{first} ({counted(len(rest), 'more warning')} like it.)") if rest else first
         for first, *rest in grouped(kinds, kinds.get)
     ]
 

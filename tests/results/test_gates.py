@@ -5,8 +5,9 @@ import pytest
 from results.made_up import audited, record, runs
 
 from fairbench.errors import InputError
-from fairbench.notes import Note
+from fairbench.notes import Concern, Note
 from fairbench.results.gates import judge, judge_record, parse_gate
+from fairbench.results.records import complete
 
 METHODS = ["bl", "sf", "sf_3", "my-plugin"]
 
@@ -257,3 +258,12 @@ def test_a_pass_within_the_margin_of_error_says_so():
 def test_a_figure_with_proxies_is_always_an_estimate():
     assert "estimated" in alone("fta_proxy >= 0.8", record(metrics={"fta_proxy": 0.9})).detail
     assert not alone("fta_proxy >= 0.8", record(metrics={"fta": 0.9})).passed
+
+
+@pytest.mark.parametrize("coded", [True, False])
+def test_a_blocker_moves_into_the_detail_and_other_warnings_stay_whatever_their_words(coded):
+    notes = [Note("misfed", "It is misfed.", concern=Concern.INVALID), Note("quoting", "One said: It is misfed.")]
+    stored = record(metrics={"acc": 0.9}, warnings=notes).as_dict()
+    found = alone("acc > 0", complete(stored if coded else stored | {"caveats": {}}))
+    assert found.inconclusive and found.detail.endswith("It is misfed")
+    assert found.caveats == ("One said: It is misfed.",)

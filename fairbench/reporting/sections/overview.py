@@ -40,7 +40,7 @@ def with_overview(document: Document, column: ResultColumn) -> Document:
     """The `document` of one audit, with its top."""
     (record,), found = column.ok, model_findings(column, document.view)
     shown = [metric for metric in (IMPACT_RATIO.name, "fta", "fta_proxy", "acc") if column.readings(metric)]
-    cautions = [warning for warning in warnings_on(column, shown) if warning not in record.blockers]
+    cautions = [warning for warning in warnings_on(column, shown) if warning.concern < Concern.INVALID]
     return replace(document, overview=found, cautions=cautions, steps=next_steps(found, record), facts=_facts(record))
 
 
