@@ -16,9 +16,9 @@ from fairbench.models.fitted import Fitted
 from fairbench.models.interface import Classifier
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
+from fairbench.models.structure import trees_inside
 from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.stand_ins import check_missing
-from fairbench.models.trees.structure import trees_inside
 from fairbench.models.trees.training_rows import Paths, some_rows
 from fairbench.notes import Concern, Note
 

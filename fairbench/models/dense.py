@@ -11,10 +11,10 @@ import numpy as np
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.models.interface import Classifier, Proof, Prover, Sample, Scale, Sweep, Threshold, on_scale
+from fairbench.models.interface import BUDGET, Classifier, Proof, Prover, Sample, Scale, Sweep, Threshold, on_scale
 from fairbench.models.predictor import in_blocks
 from fairbench.models.provers.relaxation import Axis
-from fairbench.models.provers.relu import BUDGET, prove
+from fairbench.models.provers.relu import prove
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [in, out] and bias [out]
 

@@ -1,4 +1,4 @@
-"""Opening someone else's model, and finding its structure. To add a kind of model, add an entry to `FORMATS`.
+"""Opening someone else's model. To add a kind of file, add an entry to `FORMATS`.
 
 A heavy library is imported only once a model is known to need it, so some steps here import what they call.
 """
@@ -17,20 +17,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fairbench.data.counterparts import Counterparts
-from fairbench.data.randomness import stream
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
-from fairbench.models.interface import Accelerated, Classifier, Threshold, Unrecognised, need
 from fairbench.models.outside.adapters import adapt
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.python import PythonModel
-from fairbench.models.trees.boosters import LightGBM, XGBoost, adopt, best_of, open_booster
+from fairbench.models.trees.boosters import LightGBM, XGBoost, open_booster
 from fairbench.progress import log
 
-_TIE = 1e-4  # a gap between scores that float32 can round either way
 # What ordinary pipelines, forests and boosted trees hold beyond the types that skops trusts itself.
 _ORDINARY = frozenset(
     {
@@ -54,48 +47,22 @@ _ORDINARY = frozenset(
 
 @dataclass(frozen=True)
 class Format:
-    """The steps from a file to a model that can be audited quickly. A format gives only those that it has.
+    """A file is of this format if its first bytes match the pattern `start`; or if they match no format's, and its
+    name has one of the `suffixes`.
 
-    A file is of this format if its first bytes match the pattern `start`; or if they match no format's, and its name
-    has one of the `suffixes`. `load(path, content, trust)` then gives an `Outside`, an estimator or a function, and
-    without `trust` it must run no code that the file names.
-
-    `adopt` makes an `Outside` of a Python object. `structure` finds in a bound model the same function with a fast
-    sweep or a prover, which is checked against the model before use. Both are asked about every model, and give None
-    for those of other formats.
+    `load(path, content, trust)` gives an `Outside`, an estimator or a function. Without `trust` it must run no code
+    that the file names.
     """
 
-    start: bytes | None = None
-    load: Callable[[Path, bytes, bool], Any] = lambda path, content, trust: None
+    start: bytes
+    load: Callable[[Path, bytes, bool], Any]
     suffixes: tuple[str, ...] = ()
-    adopt: Callable[[Any], Outside | None] = lambda model: None
-    structure: Callable[[Outside], Classifier | None] = lambda outside: None
-
-
-def _adopt_booster(model: Any) -> Outside | None:
-    if getattr(model, "__name__", "") in ("predict", "predict_proba"):
-        model = getattr(model, "__self__", None)
-    return adopt(best_of(model))
 
 
 def _load_onnx(path: Path, content: bytes, trust: bool) -> Outside:
     from fairbench.models.outside.onnx_model import OnnxModel
 
     return OnnxModel(path, content)
-
-
-def _onnx_layers(outside: Any) -> Classifier | None:
-    if outside.name != "onnx":
-        return None
-    from fairbench.models.outside.onnx_dense import find_layers
-
-    return find_layers(outside)
-
-
-def _trees(outside: Outside) -> Classifier | None:
-    from fairbench.models.trees.structure import walked_trees
-
-    return walked_trees(outside)
 
 
 def _load_catboost(path: Path, content: bytes, trust: bool) -> Any:
@@ -170,11 +137,9 @@ def _opening(path: Path, kind: str) -> Iterator[None]:
 
 FORMATS = {
     # The first field of an ONNX file is its IR version.
-    "onnx": Format(rb"\x08", _load_onnx, (".onnx",), structure=_onnx_layers),
+    "onnx": Format(rb"\x08", _load_onnx, (".onnx",)),
     "xgboost": Format(
-        rb'\s*\{\s*"(learner"\s*:\s*\{|version"\s*:\s*\[)|\{(L\0{7}|[iU])\x07learner',
-        partial(open_booster, XGBoost),
-        adopt=_adopt_booster,
+        rb'\s*\{\s*"(learner"\s*:\s*\{|version"\s*:\s*\[)|\{(L\0{7}|[iU])\x07learner', partial(open_booster, XGBoost)
     ),
     "lightgbm": Format(rb"tree\r?\nversion=", partial(open_booster, LightGBM)),
     "catboost": Format(rb"CBM1", _load_catboost),
@@ -185,7 +150,6 @@ FORMATS = {
         _load_pickle,
         (".pkl", ".pickle", ".joblib"),
     ),
-    "estimator": Format(adopt=adapt, structure=_trees),
 }
 
 
@@ -198,7 +162,7 @@ def outside_format(path: Path) -> str | None:
         start = b""
     if start[4:9] == b"\0\0\0\0{":  # safetensors: the header's length, and then the header
         return None
-    names = [name for name, each in FORMATS.items() if each.start and re.match(each.start, start)]
+    names = [name for name, each in FORMATS.items() if re.match(each.start, start)]
     names += [name for name, each in FORMATS.items() if path.suffix.lower() in each.suffixes]
     return next(iter(names), None)
 
@@ -213,45 +177,12 @@ def open_outside(model: Any, trust: bool) -> Outside:
         except OSError as error:
             raise InputError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
         digest, name = hashlib.sha256(content).hexdigest(), outside_format(path)
-        model = FORMATS[name].load(path, content, trust) if name else None
-        if model is None:
+        if name is None:
             raise InputError(
                 f"{path} is not a kind of model file that fairbench reads. Give a fairbench model, XGBoost's JSON or "
                 "UBJ, LightGBM's text, CatBoost's cbm, ONNX, skops or a pickle; or pass the object in Python."
             )
-    adopted = filter(None, (each.adopt(model) for each in FORMATS.values()))
-    outside = model if isinstance(model, Outside) else next(adopted, None) or PythonModel(model)
+        model = FORMATS[name].load(path, content, trust)
+    outside = adapt(model)
     outside.digest, outside.given = outside.digest or digest, model
     return outside
-
-
-def accelerate(outside: Outside, counterparts: Counterparts, threshold: Threshold | None = None) -> Accelerated:
-    """A bound model with the structure that its format finds in it. Raises `Unrecognised`, perhaps with no reason."""
-    reasons = []
-    for each in FORMATS.values():
-        try:
-            structure = each.structure(outside)
-            if structure is not None:
-                confirm(structure, outside, counterparts, threshold)
-                return Accelerated(outside, structure)
-        except Unrecognised as reason:
-            reasons.append(str(reason))
-    raise Unrecognised("; ".join(reasons))
-
-
-def confirm(
-    structure: Classifier, outside: Outside, counterparts: Counterparts, threshold: Threshold | None = None
-) -> None:
-    """The structure must decide as the model does, but for near ties, on the rows and on a counterpart of each."""
-    rows, reason = outside.sample, "its structure, taken alone, decides some rows differently"
-    pair: list[Classifier] = [each.at(threshold) if threshold else each for each in (outside, structure)]
-    for sample in (rows, rows.changed(counterparts.changes(counterparts.draw(stream(0, "layers"), len(rows))))):
-        decisions, read = (each.decide(sample) for each in pair)
-        differing = np.flatnonzero(decisions != read)
-        need(len(differing) <= len(rows) // 500, reason)
-        if threshold:
-            need(np.allclose(outside.scores(sample), structure.scores(sample), rtol=_TIE, atol=_TIE), reason)
-        elif len(differing):
-            scores = structure.scores(sample.take(differing))
-            shortfalls = scores.max(axis=1) - scores[np.arange(len(scores)), decisions[differing]]
-            need((shortfalls <= 10 * _TIE).all(), reason)

@@ -11,6 +11,7 @@ from fairbench.data.counterparts import Changes, Counterparts, changed
 from fairbench.data.schema import Schema
 
 _ROWS_A_CALL, _CELLS_A_CALL = 100_000, 1 << 23
+BUDGET = 30_000  # boxes a row, for a proof
 SMALLEST_CHANCE = 1e-7  # about the least that a float32 probability can fall short of 1
 
 

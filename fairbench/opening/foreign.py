@@ -27,13 +27,13 @@ from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
 from fairbench.errors import InputError
 from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
-from fairbench.models.formats import accelerate, open_outside
+from fairbench.models.formats import open_outside
 from fairbench.models.interface import Classifier, Sample, Unrecognised
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.recoded import Recoded, Recoding
+from fairbench.models.structure import accelerate, trees_inside
 from fairbench.models.trees.stand_ins import check_missing
-from fairbench.models.trees.structure import trees_inside
 from fairbench.notes import Note, not_taken
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.options import DecisionOptions

@@ -6,13 +6,13 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.splits import Split
 from fairbench.errors import Declined
-from fairbench.models.formats import confirm
 from fairbench.models.interface import Unrecognised
 from fairbench.models.network import Network
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.onnx_dense import find_layers
 from fairbench.models.outside.onnx_model import OnnxModel
 from fairbench.models.settings import Settings
+from fairbench.models.structure import confirm
 from fairbench.options import Training
 from fairbench.training import networks
 

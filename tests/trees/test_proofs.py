@@ -7,7 +7,7 @@ from forests import ROLES, applicants, brute_force, counts, fitted, saved, typed
 from xgboost import XGBClassifier
 
 import fairbench
-from fairbench.models.trees import prover
+from fairbench.models.trees import classifier
 
 
 def test_bias_in_a_narrow_band_is_caught():
@@ -49,8 +49,8 @@ def around_splits(model, table, name):
 )
 def test_intervals_get_the_counts_of_brute_force(library, classes, threshold, listed, monkeypatch):
     if not listed:  # branch and bound must then find every flip itself
-        monkeypatch.setattr(prover, "MOST_MARGINS", 0)
-        monkeypatch.setattr(prover, "_SAMPLED_CELLS", 1)
+        monkeypatch.setattr(classifier, "MOST_MARGINS", 0)
+        monkeypatch.setattr(classifier, "_SAMPLED_CELLS", 1)
     model, table = fitted(library, classes, n_estimators=5), applicants(100, classes=classes)
     values = {name: around_splits(model, table, name) for name in ("age", "debt")} | {"race": table.race.unique()}
     roles = ROLES | {"sensitive": "age,debt,race", "continuous": "age,debt"}
@@ -63,6 +63,6 @@ def test_intervals_get_the_counts_of_brute_force(library, classes, threshold, li
 def test_a_row_that_the_budget_leaves_undecided_is_not_fair(monkeypatch):
     roles = ROLES | {"continuous": "age"}
     exact = fairbench.evaluate(fitted("xgboost"), applicants(), **roles)["metrics"]["fta"]
-    monkeypatch.setattr(prover, "MOST_MARGINS", 0)
+    monkeypatch.setattr(classifier, "MOST_MARGINS", 0)
     record = fairbench.evaluate(fitted("xgboost"), applicants(), **roles, proof_budget=1)
     assert record["metrics"]["fta"] == record["audit"]["fta_lower"] < exact <= record["audit"]["fta_upper"]

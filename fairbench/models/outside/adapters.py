@@ -11,13 +11,20 @@ import pandas as pd
 
 from fairbench.data.columns import as_number
 from fairbench.errors import InputError
+from fairbench.models.outside.model import Outside
 from fairbench.models.outside.native import native_cells
 from fairbench.models.outside.offer import Offer
-from fairbench.models.outside.python import PythonModel
+from fairbench.models.outside.python import DECIDING, PythonModel
+from fairbench.models.trees.boosters import adopt, best_of
 
 
-def adapt(model: Any) -> PythonModel | None:
+def adapt(model: Any) -> Outside:
+    """An estimator, one of its methods or a function, behind the one interface."""
+    if isinstance(model, Outside):
+        return model
     owner = getattr(model, "__self__", model)
+    if booster := adopt(best_of(owner if getattr(model, "__name__", "") in DECIDING else model)):
+        return booster
     if type(owner).__module__.startswith("statsmodels.") and hasattr(owner, "model"):
         return PythonModel(Regression(owner), "statsmodels")
     if type(owner).__module__ == "catboost.core" and owner.is_fitted():
@@ -25,7 +32,7 @@ def adapt(model: Any) -> PythonModel | None:
     predict = getattr(owner, "predict", None)
     if inspect.ismethod(predict) and "sensitive_features" in inspect.signature(predict).parameters:
         return GroupAware(model)
-    return None
+    return PythonModel(model)
 
 
 class Regression:

@@ -1,15 +1,16 @@
 """Outside models that are Python objects: estimators, and functions of a DataFrame."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError
 from fairbench.models.interface import Sample
-from fairbench.models.outside import declarations
+from fairbench.models.outside.declarations import first_readers, first_steps, recorded_inputs
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.notes import Note
@@ -17,7 +18,8 @@ from fairbench.progress import log
 
 _LIBRARIES = ("catboost", "fairlearn", "lightgbm", "statsmodels", "xgboost")  # any other estimator is called sklearn
 
-Known = TypeVar("Known")
+_PLACEHOLDER = re.compile(r"(Column_|f|x)?\d+")  # a name that a library makes up for an array's column
+DECIDING = ("predict", "predict_proba")  # the methods that stand for their estimator
 
 
 class PythonModel(Outside):
@@ -61,10 +63,10 @@ class PythonModel(Outside):
         return self
 
     def choose(self, offer: Offer) -> pd.DataFrame:
-        wanted, count = declarations.input_names(self.owner), declarations.input_count(self.owner)
-        if wanted and declarations.are_placeholders(wanted) and not offer.has(wanted[-1]):
-            count, wanted = len(wanted), None
-        self.named = bool(wanted or count)
+        wanted, count = recorded_inputs(self.owner)
+        if wanted and all(map(_PLACEHOLDER.fullmatch, map(str, wanted))) and not offer.has(wanted[-1]):
+            wanted = None
+        self.named = bool(count)
         takes_all = not self.named and self.name == "callable"
         if wanted:
             columns = offer.by_name(list(map(str, wanted)))
@@ -83,21 +85,34 @@ class PythonModel(Outside):
 
     @property
     def used(self) -> list[str]:
-        used = declarations.used_inputs(self.owner, self.names)
-        return [column for column, name in zip(self.taken, self.names, strict=True) if name in used]
+        """The inputs that a pipeline's first step does not discard."""
+        used = {name for step, names in first_steps(self.owner, self.taken) if step != "drop" for name in names}
+        return [name for name in self.taken if name in used]
 
     @cached_property
     def columns(self) -> list[str]:
         return self.columns_of(self.used)
 
     def known_categories(self, cells: pd.DataFrame, offer: Offer) -> dict[str, list[Any]]:
-        return self._by_column(declarations.known_categories(self.owner, self.names))
+        """Those of each input that goes straight to one of scikit-learn's encoders."""
+        listed = getattr(self.owner, "known_categories_", {})
+        known = {column: listed[name] for column, name in zip(self.taken, self.names, strict=False) if name in listed}
+        for step, columns in first_readers(self.owner, self.taken):
+            categories = getattr(step, "categories_", ())
+            if len(categories) == len(columns):
+                known.update(zip(columns, map(list, categories), strict=True))
+        return {column: known[column] for column in self.taken if column in known}
 
     def known_ranges(self) -> dict[str, tuple[float, float]]:
-        return self._by_column(declarations.known_ranges(self.owner, self.names))
-
-    def _by_column(self, by_name: dict[Any, Known]) -> dict[str, Known]:
-        return {column: by_name[name] for column, name in zip(self.taken, self.names, strict=False) if name in by_name}
+        """The centre or the range that a scaler recorded for each input."""
+        known: dict[str, tuple[float, float]] = {}
+        for step, columns in first_readers(self.owner, self.taken):
+            centres = getattr(step, "mean_", getattr(step, "center_", ()))
+            lows, highs = (np.asarray(getattr(step, end, centres)) for end in ("data_min_", "data_max_"))
+            if lows.shape == (len(columns),):
+                # A column in far smaller units still lies inside a range that starts at 0.
+                known.update(zip(columns, zip(lows + (highs - lows) / 500, highs, strict=True), strict=True))
+        return known
 
     def cells(self, sample: Sample) -> pd.DataFrame:
         return super().cells(sample).rename(columns=dict(zip(self.taken, self.names, strict=False)))

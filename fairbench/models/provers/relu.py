@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbench.models.interface import Proof
+from fairbench.models.interface import BUDGET, Proof
 from fairbench.models.provers.relaxation import Axis, AxisNetwork, Relaxation, blocks
 
-BUDGET = 30_000  # boxes a row
 _COMFORT = 1e-3  # a witness that loses by this much also flips in float32, so the search can stop
 _BATCH = 4096  # boxes in hand at once, unless one row has more
 _DESCENT = (1.0, 0.6, 0.35, 0.2, 0.1)  # step lengths, as shares of the box's width

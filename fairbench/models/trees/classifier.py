@@ -9,12 +9,16 @@ from itertools import combinations
 import numpy as np
 
 from fairbench.data.counterparts import Counterparts
+from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
-from fairbench.models.interface import Classifier, Proof, Prover, Sample, Sweep, Threshold
-from fairbench.models.trees.cells import Axis, Grid, interval_values
+from fairbench.models.interface import BUDGET, Classifier, Proof, Prover, Sample, Sweep, Threshold
+from fairbench.models.trees import kernel
+from fairbench.models.trees.cells import Axis, Grid, end_to_end, interval_values
 from fairbench.models.trees.ensemble import Ensemble
 
-_INPUTS_AT_ONCE = 1 << 22
+MOST_MARGINS = 1 << 15  # of one row, across the cells of a grid that is listed
+_SAMPLED_CELLS = 128
+_INPUTS_AT_ONCE, _PAIRS_AT_ONCE, _ROWS_AT_ONCE = 1 << 22, 1 << 24, 256
 
 # For each of an ensemble's inputs, the table's columns that it depends on.
 Sources = list[frozenset[str]]
@@ -122,22 +126,64 @@ class WalkedTrees(Classifier):
         return sweep
 
     def prover(self, counterparts: Counterparts) -> Prover | None:
-        from fairbench.models.trees.prover import prove
-
         intervals = {attribute.name for attribute in counterparts.attributes if attribute.values is None}
         if intervals.intersection(self.uneven, self.columns) or not self._separates(counterparts.positions):
             return None
+        return partial(self._prove, counterparts)
 
-        def prove_rows(sample: Sample, own: np.ndarray, budget: int | None, advance: Callable[[float], None]) -> Proof:
-            axes = []
-            for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
-                axis_of, values = partial(self._axis, sample, [position]), attribute.values
-                if values is None:
-                    values = interval_values(self.trees, axis_of, attribute.low, attribute.high)
-                axes.append(axis_of(values[:, None]))
-            return prove(self, self._grid(axes), sample, self.prepared(sample), own, budget, advance)
+    def _prove(
+        self,
+        counterparts: Counterparts,
+        sample: Sample,
+        own: np.ndarray,
+        budget: int | None,
+        advance: Callable[[float], None],
+    ) -> Proof:
+        """The splits cut even an interval into finitely many cells, so the proof is exact.
 
-        return prove_rows
+        A few thousand cells are simply listed. More are settled by branch and bound, after a sample of them has caught
+        the rows that flip easily.
+        """
+        axes = []
+        for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
+            axis_of, values = partial(self._axis, sample, [position]), attribute.values
+            if values is None:
+                values = interval_values(self.trees, axis_of, attribute.low, attribute.high)
+            axes.append(axis_of(values[:, None]))
+        grid, inputs = self._grid(axes), self.prepared(sample)
+        biased, undecided = np.zeros((2, len(own)), dtype=bool)
+        cells = np.zeros((len(own), len(axes)), dtype=np.int64)  # for each biased row, one that flips it
+        decided = own.astype(np.int8)
+        if grid.size * len(self.trees.base) <= MOST_MARGINS:
+            step = max(1, _PAIRS_AT_ONCE // grid.size // kernel.BLOCK) * kernel.BLOCK
+            for rows in _blocks(np.arange(len(own)), step):
+                differs = grid.decisions(sample.take(rows), inputs[rows]) != decided[rows]
+                biased[rows] = flipped = differs.any(axis=0)
+                cells[rows[flipped]] = grid.coordinates(differs[:, flipped].argmax(axis=0))
+                advance(len(rows))
+        else:
+            # A sample of the cells is far cheaper than a bound.
+            tried = stream(0, "search").integers(grid.shape, size=(_SAMPLED_CELLS, len(axes)))
+            changes = grid.changes(tried)
+            differs = self.sweeper(sample, list(changes))(np.column_stack(list(changes.values()))) != decided
+            biased, cells = differs.any(axis=0), tried[differs.argmax(axis=0)]
+            advance(int(biased.sum()))
+
+            outputs, sides = np.full(len(self.schema.classes), -1), end_to_end(grid.lefts)
+            outputs[list(self.order)] = range(len(self.order))
+            for rows in _blocks(np.flatnonzero(~biased), _ROWS_AT_ONCE):
+                question = sides, grid.rule, outputs[own[rows]], budget or BUDGET
+                outcomes, cells[rows], found = grid.run(kernel.bound, inputs[rows], *question)
+                biased[rows], undecided[rows] = outcomes == kernel.BIASED, outcomes == kernel.UNDECIDED
+                # Each near tie is a row and its cell, which the model itself must decide.
+                ties = np.array(found, dtype=np.int64).reshape(-1, 1 + len(axes))
+                ties = ties[~biased[rows[ties[:, 0]]]]
+                tied, places = rows[ties[:, 0]], ties[:, 1:]
+                flips = grid.judged(sample, tied, places) != own[tied]
+                biased[tied[flips]], cells[tied[flips]] = True, places[flips]
+                advance(len(rows))
+        witnesses = np.column_stack(list(grid.changes(cells).values()))
+        return Proof(~biased & ~undecided, biased, np.where(biased[:, None], witnesses, np.nan))
 
 
 def _independent(values: np.ndarray, indices: list[int]) -> list[list[int]]:
@@ -155,3 +201,7 @@ def _independent(values: np.ndarray, indices: list[int]) -> list[list[int]]:
     while pair := next(filter(tied, combinations(groups, 2)), None):
         groups = [pair[0] + pair[1], *(group for group in groups if group not in pair)]
     return groups
+
+
+def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
