@@ -1,4 +1,4 @@
-"""A plain ReLU network whose layers are known: the structure that gives a network its proofs."""
+"""A plain ReLU network whose layers are known: it scores, sweeps and proves without torch."""
 
 import math
 import os
@@ -19,6 +19,10 @@ from fairbench.models.provers.relu import prove
 Layer = tuple[np.ndarray, np.ndarray]  # weight [in, out] and bias [out]
 
 
+def kernel_is_on() -> bool:
+    return os.environ.get("FAIRBENCH_KERNEL") != "off"
+
+
 @dataclass(frozen=True, eq=False)
 class Dense(Classifier):
     """`layers` take `encoder`'s inputs, in float64. Only a network of two classes holds a `threshold`."""
@@ -29,6 +33,7 @@ class Dense(Classifier):
     gives: Scale | None = "probabilities"
     threshold: Threshold | None = None
 
+    deterministic = True
     pairs_a_sweep = 1 << 21
 
     @cached_property
@@ -58,7 +63,7 @@ class Dense(Classifier):
         return replace(self, threshold=threshold) if linear else super().at(threshold)
 
     def sweeper(self, sample: Sample, positions: Sequence[int]) -> Sweep:
-        if os.environ.get("FAIRBENCH_KERNEL") == "off":
+        if not kernel_is_on():
             return super().sweeper(sample, positions)
         from fairbench.models.kernel.sweeping import decide
 

@@ -25,8 +25,9 @@ from fairbench.results.records import Fields, NewerFormat
 from fairbench.results.store import MODEL_SUFFIX
 
 FORMAT = 2  # the one that is written. Format 1 differs only in how it held trees, and still opens.
-# The modules that define our predictors, which registers their kinds. All but the first load torch.
+# The modules that define our predictors, which registers their kinds. All but the first two load torch.
 _PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "corrected.own_model")
+WITHOUT_TORCH = ("trees", "network")  # the kinds that those two define
 _adapter = cache(TypeAdapter)
 
 
@@ -112,7 +113,7 @@ def from_bytes(content: bytes, source: object, load_method: Callable[[str], obje
     with _reading(source):
         header, tensors, provenance = _unpack(content, source)
     kind = header["kind"]
-    for module in _PREDICTORS[:1] if kind == "trees" else _PREDICTORS:
+    for module in _PREDICTORS[:2] if kind in WITHOUT_TORCH else _PREDICTORS:
         import_module(f"fairbench.models.{module}")
     with _reading(source):
         if kind not in KINDS and load_method:

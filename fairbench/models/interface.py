@@ -232,8 +232,3 @@ def on_scale(logits: np.ndarray, scale: Scale | None) -> np.ndarray:
 def as_logits(scores: np.ndarray, scale: Scale | None) -> np.ndarray:
     """Scores [rows, classes] as log-odds, up to a constant in each row."""
     return np.minimum(scores, 0) if scale == "margins" else np.log(np.maximum(scores, SMALLEST_CHANCE))
-
-
-def are_probabilities(scores: np.ndarray) -> bool:
-    """Whether every row of `scores` [rows, classes] is a distribution, as raw scores practically never are."""
-    return bool((scores >= -1e-6).all() and np.allclose(scores.sum(axis=1), 1, rtol=0, atol=1e-3))

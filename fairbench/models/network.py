@@ -1,26 +1,28 @@
-"""Stacked dense ReLU networks. With one layer, this is the linear model."""
+"""Stacked dense ReLU networks. With one layer, this is the linear model. A saved one is scored without torch."""
+
+from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.models.dense import Dense, Layer
+from fairbench.models.dense import Dense, Layer, kernel_is_on
 from fairbench.models.interface import Accelerated, Classifier
 from fairbench.models.parameters import Parameters
-from fairbench.models.predictor import Predictor, as_double, as_tensor, decide_in_blocks
+from fairbench.models.predictor import Arrays, Predictor, as_double, as_tensor, as_tensors, decide_in_blocks
 
 if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
     from fairbench.models.graph import Graph
 
-Layers = Sequence[tuple[Tensor, Tensor]]
+Layers = Sequence[tuple[Any, Any]]  # tensors, or the arrays of a saved model
 
 
 class Network(Parameters, Predictor):
@@ -48,20 +50,19 @@ class Network(Parameters, Predictor):
         for inputs, outputs in pairwise(widths):
             limit = math.sqrt(6 / (inputs + outputs))
             weight = np.stack([generator.uniform(-limit, limit, (inputs, outputs)) for generator in generators])
-            bias = torch.zeros(len(generators), 1, outputs, device=device)
-            layers.append((as_tensor(weight.astype(np.float32), device), bias))
+            weights = as_tensor(weight.astype(np.float32), device)
+            layers.append((weights, weights.new_zeros(len(generators), 1, outputs)))
         return cls(layers)
 
     @classmethod
     def from_arrays(cls, layers: Sequence[Layer]) -> Self:
         """One run, in float32, from weights [in, out] and biases [out]."""
-        return cls(
-            [(torch.tensor(weight[None]).float(), torch.tensor(bias[None, None]).float()) for weight, bias in layers]
-        )
+        return cls([(np.float32([weight]), np.float32([[bias]])) for weight, bias in layers])
 
     def arrays(self) -> list[Layer]:
         """The first run's weights [in, out] and biases [out], in float64."""
-        return [(as_double(weight), as_double(bias)[0]) for weight, bias in self.layers()]
+        parts = [as_double(part) for part in self._loose or self.parts()]
+        return [(weight, bias) for weight, (bias,) in zip(parts[::2], parts[1::2], strict=True)]
 
     def wake(self, features: Tensor) -> Self:
         """Negate the fresh weights that would let a narrow layer die. The negated weights are as likely a draw.
@@ -71,8 +72,8 @@ class Network(Parameters, Predictor):
         """
         *hidden, (last, _) = self.layers()
         for weight, _ in hidden:
-            active = (torch.bmm(features, weight) > 0).float().mean(1, keepdim=True)
-            features = torch.bmm(features, weight.mul_(1 - 2 * (active < 0.1))).relu()
+            active = (features @ weight > 0).float().mean(1, keepdim=True)
+            features = features.bmm(weight.mul_(1 - 2 * (active < 0.1))).relu()
         if hidden:
             favoured = last.argmax(2)
             last[:, 0].mul_(1 - 2 * (favoured == favoured[:, :1]).all(1, keepdim=True))
@@ -84,7 +85,7 @@ class Network(Parameters, Predictor):
 
     def __call__(self, features: Tensor) -> Tensor:
         (weight, bias), *rest = ((weight.to(features.dtype), bias.to(features.dtype)) for weight, bias in self.layers())
-        return finish(torch.baddbmm(bias, features, weight), rest)
+        return finish(bias.baddbmm(features, weight), rest)
 
     def counterpart_scores(self, base: Tensor, shifts: Tensor, slots: Tensor) -> Tensor:
         """Scores [runs, rows, counterparts, classes] for `base` [runs, rows, features] plus `shifts` in `slots`.
@@ -92,7 +93,7 @@ class Network(Parameters, Predictor):
         The first layer is a term for the row plus a term for the counterpart, so the pairs are never built.
         """
         (weight, bias), *rest = self.layers()
-        first = torch.baddbmm(bias, base, weight)[:, :, None] + torch.bmm(shifts, weight[:, slots])[:, None]
+        first = bias.baddbmm(base, weight)[:, :, None] + shifts.bmm(weight[:, slots])[:, None]
         return finish(first.flatten(1, 2), rest).unflatten(1, first.shape[1:3])
 
     def sweep(self, base: Tensor, shifts: Tensor, slots: Tensor) -> Tensor:
@@ -102,12 +103,17 @@ class Network(Parameters, Predictor):
         return decide_in_blocks(scores, base, len(shifts), int(self.widths[1:].max()))
 
     def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
+        dense = Dense(schema, encoder, self.arrays(), "margins" if margins else "probabilities")
+        if device == "cpu" and kernel_is_on():
+            return dense
+        # `sweep` is for a GPU, and is the kernel's reference.
         plain = super().classifier(schema, encoder, margins, device)
-        structure = Dense(schema, encoder, self.arrays(), plain.gives)
-        # The structure sweeps in the compiled kernel; `sweep` is for a GPU, and is the kernel's reference.
-        return Accelerated(plain, structure, sweeping=structure if device == "cpu" and self.has_kernel else plain)
+        return Accelerated(plain, dense, sweeping=plain)
 
-    def export(self, graph: "Graph", features: str) -> str:
+    def is_normalised(self, inputs: int, device: str = "cpu") -> bool:
+        return False
+
+    def export(self, graph: Graph, features: str) -> str:
         for index, (weight, bias) in enumerate(self.arrays()):
             features = graph.add("Relu", features) if index else features
             features = graph.add("Add", graph.add("MatMul", features, weight), bias)
@@ -130,14 +136,21 @@ class Network(Parameters, Predictor):
     def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
         return cls([(tensors[f"weight{index}"], tensors[f"bias{index}"]) for index in range(len(tensors) // 2)])
 
+    @classmethod
+    def from_saved_arrays(cls, arrays: Arrays) -> Self:
+        # A plugin's own `from_tensors` expects tensors.
+        return cls.from_tensors(arrays if cls is Network else as_tensors(arrays))  # type: ignore[arg-type]
+
 
 def suits_kernel(values: Tensor) -> bool:
     """Whether the compiled CPU kernel can stand in for torch on `values`."""
-    return values.is_cpu and values.dtype == torch.float32 and os.environ.get("FAIRBENCH_KERNEL") != "off"
+    import torch
+
+    return values.is_cpu and values.dtype == torch.float32 and kernel_is_on()
 
 
 def finish(first: Tensor, rest: Layers) -> Tensor:
     """Class scores from the first layer's pre-activation [runs, rows, width]."""
     for weight, bias in rest:
-        first = torch.baddbmm(bias, first.relu(), weight)
+        first = bias.baddbmm(first.relu(), weight)
     return first

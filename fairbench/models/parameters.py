@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,15 +26,20 @@ class Parameters:
 
     constrain: Callable[[], object] | None = None  # if it is set, training calls it after each step
 
-    def __init__(self, parts: Sequence[Tensor]) -> None:
-        """`parts` are each [runs, ...]."""
-        import torch
-
-        self._shapes = [part.shape for part in parts]
+    def __init__(self, parts: Sequence[Tensor | np.ndarray]) -> None:
+        """`parts` are each [runs, ...]. Arrays stay as they are, and torch unloaded, until `flat` is first needed."""
+        self._shapes, self._loose = [part.shape for part in parts], list(parts)
         self._sizes = [math.prod(shape[1:]) for shape in self._shapes]
         self._sizes.append(-sum(self._sizes) % _ALIGNMENT)
-        padding = parts[0].new_zeros(len(parts[0]), self._sizes[-1])
-        self.flat = torch.cat([*(part.detach().flatten(1) for part in parts), padding], dim=1)
+        if not isinstance(parts[0], np.ndarray):
+            self.parts()  # the caller may go on to change its own tensors
+
+    @cached_property
+    def flat(self) -> Tensor:
+        import torch
+
+        parts, self._loose = [torch.as_tensor(part).detach().flatten(1) for part in self._loose], []
+        return torch.cat([*parts, parts[0].new_zeros(len(parts[0]), self._sizes[-1])], dim=1)
 
     def parts(self) -> list[Tensor]:
         """Views of `flat`, in their first shapes."""

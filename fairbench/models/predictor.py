@@ -1,6 +1,6 @@
 """What every method returns: a stack of fitted models, one for each run.
 
-Importing this loads no torch, so that a predictor which needs none, as trees do not, is opened and audited without it.
+Importing this loads no torch, so that a predictor which needs none, as trees and networks do not, is opened and audited without it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from fairbench.data.encoding import Encoder
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.errors import Declined
-from fairbench.models.interface import Classifier, Sample, Sweep, are_probabilities, on_scale
+from fairbench.models.interface import Classifier, Sample, Sweep, on_scale
 
 if TYPE_CHECKING:
     import torch
@@ -31,7 +31,7 @@ Part = TypeVar("Part")
 CACHE_FLOATS = 1 << 18
 KINDS: dict[str, type[Predictor]] = {}
 # Each of these computes the decisions without `__call__`, so it is right only for the class that wrote it.
-_SHORTCUTS = ("sweep", "classifier", "export")
+_SHORTCUTS = ("sweep", "classifier", "export", "is_normalised")
 # What a subclass can override and still decide as its parent does.
 _HARMLESS = {"__init__", "tensors", "from_tensors", "run", "to", "is_finite", "ignoring", *_SHORTCUTS}
 
@@ -112,8 +112,12 @@ class Predictor(ABC):
         return all(bool(each.isfinite().all()) for each in self.tensors().values())
 
     def is_normalised(self, inputs: int, device: str = "cpu") -> bool:
-        """Whether one run's scores are already probabilities, going by some arbitrary rows of `inputs` features."""
-        return are_probabilities(_outputs(self, np.random.default_rng(0).random((16, inputs)), device))
+        """Whether one run's scores are already probabilities, going by some arbitrary rows of `inputs` features.
+
+        Raw scores are practically never a distribution in every row.
+        """
+        scores = _outputs(self, np.random.default_rng(0).random((16, inputs)), device)
+        return bool((scores >= -1e-6).all() and np.allclose(scores.sum(axis=1), 1, rtol=0, atol=1e-3))
 
     def columns_read(self, schema: Schema, encoder: Encoder) -> Collection[str]:
         """The columns that can move one run's scores. An audit need not try the others."""
@@ -263,9 +267,9 @@ def as_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     return {name: each.numpy(force=True) for name, each in tensors.items()}
 
 
-def as_double(stack: Tensor) -> np.ndarray:
+def as_double(stack: Tensor | np.ndarray) -> np.ndarray:
     """A stack's first run, in float64."""
-    return stack[0].double().numpy(force=True)
+    return stack[0].astype(np.float64) if isinstance(stack, np.ndarray) else stack[0].double().numpy(force=True)
 
 
 def decide_in_blocks(scores: Callable[[slice, slice], Tensor], base: Tensor, count: int, width: int) -> Tensor:

@@ -17,7 +17,7 @@ from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source, relocated
 from fairbench.errors import InputError
 from fairbench.files import as_input
-from fairbench.models.fitted import Fitted, is_own_file, read_model
+from fairbench.models.fitted import WITHOUT_TORCH, Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier, Sample
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.opening.own_tables import other_dataset, own_setting, read_for_model
@@ -66,8 +66,9 @@ class SavedModel(Opened):
 
     def __init__(self, stored: Stored, table: Fields, decision: DecisionOptions, device: str) -> None:
         self.fitted, self.path, self.table, self.decision = stored.fitted, stored.path, table, decision
-        # Looking for a GPU loads torch, which trees do not need.
-        on_cpu = device == "cpu" or (device == "auto" and self.fitted.predictor.stays_on_cpu)
+        # Looking for a GPU loads torch, which neither trees nor a network need.
+        predictor = self.fitted.predictor
+        on_cpu = device == "cpu" or (device == "auto" and (predictor.stays_on_cpu or predictor.kind in WITHOUT_TORCH))
         self.device = "cpu" if on_cpu else str(find_device(device))
 
     def check_options(self) -> None:

@@ -93,16 +93,23 @@ def test_a_file_holds_plain_arrays_and_states_its_format():
         assert "predictor.0.threshold" in file.keys() and "predictor.skops" not in file.keys()  # noqa: SIM118
 
 
-def test_a_saved_model_is_audited_without_torch():
+@pytest.mark.parametrize("kind", ["gbdt", "fcnn3", "svm"])
+def test_a_saved_model_is_audited_and_used_without_torch(kind):
     applicants().to_csv("rows.csv", index=False)
-    record, model = train("bl", "rows.csv", epochs=2)
+    record, model = train("bl", "rows.csv", model=kind, epochs=2)
+    commands = [
+        ["evaluate", str(model.path), "--json"],
+        ["evaluate", str(model.path), "--dataset", "rows.csv", "--continuous", "age", "--threshold", "0.4"],
+        ["predict", str(model.path), "--dataset", "rows.csv", "--scores"],
+        ["explain", str(model.path)],
+    ]
     program = (
         "import sys; from fairbench.cli.main import run; "
-        f"assert run(['evaluate', {str(model.path)!r}, '--json']) == 0 and 'torch' not in sys.modules"
+        f"assert not any(map(run, {commands!r})) and 'torch' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)[0]["metrics"] == record["metrics"]
+    assert json.JSONDecoder().raw_decode(done.stdout)[0][0]["metrics"] == record["metrics"]
 
 
 @pytest.mark.parametrize("method", ["bl", "sf"])
