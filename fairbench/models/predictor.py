@@ -1,6 +1,6 @@
 """What every method returns: a stack of fitted models, one for each run.
 
-Importing this loads no torch, so that a predictor which needs none, as trees and networks do not, is opened and audited without it.
+Importing this loads no torch, so that saved trees and networks are opened and audited without it.
 """
 
 from __future__ import annotations

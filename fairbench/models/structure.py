@@ -98,7 +98,7 @@ def _read(outside: Outside, estimator: Any) -> Found | None:
         return read_estimator(estimator, cells, outside.taken, not outside.takes_array) if usual else None
     if outside.name != "onnx":
         return None
-    from fairbench.models.trees.onnx_inputs import read_onnx
+    from fairbench.models.trees.onnx_reading import read_onnx
 
     return read_onnx(outside, cells)  # type: ignore[arg-type]
 

@@ -93,7 +93,7 @@ class Adam:
         correction = math.sqrt(1 - 0.999**self.steps)
         length, epsilon = rate * correction / (1 - 0.9**self.steps), 1e-8 * correction
         if self._arrays and gradient.shape == self.values.shape and gradient.dtype == self.values.dtype:
-            from fairbench.models.kernel.stepping import adam_step
+            from fairbench.models.kernel.training import adam_step
 
             values, mean, square = self._arrays
             adam_step(values, gradient.detach().numpy().ravel(), mean, square, length, epsilon)

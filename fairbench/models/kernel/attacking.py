@@ -8,17 +8,8 @@ import numpy as np
 
 from fairbench.models.kernel.losses import hinge, softmax
 from fairbench.models.kernel.passes import Ending, backward, finish, forward, multiply
-from fairbench.models.kernel.vectors import (
-    WIDE,
-    compiled,
-    entry,
-    load,
-    multiply_add,
-    root,
-    store,
-    zeros,
-)
-from fairbench.models.kernel.workspace import Array, Workspace, aligned, clear, padded, read_weights, workspace
+from fairbench.models.kernel.vectors import WIDE, compiled, entry, load, multiply_add, root, store, zeros
+from fairbench.models.kernel.workspace import Array, Workspace, aligned, clear, padded, transfer, workspace
 
 # What the attack maximises: a loss against one-hot targets [classes, rows], or the scores' squared distance from them.
 CROSS_ENTROPY, HINGE, CHANGE = range(3)
@@ -60,7 +51,7 @@ def climb(widths: Sequence[int], flats: Array, attack: Attack, moves: Array) -> 
 def _climb(space: Workspace, scratch: _Scratch, flats: Array, attack: Attack, moves: Array) -> None:
     inputs, width = moves.shape[1], len(space.row_terms)
     for run in range(len(flats)):
-        read_weights(space.layers, flats[run], space.weights)
+        transfer(space.layers, flats[run], space.weights, back=False)
         _copy(space.weights.first[:inputs], 0, scratch.both, 0, width)
         _copy(attack.basis[run], 0, scratch.both, width, attack.basis.shape[2])
         for start in range(0, moves.shape[2], WIDE):

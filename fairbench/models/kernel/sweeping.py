@@ -7,7 +7,7 @@ import numpy as np
 from fairbench.models.kernel.inputs import Columns, check_inputs, project, set_rows
 from fairbench.models.kernel.passes import forward, start_counterpart
 from fairbench.models.kernel.vectors import WIDE, compiled, entry, load, store, where, zeros
-from fairbench.models.kernel.workspace import Array, Workspace, aligned, read_weights, workspace
+from fairbench.models.kernel.workspace import Array, Workspace, aligned, transfer, workspace
 
 
 def decide(widths: Sequence[int], flat: Array, edges: Array, base: Array, shifts: Array, slots: Array) -> Array:
@@ -35,7 +35,7 @@ def _decide(
     shift_terms: Array,
     decisions: Array,
 ) -> None:
-    read_weights(space.layers, flat, space.weights)
+    transfer(space.layers, flat, space.weights, back=False)
     project(shifts, shifted, space.weights.first, shift_terms)
     at_once = len(space.by_row)
     for start in range(0, len(base), at_once):

@@ -1,4 +1,7 @@
-"""One step of `CounterpartLoss`: both passes and the multipliers' ascent, fused over a batch's counterparts."""
+"""One step of `CounterpartLoss`: both passes and the multipliers' ascent, fused over a batch's counterparts.
+
+Adam's step then takes one pass over the parameters, where torch makes six.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -22,16 +25,7 @@ from fairbench.models.kernel.vectors import (
     where,
     zeros,
 )
-from fairbench.models.kernel.workspace import (
-    Array,
-    Weights,
-    Workspace,
-    add_weights,
-    aligned,
-    clear,
-    read_weights,
-    workspace,
-)
+from fairbench.models.kernel.workspace import Array, Weights, Workspace, aligned, clear, transfer, workspace
 
 
 class Step(NamedTuple):
@@ -123,7 +117,7 @@ def _add_gradients(space: Workspace, scratch: _Scratch, step: Step) -> None:
     constrained = step.rate > 0
     rate, reach = np.float32(step.rate), np.float32(step.lipschitz / space.layers[0].inputs)
     for run in range(len(step.flats)):
-        read_weights(space.layers, step.flats[run], space.weights)
+        transfer(space.layers, step.flats[run], space.weights, back=False)
         clear(gradient.first)
         clear(gradient.later)
         clear(scratch.shift_slopes)
@@ -167,7 +161,7 @@ def _add_gradients(space: Workspace, scratch: _Scratch, step: Step) -> None:
         for counterpart in range(len(shifts)):
             for unit in range(len(space.row_terms)):
                 gradient.first[-1, unit] += scratch.shift_slopes[counterpart, unit]
-        add_weights(space.layers, gradient, step.gradients[run])
+        transfer(space.layers, step.gradients[run], gradient, back=True)
 
 
 @compiled
@@ -251,3 +245,15 @@ def _add_unit(slopes: Array, row_slopes: Array, unit: int, rows: int) -> Vector:
         store(row_slopes, unit, row, load_register(row_slopes, unit, row) + slope)
         total = total + slope
     return total
+
+
+@entry
+def adam_step(values: Array, gradient: Array, mean: Array, square: Array, length: float, epsilon: float) -> None:
+    """As `Adam.step`, on flat arrays. `length` and `epsilon` are already corrected for the number of steps."""
+    stride, floor = np.float32(length), np.float32(epsilon)
+    for index in range(len(values)):
+        slope = gradient[index]
+        new_mean = mean[index] + np.float32(0.1) * (slope - mean[index])
+        new_square = np.float32(0.999) * square[index] + np.float32(0.001) * slope * slope
+        mean[index], square[index] = new_mean, new_square
+        values[index] -= stride * new_mean / (np.sqrt(new_square) + floor)

@@ -68,34 +68,22 @@ def aligned(*shape: int) -> Array:
 
 
 @compiled
-def _row_of(layers: Array, index: int, source: int) -> int:
-    """Which row of `Weights` leads from input `source` of layer `index`. The one past its last input has its biases."""
-    if index == 0:
-        return source
-    before = layers[index - 1]
-    return before.first + source if source < before.outputs else before.end
+def transfer(layers: Array, flat: Array, weights: Weights, back: bool) -> None:
+    """Fill `weights` from one run's `flat` parameters, or on the way `back`, add them to those.
 
-
-@compiled
-def read_weights(layers: Array, flat: Array, weights: Weights) -> None:
-    """Fill `weights` from one run's `flat` parameters: each layer's weights [in, out], then its biases."""
+    `flat` has each layer's weights [in, out], and then its biases, as if they led from one more input.
+    """
     for index in range(len(layers)):
-        layer, matrix = layers[index], weights.later if index else weights.first
+        layer, before = layers[index], layers[index - 1]
+        matrix = weights.later[before.first : before.end + 1] if index else weights.first
         for source in range(layer.inputs + 1):
-            ours, theirs = matrix[_row_of(layers, index, source)], flat[layer.start + source * layer.outputs :]
-            for output in range(layer.outputs):
-                ours[output] = theirs[output]
-
-
-@compiled
-def add_weights(layers: Array, weights: Weights, flat: Array) -> None:
-    """Add `weights` to one run's `flat` parameters."""
-    for index in range(len(layers)):
-        layer, matrix = layers[index], weights.later if index else weights.first
-        for source in range(layer.inputs + 1):
-            ours, theirs = matrix[_row_of(layers, index, source)], flat[layer.start + source * layer.outputs :]
-            for output in range(layer.outputs):
-                theirs[output] += ours[output]
+            ours, theirs = matrix[source if source < layer.inputs else -1], flat[layer.start + source * layer.outputs :]
+            if back:
+                for output in range(layer.outputs):
+                    theirs[output] += ours[output]
+            else:
+                for output in range(layer.outputs):
+                    ours[output] = theirs[output]
 
 
 @compiled

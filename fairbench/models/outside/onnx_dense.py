@@ -15,9 +15,8 @@ from fairbench.data.encoding import VALUE, fit_encoder
 from fairbench.errors import InputError
 from fairbench.models.dense import Dense
 from fairbench.models.interface import Unrecognised, need
-from fairbench.models.outside.onnx_graph import follow
+from fairbench.models.outside.onnx_graph import Linear, Lookup, follow, kind_of, scores_of, side_by_side
 from fairbench.models.outside.onnx_model import Input, OnnxModel
-from fairbench.models.outside.onnx_terms import Linear, Lookup, kind_of, scores_of, side_by_side
 from fairbench.models.outside.outputs import OutputMeaning
 
 

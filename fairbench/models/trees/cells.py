@@ -55,7 +55,7 @@ class Grid:
         self.firsts, self.cell_of = [], []
         for number, axis in enumerate(axes):
             own = np.flatnonzero(np.isin(splits["input"], axis.slots))
-            owners, places = self._toggles(splits[own], axis)
+            owners, places = self._toggles(ensemble.testers[own], axis)
             firsts = np.union1d([0], places).astype(np.int64)
             cells, ends = np.searchsorted(firsts, places).tolist(), np.searchsorted(owners, range(len(own) + 1))
             for split, start, end in zip(own, ends, ends[1:], strict=False):
@@ -66,16 +66,15 @@ class Grid:
         self.shape = tuple(len(firsts) for firsts in self.firsts)
         self.size = math.prod(self.shape)
 
-    def _toggles(self, splits: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
-        """Each (split, value) at which a split changes side, starting from the right."""
-        splits["input"] = np.searchsorted(axis.slots, splits["input"])
+    def _toggles(self, nodes: np.ndarray, axis: Axis) -> np.ndarray:
+        """Each (place in `nodes`, value) at which a node changes side, starting from the right: [2, toggles]."""
         table, step = self.ensemble.compared(axis.table), max(1, _TESTS_AT_ONCE // len(axis.table))
         found = [np.zeros((0, 2), dtype=np.int64)]
-        for start in range(0, len(splits), step):
-            sides = kernel.sides(splits[start : start + step], self.ensemble.codes, table)
+        for start in range(0, len(nodes), step):
+            part = nodes[start : start + step]
+            sides = self.ensemble.goes_left(part[:, None], table.T[axis.slots.searchsorted(self.ensemble.input[part])])
             found.append(np.argwhere(np.diff(sides, prepend=False)) + np.array([start, 0]))
-        owners, places = np.concatenate(found).T
-        return owners, places
+        return np.concatenate(found).T
 
     def changes(self, cells: np.ndarray) -> dict[int, np.ndarray]:
         """The coded values that stand for `cells` [rows, axes]."""
@@ -109,9 +108,8 @@ class Grid:
 
     def run(self, walker: Callable[..., Any], inputs: np.ndarray, *rest: object) -> Any:
         """Call `kernel.walk` or `kernel.bound`, which begin with the same arguments."""
-        trees = self.ensemble
-        arrays = (*trees.packed, trees.codes, trees.roots, trees.outputs, trees.values, trees.base)
-        return walker(*arrays, inputs, self.axis_of, np.array(self.shape, dtype=np.int64), *rest)
+        shape = np.array(self.shape, dtype=np.int64)
+        return walker(self.ensemble.compiled, self.ensemble.base, inputs, self.axis_of, shape, *rest)
 
     @cached_property
     def rule(self) -> np.void:
@@ -210,11 +208,10 @@ def interval_values(ensemble: Ensemble, axis_of: Callable[[np.ndarray], Axis], l
 
 def _limits(ensemble: Ensemble, slot: int) -> np.ndarray:
     """Every t such that some split can tell an input of t from the next float up."""
-    splits = ensemble.packed[1][ensemble.packed[1]["input"] == slot]
-    codes = np.concatenate([[], *(ensemble.codes[split["first"] : split["last"]] for split in splits)])
-    zero = NEARLY_ZERO if splits["zero_missing"].any() else np.nan
+    nodes, codes = ensemble.input == slot, ensemble.categories(slot)
+    zero = NEARLY_ZERO if ensemble.zero_missing[nodes].any() else np.nan
     starts = np.concatenate([codes, codes + 1, [-zero, ensemble.missing]])
-    limits = np.concatenate([splits["threshold"], np.nextafter(starts, -np.inf), [zero, ensemble.missing]])
+    limits = np.concatenate([ensemble.threshold[nodes], np.nextafter(starts, -np.inf), [zero, ensemble.missing]])
     return np.unique(limits[~np.isnan(limits)])
 
 

@@ -14,6 +14,7 @@ from fairbench.errors import InputError
 Link = Literal["sigmoid", "softmax", "each", "identity"]
 LINKS: tuple[Link, ...] = ("sigmoid", "softmax", "each", "identity")
 LEAF = -1
+_CODES = 1 << 24  # every category code is below this
 MOST_INPUTS = 1_000_000
 NEARLY_ZERO = float(np.float32(1e-35))  # LightGBM's zero is anything within this of 0
 
@@ -201,6 +202,16 @@ class Ensemble:
         return nodes, splits
 
     @cached_property
+    def testers(self) -> np.ndarray:
+        """For each of those splits, a node that makes it."""
+        return np.unique(self.packed[0]["split"], return_index=True)[1][1:]
+
+    @property
+    def compiled(self) -> tuple[np.ndarray, ...]:
+        """The trees as each of the compiled walkers takes them."""
+        return *self.packed, self.codes, self.roots, self.outputs, self.values
+
+    @cached_property
     def rounding(self) -> float:
         """The most that a margin can be off by, in whatever order the library or the audit adds the leaves."""
         sizes = np.abs(self.values).max(axis=1)
@@ -219,6 +230,19 @@ class Ensemble:
         inputs = self.rounded(inputs)
         return inputs if np.isnan(self.missing) else np.where(inputs == self.missing, np.nan, inputs)
 
+    def goes_left(self, nodes: np.ndarray, cells: np.ndarray | float) -> np.ndarray:
+        """Whether each of `nodes` sends its cell left. The two broadcast together, and cells are as `compared`."""
+        left, is_set = cells <= self.threshold[nodes], self.is_set[nodes]
+        if is_set.any():
+            # A member is keyed by the end of its set in `codes`, which an empty set may share with another.
+            first, last = self.sets[nodes, 0], self.sets[nodes, 1].astype(np.int64)
+            ends = np.unique(self.sets[:, 1]).astype(np.int64)
+            members = ends[np.searchsorted(ends, np.arange(len(self.codes)), "right")] * _CODES + self.codes
+            keys = last * _CODES + np.floor(np.clip(cells, -1, _CODES - 1))
+            left = np.where(is_set, np.isin(keys, members) & (first < last), left)
+        missing = np.isnan(cells) | (self.zero_missing[nodes] & (np.abs(cells) <= NEARLY_ZERO))
+        return np.where(missing, self.missing_left[nodes], left)
+
     def margins(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, outputs], adding the trees in order."""
         from fairbench.models.trees import kernel
@@ -226,8 +250,7 @@ class Ensemble:
         if inputs.shape[1:] != (self.inputs,):
             raise ValueError(f"The trees take {self.inputs} inputs, and got an array of shape {list(inputs.shape)}.")
         margins = np.tile(self.base, (len(inputs), 1))
-        trees = (*self.packed, self.codes, self.roots, self.outputs, self.values)
-        kernel.add_leaves(*trees, self.compared(inputs), self.rounds_sums, margins)
+        kernel.add_leaves(self.compiled, self.compared(inputs), self.rounds_sums, margins)
         return margins
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:

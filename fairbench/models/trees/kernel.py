@@ -1,7 +1,7 @@
 """The loops over trees, compiled by Numba. They share this file because the cache watches one file at a time.
 
-`nodes`, `splits`, `codes`, `roots`, `outputs` and `values` are an `Ensemble`'s. Where the sensitive attributes vary,
-each is an *axis* cut into *cells*, as `cells.Grid` describes, and `rule` is that grid's.
+`trees` are as `Ensemble.compiled` gives them. Where the sensitive attributes vary, each is an *axis* cut into *cells*,
+as `cells.Grid` describes, and `rule` is that grid's.
 """
 
 from typing import Any
@@ -76,20 +76,9 @@ def _load(rows: Any, block: Any, missing: Any) -> None:
 
 
 @compiled
-def sides(splits: Any, codes: Any, inputs: Any) -> Any:
-    """Whether each split sends each row of `inputs` left, [splits, rows]."""
-    result = np.empty((len(splits), len(inputs)), dtype=np.bool_)
-    for index in range(len(splits)):
-        for row in range(len(inputs)):
-            result[index, row] = _goes_left(splits[index], codes, inputs[row, splits[index].input])
-    return result
-
-
-@compiled
-def add_leaves(
-    nodes: Any, splits: Any, codes: Any, roots: Any, outputs: Any, values: Any, inputs: Any, single: bool, margins: Any
-) -> None:
+def add_leaves(trees: Any, inputs: Any, single: bool, margins: Any) -> None:
     """Add each row's leaves to `margins` [rows, outputs], tree by tree; in float32 if `single`."""
+    nodes, splits, codes, roots, outputs, values = trees
     block, missing = np.zeros((inputs.shape[1], BLOCK)), np.zeros(inputs.shape[1], dtype=np.uint64)
     lefts, tested = np.zeros(len(splits), dtype=np.uint64), np.full(len(splits), -1)
     waiting, waiting_rows = np.empty(BLOCK + 1, dtype=np.int64), np.empty(BLOCK + 1, dtype=np.uint64)
@@ -148,26 +137,14 @@ def _verdict(low: Any, high: Any, rule: Any) -> int:
 
 
 @compiled
-def walk(
-    nodes: Any,
-    splits: Any,
-    codes: Any,
-    roots: Any,
-    outputs: Any,
-    values: Any,
-    base: Any,
-    inputs: Any,
-    axis_of: Any,
-    shape: Any,
-    regions: Any,
-    rule: Any,
-) -> Any:
+def walk(trees: Any, base: Any, inputs: Any, axis_of: Any, shape: Any, regions: Any, rule: Any) -> Any:
     """The verdict [cells, rows] for each row of `inputs` in every cell of the grid, from one walk of each tree.
 
     A block of rows goes down a tree together, as a set of bits: it parts at an ordinary split, and takes both branches
     at a sensitive one. A leaf adds its value at the corners of its region in a difference array, whose running sum
     along each axis is every cell's margin.
     """
+    nodes, splits, codes, roots, outputs, values = trees
     cells, width = np.prod(shape), len(base)
     verdicts = np.empty((cells, len(inputs)), dtype=np.int8)
     sums, point = np.empty((cells, width, BLOCK)), np.empty(width)
@@ -261,20 +238,7 @@ def _crossing(toggles: Any, first: int, last: int, low: int, high: int) -> tuple
 
 @compiled
 def bound(
-    nodes: Any,
-    splits: Any,
-    codes: Any,
-    roots: Any,
-    outputs: Any,
-    values: Any,
-    base: Any,
-    inputs: Any,
-    axis_of: Any,
-    shape: Any,
-    sides: Any,
-    rule: Any,
-    own: Any,
-    budget: int,
+    trees: Any, base: Any, inputs: Any, axis_of: Any, shape: Any, sides: Any, rule: Any, own: Any, budget: int
 ) -> Any:
     """Branch and bound, for a grid too large to list: does each row keep its `own` output class in every cell?
 
@@ -282,6 +246,7 @@ def bound(
     this does not decide is cut in two. Returns each row's outcome, a cell [rows, axes] that shows each BIASED one, and
     the (row, *cell) of the near ties, end to end, on which a PROVED row still depends.
     """
+    nodes, splits, codes, roots, outputs, values = trees
     axes, width, parts = len(shape), len(base), values.shape[1]
     toggle_starts, toggles = sides
     outcomes, witnesses = np.full(len(inputs), PROVED), np.zeros((len(inputs), axes), dtype=np.int64)

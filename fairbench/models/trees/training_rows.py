@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.data.randomness import stream
-from fairbench.models.trees.ensemble import LEAF, NEARLY_ZERO, Ensemble
+from fairbench.models.trees.ensemble import LEAF, Ensemble
 
 _MOST_ROWS, _MOST_TREES = 1_000, 200
 _FEWEST_EXPECTED = 8  # rows; chance empties a side that should hold this many once in 3,000 times
@@ -34,8 +34,8 @@ class Paths:
     @cached_property
     def covers(self) -> np.ndarray:
         """[nodes], as shares of the training table."""
-        covers = self.trees.covers
-        return covers / covers.max() if covers is not None and covers.any() else np.zeros(len(self.trees.input))
+        covers: Any = self.trees.covers
+        return covers / covers.max() if self.trees.has_covers else np.zeros(len(self.trees.input))
 
     @cached_property
     def blank(self) -> np.ndarray:
@@ -44,21 +44,6 @@ class Paths:
     def splits(self, slots: Any) -> np.ndarray:
         """The nodes that test these inputs."""
         return np.flatnonzero(np.isin(self.trees.input, slots))
-
-    def goes_left(self, nodes: np.ndarray, cells: np.ndarray | float) -> np.ndarray:
-        """Whether each of `nodes` sends its cell left. The two broadcast together."""
-        trees, span = self.trees, 1 << 24
-        left = cells <= trees.threshold[nodes]
-        is_set = trees.is_set[nodes]
-        if is_set.any():
-            # A member is keyed by the end of its set in `codes`, which an empty set may share with another.
-            first, last = trees.sets[nodes, 0], trees.sets[nodes, 1].astype(np.int64)
-            ends = np.unique(trees.sets[:, 1]).astype(np.int64)
-            members = ends[np.searchsorted(ends, np.arange(len(trees.codes)), "right")] * span + trees.codes
-            keys = last * span + np.floor(np.clip(cells, -1, span - 1))
-            left = np.where(is_set, np.isin(keys, members) & (first < last), left)
-        missing = np.isnan(cells) | (trees.zero_missing[nodes] & (np.abs(cells) <= NEARLY_ZERO))
-        return np.where(missing, trees.missing_left[nodes], left)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -70,7 +55,7 @@ class Paths:
             counts += np.bincount(nodes, minlength=len(counts))
             inner = trees.input[nodes] != LEAF
             nodes, rows = nodes[inner], rows[inner]
-            left = self.goes_left(nodes, self.inputs[rows, trees.input[nodes]])
+            left = trees.goes_left(nodes, self.inputs[rows, trees.input[nodes]])
             nodes = np.where(left, trees.left[nodes], trees.right[nodes])
         return counts
 
@@ -88,18 +73,18 @@ class Paths:
         """Whether a side of a split on this input held `least` of the training rows or more, and has next to none."""
         nodes, cells = self.splits(slot), self.inputs[:, slot]
         if not self.trees.has_covers:  # as in ONNX, where all that is known is that both sides held some
-            left = self.goes_left(nodes[:100, None], cells)
+            left = self.trees.goes_left(nodes[:100, None], cells)
             return len(nodes) > 2 and len(cells) > _STARVED and bool((left == left[:, :1]).all())
         held = self.covers[self.trees.children[:, nodes]]
         held[held < max(least, _FEWEST_EXPECTED / len(cells))] = 0
         large = np.argsort(-held.max(axis=0))[:100]
-        left = self.goes_left(nodes[large, None], cells).mean(axis=1)
+        left = self.trees.goes_left(nodes[large, None], cells).mean(axis=1)
         return bool((np.stack([left, 1 - left]) * _STARVED < held[:, large]).any())
 
     def known_share(self, slots: list[int], blank_row: int) -> float:
         """The rows that part from a row with a blank at the splits on these inputs, as a share of those expected to."""
         nodes = self.splits(slots)
-        with_blank = self.goes_left(nodes, self.inputs[blank_row, self.trees.input[nodes]])
+        with_blank = self.trees.goes_left(nodes, self.inputs[blank_row, self.trees.input[nodes]])
         others = np.where(~with_blank, *self.trees.children[:, nodes])
         # A few rows on either side of the ratio keep it near 1 where there is little to go by.
         return float((self.counts[others].sum() + 2) / (self.expected(nodes, others).sum() + 2))
@@ -119,7 +104,7 @@ class Paths:
         nodes = self.splits(np.flatnonzero(lost.any(axis=0)))
         slots = self.trees.input[nodes]
         cells = self.inputs[lost.argmax(axis=0)[slots], slots]
-        return bool((self.goes_left(nodes, cells) != self.trees.missing_left[nodes]).any())
+        return bool((self.trees.goes_left(nodes, cells) != self.trees.missing_left[nodes]).any())
 
     def sets_apart(self, lost: np.ndarray) -> bool:
         """Whether some split parts those cells from all the other values of their input, and from its missing ones."""
@@ -128,8 +113,8 @@ class Paths:
             others = np.unique(cells[~lost[:, slot] & ~self.blank[:, slot]])
             if len(others):
                 rest = others if slot in self.trees.categorical else others[[0, -1]]
-                own = self.goes_left(nodes, cells[lost[:, slot]][0])
-                if (self.goes_left(nodes, np.append(rest, np.nan)) != own).all(axis=1).any():
+                own = self.trees.goes_left(nodes, cells[lost[:, slot]][0])
+                if (self.trees.goes_left(nodes, np.append(rest, np.nan)) != own).all(axis=1).any():
                     return True
         return False
 
