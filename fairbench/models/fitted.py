@@ -97,7 +97,7 @@ def is_own_file(path: Path) -> bool:
     if start[4:9] == b"\0\0\0\0{":  # safetensors: the header's length, and then the header
         return b'"fairbench"' in start or len(start) < int.from_bytes(start[:8], "little")
     is_record = start.lstrip().startswith(b"{") and b'"model_file"' in start
-    return (is_record or path.match("seed-*.json") or path.suffix == MODEL_SUFFIX) and not outside_format(path)
+    return (is_record or path.match("seed-*.json") or path.suffix == MODEL_SUFFIX) and not outside_format(path, start)
 
 
 def read_model(path: Path, load_method: Callable[[str], object] | None = None) -> Fitted:

@@ -153,16 +153,11 @@ FORMATS = {
 }
 
 
-def outside_format(path: Path) -> str | None:
+def outside_format(path: Path, start: bytes) -> str | None:
     """The name of the format of the file at `path`, by its first bytes or failing that its name; or None."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(64).removeprefix(codecs.BOM_UTF8)
-    except OSError:
-        start = b""
     if start[4:9] == b"\0\0\0\0{":  # safetensors: the header's length, and then the header
         return None
-    names = [name for name, each in FORMATS.items() if re.match(each.start, start)]
+    names = [name for name, each in FORMATS.items() if re.match(each.start, start[:64].removeprefix(codecs.BOM_UTF8))]
     names += [name for name, each in FORMATS.items() if path.suffix.lower() in each.suffixes]
     return next(iter(names), None)
 
@@ -176,7 +171,7 @@ def open_outside(model: Any, trust: bool) -> Outside:
             content = as_input(path).read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
-        digest, name = hashlib.sha256(content).hexdigest(), outside_format(path)
+        digest, name = hashlib.sha256(content).hexdigest(), outside_format(path, content)
         if name is None:
             raise InputError(
                 f"{path} is not a kind of model file that fairbench reads. Give a fairbench model, XGBoost's JSON or "

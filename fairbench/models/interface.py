@@ -144,15 +144,15 @@ class Classifier(ABC):
     def sweeper(self, sample: Sample, positions: Sequence[int]) -> Sweep:
         """A function that decides `sample` with the columns at `positions` set to the same values in every row."""
         rows = np.arange(len(sample))
-        step = max(1, min(_ROWS_A_CALL, _CELLS_A_CALL // max(1, sample.coded.shape[1])) // len(rows))
+        step = min(_ROWS_A_CALL, _CELLS_A_CALL // max(1, sample.coded.shape[1])) // len(rows)
 
         def sweep(values: np.ndarray) -> np.ndarray:
             decisions = np.empty((len(values), len(rows)), dtype=np.int8)
-            for start in range(0, len(values), step):
-                block = values[start : start + step]
+            for part in blocks(len(values), step):
+                block = values[part]
                 copies = sample.take(np.tile(rows, len(block)))
                 copies.coded[:, list(positions)] = np.repeat(block, len(rows), axis=0)
-                decisions[start : start + step] = self.decide(copies).reshape(len(block), -1)
+                decisions[part] = self.decide(copies).reshape(len(block), -1)
             return decisions
 
         return sweep
@@ -218,6 +218,11 @@ class Accelerated(Wrapper):
 
     def prover(self, counterparts: Counterparts) -> Prover | None:
         return self.structure.prover(counterparts)
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """`count` items in slices of `size`, or of one at least."""
+    return [slice(start, start + max(1, size)) for start in range(0, count, max(1, size))]
 
 
 def on_scale(logits: np.ndarray, scale: Scale | None) -> np.ndarray:

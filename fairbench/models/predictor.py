@@ -17,7 +17,7 @@ from fairbench.data.encoding import Encoder
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.errors import Declined
-from fairbench.models.interface import Classifier, Sample, Sweep, on_scale
+from fairbench.models.interface import Classifier, Sample, Sweep, blocks, on_scale
 
 if TYPE_CHECKING:
     import torch
@@ -276,12 +276,9 @@ def decide_in_blocks(scores: Callable[[slice, slice], Tensor], base: Tensor, cou
     """The argmax of `scores(rows, counterparts)`, in blocks that fit the cache at `width` floats a pair."""
     import torch
 
-    pairs = max(1, CACHE_FLOATS * (1 if base.device.type == "cpu" else 256) // width)
-    rows = max(1, min(len(base), pairs))
-    step = max(1, pairs // rows)
+    pairs = CACHE_FLOATS * (1 if base.device.type == "cpu" else 256) // width
     decisions = torch.empty(count, len(base), dtype=torch.int8, device=base.device)
-    for row in range(0, len(base), rows):
-        for start in range(0, count, step):
-            block = slice(row, row + rows), slice(start, start + step)
-            decisions[block[1], block[0]] = scores(*block).argmax(-1)
+    for rows in blocks(len(base), pairs):
+        for counterparts in blocks(count, pairs // len(base)):
+            decisions[counterparts, rows] = scores(rows, counterparts).argmax(-1)
     return decisions

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -81,22 +80,15 @@ def assign_lists(
         known = ~np.isnan(codes_of(columns[index], lists[place]))
         return 8 * texts[index] + 2 * (index in declared) + 3 * known.any() + (len(known) and known.all())
 
-    @cache
-    def best(place: int, start: int) -> tuple[float, frozenset[tuple[int, ...]]]:
-        """The best score for the lists from `place` on among the inputs from `start` on, and two ways to get it."""
-        if place == len(lists):
-            return 0, frozenset({()})
-        if len(columns) - start < len(lists) - place:
-            return -np.inf, frozenset()
-        (taken, rest), (skipped, others) = best(place + 1, start + 1), best(place, start + 1)
-        taken += fit(place, start)
-        ways = [(start, *each) for each in rest if taken >= skipped] + [each for each in others if skipped >= taken]
-        return max(taken, skipped), frozenset(sorted(ways)[:2])
-
-    for start in reversed(range(len(columns))):  # from the end, so that the recursion stays shallow
+    # For each place, the best score for the lists from there on among the inputs from `start` on, and two ways to it.
+    best: list[tuple[float, list[tuple[int, ...]]]] = [(-np.inf, [])] * len(lists) + [(0, [()])]
+    for start in reversed(range(len(columns))):
         for place in range(len(lists)):
-            best(place, start)
-    score, ways = best(0, 0)
+            (skipped, others), (taken, rest) = best[place : place + 2]
+            taken += fit(place, start)
+            ways = [(start, *each) for each in rest if taken >= skipped] + [each for each in others if skipped >= taken]
+            best[place] = max(taken, skipped), ways[:2]
+    score, ways = best[0]
 
     def changes(way: tuple[int, ...]) -> frozenset[tuple[int, int]]:
         # A list such as 0, 1, 2 leaves its column as it is, so its owner does not matter.
@@ -107,4 +99,4 @@ def assign_lists(
             "LightGBM does not record which columns its lists of categories belong to, and this table does not show "
             f"it. {TYPED_TABLE}"
         )
-    return list(min(ways))
+    return list(ways[0])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from fairbench.models.interface import Classifier, Sample
+from fairbench.models.interface import Classifier, Sample, blocks
 from fairbench.models.trees import kernel
 from fairbench.models.trees.bisection import first_change
 from fairbench.models.trees.ensemble import LEAF, LINKS, NEARLY_ZERO, Ensemble
@@ -68,12 +68,11 @@ class Grid:
 
     def _toggles(self, nodes: np.ndarray, axis: Axis) -> np.ndarray:
         """Each (place in `nodes`, value) at which a node changes side, starting from the right: [2, toggles]."""
-        table, step = self.ensemble.compared(axis.table), max(1, _TESTS_AT_ONCE // len(axis.table))
+        table, columns = self.ensemble.compared(axis.table), axis.slots.searchsorted(self.ensemble.input[nodes])
         found = [np.zeros((0, 2), dtype=np.int64)]
-        for start in range(0, len(nodes), step):
-            part = nodes[start : start + step]
-            sides = self.ensemble.goes_left(part[:, None], table.T[axis.slots.searchsorted(self.ensemble.input[part])])
-            found.append(np.argwhere(np.diff(sides, prepend=False)) + np.array([start, 0]))
+        for part in blocks(len(nodes), _TESTS_AT_ONCE // len(table)):
+            sides = self.ensemble.goes_left(nodes[part, None], table.T[columns[part]])
+            found.append(np.argwhere(np.diff(sides, prepend=False)) + np.array([part.start, 0]))
         return np.concatenate(found).T
 
     def changes(self, cells: np.ndarray) -> dict[int, np.ndarray]:
@@ -90,8 +89,7 @@ class Grid:
     def judged(self, sample: Sample, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The judge's decision for each of `rows` in its line of `cells` [rows, axes]."""
         decisions = np.empty(len(rows), dtype=np.int8)
-        for start in range(0, len(rows), _TIES_AT_ONCE):
-            part = slice(start, start + _TIES_AT_ONCE)
+        for part in blocks(len(rows), _TIES_AT_ONCE):
             decisions[part] = self.judge.decide(sample.take(rows[part]).changed(self.changes(cells[part])))
         return decisions
 
