@@ -57,7 +57,7 @@ class Network(Parameters, Predictor):
     @classmethod
     def from_arrays(cls, layers: Sequence[Layer]) -> Self:
         """One run, in float32, from weights [in, out] and biases [out]."""
-        return cls([(np.float32([weight]), np.float32([[bias]])) for weight, bias in layers])
+        return cls([(np.array([weight], np.float32), np.array([[bias]], np.float32)) for weight, bias in layers])
 
     def arrays(self) -> list[Layer]:
         """The first run's weights [in, out] and biases [out], in float64."""

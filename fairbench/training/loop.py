@@ -64,7 +64,8 @@ class Trainable(Protocol):
         task.train(SimpleNamespace(flat=weights), lambda model, batch: batch.mean(losses(model.flat, batch)))
     """
 
-    flat: Tensor
+    @property
+    def flat(self) -> Tensor: ...
 
 
 # An objective returns one loss a run. It may also have `gradient(model, batch)`, which then replaces autograd, and a

@@ -66,14 +66,14 @@ class Grid:
         self.shape = tuple(len(firsts) for firsts in self.firsts)
         self.size = math.prod(self.shape)
 
-    def _toggles(self, nodes: np.ndarray, axis: Axis) -> np.ndarray:
-        """Each (place in `nodes`, value) at which a node changes side, starting from the right: [2, toggles]."""
+    def _toggles(self, nodes: np.ndarray, axis: Axis) -> tuple[np.ndarray, ...]:
+        """Each (place in `nodes`, value) at which a node changes side, starting from the right."""
         table, columns = self.ensemble.compared(axis.table), axis.slots.searchsorted(self.ensemble.input[nodes])
         found = [np.zeros((0, 2), dtype=np.int64)]
         for part in blocks(len(nodes), _TESTS_AT_ONCE // len(table)):
             sides = self.ensemble.goes_left(nodes[part, None], table.T[columns[part]])
             found.append(np.argwhere(np.diff(sides, prepend=False)) + np.array([part.start, 0]))
-        return np.concatenate(found).T
+        return tuple(np.concatenate(found).T)
 
     def changes(self, cells: np.ndarray) -> dict[int, np.ndarray]:
         """The coded values that stand for `cells` [rows, axes]."""
