@@ -38,8 +38,8 @@ def subject_of(dataset, encoder, network):
 
 
 def decisions_for(table, dataset, subject):
-    features = subject.model.model.encoder.encode(dataset.schema.code(table), dtype=np.float64)
-    return subject.model.model.predictor(torch.from_numpy(features)[None])[0].argmax(1).numpy()
+    features = subject.model.encoder.encode(dataset.schema.code(table), dtype=np.float64)
+    return Network.from_arrays(subject.model.layers)(torch.from_numpy(features)[None])[0].argmax(1).numpy()
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -104,7 +104,7 @@ def test_plugins_decline(table):
         def __call__(self, features):
             return 2 * super().__call__(features)
 
-    fitted = fairbench.load(trained("bl", table)).fitted
+    fitted = trained("bl", table).fitted
     with pytest.raises(fairbench.Declined, match="plugin"):
         export_onnx(replace(fitted, predictor=Doubled(fitted.predictor.layers())), Path("model.onnx"))
     assert not Path("model.onnx").exists()
