@@ -61,10 +61,10 @@ def augment(
     check_csv_name(path)
     with planning_to_write(path):
         loaded = load_dataset(open_source(dataset, **table), "rows")
-    total, chunks = augmented_rows(loaded, counterparts, linked, seed, allow_large)
+    chunks = augmented_rows(loaded, counterparts, linked, seed, allow_large)
     if path is None:
         return pd.concat(chunks, ignore_index=True)
-    write_csv(chunks, path)
+    total = write_csv(chunks, path)
     log.info(f"Wrote {total:,} rows to {path}")
     return None
 

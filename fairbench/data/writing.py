@@ -17,16 +17,18 @@ from fairbench.text import printable, spreadsheet_safe
 _OTHER_FORMATS = {".arff", ".bz2", ".json", ".parquet", ".tsv", ".xls", ".xlsx", ".xz", ".zip", ".zst"}
 
 
-def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
-    """Stream `chunks`, which share their columns, to `path` or to stdout. No cell can run as a formula."""
+def write_csv(chunks: Iterable[pd.DataFrame], path: Path | None) -> int:
+    """Stream `chunks`, which share their columns, to `path` or to stdout, and count the rows.
+
+    No cell can run as a formula.
+    """
     if path is None:
-        _write(chunks, sys.stdout)
-        return
+        return _write(chunks, sys.stdout)
     check_csv_name(path)
     with replacing(path) as stream:
         is_packed = path.suffix.lower() == ".gz"
         with gzip.GzipFile("", "wb", 4, stream, mtime=0) if is_packed else nullcontext(stream) as target:
-            _write(chunks, target)
+            return _write(chunks, target)
 
 
 def check_csv_name(path: Path | None) -> None:
@@ -39,11 +41,11 @@ def free_name(name: str, taken: Collection[str]) -> str:
     return next(each for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 
 
-def _write(chunks: Iterable[pd.DataFrame], stream: IO[Any] | gzip.GzipFile) -> None:
+def _write(chunks: Iterable[pd.DataFrame], stream: IO[Any] | gzip.GzipFile) -> int:
     def inert(text: str) -> str:
         return spreadsheet_safe(printable(text) if terminal else text)
 
-    terminal = stream.isatty()
+    terminal, rows = stream.isatty(), 0
     for index, chunk in enumerate(chunks):
         safe, names = chunk.copy(deep=False), [inert(str(name)) for name in chunk.columns]
         written = list(names)
@@ -57,3 +59,5 @@ def _write(chunks: Iterable[pd.DataFrame], stream: IO[Any] | gzip.GzipFile) -> N
         whole = "".join(written)
         quoting = csv.QUOTE_MINIMAL if whole == printable(whole) else csv.QUOTE_NONNUMERIC
         safe.to_csv(stream, header=index == 0 and names, index=False, lineterminator="\n", quoting=quoting)
+        rows += len(chunk)
+    return rows

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from fairbench import progress
 from fairbench.data.counterparts import Changes
 from fairbench.data.dataset import Dataset
 from fairbench.data.randomness import stream
 from fairbench.data.writing import free_name
 from fairbench.errors import InputError
-from fairbench.progress import log
+from fairbench.progress import bar, log
 from fairbench.proxies.checking import failures
 from fairbench.proxies.learning import move_rows
 from fairbench.results.names import PROXY_ASSUMPTIONS
@@ -22,36 +21,31 @@ _ROWS_A_CHUNK = 100_000
 
 def augmented_rows(
     dataset: Dataset, draws: int | None, linked: bool, seed: int, allow_large: bool
-) -> tuple[int, Iterator[pd.DataFrame]]:
-    """How many rows there will be, and the rows: each original's counterparts, with its number in `source_row`."""
+) -> Iterator[pd.DataFrame]:
+    """Each original's counterparts, with its number in `source_row`."""
     dataset = dataset.with_sensitive()
     counterparts, count = dataset.counterparts, len(dataset.coded)
     if dataset.proxy_choice:
         if draws:
             raise InputError("Proxies move a row to every group. Leave out --counterparts, or add --proxies none.")
-        return _moved_rows(dataset, seed, allow_large)
+        yield from _moved_rows(dataset, seed, allow_large)
+        return
     size = draws or counterparts.count
     if size is None:
         raise InputError("A continuous attribute's values cannot be listed. Draw some a row with --counterparts N.")
-    total = size * count
     _check_size(count, size, allow_large)
-
-    def chunks() -> Iterator[pd.DataFrame]:
-        generator = stream(seed, "augment")
-        with progress.bar("Writing", total) as advance:
-            for start in range(0, total, _ROWS_A_CHUNK):
-                rows, which = np.divmod(np.arange(start, min(start + _ROWS_A_CHUNK, total)), size)
-                values = counterparts.draw(generator, len(rows)) if draws else counterparts.at(which)
-                changes = counterparts.changes(values)
-                if linked:
-                    changes |= counterparts.linked_changes(dataset.coded[rows], changes)
-                yield _changed_rows(dataset, rows, changes)
-                advance(len(rows))
-
-    return total, chunks()
+    total, generator = size * count, stream(seed, "augment")
+    with bar("Writing", total) as advance:
+        for start in range(0, total, _ROWS_A_CHUNK):
+            rows, which = np.divmod(np.arange(start, min(start + _ROWS_A_CHUNK, total)), size)
+            changes = counterparts.changes(counterparts.draw(generator, len(rows)) if draws else counterparts.at(which))
+            if linked:
+                changes |= counterparts.linked_changes(dataset.coded[rows], changes)
+            yield _changed_rows(dataset, rows, changes)
+            advance(len(rows))
 
 
-def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, Iterator[pd.DataFrame]]:
+def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> Iterator[pd.DataFrame]:
     """Each row in each of its other groups, one attribute at a time, with the proxies moved to match."""
     frame = dataset.table.frame
     _check_size(len(frame), sum(len(each.group_names) - 1 for each in dataset.grouped_attributes), allow_large)
@@ -62,17 +56,13 @@ def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> tuple[int, It
     for warning in (PROXY_ASSUMPTIONS, *notes):
         log.warning(warning)
     name, places = free_name("moved_attribute", frame.columns), {at for move in moved.moves for at in move.changes}
-
-    def chunks() -> Iterator[pd.DataFrame]:
-        for move in moved.moves:
-            for start in range(0, len(move.rows), _ROWS_A_CHUNK):
-                part = slice(start, start + _ROWS_A_CHUNK)
-                # Every column that any move changes is written from its coded cells, so that it has one spelling.
-                changes = {place: dataset.coded[move.rows[part], place] for place in places}
-                changes |= {place: cells[part] for place, cells in move.changes.items()}
-                yield _changed_rows(dataset, move.rows[part], changes).assign(**{name: move.attribute})
-
-    return sum(len(move.rows) for move in moved.moves), chunks()
+    for move in moved.moves:
+        for start in range(0, len(move.rows), _ROWS_A_CHUNK):
+            part = slice(start, start + _ROWS_A_CHUNK)
+            # Every column that any move changes is written from its coded cells, so that it has one spelling.
+            changes = {place: dataset.coded[move.rows[part], place] for place in places}
+            changes |= {place: cells[part] for place, cells in move.changes.items()}
+            yield _changed_rows(dataset, move.rows[part], changes).assign(**{name: move.attribute})
 
 
 def _changed_rows(dataset: Dataset, rows: np.ndarray, changes: Changes) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from fairbench.data.counterparts import changed
 from fairbench.data.randomness import stream
 from fairbench.notes import Note
 from fairbench.proxies.mover import Move, Mover
-from fairbench.proxies.telling import auc, by_size, group_aucs, tell_apart
+from fairbench.proxies.telling import by_size, group_aucs, tell_apart
 from fairbench.results.metrics import PROXY_METRICS
 
 MOST_CHECKED = 12_000
@@ -85,7 +85,7 @@ def check_likeness(mover: Mover, coded: np.ndarray, groups: np.ndarray, expected
         mixed[move.rows] = changed(coded[move.rows], move.changes)
         start = np.stack([1 - chances[:, target], chances[:, target]], axis=1)
         told, gains = tell_apart(mover.levels, mixed, real.astype(np.int64), start)
-        before, after = max(0.5, auc(start[:, 1], real)), auc(told[:, 1], real)
+        before, after = (float(group_aucs(each, real)[1]) for each in (start, told))
         mover.figures["easier_to_tell"] = max(mover.figures.get("easier_to_tell", 0.0), after - before)
         excess = after - before - 2 * np.sqrt((1 / real.sum() + 1 / (~real).sum()) / 12)
         if excess > worst:

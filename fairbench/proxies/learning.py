@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Counterparts
@@ -12,7 +13,7 @@ from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.description import ProxyChoice
 from fairbench.data.randomness import stream
 from fairbench.notes import Note
-from fairbench.proxies.chances import entries, fit_chances
+from fairbench.proxies.chances import fit_chances, inputs
 from fairbench.proxies.checking import Peers, check_likeness, check_overlap, failures, finding, graded
 from fairbench.proxies.levels import Levels, find_levels, random_order
 from fairbench.proxies.mover import Move, Mover, Step
@@ -23,7 +24,7 @@ from fairbench.results.names import listed
 FEWEST_ROWS, FEWEST_IN_A_GROUP, FEWEST_TO_CLEAR = 500, 100, 400
 MOST_ROWS, MOST_GROUPS = 50_000, 24
 _MOST_REMEMBERED, _MOST_ROWS_KEPT = 32, 10_000
-_remembered: dict[bytes, "Learned"] = {}
+_remembered: dict[object, "Learned"] = {}
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Learned:
 
     levels: dict[int, Levels]
     movers: list[Mover]
-    moved: dict[bytes, Moved] = field(default_factory=dict)  # every method of a seed asks for the same rows
+    moved: dict[object, Moved] = field(default_factory=dict)  # every method of a seed asks for the same rows
 
     @property
     def proxies(self) -> list[int]:
@@ -101,7 +102,7 @@ def learn(
     wanted = {*counterparts.names, *choice.named, *choice.legitimate, *(schema.names if read is None else read)}
     by_name = sorted(enumerate(schema.columns), key=lambda pair: pair[1].name)
     columns = {place: column for place, column in by_name if column.name in wanted}
-    key = hashlib.sha256(np.ascontiguousarray(coded).data).digest() + repr((counterparts, choice, [*columns])).encode()
+    key = hashlib.sha256(np.ascontiguousarray(coded).data).digest(), repr((counterparts, choice, *columns))
     if key not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
             del _remembered[next(iter(_remembered))]
@@ -116,7 +117,7 @@ def move_rows(rows: Dataset, draw: str = "audit") -> Moved:
     learned = learn(rows.grouped, pool.coded, choice, pool.read)
     if len(rows.coded) > _MOST_ROWS_KEPT:
         return learned.move(rows.coded, rows.labels, draw)
-    key = hashlib.sha256(rows.coded.tobytes() + rows.labels.tobytes() + draw.encode()).digest()
+    key = rows.coded.tobytes(), rows.labels.tobytes(), draw
     if key not in learned.moved:
         learned.moved[key] = learned.move(rows.coded, rows.labels, draw)
     return learned.moved[key]
@@ -146,7 +147,9 @@ def _learn_attribute(
     (attribute,), (position,) = counterparts.attributes, counterparts.positions
     groups = attribute.group(coded[:, position])
     rows, usable = sample_groups(groups, order)
-    mover = Mover(counterparts, usable, tuple(place for place in levels if place not in (position, *movable)), [], {})
+    fixed = tuple(place for place in levels if place not in (position, *movable))
+    numbered = usable.get_indexer(groups[rows])
+    mover = Mover(counterparts, usable, fixed, Spread.of(coded[rows, position], numbered), {})
     _check_sizes(mover, groups, len(rows))
     if not movable:
         text = "No column is free to move: each is sensitive, or is named in --legitimate."
@@ -154,14 +157,16 @@ def _learn_attribute(
     if failures(mover.notes):
         return replace(mover, usable=usable[:0])
 
-    coded = mover.neutral(coded[rows])
-    groups = mover.groups(coded)
+    coded, groups = mover.neutral(coded[rows]), numbered
     # From these rows alone, so that every level that a row can move to has someone in it.
-    levels = {place: Levels.of(coded[:, place], each.ordered) for place, each in levels.items() if place != position}
-    mover.levels, mover.values = levels, [np.sort(coded[groups == group, position]) for group in range(len(usable))]
+    mover.levels = {
+        place: Levels.of(coded[:, place], each.ordered) for place, each in levels.items() if place != position
+    }
     expected, gains = tell_apart(mover.fixed_levels, coded, groups, by_size(groups, len(usable)))
     check_overlap(mover, groups, expected, gains)
-    proxies = find_proxies({place: levels[place] for place in movable}, mover.fixed_levels, coded, groups, expected)
+    proxies = find_proxies(
+        {place: mover.levels[place] for place in movable}, mover.fixed_levels, coded, groups, expected
+    )
     if proxies:
         _fit_steps(mover, coded, groups, proxies)
         check_likeness(mover, coded, groups, expected)
@@ -172,16 +177,15 @@ def _learn_attribute(
 
 def sample_groups(
     groups: np.ndarray, order: np.ndarray, most: int = MOST_ROWS, fewest: int = FEWEST_IN_A_GROUP
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, pd.Index]:
     """The rows to learn from, and the groups with enough rows, largest first. Only the largest groups lose rows."""
     sizes = np.bincount(groups[groups >= 0])
-    members = {group: order[groups[order] == group] for group in np.flatnonzero(sizes >= fewest)}
-    usable = sorted(members, key=lambda group: -sizes[group])[:MOST_GROUPS]
+    usable = sorted(np.flatnonzero(sizes >= fewest), key=lambda group: -sizes[group])[:MOST_GROUPS]
     taken, room = np.zeros(len(groups), dtype=bool), most
     for index, group in enumerate(reversed(usable)):
-        kept = members[group][: room // (len(usable) - index)]
+        kept = order[groups[order] == group][: room // (len(usable) - index)]
         taken[kept], room = True, room - len(kept)
-    return stream(0, "sampled groups").permutation(order[taken[order]]), np.array(usable, dtype=np.int64)
+    return stream(0, "sampled groups").permutation(order[taken[order]]), pd.Index(usable)
 
 
 def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: list[int]) -> None:
@@ -189,15 +193,13 @@ def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: lis
     levels, schema = mover.levels, mover.counterparts.schema
     told = {place: tell_by_column(levels[place](coded[:, place]), groups) for place in proxies}
     linked = {schema.position(link.column) for link in mover.counterparts.links}
-    columns = {place: entries(each, coded[:, place]) for place, each in levels.items()}
-    reads = [place for place in levels if place not in proxies]
+    read = {place: inputs(each, coded[:, place]) for place, each in levels.items() if place not in proxies}
     for place in sorted(proxies, key=lambda place: (place in linked, losses(told[place], groups).mean())):
         own, cells = levels[place], coded[:, place]
-        widths = tuple(levels[each].count + 1 for each in reads)
-        chances = fit_chances(own(cells), own.count, groups, [columns[each] for each in reads], widths)
-        spreads = [Spread.of(own, cells, groups == group) for group in range(len(mover.usable)) if own.ordered]
-        mover.steps.append(Step(place, tuple(reads), chances, spreads, float(group_aucs(told[place], groups).max())))
-        reads.append(place)
+        chances = fit_chances(own(cells), own.count, groups, read)
+        spreads = [Spread.within(own, cells, groups == group) for group in range(len(mover.usable)) if own.ordered]
+        mover.steps.append(Step(place, chances, spreads, float(group_aucs(told[place], groups).max())))
+        read[place] = inputs(own, cells)
 
 
 def _check_sizes(mover: Mover, groups: np.ndarray, rows: int) -> None:

@@ -57,8 +57,8 @@ class Levels:
         return np.where(seen, self.of_value[places], self.missing)
 
     def scores(self, cells: np.ndarray) -> np.ndarray:
-        """Numbers as normal scores of their ranks, which no wild value can stretch. A missing cell is 0."""
-        return np.nan_to_num(ndtri(np.interp(cells, self.values, self.ranks)))
+        """Numbers as normal scores of their ranks, which no wild value can stretch. Anything else is 0."""
+        return np.nan_to_num(ndtri(np.interp(cells, self.values, self.ranks))) if self.ordered else np.zeros(len(cells))
 
     def comparable(self, cells: np.ndarray) -> np.ndarray:
         """Cells as numbers that do not depend on what the categories are called."""

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.notes import Note
-from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, Entries, entries
+from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, inputs
 from fairbench.proxies.levels import Levels
 from fairbench.proxies.transport import Spread, move_category, move_number, rank_numbers
 
@@ -26,10 +27,9 @@ class Move:
 
 @dataclass(frozen=True)
 class Step:
-    """How the proxy at `position` depends on the group and on the columns at `reads`."""
+    """How the proxy at `position` depends on the group and on the columns that are fixed or move before it."""
 
     position: int
-    reads: tuple[int, ...]
     chances: Chances
     spreads: list[Spread]  # for a number, one for each group
     reveals: float  # the AUC with which it alone tells the groups apart
@@ -43,9 +43,9 @@ class Mover:
     """
 
     counterparts: Counterparts
-    usable: np.ndarray
+    usable: pd.Index
     fixed: tuple[int, ...]  # held by the user's word, not for want of evidence
-    values: list[np.ndarray]  # each group's own values of the attribute, rising
+    spread: Spread  # of the attribute's own values, with the groups for bins
     levels: dict[int, Levels]
     steps: list[Step] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -69,9 +69,7 @@ class Mover:
 
     def groups(self, coded: np.ndarray) -> np.ndarray:
         """Each row's group [rows]; -1 where it is unknown or too small."""
-        numbers = np.full(len(self.attribute.group_names) + 1, -1)
-        numbers[self.usable] = np.arange(len(self.usable))
-        return numbers[self.attribute.group(coded[:, self.position])]
+        return self.usable.get_indexer(self.attribute.group(coded[:, self.position]))
 
     def neutral(self, coded: np.ndarray) -> np.ndarray:
         """`coded` with Husband and Wife as one value, if their column is linked and held: it moves by its link."""
@@ -99,23 +97,23 @@ class Mover:
 
     def _move_chunk(self, coded: np.ndarray, groups: np.ndarray, draws: np.ndarray) -> list[Changes]:
         neutral = self.neutral(coded)
-        unmoved = {place: entries(levels, neutral[:, place]) for place, levels in self.levels.items()}
+        unmoved = {place: inputs(levels, neutral[:, place]) for place, levels in self.levels.items()}
         others = [np.flatnonzero(groups != target) for target in range(len(self.usable))]
-        ranks = self._ranks_in_group(coded[:, self.position], groups, draws[:, -1, 0])
+        # A binned attribute keeps its place in its bin: the youngest of the young becomes the youngest of the old.
+        ranks = self.spread.share_below(coded[:, self.position], groups, draws[:, -1, 0])
         changes: list[Changes] = []
-        for rows, values in zip(others, self.values, strict=True):
-            own = {self.position: values[(ranks[rows] * len(values)).astype(np.int64).clip(max=len(values) - 1)]}
+        for target, rows in enumerate(others):
+            own = {self.position: self.spread.at(target, ranks[rows])}
             changes.append(own | self.counterparts.linked_changes(coded[rows], own))
-        before = [{place: (on[rows], strength[rows]) for place, (on, strength) in unmoved.items()} for rows in others]
-        after = [dict(each) for each in before]
+        after = [{place: each[rows] for place, each in unmoved.items()} for rows in others]
 
         for index, step in enumerate(self.steps):
             levels, cells = self.levels[step.position], coded[:, step.position]
-            chances = step.chances(groups, [unmoved[place] for place in step.reads])
+            chances = step.chances(groups, unmoved)
             if levels.ordered:
                 ranks = rank_numbers(levels, cells, groups, step.spreads, chances, draws[:, index])
             for target, rows in enumerate(others):
-                other = _chances_as(step, target, len(rows), after[target])
+                other = step.chances(np.full_like(rows, target), after[target])
                 common = chances[rows], other, draws[rows, index]
                 if levels.ordered:
                     moved = move_number(cells[rows], ranks[rows], step.spreads[target], *common)
@@ -123,25 +121,12 @@ class Mover:
                     moved = move_category(levels, cells[rows], *common)
                 if (linked := changes[target].get(step.position)) is not None:
                     # A declared link wins, unless the other moves rule it out: one who is now unmarried is no Wife.
-                    at = np.arange(len(rows)), levels(linked)
-                    possible = other[at] >= _RULED_OUT * _chances_as(step, target, len(rows), before[target])[at]
+                    found, before = levels(linked), step.chances(np.full_like(groups, target), unmoved)
+                    possible = other[np.arange(len(rows)), found] >= _RULED_OUT * before[rows, found]
                     moved = np.where(self._holds_link(step.position, cells[rows]) & possible, linked, moved)
-                changes[target][step.position], after[target][step.position] = moved, entries(levels, moved)
+                changes[target][step.position], after[target][step.position] = moved, inputs(levels, moved)
         return changes
 
     def _holds_link(self, position: int, cells: np.ndarray) -> np.ndarray:
         name = self.counterparts.schema.names[position]
         return np.isin(cells, [cell for link in self.counterparts.links if link.column == name for cell in link.cells])
-
-    def _ranks_in_group(self, cells: np.ndarray, groups: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """Where a binned attribute lies in its bin: the youngest of the young becomes the youngest of the old."""
-        ranks = np.empty(len(cells))
-        for group, values in enumerate(self.values):
-            rows = groups == group
-            low, high = (np.searchsorted(values, cells[rows], side=side) for side in ("left", "right"))
-            ranks[rows] = (low + draws[rows] * (high - low)) / len(values)
-        return ranks
-
-
-def _chances_as(step: Step, group: int, rows: int, columns: dict[int, Entries]) -> np.ndarray:
-    return step.chances(np.full(rows, group), [columns[place] for place in step.reads])

@@ -39,7 +39,7 @@ def revealed(counterparts: Counterparts, coded: np.ndarray) -> list[Revealed]:
         if len(usable) < 2:
             continue
         cells = coded[rows]
-        groups = (attribute.group(cells[:, position])[:, None] == usable).argmax(axis=1)
+        groups = usable.get_indexer(attribute.group(cells[:, position]))
         told, gains = tell_apart(levels, cells, groups, by_size(groups, len(usable)))
         sizes = np.bincount(groups)
         aucs, chance = group_aucs(told, groups), np.sqrt((1 / sizes + 1 / (len(rows) - sizes)) / 12)

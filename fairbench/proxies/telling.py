@@ -91,15 +91,11 @@ def losses(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return -np.log(chances[np.arange(len(groups)), groups])
 
 
-def auc(scores: np.ndarray, members: np.ndarray) -> float:
-    """The chance that a member, by the mask, scores above a row that is not: 0.5 is a guess, and 1 is certainty."""
-    inside, outside = members.sum(), (~members).sum()
-    return float((pd.Series(scores).rank()[members].sum() - inside * (inside + 1) / 2) / (inside * outside))
-
-
 def group_aucs(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The AUC [groups] of telling each group from all the others. Below 0.5 is chance, and counts as 0.5."""
-    return np.array([max(0.5, auc(scores, groups == group)) for group, scores in enumerate(chances.T)])
+    members = groups[:, None] == np.arange(chances.shape[1])
+    inside, ranks = members.sum(axis=0), np.sum(pd.DataFrame(chances).rank().to_numpy(), axis=0, where=members)
+    return ((ranks - inside * (inside + 1) / 2) / (inside * (len(groups) - inside))).clip(min=0.5)
 
 
 def find_proxies(

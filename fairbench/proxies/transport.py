@@ -33,26 +33,34 @@ def move_category(
 
 @dataclass(frozen=True)
 class Spread:
-    """Where one group's numbers lie within each bin: `cells` rise, and bin b's begin at `starts[b]`."""
+    """Where some numbers lie within their bins: `cells` rise, and bin b has `sizes[b]` of them from `starts[b]`."""
 
     cells: np.ndarray
     starts: np.ndarray
+    sizes: np.ndarray
 
     @classmethod
-    def of(cls, levels: Levels, cells: np.ndarray, members: np.ndarray) -> "Spread":
-        """The spread of `members`, a mask. In a bin where they are few, it is everybody's."""
+    def of(cls, cells: np.ndarray, bins: np.ndarray) -> "Spread":
+        """The `bins` [rows] are numbered in any order, and none is empty."""
+        order = np.argsort(cells)
+        _, starts, sizes = np.unique(bins[order], return_index=True, return_counts=True)
+        return cls(cells[order], starts, sizes)
+
+    @classmethod
+    def within(cls, levels: Levels, cells: np.ndarray, members: np.ndarray) -> "Spread":
+        """The spread of `members`, a mask, within levels. In one where they are few, it is everybody's."""
         found = levels(cells)
         few = np.bincount(found[members], minlength=levels.count) < _FEWEST_IN_A_BIN
-        kept = np.sort(cells[(members | few[found]) & (found != levels.missing)])
-        return cls(kept, np.searchsorted(levels(kept), np.arange(levels.count)))
+        kept = (members | few[found]) & (found != levels.missing)
+        return cls.of(cells[kept], found[kept])
 
     def share_below(self, cells: np.ndarray, bins: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """How far through its bin each cell is, from 0 to 1. `draws` put equal cells in an order."""
         low, high = (np.searchsorted(self.cells, cells, side=side) for side in ("left", "right"))
-        return ((low + draws * (high - low) - self.starts[bins]) / np.diff(self.starts)[bins]).clip(0, 1)
+        return ((low + draws * (high - low) - self.starts[bins]) / self.sizes[bins]).clip(0, 1)
 
-    def at(self, bins: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        sizes = np.diff(self.starts)[bins]
+    def at(self, bins: np.ndarray | int, shares: np.ndarray) -> np.ndarray:
+        sizes = self.sizes[bins]
         return self.cells[self.starts[bins] + (shares * sizes).astype(np.int64).clip(0, sizes - 1)]
 
 

@@ -29,8 +29,8 @@ def test_it_equals_brute_force_across_chunks(cli, monkeypatch):
 def test_a_large_table_needs_a_flag_and_streams(cli):
     refused(cli("augment", "--dataset", "adult", "--to", "out.csv"), "33,464,280", "--allow-large")
     assert not Path("out.csv").exists()
-    total, chunks = augmented.augmented_rows(load_dataset(open_source("adult"), "rows"), None, False, 0, True)
-    assert (total, len(next(chunks))) == (45222 * 740, 100_000)
+    chunks = augmented.augmented_rows(load_dataset(open_source("adult"), "rows"), None, False, 0, True)
+    assert len(next(chunks)) == 100_000
 
 
 def test_the_flag_lifts_the_limit(cli, monkeypatch):
