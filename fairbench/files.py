@@ -16,7 +16,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _outputs: ContextVar[tuple[Path, ...]] = ContextVar("outputs", default=())
-_inputs: ContextVar[set[str] | None] = ContextVar("inputs", default=None)
+_inputs: ContextVar[set[str]] = ContextVar("inputs")  # unset outside a command
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def planning_to_write(*paths: Path | None) -> Iterator[set[str]]:
         check_writable(path)
         if _is_among(path, outputs[:index]):
             raise InputError(f"Two outputs both name {path}. Give each a file of its own.")
-    inputs = set() if (outer := _inputs.get()) is None else outer
+    inputs = _inputs.get(set())
     outputs_token, inputs_token = _outputs.set((*_outputs.get(), *outputs)), _inputs.set(inputs)
     try:
         yield inputs
@@ -42,8 +42,7 @@ def planning_to_write(*paths: Path | None) -> Iterator[set[str]]:
 def as_input(path: Path) -> Path:
     """`path`, unless the command is about to write over it. From now on it cannot."""
     check_no_output(path)
-    if (inputs := _inputs.get()) is not None:
-        inputs.add(_key(path))
+    _inputs.get(set()).add(_key(path))
     return path
 
 
@@ -119,7 +118,7 @@ def _also_read(path: Path) -> InputError:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a scratch file that takes the place of `path` only if the block ends well."""
-    if os.path.isfile(_real(path)) and _key(path) in (_inputs.get() or ()):
+    if os.path.isfile(_real(path)) and _key(path) in _inputs.get(()):
         raise _also_read(path)
     scratch = path.parent / f".{uuid.uuid4().hex}.part"
     try:

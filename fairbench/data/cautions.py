@@ -10,7 +10,6 @@ import numpy as np
 
 from fairbench.data import screening
 from fairbench.data.columns import known
-from fairbench.data.counterparts import Counterparts
 from fairbench.data.dataset import Dataset
 from fairbench.data.labels import label_warnings
 from fairbench.notes import Note
@@ -45,7 +44,7 @@ def table_warnings(dataset: Dataset, purpose: str) -> Iterator[Note]:
 
 def attribute_warnings(dataset: Dataset) -> list[Note]:
     """What to beware of in its sensitive attributes."""
-    impossible = dict.fromkeys(_impossible_people(dataset.counterparts, dataset.coded))
+    impossible = dict.fromkeys(_impossible_people(dataset))
     return [*impossible, *screening.proxy_warnings(dataset.table.frame, dataset.sensitive, _features(dataset))]
 
 
@@ -73,10 +72,11 @@ def _test_set_warnings(dataset: Dataset) -> Iterator[Note]:
             )
 
 
-def _impossible_people(counterparts: Counterparts, coded: np.ndarray) -> Iterator[Note]:
-    """Warnings for attributes whose counterparts would be people who cannot exist. `coded` is [rows, columns]."""
-    for attribute, position in zip(counterparts.attributes, counterparts.positions, strict=True):
-        if family := _one_hot_family(counterparts, coded, position):
+def _impossible_people(dataset: Dataset) -> Iterator[Note]:
+    """Warnings for attributes whose counterparts would be people who cannot exist."""
+    for position in dataset.counterparts.positions:
+        attribute = dataset.schema.columns[position]
+        if family := _one_hot_family(dataset, position):
             yield Note(
                 "one_hot_columns",
                 f"Columns {', '.join(map(repr, family))} look like one attribute in one-hot form. Changing them one by "
@@ -84,7 +84,7 @@ def _impossible_people(counterparts: Counterparts, coded: np.ndarray) -> Iterato
                 f"--one-hot NAME={','.join(family)} --sensitive NAME.",
             )
         elif attribute.domain != "choice":
-            distinct = np.unique(known(coded[:, position]))
+            distinct = np.unique(known(dataset.coded[:, position]))
             if len(distinct) > 2 and np.diff(distinct).max() > np.ptp(distinct) * 0.75:
                 low, high = map(attribute.show, distinct[[0, -1]])
                 log.warning(f"{attribute.name!r} runs from {low} to {high}.")
@@ -95,16 +95,16 @@ def _impossible_people(counterparts: Counterparts, coded: np.ndarray) -> Iterato
                 )
 
 
-def _one_hot_family(counterparts: Counterparts, coded: np.ndarray, position: int) -> list[str]:
+def _one_hot_family(dataset: Dataset, position: int) -> list[str]:
     """The two-valued columns that share this one's prefix, as in race_A and race_B, if no row has two of them set."""
-    columns = counterparts.schema.columns
+    columns = dataset.schema.columns
     prefix = re.match(r".+?[_=.]", columns[position].name)
     family = [
         index
         for index, column in enumerate(columns)
         if prefix and column.name.startswith(prefix[0]) and column.choices == (0, 1)
     ]
-    exclusive = position in family and len(family) > 1 and np.nansum(coded[:, family], axis=1).max() == 1
+    exclusive = position in family and len(family) > 1 and np.nansum(dataset.coded[:, family], axis=1).max() == 1
     return [columns[index].name for index in family] if exclusive else []
 
 

@@ -4,7 +4,7 @@ A *coded* cell is a float64: a number itself, a category's position, or a date's
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
@@ -93,10 +93,15 @@ class Column:
         return as_text(self.decode(np.array([value]))[0]).removesuffix(" 00:00:00")
 
     @property
+    def members(self) -> Sequence[float]:
+        """The coded value of each group, where there are no bins."""
+        return range(len(self.categories)) or self.choices
+
+    @property
     def group_names(self) -> tuple[str, ...]:
         """The groups that group metrics compare: bins where there are any, else the values."""
         if not self.bins:
-            return self.categories or tuple(map(self.show, self.choices))
+            return tuple(self.categories[int(value)] if self.categories else self.show(value) for value in self.members)
         edges = [self.show(edge) if self.kind == "date" else as_text(float(f"{edge:.10g}")) for edge in self.bins]
         return (
             f"under {edges[0]}",
@@ -108,7 +113,7 @@ class Column:
         """Each coded value's position in `group_names`; -1 where it is unknown."""
         if self.bins:
             return np.where(np.isnan(coded), -1, np.searchsorted(self.bins, coded, side="right"))
-        return pd.Index(range(len(self.categories)) or self.choices, dtype=np.float64).get_indexer(coded)
+        return pd.Index(self.members, dtype=np.float64).get_indexer(coded)
 
 
 def known(coded: np.ndarray) -> np.ndarray:

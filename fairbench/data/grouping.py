@@ -112,14 +112,7 @@ def audited_together(groupings: Sequence[Grouping]) -> Iterator[tuple[Grouping, 
 class GroupedColumn(Column):
     """An attribute whose groups are the coded values in `members`. Its counterparts are those of the plain column."""
 
-    members: tuple[float, ...] = ()
-
-    @property
-    def group_names(self) -> tuple[str, ...]:
-        return tuple(self.categories[int(value)] if self.categories else self.show(value) for value in self.members)
-
-    def group(self, coded: np.ndarray) -> np.ndarray:
-        return pd.Index(self.members, dtype=np.float64).get_indexer(coded)
+    members: Sequence[float] = ()
 
 
 def grouped_column(column: Column, coded: np.ndarray, description: Description) -> Column:

@@ -13,7 +13,7 @@ from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import KNOWN, Description, keyword
 from fairbench.data.fixed_test import with_test_rows
-from fairbench.data.labels import code_classes, find_classes, find_favorable, is_guessed
+from fairbench.data.labels import code_classes, find_classes
 from fairbench.data.one_hot import find_one_hot
 from fairbench.data.reading import Table, find_column, find_columns
 from fairbench.data.schema import LinkedColumn, Schema
@@ -21,7 +21,6 @@ from fairbench.data.sources import Source
 from fairbench.data.weights import read_weights
 from fairbench.errors import InputError
 from fairbench.notes import Note
-from fairbench.progress import log
 from fairbench.results.metrics import labelled_metrics
 from fairbench.spelling import as_text, fold
 
@@ -59,20 +58,19 @@ def load_dataset(
         raise InputError(f"No row of the test data has a label ({label!r}).")
 
     classes = () if label is None else find_classes(used[label], label, least=2 if training else 0)
-    favorable, assumed = (
-        (None, []) if len(classes) < 2 or purpose == "rows" else find_favorable(description.favorable, classes)
-    )
     if training and (count := (used.index < own_rows).sum()) < FEWEST_ROWS:
         raise InputError(f"{source} has {count} labelled rows; training needs at least {FEWEST_ROWS}.")
     columns, left_out = _feature_columns(used, description, purpose)
-    schema = Schema(columns, label, classes, favorable, describe_links(description, columns), _label_type(table, label))
+    schema = Schema(columns, label, classes, None, describe_links(description, columns), _label_type(table, label))
     dataset = replace(
         rows_for_model(source, schema, table, description),
         fixed_test=len(frame) - own_rows,
-        guessed=label if assumed and is_guessed(description.favorable, classes) else None,
         left_out=left_out,
         origin=source.origin(description),
     )
+    source.tell(table.notices)
+    if len(classes) > 1 and purpose != "rows":
+        dataset = dataset.with_classes(classes, description.favorable)
     if training and description.score_label:
         own = code_classes(frame[label], classes, f"The label of {source}")
         dataset = replace(dataset, labels=own, score_labels=dataset.labels)
@@ -81,12 +79,9 @@ def load_dataset(
     if description.split_by:
         dataset = replace(dataset, units=_units(used[description.split_by]))
 
-    notices = [*table.notices, *assumed]
     if training:
-        notices += [f"Column {name!r} is left out: {reason}" for name, reason in left_out.items()]
-        notices += missing_notice(schema, dataset.coded)
-    for notice in notices:
-        log.warning(f"{source.name}: {notice}")
+        source.tell(f"Column {name!r} is left out: {reason}" for name, reason in left_out.items())
+        source.tell(missing_notice(schema, dataset.coded))
     return dataset.warned(*unmatched, *table_warnings(dataset, purpose))
 
 
@@ -231,8 +226,9 @@ def resolve_names(description: Description, columns: list[str]) -> Description:
         link.replaced(attribute=find_column(link.attribute, columns), column=find_column(link.column, columns))
         for link in found.links
     )
-    one_hot = {each.attribute: each.columns for each in find_one_hot(found.one_hot, columns)}
-    return _with_proxies(found, columns).replaced(drop=tuple(drop), links=links, one_hot=one_hot)
+    return _with_proxies(found, columns).replaced(
+        drop=tuple(drop), links=links, one_hot=find_one_hot(found.one_hot, columns)
+    )
 
 
 def _with_proxies(description: Description, columns: list[str]) -> Description:

@@ -224,20 +224,12 @@ class _Target:
     def _cells(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The group, value and count of each occupied cell of the cross-table."""
         width = len(self.counts)
-        keys = groups * width + self.codes
-        if keys.max() < _MOST_ROWS:
-            table = np.bincount(keys)
-            cells = np.flatnonzero(table)
-            counts = table[cells]
-        else:  # too many cells to lay out
-            cells, counts = np.unique(keys, return_counts=True)
-        return cells // width, cells % width, counts
+        places, cells = pd.factorize(groups * width + self.codes)
+        return cells // width, cells % width, np.bincount(places)
 
 
 def _without_loners(groups: np.ndarray) -> np.ndarray:
     """Put the rows that are alone in their groups together, or a single such row in the largest group."""
     sizes = np.bincount(groups)
     loners = np.count_nonzero(sizes == 1)
-    if loners == 0:
-        return groups
     return np.where(sizes[groups] == 1, len(sizes) if loners > 1 else sizes.argmax(), groups)

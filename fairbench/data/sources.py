@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -17,6 +17,7 @@ from fairbench.documents import validate
 from fairbench.errors import InputError, unknown
 from fairbench.files import as_input
 from fairbench.options import split_names
+from fairbench.progress import log
 from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
@@ -31,7 +32,7 @@ class Source:
     description: Description
     catalogue_name: str | None = None
     frames: dict[str, pd.DataFrame] = field(default_factory=dict)
-    overridden: frozenset[str] = frozenset()  # the keys that flags set
+    names_sensitive: bool = False  # whether a flag, and not the description, named the attributes
     edition: int = EDITION  # of the reading rules
     reopened: bool = False  # whether a model was trained on it, and must find the same rows
 
@@ -41,6 +42,10 @@ class Source:
 
     def __str__(self) -> str:
         return self.catalogue_name or self.description.file or "The DataFrame"
+
+    def tell(self, notices: Iterable[str]) -> None:
+        for notice in notices:
+            log.warning(f"{self.name}: {notice}")
 
     def read(
         self,
@@ -95,8 +100,7 @@ def open_source(origin: Origin, test_data: Origin | None = None, **overrides: An
         frames["test_file"] = test_data
     elif test_data is not None:
         overrides["test_file"] = str(Path(test_data).expanduser().absolute())
-    given = frozenset(key for key, value in overrides.items() if value is not None)
-    return Source(_override(description, overrides), catalogue_name, frames, given)
+    return Source(_override(description, overrides), catalogue_name, frames, overrides.get("sensitive") is not None)
 
 
 def reopen_source(saved: Fields, moved: Origin | None, sensitive: Sequence[str], flags: Mapping[str, Any]) -> Source:

@@ -180,8 +180,7 @@ def outside_fields(outside: Outside, given: Any) -> Fields:
 def _as_it_stands(source: Source) -> Dataset:
     """A table for an outside model. No cell will be changed, so no column is coded; a label only names the classes."""
     table = source.read()
-    for notice in table.notices:
-        log.warning(f"{source.name}: {notice}")
+    source.tell(table.notices)
     description = resolve_names(source.description, list(table.frame.columns))
     label, count = description.label, len(table.frame)
     classes = find_classes(table.frame[label], label, least=0) if label else ()

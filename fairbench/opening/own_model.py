@@ -22,7 +22,6 @@ from fairbench.models.interface import Classifier, Sample
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.opening.own_tables import other_dataset, own_setting, read_for_model
 from fairbench.options import DecisionOptions
-from fairbench.progress import log
 from fairbench.repair.forms.form import Form
 from fairbench.results import keys
 from fairbench.results.records import Fields
@@ -119,8 +118,7 @@ class SavedModel(Opened):
         table = read_for_model(replace(self.fitted, schema=needed), source)
         coded = np.full((len(table.frame), len(schema.columns)), np.nan)
         coded[:, read] = needed.code(table.frame, source)
-        for notice in missing_notice(needed, coded[:, read]):
-            log.warning(f"{source.name}: {notice}")
+        source.tell(missing_notice(needed, coded[:, read]))
         return table.raw, classifier, Sample.of(coded), schema
 
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:

@@ -29,7 +29,6 @@ from fairbench.errors import InputError
 from fairbench.models.fitted import Fitted
 from fairbench.notes import Note
 from fairbench.options import split_names
-from fairbench.progress import log
 from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
@@ -50,8 +49,7 @@ def read_for_model(model: Fitted, source: Source, label: str | None = None) -> T
     """A table typed as the model's training table was."""
     source = as_in_training(model, source)
     table = source.read(kinds=model.schema.kinds | ({label: "text"} if label else {}))
-    for notice in table.notices:
-        log.warning(f"{source.name}: {notice}")
+    source.tell(table.notices)
     return replace(table, frame=table.frame.assign(**_categories_taken_for_missing(model, table)))
 
 
@@ -161,7 +159,7 @@ def other_dataset(model: Fitted, source: Source) -> Dataset:
         notes.append(Note("training_rows", seen))
     dataset = replace(dataset, warnings=tuple(notes))
     # The model's own setting comes before a description's, and a flag before both.
-    sensitive = description.sensitive if "sensitive" in source.overridden else model.provenance.sensitive
+    sensitive = description.sensitive if source.names_sensitive else model.provenance.sensitive
     dataset = _with_attributes(dataset, table.frame, description.model_copy(update={"sensitive": sensitive}))
     return dataset.with_sensitive(sensitive)
 

@@ -49,9 +49,7 @@ def read_arff(content: bytes, context: ReadContext) -> pd.DataFrame:
     kinds: dict[str, Kind] = {}
     for place, (name, declared, values) in enumerate(zip(names, types, nominal, strict=True)):
         if values and (extra := sorted(set(cells[place].dropna().unique()) - set(values))):
-            context.notices.append(
-                f"Column {quote(name)} has values that its @attribute line leaves out: {some(extra)}."
-            )
+            context.tell(f"Column {quote(name)} has values that its @attribute line leaves out: {some(extra)}.")
         if declared.lower().startswith(("{", "string")):
             kinds[name] = "text"
         elif context.edition > 1 and (date := re.fullmatch(r"(?i:date)\s+(.+)", declared)):

@@ -122,7 +122,7 @@ def _is_total(cells: pd.DataFrame, recent: pd.DataFrame, usual: pd.Series, conte
     else:  # whoever is called Max may also be the oldest
         is_total = empty_words and all(follow) and (set_apart or statistic not in ("min", "max"))
     if empty_words and not is_total:
-        context.notices.append(f"Kept row {row.name}, {quote(row[label])}, as data. Delete it if it sums up the table.")
+        context.tell(f"Kept row {row.name}, {quote(row[label])}, as data. Delete it if it sums up the table.")
     return bool(is_total)
 
 

@@ -21,9 +21,9 @@ def are_truths(values: pd.Series) -> bool:
     return not (None in map(truth, words) or letters or words <= {"0", "1"})
 
 
-def name_categories(cells: Cells, forced: bool, decimal_comma: bool, context: ReadContext) -> pd.Series:
+def name_categories(cells: Cells, forced: bool, context: ReadContext) -> pd.Series:
     """Each value's category. A column that is `forced` to be text keeps its spellings apart."""
-    names = cells.values
+    names, decimal_comma = cells.values, "," in (context.options.decimal, context.detected.get("decimal"))
     if not names.str.isascii().all():
         names = names.str.replace("[\xa0\u202f]", " ", regex=True).str.normalize("NFC")
     if forced and matches(numbers := names.str.replace(",", ".") if decimal_comma else names, PLAIN).all():
@@ -44,7 +44,7 @@ def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
     if keys.nunique() == names.nunique():
         return names
     if context.edition > 1 and keys.dtype == "str" and _are_grades(keys):
-        context.notices.append(f"Column {quote(cells.name)} looks like grades, so Aa and AA would be two categories.")
+        context.tell(f"Column {quote(cells.name)} looks like grades, so Aa and AA would be two categories.")
         return names
     # Ties go by the alphabet, so that the order of the rows cannot change a category's name.
     totals = cells.counts.groupby([keys.rename("key"), names.rename("name")]).sum()
@@ -53,9 +53,7 @@ def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
     changes = {name: winner for name, winner in zip(names, merged, strict=True) if name != winner}
     shown = ", ".join(f"{quote(name)} as {quote(changes[name])}" for name in sorted(changes)[:3])
     more = f", and merged {len(changes) - 3:,} more spellings" if len(changes) > 3 else ""
-    context.notices.append(
-        f"In column {quote(cells.name)}, read {shown}{more}. Pass it to --categorical to keep them apart."
-    )
+    context.tell(f"In column {quote(cells.name)}, read {shown}{more}. Pass it to --categorical to keep them apart.")
     return merged
 
 

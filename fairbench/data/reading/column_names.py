@@ -46,7 +46,7 @@ def name_columns(cells: pd.DataFrame, labels: Sequence[object], context: ReadCon
         if name in places:
             both = f"columns {places[name] + 1} and {place + 1} are both named {quote(name)}"
             if cells[place].equals(cells[places[name]]):
-                context.notices.append(f"Skipped column {place + 1}: {both}, and hold the same values.")
+                context.tell(f"Skipped column {place + 1}: {both}, and hold the same values.")
                 continue
             context.fault(
                 name, f"Duplicate header: {both}. Rename one, or pass --header-row if the names are in another row."
@@ -55,6 +55,6 @@ def name_columns(cells: pd.DataFrame, labels: Sequence[object], context: ReadCon
             name = f"{name}.1" if name else f"column_{place + 1}"
             while name in names or name in places:
                 name += "_"
-            context.notices.append(f"Column {place + 1} has no name of its own, so it is called {quote(name)}.")
+            context.tell(f"Column {place + 1} has no name of its own, so it is called {quote(name)}.")
         places[name] = place
     return cells[list(places.values())].set_axis(list(places), axis=1)

@@ -79,7 +79,7 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
         if isinstance(column, Cells):
             columns[name] = _text(column, name in forced, context)
         elif name not in forced and _holds_day_numbers(name, column):
-            context.notices.append(
+            context.tell(
                 f"Column {quote(name)} may hold a spreadsheet's day numbers. It was read as numbers; "
                 "format it as dates in the spreadsheet if that is what they are."
             )
@@ -89,7 +89,7 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
 def _excused(column: pd.Series, error: InputError, context: ReadContext) -> Parsed | Cells:
     """A faulty column as text, if the job can do without its values."""
     context.fault(str(column.name), str(error))
-    context.notices.append(f"Column {quote(column.name)} was read as text, and training would stop at it. {error}")
+    context.tell(f"Column {quote(column.name)} was read as text, and training would stop at it. {error}")
     return _classify(Cells.of(column), "text", context)
 
 
@@ -105,7 +105,7 @@ def _parse(column: pd.Series, kind: Kind | None, context: ReadContext) -> Parsed
         return _finish(name, column.to_numpy("float64", na_value=np.nan), context)
     if stored == "M" and kind in (None, "date") and column.notna().any():
         if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
-            context.notices.append(f"Column {quote(name)} has time zones; its times were converted to UTC.")
+            context.tell(f"Column {quote(name)} has time zones; its times were converted to UTC.")
         return pd.Series(pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]", copy=True))
     cells = Cells.of(column)
     if stored and numeric and matches(cells.values, r"0|-?[1-9]\d{0,14}").all():
@@ -128,15 +128,14 @@ def _spread(cells: Cells, values: pd.Series, context: ReadContext) -> pd.Series:
 
 def _finish(name: object, values: np.ndarray, context: ReadContext) -> pd.Series:
     if infinite := np.isinf(values).sum():
-        context.notices.append(f"In column {quote(name)}, treated {count(infinite, 'infinite value')} as missing.")
+        context.tell(f"In column {quote(name)}, treated {count(infinite, 'infinite value')} as missing.")
         values = np.where(np.isinf(values), np.nan, values)
     whole = (values == np.floor(values)).all() and (np.abs(values) < 2.0**63).all()
     return pd.Series(values.astype("int64" if whole else "float64"))
 
 
 def _text(cells: Cells, forced: bool, context: ReadContext) -> pd.Series:
-    decimal_comma = "," in (context.options.decimal, context.detected.get("decimal"))
-    names = name_categories(cells, forced, decimal_comma, context)
+    names = name_categories(cells, forced, context)
     if not forced and len(names) and names.isin(["0", "1"]).all():
         # Booleans whose commonest spellings are 0 and 1 come out as in a clean file.
         return _spread(cells, names.astype("float64"), context)
@@ -153,7 +152,7 @@ def _classify(cells: Cells, kind: Kind | None, context: ReadContext) -> Parsed |
         parsed = _parse_values(present, kind, list(cells.values[among_values]), context)
     missing = among_values if parsed else among_words
     if missing.any():
-        context.notices.append(
+        context.tell(
             f"In column {quote(cells.name)}, treated {count(cells.counts[missing].sum(), 'cell')} as missing: "
             f"{some(cells.values[missing])}."
         )
@@ -220,9 +219,7 @@ def _judge_mixture(parsed: Parsed, missing: list[str], context: ReadContext) -> 
             f"{cells.first(~valid)} is not a {parsed.noun}, though {int(share * 100)}% of that column's values are. "
             f"Correct it, {_hint(parsed, missing)}, or pass the column to --categorical or --drop."
         )
-    context.notices.append(
-        f"Column {quote(cells.name)} mixes {parsed.noun}s with {some(strays, 3)}, so it was read as text."
-    )
+    context.tell(f"Column {quote(cells.name)} mixes {parsed.noun}s with {some(strays, 3)}, so it was read as text.")
 
 
 def _hint(parsed: Parsed, missing: list[str]) -> str:

@@ -29,6 +29,9 @@ class ReadContext:
     detected: dict[str, str | int | None] = field(default_factory=dict)  # values for the fields of ReadOptions
     faults: dict[str, str] = field(default_factory=dict)
 
+    def tell(self, notice: str) -> None:
+        self.notices.append(notice)
+
     def fault(self, name: str, message: str) -> None:
         """Stop, unless the job can do without this column."""
         if self.needs_all or fold(name) in self.expected:

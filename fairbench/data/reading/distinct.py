@@ -137,7 +137,7 @@ class Parsed:
 
     def assume(self, doubtful: pd.Series, shown: set[str], context: ReadContext) -> str | None:
         """The convention for `doubtful` values, given those that the other columns show."""
-        return next(iter(shown)) if len(shown) == 1 and shown <= set(self.fitting) else None
+        return next((each for each in self.fitting if shown == {each}), None)
 
     def settle(self, shown: set[str], context: ReadContext) -> tuple[pd.Series, str | None]:
         """The values, and the convention if it mattered. The column decides, then the flag, then other columns."""
@@ -147,10 +147,10 @@ class Parsed:
         name = quote(self.cells.name)
         if len(self.fitting) == 1:
             if given:
-                context.notices.append(f"Column {name} can only be read with {flag} {self.fitting[0]}, so it was.")
+                context.tell(f"Column {name} can only be read with {flag} {self.fitting[0]}, so it was.")
             return self.readings[self.fitting[0]], self.fitting[0]
         if not self.fitting:
-            context.notices.append(f"Column {name} has more than one {self.title}; each value was read by its own.")
+            context.tell(f"Column {name} has more than one {self.title}; each value was read by its own.")
         one, other = self.fitting[:2] or self.readings.columns[:2]
         values = self.readings[one].fillna(self.readings[other])
         doubtful = self.readings[other].notna() & (values != self.readings[other])

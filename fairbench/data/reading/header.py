@@ -110,15 +110,15 @@ def find_header(grid: pd.DataFrame, context: ReadContext) -> tuple[list[str], pd
     head = _Head(text, pd.notna(grid.loc[text.index].to_numpy(object)).sum(axis=1), context.expected)
     index = _choose(head) if given is None else int(np.argmax(head.numbers == given)) if given else None
     first = head.wide[0] if index is None else index
-    row, notices = int(head.numbers[first]), context.notices
+    row = int(head.numbers[first])
     context.detected["header_row"] = 0 if index is None else row
     context.layout["header row"] = "none" if index is None else str(row)
     if first and not given:
         where = "" if index is None else f" The names are in row {row}; pass --header-row to change that."
-        notices.append(f"Skipped {count(first, 'row')} above the table, starting with {head.start(0)}.{where}")
+        context.tell(f"Skipped {count(first, 'row')} above the table, starting with {head.start(0)}.{where}")
     if index is None:
         if given is None:
-            notices.append(
+            context.tell(
                 f"Row {row} looks like data, so the columns are called column_1, column_2 and so on. "
                 f"Pass --header-row {row} if it holds the names."
             )
@@ -130,7 +130,7 @@ def find_header(grid: pd.DataFrame, context: ReadContext) -> tuple[list[str], pd
         if not (head.is_units(below) or (sure and head.could_name(below))):
             break
         row = int(head.numbers[below])
-        notices.append(f"Skipped row {row}, which holds units or a second header, starting with {head.start(below)}.")
+        context.tell(f"Skipped row {row}, which holds units or a second header, starting with {head.start(below)}.")
     return head.names(index), grid.loc[row + 1 :]
 
 

@@ -47,7 +47,7 @@ class Numbers(Parsed):
         elif not shown and (
             separator == "," or self.units.reindex(doubtful.index)[doubtful].isin(_POINT_CURRENCIES).all()
         ):
-            context.notices.append(
+            context.tell(
                 f"{self.cells.first(doubtful)} and its like were read with a thousands comma; "
                 "pass --decimal , if it is a decimal comma."
             )
@@ -63,11 +63,11 @@ class Numbers(Parsed):
         if (other := units != units.iloc[0]).any():
             raise InputError(f"{cells.first(other)} is in a column that mixes {some(units)}. {remedy}")
         if units.iloc[0] != "%":
-            context.notices.append(f"Column {quote(cells.name)} was read as numbers, without the {some(self.units)}.")
+            context.tell(f"Column {quote(cells.name)} was read as numbers, without the {some(self.units)}.")
         elif (bare := ((values != 0) & ~cells.native).drop(units.index)).any():
             raise InputError(f"{cells.first(bare)} has no percent sign, and other cells there do. {remedy}")
         else:
-            context.notices.append(f"Column {quote(cells.name)} holds percentages, read as fractions: 50% is 0.5.")
+            context.tell(f"Column {quote(cells.name)} holds percentages, read as fractions: 50% is 0.5.")
         return values, mark
 
 

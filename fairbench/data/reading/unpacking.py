@@ -121,7 +121,7 @@ def _unzip(content: bytes, context: ReadContext) -> bytes:
         raise InputError("The zip archive needs a password. Unpack it first.")
     limits.check_bytes(member.file_size)
     if len(files) > 1:
-        context.notices.append(f"Read {quote(member.filename)}, the only table in the archive.")
+        context.tell(f"Read {quote(member.filename)}, the only table in the archive.")
     return archive.open(member).read(member.file_size)
 
 
@@ -151,6 +151,6 @@ def to_utf8(content: bytes, context: ReadContext) -> bytes:
         finding = f"The file is not UTF-8. It was read as {name}, which gives {sample}"
         if garbled:
             raise InputError(f"{finding}. Save it all as UTF-8, or pass --text-encoding, such as cp1251 or gb18030.")
-        context.notices.append(f"{finding}; pass --text-encoding if that is wrong.")
+        context.tell(f"{finding}; pass --text-encoding if that is wrong.")
     context.layout["text encoding"] = context.detected["text_encoding"] = name
     return text.encode(errors="replace")

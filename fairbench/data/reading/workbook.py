@@ -54,11 +54,9 @@ def _survey(archive: zipfile.ZipFile, context: ReadContext) -> None:
     limits.check_bytes(sum(lengths.get(int(cell[1]), 0) for cell in _SHARED_CELL.finditer(sheets)))
     # It also reads these two kinds of cell as empty, without a word.
     if errors := sheets.count(b' t="e"'):
-        context.notices.append(
-            f"The workbook has {count(errors, 'cell')} with an error such as #DIV/0!, read as missing."
-        )
+        context.tell(f"The workbook has {count(errors, 'cell')} with an error such as #DIV/0!, read as missing.")
     if b' t="str"' not in sheets and (uncomputed := len(_UNCOMPUTED.findall(sheets))):
-        context.notices.append(
+        context.tell(
             f"The workbook has {count(uncomputed, 'formula')} with no saved result, read as missing. "
             "Saving it from a spreadsheet program computes them."
         )
@@ -102,5 +100,5 @@ def _choose(book: CalamineWorkbook, context: ReadContext) -> str:
     if len(twins) > 1:
         raise InputError(f"The sheets {some(twins)} have the same columns. Pass --sheet to choose one.")
     if others := [name for name in merits if name != best]:
-        context.notices.append(f"Read sheet {quote(best)}, not {some(others)}; pass --sheet to change that.")
+        context.tell(f"Read sheet {quote(best)}, not {some(others)}; pass --sheet to change that.")
     return best
