@@ -21,7 +21,8 @@ from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
 from fairbench.models.outside.adapters import adapt
 from fairbench.models.outside.model import Outside
-from fairbench.models.trees.boosters import LightGBM, XGBoost, open_booster
+from fairbench.models.outside.python import DECIDING
+from fairbench.models.trees.boosters import LightGBM, XGBoost, adopt, best_of, open_booster
 from fairbench.progress import log
 
 # What ordinary pipelines, forests and boosted trees hold beyond the types that skops trusts itself.
@@ -178,6 +179,7 @@ def open_outside(model: Any, trust: bool) -> Outside:
                 "UBJ, LightGBM's text, CatBoost's cbm, ONNX, skops or a pickle; or pass the object in Python."
             )
         model = FORMATS[name].load(path, content, trust)
-    outside = adapt(model)
+    estimator = getattr(model, "__self__", None) if getattr(model, "__name__", "") in DECIDING else model
+    outside = adopt(best_of(estimator)) or adapt(model)
     outside.digest, outside.given = outside.digest or digest, model
     return outside

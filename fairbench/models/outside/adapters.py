@@ -14,8 +14,7 @@ from fairbench.errors import InputError
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.native import native_cells
 from fairbench.models.outside.offer import Offer
-from fairbench.models.outside.python import DECIDING, PythonModel
-from fairbench.models.trees.boosters import adopt, best_of
+from fairbench.models.outside.python import PythonModel
 
 
 def adapt(model: Any) -> Outside:
@@ -23,8 +22,6 @@ def adapt(model: Any) -> Outside:
     if isinstance(model, Outside):
         return model
     owner = getattr(model, "__self__", model)
-    if booster := adopt(best_of(owner if getattr(model, "__name__", "") in DECIDING else model)):
-        return booster
     if type(owner).__module__.startswith("statsmodels.") and hasattr(owner, "model"):
         return PythonModel(Regression(owner), "statsmodels")
     if type(owner).__module__ == "catboost.core" and owner.is_fitted():
