@@ -14,7 +14,7 @@ from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.options import DecisionOptions, TableArguments, sort_keywords
-from fairbench.reporting.formats.group_frames import group_frames
+from fairbench.reporting.formats.exports import group_frames
 from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.gates import check_attributes, judge_record, parse_gate

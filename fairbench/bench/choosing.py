@@ -1,13 +1,16 @@
-"""Trying a search's candidates, and keeping each seed's best.
+"""Scoring models on their seeds' validation rows, and keeping each seed's best of a search's candidates.
 
 Seeds choose apart, because one seed's validation rows are another's test rows.
 """
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 
+from fairbench.audit.analyses import record_of
+from fairbench.audit.fitted_case import fitted_case
 from fairbench.bench.cell import Cell, Search
-from fairbench.bench.validation import validate
+from fairbench.data.dataset import Dataset
 from fairbench.models.fitted import Fitted
 from fairbench.notes import Note
 from fairbench.results.names import direction
@@ -17,6 +20,7 @@ from fairbench.results.records import Fields, Record
 _MOST_REMEMBERED = 4_096
 # Every method's search measures itself against the same candidates of BL, so a process trains them only once.
 _remembered: dict[Hashable, Record | None] = {}
+BRIEF_PROOF = 30  # boxes a row, which settle most rows; the rest stay between the bounds
 
 
 def choose(
@@ -101,3 +105,32 @@ def _choice(
             text = f"No sound candidate met '{where}' on the validation rows, so the nearest was kept."
             notes.append(Note("search_unmet", text))
     return found, notes
+
+
+def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = False) -> Record:
+    """A record of the validation rows, with the field `validation`. Proofs are brief unless a search is `choosing`."""
+    rows = dataset.audited(model.provenance.seed, "validation")
+    if not choosing:
+        brief = {"proof_budget": min(rows.proof_budget or BRIEF_PROOF, BRIEF_PROOF)}
+        rows = replace(rows, description=rows.description.model_copy(update=brief))
+    record = record_of(fitted_case(model, rows, device))
+    readings = {name: reading for name in record.metrics if (reading := read(record, name))}
+    validation: Fields = {
+        "metrics": record.metrics,
+        "rows": len(rows.labels),
+        "bounds": {name: [each.low, each.high] for name, each in readings.items() if each.low != each.high},
+        "estimated": [name for name, each in readings.items() if each.estimated],
+    }
+    return record.replaced(validation=validation)
+
+
+def validation_of(model: Fitted, dataset: Dataset, device: object) -> Fields | None:
+    """A run's field `validation`; None where no validation row counts, as when it trained on them."""
+    search, positions = model.provenance.search or {}, dataset.split(model.provenance.seed).validation
+    if "chosen" in search:
+        return search["trials"][search["chosen"]]["validation"]
+    if not len(positions) or dataset.train_on_all:
+        return None
+    if dataset.weights is not None and not dataset.weights[positions].any():
+        return None
+    return validate(model, dataset, device).validation

@@ -7,10 +7,10 @@ import torch
 
 from fairbench.audit.analyses import make_record, record_of
 from fairbench.audit.fitted_case import fitted_case, settings_fields
+from fairbench.bench.choosing import validation_of
 from fairbench.bench.fitting import fit_stack
 from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.sizing import stack_size
-from fairbench.bench.validation import validation_of
 from fairbench.errors import Declined, InputError, first_line
 from fairbench.methods import registry
 from fairbench.models.fitted import from_bytes

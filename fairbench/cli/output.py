@@ -63,7 +63,7 @@ class Output:
             log.info(f"Wrote {path}")
         if self.groups:
             from fairbench.data.writing import write_csv
-            from fairbench.reporting.formats.group_frames import group_frame
+            from fairbench.reporting.formats.exports import group_frame
 
             write_csv(map(group_frame, records), self.groups)
             log.info(f"Wrote {self.groups}")

@@ -9,9 +9,8 @@ from fairbench.results.comparison import ResultTable, tables
 from fairbench.results.metrics import CONFUSION_METRICS, IMPACT_RATIO, METRICS
 from fairbench.results.names import CORNERS, direction, is_method, metric_name, metric_names
 from fairbench.results.pooling import pool
-from fairbench.results.ranking import Board, boards
+from fairbench.results.ranking import Board, Standings, boards
 from fairbench.results.records import Record
-from fairbench.results.standings import Standings
 from fairbench.results.statistics import TIE
 
 
@@ -59,18 +58,24 @@ class View(Presentation):
 
     def standings(self, board: Board) -> tuple[Standings, dict[str, Standings]]:
         """The board ranked on the primary metric; and on each metric of its summary, among which that always is."""
-        primary = self.chosen[0]
-        asked = list(map(self.metric, self.metrics or ("acc", "fta")))
-        found = {metric: Standings(board, metric) for metric in (asked if primary in asked else [primary, *asked])}
-        return found[primary], found
+        shown = self.asked or ["acc", self.fta]
+        found = {
+            metric: Standings(board, metric) for metric in (shown if self.tested in shown else [self.tested, *shown])
+        }
+        return found[self.tested], found
 
     def heading(self, table: ResultTable | Board) -> str:
         return table.heading + (", two-corner check" if self.corners else "")
 
     @property
-    def chosen(self) -> list[str]:
-        """The primary metric, then those of `metrics`."""
-        return list(dict.fromkeys(map(self.metric, (self.primary, *self.metrics))))
+    def tested(self) -> str:
+        """The figure that stands for the primary metric."""
+        return self.metric(self.primary)
+
+    @property
+    def asked(self) -> list[str]:
+        """Likewise for `metrics`."""
+        return list(dict.fromkeys(map(self.metric, self.metrics)))
 
     def quoted(self, table: ResultTable) -> list[Published]:
         """The published figures that are about `table`."""
@@ -90,7 +95,7 @@ class View(Presentation):
     def rows(self, table: ResultTable) -> list[str]:
         """The metrics that were asked for; or else those that some column of `table` defines, in the paper's order."""
         if self.metrics:
-            return list(dict.fromkeys(map(self.metric, self.metrics)))
+            return self.asked
         metrics = [self.metric(name) for name in METRICS]
         if not self.corners and any(map(_corners_differ, table.records)):
             metrics.insert(metrics.index("fta_linked"), CORNERS + "fta")

@@ -19,7 +19,7 @@ def joined(*parts: str | None, by: str = " ") -> str:
     return by.join(filter(None, parts))
 
 
-def subject(names: Sequence[str], singular: str, plural: str) -> str:
+def subject(names: Sequence[object], singular: str, plural: str) -> str:
     """Such as 'BL is', or 'BL and SF are'."""
     return f"{listed(names)} {singular if len(names) == 1 else plural}"
 

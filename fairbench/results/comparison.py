@@ -9,7 +9,6 @@ from itertools import chain
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
-from fairbench.notes import Note
 from fairbench.results.constant import CONSTANT, constant_record, merit_metric
 from fairbench.results.migrations import has_fixed_test
 from fairbench.results.names import BASE_METHOD, direction, is_method, listed, method_label, method_order
@@ -44,6 +43,9 @@ class ResultColumn:
         self.status = self.first.status
         self.budget = max(map(_budget, self.ok), default=1)  # how many candidates were tried for a run, at most
         self.mean = cache(self._mean)  # a ranking asks for the same few means thousands of times
+
+    def __str__(self) -> str:
+        return self.label
 
     @property
     def blind(self) -> bool:
@@ -102,7 +104,7 @@ class ResultTable:
     model: str
     columns: list[ResultColumn]
     variant: str = ""  # what tells it from other tables with the same dataset, attributes and model
-    notes: Sequence[Note] = ()
+    notes: Sequence[str] = ()
     against: str | None = None  # the method that the user chose as the reference
     pooled: tuple[str, ...] = ()  # the datasets that it averages, if it does
 
@@ -178,7 +180,7 @@ class ResultTable:
 
 def constant_mean(beside: ResultColumn | ResultTable, metric: str) -> Mean | None:
     """What the constant model scores on the same rows, if the records say."""
-    return beside.constant and beside.constant.mean(metric)
+    return beside.constant.mean(metric) if beside.constant else None
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairbench
-from fairbench.reporting.formats.group_frames import group_frame, group_frames
+from fairbench.reporting.formats.exports import group_frame, group_frames
 from fairbench.results.records import complete
 
 GATE = "impact_ratio >= 0.8"

@@ -8,7 +8,7 @@ import pytest
 from commands.checks import edit_record, process, refused
 from examples import people
 
-from fairbench.bench import fitting, recipe, validation
+from fairbench.bench import choosing, fitting, recipe
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import Source, open_source
 
@@ -85,13 +85,13 @@ def test_table4_on_generated_files(cli):
 
 
 def test_a_search_has_one_budget_and_sees_only_validation_rows(cli, table, monkeypatch):
-    scored, fitted_case = [], validation.fitted_case
+    scored, fitted_case = [], choosing.fitted_case
 
     def watched(model, rows, *others, **keywords):
         scored.append((model.provenance.seed, rows.positions.tolist()))
         return fitted_case(model, rows, *others, **keywords)
 
-    monkeypatch.setattr(validation, "fitted_case", watched)
+    monkeypatch.setattr(choosing, "fitted_case", watched)
     name = written(
         PEOPLE + 'methods = ["bl", "sf", "sf_3"]\nruns = 2' + BRIEF + '[selection]\nmetric = "fta"\n'
         "[search.sf]\nmultiplier_rate = [0, 1, 10, 100]\n[search.sf_3]\nmultiplier_rate = [0, 100]"

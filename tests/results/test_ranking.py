@@ -7,8 +7,7 @@ from scipy import stats
 
 import fairbench
 from fairbench.results.comparison import tables
-from fairbench.results.ranking import boards
-from fairbench.results.standings import Standings
+from fairbench.results.ranking import Standings, boards
 from fairbench.results.statistics import rank_test
 
 # The ranks in Table 6 of Demšar (2006), "Statistical comparisons of classifiers over multiple data sets".

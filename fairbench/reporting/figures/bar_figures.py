@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick, round_ticks
 from fairbench.reporting.sections.proxy_grids import MEANINGS
-from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_marks, trait_notes
+from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_notes, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
 from fairbench.results.comparison import ResultTable, constant_mean
@@ -50,9 +50,7 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
     notes += absence_notes(table, rows)
     page = Page("Fairness confusion matrix", view.heading(table))
     page.level -= _ROW  # for the names above the numbers
-    labels = [
-        drawable(each.label, 28) + trait_marks(each) + (" (collapsed)" if each.collapsed else "") for each in rows
-    ]
+    labels = [drawable(with_traits(each), 28) + (" (collapsed)" if each.collapsed else "") for each in rows]
     axes = _bars(page, labels, right=0.2 + _NUMBER * len(_PARTS))
     axes.set(xlim=(0, 1), xlabel="Share of the rows tested")
     step = _NUMBER / axes.get_position().width

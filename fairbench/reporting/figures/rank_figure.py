@@ -5,12 +5,11 @@ from functools import partial
 
 from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable
 from fairbench.reporting.sections.board_section import left_out_notes
-from fairbench.reporting.sections.unequal_terms import search_warnings, trait_marks, trait_notes, tuning_warnings
+from fairbench.reporting.sections.unequal_terms import search_warnings, trait_notes, tuning_warnings, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import probability
-from fairbench.results.names import counted, listed, metric_label
-from fairbench.results.ranking import Board
-from fairbench.results.standings import Standings
+from fairbench.results.names import counted, listed
+from fairbench.results.ranking import Board, Standings
 from fairbench.results.statistics import FEWEST_DATASETS, RankTest
 
 _MARGIN, _BAR, _ROW = 1.8, 0.085, 0.2  # inches
@@ -19,12 +18,12 @@ _MOST_TICKS = 20
 
 def ranks_figure(board: Board, view: View) -> Page | None:
     """None where fewer than two methods are ranked."""
-    standings = Standings(board, view.chosen[0])
+    standings = Standings(board, view.tested)
     if (test := standings.test) is None:
         return None
     means = list(standings.mean_ranks.values())
     count, cliques, half = len(means), test.cliques(means), (len(means) + 1) // 2
-    title = f"Mean rank on {drawable(metric_label(standings.metric), 50)}"
+    title = f"Mean rank on {drawable(standings.label, 50)}"
     page = Page(title, f"{board.model} on {counted(test.datasets, 'dataset')}; 1 is the best")
     page.level -= 0.4  # for the critical difference, above the axis
     # Across, the plot is in ranks. Downwards it is in inches: first the bars, then a row for each pair of names.
@@ -40,7 +39,7 @@ def ranks_figure(board: Board, view: View) -> Page | None:
         line([1, 1 + test.critical_difference], [-0.38] * 2, "|-", color=INK)
         axes.text(1, -0.44, f"Critical difference {test.critical_difference:.2f}", va="bottom", size=8)
     for index, (entrant, mean) in enumerate(standings.mean_ranks.items()):
-        name = drawable(entrant.label, 16) + trait_marks(entrant) + (" !" if entrant.collapsed else "")
+        name = drawable(with_traits(entrant), 16) + (" !" if entrant.collapsed else "")
         row, edge, text, side = index, 1, f"{name}  {mean:.2f}  ", "right"
         if index >= half:
             row, edge, text, side = count - 1 - index, count, f"  {mean:.2f}  {name}", "left"
@@ -70,6 +69,6 @@ def _notes(standings: Standings, test: RankTest) -> Iterator[str]:
         yield "! collapsed on some dataset."
     if any(map(standings.forfeits, standings.ranked)):
         yield "A method ranks last where it collapsed, lacks a run or is no more accurate than a constant."
-    if randomised := [entrant.label for entrant, why in standings.unranked.items() if why == "randomised"]:
+    if randomised := [entrant for entrant, why in standings.unranked.items() if why == "randomised"]:
         yield f"Unranked for deciding by chance: {listed(randomised)}."
     yield from left_out_notes(standings)

@@ -1,4 +1,4 @@
-"""CSV, JSON and pandas: the same statistics as the tables and rankings, unrounded, for other programs."""
+"""CSV, JSON and pandas: the same figures as the tables, rankings and groups, unrounded, for other programs."""
 
 import csv
 import io
@@ -15,15 +15,15 @@ from fairbench.reporting.sections.board_section import (
     left_out_notes,
     record_warnings,
 )
+from fairbench.reporting.sections.disparity import RATIO, attribute_name, group_name, interval_of
 from fairbench.reporting.sections.table_section import table_warnings
 from fairbench.reporting.view import View
 from fairbench.results.comparison import TRAITS, Mean, ResultColumn, ResultTable, constant_mean, reasons
 from fairbench.results.evidence import Contrast, contrasts, difference
 from fairbench.results.fairea import region_names
-from fairbench.results.ranking import Board, Entrant
+from fairbench.results.ranking import Board, Entrant, Standings
 from fairbench.results.readings import Reading, interval, read
 from fairbench.results.records import FORMAT, Fields, Record
-from fairbench.results.standings import Standings
 from fairbench.results.verdicts import Verdict
 from fairbench.text import printable, spreadsheet_safe
 
@@ -46,6 +46,10 @@ _CSV_FIELDS = (
     *("budget", "published", "published_std", "published_source"),
 )
 
+_NEEDED = ["group", "status", "rows", "selected", "rate", RATIO]
+_FIGURES = ("rate", RATIO, "reference_ratio", "tpr", "fpr", "auc")
+_FACTS = ("below_four_fifths", "p_value", "reference_p_value", "calibration_error", "effective_rows", "small")
+
 
 def json_text(content: Fields) -> str:
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
@@ -54,7 +58,7 @@ def json_text(content: Fields) -> str:
 def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
     content: Fields = {
         "format": FORMAT,
-        "primary": view.chosen[0],
+        "primary": view.tested,
         **_attributes(view, "title", "corners", "pooled", "across", "notes"),
         "tables": [] if view.across else [_table(table, view) for table in view.tables(records)],
         "verdicts": [verdict.as_dict() for verdict in verdicts],
@@ -94,7 +98,7 @@ def _inert(value: object) -> object:
 
 
 def _table(table: ResultTable, view: View) -> Fields:
-    primary = view.chosen[0]
+    primary = view.tested
     best = {metric: table.best(metric) for metric in (*view.rows(table), primary)}
     tests = {test.column: test for test in contrasts(table, primary)}
     regions = region_names(table, view.fta)
@@ -272,3 +276,40 @@ def rank_frame(records: Sequence[Record], view: View) -> "pd.DataFrame":
             row |= _identity(entrant)
             rows.append(row | {f"rank[{name}]": ranks.get(entrant) for name, ranks in primary.ranks.items()})
     return pd.DataFrame(rows)
+
+
+def group_frames(record: Record) -> "dict[str, pd.DataFrame]":
+    """Each group table of `record` as a DataFrame, under a name such as "sex" or "race × sex".
+
+    A row is a group, and `status` says what part it takes: "counted" in the headline figures, "left out" as too small,
+    or "unknown". Each figure's 95% interval is beside it, as in `rate_low` and `rate_high`.
+    """
+    import pandas as pd
+
+    frames = {}
+    for table in record.groups:
+        rows = [_frame_row(group, "counted" if group.get("counted", True) else "left out") for group in table["groups"]]
+        rows += [_frame_row(group, "unknown") for group in table.get("unknown_groups", ())]
+        if table.get("unknown") and not table.get("unknown_groups"):
+            rows.append({"group": "(unknown)", "status": "unknown", "rows": table["unknown"]})
+        frame = pd.DataFrame(rows, columns=list(_frame_row({"values": ()}, "")))
+        frame = frame.loc[:, frame.notna().any() | frame.columns.isin(_NEEDED)]
+        frames[attribute_name(table)] = frame.astype({"selected": "Int64", "rate": float, RATIO: float})
+    return frames
+
+
+def group_frame(record: Record) -> "pd.DataFrame":
+    """Every table of `group_frames` in one, with its name in a first column, `attribute`."""
+    import pandas as pd
+
+    if not (frames := group_frames(record)):
+        return pd.DataFrame(columns=["attribute", *_NEEDED])
+    return pd.concat(frames, names=["attribute"]).reset_index(0).reset_index(drop=True)
+
+
+def _frame_row(group: Fields, status: str) -> Fields:
+    row = {"group": group_name(group), "status": status, "rows": group.get("rows"), "selected": group.get("selected")}
+    for name in _FIGURES:
+        low, high = interval_of(group, name) or (None, None)
+        row |= {name: group.get(name), f"{name}_low": low, f"{name}_high": high}
+    return row | {name: group.get(name) for name in _FACTS}

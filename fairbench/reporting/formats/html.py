@@ -42,12 +42,13 @@ def to_html(document: Document, limit: int) -> str:
     )
     tables = [section.table for section in document.sections if section.table]
     concern = max((each.concern for each in document.overview), default=Concern.NONE)
+    status, findings = _top(document, concern)
     return environment.get_template("report.html.jinja").render(
         document=document,
         concern=concern,
-        status=_status(document, concern),
-        findings=_findings(document, concern),
-        ratios=list(disparity.ratio_plots(tables[0].first.groups)) if document.overview else [],
+        status=status,
+        findings=findings,
+        ratios=list(disparity.ratio_plots(tables[0].records[0].groups)) if document.overview else [],
         disparity=disparity,
         outward_span=outward_span,
         counted=counted,
@@ -68,22 +69,19 @@ def _named(grid: TextGrid) -> list[str]:
     return grid.header if grid.whole else [row[0].text for row in grid.rows]
 
 
-def _status(document: Document, concern: Concern) -> tuple[str, str]:
-    """The style of the page's top, and its few words."""
+def _top(document: Document, concern: Concern) -> tuple[tuple[str, str], Sequence[Note]]:
+    """The style of the page's top with its few words, and its findings.
+
+    A check that did not pass comes before a milder finding, which would read as an all-clear.
+    """
     if document.failures and concern < Concern.HARM:
-        return "failed", "A check did not pass"
+        failure = document.failures[0]
+        text = f"The check “{failure.name}” {'is inconclusive' if failure.inconclusive else 'failed'}."
+        lead = finding("check_not_passed", text, Concern.HARM, f"Found: {failure.detail}.")
+        return ("failed", "A check did not pass"), [lead, *document.overview]
     if document.cautions and not concern:
-        return "doubtful", f"{_STATUSES[concern][1]}, but read the warnings"
-    return _STATUSES[concern]
-
-
-def _findings(document: Document, concern: Concern) -> Sequence[Note]:
-    """The overview's. A check that did not pass comes before a milder finding, which would read as an all-clear."""
-    if not document.failures or concern >= Concern.HARM:
-        return document.overview
-    failure = document.failures[0]
-    text = f"The check “{failure.name}” {'is inconclusive' if failure.inconclusive else 'failed'}."
-    return [finding("check_not_passed", text, Concern.HARM, f"Found: {failure.detail}."), *document.overview]
+        return ("doubtful", f"{_STATUSES[concern][1]}, but read the warnings"), document.overview
+    return _STATUSES[concern], document.overview
 
 
 def _curve_image(curve: Fields) -> str:

@@ -11,11 +11,11 @@ from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.table_section import mark_legend, seeds_had_and_needed
 from fairbench.reporting.sections.unequal_terms import (
     search_warnings,
-    trait_marks,
     trait_notes,
     tuning_notes,
     tuning_warnings,
     wanted_reference,
+    with_traits,
 )
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import UNDEFINED, marked, number, probability
@@ -23,11 +23,10 @@ from fairbench.results.comparison import ResultTable, constant_mean, grouped, re
 from fairbench.results.constant import CONSTANT, merit_metric
 from fairbench.results.evidence import BETTER, DOMINATED, WORSE
 from fairbench.results.migrations import broad_code
-from fairbench.results.names import counted, direction, listed, method_label, metric_label, metric_of
-from fairbench.results.ranking import Board, Entrant
+from fairbench.results.names import counted, listed, method_label, metric_of
+from fairbench.results.ranking import COLLAPSED, INCOMPLETE, MISSING, NO_VALUE, Board, Entrant, Standings
 from fairbench.results.readings import Reading
 from fairbench.results.records import Record
-from fairbench.results.standings import COLLAPSED, INCOMPLETE, MISSING, NO_VALUE, Standings
 from fairbench.results.statistics import FEWEST_DATASETS
 
 _MOST_WITH_SPREAD = 5  # columns; more leave no room for ±
@@ -37,7 +36,7 @@ _FORFEITS = {
     DOMINATED: ("c", "marks a figure that includes a dataset where the constant model is as accurate."),
     INCOMPLETE: ("?", "marks a mean that lacks some runs."),
 }
-_MOST_KINDS = 5
+_MOST_KINDS, _MOST_NAMED = 5, 20
 
 
 def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
@@ -46,7 +45,11 @@ def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
     for board in boards:
         primary, standings = view.standings(board)
         grids = [_summary(primary, list(standings.values()))]
-        grids += [_by_dataset(standings[metric], primary.order) for metric in view.chosen if standings[metric].entries]
+        grids += [
+            _by_dataset(standings[metric], primary.order)
+            for metric in dict.fromkeys([view.tested, *view.asked])
+            if standings[metric].entries
+        ]
         for grid in grids:
             legend = grid.repeated
             grid.notes += [note for note in legend if note not in said]
@@ -54,10 +57,6 @@ def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
             said.update(legend)
         warnings = [*board_warnings(primary), *_shortened(board, said)]
         yield ReportSection(view.heading(board), board_findings(primary), grids, warnings, board)
-
-
-def _name(entrant: Entrant) -> str:
-    return entrant.label + trait_marks(entrant)
 
 
 def _figure(reading: Reading | None, metric: str) -> str:
@@ -88,11 +87,11 @@ def _summary(primary: Standings, shown: list[Standings]) -> TextGrid:
         count = primary.forfeits(entrant)
         forfeits = TextCell(str(count) if entrant in primary.mean_ranks else "", alert=count > 0)
         means = [_mean_cell(each, entrant) for each in shown]
-        rows.append([_name(entrant), *_rank_cells(primary, entrant), tally, forfeits, *means])
+        rows.append([with_traits(entrant), *_rank_cells(primary, entrant), tally, forfeits, *means])
     rows += _constant_rows([each.constant_mean for each in shown], "", "", "", "")
-    header = ["Method", "Mean rank", "Win rate", against, "Forfeits", *(metric_label(each.metric) for each in shown)]
+    header = ["Method", "Mean rank", "Win rate", against, "Forfeits", *(each.label for each in shown)]
     notes = [*board_notes(primary), *left_out_notes(primary), _unlike_means(shown), _too_few_seeds(primary)]
-    grid = TextGrid(f"Ranked by {metric_label(primary.metric)}", header, rows, notes, stacked=True, whole=True)
+    grid = TextGrid(f"Ranked by {primary.label}", header, rows, notes, stacked=True, whole=True)
     grid.repeated = [
         "Rank 1 is the best, and each dataset counts once. The win rate is the share of the other methods that one "
         "beats on a dataset, with a tie as half. A metric's mean is over the datasets, and n/a if one is lacking.",
@@ -109,7 +108,7 @@ def _unlike_means(shown: list[Standings]) -> str:
     parts = []
     for same in grouped((each for each in shown if each.entries), lambda each: frozenset(each.entries)):
         datasets = counted(len({table.dataset for table in same[0].entries}), "dataset")
-        parts.append(f"{datasets} for {listed(metric_label(each.metric) for each in same)}")
+        parts.append(f"{datasets} for {listed(each.label for each in same)}")
     return f"The means cover different datasets: {'; '.join(parts)}." if len(parts) > 1 else ""
 
 
@@ -122,12 +121,16 @@ def _mean_cell(standings: Standings, entrant: Entrant) -> TextCell:
 def _by_dataset(standings: Standings, order: list[Entrant]) -> TextGrid:
     board, metric, tables = standings.board, standings.metric, standings.entries
     rows: list[Row] = [
-        [_name(entrant), *(_cell(standings, entrant, table) for table in tables), *_rank_cells(standings, entrant)]
+        [
+            with_traits(entrant),
+            *(_cell(standings, entrant, table) for table in tables),
+            *_rank_cells(standings, entrant),
+        ]
         for entrant in order
     ]
     rows += _constant_rows([constant_mean(table, metric) for table in tables])
-    header = ["Method", *map(board.name, tables), *(["Mean rank", "Win rate"] if direction(metric) else [])]
-    title = metric_label(metric) + (" (lower is better)" if direction(metric) < 0 else "")
+    header = ["Method", *map(board.name, tables), *(["Mean rank", "Win rate"] if standings.sign else [])]
+    title = standings.label + (" (lower is better)" if standings.sign < 0 else "")
     grid = TextGrid(title, header, rows, list(left_out_notes(standings)), "the first place", stacked=True, whole=True)
     spread = " ± the sample standard deviation" if any("±" in cell.text for cell in grid.cells) else ""
     grid.repeated = legend = [f"A cell is the mean{spread} over seeds.", *_legend(grid, board, [metric])]
@@ -154,7 +157,7 @@ def _cell(standings: Standings, entrant: Entrant, table: ResultTable) -> TextCel
     places, test = standings.places.get(table, {}), standings.contrast(entrant, table)
     first = len(set(places.values())) > 1 and places[entrant] == min(places.values())
     # As in one dataset's table, nothing is praised that the constant model matches, or that only a bound puts first.
-    sound = not entrant.columns[table].dominated(metric) and summary.side(-direction(metric)) is not None
+    sound = not entrant.columns[table].dominated(metric) and summary.side(-standings.sign) is not None
     return TextCell(text, first and sound, mark=_TEST_MARKS.get(test.outcome, "") if test else "")
 
 
@@ -181,19 +184,15 @@ def _too_few_seeds(standings: Standings) -> str:
     return f"With so few seeds, no difference on one dataset is significant; for these methods it takes {min(needs)}."
 
 
-def _labels(entrants: Iterable[Entrant]) -> str:
-    return listed((entrant.label for entrant in entrants), 20)
-
-
 def board_findings(standings: Standings) -> list[str]:
     """The first stands alone, so it holds both the leader and how little that may mean."""
-    name, means, test = metric_label(standings.metric), standings.mean_ranks, standings.test
+    name, means, test = standings.label, standings.mean_ranks, standings.test
     if test is None:
         lack = "there is only one method to rank" if means else f"no dataset has a usable {name}"
         return [f"Nothing is compared: {lack}."]
     top = min(means.values())
     leaders = [entrant for entrant, mean in means.items() if mean == top]
-    lead = f"{_labels(leaders)} {'has' if len(leaders) == 1 else 'share'} the best mean rank on {name}"
+    lead = f"{listed(leaders, _MOST_NAMED)} {'has' if len(leaders) == 1 else 'share'} the best mean rank on {name}"
     lead += f", {top:.2f} among {counted(len(means), 'method')} on {counted(test.datasets, 'dataset')}."
     friedman = f"Friedman's p {'' if test.p_value < 0.001 else '= '}{probability(test.p_value)}"
     level = [entrant for entrant, mean in means.items() if mean != top and not test.separates(top, mean)]
@@ -202,21 +201,25 @@ def board_findings(standings: Standings) -> list[str]:
     elif not test.significant:
         found = [f"{lead} The order could be chance ({friedman})."]
     else:
-        doubt = f"The lead over {_labels(level)} could be chance." if level else "The lead is too large to be chance."
+        doubt = (
+            f"The lead over {listed(level, _MOST_NAMED)} could be chance."
+            if level
+            else "The lead is too large to be chance."
+        )
         apart = f"more than {test.critical_difference:.2f} apart (Nemenyi's test, at 5%)"
         evidence = f"The methods differ ({friedman}), and two are told apart when their mean ranks are {apart}."
         if (reference := standings.board.reference) in means:
             told = [entrant for entrant, mean in means.items() if test.separates(mean, means[reference])]
             above = [entrant for entrant in told if means[entrant] < means[reference]]
-            evidence += f" Shown to rank above {reference.label}: {_labels(above) or 'none'}."
+            evidence += f" Shown to rank above {reference.label}: {listed(above, _MOST_NAMED) or 'none'}."
             if below := told[len(above) :]:  # the best come first
-                evidence += f" Below it: {_labels(below)}."
+                evidence += f" Below it: {listed(below, _MOST_NAMED)}."
         found = [f"{lead} {doubt}", evidence]
     if merit_metric(standings.metric) != standings.metric:
         found.append(f"A rank on {name} alone does not count what a method loses in accuracy.")
     elif constant := standings.constant_mean:
         figures = filter(None, map(standings.mean, means))
-        if count := sum(direction(standings.metric) * (constant.value - each.value) >= 0 for each in figures):
+        if count := sum(standings.sign * (constant.value - each.value) >= 0 for each in figures):
             found.append(
                 f"Giving everyone the commonest class has a mean {name} of {number(constant.value)}, which "
                 f"{count} of the {len(means)} ranked methods {'does' if count == 1 else 'do'} not beat."
@@ -238,7 +241,7 @@ def board_notes(standings: Standings) -> Iterator[str]:
         yield f"Seeds for each dataset: {listed(counts)}."
     yield from tuning_notes(board.entrants)
     if board.declined:
-        first, everyone = board.declined[0], _labels(board.declined)
+        first, everyone = board.declined[0], listed(board.declined, _MOST_NAMED)
         why = reasons(first.records[:1])
         yield f"Left out for declining {board.model} everywhere: {everyone}. {first.label}'s reason: {why}."
     if board.untrained:
@@ -261,63 +264,60 @@ def _datasets(runs: Iterable[Record]) -> str:
 
 def left_out_notes(standings: Standings) -> Iterator[str]:
     """The datasets and methods that have no rank on this metric."""
-    board, name = standings.board, metric_label(standings.metric)
+    board, name = standings.board, standings.label
     if undefined := [board.name(table) for table in board.tables if table not in standings.entries]:
         yield f"No method has {name} on {listed(undefined)}, so that is left out."
     hopeless = [board.name(table) for table in standings.entries if table not in standings.places]
-    if hopeless and direction(standings.metric):
+    if hopeless and standings.sign:
         yield f"Every method forfeits {listed(hopeless)}, so that is left out of the ranks."
     if lacking := [entrant for entrant, why in standings.unranked.items() if why == NO_VALUE]:
-        yield f"Unranked for having no {name} on any dataset: {_labels(lacking)}."
+        yield f"Unranked for having no {name} on any dataset: {listed(lacking, _MOST_NAMED)}."
 
 
-def board_warnings(standings: Standings) -> Iterator[Note]:
+def board_warnings(standings: Standings) -> Iterator[str]:
     """What makes the contest unequal."""
-    board, name = standings.board, metric_label(standings.metric)
+    board, name = standings.board, standings.label
     # Of unequal tuning, the first table's warning, and how many datasets have one.
     tuned = {table: note for table in board.tables for note in tuning_warnings(table.columns)}
     if tuned:
         first, note = next(iter(tuned.items()))
         everywhere = all(tuned.get(table) == note for table in board.tables)
         where = f"That is on {board.name(first)}; it was unequal in {len(tuned)} of {len(board.tables)} columns."
-        yield note if everywhere else Note(note.code, f"{note} {where}")
+        yield note if everywhere else f"{note} {where}"
     yield from search_warnings(board.entrants, board.tables)
     lacks = list(_lacks(standings))
     rest = lacks[_MOST_KINDS + 1 :]
     if len(rest) > 1:
-        lacks[-len(rest) :] = [Note("not_run", f"{len(rest)} more methods lack a dataset, and rank last there.")]
+        lacks[-len(rest) :] = [f"{len(rest)} more methods lack a dataset, and rank last there."]
     yield from lacks
     if twins := dict.fromkeys(table.dataset for table in board.tables if table.variant):
-        yield Note(
-            "unlike_runs",
+        yield (
             f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are compared. "
-            "Run every method with the same settings, in a results folder of their own.",
+            "Run every method with the same settings, in a results folder of their own."
         )
     remedy = "Name another with --against."
     if board.reference is None and len(board.entrants) > 1:
         wanted = wanted_reference(board.tables[0])
-        yield Note("no_reference", f"{wanted} has no result here, so nothing is tested against it. {remedy}")
+        yield f"{wanted} has no result here, so nothing is tested against it. {remedy}"
     elif board.reference in standings.unranked and standings.ranked:
-        yield Note("no_reference", f"The method that the others are tested against has no {name}. {remedy}")
+        yield f"The method that the others are tested against has no {name}. {remedy}"
     if sampled := {
         entrant: None
         for table in standings.entries
         for entrant in standings.ranked
-        if (summary := standings.summary(entrant, table)) and summary.side(-direction(standings.metric)) is None
+        if (summary := standings.summary(entrant, table)) and summary.side(-standings.sign) is None
     }:
-        text = f"Counterparts were only sampled for {_labels(sampled)}, so {name} and its ranks may flatter."
-        yield Note("sampled_ranks", text)
+        yield f"Counterparts were only sampled for {listed(sampled, _MOST_NAMED)}, so {name} and its ranks may flatter."
     if mixed := [
         entrant for entrant in board.entrants if any(each.mixes_versions for each in entrant.columns.values())
     ]:
-        text = f"Runs from different versions of the code are mixed in {_labels(mixed)}. Train them again."
-        yield Note("mixed_versions", text)
+        yield f"Runs from different versions of the code are mixed in {listed(mixed, _MOST_NAMED)}. Train them again."
     releases = {run.versions.get("fairbench", "") for run in board.records} - {""}
     if len(releases) > 1:
-        yield Note("mixed_releases", f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
+        yield f"The runs come from several releases of fairbench: {listed(sorted(releases))}."
 
 
-def _lacks(standings: Standings) -> Iterator[Note]:
+def _lacks(standings: Standings) -> Iterator[str]:
     """The seeds and the datasets that some methods lack."""
     board = standings.board
     if runs := board.unshared:
@@ -327,18 +327,17 @@ def _lacks(standings: Standings) -> Iterator[Note]:
         )
         if faulty := [method_label(run.method) for run in runs if run.status != "ok" or run.collapsed]:
             text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
-        yield Note("unshared_seeds", text)
+        yield text
     if apart := [
         table.first
         for table in board.tables
         if len({frozenset(run.seed for run in column.records) for column in table.columns if column.ok}) > 1
     ]:
-        text = f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
-        yield Note("no_shared_seed", text)
+        yield f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
     for entrant in standings.ranked:
         absent = [board.name(table) for table, row in standings.entries.items() if row[entrant] == MISSING]
         if absent:
-            yield Note("not_run", f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there.")
+            yield f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there."
 
 
 def record_warnings(board: Board) -> dict[Note, list[Record]]:
@@ -351,7 +350,7 @@ def record_warnings(board: Board) -> dict[Note, list[Record]]:
     return {note: holders[note] for runs in holders.values() for note in runs[0].notes}
 
 
-def _shortened(board: Board, said: set[str]) -> list[Note]:
+def _shortened(board: Board, said: set[str]) -> list[str]:
     """An example of each kind of the records' warnings, but for those `said` already, to which it adds.
 
     Those that only some methods have come first: they can change the order, where the others bear on all alike.
@@ -368,9 +367,10 @@ def _shortened(board: Board, said: set[str]) -> list[Note]:
         where, source = _datasets(runs), _datasets(held[example])
         origin = "" if source == where else f", from {source}"
         like = f" (One of {len(same)} like it{origin}.)" if len(same) > 1 else ""
-        lines.append((general, -len(runs), Note(example.code, f"{who} {where}: {example}{like}")))
+        lines.append((general, -len(runs), f"{who} {where}: {example}{like}"))
     found = [note for *_, note in sorted(lines)]
     if rest := found[_MOST_KINDS:]:
-        text = f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all."
-        found[_MOST_KINDS:] = [Note("more_warnings", text)]
+        found[_MOST_KINDS:] = [
+            f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all."
+        ]
     return found

@@ -4,19 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fairbench.notes import Note
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.overview import bias, model_findings
 from fairbench.reporting.sections.score_grids import calibration_note
 from fairbench.reporting.sections.unequal_terms import (
     guarantee_notes,
     search_warnings,
-    trait_marks,
     trait_notes,
     tuning_notes,
     tuning_warnings,
     wanted_reference,
     where_collapsed,
+    with_traits,
 )
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import UNDEFINED, in_full, joined, marked, number, percent, probability, span, subject
@@ -50,7 +49,7 @@ def table_section(
     table: ResultTable, view: View, verdicts: Sequence[Verdict], said: Sequence[str] = ()
 ) -> ReportSection:
     """It leaves out the warnings that stand beside one of the `verdicts`, and any others that are `said` already."""
-    tests = contrasts(table, view.chosen[0])
+    tests = contrasts(table, view.tested)
     grids = [_metric_grid(table, view), *_paired_grids(table, view, tests)]
     caveats = [caveat for verdict in verdicts if verdict.scope == table.heading for caveat in verdict.caveats]
     warnings = table_warnings(table, [*said, *caveats])
@@ -64,7 +63,7 @@ def _findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator
         yield from in_full(model_findings(working[0], view))
     elif working:
         yield from _paired_findings(table, view, tests)
-        if collapsed := [column.label for column in working if column.collapsed]:
+        if collapsed := [column for column in working if column.collapsed]:
             yield (
                 f"{listed(collapsed)} gave nearly everyone the same decision in at least one run. "
                 "That looks fair and is of no use, so it is not ranked."
@@ -76,25 +75,22 @@ def _findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator
             yield f"{column.label} lacks {len(column.broken)} of its {len(column.records)} runs."
 
 
-def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
+def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[str]:
     """Each warning that is not `said` elsewhere, once, with the columns it belongs to unless that is all of them."""
-    owners: dict[Note, dict[str, None]] = defaultdict(dict)
+    owners = defaultdict(list)
     found = [*tuning_warnings(table.columns), *search_warnings(table.columns, [table])]
     if table.against and table.reference is None:
-        text = f"{wanted_reference(table)} has no result here, so nothing is tested against it."
-        found.append(Note("no_reference", text))
+        found.append(f"{wanted_reference(table)} has no result here, so nothing is tested against it.")
     for column in table.columns:
         if column.mixes_versions:
-            text = f"{column.label} mixes runs from different versions of the code. Train them again."
-            found.append(Note("mixed_versions", text))
-        for record in column.records:
-            for note in record.notes:
-                owners[note][column.label] = None
-    working = {column.label for column in table.columns if column.ok}
-    for note, labels in owners.items():
-        found.append(note if labels.keys() >= working else Note(note.code, f"{listed(labels)}: {note}"))
+            found.append(f"{column.label} mixes runs from different versions of the code. Train them again.")
+        for warning in dict.fromkeys(warning for record in column.records for warning in record.warnings):
+            owners[warning].append(column)
+    working = {column for column in table.columns if column.ok}
+    for warning, columns in owners.items():
+        found.append(warning if working <= set(columns) else f"{listed(columns)}: {warning}")
     if rest := found[_MOST_WARNINGS:]:
-        found[_MOST_WARNINGS:] = [Note("more_warnings", f"The records hold {counted(len(rest), 'more warning')}.")]
+        found[_MOST_WARNINGS:] = [f"The records hold {counted(len(rest), 'more warning')}."]
     return [note for note in found if note not in said]
 
 
@@ -104,7 +100,7 @@ def _metric_grid(table: ResultTable, view: View) -> TextGrid:
     audited = len(table.records) == 1 and first.intervals
     header = [
         "Metric",
-        *(column.label + trait_marks(column) + (" !" if column.collapsed else "") for column in columns),
+        *(with_traits(column) + (" !" if column.collapsed else "") for column in columns),
         "95% interval" if audited else None,
         "Baseline" if audited and first.baseline else None,
         table.constant.label if table.constant else None,
@@ -153,31 +149,31 @@ def _runs(column: ResultColumn) -> str:
 
 
 def _cell(column: ResultColumn, metric: str, best: bool) -> TextCell | str:
-    summary = column.mean(metric)
-    if summary is None:
+    mean = column.mean(metric)
+    if mean is None:
         return UNDEFINED if column.ok else column.status
-    return TextCell(marked(summary) + ("" if summary.std is None else f"±{number(summary.std)}"), best)
+    return TextCell(marked(mean) + ("" if mean.std is None else f"±{number(mean.std)}"), best)
 
 
 def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterator[str]:
     yield from table.notes
     if table.constant:
-        labels = [column.label for column in table.columns if column.dominated()]
-        verb = "is" if len(labels) == 1 else "are"
-        beaten = f"{listed(labels)} {verb} no more accurate than that, and {verb} not ranked." if labels else ""
+        weak = [column for column in table.columns if column.dominated()]
+        verb = "is" if len(weak) == 1 else "are"
+        beaten = f"{listed(weak)} {verb} no more accurate than that, and {verb} not ranked." if weak else ""
         yield joined(f"{table.constant.label} gives everyone the commonest class.", beaten)
     yield from guarantee_notes(table)
     yield from trait_notes(table.columns)
     for entry in view.quoted(table):
         yield f"Rows marked “{entry.label}” were not measured here. They are quoted from {entry.source.rstrip('.')}."
-    means = {column.label: fair for column in table.columns if not view.corners and (fair := column.mean("fta"))}
+    means = {column: fair for column in table.columns if not view.corners and (fair := column.mean("fta"))}
     if ranges := [
-        f"{label} {number(fair.low)} to {number(fair.high)}"
-        for label, fair in means.items()
+        f"{column} {number(fair.low)} to {number(fair.high)}"
+        for column, fair in means.items()
         if fair.low is not None and fair.high not in (None, fair.low)
     ]:
         yield f"Some rows are undecided, so FTA lies in a range: {', '.join(ranges)}."
-    if searched := [label for label, fair in means.items() if fair.low is None]:
+    if searched := [column for column, fair in means.items() if fair.low is None]:
         yield f"Counterparts were only sampled for {listed(searched)}, so the true FTA may be lower."
     for column in table.columns:
         yield from _column_notes(column, metrics)
@@ -209,11 +205,11 @@ def seeds_had_and_needed(tests: list[Contrast]) -> tuple[int, int]:
 
 
 def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
-    primary, reference = view.chosen[0], table.reference
+    primary, reference = view.tested, table.reference
     meaning, best = _MEANINGS.get(primary.removeprefix(CORNERS)), table.best(primary)
     name = joined(metric_label(primary), meaning, by=", ")
     if reference is None or not tests:
-        leader = f"The best mean on {name}{',' if meaning else ''} belongs to {listed(each.label for each in best)}."
+        leader = f"The best mean on {name}{',' if meaning else ''} belongs to {listed(best)}."
         lack = f"There is no {wanted_reference(table)} on the same seeds"
         if reference and not reference.readings(primary):
             lack = f"{reference.label} has no {metric_label(primary)}"
@@ -230,22 +226,22 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
     columns = [test.column for test in tests]
     by_gain = sorted(tests, key=lambda test: -abs(test.difference.mean))
     seeds, needed = seeds_had_and_needed(tests)
-    if better := [test.column for test in by_gain if test.outcome == BETTER]:
-        yield f"{subject([each.label for each in better], 'is', 'are')} better than {reference.label} on {name}."
+    if better := _found(by_gain, BETTER):
+        yield f"{subject(better, 'is', 'are')} better than {reference.label} on {name}."
         how = "has the largest mean gain" if len(better) > 1 else f"against {reference.label}"
         yield f"{better[0].label} {how}: {changes(better[0])}."
     elif len(tests) == seeds == 1 and not columns[0].collapsed:
         yield f"{columns[0].label} against {reference.label}: {changes(columns[0])}."
         yield "That is one run of each, so it is no evidence about the method in general."
     else:
-        both = " and the constant model" if _labels(tests, DOMINATED, NEAR_CONSTANT) else ""
+        both = " and the constant model" if _found(tests, DOMINATED, NEAR_CONSTANT) else ""
         yield f"No method is shown to be better than {reference.label}{both} on {name}."
         if seeds < needed:
             yield f"With {counted(seeds, 'seed')} none could be: that takes {needed}."
             if ahead := [column for column in columns if column in best]:
                 yield f"{ahead[0].label} has the best mean: {changes(ahead[0])}."
     constant = constant_mean(table, merit_metric(primary))
-    below, level = [column.label for column in columns if column.dominated(primary)], _labels(tests, NEAR_CONSTANT)
+    below, level = [column for column in columns if column.dominated(primary)], _found(tests, NEAR_CONSTANT)
     if constant and (below or level):
         score = f"{percent(constant.value)} on {metric_label(merit_metric(primary))}"
         yield joined(
@@ -253,17 +249,17 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
             f"{subject(below, 'does', 'do')} no better." if below else "",
             f"For {listed(level)}, the lead over it could be chance." if level else "",
         )
-    if worse := _labels(tests, WORSE):
+    if worse := _found(tests, WORSE):
         yield f"{subject(worse, 'is', 'are')} worse than {reference.label}."
     if own := bias(reference, view, reference.label):
         yield own
-    if labels := [column.label for column in columns if column.blind]:
-        yield f"An FTA of 1 is guaranteed for {listed(labels)}, which no sensitive attribute reaches."
+    if blind := [column for column in columns if column.blind]:
+        yield f"An FTA of 1 is guaranteed for {listed(blind)}, which no sensitive attribute reaches."
 
 
 def _paired_grids(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[TextGrid]:
     """None without a reference. Where each method has one run, the changes alone."""
-    primary, reference = view.chosen[0], table.reference
+    primary, reference = view.tested, table.reference
     if reference is None or not tests:
         return
     traits = trait_notes([test.column for test in tests])
@@ -273,17 +269,16 @@ def _paired_grids(table: ResultTable, view: View, tests: list[Contrast]) -> Iter
         yield TextGrid(title, header, list(map(_test_row, tests)), [joined(*notes)], repeated=traits)
         return
     metrics = dict.fromkeys(["acc", view.fta, primary])
-    rows = [[_name(test), *(_gap(difference(test.column, reference, name)) for name in metrics)] for test in tests]
+    rows = [
+        [with_traits(test.column), *(_gap(difference(test.column, reference, name)) for name in metrics)]
+        for test in tests
+    ]
     header, untested = ["Method", *map(metric_label, metrics)], ["One run each, so nothing is tested."]
     yield TextGrid(f"Change from {reference.label}", header, rows, untested, repeated=traits)
 
 
-def _labels(tests: list[Contrast], *outcomes: str) -> list[str]:
-    return [test.column.label for test in tests if test.outcome in outcomes]
-
-
-def _name(test: Contrast) -> str:
-    return test.column.label + trait_marks(test.column)
+def _found(tests: list[Contrast], *outcomes: str) -> list[ResultColumn]:
+    return [test.column for test in tests if test.outcome in outcomes]
 
 
 def _gap(gap: Difference | None) -> str:
@@ -293,7 +288,7 @@ def _gap(gap: Difference | None) -> str:
 def _test_row(test: Contrast) -> Row:
     gap = test.difference
     return [
-        _name(test),
+        with_traits(test.column),
         str(gap.n),
         _gap(gap),
         span(gap.interval, "+") or UNDEFINED,
@@ -309,12 +304,12 @@ def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Contras
         yield "Intervals and tests allow for the rows that seeds share."
     elif table.fixed_test:
         yield "The evidence is about these test rows only."
-    if _labels(tests, DOMINATED):
+    if _found(tests, DOMINATED):
         yield f"Dominated: above {reference.label}, but no better than the constant model."
-    if _labels(tests, NEAR_CONSTANT):
+    if _found(tests, NEAR_CONSTANT):
         yield f"Near constant: above {reference.label}, but its lead over the constant model could be chance."
     seeds, needed = seeds_had_and_needed(tests)
-    if seeds < needed and not _labels(tests, BETTER, WORSE):
+    if seeds < needed and not _found(tests, BETTER, WORSE):
         yield f"No difference can be significant with so few seeds; it takes {needed}."
     if not all(test.difference.exact for test in tests):
         yield "~ marks a difference of inexact figures. The test takes the smallest that their bounds allow."

@@ -6,7 +6,6 @@ Some must be told an attribute or decide by chance, some were tuned harder, and 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
-from fairbench.notes import Note
 from fairbench.reporting.wording import subject
 from fairbench.results.comparison import (
     ResultColumn,
@@ -25,33 +24,32 @@ _TRAITS = {
 }
 
 
-def trait_marks(column: ResultColumn) -> str:
-    """What follows the column's label."""
-    return "".join(mark for trait, (mark, _) in _TRAITS.items() if column.declares(trait))
+def with_traits(column: ResultColumn) -> str:
+    """The column's label, and a mark for each trait."""
+    return column.label + "".join(mark for trait, (mark, _) in _TRAITS.items() if column.declares(trait))
 
 
 def trait_notes(columns: Sequence[ResultColumn]) -> list[str]:
     """What the marks mean, and where the lack of one means nothing."""
     notes = [" ".join(text) for trait, text in _TRAITS.items() if any(column.declares(trait) for column in columns)]
-    answers = {column.label: column.declares("needs_attribute") for column in columns if column.ok}
-    silent = [label for label, answer in answers.items() if answer is None]
-    if silent and any(answers.values()):
+    silent = [column for column in columns if column.ok and column.declares("needs_attribute") is None]
+    if silent and any(column.declares("needs_attribute") for column in columns):
         notes.append(f"The records of {listed(silent)} do not say whether an attribute is needed.")
     return [" ".join(notes)] if notes else []
 
 
 def guarantee_notes(table: ResultTable) -> Iterator[str]:
     """For any grid or figure that would show some columns as perfectly fair."""
-    if labels := [column.label for column in table.columns if column.blind]:
+    if blind := [column for column in table.columns if column.blind]:
         yield (
-            f"{subject(labels, 'reads', 'read')} no sensitive attribute, so {'its' if len(labels) == 1 else 'their'} "
+            f"{subject(blind, 'reads', 'read')} no sensitive attribute, so {'its' if len(blind) == 1 else 'their'} "
             "FTA of 1 is guaranteed. Some groups may still fare worse."
         )
 
 
 def absence_notes(table: ResultTable, drawn: Container[ResultColumn]) -> Iterator[str]:
     """A figure must not drop a method without a word."""
-    if absent := [column.label for column in table.columns if column not in drawn]:
+    if absent := [column for column in table.columns if column not in drawn]:
         yield f"No figures for {listed(absent)}."
 
 
@@ -60,35 +58,32 @@ def tuning_notes(columns: Sequence[ResultColumn]) -> Iterator[str]:
     tuned = [column for column in columns if column.budget > 1]
     for same in grouped(tuned, lambda column: selection_text(column.first)):
         rule = selection_text(same[0].first)
-        yield f"Tuned for each seed on validation rows, as the {rule}: {listed((each.label for each in same), 20)}."
+        yield f"Tuned for each seed on validation rows, as the {rule}: {listed(same, 20)}."
 
 
-def tuning_warnings(columns: Sequence[ResultColumn]) -> Iterator[Note]:
+def tuning_warnings(columns: Sequence[ResultColumn]) -> Iterator[str]:
     """One, if the methods did not all try as many candidates."""
     working = sorted((column for column in columns if column.ok), key=lambda column: -column.budget)
     budgets = grouped(working, lambda column: column.budget)
-    parts = [f"{counted(same[0].budget, 'candidate')} for {listed((c.label for c in same), 6)}" for same in budgets]
+    parts = [f"{counted(same[0].budget, 'candidate')} for {listed(same, 6)}" for same in budgets]
     if len(parts) > 1:
-        text = f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."
-        yield Note("unequal_tuning", text)
+        yield f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."
 
 
-def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTable]) -> Iterator[Note]:
+def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTable]) -> Iterator[str]:
     """A condition that did not hold, a training setting that a search gave to some methods alone, and any sweep."""
     unmet = {column: sum((run.search or {}).get("met") is False for run in column.ok) for column in columns}
     counts = [f"{each.label} in {count} of {counted(len(each.ok), 'run')}" for each, count in unmet.items() if count]
     if counts:
-        text = f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}."
-        yield Note("selection_unmet", text)
+        yield f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}."
     settings = {column: _own_settings(column) for column in columns if column.ok}
     if len(set(settings.values())) > 1:
         own = [f"{column.label} had {text}" for column, text in settings.items() if text]
-        yield Note("unequal_training", f"Training was unequal: {'; '.join(own)}.")
+        yield f"Training was unequal: {'; '.join(own)}."
     if swept := dict.fromkeys(method for table in tables for method, *_ in sweeps(table)):
-        yield Note(
-            "swept",
+        yield (
             f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best of them "
-            "is tuning on test rows, and flatters it beside a method that ran once. Use --tune to choose one.",
+            "is tuning on test rows, and flatters it beside a method that ran once. Use --tune to choose one."
         )
 
 
