@@ -111,8 +111,8 @@ def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = F
     """A record of the validation rows, with the field `validation`. Proofs are brief unless a search is `choosing`."""
     rows = dataset.audited(model.provenance.seed, "validation")
     if not choosing:
-        brief = {"proof_budget": min(rows.proof_budget or BRIEF_PROOF, BRIEF_PROOF)}
-        rows = replace(rows, description=rows.description.model_copy(update=brief))
+        budget = min(rows.proof_budget or BRIEF_PROOF, BRIEF_PROOF)
+        rows = replace(rows, description=rows.description.replaced(proof_budget=budget))
     record = record_of(fitted_case(model, rows, device))
     readings = {name: reading for name in record.metrics if (reading := read(record, name))}
     validation: Fields = {

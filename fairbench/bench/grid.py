@@ -77,7 +77,7 @@ class Grid:
         with recipe.at("sensitive", name):
             datasets = [in_setting(loaded, setting).without_cells() for setting in settings]
         for model in self.models:
-            training = recipe.training.model_copy(update={"hidden": self.hidden.get(model, recipe.training.hidden)})
+            training = recipe.training.replaced(hidden=self.hidden.get(model, recipe.training.hidden))
             settings_of = resolver(loaded, model, training)
             seeds = tuple(recipe.seed_range[: self.most_runs.get(model)])
             for dataset, method in product(datasets, self.tuner.methods):

@@ -7,7 +7,6 @@ from typing import Any
 from fairbench.bench.candidates import find_key, option_names, plain_key, without
 from fairbench.bench.cell import choose_seeds
 from fairbench.bench.recipe import DatasetEntry, Recipe, Selection, find_recipe, read_recipes
-from fairbench.bench.searches import is_method_table
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.methods import registry
@@ -66,9 +65,10 @@ def recipes_for(
             return kept | {method: kept.get(method, {}) | ours[method] for method in running if method in ours}
 
         update["options"] = merged(recipe.options, given, lambda method: searched.get(method, ()))
-        by_method = {key: values for key, values in recipe.search.items() if is_method_table(key, values)}
-        for_all = without(recipe.search, *by_method, *training, *shared)
-        update["search"] = for_all | merged(by_method, searched, lambda _: training | shared) | shared
+        for_all, by_method = recipe.searches
+        update["search"] = (
+            without(for_all, *training, *shared) | merged(by_method, searched, lambda _: training | shared) | shared
+        )
 
         settings = without(recipe.training.updated(training).given(), *(shared.keys() - training.keys()))
         if "hidden" in training:
@@ -81,7 +81,7 @@ def recipes_for(
         update["training"] = Training().updated(settings)
         if tuning.select is not None:
             update["selection"] = Selection(metric=tuning.select, budget=recipe.selection.budget)
-        return recipe.model_copy(update=update)
+        return recipe.replaced(**update)
 
     return [overridden(recipe) if recipe.datasets else recipe for recipe in recipes]
 

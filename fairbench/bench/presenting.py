@@ -56,29 +56,28 @@ def _published(run: Recipe, shown: Presentation) -> list[Published]:
     if not all(isinstance(part, str | None) for entry in run.datasets for part in (entry.dataset, entry.test_data)):
         return []
 
-    def grid(recipe: Recipe, model: str) -> Fields:
-        fixed = recipe.model_dump(exclude=_FREE_KEYS)
-        fixed["training"]["hidden"] = recipe.hidden.get(model, recipe.training.hidden)
-        return fixed
-
-    def unchanged(method: str) -> bool:
-        return _of_method(run, method) == _of_method(written, method)
-
-    return [
-        entry.model_copy(update={"figures": figures})
-        for entry in report.published
-        if grid(run, entry.model) == grid(written, entry.model)
-        and (figures := {method: row for method, row in entry.figures.items() if unchanged(method)})
-    ]
+    quoted = []
+    for entry in report.published:
+        figures = {
+            method: row
+            for method, row in entry.figures.items()
+            if _terms(run, entry.model, method) == _terms(written, entry.model, method)
+        }
+        if figures:
+            quoted.append(entry.replaced(figures=figures))
+    return quoted
 
 
-def _of_method(recipe: Recipe, method: str) -> list[Fields]:
-    """The method's own options and search, and any searched key that is no table and so holds for every method."""
+def _terms(recipe: Recipe, model: str, method: str) -> list[Fields]:
+    """All in the recipe that bears on the figures of one method with one model."""
+    fixed = recipe.model_dump(exclude=_FREE_KEYS)
+    fixed["training"]["hidden"] = recipe.hidden.get(model, recipe.training.hidden)
+    shared, searches = recipe.searches
     own = [
         next((table for name, table in tables.items() if is_method(name, method)), {})
-        for tables in (recipe.options, recipe.search)
+        for tables in (recipe.options, searches)
     ]
-    return [*own, {key: values for key, values in recipe.search.items() if values and not isinstance(values, dict)}]
+    return [fixed, shared, *own]
 
 
 def entries_beside(grids: Sequence[Grid]) -> tuple[list[Record], list[str]]:

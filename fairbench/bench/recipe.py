@@ -1,7 +1,7 @@
 """A recipe: a TOML grid of datasets × sensitive settings × models × methods × seeds. docs/recipes.md has its keys."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
+from fairbench.bench.candidates import plain_key, without
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.documents import Section, read_toml, validate
 from fairbench.errors import InputError, unknown
@@ -87,6 +88,16 @@ class Recipe(Section):
         return tuple(dict.fromkeys(self.seeds)) if self.seeds else range(self.runs or 10)
 
     @property
+    def searches(self) -> tuple[Fields, Fields]:
+        """`search` in its two parts: the training settings' values for every method, and each method's own table."""
+        tables = {
+            name: given
+            for name, given in self.search.items()
+            if isinstance(given, Mapping) and plain_key(name) not in Training.model_fields
+        }
+        return without(self.search, *tables), tables
+
+    @property
     def source(self) -> Path | None:
         """Its file; None where flags alone made it."""
         return self._source
@@ -132,7 +143,7 @@ def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
     with recipe.at("datasets"):
         datasets = tuple(_anchored(entry, path.parent) for entry in recipe.datasets)
     entries = recipe.entries and str(path.parent / Path(recipe.entries).expanduser())
-    found = [recipe.model_copy(update={"datasets": datasets, "entries": entries})]
+    found = [recipe.replaced(datasets=datasets, entries=entries)]
     for name in recipe.include:
         with recipe.at("include"):
             included = find_recipe(name, path.parent)
@@ -149,4 +160,4 @@ def _anchored(entry: DatasetEntry, folder: Path) -> DatasetEntry:
             raise InputError(f"{value!r} is not a name or a path.")
         if key == "test_data" or Path(value).suffix or "/" in value:
             update[key] = str(folder / Path(value).expanduser())
-    return entry.model_copy(update=update)
+    return entry.replaced(**update)

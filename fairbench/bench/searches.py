@@ -2,10 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice, product
-from typing import Any, TypeVar
+from itertools import chain, product
 
 from fairbench.bench.candidates import (
     checked,
@@ -13,7 +12,6 @@ from fairbench.bench.candidates import (
     draws,
     find_key,
     listed_draws,
-    plain_key,
     shared_space,
     swept,
     usable,
@@ -31,7 +29,6 @@ from fairbench.results.comparison import canonical
 from fairbench.results.records import Fields
 from fairbench.spaces import Choices, Range, size
 
-Item = TypeVar("Item")
 RANGE_BUDGET = 16  # where every space is endless, and no budget is given
 
 
@@ -164,18 +161,16 @@ class Tuner:
             return tuple(map(candidate, listed_draws(space, budget)))
         points = draws(space, method.options)
         # Tuning tries the defaults first. Points repeat, and different ones can come to the same configuration.
-        picks = _distinct(chain([{}], points) if self.tunes else points, lambda pick: pick)
-        cells = _distinct(map(candidate, picks), lambda each: [each.method.options, each.training])
-        return tuple(islice(cells, budget))
-
-
-def _distinct(items: Iterable[Item], content: Callable[[Item], object]) -> Iterable[Item]:
-    seen = set()
-    for item in items:
-        text = canonical(content(item))
-        if text not in seen:
-            seen.add(text)
-            yield item
+        tried = set()
+        found: dict[str, Cell] = {}
+        for pick in chain([{}], points) if self.tunes else points:
+            if len(found) == budget:
+                break
+            if canonical(pick) not in tried:
+                tried.add(canonical(pick))
+                each = candidate(pick)
+                found.setdefault(canonical([each.method.options, each.training]), each)
+        return tuple(found.values())
 
 
 def _only_lists(space: Mapping[str, Choices]) -> bool:
@@ -185,16 +180,17 @@ def _only_lists(space: Mapping[str, Choices]) -> bool:
 def _spaces(recipe: Recipe, running: Sequence[str], fixed: Mapping[str, set[str]]) -> dict[str, dict[str, Choices]]:
     """The recipe's `search`, for each method of `fixed`. A training setting at its top is for every method."""
     spaces: dict[str, dict[str, Choices]] = {name: {} for name in fixed}
-    for spelt, given in sorted(recipe.search.items(), key=lambda item: is_method_table(*item)):
+    shared, tables = recipe.searches
+    for spelt, values in shared.items():
         with recipe.at(f"search.{spelt}"):
-            if not is_method_table(spelt, given):
-                key = find_key(None, spelt)
-                if key in recipe.training.given():
-                    raise InputError(f"{key} is both searched and fixed. Keep one of the two.")
-                for name in fixed:
-                    if key not in fixed[name]:
-                        spaces[name][key] = checked(name, key, given)
-                continue
+            key = find_key(None, spelt)
+            if key in recipe.training.given():
+                raise InputError(f"{key} is both searched and fixed. Keep one of the two.")
+            for name in fixed:
+                if key not in fixed[name]:
+                    spaces[name][key] = checked(name, key, values)
+    for spelt, given in tables.items():
+        with recipe.at(f"search.{spelt}"):
             name = _running(spelt, running)
         for option, values in given.items():
             with recipe.at(f"search.{name}.{option}"):
@@ -211,8 +207,3 @@ def _running(spelt: str, running: Sequence[str]) -> str:
     if name not in running:
         raise InputError(f"{name} has options but is not among the methods that run: {', '.join(running)}.")
     return name
-
-
-def is_method_table(name: str, given: Any) -> bool:
-    """Whether an entry of `search` is one method's table, and not a training setting's values."""
-    return isinstance(given, Mapping) and plain_key(name) not in Training.model_fields

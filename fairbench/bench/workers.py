@@ -101,8 +101,9 @@ class _Processes:
 
         # scikit-learn's trees would otherwise take every core in every worker.
         threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // self.count))}
-        executor = self.idle.pop() if self.idle else None
-        executor = executor or ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads)
+        if not self.idle:
+            self.idle.append(ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads))
+        executor = self.idle.pop()
         future = executor.submit(answer, job)
         self.busy[future] = executor
         return future

@@ -52,7 +52,8 @@ class Output:
         entries: Sequence["Fields"] = (),
     ) -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
-        from fairbench.reporting.formats import ci
+        from fairbench.reporting.formats.junit import junit
+        from fairbench.reporting.formats.markdown import job_summary
         from fairbench.reporting.render import render, write_report
         from fairbench.results.records import complete, to_json
 
@@ -71,11 +72,11 @@ class Output:
             try:
                 self.summary.parent.mkdir(parents=True, exist_ok=True)
                 with self.summary.open("a", encoding="utf-8") as stream:
-                    stream.write(ci.job_summary(shown, view, verdicts))
+                    stream.write(job_summary(shown, view, verdicts))
             except OSError as error:
                 raise InputError(f"Cannot write {self.summary}: {error.strerror}.") from error
         if self.junit:  # last, so that it holds no pass if another file could not be written
-            write_file(self.junit, ci.junit(verdicts, records))
+            write_file(self.junit, junit(verdicts, records))
         if self.json:
             sys.stdout.write(to_json(records))
             for warning in dict.fromkeys(warning for record in records for warning in record.warnings):

@@ -114,6 +114,11 @@ class Document:
         return self.audit or self.view.across
 
     @property
+    def ending(self) -> list[str]:
+        """The paragraphs after the last section."""
+        return list(self.view.notes) if self.sections else [NOTHING, *self.view.notes]
+
+    @property
     def failures(self) -> list[Verdict]:
         return [verdict for verdict in self.verdicts if not verdict.passed]
 

@@ -84,6 +84,7 @@ def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record:
     """A document of the diagnosis, which lists `limit` people. With a `record`, as in HTML, that audit follows it."""
     if format == "json":
         return json_text(diagnosis)
+    limit = max(limit, 0)
     if record is None:
         section = diagnosis_section(diagnosis, limit, alone=True)
         return _laid_out(Document(_DEFAULT_VIEW, [section], audit=True), format, limit)
@@ -101,4 +102,4 @@ def _laid_out(document: Document, format: str, limit: int = 0) -> str:
         return _LAYOUTS[format](document)
     from fairbench.reporting.formats.html import to_html
 
-    return to_html(document, max(limit, 0))
+    return to_html(document, limit)

@@ -63,8 +63,9 @@ class ResultColumn:
         answers = {getattr(record, trait) for record in self.ok}
         return True if True in answers else False if answers == {False} else None
 
-    def models_other_than(self, model: str) -> list[str]:
-        return sorted({record.model for record in self.ok} - {model})
+    def name_models(self, usual: str) -> None:
+        """Add to its label any model that it trained in place of the `usual` one, as a plugin may."""
+        self.label = qualified(self.label, *sorted({record.model for record in self.ok} - {usual}))
 
     def readings(self, metric: str) -> dict[int, Reading]:
         """By seed, for the runs that define `metric`."""
@@ -282,7 +283,8 @@ def _table(records: list[Record], against: str | None) -> ResultTable:
     first, models = records[0], {record.model for record in records if record.status == "ok"}
     model = models.pop() if len(models) == 1 else first.asked_model
     for column, text in zip(columns, texts, strict=True):
-        column.label = qualified(qualified(column.label, text), *column.models_other_than(model))
+        column.label = qualified(column.label, text)
+        column.name_models(model)
     return ResultTable(first.dataset, tuple(first.sensitive), model, columns, against=against)
 
 

@@ -61,7 +61,7 @@ class Board:
         self.entrants: list[Entrant] = []
         self.declined: list[Entrant] = []  # those that decline this model on every dataset, and so take no part
         for entrant in matched(self.tables, "rank", "--across"):
-            entrant.label = qualified(entrant.label, *entrant.models_other_than(self.model))
+            entrant.name_models(self.model)
             for column in entrant.columns.values():
                 column.label = entrant.label
             takes_part = any(record.status != "declined" for record in entrant.records)

@@ -14,7 +14,8 @@ from results.made_up import benchmark, decisions, full, group, record, runs
 from rich.cells import cell_len
 
 from fairbench.errors import InputError
-from fairbench.reporting.formats.ci import job_summary, junit
+from fairbench.reporting.formats.junit import junit
+from fairbench.reporting.formats.markdown import job_summary
 from fairbench.reporting.render import View, choose_format, render, write_report
 from fairbench.results.verdicts import Verdict
 
@@ -222,7 +223,5 @@ def test_choosing_a_format(tmp_path):
 
 def test_importing_reports_loads_nothing_heavy():
     heavy = "{'torch', 'pandas', 'matplotlib', 'scipy', 'jinja2'}"
-    code = (
-        f"import sys, fairbench.reporting.render, fairbench.reporting.formats.ci; assert not {heavy} & set(sys.modules)"
-    )
+    code = f"import sys, fairbench.reporting.render, fairbench.reporting.formats.junit; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,7 +9,7 @@ import pytest
 from results.made_up import audited, full, record, runs
 
 from fairbench.audit.fairness_matrix import Outcomes
-from fairbench.reporting.formats.ci import job_summary
+from fairbench.reporting.formats.markdown import job_summary
 from fairbench.reporting.render import View, render
 from fairbench.results.comparison import tables
 from fairbench.results.constant import constant_record

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from rich.cells import cell_len
 
-from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick, round_ticks
+from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick
 from fairbench.reporting.sections.proxy_grids import MEANINGS
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_notes, with_traits
 from fairbench.reporting.view import View
@@ -62,8 +62,7 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
         for row, rates in enumerate(rows.values()):
             axes.barh(row, rates[index].value, 0.7, sum(rate.value for rate in rates[:index]), color=colour)
             axes.text(edge, row, marked(rates[index]), ha="right", va="center")
-    page.add_notes(notes)
-    return page
+    return page.finished(notes)
 
 
 def _bars(page: Page, labels: list[str], **place: Any) -> Axes:
@@ -110,8 +109,7 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
             text = f" {means[key][name]:{digits}}" if name in means[key] else " n/a"
             axes.text(start + max(0, sizes[row]), row, text, va="center", size=7.5, color=MUTED)
         axes.set(title=title, xlim=(0.5, 1) if start else (min(0, *sizes), max(0.01, *sizes)))
-        axes.xaxis.set_major_locator(round_ticks(3))
+        axes.locator_params("x", nbins=3)
         if not start:
             axes.xaxis.set_major_formatter(percent_tick)
-    page.add_notes(notes)
-    return page
+    return page.finished(notes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from fairbench.reporting.figures.drawing import COLOURS, GUIDE, INK, Page, Style, drawable, round_ticks
+from fairbench.reporting.figures.drawing import COLOURS, GUIDE, INK, Page, Style, drawable
 from fairbench.reporting.sections.repair_section import candidates_title
 from fairbench.reporting.sections.unequal_terms import guarantee_notes, sweeps
 from fairbench.reporting.view import View
@@ -52,10 +52,7 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
         if constant := constant_mean(table, "acc"):
             axes.axhline(constant.value, label="constant model", **GUIDE)
         axes.set(xlabel=f"{metric_label(metric)}: higher is fairer", ylabel="Accuracy")
-        axes.xaxis.set_major_locator(round_ticks(5))
-    page.key(2)
-    page.add_notes(notes)
-    return page
+    return page.finished(notes, key_columns=2)
 
 
 def _place(column: ResultColumn, metric: str) -> tuple[float, float] | None:
@@ -77,11 +74,10 @@ def frontier_figure(table: ResultTable, view: View) -> Page | None:
         axes.axvline(FOUR_FIFTHS, **GUIDE)
         _draw_candidates(axes, account, IMPACT_RATIO.of(attribute), cost)
         axes.set(xlim=(None, 1), xlabel=f"Impact ratio: {drawable(attribute, 30)}", ylabel=label)
-        axes.yaxis.set_major_locator(round_ticks(5))
         axes.grid(axis="y")
-    page.key(3)
-    page.add_notes(["Filled points meet every requirement on these rows. The dotted line is four fifths."])
-    return page
+    return page.finished(
+        ["Filled points meet every requirement on these rows. The dotted line is four fifths."], key_columns=3
+    )
 
 
 def _draw_candidates(axes: Axes, account: Fields, ratio: str, cost: str) -> None:

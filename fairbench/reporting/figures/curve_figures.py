@@ -5,17 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairbench.reporting.figures.drawing import (
-    COLOURS,
-    GUIDE,
-    INK,
-    MUTED,
-    Page,
-    drawable,
-    line_style,
-    percent_tick,
-    round_ticks,
-)
+from fairbench.reporting.figures.drawing import COLOURS, GUIDE, INK, MUTED, Page, drawable, line_style, percent_tick
 from fairbench.reporting.sections.score_grids import evenly
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined
@@ -49,8 +39,7 @@ def thresholds_figure(table: ResultTable, view: View) -> Page | None:
         axes.axvline(chosen, color=MUTED, lw=0.8, label=f"Threshold used, {chosen:.4g}")
     side = "at most" if curve.get("lower_is_better") else "at least"
     axes.set(xlabel=f"Selected if the score is {side} this", ylim=(0, 1.02))
-    page.key(2)
-    return page
+    return page.finished(key_columns=2)
 
 
 def calibration_figure(table: ResultTable, view: View) -> Page | None:
@@ -67,8 +56,7 @@ def calibration_figure(table: ResultTable, view: View) -> Page | None:
         ends = [1, 0] if (record.thresholds or {}).get("lower_is_better") else [0, 1]
         axes.plot([0, 1], ends, label="Perfect calibration", **GUIDE)
     axes.set(xlabel="Score", ylabel=f"Share truly “{drawable(str(record.favorable), 24)}”", ylim=(0, 1))
-    page.key(2)
-    return page
+    return page.finished(key_columns=2)
 
 
 def rate_figure(curve: Fields) -> Page:
@@ -83,15 +71,13 @@ def rate_figure(curve: Fields) -> Page:
         dates = {values[place]: curve["labels"][place][:10] for place in evenly(len(values), 4)}
         axes.set_xticks(list(dates), dates.values(), size=8)
     else:
-        axes.xaxis.set_major_locator(round_ticks(7, integer=all(value % 1 == 0 for value in values)))
+        axes.locator_params("x", integer=all(value % 1 == 0 for value in values))
     # From zero, so that a small effect looks small.
     top = min(1, 1.15 * max(map(max, rates.values()))) or 1
     axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
-    axes.yaxis.set(major_formatter=percent_tick, major_locator=round_ticks(5))
+    axes.yaxis.set_major_formatter(percent_tick)
     axes.grid(axis="y")
-    if len(rates) > 1:
-        page.key(2)
-    return page
+    return page.finished(key_columns=2 if len(rates) > 1 else 0)
 
 
 def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
@@ -122,11 +108,8 @@ def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
                 axes.fill_between(shares, points.min(0), points.max(0), alpha=0.12, lw=0, color=style["color"])
         axes.set(title=drawable(title, 90 // across), xlim=(0, 1), xticks=(0, 0.5, 1), xlabel="Share of training")
         axes.xaxis.set_major_formatter(percent_tick)
-        axes.yaxis.set_major_locator(round_ticks(5))
         axes.grid(axis="y")
-    page.key(5)
-    page.add_notes(notes)
-    return page
+    return page.finished(notes, key_columns=5)
 
 
 def _places(shown: ResultTable | Board) -> dict[ResultTable, str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from matplotlib import get_data_path, rcParams
 from matplotlib.axes import Axes
@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager
 from matplotlib.ft2font import FT2Font
 from matplotlib.style import context
-from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 from rich.cells import cell_len, set_cell_size
 
@@ -103,10 +102,6 @@ def drawable(text: str, most: int = 200) -> str:
     return set_cell_size(whole, most // 3) + "…" + set_cell_size(whole[::-1], most - most // 3 - 1)[::-1]
 
 
-def round_ticks(most: int, integer: bool = False) -> MaxNLocator:
-    return MaxNLocator(most, steps=[1, 2, 5, 10], integer=integer)
-
-
 def percent_tick(share: float, _: float) -> str:
     return f"{100 * share:g}%"
 
@@ -140,20 +135,21 @@ class Page(Figure):
         place, pitch = index % across, (self.width - left - right + _GAP) / across
         if not place:
             self.level -= _ABOVE + height + _BELOW
-        return self.add_axes((left + place * pitch, self.level + _BELOW, pitch - _GAP, height))
+        axes = self.add_axes((left + place * pitch, self.level + _BELOW, pitch - _GAP, height))
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        return axes
 
-    def key(self, columns: int) -> None:
-        """Add a legend of all that has a label in the plots, with each label once."""
+    def finished(self, notes: Iterable[str] = (), key_columns: int = 0) -> Self:
+        """Add the `notes`. With `key_columns`, a legend comes first, which has each label in the plots once."""
         drawn = {
             label: each for axes in self.axes for each, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
-        self.legend(
-            drawn.values(), drawn, loc="upper center", bbox_to_anchor=(self.width / 2, self.level), ncols=columns
-        )
-        self.level -= _KEY_LINE * (math.ceil(len(drawn) / columns) + 1)
-
-    def add_notes(self, notes: Iterable[str]) -> None:
+        if key_columns and drawn:
+            middle = self.width / 2, self.level
+            self.legend(drawn.values(), drawn, loc="upper center", bbox_to_anchor=middle, ncols=key_columns)
+            self.level -= _KEY_LINE * (math.ceil(len(drawn) / key_columns) + 1)
         self._write(drawable(" ".join(notes), 800), 7.5, color=MUTED)
+        return self
 
     @property
     def extent(self) -> Bbox:

@@ -56,12 +56,11 @@ def write_figures(tables: Sequence[ResultTable | Board], view: View, path: Path,
         for name, content in draw(table, view, format).items():
             written.append(path.with_name(f"{path.stem}{infix}-{name}.{format}"))
             write_file(written[-1], content)
-    if not written and view.across:
-        raise InputError("There is nothing to draw: a diagram of ranks needs two methods that can be ranked.")
     if not written:
-        raise InputError(
-            "There is nothing to draw: figures need a model's accuracy and FTA, or scores. Try --format html."
-        )
+        lack = "figures need a model's accuracy and FTA, or scores. Try --format html"
+        if view.across:
+            lack = "a diagram of ranks needs two methods that can be ranked"
+        raise InputError(f"There is nothing to draw: {lack}.")
     return written
 
 

@@ -48,8 +48,7 @@ def ranks_figure(board: Board, view: View) -> Page | None:
         axes.text(edge, level, text, ha=side, va="center", size=8.5)
     for index, (first, last) in enumerate(cliques):
         line([means[first], means[last]], [0.1 + _BAR * index] * 2, color=COLOURS[0], linewidth=2.8)
-    page.add_notes(_notes(standings, test))
-    return page
+    return page.finished(_notes(standings, test))
 
 
 def _notes(standings: Standings, test: RankTest) -> Iterator[str]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 from rich.cells import cell_len
 
-from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable, round_ticks
+from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
@@ -36,13 +36,12 @@ class _Marker:
 
 def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     """None where no column has both accuracy and FTA."""
-    fairness = view.fta
-    regions, by_column = fairea(table, fairness), _points(table, fairness)
+    by_column = _points(table, view.fta)
     if not by_column:
         return None
     points, constant = list(by_column.values()), constant_mean(table, "acc")
     constants = [(1.0, constant.value)] if constant else []
-    limits = _limits(points, 0.01, *constants)
+    regions, limits = fairea(table, view.fta), _limits(points, 0.01, *constants)
     crowd = _crowd(points, limits)
     panels = [[point for point in points if point not in crowd], crowd] if crowd else [points]
     page = Page("Accuracy against individual fairness", view.heading(table))
@@ -52,8 +51,8 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
         axes = page.plot(max(2.5 if crowd else 3.4, _LABEL * len(named)), left=0.8, right=_KEY)
         axes.spines[:].set_visible(True)
         across, up = _limits(crowd) if named is crowd else limits
-        axes.set_xticks([tick for tick in round_ticks(6).tick_values(*across) if tick <= 1 + 1e-9])
-        axes.set(xlim=across, ylim=up, xlabel=f"{metric_label(fairness)}: higher is fairer", ylabel="Accuracy")
+        axes.set(xlim=across, ylim=up, xlabel=f"{metric_label(view.fta)}: higher is fairer", ylabel="Accuracy")
+        axes.set_xticks([tick for tick in axes.get_xticks() if across[0] <= tick <= min(across[1], 1 + 1e-9)])
         _draw_background(axes, regions, reference, front, constants)
         _draw_points(axes, named, points)
         if named is crowd:
@@ -62,9 +61,7 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
             (left, right), (bottom, top) = _limits(crowd)
             axes.fill([left, right, right, left], [bottom, bottom, top, top], fill=False, lw=0.8, ec=INK)
         _name_in_place(page, axes, named, points)
-    page.key(3)
-    page.add_notes(_notes(table, view, by_column, regions))
-    return page
+    return page.finished(_notes(table, view, by_column, regions), key_columns=3)
 
 
 def _points(table: ResultTable, fairness: str) -> dict[ResultColumn, _Marker]:

@@ -1,20 +1,17 @@
 """GitHub-flavoured Markdown: the report, and the summary of a job in continuous integration."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from fairbench.reporting.document import (
-    NOTHING,
-    Document,
-    ReportSection,
-    TextCell,
-    as_warnings,
-    detail_with_caveats,
-)
+from fairbench.reporting.document import Document, ReportSection, TextCell, as_warnings, detail_with_caveats
+from fairbench.reporting.sections.assembly import build
+from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined
 from fairbench.results.names import counted
+from fairbench.results.records import Record
+from fairbench.results.verdicts import Verdict
 from fairbench.text import printable
 
 # An underscore inside a word is inert, and SF_3 reads better without a backslash.
@@ -32,24 +29,25 @@ def to_markdown(document: Document) -> str:
         if document.opens_with_findings:
             parts += map(_paragraph, section.findings)
         parts += _body(document, section, 3)
-    parts += _ending(document)
+    parts += map(_paragraph, document.ending)
     if document.verdicts:
         parts += ["## Checks", document.tally, _checks(document)]
     return joined(*parts, by="\n\n") + "\n"
 
 
-def to_summary(document: Document, failed: int) -> str:
+def job_summary(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
     """The outcome first, then the checks, then each table. It ends in a blank line, so summaries can be appended."""
-    parts = [_heading(2, document.view.title or "fairbench")]
-    outcome = joined(document.tally if document.verdicts else "", f"{counted(failed, 'run')} failed." if failed else "")
+    document, failed = build(records, view, verdicts), sum(record.status == "failed" for record in records)
+    parts = [_heading(2, view.title or "fairbench")]
+    outcome = joined(document.tally if verdicts else "", f"{counted(failed, 'run')} failed." if failed else "")
     if outcome:
         parts.append(f"**{outcome}**")
-    if document.verdicts:
+    if verdicts:
         parts.append(_checks(document))
     for section in document.sections:
         findings = section.findings if document.audit else [joined(*section.findings)]
         parts += [_heading(3, section.heading), *map(_paragraph, findings), *_body(document, section, 4)]
-    return joined(*parts, *_ending(document), by="\n\n") + "\n\n"
+    return joined(*parts, *map(_paragraph, document.ending), by="\n\n") + "\n\n"
 
 
 def _escaped(text: str) -> str:
@@ -83,10 +81,6 @@ def _body(document: Document, section: ReportSection, level: int) -> Iterator[st
             notes.insert(0, f"**Bold** {grid.best_note}")
         yield _bullets(notes) if len(notes) > 1 else joined(*notes)
     yield _bullets(as_warnings(map(_escaped, section.warnings)))
-
-
-def _ending(document: Document) -> list[str]:
-    return ["" if document.sections else NOTHING, *map(_paragraph, document.view.notes)]
 
 
 def _table(header: list[str], rows: list[list[str]], side: str) -> str:

@@ -1,6 +1,7 @@
 """Plain text for a terminal 80 columns wide."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -8,7 +9,7 @@ from itertools import chain, zip_longest
 from rich.cells import cell_len, chop_cells
 from tabulate import tabulate
 
-from fairbench.reporting.document import NOTHING, Document, TextGrid, as_warnings
+from fairbench.reporting.document import Document, TextGrid, as_warnings
 from fairbench.reporting.wording import joined
 from fairbench.results.comparison import grouped
 from fairbench.text import printable
@@ -38,9 +39,7 @@ def _paragraphs(document: Document) -> Iterator[str]:
             if not grid.detailed:
                 yield from _grid(grid)
         yield _items(as_warnings(section.warnings))
-    if not document.sections:
-        yield NOTHING
-    yield from map(_wrapped, document.view.notes)
+    yield from map(_wrapped, document.ending)
     if document.verdicts:
         yield from _checks(document)
 
@@ -126,6 +125,6 @@ def _checks(document: Document) -> Iterator[str]:
         for verdict in same:
             lines.append(_wrapped(f"{verdict.outcome}  {verdict.name}", indent=_UNDER_NAME))
             for text in (verdict.detail, *as_warnings(verdict.caveats)):
-                lines += [_UNDER_NAME + line for line in _wrapped(text, WIDTH - len(_UNDER_NAME)).split("\n")]
+                lines.append(textwrap.indent(_wrapped(text, WIDTH - len(_UNDER_NAME)), _UNDER_NAME))
         yield "\n".join(lines)
     yield _wrapped(document.tally)

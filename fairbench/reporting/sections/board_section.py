@@ -346,8 +346,8 @@ def record_warnings(board: Board) -> dict[Note, list[Record]]:
     for record in board.records:
         for warning in record.warnings:
             holders[warning].append(record)
-    # Thousands of runs share a few warnings, so only the first to hold each is asked for its notes.
-    return {note: holders[note] for runs in holders.values() for note in runs[0].notes}
+    # Thousands of runs share a few warnings, so only the first to hold each is asked for its note.
+    return {runs[0].note(warning): runs for warning, runs in holders.items()}
 
 
 def _shortened(board: Board, said: set[str]) -> list[str]:

@@ -3,7 +3,7 @@
 A *diagnosis* is the plain data that `explain --json` prints.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fairbench.notes import Concern, Note, blocking
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
@@ -39,7 +39,7 @@ def diagnosis_section(diagnosis: Fields, limit: int, alone: bool) -> ReportSecti
     # The findings state which attributes the model does not read.
     stated = ["not_taken"] if diagnosis.get("unread") else []
     warnings = [each for each in diagnosis["warnings"] if not (isinstance(each, Note) and each.code in stated)]
-    return ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, max(limit, 0), alone)), warnings)
+    return ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, limit, alone)), warnings)
 
 
 def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
@@ -59,8 +59,7 @@ def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
     if alone:
         yield from proxy_grids(diagnosis)
     yield from (_curve_grid(attribute, favorable) for attribute in active if attribute["curve"])
-    yield _flips(diagnosis, limit)
-    yield _proxy_flips(diagnosis.get("proxy_flips", []), limit)
+    yield from _listings(diagnosis, limit)
 
 
 def _matrix_header(entries: list[Fields]) -> list[str | None]:
@@ -134,10 +133,8 @@ def _group_grid(attribute: Fields, favorable: str | None) -> TextGrid:
 
 def _curve_grid(attribute: Fields, favorable: str | None) -> TextGrid:
     name, curve = attribute["attribute"], attribute["curve"]
-    labels, rates = (
-        curve["labels"],
-        {each: curve["rates"][each] for each in curve["rates"] if favorable in (None, each)},
-    )
+    labels = curve["labels"]
+    rates = {decision: shares for decision, shares in curve["rates"].items() if favorable in (None, decision)}
     places = sorted(set(evenly(len(labels), _CURVE_POINTS)))
     rows = [[each, *(percent(shares[place]) for place in places)] for each, shares in rates.items()]
     subject, note = "each decision", ""
@@ -149,30 +146,33 @@ def _curve_grid(attribute: Fields, favorable: str | None) -> TextGrid:
     return TextGrid(title, header, rows, [note], curve=curve | {"attribute": name, "rates": rates})
 
 
-def _flips(diagnosis: Fields, limit: int) -> TextGrid:
-    flips, lines = diagnosis["flips"], []
-    for flip in flips[:limit]:
-        now = listed(cell_text(change["from"]) for change in flip["changes"])
-        lines.append(f"Row {flip['row']}: {change_sentence(flip)} (now {now})")
+def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
+    """The people whose decision changes: by the attributes alone, and with their proxies."""
+
+    def listing(title: str, legend: str, flips: list[Fields], sentence: Callable[[Fields], str], rest: str) -> TextGrid:
+        """`rest` says how many there are and where to find them, in case the lines are not all."""
+        lines = [f"Row {flip['row']}: {sentence(flip)}" for flip in flips[:limit]]
+        cut = f"This lists {len(lines):,} of {rest}." if flips[limit:] else ""
+        return TextGrid(title, notes=[joined(legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])
+
+    flips, moved = diagnosis["flips"], diagnosis.get("proxy_flips", [])
     legend = "Rows are numbered from 1, without the header."
     if not diagnosis["smallest_is_exact"]:
         legend += " Not every value could be tried, so a smaller change may exist."
-    rest = f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all"
-    return _listing("The smallest change that flips each biased row", lines, legend, rest if flips[limit:] else "")
-
-
-def _proxy_flips(flips: list[Fields], limit: int) -> TextGrid:
-    title = "Who would get another decision in another group (estimated)"
-    lines = [f"Row {flip['row']}: {proxy_sentence(flip)}" for flip in flips[:limit]]
-    legend = "Each line names the moved columns that it takes to change the decision."
-    rest = f"{counted(len(flips), 'row')}; --to FILE.csv writes them all to FILE-proxies.csv"
-    return _listing(title, lines, legend, rest if flips[limit:] else "")
-
-
-def _listing(title: str, lines: list[str], legend: str, rest: str) -> TextGrid:
-    """`rest` says how many there are and where to find them, if the `lines` are not all."""
-    cut = rest and f"This lists {len(lines):,} of {rest}."
-    return TextGrid(title, notes=[joined(legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])
+    yield listing(
+        "The smallest change that flips each biased row",
+        legend,
+        flips,
+        lambda flip: f"{change_sentence(flip)} (now {listed(cell_text(each['from']) for each in flip['changes'])})",
+        f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all",
+    )
+    yield listing(
+        "Who would get another decision in another group (estimated)",
+        "Each line names the moved columns that it takes to change the decision.",
+        moved,
+        proxy_sentence,
+        f"{counted(len(moved), 'row')}; --to FILE.csv writes them all to FILE-proxies.csv",
+    )
 
 
 def _group_label(group: Fields) -> str:

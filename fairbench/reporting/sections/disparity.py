@@ -6,6 +6,7 @@ and its *ratio*, which is that rate over the table's highest.
 
 import math
 from collections.abc import Iterator
+from operator import itemgetter
 
 from fairbench.notes import Concern, Note
 from fairbench.reporting.wording import finding, outward_span, percent, worst_first
@@ -75,9 +76,9 @@ def _rank(group: Fields) -> tuple[int, float]:
     return -concern, ends[1] if ends and concern == Concern.HARM else group[RATIO]
 
 
-def _rated(groups: list[Fields]) -> list[Fields]:
+def _rated(table: Fields, kind: str = "groups") -> list[Fields]:
     """Each group that has a ratio, the lowest first."""
-    return sorted((group for group in groups if group.get(RATIO) is not None), key=lambda group: group[RATIO])
+    return sorted((group for group in table.get(kind, ()) if group.get(RATIO) is not None), key=itemgetter(RATIO))
 
 
 def _top(table: Fields) -> Fields:
@@ -86,12 +87,12 @@ def _top(table: Fields) -> Fields:
 
 def _worst(table: Fields) -> Fields:
     """A gap that the rows can support comes before the most extreme handful of people."""
-    rated, top = _rated(table["groups"]), _top(table)
+    rated, top = _rated(table), _top(table)
     return min([group for group in rated if counts(group) and group is not top] or rated, key=_rank)
 
 
 def _failing(table: Fields) -> list[Fields]:
-    return [group for group in _rated(table["groups"]) if is_below(group[RATIO]) and counts(group)]
+    return [group for group in _rated(table) if is_below(group[RATIO]) and counts(group)]
 
 
 def ratio_plots(tables: list[Fields]) -> Iterator[tuple[str, list[Fields], str]]:
@@ -101,15 +102,15 @@ def ratio_plots(tables: list[Fields]) -> Iterator[tuple[str, list[Fields], str]]
     """
     harm_shown = False
     for table in tables:
-        plotted = sorted(_rated(table["groups"]), key=lambda group: not counts(group))
+        plotted = sorted(_rated(table), key=lambda group: not counts(group))
         harm = Concern.HARM in map(_concern, plotted)
         if plotted and (is_single(table) or (harm and not harm_shown)):
             harm_shown |= harm
-            unknown = [group | {"counted": False, "unknown": True} for group in table.get("unknown_groups", ())]
+            unknown = [group | {"counted": False, "unknown": True} for group in _rated(table, "unknown_groups")]
             absent = [group for group in table["groups"] if group.get(RATIO) is None and group.get("rate") is not None]
-            absent.sort(key=lambda group: group["rate"])
+            absent.sort(key=itemgetter("rate"))
             names = [f"{group_name(group)} ({percent(group['rate'])} of {group['rows']:,})" for group in absent]
-            yield attribute_name(table), plotted + _rated(unknown), listed(names, 6)
+            yield attribute_name(table), plotted + unknown, listed(names, 6)
 
 
 def gap_findings(audit: Fields) -> list[Note]:
@@ -121,7 +122,7 @@ def gap_findings(audit: Fields) -> list[Note]:
     if choices > 2:
         text = "The four-fifths rule needs to know which outcome is the good one. Name it with --favorable."
         return [finding("no_favorable", text, Concern.DOUBT)]
-    ranked = sorted((table for table in tables if _rated(table["groups"])), key=lambda table: _rank(_worst(table)))
+    ranked = sorted((table for table in tables if _rated(table)), key=lambda table: _rank(_worst(table)))
     alone = list(filter(is_single, ranked))
     found = [_selection(table, table is alone[0]) for table in alone if _concern(_worst(table)) or table is alone[0]]
     # Among many intersections some look bad by chance, so one is named only when the rows are clear about it.
@@ -133,7 +134,7 @@ def gap_findings(audit: Fields) -> list[Note]:
             break
     for table in single:
         found += [*_left_out(table), *_opportunity(table)]
-    if unrated := [attribute_name(table) for table in single if not _rated(table["groups"])]:
+    if unrated := [attribute_name(table) for table in single if not _rated(table)]:
         text = f"Selection rates could not be compared by {either(unrated)}."
         found.append(finding("unrated", text, Concern.DOUBT, "That takes two groups, and someone who is selected."))
     if choices:
@@ -177,7 +178,7 @@ def _selection(table: Fields, in_full: bool) -> Note:
 
 def _left_out(table: Fields) -> Iterator[Note]:
     """People whom the ratio skips, where counting them would take it below the rule."""
-    rated = _rated(table["groups"])
+    rated = _rated(table)
     doubts = {each["kind"]: each for each in table.get("doubts", ()) if is_below(each["figures"].get(RATIO))}
     lowest = min((each[RATIO] for each in (*rated, *(doubt["figures"] for doubt in doubts.values()))), default=None)
     if not rated or _failing(table) or not is_below(lowest):

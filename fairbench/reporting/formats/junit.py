@@ -1,12 +1,9 @@
-"""What a continuous-integration service reads: JUnit XML and a Markdown job summary."""
+"""JUnit XML, which a continuous-integration service reads."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fairbench.reporting.document import detail_with_caveats
-from fairbench.reporting.formats.markdown import to_summary
-from fairbench.reporting.sections.assembly import build
-from fairbench.reporting.view import View
 from fairbench.results.comparison import reasons, tables
 from fairbench.results.records import Record
 from fairbench.results.verdicts import Verdict
@@ -44,7 +41,3 @@ def _case(suite: Element, scope: str, name: str, outcome: str | None, detail: st
         SubElement(case, outcome, message=text).text = text
     elif text:
         SubElement(case, "system-out").text = text
-
-
-def job_summary(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
-    return to_summary(build(records, view, verdicts), failed=sum(record.status == "failed" for record in records))
