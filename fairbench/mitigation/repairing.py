@@ -13,15 +13,14 @@ from fairbench.audit.case import Case
 from fairbench.audit.parity import Minimum
 from fairbench.bench.cell import choose_seeds
 from fairbench.data.dataset import Dataset
-from fairbench.data.grouping import Grouping
-from fairbench.data.randomness import stream
 from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
 from fairbench.repair.account import cautions, change_fields, search_fields
 from fairbench.repair.balanced_groups import minimum_for, with_intersections, without_small
-from fairbench.repair.planning import Validation, plan_repair
+from fairbench.repair.planning import plan_repair
+from fairbench.repair.problem import Problem, shuffled_places
 from fairbench.repair.requirements import BEFORE, names_proxies, requirements_of
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
@@ -68,27 +67,32 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     minimum = Minimum.of(tested.description.min_group, len(tested.labels))
     groupings, every = (with_intersections(each.groupings, requirements) for each in (tested, case.dataset))
     judged = [without_small(own, test, minimum, tested.weights) for own, test in zip(every, groupings, strict=True)]
-    rows = _validation(case, judged, len(tested.labels), seed, names_proxies(gates))
-    plan, outcome, doubts = plan_repair(form, rows, requirements, confidence)
-    new = form.build(plan, rows.sample)
+    rows, sample = case.dataset, case.subject.sample
+    problem = Problem(
+        sample, rows.counterparts, judged, rows.labels, _weights(rows), len(tested.labels), seed, rows.units
+    )
+    if names_proxies(gates):
+        from fairbench.proxies.learning import move_rows
+
+        problem.moved = move_rows(rows, draw="repair")
+    plan, outcome, doubts = plan_repair(form, problem, requirements, confidence)
+    new = form.build(plan, sample)
     timings = {"search": time.perf_counter() - began}
 
     old, saved = model.case(tested), form.as_saved(new, to)
     cases = old, _like(model.case(tested, saved), old, tested)
-    weights = np.ones(len(tested.labels)) if tested.weights is None else tested.weights
     was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
     account = search_fields(outcome, attributes, figures) | {
         "requirements": [gate.text for gate in gates],
         "figures": figures,
         "confidence": confidence,
-        "validation_rows": len(rows.labels),
-        **change_fields(was, now, weights, groupings, judged),
+        "validation_rows": len(sample),
+        **change_fields(was, now, _weights(tested), groupings, judged),
     }
     account["cautions"] = notes = [*doubts, *cautions(account, outcome.unaimed)]
 
-    sizes = {"validation": len(rows.labels)}
     may_have_seen = old.provenance["origin"] == "outside" and model.whole.schema.label and not model.whole.fixed_test
-    shared = {"seed": seed, "rows": sizes, "warnings": [_SEEN] if may_have_seen else []}
+    shared = {"seed": seed, "rows": {"validation": len(sample)}, "warnings": [_SEEN] if may_have_seen else []}
     before, scored = complete(record_of(cases[0]), shared), record_of(cases[1])
     parent = {"method": before.method, "model_file": before.model_file} | (scored.parent or {})
     lineage = {
@@ -109,10 +113,9 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
         verdicts += failures
     passed = all(verdict.passed for verdict in verdicts)
     after.repair = account | {"cautions": list(map(str, notes)), "passed": passed}
-    written = to.absolute() if to and passed else None
-    if written:
-        form.write(new, written)
-        after.model_file = str(written)
+    if to and passed:
+        form.save(new, to.absolute())
+        after.model_file = str(to.absolute())
     return Mitigated(before, after, verdicts, new, lambda path: form.save(new, path))
 
 
@@ -123,17 +126,16 @@ def _split(model: Opened, seed: int) -> tuple[Dataset, Dataset, Dataset | None]:
     """
     whole = model.whole
     count, fixed_test = len(whole.labels), whole.fixed_test
-    owners = np.arange(count) if whole.units is None else np.unique(whole.units, return_inverse=True)[1]
-    places = stream(seed, "repair split").permutation(owners.max() + 1)
-    tested = np.arange(count) >= count - fixed_test if fixed_test else places[owners] < TEST_SHARE * len(places)
+    places = shuffled_places(whole.units, count, seed, "repair split")
+    tested = np.arange(count) >= count - fixed_test if fixed_test else places < TEST_SHARE * (places.max() + 1)
     if min(tested.sum(), (~tested).sum()) < FEWEST_ROWS:
         raise InputError(
             f"A repair needs at least {FEWEST_ROWS} rows to search on and {FEWEST_ROWS} others to test on, and "
             f"the table gives {(~tested).sum():,} and {tested.sum():,}. Give more rows."
         )
     if isinstance(least := whole.description.min_group, int) and not fixed_test:
-        lowered = {"min_group": minimum_for(tested, whole.groupings, least)}
-        model.whole = replace(whole, description=whole.description.model_copy(update=lowered))
+        lowered = minimum_for(tested, whole.groupings, least)
+        model.whole = replace(whole, description=whole.description.replaced(min_group=lowered))
     searched, test = (model.whole.take(np.flatnonzero(each)) for each in (~tested, tested))
     return searched, test, searched if fixed_test else whole
 
@@ -164,11 +166,5 @@ def _on_table(
     return {"rows": rows, "metrics": record.metrics}, failures
 
 
-def _validation(case: Case, judged: list[Grouping], test_rows: int, seed: int, proxies: bool) -> Validation:
-    rows, moved = case.dataset, None
-    if proxies:
-        from fairbench.proxies.learning import move_rows
-
-        moved = move_rows(rows, draw="repair")
-    sample, counterparts = case.subject.sample, rows.counterparts
-    return Validation(sample, counterparts, judged, rows.labels, test_rows, seed, rows.weights, rows.units, moved)
+def _weights(rows: Dataset) -> np.ndarray:
+    return np.ones(len(rows.labels)) if rows.weights is None else rows.weights

@@ -17,6 +17,11 @@ from fairbench.methods.registry import Method
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.models.decision_rule import find_threshold
 from fairbench.models.fitted import Fitted, Provenance
+from fairbench.models.interface import Unrecognised
+from fairbench.models.network import Network
+from fairbench.models.outside.onnx_dense import find_layers
+from fairbench.models.outside.onnx_model import OnnxModel
+from fairbench.models.structure import confirm
 from fairbench.notes import Note
 from fairbench.opening.foreign import ForeignModel, outside_fields
 from fairbench.opening.opened import Opened
@@ -29,9 +34,10 @@ from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.keys import MODEL_KEY_LENGTH
 from fairbench.results.records import Fields
 from fairbench.threads import one_thread
+from fairbench.training import networks
 from fairbench.training.device import find_device
-from fairbench.training.onnx_start import as_network, continuable
 
+_REMEDY = "Train a fairer model on the same table with `fairbench train`."
 _SEEN = Note(
     "seen_rows",
     "If the outside model was trained on these rows, both accuracies are too high. Hold rows out with --test-data.",
@@ -68,8 +74,9 @@ def continue_training(
         "key": provenance.model_key + cell.context,
         "context": cell.context,
         "rows": rows.split(provenance.seed).sizes,
+        "training": after.training,
+        "original_training": provenance.settings.described(),
     }
-    fields |= {"training": after.training, "original_training": provenance.settings.described()}
     before = record_of(fitted_case(fitted, audited, device, threshold), fields)
     if after.status != "ok":
         return Mitigated(before, after, [], None, lambda path: None)
@@ -98,20 +105,32 @@ def _saved_start(model: SavedModel, dataset: Origin | None, seed: int | None) ->
 
 
 def _outside_start(model: ForeignModel, seed: int) -> tuple[Fitted, Dataset, Fields]:
-    outside, description, offer = continuable(model.outside), model.whole.description, model.offer()
+    """As `_saved_start`, for an ONNX network: the same function, over inputs that are scaled by the training rows."""
+    outside, description, offer = model.outside, model.whole.description, model.offer()
+    if not isinstance(outside, OnnxModel):
+        raise Declined(f"Of outside models, a method continues only a plain dense ReLU network as ONNX. {_REMEDY}")
     if description.one_hot:
         raise Declined("A method cannot continue a network over --one-hot columns. Train one with `fairbench train`.")
     # The new model has the old one's columns and the attributes, and its saved description must say so.
     kept = (*outside.choose(offer).columns, *offer.sensitive)
     dropped = tuple(name for name in (*description.drop, *offer.columns) if name not in kept)
-    exact = description.model_copy(update={"keep": kept, "drop": dropped})
+    exact = description.replaced(keep=kept, drop=dropped)
     model.whole = load_dataset(replace(open_source(model.origin, **model.table), description=exact))
     rows = in_setting(model.whole)
+    split = rows.split(seed)
     with one_thread():
         outside.bind(replace(model.offer(), columns=offer.columns, confirmed=offer.confirmed))
-        encoder, network, settings = as_network(outside, rows.counterparts, rows.split(seed))
+        try:
+            dense = find_layers(outside, split.training)
+            confirm(dense, outside, rows.counterparts)
+        except Unrecognised as reason:
+            raise Declined(
+                f"A method continues a plain dense ReLU network, and this is not known to be one: {reason}. {_REMEDY}"
+            ) from None
+    defaults = networks.settings("fcnn3", Training(), split.capacity, dense.encoder.width)
+    settings = replace(defaults, model="onnx", hidden=tuple(len(bias) for _, bias in dense.layers[:-1]))
     key = str(outside.digest)[:MODEL_KEY_LENGTH]
     provenance = Provenance("outside", {}, settings, seed, rows.name, rows.digest, rows.origin, rows.sensitive, key, "")
     notes = [*outside.warnings, *([] if rows.fixed_test else [_SEEN])]
     fields = outside_fields(outside, model.given) | {"warnings": notes}
-    return Fitted(rows.schema, encoder, network, provenance), rows, fields
+    return Fitted(rows.schema, dense.encoder, Network.from_arrays(dense.layers), provenance), rows, fields

@@ -28,7 +28,7 @@ def search_fields(outcome: Search, attributes: Sequence[str], figures: Sequence[
         {
             "start": each.start.name,
             "strength": each.strength,
-            "changed": each.start is not outcome.problem.old or bool(each.weights.any()),
+            "changed": each.start is not outcome.estimator.old or bool(each.weights.any()),
             "metrics": {name: number(each.figures[name]) for name in names},
             "chance": each.chance,
             "meets": each.meets,

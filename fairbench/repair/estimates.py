@@ -29,8 +29,8 @@ class Estimator:
     taken among. For a figure such as 'eod[sex]', `subsets` [rates, groups] says which they are.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, count = problem, len(problem.labels)
+    def __init__(self, problem: Problem, old: StartingModel) -> None:
+        self.problem, self.old, count = problem, old, len(problem.labels)
         self.singles = [each.attribute for each in problem.groupings if not each.parts]
         # The search steers selection rates, so it cannot estimate a rate such as precision, whose rows it would change.
         self.metrics = [
@@ -42,7 +42,7 @@ class Estimator:
             groups, places = np.arange(len(grouping.names)), {}
             for rate in dict.fromkeys(rate for metric in self.metrics for rate in metric.rates):
                 places[rate] = len(members) + groups
-                among = rows_of(rate, problem.labels, problem.rule.favorable)
+                among = rows_of(rate, problem.labels, old.rule.favorable)
                 members.extend((grouping.codes == groups[:, None]) & among)
             for metric in self.metrics:
                 self.subsets[metric.of(grouping.attribute)] = np.array([places[rate] for rate in metric.rates])
@@ -60,23 +60,29 @@ class Estimator:
         """Each subset's selection rate, [subsets, 1 + draws]."""
         return Rates(self._sums(self.members.multiply(selected)), self._totals, self._totals)
 
-    def figures(self, start: StartingModel, corrections: np.ndarray) -> Figures:
-        """What can be told of `start` with `corrections` [rows] added to its margins. NaN is undefined."""
-        rule, labels = self.problem.rule, self.problem.labels
-        selected = rule.margins(start.logits) + corrections > 0
+    def figures(self, start: StartingModel, corrections: np.ndarray | float) -> Figures:
+        """What can be told of `start` with `corrections` [rows] added to its margins. NaN is undefined.
+
+        Beside the metrics is "worth": accuracy with errors weighed as the threshold weighs them; or, where no row has
+        a label, what the old model expects of these decisions.
+        """
+        rule, labels, selected = start.rule, self.problem.labels, start.margins + corrections > 0
         rates, labelled = self.rates(selected), labels >= 0
         right = rule.decide(start.logits, selected) == labels
         figures = {"positive_rate": rates[0].value, "acc": self._mean(right, labelled)}
-        if labelled.any():
+        if self.problem.weights[labelled].any():
             classes = np.unique(labels[labelled])
             figures["balanced_acc"] = np.mean([self._mean(right, labels == each) for each in classes], axis=0)
+            figures["worth"] = self._mean(right * rule.worth(labels), labelled)
+        else:
+            figures["worth"] = self._mean(selected * rule.gains(self.old.logits))
         figures |= {name: worst_pair(metric_of(name), rates[subsets]) for name, subsets in self.subsets.items()}
         for metric in self.metrics:
             worst = np.min if metric.is_ratio else np.max
             figures[metric.name] = worst([figures[metric.of(each)] for each in self.singles], axis=0)
         for name, extremes in start.extremes.items():
             fair = ((extremes + corrections > 0) == selected).all(axis=0)
-            figures[name] = self._mean(fair, np.ones_like(fair))
+            figures[name] = self._mean(fair)
             figures[name.replace("fta", "tfr")] = self._mean(fair & right, labelled)
         return figures
 
@@ -84,7 +90,7 @@ class Estimator:
         """[subsets, 1 + draws], of `weights` [subsets, rows]."""
         return (self._draws @ (weights @ self._blocks).toarray().T).T
 
-    def _mean(self, values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    def _mean(self, values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
         weights = self.problem.weights * among
         part, whole = (self._draws @ (each @ self._blocks) for each in (weights * values, weights))
         return Rates(part, whole, whole).value

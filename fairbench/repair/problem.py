@@ -1,19 +1,24 @@
-"""What the search is given: the validation rows, and the models that it may correct, both as arrays."""
+"""What the search is given: the validation rows, and the models that it may correct."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
+from fairbench.data.counterparts import Counterparts
 from fairbench.data.grouping import Grouping
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.errors import Declined
-from fairbench.models.interface import Classifier
+from fairbench.models.interface import Classifier, Sample
 from fairbench.results.names import listed
 from fairbench.results.statistics import TIE
+
+if TYPE_CHECKING:
+    from fairbench.proxies.learning import Moved
 
 BLOCKS = 240
 
@@ -91,42 +96,43 @@ class StartingModel:
     """
 
     name: str
+    rule: Rule
     logits: np.ndarray
     extremes: dict[str, np.ndarray] = field(default_factory=dict)
     guide: np.ndarray | None = None
 
+    @cached_property
+    def margins(self) -> np.ndarray:
+        return self.rule.margins(self.logits)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Problem:
-    """`labels` (-1 for none), `weights` and `blocks` are [rows]. Rows are resampled a block at a time.
+    """The rows that the search may use. `labels` (-1 for none), `weights` and `units` are [rows].
 
     `groupings` have only the groups that are large enough to judge. An intersection among them counts only where a
     requirement names it. `test_rows` is how many other rows will judge the choice.
+
+    The weights are scaled to a mean of 1. Rows are resampled a block at a time, by their `blocks` [rows]. Rows with the
+    same value in `units`, such as one person's, share a block.
     """
 
-    rule: Rule
-    old: StartingModel
+    sample: Sample
+    counterparts: Counterparts
     groupings: Sequence[Grouping]
     labels: np.ndarray
     weights: np.ndarray
-    blocks: np.ndarray
     test_rows: int
     seed: int
+    units: np.ndarray | None = None
+    moved: "Moved | None" = None  # their counterparts with the proxies moved, where a requirement needs them
 
-    @classmethod
-    def of(
-        cls,
-        rule: Rule,
-        old: StartingModel,
-        groupings: Sequence[Grouping],
-        labels: np.ndarray,
-        test_rows: int,
-        seed: int = 0,
-        weights: np.ndarray | None = None,
-        units: np.ndarray | None = None,
-    ) -> Self:
-        """Rows with the same value in `units`, such as one person's, share a block."""
-        owners = np.arange(len(labels)) if units is None else np.unique(units, return_inverse=True)[1]
-        blocks = stream(seed, "repair blocks").permutation(owners.max() + 1)[owners] % BLOCKS
-        weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
-        return cls(rule, old, groupings, labels, weights, blocks, test_rows, seed)
+    def __post_init__(self) -> None:
+        self.weights = self.weights / self.weights.mean()
+        self.blocks = shuffled_places(self.units, len(self.labels), self.seed, "repair blocks") % BLOCKS
+
+
+def shuffled_places(units: np.ndarray | None, rows: int, seed: int, purpose: str) -> np.ndarray:
+    """Each row's place [rows] in a random order of the `units`, or of the rows themselves where there are none."""
+    owners = np.arange(rows) if units is None else np.unique(units, return_inverse=True)[1]
+    return stream(seed, purpose).permutation(owners.max() + 1)[owners]

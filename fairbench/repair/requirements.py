@@ -15,6 +15,10 @@ from fairbench.results.names import metric_of, split_attribute
 from fairbench.results.readings import named_attributes
 
 BEFORE = "before"
+_NEAREST_TO_IDEAL = 0.85  # of the way. Exact parity among many groups can be had only by selecting everyone.
+
+# Coefficients [values, subsets] and floors [values]: the subsets' rates must make `coefficients @ rates >= floors`.
+Aim = tuple[np.ndarray, np.ndarray]
 
 
 def parse_requirements(texts: str | Sequence[str]) -> list[Gate]:
@@ -72,6 +76,25 @@ class Limit:
         """[..., values] from `rates` [..., subsets]. A ratio is NaN where neither group is selected."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return (rates @ self.above.T) / (1 if self.below is None else rates @ self.below.T)
+
+    def aim(self, strength: float, first: np.ndarray, rates: np.ndarray) -> Aim:
+        """What to steer for at one of the search's strengths.
+
+        `first` [subsets] are the start's rates, and `rates` [1 + draws, subsets] those of a similar candidate.
+        """
+        bound = self.bound[0]
+        if strength < 0:
+            aims = np.full(
+                len(self.above), bound + strength * (bound - np.fmin.reduce(self.values(first), initial=bound))
+            )
+        else:
+            # Each pair has its own error, so a small group is not made to cost the large ones as much.
+            gaps = np.nan_to_num(self.values(rates) - self.bound[:, None], posinf=1)
+            errors = np.subtract(*np.quantile(gaps[1:], [0.84, 0.16], axis=0)) / 2
+            aims = bound + np.minimum(strength * errors, _NEAREST_TO_IDEAL * max(self.ideal - bound, 0))
+        if self.below is None:
+            return self.above, aims
+        return self.above - aims[:, None] * self.below, np.zeros_like(aims)
 
 
 def find_limits(requirements: Sequence[Gate], estimator: Estimator, before: Figures) -> list[Limit]:

@@ -4,22 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import LinearConstraint
 
 from fairbench.repair.correction import Basis
 from fairbench.repair.estimates import DRAWS, Estimator
 from fairbench.repair.problem import Problem, StartingModel
-from fairbench.repair.requirements import Limit, find_limits, slack
+from fairbench.repair.requirements import find_limits, slack
 from fairbench.repair.steering import steering
 from fairbench.results.gates import Gate
 
-CONFIDENCE = 0.95
 # Below 0, a strength is the share of the way from the requirement back to the start. Above, it is the number of
 # standard errors by which to aim past the requirement.
 STRENGTHS = (-0.75, -0.5, -0.25, 0.0, 0.6, 1.2, 1.8, 2.4, 3.2)
 _OWN_STRENGTH = 0.6  # the most for the validation rows themselves, whose figures are not left to chance
 _REFINEMENTS = 2
-_NEAREST_TO_IDEAL = 0.85  # of the way. Exact parity among many groups can be had only by selecting everyone.
 # A candidate is passed over when it keeps no more than this share of either of the old model's decisions. That is
 # well before an audit would call it collapsed, since such a candidate meets a limit on a gap only by erasing it.
 _NEARLY_CONSTANT = 0.1
@@ -43,15 +40,6 @@ class Candidate:
         return self.shortfall == 0 and not self.collapsed
 
 
-def choose(candidates: Sequence[Candidate], confidence: float) -> Candidate:
-    """Where few rows leave every candidate short of `confidence`, those about as sure as the surest will do."""
-    if not (meeting := [each for each in candidates if each.meets]):
-        return min(candidates, key=lambda each: (each.collapsed, round(each.shortfall, 3), -each.worth))
-    surest = max(each.chance for each in meeting)
-    enough = confidence if surest >= confidence else 0.95 * surest
-    return max((each for each in meeting if each.chance >= enough), key=lambda each: each.worth)
-
-
 class Search:
     """The search for the most accurate candidate that test rows will pass with a chance of at least `confidence`.
 
@@ -62,36 +50,44 @@ class Search:
     def __init__(
         self,
         problem: Problem,
+        old: StartingModel,
         requirements: Sequence[Gate],
         starts: Sequence[StartingModel],
         basis: Basis,
-        confidence: float = CONFIDENCE,
+        confidence: float,
     ) -> None:
-        self.problem, self.estimator, self.confidence = problem, Estimator(problem), confidence
-        constant = np.ones(len(problem.labels))
-        self.held_out, self.fitted = (np.column_stack([constant, each]) for each in (basis.held_out, basis.fitted))
-        self.before = self.estimator.figures(problem.old, 0 * constant)
+        self.estimator, self.basis, self.confidence = Estimator(problem, old), basis, confidence
+        self.before = self.estimator.figures(old, 0)
         self.requirements = [each for each in requirements if self.before.keys() >= set(each.names)]
         self.unaimed = list(dict.fromkeys(each.text for each in requirements if each not in self.requirements))
         self.limits = find_limits(self.requirements, self.estimator, self.before)
-        self.gains = problem.rule.gains(problem.old.logits)
         self.candidates = [candidate for start in starts for candidate in self._from(start)]
-        self.chosen = choose(self.candidates, confidence)
+        self.chosen = self._choose(self.candidates)
+
+    def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
+        """Where few rows leave every candidate short of `confidence`, those about as sure as the surest will do."""
+        if not (meeting := [each for each in candidates if each.meets]):
+            return min(candidates, key=lambda each: (each.collapsed, round(each.shortfall, 3), -each.worth))
+        surest = max(each.chance for each in meeting)
+        enough = self.confidence if surest >= self.confidence else 0.95 * surest
+        return max((each for each in meeting if each.chance >= enough), key=lambda each: each.worth)
 
     def _from(self, start: StartingModel) -> list[Candidate]:
-        solve = steering(self.estimator, start, self.held_out, self.fitted)
-        margins = self.problem.rule.margins(start.logits)
+        solve = steering(self.estimator, start, self.basis)
 
         def rates_with(corrections: np.ndarray | float) -> np.ndarray:
-            return np.nan_to_num(self.estimator.rates(margins + corrections > 0).value.T)
+            return np.nan_to_num(self.estimator.rates(start.margins + corrections > 0).value.T)
 
         def next_from(latest: Candidate, strength: float) -> Candidate:
-            rates = rates_with(self.held_out @ latest.weights)
-            aims = [_aims(self.limits, each, first, rates) for each in (strength, min(strength, _OWN_STRENGTH))]
+            rates = rates_with(self.basis.held_out @ latest.weights)
+            aims = [
+                [limit.aim(each, first, rates) for limit in self.limits]
+                for each in (strength, min(strength, _OWN_STRENGTH))
+            ]
             return self._score(start, strength, solve(aims, latest.weights))
 
         first = rates_with(0)[0]
-        found = [self._score(start, None, np.zeros(self.held_out.shape[1]))]
+        found = [self._score(start, None, np.zeros_like(self.basis.held_out[0]))]
         will_do = not self.limits or (found[0].meets and found[0].chance >= self.confidence)
         if will_do and start.guide is None:
             return found
@@ -99,7 +95,7 @@ class Search:
             found.append(next_from(found[-1], strength))
         # The cheapest strength that will do lies between the best one so far and the one before it.
         for _ in range(_REFINEMENTS):
-            best = choose(found, self.confidence)
+            best = self._choose(found)
             weaker = [
                 each.strength for each in found if each.strength is not None and each.strength < (best.strength or 0)
             ]
@@ -108,52 +104,22 @@ class Search:
         return sorted(found, key=lambda each: -np.inf if each.strength is None else each.strength)
 
     def _score(self, start: StartingModel, strength: float | None, weights: np.ndarray) -> Candidate:
-        problem, corrections = self.problem, self.held_out @ weights
         # Held-out estimates say how new people will fare, and fitted ones how the people of these rows will.
-        figures, own = (self.estimator.figures(start, each) for each in (corrections, self.fitted @ weights))
+        figures, own = (
+            self.estimator.figures(start, each @ weights) for each in (self.basis.held_out, self.basis.fitted)
+        )
         slacks = np.reshape(  # [2, requirements, 1 + draws]
             [slack(each, after, self.before) for after in (figures, own) for each in self.requirements],
             (2, -1, 1 + DRAWS),
         )
-        selected = problem.rule.margins(start.logits) + corrections > 0
-        if (labelled := problem.weights * (problem.labels >= 0)).any():
-            right = problem.rule.decide(start.logits, selected) == problem.labels
-            worth = np.average(right * problem.rule.worth(problem.labels), weights=labelled)
-        else:
-            worth = np.average(selected * self.gains, weights=problem.weights)
         rate, old_rate = figures["positive_rate"][0], self.before["positive_rate"][0]
         return Candidate(
             start,
             strength,
             weights,
             {name: float(values[0]) for name, values in own.items()},
-            float(worth),
+            float(figures["worth"][0]),
             shortfall=float(np.nan_to_num(np.maximum(-slacks[:, :, 0].min(axis=0), 0), nan=1).sum()),
             chance=float((slacks[0, :, 1:] >= 0).all(axis=0).mean()),
             collapsed=bool(rate <= _NEARLY_CONSTANT * old_rate or 1 - rate <= _NEARLY_CONSTANT * (1 - old_rate)),
         )
-
-
-def _aims(limits: Sequence[Limit], strength: float, first: np.ndarray, rates: np.ndarray) -> LinearConstraint:
-    """What the subsets' rates must reach.
-
-    `first` [subsets] are the start's rates, and `rates` [1 + draws, subsets] those of a similar candidate.
-    """
-    coefficients, floors = [np.zeros((0, len(first)))], [np.zeros(0)]
-    for limit in limits:
-        bound = limit.bound[0]
-        if strength < 0:
-            aim = bound + strength * max(bound - np.fmin.reduce(limit.values(first), initial=bound), 0)
-            aims = np.full(len(limit.above), aim)
-        else:
-            # Each pair has its own error, so a small group is not made to cost the large ones as much.
-            gaps = np.nan_to_num(limit.values(rates) - limit.bound[:, None], nan=0, posinf=1)
-            errors = np.subtract(*np.quantile(gaps[1:], [0.84, 0.16], axis=0)) / 2
-            aims = bound + np.minimum(strength * errors, _NEAREST_TO_IDEAL * max(limit.ideal - bound, 0))
-        if limit.below is None:
-            coefficients.append(limit.above)
-            floors.append(aims)
-        else:
-            coefficients.append(limit.above - aims[:, None] * limit.below)
-            floors.append(np.zeros(len(aims)))
-    return LinearConstraint(np.vstack(coefficients), np.concatenate(floors))

@@ -1,7 +1,6 @@
 """Repairing each run of a benchmark's stack. Importing this loads torch."""
 
 import math
-from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -13,12 +12,11 @@ from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
-from fairbench.notes import Note
 from fairbench.repair.balanced_groups import with_intersections, without_small
 from fairbench.repair.forms.own import PredictorForm
-from fairbench.repair.planning import Validation, plan_repair
+from fairbench.repair.planning import plan_repair
+from fairbench.repair.problem import Problem
 from fairbench.repair.requirements import names_proxies, parse_requirements, requirements_of
-from fairbench.repair.search import CONFIDENCE
 from fairbench.results.gates import Gate
 from fairbench.results.names import listed
 from fairbench.results.readings import lacking
@@ -28,7 +26,7 @@ from fairbench.training.task import Task
 _TEST_SHARE = 0.25  # a split's test rows, as a share of its others
 
 
-def repair_stack(task: Task, stack: Predictor, require: str, confidence: float = CONFIDENCE) -> Predictor:
+def repair_stack(task: Task, stack: Predictor, require: str, confidence: float = 0.95) -> Predictor:
     """`stack` with each run corrected to meet `require`, by the search of `mitigate` on its rows in `task`.
 
     Example:
@@ -40,23 +38,21 @@ def repair_stack(task: Task, stack: Predictor, require: str, confidence: float =
     requirements = requirements_of(gates, task.counterparts.names)
     with own_randomness(0, task.device):
         import_module("lightgbm")  # which draws from Python's global generator as it loads
-    runs, warnings = [], []
+    runs = []
     for index, encoder in enumerate(task.encoders):
         predictor = stack.run(index).to("cpu")
         form = PredictorForm(predictor.classifier(schema, encoder, task.settings.hinge), predictor, encoder)
-        rows = _validation(task, index, requirements)
-        plan, outcome, _ = plan_repair(form, rows, requirements, confidence)
-        runs.append(form.build(plan, rows.sample))
-        warnings += [
-            Note("unaimed", f"The search cannot estimate {text!r}, and did not aim at it.") for text in outcome.unaimed
-        ]
+        problem = _problem(task, index, requirements)
+        plan, outcome, _ = plan_repair(form, problem, requirements, confidence)
+        runs.append(form.build(plan, problem.sample))
+        for text in outcome.unaimed:
+            task.warn("unaimed", f"The search cannot estimate {text!r}, and did not aim at it.")
         if not outcome.chosen.meets:
-            warnings.append(Note("unmet", f"On some seeds no candidate met {require!r}, and the nearest was taken."))
-    task.warnings.extend(dict.fromkeys(warnings))
+            task.warn("unmet", f"On some seeds no candidate met {require!r}, and the nearest was taken.")
     return Apart(runs)
 
 
-def _validation(task: Task, run: int, requirements: list[Gate]) -> Validation:
+def _problem(task: Task, run: int, requirements: list[Gate]) -> Problem:
     tables = (task.training_table, task.validation_table)
     coded, labels, weights = (
         np.concatenate([getattr(table, name)[run, table.weights[run] > 0] for table in tables])
@@ -70,7 +66,7 @@ def _validation(task: Task, run: int, requirements: list[Gate]) -> Validation:
     minimum = Minimum(SMALL_GROUP / _TEST_SHARE)
     judged = [without_small(each, each, minimum, weights) for each in with_intersections(groupings, requirements)]
     test_rows = math.ceil(_TEST_SHARE * len(labels))
-    rows = Validation(Sample.of(coded), counterparts, judged, labels, test_rows, task.seeds[run], weights)
+    problem = Problem(Sample.of(coded), counterparts, judged, labels, weights, test_rows, task.seeds[run])
     if task.proxies and names_proxies(requirements):
-        return replace(rows, moved=task.learn_proxies(coded).move(coded, labels, draw="repair"))
-    return rows
+        problem.moved = task.learn_proxies(coded).move(coded, labels, draw="repair")
+    return problem

@@ -5,16 +5,19 @@ probability (Menon and Williamson, 2018). That leaves a handful of weights to fi
 sigmoid, the cost and the rates are smooth in them, and SLSQP solves for the weights and their multipliers together.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.optimize import LinearConstraint, minimize
+from scipy.optimize import minimize
 from scipy.special import expit
 
+from fairbench.repair.correction import Basis
 from fairbench.repair.estimates import Estimator
 from fairbench.repair.problem import StartingModel
+from fairbench.repair.requirements import Aim
 
 _SOFTNESS = 0.04  # the width of the sigmoid, as a share of the margins' spread
 _LARGEST_WEIGHT = 20  # likewise
@@ -22,55 +25,51 @@ _COST_SCALE = 20  # makes the cost's curvature about 1, as SLSQP first assumes
 
 
 def steering(
-    estimator: Estimator, start: StartingModel, held_out: np.ndarray, fitted: np.ndarray
-) -> Callable[[Sequence[LinearConstraint], np.ndarray], np.ndarray]:
-    """A function that finds the weights of a correction of `start`, from two aims for the subsets' rates and a guess.
+    estimator: Estimator, start: StartingModel, basis: Basis
+) -> Callable[[list[list[Aim]], np.ndarray], np.ndarray]:
+    """A function that finds the weights of a correction of `start`, from two lists of aims and a guess.
 
-    The correction is `held_out` [rows, weights] @ its weights; or on these very rows, `fitted` @ them. Every row and
-    every subset is here twice, once for each, and each copy has its own aim. Only the first counts in the cost. The
+    The correction is the basis's `held_out` @ its weights; or on these very rows, `fitted` @ them. Every row and
+    every subset is here twice, once for each, and each copy has its own aims. Only the first counts in the cost. The
     weights may miss aims that cannot be met, so the caller must check them.
     """
-    problem = estimator.problem
-    margins, guide = problem.rule.margins(start.logits), start.logits if start.guide is None else start.guide
-    spread = float(np.clip(margins.std(), 0.1, 3))
+    problem, guide = estimator.problem, start.logits if start.guide is None else start.guide
+    spread = float(np.clip(start.margins.std(), 0.1, 3))
     softness, largest = _SOFTNESS * spread, _LARGEST_WEIGHT * spread
-    margins, parts = np.tile(margins, 2), np.vstack([held_out, fitted])
+    margins, parts = np.tile(start.margins, 2), np.vstack([basis.held_out, basis.fitted])
     shares = estimator.members.multiply(1 / np.maximum(estimator.sizes, 1e-300)[:, None])
     shares = sparse.block_diag([shares, shares], format="csr")
-    costs = -_COST_SCALE * problem.rule.gains(guide) * problem.weights / problem.weights.sum()
+    costs = -_COST_SCALE * start.rule.gains(guide) * problem.weights / problem.weights.sum()
 
-    def solve(aims: Sequence[LinearConstraint], guess: np.ndarray) -> np.ndarray:
-        coefficients, floors = block_diag(*(aim.A for aim in aims)), np.concatenate([aim.lb for aim in aims])
+    def solve(aims: list[list[Aim]], guess: np.ndarray) -> np.ndarray:
+        coefficients = block_diag(*(np.array([row for rows, _ in side for row in rows]) for side in aims))
+        floors = np.array([floor for side in aims for _, some in side for floor in some])
         used = np.flatnonzero(coefficients.any(axis=0))
         coefficients = coefficients[:, used]
         # Row 0 gives the cost, and the others the rates, from the soft decisions.
         readings = np.vstack([np.pad(costs, (0, len(costs))), shares[used].toarray()])
-        latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
-        def read(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """The readings [1 + subsets] and their slopes [1 + subsets, weights]. SLSQP asks four times a point."""
-            if (key := weights.tobytes()) not in latest:
-                soft = expit((margins + parts @ weights) / softness)
-                near = np.flatnonzero((soft > 1e-5) & (soft < 1 - 1e-5))
-                slopes = parts[near] * (soft[near] * (1 - soft[near]) / softness)[:, None]
-                latest.clear()
-                latest[key] = readings @ soft, readings[:, near] @ slopes
-            return latest[key]
+        @lru_cache(1)  # SLSQP asks four times a point
+        def read(*weights: float) -> tuple[np.ndarray, np.ndarray]:
+            """The readings [1 + subsets] and their slopes [1 + subsets, weights]."""
+            soft = expit((margins + parts @ weights) / softness)
+            near = np.flatnonzero((soft > 1e-5) & (soft < 1 - 1e-5))
+            slopes = parts[near] * (soft[near] * (1 - soft[near]) / softness)[:, None]
+            return readings @ soft, readings[:, near] @ slopes
 
         constraint = {
             "type": "ineq",
-            "fun": lambda weights: coefficients @ read(weights)[0][1:] - floors,
-            "jac": lambda weights: coefficients @ read(weights)[1][1:],
+            "fun": lambda weights: coefficients @ read(*weights)[0][1:] - floors,
+            "jac": lambda weights: coefficients @ read(*weights)[1][1:],
         }
-        found = minimize(
-            lambda weights: read(weights)[0][0],
+        return minimize(
+            lambda weights: read(*weights)[0][0],
             guess,
-            jac=lambda weights: read(weights)[1][0].copy(),
+            jac=lambda weights: read(*weights)[1][0].copy(),
             method="SLSQP",
             bounds=[(-largest, largest)] * len(guess),
             constraints=[constraint] if len(floors) else [],
             options={"maxiter": 30, "ftol": 1e-4},
-        )
-        return np.asarray(found.x)
+        ).x
 
     return solve

@@ -27,25 +27,27 @@ def world(rows, seed, noise_columns=0):
     return values, groups, margins, (generator.random(rows) < expit(margins)).astype(int)
 
 
-def problem_of(groups, margins, labels, test_rows=2000, threshold=None, **more):
-    old = StartingModel("old", np.column_stack([0 * margins, margins]))
-    return Problem.of(Rule(GOOD, threshold), old, [Grouping("g", ("a", "b", "c"), groups)], labels, test_rows, **more)
+def problem_of(groups, margins, labels, test_rows=2000, threshold=None, weights=None):
+    """The rows, and their old model. The search itself reads no cell."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    old = StartingModel("old", Rule(GOOD, threshold), np.column_stack([0 * margins, margins]))
+    return Problem(None, None, [Grouping("g", ("a", "b", "c"), groups)], labels, weights, test_rows, seed=0), old
 
 
 def basis_of(problem, values):
-    return fit_basis(problem, values, np.zeros(values.shape[1], bool), memberships(problem))
+    return fit_basis(values, np.zeros(values.shape[1], bool), memberships(problem), problem.weights, problem.blocks)
 
 
-def run(problem, basis, *texts):
+def run(problem, old, basis, *texts):
     requirements = requirements_of([parse_gate(text, None, [BEFORE]) for text in texts], ["g"])
-    return Search(problem, requirements, [problem.old], basis)
+    return Search(problem, old, requirements, [old], basis, 0.95)
 
 
 @pytest.fixture(scope="module")
 def case():
     values, groups, margins, labels = world(8000, 0, noise_columns=6)
-    problem = problem_of(groups, margins, labels)
-    return problem, basis_of(problem, values)
+    problem, old = problem_of(groups, margins, labels)
+    return problem, old, basis_of(problem, values)
 
 
 def on_fresh_rows(candidate, basis):
@@ -58,8 +60,8 @@ def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
     _, groups, margins, labels = world(3000, 0)
     weights = np.random.default_rng(0).uniform(0.2, 3, 3000)
     labels[::3] = -1
-    problem = problem_of(groups, margins, labels, threshold=0.3, weights=weights)
-    figures = Estimator(problem).figures(problem.old, np.zeros(3000))
+    problem, old = problem_of(groups, margins, labels, threshold=0.3, weights=weights)
+    figures = Estimator(problem, old).figures(old, np.zeros(3000))
     selected, known = (expit(margins) >= 0.3).astype(int), labels >= 0
     everyone = {"y_true": selected, "y_pred": selected, "sensitive_features": groups, "sample_weight": weights}
     eod = equal_opportunity_difference(
@@ -73,8 +75,8 @@ def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
 
 def test_the_draws_spread_as_the_gap_between_validation_and_test_rows_does():
     _, groups, margins, labels = world(8000, 0)
-    problem = problem_of(groups, margins, labels)
-    figures = Estimator(problem).figures(problem.old, np.zeros(8000))["positive_rate"]
+    problem, old = problem_of(groups, margins, labels)
+    figures = Estimator(problem, old).figures(old, np.zeros(8000))["positive_rate"]
     expected = np.sqrt(figures[0] * (1 - figures[0]) * (1 / 8000 + 1 / 2000))
     assert figures[1:].std() == pytest.approx(expected, rel=0.15)
 
@@ -83,13 +85,12 @@ def test_the_cost_is_near_that_of_the_best_rule_which_linear_programming_finds()
     values, groups, margins, labels = world(3000, 0)
     densities = np.exp(-((values[:, :1] - 1.2 * np.arange(3)) ** 2) / 2) * [0.6, 0.3, 0.1]
     chances = densities / densities.sum(axis=1, keepdims=True)
-    problem = problem_of(groups, margins, labels)
+    problem, old = problem_of(groups, margins, labels)
     estimates = chances[:, 1:] / chances[:, 1:].std(axis=0)
-    outcome = run(problem, Basis([], estimates, estimates), "spd <= 0.1")
+    parts = np.column_stack([np.ones(3000), estimates])
+    outcome = run(problem, old, Basis([], parts, parts), "spd <= 0.1")
     (candidate,) = [each for each in outcome.candidates if each.strength == 0]
-    selected = (
-        margins + np.column_stack([np.ones(3000), chances[:, 1:] / chances[:, 1:].std(axis=0)]) @ candidate.weights > 0
-    )
+    selected = margins + parts @ candidate.weights > 0
 
     rates, gains = (chances / chances.sum(axis=0)).T, (2 * expit(margins) - 1) / 3000
     gaps = np.array([rates[a] - rates[b] for a in range(3) for b in range(3) if a != b])
@@ -101,7 +102,7 @@ def test_the_cost_is_near_that_of_the_best_rule_which_linear_programming_finds()
 
 def test_the_choice_holds_on_fresh_rows_and_its_estimate_is_not_flattered(case):
     outcome = run(*case, "impact_ratio >= 0.7")
-    selected, groups, _ = on_fresh_rows(outcome.chosen, case[1])
+    selected, groups, _ = on_fresh_rows(outcome.chosen, case[2])
     fresh = demographic_parity_ratio(selected, selected, sensitive_features=groups)
     assert outcome.before["impact_ratio"][0] < 0.55
     assert outcome.chosen.meets and fresh >= 0.75
@@ -111,7 +112,7 @@ def test_the_choice_holds_on_fresh_rows_and_its_estimate_is_not_flattered(case):
 
 def test_estimates_stop_where_they_would_only_memorise_their_rows():
     values, groups, margins, labels = world(900, 0, noise_columns=2)
-    problem = problem_of(groups, margins, labels)
+    problem, _ = problem_of(groups, margins, labels)
     unrelated = basis_of(problem, np.random.default_rng(1).normal(size=values.shape))
     assert max((booster.num_trees() for booster in unrelated.boosters), default=0) <= 5
     related = basis_of(problem, values)
@@ -119,15 +120,17 @@ def test_estimates_stop_where_they_would_only_memorise_their_rows():
 
 
 def test_fewer_test_rows_call_for_a_wider_allowance(case):
-    problem, basis = case
-    few, many = (run(replace(problem, test_rows=rows), basis, "impact_ratio >= 0.7").chosen for rows in (1000, 10**6))
+    problem, old, basis = case
+    few, many = (
+        run(replace(problem, test_rows=rows), old, basis, "impact_ratio >= 0.7").chosen for rows in (1000, 10**6)
+    )
     assert few.figures["impact_ratio"] > many.figures["impact_ratio"] + 0.03 > 0.73
 
 
 def test_gaps_and_the_selection_rate_are_steered_together(case):
     window = "positive_rate <= before.positive_rate - 0.05", "positive_rate >= 0.25"
     outcome = run(*case, "eod <= 0.12", *window)
-    selected, groups, labels = on_fresh_rows(outcome.chosen, case[1])
+    selected, groups, labels = on_fresh_rows(outcome.chosen, case[2])
     assert outcome.before["eod"][0] > 0.2
     assert equal_opportunity_difference(labels, selected, sensitive_features=groups) <= 0.12
     assert 0.25 <= selected.mean() <= outcome.before["positive_rate"][0] - 0.05
@@ -145,8 +148,8 @@ def test_conflicting_requirements_give_the_nearest_candidate(case):
 
 
 def test_selecting_nearly_everyone_is_no_answer(case):
-    problem, _ = case
-    outcome = run(problem, Basis([], *np.zeros((2, 8000, 0))), "impact_ratio >= 0.97")
+    problem, old, _ = case
+    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.97")
     assert any(each.shortfall == 0 and each.figures["positive_rate"] > 0.95 for each in outcome.candidates)
     assert not outcome.chosen.meets and not outcome.chosen.collapsed
 

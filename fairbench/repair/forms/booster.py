@@ -13,8 +13,7 @@ from fairbench.models.trees.boosters import Booster
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
 from fairbench.repair.forms import lightgbm_file, xgboost_file
-from fairbench.repair.forms.form import Form, is_pickle, pickled
-from fairbench.repair.forms.repair_plan import Plan
+from fairbench.repair.forms.form import Form, Plan, is_pickle, pickled
 
 _ROWS_COUNTED = 5_000
 _XGBOOST, _OTHERS = (".json", ".ubj"), (".onnx", ".skops", ".safetensors")  # LightGBM takes any other suffix

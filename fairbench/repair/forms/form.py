@@ -1,10 +1,15 @@
-"""What every form offers: the inputs that added trees may read, and the new model that a plan gives."""
+"""A repair's plan, and what every form offers: the inputs that added trees may read, and the model that a plan gives.
+
+A plan averages some columns out of a model, and adds trees. To average a column out, each row is scored with some
+*stand-ins'* values in place of its own.
+"""
 
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,9 +18,58 @@ from fairbench.files import write_file
 from fairbench.models.formats import FORMATS
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.trees.ensemble import Ensemble
-from fairbench.repair.forms.nodes import Forest, averaged, forest_of, with_constants_folded
-from fairbench.repair.forms.repair_plan import Plan, StandIns
+from fairbench.repair.forms.nodes import Forest, Node, averaged, forest_of, trees_of, with_constants_folded
+from fairbench.repair.problem import Problem
 from fairbench.results.store import MODEL_SUFFIX
+
+MOST_STAND_INS = 16
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Coded `values` [stand-ins, columns] for the columns at `positions`, and the `shares` in which they count."""
+
+    positions: tuple[int, ...]
+    values: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, positions: tuple[int, ...], share: float = 1.0) -> Self:
+        """Each combination that occurs in the rows, with its part of `share`; if many, an even sample."""
+        if not positions:  # the model as it is
+            return cls((), np.zeros((1, 0)), np.full(1, share))
+        cells = np.nan_to_num(problem.sample.coded[:, positions], nan=np.inf)
+        values, which = np.unique(cells, axis=0, return_inverse=True)
+        shares = np.bincount(which.ravel(), problem.weights) / problem.weights.sum()
+        if len(values) > MOST_STAND_INS:
+            marks = (np.arange(MOST_STAND_INS) + 0.5) / MOST_STAND_INS
+            chosen, counts = np.unique(np.searchsorted(np.cumsum(shares), marks), return_counts=True)
+            values, shares = values[chosen], counts / MOST_STAND_INS
+        return cls(positions, np.where(np.isinf(values), np.nan, values), shares * share)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The new log-odds are the sum of the `parts`' averages of the old, plus `trees` for each `favorable` class."""
+
+    parts: list[StandIns]
+    trees: list[Node]
+    favorable: np.ndarray  # [classes]
+
+    @property
+    def averages(self) -> bool:
+        return any(part.positions for part in self.parts)
+
+    def forest(self, classes: Sequence[int], outputs: int) -> Forest:
+        """Its trees for a model whose outputs score `classes`. One output is the second class's lead."""
+        if outputs == 1:
+            return [[tree.mapped(1 if self.favorable[classes[1]] else -1) for tree in self.trees]]
+        return [self.trees if self.favorable[each] else [] for each in classes]
+
+    def ensemble(self, inputs: int) -> Ensemble:
+        """Its trees, with one output for each class."""
+        forest = [self.trees if favorable and self.trees else [Node()] for favorable in self.favorable]
+        return Ensemble.of(trees_of(forest), np.zeros(len(forest)), "softmax", inputs, rounds_inputs=True)
 
 
 class Form(ABC):
@@ -43,12 +97,9 @@ class Form(ABC):
         """The new model in the format that `path` implies. By default that is a pickle."""
         return pickled(built)
 
-    def write(self, built: Any, path: Path) -> None:
-        write_file(path, self.to_bytes(built, path))
-
     def save(self, built: Any, path: Path) -> None:
         self.check_file(path)
-        self.write(built, path)
+        write_file(path, self.to_bytes(built, path))
 
     def as_saved(self, built: Any, path: Path | None) -> Any:
         """What an audit of the new model is given: it is read back, since pickling may lose some of its state."""

@@ -1,6 +1,6 @@
 """A fairbench model, which comes back as one. Importing this loads torch."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,18 @@ from fairbench.models.interface import Classifier, Sample
 from fairbench.models.predictor import Predictor
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.models.trees.gbdt import Trees
-from fairbench.repair.forms.form import Form, check_own_file
+from fairbench.repair.forms.form import Form, Plan, check_own_file
 from fairbench.repair.forms.nodes import trees_of
-from fairbench.repair.forms.repair_plan import Plan
 from fairbench.results.records import Fields
 
 
+@dataclass
 class PredictorForm(Form):
     """One run of a `predictor`. The added trees read the encoder's inputs."""
 
-    def __init__(self, model: Classifier, predictor: Predictor, encoder: Encoder) -> None:
-        self.model, self.predictor, self.encoder = model, predictor, encoder
+    model: Classifier
+    predictor: Predictor
+    encoder: Encoder
 
     def inputs(self, sample: Sample) -> np.ndarray:
         return self.encoder.encode(self.model.own_rows(sample).coded, dtype=np.float64)

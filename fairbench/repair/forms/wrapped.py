@@ -12,8 +12,7 @@ from fairbench.errors import InputError, first_line
 from fairbench.models.corrected.wrapper import Coding, Correction, RepairedClassifier
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.model import Outside
-from fairbench.repair.forms.form import Form, is_pickle, pickled
-from fairbench.repair.forms.repair_plan import Plan
+from fairbench.repair.forms.form import Form, Plan, is_pickle, pickled
 
 
 class WrapperForm(Form):
