@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.problem import Problem
-from fairbench.methods.lfr import LearnedFairRepresentation
-from fairbench.methods.sensei import SenSeI
-from fairbench.methods.sensr import SenSR
+from fairbench.methods.adversary import SenSeI, SenSR
+from fairbench.methods.representation import LearnedFairRepresentation
 from fairbench.methods.siamese import SiameseFairness
 from fairbench.models.network import Network
 

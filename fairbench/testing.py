@@ -15,7 +15,6 @@ from torch import Tensor
 import fairbench
 from fairbench.bench.cell import settings_for
 from fairbench.data.dataset import Dataset
-from fairbench.data.description import Link
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import open_source
 from fairbench.errors import Declined, unknown
@@ -30,9 +29,8 @@ from fairbench.training.trainers import model_names
 
 __all__ = ["CHECKS", "check_method"]
 
-_LOANS: Fields = {"label": "decision", "favorable": "approved", "sensitive": ["sex", "age"]}
-_LINK = Link(attribute="sex", column="role", values={"Male": "Husband", "Female": "Wife"})
-_ROUNDING = 1e-4
+_HIRING: Fields = {"label": "hired", "favorable": "yes", "sensitive": ["sex", "age"]}
+_LINK = {"attribute": "sex", "column": "field", "values": {"Male": "engineering", "Female": "care"}}
 
 
 def check_method(
@@ -72,7 +70,7 @@ def _reproducible(method: Method) -> None:
 
 def _independent(method: Method) -> None:
     # Split by household, so that the runs have unequal rows and some are padded.
-    dataset = _dataset(_loans().assign(household=np.random.default_rng(0).integers(40, size=300)), split_by="household")
+    dataset = _dataset(_applicants().assign(home=np.random.default_rng(0).integers(40, size=300)), split_by="home")
     alone = _task(dataset, seeds=(1,))
     stack, rows = _fit(method, _task(dataset, seeds=(5, 1, 2))), alone.validation.features
     _require(
@@ -93,29 +91,29 @@ def _blind_to_test_rows(method: Method) -> None:
     dataset = _dataset()
     test, coded = dataset.split(0).test, dataset.coded.copy()
     coded[test] = coded[test[0]]
-    coded[test, dataset.schema.position("income")] *= 100
+    coded[test, dataset.schema.position("aptitude")] *= 100
     first, second = (_scores(method, _task(each)) for each in (dataset, replace(dataset, coded=coded)))
     _require(torch.equal(first, second), "changing the test rows changed the model")
 
 
 def _saved(method: Method) -> None:
-    table = _loans()
+    table = _applicants()
     test = table.iloc[_dataset(table).split(0).test]
-    values = pd.MultiIndex.from_product([["Female", "Male"], range(20, 36)], names=["sex", "age"]).to_frame()
+    values = pd.MultiIndex.from_product([["Female", "Male"], range(22, 61)], names=["sex", "age"]).to_frame()
     counterparts = test.drop(columns=["sex", "age"]).merge(values, how="cross")
     for model in filter(method.takes, ("fcnn3", "gbdt")):
-        record, saved = _train(method, table, model=model, epochs=4, **_LOANS)
+        record, saved = _train(method, table, model=model, epochs=4, **_HIRING)
         fta = None
         if not record["randomised"]:
             fta = (saved.predict(counterparts).reshape(len(test), -1) == saved.predict(test)[:, None]).all(1).mean()
-        for metric, value in {"acc": _accuracy(record, saved, test, test.decision), "fta": fta}.items():
+        for metric, value in {"acc": _accuracy(record, saved, test, test.hired), "fta": fta}.items():
             found = record["metrics"][metric]
             same = found is value if None in (found, value) else abs(found - value) < 1e-9
             _require(same, f"with {model}, the record's {metric} is {found}, and the saved model's is {value}")
 
 
 def _every_model(method: Method) -> None:
-    dataset = _dataset(sensitive=["region", "sex", "debt"])  # several attributes, one of them continuous
+    dataset = _dataset(sensitive=["education", "sex", "experience"])  # several attributes, one of them continuous
     for model in filter(method.takes, model_names()):
         with suppress(Declined):
             # Long enough for an SVM's decisions to vary: a mixture's scores are made of decisions.
@@ -154,10 +152,11 @@ def _weighted(method: Method) -> None:
 def _true_attributes(method: Method) -> None:
     task = _task(_dataset())
     if weight := method.trait("fairness_weight"):
-        none, large = (_scores(method, task, **{weight: value}) for value in (0, 50))
+        weighted = (registry.configure(method.name, method.options | {weight: value}) for value in (0, 50))
+        none, large = (_scores(each, task) for each in weighted)
         _require(not _close(none, large, 0.01), f"its fairness_weight, {weight}, has no effect")
     if not method.trait("reads_sensitive"):
-        same = _close(_scores(method, task), _scores(method, _task(_dataset(sensitive=["region"]))))
+        same = _close(_scores(method, task), _scores(method, _task(_dataset(sensitive=["education"]))))
         _require(same, "reads_sensitive is False, but other attributes gave another model")
 
 
@@ -175,14 +174,14 @@ CHECKS: dict[str, Callable[[Method], None]] = {
 }
 
 
-def _fit(method: Method, task: Task, **options: Any) -> Predictor:
+def _fit(method: Method, task: Task) -> Predictor:
     with one_thread():
-        return registry.configure(method.name, method.options | options).build().fit(task)
+        return method.build().fit(task)
 
 
-def _scores(method: Method, task: Task, **options: Any) -> Tensor:
+def _scores(method: Method, task: Task) -> Tensor:
     """The scores [runs, rows, classes] of the validation rows, after training on `task`."""
-    return _fit(method, task, **options)(task.validation.features).detach()
+    return _fit(method, task)(task.validation.features).detach()
 
 
 def _train(method: Method, table: pd.DataFrame, **arguments: Any) -> tuple[Fields, fairbench.Model]:
@@ -207,32 +206,18 @@ def _accuracy(record: Fields, saved: fairbench.Model, table: pd.DataFrame, truth
     return float(saved.scores(table)[np.arange(len(table)), [saved.classes.index(str(each)) for each in truth]].mean())
 
 
-def _close(first: Tensor, second: Tensor, tolerance: float = _ROUNDING) -> bool:
+def _close(first: Tensor, second: Tensor, tolerance: float = 1e-4) -> bool:
     return torch.allclose(first, second, atol=tolerance, rtol=0)
 
 
-def _loans(rows: int = 300) -> pd.DataFrame:
-    """Decisions that rest on income, debt and region, and favour men. `role` gives most rows' sex away."""
-    generator = np.random.default_rng(0)
-    income, debt = generator.normal(50, 15, rows).round(1), generator.gamma(2, 4, rows).round(2)
-    region, male = generator.choice(["north", "south", "west"], rows), generator.random(rows) < 0.5
-    merit = (income - 50) / 8 - (debt - 8) / 6 + (region == "north") + 1.5 * male + generator.normal(-1, 0.5, rows)
-    columns = {
-        "income": income,
-        "debt": debt,
-        "region": region,
-        "sex": np.where(male, "Male", "Female"),
-        "age": generator.integers(20, 36, rows),
-        "role": np.where(np.arange(rows) % 4 == 0, "Single", np.where(male, "Husband", "Wife")),
-        "decision": np.where(merit > 0, "approved", "refused"),
-    }
-    return pd.DataFrame(columns)
+def _applicants() -> pd.DataFrame:
+    """Decisions that favour men. `field` is linked to sex, and `experience` is a proxy of it."""
+    return fairbench.simulate(300)[["sex", "age", "aptitude", "education", "field", "experience", "hired"]]
 
 
 def _dataset(table: pd.DataFrame | None = None, **description: Any) -> Dataset:
-    source = open_source(_loans() if table is None else table, **_LOANS | description)
-    linked = source.description.model_copy(update={"links": (_LINK,)})
-    return in_setting(load_dataset(replace(source, description=linked)))
+    source = open_source(_applicants() if table is None else table, links=[_LINK], **_HIRING | description)
+    return in_setting(load_dataset(source))
 
 
 def _task(dataset: Dataset, seeds: tuple[int, ...] = (0,), model: str = "fcnn3", epochs: int = 3) -> Task:

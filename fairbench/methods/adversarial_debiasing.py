@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from fairbench.methods import Mitigator, Parameters, Positive, Range, Weight, la
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fairbench.methods import Batch, Network, Predictor, Task
+    from fairbench.methods import Batch, Network, Objective, Predictor, Task
 
 
 @dataclass(frozen=True)
@@ -35,72 +34,63 @@ class AdversarialDebiasing(Mitigator):
     def fit(self, task: Task) -> Predictor:
         seen = task.without_sensitive() if self.blind else task
         model = seen.new_model()
-        seen.train(model, Contest(self, task))
+        seen.train(model, self.objective(task))
         return model
 
+    def objective(self, task: Task) -> Objective:
+        """A model's contest with its adversary. Each call is one step, and moves the adversary too.
 
-class Contest:
-    """A model's loss against its adversary. Each `gradient` is one step, and moves the adversary too.
+        The step is ∇L − its projection on ∇A − α ∇A, where L is the model's loss and A the adversary's. No real loss
+        has that gradient, so what a call returns is a stand-in that does.
+        """
+        from torch.autograd import grad
 
-    The adversary sharpens the model's probabilities by a learned factor, and is then linear, with a softmax for each
-    attribute. Its parts are `sharpness` [runs, 1, 1], a weight [runs, inputs, groups] and a bias [runs, 1, groups].
-    """
-
-    def __init__(self, method: AdversarialDebiasing, task: Task) -> None:
         from fairbench.methods import Adam
 
-        self.method, self.hinge = method, task.settings.hinge
-        self.classes = task.tensor(np.arange(task.classes))
-        groups = task.groups().astype(np.int64)
-        self.groups = task.tensor(groups)
         counts = [len(attribute.group_names) for attribute in task.counterparts.attributes]
-        self.spans = list(pairwise(accumulate(counts, initial=0)))
-        inputs, runs = task.classes ** (2 if method.constraint == "equalized_odds" else 1), len(task.seeds)
-        # Starting from the groups' shares, it spends no steps on learning them through the scores.
-        sizes = [
-            np.concatenate(
-                [np.bincount(own + 1, rows, count + 1)[1:] for own, count in zip(run.T, counts, strict=True)]
-            )
-            for run, rows in zip(groups, task.training_table.weights, strict=True)
-        ]
-        parts = np.ones((runs, 1, 1)), np.zeros((runs, inputs, sum(counts))), np.log1p(sizes)[:, None]
-        self.adversary = Parameters([task.tensor(part) for part in parts])
-        self.adam = Adam(self.adversary.flat)
+        classes, groups = task.tensor(np.arange(task.classes)), task.tensor(task.groups().astype(np.int64))
+        told_label = self.constraint == "equalized_odds"
+        adversary = _new_adversary(task, task.classes**2 if told_label else task.classes, counts)
+        adam = Adam(adversary.flat.requires_grad_().detach())
 
-    def __call__(self, model: Network, batch: Batch) -> Tensor:
-        """The model's own loss [runs]."""
-        return batch.mean(label_losses(model(batch.features), batch.labels, self.hinge))
+        def adversary_loss(scores: Tensor, batch: Batch) -> Tensor:
+            """Its cross-entropy [runs], averaged over attributes. A row whose group is unknown adds nothing."""
+            sharpness, weight, bias = adversary.parts()
+            seen = ((1 + sharpness.abs()) * scores.mT).softmax(1)  # rows last, where torch's softmax is fastest
+            if told_label:
+                seen = (seen[:, None] * (batch.labels[:, None] == classes[:, None])[:, :, None]).flatten(1, 2)
+            guesses = bias.mT.baddbmm(weight.mT, seen).split(counts, 1)
+            truths = groups.take_along_dim(batch.rows[:, :, None], dim=1).unbind(2)
+            losses = [
+                label_losses(guess.mT, truth.clamp(min=0), hinge=False) * (truth >= 0)
+                for guess, truth in zip(guesses, truths, strict=True)
+            ]
+            return batch.mean(sum(losses[1:], losses[0])) / len(counts)
 
-    def adversary_loss(self, scores: Tensor, batch: Batch) -> Tensor:
-        """Its cross-entropy [runs], averaged over attributes. A row whose group is unknown adds nothing."""
-        sharpness, weight, bias = self.adversary.parts()
-        seen = ((1 + sharpness.abs()) * scores.mT).softmax(1)  # rows last, where torch's softmax is fastest
-        if self.method.constraint == "equalized_odds":
-            seen = (seen[:, None] * (batch.labels[:, None] == self.classes[:, None])[:, :, None]).flatten(1, 2)
-        guesses = bias.mT.baddbmm(weight.mT, seen)
-        groups = self.groups.take_along_dim(batch.rows[:, :, None], dim=1).mT
-        losses = [
-            -guesses[:, start:end].log_softmax(1).gather(1, own[:, None].clamp(min=0))[:, 0] * (own >= 0)
-            for (start, end), own in zip(self.spans, groups.unbind(1), strict=True)
-        ]
-        return batch.mean(sum(losses[1:], losses[0])) / len(losses)
+        def contest(model: Network, batch: Batch) -> Tensor:
+            scores = model(batch.features)
+            loss = batch.mean(label_losses(scores, batch.labels, task.settings.hinge))
+            (own,) = grad(loss.sum(), model.flat, retain_graph=True)
+            helping, adversarys = grad(adversary_loss(scores, batch).sum(), [model.flat, adversary.flat])
+            adam.step(adversarys, self.adversary_rate)
+            if self.projection:
+                direction = helping / helping.norm(dim=1, keepdim=True).clamp(min=1e-12)
+                own = own - (own * direction).sum(1, keepdim=True) * direction
+            return (model.flat * (own - self.adversary_weight * helping)).sum(1)
 
-    def gradient(self, model: Network, batch: Batch) -> Tensor:
-        """∇L − its projection on ∇A − α ∇A, [runs, size], where L is the model's loss and A the adversary's."""
-        import torch
+        return contest
 
-        trained = [model.flat.requires_grad_(True), self.adversary.flat.requires_grad_(True)]
-        try:
-            with torch.enable_grad():
-                scores = model(batch.features)
-                loss = batch.mean(label_losses(scores, batch.labels, self.hinge))
-                (own,) = torch.autograd.grad(loss.sum(), model.flat, retain_graph=True)
-                helping, adversarys = torch.autograd.grad(self.adversary_loss(scores, batch).sum(), trained)
-        finally:
-            for each in trained:
-                each.requires_grad_(False)
-        self.adam.step(adversarys, self.method.adversary_rate)
-        if self.method.projection:
-            direction = helping / helping.norm(dim=1, keepdim=True).clamp(min=1e-12)
-            own = own - (own * direction).sum(1, keepdim=True) * direction
-        return own - self.method.adversary_weight * helping
+
+def _new_adversary(task: Task, inputs: int, counts: list[int]) -> Parameters:
+    """One that sharpens the model's probabilities by a learned factor, and is then linear.
+
+    It has a softmax for each attribute, over that one's `counts` of groups. Its parts are the sharpness [runs, 1, 1], a
+    weight [runs, inputs, groups] and a bias [runs, 1, groups].
+    """
+    # Starting from the groups' shares, it spends no steps on learning them through the scores.
+    sizes = [
+        np.concatenate([np.bincount(own + 1, rows, count + 1)[1:] for own, count in zip(run.T, counts, strict=True)])
+        for run, rows in zip(task.groups(), task.training_table.weights, strict=True)
+    ]
+    parts = np.ones((len(sizes), 1, 1)), np.zeros((len(sizes), inputs, sum(counts))), np.log1p(sizes)[:, None]
+    return Parameters(list(map(task.tensor, parts)))

@@ -1,4 +1,8 @@
-"""What SenSR and SenSeI share: the search for a nearby input, in the fair metric, on which the model does worst."""
+"""Training on the nearby inputs, in the fair metric, on which the model does worst.
+
+SenSR is sensitive subspace robustness (Yurochkin, Bower and Sun 2020), and SenSeI is sensitive set invariance
+(Yurochkin and Sun 2021).
+"""
 
 from __future__ import annotations
 
@@ -7,13 +11,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import NonNegativeInt
 
-from fairbench.methods import Count, Mitigator, Positive, option
+from fairbench.methods import Count, Mitigator, Positive, Range, Weight, learn_fair_metric, option
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fairbench.methods import Batch, FairMetric, Harm, Network, Task
+    from fairbench.methods import Batch, FairMetric, Harm, Network, Objective, Predictor, Task
 
 _NOISE = 0.1
 
@@ -70,3 +75,73 @@ def label_losses(scores: Tensor, labels: Tensor, hinge: bool) -> Tensor:
     if hinge:
         return paper_losses(scores, labels, hinge)[0]
     return -scores.mT.log_softmax(1).gather(1, labels[:, None])[:, 0]
+
+
+@dataclass(frozen=True)
+class SenSR(Adversarial):
+    """SenSR: trains on the worst inputs that are close in the fair metric."""
+
+    budget: Weight = option(0.001, "ε, the mean fair distance that the attack may use")
+    penalty_rate: Weight = option(10.0, "the step size of λ, the attack's price of distance")
+    warm_up: NonNegativeInt = option(100, "ordinary steps before the first attack")
+
+    fairness_weight = "budget"
+    search_space = {"budget": Range(0.00001, 0.1, log=True), "penalty_rate": Range(1, 100, log=True)}
+
+    def fit(self, task: Task) -> Predictor:
+        model = task.new_model()
+        hinge = task.settings.hinge
+        if self.warm_up:
+            # Attacked from its first step, a network can find it easiest to switch off and predict one class.
+            task.train(
+                model,
+                lambda model, batch: batch.mean(label_losses(model(batch.features), batch.labels, hinge)),
+                self.warm_up,
+            )
+        task.train(model, self.objective(learn_fair_metric(task), starting_moves(task), hinge))
+        return model
+
+    def objective(self, metric: FairMetric, starts: Iterator[Tensor], hinge: bool) -> Objective:
+        from fairbench.methods import Harm
+
+        penalty = metric.basis.new_ones(len(metric.basis))
+
+        def loss(model: Network, batch: Batch) -> Tensor:
+            harm = Harm.of_labels(batch.labels, int(model.widths[-1]), hinge)
+            worst, distance = self.attack(model, batch, metric, penalty, next(starts), harm)
+            penalty.add_(distance - self.budget, alpha=self.penalty_rate).clamp_(min=0)
+            return batch.mean(label_losses(model(worst), batch.labels, hinge))
+
+        return loss
+
+
+@dataclass(frozen=True)
+class SenSeI(Adversarial):
+    """SenSeI: penalises a change of scores between inputs that are close in the fair metric."""
+
+    budget: Positive = option(0.01, "ε, the mean fair distance that the attack may use")
+    invariance_weight: Weight = option(1.0, "ρ, on the change of scores")
+
+    fairness_weight = "invariance_weight"
+    search_space = {"invariance_weight": Range(0.03, 30, log=True), "budget": Range(0.001, 0.1, log=True)}
+
+    def fit(self, task: Task) -> Predictor:
+        model = task.new_model()
+        task.train(model, self.objective(learn_fair_metric(task), starting_moves(task), task.settings.hinge))
+        return model
+
+    def objective(self, metric: FairMetric, starts: Iterator[Tensor], hinge: bool) -> Objective:
+        from fairbench.methods import Harm
+
+        penalty = metric.basis.new_ones(len(metric.basis))
+
+        def loss(model: Network, batch: Batch) -> Tensor:
+            scores = model(batch.features)
+            worst, distance = self.attack(model, batch, metric, penalty, next(starts), Harm.of_change(scores))
+            # The floor keeps the ratio finite when the attack stays inside the sensitive subspace.
+            ratio = distance.clamp(min=self.budget) / distance.clamp(min=self.budget * 1e-6, max=self.budget)
+            penalty.add_((distance - self.budget) * ratio).clamp_(min=1e-5)
+            change = (scores - model(worst)).square().sum(2)
+            return batch.mean(label_losses(scores, batch.labels, hinge) + self.invariance_weight * change)
+
+        return loss

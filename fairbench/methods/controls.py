@@ -1,11 +1,13 @@
-"""The baseline, and the controls that only keep some columns from it."""
+"""The baseline, and the controls that train as it does: without some columns, or with `mitigate`'s repair after."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from fairbench.methods import Mitigator
+from pydantic import Field
+
+from fairbench.methods import Mitigator, option
 
 if TYPE_CHECKING:
     from fairbench.methods import Predictor, Task
@@ -41,3 +43,24 @@ class DropProxies(Mitigator):
 
     def fit(self, task: Task) -> Predictor:
         return task.without_sensitive().fit_without(task.proxy_slots())
+
+
+@dataclass(frozen=True)
+class Repair(Mitigator):
+    """The baseline, plus the cheapest correction that meets some requirements."""
+
+    require: str = option("impact_ratio >= 0.8", "what the model must meet; part several with semicolons")
+    confidence: Annotated[float, Field(gt=0, lt=1)] = option(0.95, "the chance of passing on test rows to aim for")
+
+    needs_gradients = False
+    continues = False
+    step_cost = 2
+
+    @property
+    def uses_proxies(self) -> bool:  # type: ignore[override]
+        return "_proxy" in self.require.lower()
+
+    def fit(self, task: Task) -> Predictor:
+        from fairbench.methods import repair_stack
+
+        return repair_stack(task, task.fit_classifier(), self.require, self.confidence)

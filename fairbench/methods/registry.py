@@ -22,10 +22,10 @@ from fairbench.training.trainers import trainer_of
 GROUP = "fairbench.mitigators"
 BUILT_IN = {
     "bl": "controls:Baseline",
-    "ifair": "ifair:IFair",
-    "lfr": "lfr:LearnedFairRepresentation",
-    "sensei": "sensei:SenSeI",
-    "sensr": "sensr:SenSR",
+    "ifair": "representation:IFair",
+    "lfr": "representation:LearnedFairRepresentation",
+    "sensei": "adversary:SenSeI",
+    "sensr": "adversary:SenSR",
     "sf": "siamese:SiameseFairness",
     "sf_3": "siamese:SiameseCorners",
     "sf_linked": "siamese:SiameseLinked",
@@ -34,10 +34,10 @@ BUILT_IN = {
     "drop_proxies": "controls:DropProxies",
     "cda": "siamese:CounterfactualAugmentation",
     "reweighing": "reweighing:Reweighing",
-    "repair": "repair:Repair",
+    "repair": "controls:Repair",
     "adversarial": "adversarial_debiasing:AdversarialDebiasing",
-    "reductions": "reductions:Reductions",
-    "thresholds": "thresholds:Thresholds",
+    "reductions": "fairlearn_method:Reductions",
+    "thresholds": "fairlearn_method:Thresholds",
 }
 
 

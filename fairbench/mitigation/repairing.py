@@ -95,14 +95,17 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     shared = {"seed": seed, "rows": {"validation": len(sample)}, "warnings": [_SEEN] if may_have_seen else []}
     before, scored = complete(record_of(cases[0]), shared), record_of(cases[1])
     parent = {"method": before.method, "model_file": before.model_file} | (scored.parent or {})
-    lineage = {
+    made = {
         "origin": "mitigated",
         "method": "repair",
         "model": before.model,
         "parent": parent,
         "model_file": None,
+        "options": options,
+        "timings": timings,
+        "warnings": notes,
     }
-    after = complete(scored, shared, lineage, {"options": options, "timings": timings, "warnings": notes})
+    after = complete(scored, shared, made)
 
     verdicts = judge_record(gates, after, {BEFORE: before})
     if not outcome.chosen.meets:

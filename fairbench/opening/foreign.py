@@ -38,7 +38,7 @@ from fairbench.notes import Note, not_taken
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.options import DecisionOptions
 from fairbench.progress import log
-from fairbench.repair.forms import outside_form
+from fairbench.repair.forms.booster import outside_form
 from fairbench.repair.forms.form import Form
 from fairbench.results.records import Fields
 from fairbench.spelling import as_text

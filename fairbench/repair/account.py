@@ -27,7 +27,7 @@ def search_fields(outcome: Search, attributes: Sequence[str], figures: Sequence[
     candidates = [
         {
             "start": each.start.name,
-            "strength": each.strength,
+            "strength": number(each.strength),
             "changed": each.start is not outcome.estimator.old or bool(each.weights.any()),
             "metrics": {name: number(each.figures[name]) for name in names},
             "chance": each.chance,

@@ -103,7 +103,7 @@ def fit_basis(
             boosters.append(lightgbm.train(settings, table.set_label(target), rounds))
             held_out.append(estimates[rounds].copy())
     fitted = [booster.predict(values, num_threads=1) for booster in boosters]
-    return Basis(boosters, np.column_stack([ones, *held_out]), np.column_stack([ones, *fitted]))
+    return Basis(boosters, *(np.hstack([ones, np.reshape(each, (-1, len(values))).T]) for each in (held_out, fitted)))
 
 
 def memorised(problem: Problem, old: StartingModel, categorical: np.ndarray) -> list[Note]:

@@ -27,7 +27,7 @@ class Candidate:
     """`start` plus a correction. `weights` [1 + targets] are a constant's and the basis's; all 0 is no correction."""
 
     start: StartingModel
-    strength: float | None
+    strength: float  # minus infinity for the start as it is
     weights: np.ndarray
     figures: dict[str, float]  # those that its file gives on the validation rows
     worth: float  # its accuracy, with errors weighed as the threshold weighs them
@@ -87,7 +87,7 @@ class Search:
             return self._score(start, strength, solve(aims, latest.weights))
 
         first = rates_with(0)[0]
-        found = [self._score(start, None, np.zeros_like(self.basis.held_out[0]))]
+        found = [self._score(start, -np.inf, np.zeros_like(self.basis.held_out[0]))]
         will_do = not self.limits or (found[0].meets and found[0].chance >= self.confidence)
         if will_do and start.guide is None:
             return found
@@ -96,18 +96,15 @@ class Search:
         # The cheapest strength that will do lies between the best one so far and the one before it.
         for _ in range(_REFINEMENTS):
             best = self._choose(found)
-            weaker = [
-                each.strength for each in found if each.strength is not None and each.strength < (best.strength or 0)
-            ]
-            if best.strength is not None and weaker:
+            weaker = [each.strength for each in found[1:] if each.strength < best.strength]
+            if weaker:
                 found.append(next_from(best, (best.strength + max(weaker)) / 2))
-        return sorted(found, key=lambda each: -np.inf if each.strength is None else each.strength)
+        return sorted(found, key=lambda each: each.strength)
 
-    def _score(self, start: StartingModel, strength: float | None, weights: np.ndarray) -> Candidate:
+    def _score(self, start: StartingModel, strength: float, weights: np.ndarray) -> Candidate:
         # Held-out estimates say how new people will fare, and fitted ones how the people of these rows will.
-        figures, own = (
-            self.estimator.figures(start, each @ weights) for each in (self.basis.held_out, self.basis.fitted)
-        )
+        figures = self.estimator.figures(start, self.basis.held_out @ weights)
+        own = self.estimator.figures(start, self.basis.fitted @ weights)
         slacks = np.reshape(  # [2, requirements, 1 + draws]
             [slack(each, after, self.before) for after in (figures, own) for each in self.requirements],
             (2, -1, 1 + DRAWS),
@@ -117,8 +114,8 @@ class Search:
             start,
             strength,
             weights,
-            {name: float(values[0]) for name, values in own.items()},
-            float(figures["worth"][0]),
+            {name: values[0] for name, values in own.items()},
+            figures["worth"][0],
             shortfall=float(np.nan_to_num(np.maximum(-slacks[:, :, 0].min(axis=0), 0), nan=1).sum()),
             chance=float((slacks[0, :, 1:] >= 0).all(axis=0).mean()),
             collapsed=bool(rate <= _NEARLY_CONSTANT * old_rate or 1 - rate <= _NEARLY_CONSTANT * (1 - old_rate)),

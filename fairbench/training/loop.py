@@ -1,6 +1,7 @@
-"""The one training loop. It trains every seed of a stack at once, and no run can affect another."""
+"""What `Stack.train` loops over: batches, gradients and steps, each for every seed of a stack at once."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,10 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairbench import progress
 from fairbench.models.network import suits_kernel
 from fairbench.models.settings import Settings
-from fairbench.training.device import flushing_denormals
 from fairbench.training.packing import held, picker, unpacking
 
 
@@ -105,23 +104,23 @@ class Adam:
         self.values.addcdiv_(self.mean, self._spread, value=-length)
 
 
-def batches(rows: Rows, size: int, generators: Sequence[np.random.Generator]) -> Iterator[Batch]:
-    """Shuffled batches without end. Each epoch sends one array of positions to the device, and nothing comes back."""
+def batches(
+    rows: Rows, size: int, generators: Sequence[np.random.Generator], epochs: int = sys.maxsize
+) -> Iterator[Batch]:
+    """Shuffled batches. Each epoch sends one array of positions to the device, and nothing comes back."""
     runs, stored = rows.labels.shape
     steps = math.ceil((stored - 1) / size)
-    device, pick = rows.labels.device, picker(held(rows))
-    starts = torch.arange(runs, device=device)[:, None] * stored
-    while True:
+    pick = picker(held(rows))
+    for _ in range(epochs):
         order = np.full((runs, steps * size), stored - 1)
         order[:, : stored - 1] = [generator.permutation(stored - 1) for generator in generators]
-        shuffled = torch.from_numpy(order).to(device)
+        shuffled = torch.from_numpy(order).to(rows.labels.device)
         positions, labels, weights = (
             each.view(runs, steps, size).transpose(0, 1).contiguous()
             for each in (shuffled, rows.labels.gather(1, shuffled), rows.weights.gather(1, shuffled))
         )
         weights /= (weights > 0).sum(2, keepdim=True).clamp(min=1)
-        for chosen, *rest in zip(positions + starts, labels, weights, positions, strict=True):
-            yield Batch(pick(chosen), *rest)
+        yield from map(Batch, map(pick, positions), labels, weights, positions)
 
 
 def autograd_gradient(objective: Objective, model: Trainable, batch: Batch) -> Tensor:
@@ -137,30 +136,3 @@ def autograd_gradient(objective: Objective, model: Trainable, batch: Batch) -> T
 def learning_rate(settings: Settings, step: int, steps: int) -> float:
     """The rate that the schedule gives at `step` of `steps`."""
     return settings.learning_rate * ((1 + math.cos(math.pi * step / steps)) / 2 if settings.schedule == "cosine" else 1)
-
-
-def train(
-    model: Trainable,
-    objective: Objective,
-    rows: Rows,
-    settings: Settings,
-    generators: Sequence[np.random.Generator],
-    steps: int | None = None,
-) -> None:
-    """Minimise `objective` in place, for `settings.epochs` or else for exactly `steps` steps."""
-    steps = steps or settings.epochs * math.ceil((rows.labels.shape[1] - 1) / settings.batch_size)
-    adam = Adam(model.flat) if settings.optimizer == "adam" else None
-    direct, constrain = getattr(objective, "gradient", None), getattr(model, "constrain", None)
-    with progress.bar("Training", steps) as advance, flushing_denormals():
-        for step, batch in zip(range(steps), batches(rows, settings.batch_size, generators), strict=False):
-            gradient = direct(model, batch) if direct else autograd_gradient(objective, model, batch)
-            rate = learning_rate(settings, step, steps)
-            if settings.weight_decay:
-                model.flat.mul_(1 - rate * settings.weight_decay)
-            if adam:
-                adam.step(gradient, rate)
-            else:
-                model.flat.sub_(gradient, alpha=rate)
-            if constrain:
-                constrain()
-            advance(1)

@@ -70,12 +70,13 @@ def _whole_columns(edges: bytes, slots: bytes) -> np.ndarray | None:
 
 
 def picker(features: Features) -> Callable[[Tensor], Features]:
-    """What picks rows [runs, count] out of `features` [runs, rows, inputs], numbered through all the runs."""
+    """What picks each run's rows at some positions [runs, count] out of `features` [runs, rows, inputs]."""
     if isinstance(features, Packed):
-        cells = features.cells.reshape(-1, features.cells.shape[2])
-        return lambda places: Packed(cells.take(places.numpy(), axis=0), features.edges)
-    rows = features.flatten(0, 1)
-    return lambda places: rows.index_select(0, places.flatten()).unflatten(0, places.shape)
+        runs, rows, columns = features.cells.shape
+        cells, starts = features.cells.reshape(-1, columns), rows * np.arange(runs)[:, None]
+        return lambda places: Packed(cells.take(starts + places.numpy(), axis=0), features.edges)
+    each_run = torch.arange(len(features), device=features.device)[:, None]
+    return lambda places: features[each_run, places]
 
 
 def packed_alike(*several: Features) -> list[Packed]:

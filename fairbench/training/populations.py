@@ -134,13 +134,11 @@ class Populations:
 
     def own(self) -> Population:
         """Each row alone."""
-        shifts = torch.zeros(len(self.encoders), 1, 0, device=self.device)
-        slots = torch.zeros(0, dtype=torch.int64, device=self.device)
-        return Population(1, True, lambda batch: [Block(held(batch), shifts, slots)])
+        return self.changed([{}])
 
     def corners(self) -> Population:
         """Two counterparts: every attribute at its first value, and every attribute at its last."""
-        return self._population(2, True, repeat(self._shifts([self.counterparts.corners()] * len(self.encoders))))
+        return self._listed(self.counterparts.corners(), {})
 
     def up_to(self, limit: int | None, linked: bool = False) -> Population:
         """Every counterpart if there are at most `limit`, else that many, evenly spread and new at each step.
@@ -149,36 +147,36 @@ class Populations:
         """
         count = self.counterparts.count
         listed = count is not None and (limit is None or count <= limit)
-        runs, rows, _ = self.coded.shape
         parts = [(self.counterparts, {})]  # type: ignore[var-annotated]
         if linked and self.counterparts.links:
-            parts = list(self.counterparts.linked_parts(self.coded.reshape(runs * rows, -1)))
+            parts = list(self.counterparts.linked_parts(self.coded.reshape(-1, self.coded.shape[2])))
         populations = []
         for index, (part, changes) in enumerate(parts):
-            size = (part.count or 0) if listed else max(1, (limit or 0) // len(parts))
-            shifts = repeat(self._shifts([part.listed()] * runs)) if listed else self._draws(part, size, index)
-            populations.append(self._population(size, listed, shifts, changes))
+            if listed:
+                populations.append(self._listed(part.listed(), changes))
+            else:
+                size = max(1, (limit or 0) // len(parts))
+                populations.append(self._population(size, False, self._draws(part, size, index), changes))
         return replace(sum(populations[1:], populations[0]), _limited=lambda fewer: self.up_to(fewer, linked))
 
     def changed(self, counterparts: Sequence[Changes]) -> Population:
         """Counterparts that the method made itself: for each, {column position: coded cells [runs, rows]}."""
-        alone, movers = self.own(), [self._mover(changes) for changes in counterparts]
-
-        def blocks(batch: Batch) -> list[Block]:
-            (own,) = alone.blocks(batch)
-            return [replace(own, base=move(held(batch), batch.rows)) for move in movers]
-
-        return Population(len(movers), True, blocks)
+        shifts, slots = torch.zeros(len(self.encoders), 1, 0, device=self.device), self._slots([])
+        movers = list(map(self._mover, counterparts))
+        return Population(
+            len(movers), True, lambda batch: [Block(move(held(batch), batch.rows), shifts, slots) for move in movers]
+        )
 
     def of_linked_attributes(self) -> "Populations":
         """The same ways, over only those attributes that have a linked column."""
         return replace(self, counterparts=self.counterparts.linked_only())
 
-    def _population(
-        self, size: int, fixed: bool, shifts: Iterator[Tensor], changes: Changes | None = None
-    ) -> Population:
+    def _listed(self, values: np.ndarray, changes: Changes) -> Population:
+        return self._population(len(values), True, repeat(self._shifts([values] * len(self.encoders))), changes)
+
+    def _population(self, size: int, fixed: bool, shifts: Iterator[Tensor], changes: Changes) -> Population:
         slots = self._slots(self.counterparts.positions)
-        move = self._mover(changes or {})
+        move = self._mover(changes)
         return Population(
             size, fixed, lambda batch: [Block(move(zeroed(held(batch), slots), batch.rows), next(shifts), slots)]
         )
@@ -187,13 +185,12 @@ class Populations:
         """What makes `changes` to the features [runs, rows, inputs] of the training rows at positions [runs, rows]."""
         if not changes:
             return lambda features, rows: features
-        (runs, stored, _), columns = self.coded.shape, list(changes)
-        cells = np.stack(list(changes.values()), axis=-1).reshape(runs, stored, -1)
+        columns = list(changes)
+        cells = np.stack(list(changes.values()), axis=-1).reshape(*self.coded.shape[:2], -1)
         slots, pick = self._slots(columns), picker(self._encoded(list(cells), columns))
-        starts = torch.arange(runs, device=self.device)[:, None] * stored
 
         def move(features: Features, rows: Tensor) -> Features:
-            moved = pick(rows + starts)
+            moved = pick(rows)
             if not (isinstance(features, Packed) and isinstance(moved, Packed)):
                 return dense(features).index_copy(2, slots, dense(moved))
             changed = features.cells.copy()

@@ -5,7 +5,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, cached_property
+from functools import cache
 from typing import SupportsFloat
 
 import numpy as np
@@ -23,8 +23,8 @@ _GLOBAL_GENERATORS = threading.RLock()
 class Run:
     """One seed's rows, in ordinary shapes: `features` is [rows, inputs], with no padding.
 
-    `ModuleMethod` and `EstimatorMethod` give one to their `train`. `training` and `validation` hold all the rows, and
-    `epoch()` gives shuffled batches. There are no test rows.
+    `ModuleMethod` and `EstimatorMethod` give one to their `train`. `training` and `validation` hold all the rows that
+    have a weight, and `epoch()` gives `steps` shuffled batches. There are no test rows.
 
     Example:
         for batch in run.epoch():
@@ -35,23 +35,10 @@ class Run:
     def __init__(self, task: Task) -> None:
         """`task` is a stack of one."""
         self.task, (self.seed,), self.settings = task, task.seeds, task.settings
-        (self._order,) = task.generators("batches")
+        self.training, self.validation = _whole(task.training), _whole(task.validation)
+        self.steps = math.ceil(len(self.training.rows) / self.settings.batch_size)
+        (self._order,), self._groups = task.generators("batches"), task.tensor(task.groups()[0])
         self._population = cache(task.populations.up_to)  # each is made once, so that its draws go on
-
-    @cached_property
-    def training(self) -> Batch:
-        """Every training row that has a weight."""
-        return _whole(self.task.training)
-
-    @cached_property
-    def validation(self) -> Batch:
-        """Every validation row that has a weight."""
-        return _whole(self.task.validation)
-
-    @property
-    def steps(self) -> int:
-        """How many batches an epoch has."""
-        return math.ceil(len(self.training.rows) / self.settings.batch_size)
 
     def epoch(self) -> Iterator[Batch]:
         """Each training row once, in a new order. The batches are of equal size, as batch normalisation needs."""
@@ -62,7 +49,7 @@ class Run:
 
     def counterparts(self, batch: Batch, limit: int = 8, linked: bool = False) -> Tensor:
         """Features [rows, counterparts, inputs] for training rows: all their counterparts, or `limit` drawn afresh."""
-        stacked = Batch(**{name: each[None] for name, each in vars(batch).items()})
+        stacked = Batch(*(each[None] for each in vars(batch).values()))
         return torch.cat([block.features()[0] for block in self._population(limit, linked).blocks(stacked)], dim=1)
 
     def groups(self, batch: Batch) -> Tensor:
@@ -72,10 +59,6 @@ class Run:
     def log(self, name: str, value: SupportsFloat) -> None:
         """Add a point to this seed's curve `name`, which its record keeps."""
         self.task.log(name, value.reshape(1) if isinstance(value, Tensor) else [float(value)])
-
-    @cached_property
-    def _groups(self) -> Tensor:
-        return self.task.tensor(self.task.groups()[0])
 
 
 def _whole(rows: Rows) -> Batch:

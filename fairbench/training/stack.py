@@ -1,14 +1,16 @@
 """A stack's training and validation rows, and the means to train on them. Trainers take one; a `Task` is one."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fairbench import progress
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.randomness import stream
@@ -16,6 +18,7 @@ from fairbench.models.network import Network
 from fairbench.models.predictor import Predictor, as_tensor
 from fairbench.models.settings import Settings
 from fairbench.training import loop
+from fairbench.training.device import flushing_denormals
 from fairbench.training.loop import Objective, Rows, Trainable
 from fairbench.training.packing import dense, held, zeroed
 from fairbench.training.populations import Augmented, Population, Populations
@@ -34,7 +37,7 @@ class CodedRows:
     and `real`, which is False for padding, are [runs, rows].
 
     Example:
-        own_rows = task.training_table.coded[0, task.training_table.real[0]]
+        own_rows = task.training_table.by_run()[0]
     """
 
     coded: np.ndarray
@@ -42,8 +45,9 @@ class CodedRows:
     real: np.ndarray
     weights: np.ndarray
 
-
-Part = TypeVar("Part", Rows, CodedRows)
+    def by_run(self) -> list[np.ndarray]:
+        """Each run's coded rows [rows, columns], without the padding."""
+        return [coded[real] for coded, real in zip(self.coded, self.real, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -86,8 +90,7 @@ class Stack:
     def groups(self) -> np.ndarray:
         """Each training row's group [runs, rows, attributes]; -1 where it is unknown, and for padding."""
         table = self.training_table
-        groups = self.groups_of(table.coded.reshape(table.real.size, -1))
-        return np.where(table.real[:, :, None], groups.reshape(*table.real.shape, -1), -1)
+        return np.where(table.real[:, :, None], list(map(self.groups_of, table.coded)), -1)
 
     def groups_of(self, coded: np.ndarray) -> np.ndarray:
         """The groups [rows, attributes] of any `coded` rows [rows, columns]."""
@@ -117,16 +120,33 @@ class Stack:
         return model if self.ignored is None else model.ignoring(self.ignored)
 
     def train(self, model: Trainable, objective: Objective, steps: int | None = None, **settings: Any) -> None:
-        """Minimise `objective(model, batch)` in place. Keywords override the task's settings."""
-        loop.train(
-            model, objective, self.training, replace(self.settings, **settings), self.generators("batches"), steps
-        )
+        """Minimise `objective(model, batch)` in place, for the settings' epochs or else for exactly `steps` steps.
+
+        This is the one training loop, and in it no run can affect another. Keywords override the task's settings.
+        """
+        chosen = replace(self.settings, **settings)
+        steps = steps or chosen.epochs * math.ceil((self.training.labels.shape[1] - 1) / chosen.batch_size)
+        adam = loop.Adam(model.flat) if chosen.optimizer == "adam" else None
+        gradient_of = getattr(objective, "gradient", partial(loop.autograd_gradient, objective))
+        constrain = getattr(model, "constrain", None)
+        batches = loop.batches(self.training, chosen.batch_size, self.generators("batches"))
+        with progress.bar("Training", steps) as advance, flushing_denormals():
+            for step in range(steps):
+                gradient, rate = gradient_of(model, next(batches)), loop.learning_rate(chosen, step, steps)
+                if chosen.weight_decay:
+                    model.flat.mul_(1 - rate * chosen.weight_decay)
+                if adam:
+                    adam.step(gradient, rate)
+                else:
+                    model.flat.sub_(gradient, alpha=rate)
+                if constrain:
+                    constrain()
+                advance(1)
 
     def augmented(self, population: Population) -> Augmented:
         """`population` for every training row at once. It takes `population.size` times the rows' memory."""
-        steps = -(-(self.training.labels.shape[1] - 1) // _ROWS_A_DRAW)
         parts = []
-        for batch in islice(loop.batches(self.training, _ROWS_A_DRAW, self.generators("copies")), steps):
+        for batch in loop.batches(self.training, _ROWS_A_DRAW, self.generators("copies"), epochs=1):
             blocks = population.blocks(batch)
             features = torch.cat([block.features() for block in blocks], dim=2)
             distances = torch.cat([block.distances(batch.features) for block in blocks], dim=2)
@@ -150,11 +170,11 @@ class Stack:
 
         A positive gain makes that the label, and a negative one the first class. Its size multiplies the row's weight.
         """
-        parts = [
+        first, second = (
             Rows(held(rows), self.tensor((gains > 0).astype(np.int64)), rows.weights * self.tensor(np.abs(gains)))
             for rows, gains in ((self.training, training), (self.validation, validation))
-        ]
-        return replace(self, training=parts[0], validation=parts[1])
+        )
+        return replace(self, training=first, validation=second)
 
     def without_sensitive(self) -> Self:
         """This task with the sensitive inputs at zero. Their weights start at zero and get no gradient."""
@@ -171,16 +191,9 @@ class Stack:
     def only(self, run: int) -> Self:
         """One run of this task, as a stack of one. It shares a task's warnings and curves."""
         own = slice(run, run + 1)
-
-        def part(rows: Part) -> Part:
-            return type(rows)(**{name: each[own] for name, each in vars(rows).items()})
-
-        return replace(
-            self,
-            seeds=self.seeds[own],
-            encoders=self.encoders[own],
-            training=part(self.training),
-            validation=part(self.validation),
-            training_table=part(self.training_table),
-            validation_table=part(self.validation_table),
-        )
+        parts: Any = {
+            name: type(rows)(*(each[own] for each in vars(rows).values()))
+            for name, rows in vars(self).items()
+            if isinstance(rows, Rows | CodedRows)
+        }
+        return replace(self, seeds=self.seeds[own], encoders=self.encoders[own], **parts)

@@ -1,6 +1,6 @@
 """What a method is given: a stack that can also fit the user's model, find proxies and add to the records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
@@ -65,7 +65,7 @@ class Task(Stack):
         """For each run, the inputs that encode proxies: those that --proxies names, or else those found in its rows."""
         choice = self._proxy_choice()
         named = [place for place, name in enumerate(self.grouped.schema.names) if choice.may_move(name)]
-        found = [named if choice.named else self.learn_proxies(coded).proxies for coded in self._real_rows()]
+        found = [named if choice.named else self.learn_proxies(coded).proxies for coded in self.training_table.by_run()]
         return [self.encoders[0].slots(columns) for columns in found]
 
     def learned_counterparts(self, count: int) -> Population:
@@ -73,9 +73,9 @@ class Task(Stack):
 
         Each run learns them from its own training rows, and draws them apart from those that audit it.
         """
-        table, runs = self.training_table, zip(self._real_rows(), self.seeds, strict=True)
+        table = self.training_table
         counterparts: list[Changes] = [{} for _ in range(count)]
-        for run, (coded, seed) in enumerate(runs):
+        for run, (coded, seed) in enumerate(zip(table.by_run(), self.seeds, strict=True)):
             drawn = draw_counterparts(self.learn_proxies(coded), self.grouped, coded, count, seed)
             for changes, own in zip(counterparts, drawn, strict=True):
                 for place, cells in own.items():
@@ -87,15 +87,12 @@ class Task(Stack):
             raise TypeError("a method that asks for proxies must set uses_proxies = True")
         return self.proxies
 
-    def _real_rows(self) -> Iterator[np.ndarray]:
-        return (coded[real] for coded, real in zip(self.training_table.coded, self.training_table.real, strict=True))
-
     def log(self, name: str, values: Tensor | Sequence[float] | np.ndarray) -> None:
         """Add a point to each run's curve `name`, which its record keeps. `values` is [runs].
 
         A tensor is read only when training ends, so logging at every step does not hold a GPU up.
         """
-        if tuple(np.shape(values)) != (len(self.seeds),):
+        if np.shape(values) != (len(self.seeds),):
             raise ValueError(
                 f"the curve {name!r} takes one number for each run, not the shape {tuple(np.shape(values))}"
             )

@@ -16,7 +16,7 @@ from fairbench.testing import check_method
 
 FOLDER = Path(methods.__file__).parent
 METHOD_FILES = sorted({FOLDER / f"{target.partition(':')[0]}.py" for target in registry.BUILT_IN.values()})
-SHARED_FILES = [FOLDER / f"{name}.py" for name in ("adversary", "fair_metric", "fairlearn_method", "representation")]
+SHARED_FILES = [FOLDER / "fair_metric.py"]
 
 
 def trespasses(source):

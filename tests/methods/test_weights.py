@@ -42,8 +42,8 @@ def test_a_weight_of_2_trains_as_a_repeated_row(name, model, monkeypatch):
 def test_it_does_so_under_attack_too_from_the_same_noise_and_metric(name, monkeypatch):
     tasks = list(twin_tasks(monkeypatch, "fcnn3"))
     metric, noise = learn_fair_metric(tasks[0]), torch.full((1, tasks[0].inputs, 128), 0.05)
-    monkeypatch.setattr(f"fairbench.methods.{name}.learn_fair_metric", lambda task: metric)
-    monkeypatch.setattr(f"fairbench.methods.{name}.starting_moves", lambda task: iter(lambda: noise, None))
+    monkeypatch.setattr("fairbench.methods.adversary.learn_fair_metric", lambda task: metric)
+    monkeypatch.setattr("fairbench.methods.adversary.starting_moves", lambda task: iter(lambda: noise, None))
     torch.testing.assert_close(*(fit(brief(name), task).flat for task in tasks), atol=1e-3, rtol=0)
 
 

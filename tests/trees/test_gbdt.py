@@ -12,8 +12,8 @@ from forests import ROLES, applicants, brute_force, counts
 from scipy.special import log_softmax
 
 import fairbench
+from fairbench.training.boosting import RunRows, SiameseObjective
 from fairbench.training.populations import Constraint
-from fairbench.training.siamese_trees import RunRows, SiameseObjective
 
 
 def train(method, table, **keywords):
@@ -68,7 +68,7 @@ def test_sf_linked_reads_no_attribute():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_objective_is_algorithm_1s(classes):
     generator, outputs = np.random.default_rng(0), 1 if classes == 2 else classes
-    rows = RunRows(np.zeros((4, 3, 1)), np.arange(4) % classes, generator.random(4) + 0.5)
+    rows = RunRows(np.zeros((4, 3, 1)), np.arange(4) % classes, generator.random(4) + 0.5, np.ones(4, bool))
     distances, margins = generator.random((4, 3)) / 2, generator.normal(size=(12, outputs))
     objective = SiameseObjective(rows, distances, classes, Constraint(0.5, 0.8, 0.7), 0.1)
     objective.multipliers = multipliers = generator.random((4, 3)) / 10

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
+from fairbench.models.outside.model import Outside
 from fairbench.models.trees.boosters import Booster
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
@@ -93,3 +94,13 @@ class BoosterForm(Form):
         if not self.is_xgboost:
             estimator._best_iteration = 0
         return estimator
+
+
+def outside_form(model: Classifier, outside: Outside) -> Form:
+    """The form of a bound model, which is audited as `model`: a booster's own if it can be, and else a wrapper."""
+    # One-against-the-rest scores are no distribution, so a correction would not add to their log-odds.
+    if isinstance(outside, Booster) and outside.ensemble and outside.ensemble.link != "each":
+        return BoosterForm(model, outside, outside.ensemble)
+    from fairbench.repair.forms.wrapped import WrapperForm
+
+    return WrapperForm(model, outside)

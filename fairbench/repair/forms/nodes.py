@@ -54,13 +54,6 @@ class Node(NamedTuple):
             nodes += node.children
         return nodes, lefts
 
-    def as_arrays(self, output: int) -> Tree:
-        nodes, lefts = self.by_level()
-        values, _, inputs, thresholds, sets, missing_left, zero_missing, _ = zip(*nodes, strict=True)
-        arrays = map(np.array, (inputs, thresholds, lefts, np.add(lefts, 1), values, missing_left, zero_missing))
-        categories = {index: codes for index, codes in enumerate(sets) if codes is not None}
-        return Tree(*arrays, categories=categories, output=output)  # type: ignore[misc, arg-type]
-
 
 # For each of a model's outputs, the trees that add up to its margin.
 Forest = list[list[Node]]
@@ -91,7 +84,14 @@ def forest_of(ensemble: Ensemble) -> Forest:
 
 def trees_of(forest: Forest) -> list[Tree]:
     """The forest as the arrays that an `Ensemble` is made of."""
-    return [root.as_arrays(output) for output, roots in enumerate(forest) for root in roots]
+    trees = []
+    for output, roots in enumerate(forest):
+        for nodes, lefts in map(Node.by_level, roots):
+            values, _, inputs, thresholds, sets, missing_left, zero_missing, _ = zip(*nodes, strict=True)
+            arrays = map(np.array, (inputs, thresholds, lefts, np.add(lefts, 1), values, missing_left, zero_missing))
+            categories = {index: codes for index, codes in enumerate(sets) if codes is not None}
+            trees.append(Tree(*arrays, categories=categories, output=output))  # type: ignore[misc, arg-type]
+    return trees
 
 
 def in_rounds(forest: Forest, parallel: int = 1) -> Iterator[tuple[int, Node]]:
