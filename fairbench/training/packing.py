@@ -75,8 +75,8 @@ def picker(features: Features) -> Callable[[Tensor], Features]:
         runs, rows, columns = features.cells.shape
         cells, starts = features.cells.reshape(-1, columns), rows * np.arange(runs)[:, None]
         return lambda places: Packed(cells.take(starts + places.numpy(), axis=0), features.edges)
-    each_run = torch.arange(len(features), device=features.device)[:, None]
-    return lambda places: features[each_run, places]
+    inputs, firsts = features.flatten(0, 1), features.shape[1] * torch.arange(len(features), device=features.device)
+    return lambda places: inputs.index_select(0, (firsts[:, None] + places).flatten()).unflatten(0, places.shape)
 
 
 def packed_alike(*several: Features) -> list[Packed]:
