@@ -100,9 +100,8 @@ class SeedBySeed(Mitigator):
         ignored = [] if task.ignored is None else task.ignored.tolist()
         with own_randomness(run.seed, task.device):
             model = self.fit_run(run)
-        trained = self.predictor_class(model, [run.seed], options_of(self), task.inputs, task.classes, ignored).to(
-            "cpu"
-        )
+        blueprint = [run.seed], options_of(self), task.inputs, task.classes, ignored
+        trained = self.predictor_class(model, *blueprint).to("cpu")
         saved, sample = trained.from_saved_arrays(trained.saved_arrays()), task.first_rows(_ROWS_COMPARED).cpu()
         with own_randomness(0, task.device):
             if not torch.allclose(saved(sample), trained(sample), atol=1e-5, equal_nan=True):

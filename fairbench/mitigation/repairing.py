@@ -17,6 +17,7 @@ from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
+from fairbench.proxies.learning import move_rows
 from fairbench.repair.account import cautions, change_fields, search_fields
 from fairbench.repair.balanced_groups import minimum_for, with_intersections, without_small
 from fairbench.repair.planning import plan_repair
@@ -72,8 +73,6 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
         sample, rows.counterparts, judged, rows.labels, _weights(rows), len(tested.labels), seed, rows.units
     )
     if names_proxies(gates):
-        from fairbench.proxies.learning import move_rows
-
         problem.moved = move_rows(rows, draw="repair")
     plan, outcome, doubts = plan_repair(form, problem, requirements, confidence)
     new = form.build(plan, sample)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairbench.repair.correction import Basis
-from fairbench.repair.estimates import DRAWS, Estimator
+from fairbench.repair.estimates import DRAWS, Estimator, Figures
 from fairbench.repair.problem import Problem, StartingModel
-from fairbench.repair.requirements import find_limits, slack
-from fairbench.repair.steering import steering
+from fairbench.repair.steering import find_limits, steering
 from fairbench.results.gates import Gate
 
 # Below 0, a strength is the share of the way from the requirement back to the start. Above, it is the number of
@@ -101,12 +100,18 @@ class Search:
                 found.append(next_from(best, (best.strength + max(weaker)) / 2))
         return sorted(found, key=lambda each: each.strength)
 
+    def _slack(self, requirement: Gate, after: Figures) -> np.ndarray:
+        """[1 + draws]: at least 0 where it holds, in the units of the figure that counts most in it."""
+        values = {(model, name): (self.before if model else after)[name] for model, name in requirement.terms}
+        unit = max(map(abs, requirement.coefficients.values()), default=1)
+        return np.broadcast_to(requirement.slack(values) / unit, 1 + DRAWS)
+
     def _score(self, start: StartingModel, strength: float, weights: np.ndarray) -> Candidate:
         # Held-out estimates say how new people will fare, and fitted ones how the people of these rows will.
         figures = self.estimator.figures(start, self.basis.held_out @ weights)
         own = self.estimator.figures(start, self.basis.fitted @ weights)
         slacks = np.reshape(  # [2, requirements, 1 + draws]
-            [slack(each, after, self.before) for after in (figures, own) for each in self.requirements],
+            [self._slack(each, after) for after in (figures, own) for each in self.requirements],
             (2, -1, 1 + DRAWS),
         )
         rate, old_rate = figures["positive_rate"][0], self.before["positive_rate"][0]

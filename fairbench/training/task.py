@@ -12,6 +12,7 @@ from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import ProxyChoice
 from fairbench.data.encoding import Encoder, fit_encoder
+from fairbench.data.randomness import stream
 from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.predictor import Predictor, as_tensor
@@ -20,7 +21,6 @@ from fairbench.notes import Note
 from fairbench.training.loop import Rows
 from fairbench.training.packing import encoded
 from fairbench.training.populations import Constraint, Population
-from fairbench.training.proxy_draws import draw_counterparts
 from fairbench.training.stack import CodedRows, Learner, Stack
 from fairbench.training.trainers import trainer_of
 
@@ -170,3 +170,35 @@ def _pad(dataset: Dataset, members: Sequence[np.ndarray], capacity: int) -> Code
 def _encode(table: CodedRows, encoders: Sequence[Encoder], device: torch.device) -> Rows:
     features = encoded(encoders, table.coded, range(table.coded.shape[2]), device)
     return Rows(features, as_tensor(table.labels, device), as_tensor(table.weights, device))
+
+
+def draw_counterparts(
+    learned: "Learned", grouped: Counterparts, coded: np.ndarray, count: int, seed: int
+) -> list[Changes]:
+    """`count` counterparts of each row of `coded` [rows, columns], which go round its other groups in turn.
+
+    They are drawn apart from the audit's. A row that cannot move stands for its own counterparts. Where no proxy
+    was found, as in a small table, the linked columns still move.
+    """
+    generator, drawn = stream(seed, "proxy turns"), []
+    if not learned.proxies:
+        others = (grouped.changes(grouped.draw(generator, len(coded))) for _ in range(count))
+        return [grouped.linked_changes(coded, changes) for changes in others]
+    start = generator.integers(2**30, size=len(coded))
+    a_round = sum(len(mover.usable) - 1 for mover in learned.movers if mover.steps)
+    for turn in range(count):
+        if turn % a_round == 0:
+            moved = learned.move(coded, draw=f"training {seed} {turn}")
+            moves = [move for each in moved.attributes if each.mover.steps for move in each.moves]
+            choices = np.zeros(len(coded), dtype=np.int64)
+            for move in moves:
+                choices[move.rows] += 1
+        wait = (start + turn) % choices.clip(min=1)
+        changes = {place: coded[:, place].copy() for move in moves for place in move.changes}
+        for move in moves:
+            now = wait[move.rows] == 0
+            for place, cells in move.changes.items():
+                changes[place][move.rows[now]] = cells[now]
+            wait[move.rows] -= 1
+        drawn.append(changes)
+    return drawn

@@ -12,7 +12,7 @@ from fairbench.data.counterparts import changed
 from fairbench.methods import Mitigator
 from fairbench.proxies.learning import move_rows
 from fairbench.testing import check_method
-from fairbench.training.proxy_draws import draw_counterparts
+from fairbench.training.task import draw_counterparts
 
 
 @pytest.fixture(scope="module")
