@@ -36,11 +36,10 @@ if TYPE_CHECKING:
         Weight as Weight,
         option as option,
     )
-    from fairbench.methods.estimator_method import EstimatorMethod as EstimatorMethod
     from fairbench.methods.fair_metric import FairMetric as FairMetric, learn_fair_metric as learn_fair_metric
     from fairbench.methods.fairlearn_method import FairlearnMethod as FairlearnMethod
-    from fairbench.methods.module_method import ModuleMethod as ModuleMethod
     from fairbench.methods.representation import Representation as Representation
+    from fairbench.methods.seed_by_seed import EstimatorMethod as EstimatorMethod, ModuleMethod as ModuleMethod
     from fairbench.methods.siamese import Constrained as Constrained, OverCounterparts as OverCounterparts
     from fairbench.models.apart import Apart as Apart
     from fairbench.models.network import Network as Network

@@ -81,7 +81,7 @@ def _direction(
     """The unit direction of a linear model of one attribute, alone in a list; none if it predicts poorly."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, Ridge
-    from sklearn.metrics import roc_auc_score
+    from sklearn.metrics import get_scorer
 
     known, held_known = ~np.isnan(cells), ~np.isnan(held_cells)
     targets, held_targets = (
@@ -90,12 +90,12 @@ def _direction(
     if len(np.unique(targets)) < 2 or len(np.unique(held_targets)) < 2:
         return []
     if value is None:
-        model = Ridge().fit(features[known], targets)
-        predicts = model.score(held[held_known], held_targets) >= LEAST_R_SQUARED
+        model, score, least = Ridge(), "r2", LEAST_R_SQUARED
     elif np.bincount(held_targets).min() < _FEWEST_HELD_ROWS:
         return []
     else:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(C=0.1, tol=1e-3).fit(features[known], targets)
-        predicts = roc_auc_score(held_targets, model.decision_function(held[held_known])) >= LEAST_AUC
-    return [model.coef_.ravel() / np.linalg.norm(model.coef_)] if predicts else []
+        model, score, least = LogisticRegression(C=0.1, tol=1e-3), "roc_auc", LEAST_AUC
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        slopes = model.fit(features[known], targets).coef_.ravel()
+    predicts = get_scorer(score)(model, held[held_known], held_targets) >= least
+    return [slopes / np.linalg.norm(slopes)] if predicts else []

@@ -1,5 +1,10 @@
-"""What `ModuleMethod` and `EstimatorMethod` share: an ordinary model for each seed, made to look like a stack."""
+"""Methods that bring an ordinary model for each seed, which is made to look like a stack.
 
+Each kind has a `Separate`, which scores and saves one model, and a `SeedBySeed`, which trains it. A `torch.nn.Module`
+has `Module` and `ModuleMethod`, and a scikit-learn estimator has `Estimator` and `EstimatorMethod`.
+"""
+
+import copy
 import json
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -8,19 +13,50 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from pydantic import TypeAdapter
-from torch import Tensor
+from torch import Tensor, nn
 
+from fairbench import progress
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
+from fairbench.errors import Declined
 from fairbench.methods.base import Mitigator, options_of
 from fairbench.models.apart import stacked
-from fairbench.models.predictor import Arrays, Predictor, SingleRun, by_prefix, prefixed
+from fairbench.models.interface import Classifier, Sample
+from fairbench.models.predictor import (
+    Arrays,
+    Encoded,
+    Predictor,
+    SingleRun,
+    as_arrays,
+    as_tensor,
+    as_tensors,
+    by_prefix,
+    in_blocks,
+    prefixed,
+)
 from fairbench.results.records import Fields
+from fairbench.training.device import flushing_denormals
+from fairbench.training.loop import Batch, learning_rate
 from fairbench.training.run import Run, own_randomness
 from fairbench.training.task import Task
 
 _ROWS_A_CALL = 8_192
 _ROWS_COMPARED = 256
+# What scikit-learn's own classifiers hold, beyond the types that skops trusts itself.
+_SCIKIT_LEARNS = (
+    "functools.partial",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils.validation.check_array",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,3 +146,201 @@ class SeedBySeed(Mitigator):
                     "or it learns something that is neither a parameter nor a buffer"
                 )
         return saved.to(task.device)
+
+
+class Module(Separate):
+    """A module in evaluation mode. What is saved is its `state_dict`."""
+
+    stays_on_cpu = False
+
+    @property
+    def model_name(self) -> str:
+        return type(self.model).__name__
+
+    def score(self, features: Tensor) -> Tensor:
+        return self.model(features)
+
+    def learned(self) -> Arrays:
+        return as_arrays(self.model.state_dict())
+
+    def restore(self, method: Any, learned: Arrays) -> nn.Module:
+        module = method.build(self.inputs, self.classes)
+        module.load_state_dict(as_tensors(learned))
+        return module.eval()
+
+    def to(self, device: torch.device | str) -> Self:
+        if all(each.device == torch.device(device) for each in self.model.state_dict().values()):
+            return self
+        return replace(self, model=copy.deepcopy(self.model).to(device))
+
+    def is_finite(self) -> bool:
+        # A buffer may be infinite on purpose, as an attention mask is.
+        return all(each.isfinite().all() for each in self.model.parameters())
+
+    def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
+        return super().classifier(schema, encoder, False, device)  # it gives logits, even under --model svm
+
+
+class ModuleMethod(SeedBySeed):
+    """A method whose model is an ordinary `nn.Module`, from features [rows, inputs] to logits [rows, classes].
+
+    Write `build`, and `loss` or `train` if cross-entropy under the user's training settings is not what you want.
+    Each seed gets its own module and its own random stream, which dropout uses too. The module is audited in
+    evaluation mode, and saved as its `state_dict`.
+
+    Example:
+        @dataclass(frozen=True)
+        class Wide(ModuleMethod):
+            width: Count = option(256, "units in the hidden layer")
+
+            def build(self, inputs: int, classes: int) -> nn.Module:
+                return nn.Sequential(nn.Linear(inputs, self.width), nn.GELU(), nn.Linear(self.width, classes))
+    """
+
+    predictor_class = Module
+    unused_settings = ("hidden",)
+
+    @abstractmethod
+    def build(self, inputs: int, classes: int) -> nn.Module:
+        """An untrained module. It is called again to load a saved one, so only the options may shape it."""
+
+    def loss(self, module: nn.Module, batch: Batch, run: Run) -> Tensor:
+        """One number for a batch of training rows."""
+        return batch.mean(nn.functional.cross_entropy(module(batch.features), batch.labels, reduction="none"))
+
+    def train(self, module: nn.Module, run: Run) -> None:
+        """Minimise `loss` in place. After each epoch, log its mean, and the accuracy on the validation rows."""
+        settings, held = run.settings, run.validation
+        kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
+        optimizer = kind(module.parameters(), lr=settings.learning_rate, weight_decay=settings.weight_decay)
+        steps = settings.epochs * run.steps
+        with progress.bar("Training", steps) as advance:
+            for epoch in range(settings.epochs):
+                module.train()
+                losses = []
+                for step, batch in enumerate(run.epoch(), epoch * run.steps):
+                    optimizer.param_groups[0]["lr"] = learning_rate(settings, step, steps)
+                    optimizer.zero_grad()
+                    loss = self.loss(module, batch, run)
+                    loss.backward()
+                    if settings.optimizer == "sgd":  # its rate suits a linear model, and a deeper one would diverge
+                        nn.utils.clip_grad_norm_(module.parameters(), 1.0)
+                    optimizer.step()
+                    losses.append(loss.detach())
+                    advance(1)
+                run.log("training_loss", torch.stack(losses).mean())
+                with torch.no_grad():
+                    run.log("validation_acc", held.mean(module.eval()(held.features).argmax(1) == held.labels))
+
+    def fit_run(self, run: Run) -> nn.Module:
+        module = self.build(run.task.inputs, run.task.classes).to(run.task.device)
+        with flushing_denormals():
+            self.train(module.train(), run)
+        return module.eval()
+
+
+class Estimator(Separate):
+    """An estimator, saved by skops. Its `predict` decides, so a score is 1 for that class and else 0."""
+
+    def score(self, features: Tensor) -> Tensor:
+        return torch.eye(self.classes)[np.asarray(self.model.predict(features.cpu().numpy()), np.int64)]
+
+    def learned(self) -> Arrays:
+        import skops.io
+
+        return {"skops": np.frombuffer(skops.io.dumps(self.model, compression=8), np.uint8)}
+
+    def restore(self, method: Any, learned: Arrays) -> Any:
+        import skops.io
+
+        content, fresh = learned["skops"].tobytes(), method.build()
+        built = (type(each) for each in (fresh, *fresh.get_params().values()) if hasattr(each, "get_params"))
+        trusted = {*_SCIKIT_LEARNS, *method.trusted, *(f"{each.__module__}.{each.__name__}" for each in built)}
+        if unknown := sorted(set(skops.io.get_untrusted_types(data=content)) - trusted):
+            raise TypeError(f"the estimator holds {unknown}; name them in the `trusted` of {type(method).__name__}")
+        return skops.io.loads(content, trusted=list(trusted))
+
+    @property
+    def model_name(self) -> str:
+        return type(_last_step(self.model)[1]).__name__
+
+    def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
+        return _EstimatorClassifier(self, schema, encoder)
+
+
+class _EstimatorClassifier(Encoded):
+    """Scores come from `predict_proba`. Decisions do not, since an estimator may cut it anywhere."""
+
+    def __init__(self, predictor: Estimator, schema: Schema, encoder: Encoder) -> None:
+        super().__init__(predictor, schema, encoder, margins=False, device="cpu")
+        self.estimator, self.seen = predictor.model, predictor.seen
+        self.gives = "probabilities" if hasattr(self.estimator, "predict_proba") else None
+
+    def scores(self, sample: Sample) -> np.ndarray:
+        if self.gives is None:
+            return super().scores(sample)
+        chances = in_blocks(
+            lambda features: self.estimator.predict_proba(self.seen(as_tensor(features)).numpy()), self.encoder, sample
+        )
+        scores = np.zeros((len(chances), len(self.schema.classes)))
+        scores[:, self.estimator.classes_] = chances  # a rare class may have had no training row
+        return scores
+
+
+class EstimatorMethod(SeedBySeed):
+    """A method whose model is a scikit-learn classifier, or a pipeline that ends in one.
+
+    Write `build`, and `train` if a plain `fit` on the training rows is not what you want. Each seed gets its own
+    estimator, with every `random_state` drawn from that seed. It is saved with skops, which runs no code from the
+    file: besides scikit-learn's types and those that `build` returns, only the types named in `trusted` are loaded.
+
+    Example:
+        @dataclass(frozen=True)
+        class Forest(EstimatorMethod):
+            trees: Count = option(100, "how many")
+
+            def build(self) -> RandomForestClassifier:
+                return RandomForestClassifier(self.trees)
+    """
+
+    trusted: ClassVar[tuple[str, ...]] = ()  # as "module.Class"
+
+    predictor_class = Estimator
+    needs_gradients = False
+    unused_settings = ("epochs", "batch_size", "hidden", "leaves", "learning_rate", "weight_decay", "schedule")
+
+    @abstractmethod
+    def build(self) -> Any:
+        """An estimator that has not been fitted."""
+
+    def train(self, estimator: Any, run: Run) -> None:
+        """Fit `estimator` in place, on the training rows and their weights."""
+        from sklearn.utils.validation import has_fit_parameter
+
+        rows = run.training
+        features, labels, weights = (each.cpu().numpy() for each in (rows.features, rows.labels, rows.weights))
+        prefix, last = _last_step(estimator)
+        if (weights == weights[0]).all():
+            estimator.fit(features, labels)
+        elif has_fit_parameter(last, "sample_weight"):
+            estimator.fit(features, labels, **{f"{prefix}sample_weight": weights * len(weights)})
+        else:
+            raise Declined(f"{type(last).__name__} takes no row weights")
+
+    def fit_run(self, run: Run) -> Any:
+        from sklearn.base import clone
+
+        estimator, (generator,) = clone(self.build()), run.task.generators("estimator")
+        states = [name for name in sorted(estimator.get_params()) if name.rpartition("__")[2] == "random_state"]
+        estimator.set_params(**{name: int(generator.integers(2**31)) for name in states})
+        self.train(estimator, run)
+        return estimator
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """The classifier at the end of a pipeline, and the prefix that sends it an argument of `fit`."""
+    if not hasattr(estimator, "steps"):
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, last = _last_step(step)
+    return f"{name}__{prefix}", last

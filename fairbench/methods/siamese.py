@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fairbench.methods import Count, Declined, Limit, Mitigator, Range, Weight, option
@@ -108,7 +108,8 @@ class SiameseLinked(Constrained):
             task.warn("no_links", "No column is linked to these attributes, so sf_linked only ignores them.")
             return self.fit_population(task, task.populations.own())
         # To a model that cannot see the attributes, counterparts differ only where a linked column does.
-        return self.fit_population(task, task.populations.of_linked_attributes().up_to(_MOST_LINKED, linked=True))
+        populations = replace(task.populations, counterparts=task.counterparts.linked_only())
+        return self.fit_population(task, populations.up_to(_MOST_LINKED, linked=True))
 
 
 @dataclass(frozen=True)

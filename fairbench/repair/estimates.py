@@ -53,7 +53,7 @@ class Estimator:
         variance = 1 + count / problem.test_rows
         draws = stream(problem.seed, "repair draws").gamma(1 / variance, variance, (DRAWS, BLOCKS))
         self._draws = np.vstack([np.ones(BLOCKS), draws])
-        self._blocks = sparse.csr_array((np.ones(count), (np.arange(count), problem.blocks)), shape=(count, BLOCKS))
+        self._blocks = sparse.eye_array(BLOCKS, format="csr")[problem.blocks]  # [rows, blocks]
         self._totals = self._sums(self.members)
 
     def rates(self, selected: np.ndarray) -> Rates:

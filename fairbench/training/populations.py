@@ -167,10 +167,6 @@ class Populations:
             len(movers), True, lambda batch: [Block(move(held(batch), batch.rows), shifts, slots) for move in movers]
         )
 
-    def of_linked_attributes(self) -> "Populations":
-        """The same ways, over only those attributes that have a linked column."""
-        return replace(self, counterparts=self.counterparts.linked_only())
-
     def _listed(self, values: np.ndarray, changes: Changes) -> Population:
         return self._population(len(values), True, repeat(self._shifts([values] * len(self.encoders))), changes)
 

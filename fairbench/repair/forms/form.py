@@ -112,7 +112,7 @@ class Form(ABC):
     def fed_by(self, sample: Sample, positions: Collection[int]) -> np.ndarray:
         """[inputs]: those that the columns at `positions` feed, found by giving one row each value that they have."""
         fed = np.zeros(len(self.categorical()), dtype=bool)
-        for position in set(positions):
+        for position in positions:
             column, values = self.model.schema.columns[position], np.unique(sample.coded[:, position])
             values = np.arange(len(column.categories)) if column.categories else values[:: 1 + len(values) // 64]
             inputs = np.nan_to_num(self.inputs(sample.first_with([position], values)), nan=np.inf)

@@ -45,8 +45,8 @@ class WrapperForm(Form):
 
     def build(self, plan: Plan, sample: Sample) -> RepairedClassifier:
         # A column that the old model takes and discards, as a pipeline may an attribute, need not be given.
-        names = self.model.schema.names
-        discarded = self.fed_by(sample, [names.index(name) for name in names if name not in self.model.columns])
+        unread = [at for at, name in enumerate(self.model.schema.names) if name not in self.model.columns]
+        discarded = self.fed_by(sample, unread)
         stand_ins, everyone = [], self.cells(sample)
         # Where a column has no common value, as with names, it must be given after all.
         discarded &= [bool(self.coding.categories.get(name, True)) for name in self.coding.names]
