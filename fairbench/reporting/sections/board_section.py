@@ -274,7 +274,7 @@ def left_out_notes(standings: Standings) -> Iterator[str]:
         yield f"Unranked for having no {name} on any dataset: {listed(lacking, _MOST_NAMED)}."
 
 
-def board_warnings(standings: Standings) -> Iterator[str]:
+def board_warnings(standings: Standings) -> Iterator[Note]:
     """What makes the contest unequal."""
     board, name = standings.board, standings.label
     # Of unequal tuning, the first table's warning, and how many datasets have one.
@@ -283,41 +283,50 @@ def board_warnings(standings: Standings) -> Iterator[str]:
         first, note = next(iter(tuned.items()))
         everywhere = all(tuned.get(table) == note for table in board.tables)
         where = f"That is on {board.name(first)}; it was unequal in {len(tuned)} of {len(board.tables)} columns."
-        yield note if everywhere else f"{note} {where}"
+        yield note if everywhere else Note(note.code, f"{note} {where}")
     yield from search_warnings(board.entrants, board.tables)
     lacks = list(_lacks(standings))
     rest = lacks[_MOST_KINDS + 1 :]
     if len(rest) > 1:
-        lacks[-len(rest) :] = [f"{len(rest)} more methods lack a dataset, and rank last there."]
+        lacks[-len(rest) :] = [Note("not_run", f"{len(rest)} more methods lack a dataset, and rank last there.")]
     yield from lacks
     if twins := dict.fromkeys(table.dataset for table in board.tables if table.variant):
         yield (
-            f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are compared. "
-            "Run every method with the same settings, in a results folder of their own."
+            Note(
+                "unlike_runs",
+                f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are compared. "
+                "Run every method with the same settings, in a results folder of their own.",
+            )
         )
     remedy = "Name another with --against."
     if board.reference is None and len(board.entrants) > 1:
         wanted = wanted_reference(board.tables[0])
-        yield f"{wanted} has no result here, so nothing is tested against it. {remedy}"
+        yield Note("no_reference", f"{wanted} has no result here, so nothing is tested against it. {remedy}")
     elif board.reference in standings.unranked and standings.ranked:
-        yield f"The method that the others are tested against has no {name}. {remedy}"
+        yield Note("no_reference", f"The method that the others are tested against has no {name}. {remedy}")
     if sampled := {
         entrant: None
         for table in standings.entries
         for entrant in standings.ranked
         if (summary := standings.summary(entrant, table)) and summary.side(-standings.sign) is None
     }:
-        yield f"Counterparts were only sampled for {listed(sampled, _MOST_NAMED)}, so {name} and its ranks may flatter."
+        yield Note(
+            "sampled_ranks",
+            f"Counterparts were only sampled for {listed(sampled, _MOST_NAMED)}, so {name} and its ranks may flatter.",
+        )
     if mixed := [
         entrant for entrant in board.entrants if any(each.mixes_versions for each in entrant.columns.values())
     ]:
-        yield f"Runs from different versions of the code are mixed in {listed(mixed, _MOST_NAMED)}. Train them again."
+        yield Note(
+            "mixed_versions",
+            f"Runs from different versions of the code are mixed in {listed(mixed, _MOST_NAMED)}. Train them again.",
+        )
     releases = {run.versions.get("fairbench", "") for run in board.records} - {""}
     if len(releases) > 1:
-        yield f"The runs come from several releases of fairbench: {listed(sorted(releases))}."
+        yield Note("mixed_releases", f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
 
 
-def _lacks(standings: Standings) -> Iterator[str]:
+def _lacks(standings: Standings) -> Iterator[Note]:
     """The seeds and the datasets that some methods lack."""
     board = standings.board
     if runs := board.unshared:
@@ -327,17 +336,20 @@ def _lacks(standings: Standings) -> Iterator[str]:
         )
         if faulty := [method_label(run.method) for run in runs if run.status != "ok" or run.collapsed]:
             text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
-        yield text
+        yield Note("unshared_seeds", text)
     if apart := [
         table.first
         for table in board.tables
         if len({frozenset(run.seed for run in column.records) for column in table.columns if column.ok}) > 1
     ]:
-        yield f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
+        yield Note(
+            "no_shared_seed",
+            f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits.",
+        )
     for entrant in standings.ranked:
         absent = [board.name(table) for table, row in standings.entries.items() if row[entrant] == MISSING]
         if absent:
-            yield f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there."
+            yield Note("not_run", f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there.")
 
 
 def record_warnings(board: Board) -> dict[Note, list[Record]]:
@@ -350,7 +362,7 @@ def record_warnings(board: Board) -> dict[Note, list[Record]]:
     return {runs[0].note(warning): runs for warning, runs in holders.items()}
 
 
-def _shortened(board: Board, said: set[str]) -> list[str]:
+def _shortened(board: Board, said: set[str]) -> list[Note]:
     """An example of each kind of the records' warnings, but for those `said` already, to which it adds.
 
     Those that only some methods have come first: they can change the order, where the others bear on all alike.
@@ -367,10 +379,13 @@ def _shortened(board: Board, said: set[str]) -> list[str]:
         where, source = _datasets(runs), _datasets(held[example])
         origin = "" if source == where else f", from {source}"
         like = f" (One of {len(same)} like it{origin}.)" if len(same) > 1 else ""
-        lines.append((general, -len(runs), f"{who} {where}: {example}{like}"))
+        lines.append((general, -len(runs), Note(example.code, f"{who} {where}: {example}{like}")))
     found = [note for *_, note in sorted(lines)]
     if rest := found[_MOST_KINDS:]:
         found[_MOST_KINDS:] = [
-            f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all."
+            Note(
+                "more_warnings",
+                f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all.",
+            )
         ]
     return found
