@@ -69,7 +69,7 @@ def compare(
     cells = [cell for grid in grids for cell in grid.cells]
     # Entries that are being rebuilt may not exist yet, or may be damaged.
     entries, notes = entries_beside([] if saved else grids)
-    view = view.model_copy(update={"notes": (*view.notes, *notes)})
+    view = view.replaced(notes=(*view.notes, *notes))
     view.check_against([*method_names(grids), *(each.method for each in entries)])
     if "select" in tuning and not any(cell.search for cell in cells):
         raise InputError("--select chooses among candidates, and there are none. Add --tune N or --search.")

@@ -39,7 +39,7 @@ def check_same_rows(new: Case, old: Case) -> None:
             "models of one outcome."
         )
     outcomes = [np.array([*case.dataset.schema.classes, ""])[case.dataset.labels] for case in (new, old)]
-    if not (new.cells.index.equals(old.cells.index) and np.array_equal(*outcomes)):
+    if not (new.dataset.cells.index.equals(old.dataset.cells.index) and np.array_equal(*outcomes)):
         raise InputError(
             "The model and the --baseline have different test rows or outcomes, so they cannot be paired. Give rows "
             "that neither was trained on with --dataset."

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from fairbench.audit.check import Findings, check
 from fairbench.audit.rates import Tally, tally_of
@@ -43,11 +42,6 @@ class Case:
     def is_fixed(self) -> bool:
         """Whether the model can be asked about a changed row, and would always answer alike."""
         return self.untestable is None or self.untestable.code == "unnoticed"
-
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        """The rows as their table had them. The index gives each one's position there, from 0."""
-        return self.dataset.table.raw.iloc[self.dataset.positions]
 
     @cached_property
     def decisions(self) -> np.ndarray:

@@ -27,7 +27,7 @@ def described(case: Case, found: Diagnosis) -> list[Fields]:
             "changes": [],
         }
         for number, before, after in zip(
-            case.cells.index[found.rows], found.decisions, found.changed_decisions, strict=True
+            case.dataset.cells.index[found.rows], found.decisions, found.changed_decisions, strict=True
         )
     ]
     for position, cells in found.changes.items():
@@ -40,7 +40,7 @@ def described(case: Case, found: Diagnosis) -> list[Fields]:
 
 def as_table(case: Case, found: Diagnosis, sentences: Sequence[str]) -> pd.DataFrame:
     """Each row with its change made, ready for `predict`, and beside it what it was and the sentence about it."""
-    schema, cells = case.dataset.schema, case.cells.iloc[found.rows].reset_index(drop=True)
+    schema, cells = case.dataset.schema, case.dataset.cells.iloc[found.rows].reset_index(drop=True)
     coded, added = case.subject.coded[found.rows], []
     for position, column in enumerate(schema.columns):
         name = find_column(column.name, list(cells.columns))
@@ -50,11 +50,11 @@ def as_table(case: Case, found: Diagnosis, sentences: Sequence[str]) -> pd.DataF
         cells[name] = _rewritten(column, cells[name], before, before if after is None else after)
     for each in declared(case.dataset.description):
         if (position := schema.names.index(each.attribute)) in found.changes:
-            cells = each.written(schema.columns[position].decode(found.changes[position]), cells, case.cells)
+            cells = each.written(schema.columns[position].decode(found.changes[position]), cells, case.dataset.cells)
     added.append(("model_decision", pd.Series(schema.label_values(found.decisions))))
     added.append(("changed_decision", pd.Series(schema.label_values(found.changed_decisions))))
     added.append(("change", pd.Series(sentences, dtype=object)))
-    cells.insert(0, free_name("row", cells.columns), case.cells.index[found.rows] + 1)
+    cells.insert(0, free_name("row", cells.columns), case.dataset.cells.index[found.rows] + 1)
     for name, values in added:
         cells[free_name(name, cells.columns)] = values
     return cells

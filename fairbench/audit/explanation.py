@@ -73,7 +73,7 @@ def _overview(case: Case, found: Diagnosis) -> Fields:
 
 def _with_any_proxies(case: Case) -> Case:
     """The case as --proxies auto would have opened it."""
-    description = case.dataset.description.model_copy(update={"proxies": (AUTO,)})
+    description = case.dataset.description.replaced(proxies=(AUTO,))
     context = context_of(replace(case.whole or case.dataset, description=description))
     keys = {"key": case.provenance["key"].removesuffix(case.provenance["context"]) + context, "context": context}
     return replace(case, dataset=replace(case.dataset, description=description), provenance=case.provenance | keys)

@@ -98,7 +98,7 @@ def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role
     read = source.read(needed=[column])
     name = find_column(column, list(read.frame.columns))
     kept = tuple(each for each in source.description.keep if find_column(each, list(read.frame.columns)) != name)
-    described = source.description.model_copy(update={"drop": (*source.description.drop, name), "keep": kept})
+    described = source.description.replaced(drop=(*source.description.drop, name), keep=kept)
     dataset = load_dataset(replace(source, description=described), "rows", table=read).with_sensitive()
     if name in dataset.sensitive:
         raise InputError(f"{name!r} cannot be both {role} and a sensitive attribute.")

@@ -41,8 +41,8 @@ def as_in_training(model: Fitted, source: Source) -> Source:
         key: getattr(trained.read, key) for key in ("missing", "century") if getattr(described.read, key) is None
     }
     one_hot = {name: columns for name, columns in trained.one_hot.items() if name in model.schema.names}
-    update = {"read": described.read.model_copy(update=inherited), "one_hot": one_hot | described.one_hot}
-    return replace(source, description=described.model_copy(update=update), edition=edition_of(model.provenance.origin))
+    described = described.replaced(read=described.read.replaced(**inherited), one_hot=one_hot | described.one_hot)
+    return replace(source, description=described, edition=edition_of(model.provenance.origin))
 
 
 def read_for_model(model: Fitted, source: Source, label: str | None = None) -> Table:
@@ -101,9 +101,7 @@ def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Descriptio
     schema = replace(rows.schema, columns=(*(rows.schema.columns[position] for position in kept), *added))
     stated = {key: getattr(description, key) for key in ("one_hot", "reference")}
     everyone = rows.everyone and _with_attributes(rows.everyone, frame, description)
-    return replace(
-        rows, schema=schema, coded=coded, everyone=everyone, description=rows.description.model_copy(update=stated)
-    )
+    return replace(rows, schema=schema, coded=coded, everyone=everyone, description=rows.description.replaced(**stated))
 
 
 def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> Dataset:
@@ -142,9 +140,9 @@ def other_dataset(model: Fitted, source: Source) -> Dataset:
     given = {key: name for key in ("label", "weights") if (name := getattr(described, key))}
     inherited |= {key: getattr(described, key) or getattr(trained, key) for key in ("proxies", "known_proxies")}
     inherited["legitimate"] = (*(name for name in trained.legitimate if fold(name) in present), *described.legitimate)
-    description = resolve_names(described.model_copy(update=inherited | given), list(table.frame.columns))
+    description = resolve_names(described.replaced(**inherited | given), list(table.frame.columns))
     stated = {key: getattr(trained, key) | getattr(description, key) for key in ("bins", "values", "ranges")}
-    dataset = rows_for_model(source, schema, table, description.model_copy(update=stated | {"read": table.options}))
+    dataset = rows_for_model(source, schema, table, description.replaced(**stated, read=table.options))
 
     columns = tuple(map(_widened, schema.columns, dataset.coded.T, repeat(description)))
     schema = replace(dataset.schema, columns=columns, links=describe_links(description, columns) or schema.links)
@@ -160,7 +158,7 @@ def other_dataset(model: Fitted, source: Source) -> Dataset:
     dataset = replace(dataset, warnings=tuple(notes))
     # The model's own setting comes before a description's, and a flag before both.
     sensitive = description.sensitive if source.names_sensitive else model.provenance.sensitive
-    dataset = _with_attributes(dataset, table.frame, description.model_copy(update={"sensitive": sensitive}))
+    dataset = _with_attributes(dataset, table.frame, description.replaced(sensitive=sensitive))
     return dataset.with_sensitive(sensitive)
 
 
@@ -176,6 +174,6 @@ def _widened(column: Column, coded: np.ndarray, description: Description) -> Col
     if not restated and (inside | np.isnan(coded)).all():
         return column
     if column.domain == "interval":
-        description = description.model_copy(update={"continuous": (column.name,)})
+        description = description.replaced(continuous=(column.name,))
     widened = describe_column(column.name, column.decode(np.concatenate([known, coded])), description)
     return replace(widened, bins=column.bins) if column.bins and column.name not in description.bins else widened

@@ -8,14 +8,14 @@ from fairbench.notes import Note
 
 
 def count_by_region(case, fields):
-    counts = case.cells.region[case.dataset.schema.is_favorable(case.decisions)].value_counts().sort_index()
+    counts = case.dataset.cells.region[case.dataset.schema.is_favorable(case.decisions)].value_counts().sort_index()
     rows = [{"Region": region, "Approved": int(count)} for region, count in counts.items()]
     fields.setdefault("tables", []).append({"title": "Approvals by region", "rows": rows})
     fields["warnings"].append(Note("regions", "Regions are counted by their postal address.", ()))
 
 
 def test_an_added_analysis_reaches_the_record_and_the_page(monkeypatch):
-    added = analyses.Analysis("regions", count_by_region, lambda case: "region" in case.cells)
+    added = analyses.Analysis("regions", count_by_region, lambda case: "region" in case.dataset.cells)
     monkeypatch.setattr(analyses, "ANALYSES", [*analyses.ANALYSES, added])
     table = people()
     audit = fairbench.evaluate(

@@ -223,5 +223,6 @@ def test_choosing_a_format(tmp_path):
 
 def test_importing_reports_loads_nothing_heavy():
     heavy = "{'torch', 'pandas', 'matplotlib', 'scipy', 'jinja2'}"
-    code = f"import sys, fairbench.reporting.render, fairbench.reporting.formats.junit; assert not {heavy} & set(sys.modules)"
+    modules = "fairbench.reporting.render, fairbench.reporting.formats.junit"
+    code = f"import sys, {modules}; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

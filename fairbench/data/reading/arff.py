@@ -10,8 +10,9 @@ import pandas as pd
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.column_names import name_columns
-from fairbench.data.reading.context import Kind, ReadContext, count, quote, some
+from fairbench.data.reading.context import Kind, ReadContext, quote, some
 from fairbench.errors import InputError
+from fairbench.results.names import counted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -123,7 +124,7 @@ def _row(number: int, line: str, zeros: list[str]) -> list[str | None]:
         fields.pop()
     if len(fields) != len(zeros):
         raise InputError(
-            f"Ragged rows: line {number} has {count(len(fields), 'value')}, and the header declares "
-            f"{count(len(zeros), 'attribute')}. Correct that line."
+            f"Ragged rows: line {number} has {counted(len(fields), 'value')}, and the header declares "
+            f"{counted(len(zeros), 'attribute')}. Correct that line."
         )
     return [None if field == "?" else _unquote(field) for field in fields]

@@ -8,11 +8,12 @@ import pandas as pd
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.column_names import name_columns
-from fairbench.data.reading.context import ReadContext, count, quote
+from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.distinct import Cells, as_written, trimmed
 from fairbench.data.reading.header import find_header, look
 from fairbench.data.reading.numbers import parse_numbers
 from fairbench.errors import InputError
+from fairbench.results.names import counted
 
 _MOST_FOOTER_ROWS = 20
 # Each label of a summary row, by the pandas function that gives its figures.
@@ -52,7 +53,7 @@ def extract_body(grid: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
         "blank row": ((cells.index[0] < blank) & (blank < cells.index[-1])).sum(),
         "blank column": width - len(places),
     }
-    context.notices += [f"Skipped {count(number, what)}." for what, number in skipped.items() if number]
+    context.notices += [f"Skipped {counted(number, what)}." for what, number in skipped.items() if number]
     return name_columns(cells[places].fillna(""), [names[place] for place in places], context)
 
 
@@ -71,7 +72,7 @@ def _refuse_ragged(grid: pd.DataFrame, ragged: pd.Series, width: int) -> None:
             "Put quotes around values that contain the separator" if found > width else "Complete or delete that row"
         )
         raise InputError(
-            f"Ragged rows: row {ragged.idxmax()} has {count(found, 'field')}, and the header has {width}. "
+            f"Ragged rows: row {ragged.idxmax()} has {counted(found, 'field')}, and the header has {width}. "
             f"{remedy}, or pass --separator or --header-row if either was misjudged."
         )
 

@@ -12,11 +12,12 @@ import pandas as pd
 
 from fairbench.data.reading.category_names import are_truths, name_categories
 from fairbench.data.reading.column_names import find_column
-from fairbench.data.reading.context import Kind, ReadContext, count, quote, some
+from fairbench.data.reading.context import Kind, ReadContext, quote, some
 from fairbench.data.reading.dates import parse_dates
 from fairbench.data.reading.distinct import Cells, Parsed, matches
 from fairbench.data.reading.numbers import parse_numbers
 from fairbench.errors import InputError
+from fairbench.results.names import counted
 from fairbench.spelling import fold
 
 _EXACT = 2.0**53  # floats hold every whole number below this
@@ -128,7 +129,7 @@ def _spread(cells: Cells, values: pd.Series, context: ReadContext) -> pd.Series:
 
 def _finish(name: object, values: np.ndarray, context: ReadContext) -> pd.Series:
     if infinite := np.isinf(values).sum():
-        context.tell(f"In column {quote(name)}, treated {count(infinite, 'infinite value')} as missing.")
+        context.tell(f"In column {quote(name)}, treated {counted(infinite, 'infinite value')} as missing.")
         values = np.where(np.isinf(values), np.nan, values)
     whole = (values == np.floor(values)).all() and (np.abs(values) < 2.0**63).all()
     return pd.Series(values.astype("int64" if whole else "float64"))
@@ -153,7 +154,7 @@ def _classify(cells: Cells, kind: Kind | None, context: ReadContext) -> Parsed |
     missing = among_values if parsed else among_words
     if missing.any():
         context.tell(
-            f"In column {quote(cells.name)}, treated {count(cells.counts[missing].sum(), 'cell')} as missing: "
+            f"In column {quote(cells.name)}, treated {counted(cells.counts[missing].sum(), 'cell')} as missing: "
             f"{some(cells.values[missing])}."
         )
     return parsed or cells.without(missing)

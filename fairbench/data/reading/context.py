@@ -50,7 +50,3 @@ def some(values: Iterable[object], most: int = 5) -> str:
     items = list(dict.fromkeys(values))
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(quote(item) for item in items[:most]) + more
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")

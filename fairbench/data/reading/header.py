@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.reading.column_types import MISSING_AMONG_VALUES
-from fairbench.data.reading.context import ReadContext, count, quote
+from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.dates import DATE
 from fairbench.data.reading.distinct import as_written
 from fairbench.data.reading.numbers import CURRENCY
 from fairbench.errors import InputError
+from fairbench.results.names import counted
 from fairbench.spelling import fold
 
 HEAD_ROWS = 120  # how much of a table the search looks at
@@ -115,7 +116,7 @@ def find_header(grid: pd.DataFrame, context: ReadContext) -> tuple[list[str], pd
     context.layout["header row"] = "none" if index is None else str(row)
     if first and not given:
         where = "" if index is None else f" The names are in row {row}; pass --header-row to change that."
-        context.tell(f"Skipped {count(first, 'row')} above the table, starting with {head.start(0)}.{where}")
+        context.tell(f"Skipped {counted(first, 'row')} above the table, starting with {head.start(0)}.{where}")
     if index is None:
         if given is None:
             context.tell(

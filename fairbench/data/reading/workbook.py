@@ -11,11 +11,12 @@ from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, Shee
 
 from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
-from fairbench.data.reading.context import ReadContext, count, quote, some
+from fairbench.data.reading.context import ReadContext, quote, some
 from fairbench.data.reading.distinct import spell
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
 from fairbench.data.reading.unpacking import damage_reported
 from fairbench.errors import InputError, unknown
+from fairbench.results.names import counted
 from fairbench.spelling import fold
 
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r=["']([A-Za-z]{1,8})(\d{1,10})["'][^<>]*+(?<!/)>""")
@@ -54,10 +55,10 @@ def _survey(archive: zipfile.ZipFile, context: ReadContext) -> None:
     limits.check_bytes(sum(lengths.get(int(cell[1]), 0) for cell in _SHARED_CELL.finditer(sheets)))
     # It also reads these two kinds of cell as empty, without a word.
     if errors := sheets.count(b' t="e"'):
-        context.tell(f"The workbook has {count(errors, 'cell')} with an error such as #DIV/0!, read as missing.")
+        context.tell(f"The workbook has {counted(errors, 'cell')} with an error such as #DIV/0!, read as missing.")
     if b' t="str"' not in sheets and (uncomputed := len(_UNCOMPUTED.findall(sheets))):
         context.tell(
-            f"The workbook has {count(uncomputed, 'formula')} with no saved result, read as missing. "
+            f"The workbook has {counted(uncomputed, 'formula')} with no saved result, read as missing. "
             "Saving it from a spreadsheet program computes them."
         )
 

@@ -294,8 +294,8 @@ def board_warnings(standings: Standings) -> Iterator[Note]:
         yield (
             Note(
                 "unlike_runs",
-                f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are compared. "
-                "Run every method with the same settings, in a results folder of their own.",
+                f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are "
+                "compared. Run every method with the same settings, in a results folder of their own.",
             )
         )
     remedy = "Name another with --against."

@@ -90,8 +90,9 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
         yield (
             Note(
                 "swept",
-                f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best of them "
-                "is tuning on test rows, and flatters it beside a method that ran once. Use --tune to choose one.",
+                f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best "
+                "of them is tuning on test rows, and flatters it beside a method that ran once. Use --tune to "
+                "choose one.",
             )
         )
 
