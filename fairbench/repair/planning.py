@@ -66,7 +66,9 @@ def _check_rule(model: Classifier, sample: Sample, old: StartingModel) -> None:
     """A model may keep a threshold of its own, as FixedThresholdClassifier does. A repair at 0.5 would drop it."""
     rows = np.arange(0, len(sample), 1 + len(sample) // _ROWS_CHECKED)
     selected = old.rule.favorable[model.decide(sample.take(rows))]
-    differing = np.mean(selected != (old.margins[rows] > 0))
+    margins = old.margins[rows]
+    # A single tree's leaves often tie, and then either class is the likeliest.
+    differing = np.mean((selected != (margins > 0)) & (margins != 0))
     if differing > _MOST_TIES and model.threshold is None:
         raise Declined(
             f"For {differing:.1%} of rows the model does not decide its likeliest class, so it has a rule of its own. "

@@ -127,6 +127,9 @@ class Paths:
         """Whether an input's blanks fit far better as its median or as a number under all others, such as -999."""
         if not 0.02 < self.blank[:, slot].mean() <= 0.2 or slot in self.trees.categorical:
             return False
+        # Trees that learned where this input's missing values go were given some. Only XGBoost's directions show it.
+        if self.trees.zero_missing[self.splits(slot)].any() or (self.trees.rounds_sums and self.saw_missing(slot)):
+            return False
         filled = self.blank & (np.arange(self.trees.inputs) == slot)
         fills = -1e9, np.nanmedian(self.inputs[:, slot])
         return any(self.is_likelier(np.where(filled, fill, self.inputs)) for fill in fills)

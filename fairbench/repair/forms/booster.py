@@ -10,7 +10,7 @@ import numpy as np
 from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.model import Outside
-from fairbench.models.trees.boosters import Booster
+from fairbench.models.trees.boosters import Booster, XGBoost
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
 from fairbench.repair.forms import lightgbm_file, xgboost_file
@@ -64,8 +64,8 @@ class BoosterForm(Form):
             forest = self.rewritten(self.ensemble, old.order, plan, sample)
         inputs = self.inputs(sample.at_most(_ROWS_COUNTED))
         forest = [[tree.counted(inputs) for tree in trees] for trees in forest]
-        if self.is_xgboost:
-            self.content = xgboost_file.with_trees(old.content, forest, old.rounds if keep else 0)
+        if isinstance(old, XGBoost):
+            self.content = xgboost_file.with_trees(old.content, forest, old.rounds if keep else 0, old.is_estimator)
         else:
             self.content = lightgbm_file.with_trees(old.content.decode(), forest, keep, self.zero_missing).encode()
         return self._loaded(self.content)

@@ -14,7 +14,7 @@ from fairbench.results.records import Fields
 _NO_PARENT = 2**31 - 1
 
 
-def with_trees(content: bytes, forest: Forest, rounds: int) -> bytes:
+def with_trees(content: bytes, forest: Forest, rounds: int, is_estimator: bool) -> bytes:
     """The model with `forest` after its first `rounds` rounds. Later rounds, and any mark of early stopping, go."""
     document = parse(content)
     sizes, booster, model = parts(document)
@@ -33,8 +33,11 @@ def with_trees(content: bytes, forest: Forest, rounds: int) -> bytes:
     model["gbtree_model_param"]["num_trees"] = str(len(model["trees"]))
     if "weight_drop" in booster:
         booster["weight_drop"] = [1.0] * len(model["trees"])
+    attributes = document["learner"].setdefault("attributes", {})
     for name in ("best_iteration", "best_score", "best_ntree_limit"):
-        document["learner"].get("attributes", {}).pop(name, None)
+        attributes.pop(name, None)
+    if is_estimator:  # the note that XGBClassifier leaves in a file, which says where a raw margin is cut
+        attributes.setdefault("scikit_learn", '{"_estimator_type": "classifier"}')
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()  # XGBoost reads no \u escapes
 
 
