@@ -27,7 +27,7 @@ class Analysis:
 
     Example:
         def count_refusals(case, fields):
-            refused = int((case.decisions == 0).sum())
+            refused = int((~case.dataset.schema.is_favorable(case.decisions)).sum())
             fields.setdefault("tables", []).append({"title": "Refusals", "rows": [{"People": refused}]})
 
         ANALYSES.append(Analysis("refusals", count_refusals))

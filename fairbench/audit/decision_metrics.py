@@ -10,6 +10,7 @@ from fairbench.audit.consistency import Neighbours, consistency
 from fairbench.audit.doubts import add_doubts, add_outcome_doubts, undefined_reasons
 from fairbench.audit.group_tables import Decided, GroupTable, tabulate
 from fairbench.audit.intervals import Estimates, wilson
+from fairbench.audit.parity import Parity
 from fairbench.audit.rates import Rates, number
 from fairbench.audit.score_metrics import Scores, add_ranking, threshold_curve
 from fairbench.data.dataset import Dataset
@@ -48,8 +49,8 @@ def score_decisions(
         reasons.append(Note("no_labels", text, labelled_metrics()))
     reasons += [reason for table in single for reason in undefined_reasons(table)] + skipped
     if schema.favored:
-        given, favorable = decided.totals.sum(axis=1), decided.targets[:, 0]
-        estimates["positive_rate"] = wilson(Rates.of(given @ favorable, given @ (1 - favorable)))
+        overall, favorable = Parity.of(decided.totals[:, None], decided.targets, "nothing"), decided.targets[:, 0]
+        estimates |= {metric.name: wilson(rates[0, 0, 0]) for metric, rates in overall.rates.items()}
     else:
         text = "positive_rate is undefined: no class is named favorable (--favorable)."
         reasons.append(Note("no_favorable", text, ["positive_rate", "auc"]))

@@ -73,8 +73,8 @@ class ForeignModel(Opened):
     def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
         self.origin, self.whole = dataset, _as_it_stands(source)
         outside = self.outside.bind(self.offer())
-        if self.decision.model_missing is None and (trees := trees_inside(outside)):
-            check_missing(outside, trees)
+        if self.decision.model_missing is None:
+            check_missing(outside, trees_inside(outside))
         rule = None if self.decision.threshold else outside.own_threshold()
         for warning in outside.warnings:
             log.warning(warning)

@@ -256,3 +256,36 @@ def test_a_flip_stands_whatever_is_in_doubt_about_another_attribute(loans):
     some = fairbench.evaluate(lambda cells: (cells.sex == "Male") & (cells.income > 60), loans, **setting)
     assert some["audit"]["bounds"]["fta"] == [None, pytest.approx((loans.income <= 60).mean())]
     assert [verdict.passed for verdict in some.verdicts] == [False, False]
+
+
+@pytest.mark.parametrize("fill", [-999, -1, 0, 50])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lightgbm.LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1),
+        lambda: catboost.CatBoostClassifier(iterations=10, thread_count=1, verbose=0, allow_writing_files=False),
+    ],
+    ids=["lightgbm", "catboost"],
+)
+def test_a_model_that_never_met_a_blank_is_not_given_some_in_silence(loans, make, fill):
+    holed = loans[NUMBERS].assign(income=loans.income.mask(loans.index % 12 == 0))
+    filled = holed.fillna(fill)
+    model = make().fit(filled, loans.repaid)
+    for table, stated in ((holed, {}), (filled, {"missing": str(fill)})):
+        with pytest.raises(fairbench.InputError, match="--model-missing none"):
+            fairbench.predict(model, table, **stated)
+        decided = fairbench.predict(model, table, model_missing="none", **stated)["prediction"]
+        assert decided.tolist() == model.predict(table).tolist()
+    with pytest.raises(fairbench.InputError, match="--model-missing none"):
+        fairbench.evaluate(model, loans.assign(income=holed.income), **AUDIT)
+    used_to_blanks = make().fit(holed, loans.repaid)
+    assert fairbench.predict(used_to_blanks, holed)["prediction"].tolist() == used_to_blanks.predict(holed).tolist()
+
+
+def test_a_repair_without_an_attribute_drops_the_dummy_of_its_missing_value(loans):
+    table = loans.assign(sex=loans.sex.mask((loans.repaid == 0) & (loans.index % 3 == 0), "Not provided"))
+    boosted(pd.get_dummies(table[["income", "grade", "sex"]]), table.repaid)
+    assert "sex_Not provided" in xgboost.Booster(model_file="model.json").get_score()
+    repair = fairbench.mitigate("model.json", dataset=table, missing="Not provided", require="fta >= 1", **AUDIT)
+    assert repair.passed
+    assert set(repair.model.get_score()) <= {"income", "grade"}

@@ -6,9 +6,10 @@ import pytest
 from fairlearn.metrics import false_positive_rate_difference
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score
 
 import fairbench
-from fairbench.results.metrics import FPR, LOWER, METRICS, Metric
+from fairbench.results.metrics import FPR, HIGHER, LOWER, METRICS, TPR, Metric
 
 COLUMNS = ["skill", "district"]
 ROLES = {"label": "hired", "sensitive": "sex,region"}
@@ -61,3 +62,12 @@ def test_a_repair_aims_at_it(model):
     assert [verdict.outcome for verdict in result.verdicts] == ["PASS"]
     fresh = people(20_000, 3)
     assert gap(result.model, fresh) < 0.1 < gap(model, fresh)
+
+
+def test_a_rate_over_all_rows_is_one_line_too(model, monkeypatch):
+    monkeypatch.setitem(METRICS, "recall", Metric("recall", "Recall", HIGHER, "nothing", (TPR,)))
+    table = people(1000, 4)
+    recall = recall_score(table.hired, model.predict(table[COLUMNS]))
+    result = fairbench.evaluate(model, table, gates=[f"recall >= {recall - 0.01}", "recall >= 0.99"], **ROLES)
+    assert result["metrics"]["recall"] == pytest.approx(recall)
+    assert [verdict.outcome for verdict in result.verdicts] == ["PASS", "FAIL"]

@@ -72,6 +72,9 @@ class CatBoost(PythonModel):
     def known_ranges(self) -> dict[str, tuple[float, float]]:
         return {self.taken[index]: (min(cuts), max(cuts)) for index, cuts in self.owner.get_borders().items() if cuts}
 
+    def never_missing(self) -> list[str]:
+        return [self.taken[index] for index, rule in self.owner._get_nan_treatments().items() if rule == "AsIs"]
+
     def unseen_columns(self) -> list[str]:
         """It keeps only hashes of its categories."""
         categorical = {self.taken[index] for index in self.owner.get_cat_feature_indices()}

@@ -69,6 +69,10 @@ class Outside(Classifier):
         """The columns of which it knows no value, where it cannot list those that it does know."""
         return []
 
+    def never_missing(self) -> list[str]:
+        """The inputs that it records as having had no missing value in training."""
+        return []
+
     def own_threshold(self) -> Threshold | None:
         """Its rule where the user gives none, if that is not to decide the likeliest class."""
         return None

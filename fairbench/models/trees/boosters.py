@@ -265,6 +265,10 @@ class LightGBM(Booster):
             owners = assign_lists(lists, cells, entries, self.text.categorical)
         return dict(zip(owners, lists, strict=True)), {}
 
+    def never_missing(self) -> list[str]:
+        tested, kinds = self.text.splits
+        return [self.taken[index] for index in np.setdiff1d(tested, tested[kinds & lightgbm_text.TAKES_MISSING > 0])]
+
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return np.asarray(self.native.predict(inputs, num_threads=1))
 

@@ -21,7 +21,8 @@ LINKS: dict[str, Link] = {
     "multiclass": "softmax",
     "multiclassova": "each",
 }
-_CATEGORICAL, _ZERO_MISSING = 1, 4  # bits of a node's decision_type
+_CATEGORICAL, _ZERO_MISSING, _NAN_MISSING = 1, 4, 8  # bits of a node's decision_type
+TAKES_MISSING = _CATEGORICAL | _ZERO_MISSING | _NAN_MISSING
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,15 @@ class LightGBMText:
         except lightgbm.basic.LightGBMError as error:
             raise ValueError(first_line(error)) from error
 
+    @property
+    def splits(self) -> np.ndarray:
+        """[2, splits]: the input that each tests, and its decision_type."""
+        parts = ([_numbers(tree, name) for tree in self.trees] for name in ("split_feature", "decision_type"))
+        return np.array([np.concatenate([[], *each]) for each in parts], dtype=np.int64)
+
     def ensemble(self) -> Ensemble | None:
         """The trees, unless plain arrays cannot hold them. A custom objective's margins are taken as logits."""
-        tested, kinds = (
-            np.concatenate([[], *(_numbers(tree, name) for tree in self.trees)]).astype(np.int64)
-            for name in ("split_feature", "decision_type")
-        )
+        tested, kinds = self.splits
         at_zero = kinds & (_CATEGORICAL | _ZERO_MISSING) == _ZERO_MISSING
         # Zero is missing for a whole input, unless training went on under other settings.
         mixed = np.isin(tested[~at_zero], tested[at_zero]).any()

@@ -1,11 +1,13 @@
-"""Whether a table writes "missing" as the trees met it in training. No file says, but their covers show it."""
+"""Whether a table writes "missing" as the trees met it in training. Few files say, but their covers show it."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from fairbench.errors import InputError
+from fairbench.models.interface import Sample
 from fairbench.models.outside.model import Outside
 from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.training_rows import Paths, some_rows
@@ -14,11 +16,23 @@ from fairbench.results.names import listed
 _STAND_INS = (0, -1, -9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)  # what people write for a missing number
 
 
-def check_missing(outside: Outside, model: WalkedTrees) -> None:
-    """Stop if another choice of missing values fits the trees in `outside` better, and changes some row's path."""
-    if not (model.ensemble.has_covers and np.isnan(model.ensemble.missing)):
-        return
+def check_missing(outside: Outside, model: WalkedTrees | None) -> None:
+    """Stop if `outside` seems to have met missing values in another form. `model` has its trees, if they are known."""
     rows = outside.sample.take(some_rows(len(outside.sample)))
+    cells = outside.cells(rows).set_axis(outside.taken, axis=1)
+    if model and model.ensemble.has_covers and np.isnan(model.ensemble.missing):
+        _check_covers(outside, model, rows, cells)
+    for name in outside.never_missing():
+        # A column that is mostly blank is more likely a broken join, which has a check of its own.
+        if 0.02 < cells[name].isna().mean() <= 0.5 and name in outside.used:
+            raise InputError(
+                f"The model records that {name!r} was never missing in training, and it is here. If its blanks were "
+                "filled, fill them so in the table. If it gets the cells as they are, add --model-missing none."
+            )
+
+
+def _check_covers(outside: Outside, model: WalkedTrees, rows: Sample, cells: pd.DataFrame) -> None:
+    """Stop if another choice of missing values fits the trees better, and changes some row's path."""
     paths = Paths(model.trees, model.prepared(rows))
 
     def read_with(names: Collection[str], *missing: float) -> np.ndarray:
@@ -32,7 +46,7 @@ def check_missing(outside: Outside, model: WalkedTrees) -> None:
         finally:
             outside.feeding = feeding
 
-    numbers = outside.cells(rows).set_axis(outside.taken, axis=1).select_dtypes(["number", "bool"]).astype(np.float64)
+    numbers = cells.select_dtypes(["number", "bool"]).astype(np.float64)
     for value in _STAND_INS:
         # Zeros are missing only to XGBoost. Any other stand-in lies far beyond the real values.
         near = (numbers.where(numbers != value) * np.sign(value) > abs(value) / 2).any()

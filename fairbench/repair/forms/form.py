@@ -114,8 +114,9 @@ class Form(ABC):
         fed = np.zeros(len(self.categorical()), dtype=bool)
         for position in positions:
             column, values = self.model.schema.columns[position], np.unique(sample.coded[:, position])
-            values = np.arange(len(column.categories)) if column.categories else values[:: 1 + len(values) // 64]
-            inputs = np.nan_to_num(self.inputs(sample.first_with([position], values)), nan=np.inf)
+            some = np.arange(len(column.categories)) if column.categories else values[:: 1 + len(values) // 64]
+            tried = np.append(some, values[-1])  # a missing value sorts last, and may have a dummy of its own
+            inputs = np.nan_to_num(self.inputs(sample.first_with([position], tried)), nan=np.inf)
             fed |= (inputs != inputs[0]).any(axis=0)
         return fed
 
