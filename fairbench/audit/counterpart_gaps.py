@@ -53,12 +53,12 @@ def _draw_by_group(rows: Dataset, index: int) -> np.ndarray:
     attributes, positions = rows.grouped.attributes, rows.grouped.positions
     attribute = attributes[index]
     draws = max(2, min(_DRAWS_A_GROUP, _MOST_DRAWS // max(len(attribute.group_names), 1)))
-    listed = attribute.values if attribute.values is not None else getattr(attribute, "members", None)
-    if listed is None:
+    listed = np.asarray(attribute.members if attribute.values is None else attribute.values)
+    if not len(listed):  # an interval in bins
         edges = np.unique(np.clip([attribute.low, *attribute.bins, attribute.high], attribute.low, attribute.high))
         own = (edges[:-1, None] + np.diff(edges)[:, None] * (np.arange(draws) + 0.5) / draws).ravel()
     else:
-        groups = attribute.group(listed := np.asarray(listed))
+        groups = attribute.group(listed)
         own = np.ravel([_evenly(listed[groups == group], draws) for group in np.unique(groups[groups >= 0])])
     others = [
         _spread(each, rows.coded[:, position], draws) for each, position in zip(attributes, positions, strict=True)

@@ -289,3 +289,12 @@ def test_a_repair_without_an_attribute_drops_the_dummy_of_its_missing_value(loan
     repair = fairbench.mitigate("model.json", dataset=table, missing="Not provided", require="fta >= 1", **AUDIT)
     assert repair.passed
     assert set(repair.model.get_score()) <= {"income", "grade"}
+
+
+def test_filled_blanks_are_asked_about_where_zero_is_missing(with_stand_in):
+    model = lightgbm.LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1, zero_as_missing=True)
+    # With zero among its usual values, a blank does not happen to go where -999 went.
+    holed = with_stand_in.assign(income=with_stand_in.income.replace(-999, np.nan) - 50)
+    model.fit(holed[NUMBERS].fillna(-999), holed.repaid)
+    with pytest.raises(fairbench.InputError, match="blanks in income were filled"):
+        fairbench.predict(model, holed)

@@ -128,7 +128,7 @@ class Paths:
         if not 0.02 < self.blank[:, slot].mean() <= 0.2 or slot in self.trees.categorical:
             return False
         # Trees that learned where this input's missing values go were given some. Only XGBoost's directions show it.
-        if self.trees.zero_missing[self.splits(slot)].any() or (self.trees.rounds_sums and self.saw_missing(slot)):
+        if self.trees.rounds_sums and self.saw_missing(slot):
             return False
         filled = self.blank & (np.arange(self.trees.inputs) == slot)
         fills = -1e9, np.nanmedian(self.inputs[:, slot])
