@@ -34,7 +34,7 @@ def trained(method, table, **keywords):
 
 def test_adults_test_rows_agree_with_predict():
     model = fairbench.load(fairbench.train("bl", "adult", epochs=1, sensitive="sex")[0]["model_file"])
-    rows = open_model(model, {}).load(None).case().cells
+    rows = open_model(model, {}).load(None).case().dataset.cells
     assert len(rows) > 9_000 and (run(model.export("adult.onnx"), rows)[0] != model.predict(rows)).sum() <= 1
 
 
