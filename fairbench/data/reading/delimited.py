@@ -133,7 +133,8 @@ def _parse(content: bytes, separator: str) -> pd.DataFrame:
     except pa.ArrowInvalid as error:
         raise InputError(f"A row is longer than the limit of {_LONGEST_ROW:,} bytes. Shorten it.") from error
     numbers = pd.RangeIndex(1, table.num_rows + len(uneven) + 1)
-    grid = table.to_pandas().set_axis(numbers.drop(list(uneven))).set_axis(range(len(keys)), axis=1)
+    grid = table.to_pandas().astype("str")  # pyarrow 18 gives objects
+    grid = grid.set_axis(numbers.drop(list(uneven))).set_axis(range(len(keys)), axis=1)
     if not uneven:
         return grid
     width = max(map(len, uneven.values()))

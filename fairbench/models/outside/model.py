@@ -135,8 +135,7 @@ class Outside(Classifier):
         for feeder in self.feeding:
             name = feeder.name
             if feeder.is_plain and name not in self.known and offer.table.frame[name].dtype == "str":
-                written = offer.table.raw[name].iloc[offer.rows].set_axis(frame.index)
-                written = written.mask(written == "")  # under pandas 3.0, `replace` would lose the type
+                written = offer.table.raw[name].iloc[offer.rows].set_axis(frame.index).replace("", np.nan)
                 readings = [written, " " + written] if padded else [written]
                 # True and False are spellings of nothing else, and reach the model as pandas reads them.
                 is_boolean = pd.api.types.infer_dtype(frame[name]) == "boolean"
