@@ -95,7 +95,7 @@ def proofs() -> Iterator[list[str]]:
         with tempfile.TemporaryDirectory() as name:
             train(Path(name), "--method", method, *flags)
             (record,) = read_folder(Path(name), skip_damaged=False)
-        rows, undecided, seconds = record["rows"]["test"], record["audit"]["undecided"], record["timings"]["audit"]
+        rows, undecided, seconds = record.rows["test"], record.audit.undecided, record.timings["audit"]
         yield [method, f"{rows:,}", str(undecided), f"{seconds:.1f}"]
 
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 # Picked from the first thousand so that few draws cover many kinds. A change to `draw` changes what each one means.
 SEEDS = [
     0, 2, 4, 6, 9, 12, 16, 23, 26, 27, 42, 73, 95, 101, 105, 108, 119, 126, 156, 187, 191, 229, 230, 232, 266,
-    334, 367, 372, 432, 433, 452, 473, 489, 501, 520, 531, 702, 737, 904,
+    334, 367, 372, 432, 433, 452, 473, 489, 501, 520, 531, 702, 737, 904, 946,
 ]  # fmt: skip
 
 

@@ -80,8 +80,11 @@ def _may_be_missing(value: float, paths: Paths, blanked: np.ndarray) -> bool:
     where to send an input's missing values, though the table has none.
     """
     lost = np.isnan(blanked) & ~paths.blank
-    if not paths.changes_paths(lost) or paths.sets_apart(lost):
+    if not paths.changes_paths(lost):
         return False
+    if paths.sets_apart(lost):
+        # A cut beyond all of these rows' other values looks the same, so for a far value the covers have the last word.
+        return abs(value) >= 99 and paths.is_likelier(blanked)
     complete = np.flatnonzero(lost.any(axis=0) & ~paths.blank.any(axis=0)).tolist()
     telling = paths.trees.rounds_sums and (value <= -99 or (value == 0 and paths.trees.maybe_sparse))
     return (telling and any(map(paths.saw_missing, complete))) or paths.is_likelier(blanked)
