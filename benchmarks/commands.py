@@ -116,6 +116,6 @@ def scaling(only: list[str] | None) -> Iterator[list[str]]:
                 table.head(rows).drop(columns=[] if wide else "branch").to_parquet(file, index=False)
                 cost = train(results, *flags, "--dataset", file, *ROLES)
                 (record,) = read_folder(results, skip_damaged=False)
-                figures.append([cost.seconds, record["timings"]["train"], record["timings"]["audit"], cost.megabytes])
+                figures.append([cost.seconds, record.timings["train"], record.timings["audit"], cost.megabytes])
             columns = zip(*figures, (1, 1, 1, 0), strict=True)
             yield [title, *(f"{a:.{places}f} → {b:.{places}f} ({b / a:.1f}×)" for a, b, places in columns)]
