@@ -298,3 +298,14 @@ def test_filled_blanks_are_asked_about_where_zero_is_missing(with_stand_in):
     model.fit(holed[NUMBERS].fillna(-999), holed.repaid)
     with pytest.raises(fairbench.InputError, match="blanks in income were filled"):
         fairbench.predict(model, holed)
+
+
+def test_a_wrapper_takes_the_codes_that_its_old_model_took(loans):
+    table = loans.assign(grade=pd.Categorical(loans.grade, [3, 1, 2]), repaid=loans.repaid + (loans.income > 60))
+    coded = table[["income", "grade"]].assign(grade=table.grade.cat.codes)
+    settings = {"objective": "multiclassova", "num_class": 3, "verbose": -1, "num_threads": 1}
+    model = lightgbm.train(settings, lightgbm.Dataset(coded, table.repaid, categorical_feature=["grade"]), 10)
+    with pytest.raises(fairbench.InputError, match="--codes"):
+        fairbench.mitigate(model, dataset=table, require="spd <= 1", **AUDIT)
+    repair = fairbench.mitigate(model, dataset=table, require="spd <= 1", codes="grade=3,1,2", **AUDIT)
+    assert repair.model.predict(coded).tolist() == model.predict(coded).argmax(axis=1).tolist()

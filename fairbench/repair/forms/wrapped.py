@@ -17,6 +17,10 @@ from fairbench.repair.forms.form import Form, Plan, is_pickle, pickled
 
 class WrapperForm(Form):
     def __init__(self, model: Classifier, outside: Outside) -> None:
+        for note in outside.warnings:
+            # The old model takes either the categories or their numbers, and a wrapper could not tell which it got.
+            if note.code == "category_order":
+                raise InputError(f"{note} State that order with --codes. The new model then takes those numbers.")
         self.model, self.outside = model, outside
         self.coding = Coding.of(outside.cells(outside.sample))
 
