@@ -21,8 +21,8 @@ LINKS: dict[str, Link] = {
     "multiclass": "softmax",
     "multiclassova": "each",
 }
-_CATEGORICAL, _ZERO_MISSING, _NAN_MISSING = 1, 4, 8  # bits of a node's decision_type
-TAKES_MISSING = _CATEGORICAL | _ZERO_MISSING | _NAN_MISSING
+CATEGORICAL, DEFAULT_LEFT, ZERO_MISSING, NAN_MISSING = 1, 2, 4, 8  # bits of a node's decision_type
+TAKES_MISSING = CATEGORICAL | ZERO_MISSING | NAN_MISSING
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class LightGBMText:
         except lightgbm.basic.LightGBMError as error:
             raise ValueError(first_line(error)) from error
 
-    @property
+    @cached_property
     def splits(self) -> np.ndarray:
         """[2, splits]: the input that each tests, and its decision_type."""
         parts = ([_numbers(tree, name) for tree in self.trees] for name in ("split_feature", "decision_type"))
@@ -88,7 +88,7 @@ class LightGBMText:
     def ensemble(self) -> Ensemble | None:
         """The trees, unless plain arrays cannot hold them. A custom objective's margins are taken as logits."""
         tested, kinds = self.splits
-        at_zero = kinds & (_CATEGORICAL | _ZERO_MISSING) == _ZERO_MISSING
+        at_zero = kinds & (CATEGORICAL | ZERO_MISSING) == ZERO_MISSING
         # Zero is missing for a whole input, unless training went on under other settings.
         mixed = np.isin(tested[~at_zero], tested[at_zero]).any()
         if mixed or any(tree.get("is_linear", "0") != "0" for tree in self.trees):
@@ -127,7 +127,7 @@ def _check(tree: dict[str, str], inputs: int) -> None:
     tested, kinds, thresholds, *children = arrays = [_numbers(tree, name) for name in names]
     if any(len(each) != int(tree["num_leaves"]) - 1 for each in arrays):
         raise ValueError("a tree's arrays differ in length")
-    splits, sets = len(tested), thresholds[kinds % 2 == _CATEGORICAL]
+    splits, sets = len(tested), thresholds[kinds % 2 == CATEGORICAL]
     if splits and sorted(np.concatenate(children)) != [*range(-splits - 1, 0), *range(1, splits)]:
         raise ValueError("its nodes do not form trees")
     if ((tested < 0) | (tested >= inputs)).any() or ((sets < 0) | (sets >= int(tree["num_cat"]))).any():

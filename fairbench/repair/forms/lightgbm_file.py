@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import accumulate
 
-from fairbench.models.trees.lightgbm_text import LightGBMText
+from fairbench.models.trees.lightgbm_text import CATEGORICAL, DEFAULT_LEFT, NAN_MISSING, ZERO_MISSING, LightGBMText
 from fairbench.repair.forms.nodes import Forest, Node, in_rounds
-
-_CATEGORICAL, _DEFAULT_LEFT, _ZERO_MISSING, _NAN_MISSING = 1, 2, 4, 8
 
 
 def with_trees(text: str, forest: Forest, keep: bool, zero_missing: Collection[int]) -> str:
@@ -65,8 +63,8 @@ def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
 
 def _decision_type(split: Node, zero_missing: bool) -> int:
     if split.categories is not None:
-        return _CATEGORICAL | _NAN_MISSING
-    return (_ZERO_MISSING if zero_missing else _NAN_MISSING) | _DEFAULT_LEFT * split.missing_left
+        return CATEGORICAL | NAN_MISSING
+    return (ZERO_MISSING if zero_missing else NAN_MISSING) | DEFAULT_LEFT * split.missing_left
 
 
 def _bitset(codes: tuple[int, ...]) -> list[int]:
