@@ -13,7 +13,7 @@ from fairbench.bench.cell import settings_for
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source
-from fairbench.models.interface import Sample
+from fairbench.models.interface import Classifier
 from fairbench.models.predictor import Predictor
 from fairbench.options import Training
 from fairbench.training.task import Task, make_task
@@ -56,16 +56,15 @@ class Problem:
         """Coded attribute values as one seed's inputs [counterparts, slots]."""
         return torch.from_numpy(self.task.encoders[run].encode(values, self.dataset.counterparts.positions))
 
-    def subject(self, run: int, model: Predictor) -> tuple[Subject, np.ndarray]:
-        """One run's model on its test rows, and their labels."""
-        rows = self.dataset.split(run).test
+    def tested(self, run: int, model: Predictor) -> tuple[Classifier, Dataset]:
+        """One run's model, and its test rows."""
         classifier = model.classifier(self.dataset.schema, self.task.encoders[run], margins=False)
-        return Subject(classifier, Sample.of(self.dataset.coded[rows])), self.dataset.labels[rows]
+        return classifier, self.dataset.take(self.dataset.split(run).test)
 
     def quality(self, models: list[Predictor]) -> str:
         scores = []
         for run, model in enumerate(models):
-            subject, labels = self.subject(run, model)
-            own = subject.own()
-            scores.append([(own == labels).mean(), check(subject, self.dataset.counterparts, own).fair.mean()])
+            classifier, rows = self.tested(run, model)
+            subject = Subject.of(classifier, rows)
+            scores.append([(subject.own == rows.labels).mean(), check(subject).fair.mean()])
         return "ACC {:.3f}, FTA {:.3f}".format(*np.mean(scores, axis=0))

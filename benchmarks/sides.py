@@ -14,6 +14,7 @@ from benchmarks import peers
 from benchmarks.problem import Problem
 from fairbench.audit.check import check
 from fairbench.audit.rates import tally_of
+from fairbench.audit.subjects import Subject
 from fairbench.methods import registry
 from fairbench.methods.adversary import starting_moves
 from fairbench.methods.fair_metric import learn_fair_metric
@@ -106,16 +107,13 @@ def _lfr(work: str, peer: bool, problem: Problem) -> Side:
 
 def _audit(work: str, peer: bool, problem: Problem) -> Side:
     models = _siamese("bl", False, problem)[0]()
-    subjects = [problem.subject(run, model) for run, model in enumerate(models)]
-    subjects[0][0].own()
+    tested = [problem.tested(run, model) for run, model in enumerate(models)]
+    Subject.of(*tested[0])  # loads the compiled code
 
     def ours() -> list[float]:
-        counterparts = problem.dataset.counterparts
-        return [check(each, counterparts, each.own(), tally_of(labels, 2)).fair.mean() for each, labels in subjects]
+        return [check(Subject.of(model, rows), tally_of(rows.labels, 2)).fair.mean() for model, rows in tested]
 
     def theirs() -> list[float]:
-        return [
-            peers.pass_a_counterpart(problem, run, model, subjects[run][0].coded) for run, model in enumerate(models)
-        ]
+        return [peers.pass_a_counterpart(problem, run, model, tested[run][1].coded) for run, model in enumerate(models)]
 
     return theirs if peer else ours, lambda found: f"FTA {np.mean(found):.4f}"

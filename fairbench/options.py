@@ -282,6 +282,18 @@ class DecisionOptions(Options):
     )
 
 
+class CaseOptions(Options):
+    """What `evaluate` and `explain` audit in place of a model, and how they open one."""
+
+    panel = "What is audited"
+
+    predictions: Text | None = _flag("Audit the decisions in this column, with no model.", "COLUMN")
+    scores: Text | None = _flag("Cut this column at --threshold T or --threshold median.", "COLUMN")
+    lower_is_better: bool = _switch("Select the low --scores.")
+    trust: bool = _switch("Open a pickle or joblib file, which can run any code.")
+    device: Any = _flag("auto (default), cpu, cuda or cuda:N.", "NAME", default="auto")
+
+
 class Training(Options):
     """The settings that a user may give. None means the default for the model and the table's size."""
 

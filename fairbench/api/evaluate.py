@@ -1,21 +1,18 @@
 """`fairbench.evaluate`, and the evaluation that it returns."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
+from fairbench.api.reported import Reported
 from fairbench.audit.against_baseline import check_same_rows, regressions
 from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
-from fairbench.files import MadeFromFiles, sparing_inputs
+from fairbench.files import sparing_inputs
 from fairbench.opening.any_model import open_baseline, open_case
-from fairbench.options import DecisionOptions, TableArguments, sort_keywords
 from fairbench.reporting.formats.exports import group_frames
-from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.gates import check_attributes, judge_record, parse_gate
 from fairbench.results.records import Record, complete
@@ -23,7 +20,7 @@ from fairbench.results.regressions import DEFAULT_TOLERANCE, check_tolerance
 from fairbench.results.verdicts import Verdict
 
 
-class Evaluation(dict[str, Any], MadeFromFiles):
+class Evaluation(dict[str, Any], Reported):
     """One audit's record, as a plain dictionary that JSON can hold, which can also judge and present itself.
 
     With gates or a baseline, it has the further key "verdicts"; with a baseline, that model's record under "baseline".
@@ -34,6 +31,8 @@ class Evaluation(dict[str, Any], MadeFromFiles):
         result.group_tables["sex"]
         result.save("audit.html")
     """
+
+    view = View(groups=True)
 
     @classmethod
     def of(cls, record: Record, verdicts: Sequence[Verdict] = ()) -> Self:
@@ -55,14 +54,9 @@ class Evaluation(dict[str, Any], MadeFromFiles):
         """Each group's counts, rates and intervals, under a name such as "sex" or "race × sex"."""
         return group_frames(complete(self))
 
-    def report(self, format: str = "terminal") -> str:
-        """The report as terminal, markdown, latex, csv, json or html text."""
-        return render([complete(self)], format, View(groups=True), self.verdicts)
-
-    @sparing_inputs
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
-        """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report([complete(self)], Path(path), format, View(groups=True), self.verdicts)
+    @property
+    def shown(self) -> list[Self]:
+        return [self]
 
 
 @sparing_inputs
@@ -70,15 +64,10 @@ def evaluate(
     model: Any = None,
     dataset: Origin | None = None,
     *,
-    predictions: str | None = None,
-    scores: str | None = None,
-    lower_is_better: bool = False,
     gates: str | Sequence[str] | None = None,
     baseline: Any = None,
     baseline_threshold: Any = None,
     tolerance: float | None = None,
-    trust: bool = False,
-    device: str = "auto",
     **keywords: Any,
 ) -> Evaluation:
     """Score a model on its own test split or on every row of `dataset`. It never trains, and stores nothing.
@@ -97,22 +86,20 @@ def evaluate(
         result = fairbench.evaluate("model.json", "applicants.csv", label="repaid", sensitive="sex", threshold=0.3)
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]
     """
-    table, decision = sort_keywords(keywords, TableArguments, DecisionOptions)
     if baseline is None and (tolerance is not None or baseline_threshold is not None):
         raise InputError(
             f"--{'baseline-threshold' if tolerance is None else 'tolerance'} applies only with --baseline."
         )
     others = [] if baseline is None else ["baseline"]
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
-    column = {"predictions": predictions, "scores": scores, "lower_is_better": lower_is_better, "baseline": baseline}
     check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
-    case = open_case(model, dataset, table, decision, column, trust, device)
+    case = open_case(model, dataset, keywords, baseline=baseline)
     check_attributes(conditions, case.dataset.sensitive)
     if baseline is None:
         record = record_of(case)
         return Evaluation.of(record, judge_record(conditions, record))
-    rule = decision if baseline_threshold is None else decision | {"threshold": baseline_threshold}
-    earlier = open_baseline(baseline, dataset, table | {"sensitive": case.dataset.sensitive}, rule, trust, device)
+    rule = {} if baseline_threshold is None else {"threshold": baseline_threshold}
+    earlier = open_baseline(baseline, dataset, keywords | rule | {"sensitive": case.dataset.sensitive})
     check_same_rows(case, earlier)
     new, old = record_of(case), record_of(earlier)
     verdicts = [*judge_record(conditions, new, {"baseline": old}), *regressions(case, earlier, new, old, tolerance)]

@@ -17,7 +17,6 @@ from fairbench.data.writing import write_csv
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.opening.any_model import open_case
-from fairbench.options import DecisionOptions, TableArguments, sort_keywords
 from fairbench.progress import log
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
 from fairbench.reporting.sections.diagnosis_section import change_sentence, verdict
@@ -97,12 +96,7 @@ def explain(
     model: Any = None,
     dataset: Origin | None = None,
     *,
-    predictions: str | None = None,
-    scores: str | None = None,
-    lower_is_better: bool = False,
     linked: bool = False,
-    trust: bool = False,
-    device: str = "auto",
     **keywords: Any,
 ) -> Explanation:
     """Diagnose a model on its own test split or on every row of `dataset`. It takes what `evaluate` takes.
@@ -114,7 +108,4 @@ def explain(
 
         print(fairbench.explain(model, applicants, label="repaid", sensitive=["sex", "age"]))
     """
-    table, decision = sort_keywords(keywords, TableArguments, DecisionOptions)
-    column = {"predictions": predictions, "scores": scores, "lower_is_better": lower_is_better}
-    column |= {"linked": linked or None}
-    return Explanation(open_case(model, dataset, table, decision, column, trust, device), linked)
+    return Explanation(open_case(model, dataset, keywords, linked=linked or None), linked)

@@ -7,19 +7,20 @@ from typing import Any, Self
 
 from fairbench.api.evaluate import Evaluation
 from fairbench.api.load import Model
+from fairbench.api.reported import Reported
 from fairbench.bench.overrides import options_by_method
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
-from fairbench.files import MadeFromFiles, planning_to_write, sparing_inputs
+from fairbench.files import planning_to_write, sparing_inputs
 from fairbench.methods import registry
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.models.fitted import Fitted
 from fairbench.opening.any_model import open_model
-from fairbench.options import DecisionOptions, ExecutionOptions, TableArguments, Training, sort_keywords
+from fairbench.options import DecisionOptions, ExecutionOptions, TableArguments, Training, flag_of, sort_keywords
 from fairbench.progress import log
 from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import parse_requirements
-from fairbench.reporting.render import choose_format, render, write_report
+from fairbench.reporting.render import choose_format
 from fairbench.reporting.view import View
 from fairbench.results.records import complete
 from fairbench.results.store import check_store, keep_evaluation
@@ -28,7 +29,7 @@ from fairbench.results.verdicts import Verdict
 SEARCH = "repair"  # the method that searches, whose options the search takes here too
 
 
-class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
+class Mitigation(tuple[Evaluation, Evaluation], Reported):
     """The records before and after, on the same test rows, as a pair that also holds the new model.
 
     `model` is the new model if it met every requirement. `nearest` is what was found, whether or not it did.
@@ -83,14 +84,9 @@ class Mitigation(tuple[Evaluation, Evaluation], MadeFromFiles):
     def view(self) -> View:
         return View(title="Repair" if "repair" in self.after else "Before and after mitigation")
 
-    def report(self, format: str = "terminal") -> str:
-        """The report as terminal, markdown, latex, csv, json or html text."""
-        return render(list(map(complete, self)), format, self.view, self.verdicts)
-
-    @sparing_inputs
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
-        """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report(list(map(complete, self)), Path(path), format, self.view, self.verdicts)
+    @property
+    def shown(self) -> Self:
+        return self
 
     @sparing_inputs
     def save_model(self, path: str | os.PathLike[str]) -> Path:
@@ -158,7 +154,7 @@ def mitigate(
             from fairbench.mitigation.repairing import repair
 
             for key in training:
-                raise InputError(f"--{key.replace('_', '-')} applies to a --method that trains. The search does not.")
+                raise InputError(f"{flag_of(key)} applies to a --method that trains. The search does not.")
             gates += parse_requirements(configured.options["require"]) if "require" in given or not gates else []
             opened = open_model(model, table, stated, trust).load(dataset, may_be_own=True)
             result = Mitigation.of(repair(opened, seed, gates, configured.options["confidence"], model_path))

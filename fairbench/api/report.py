@@ -3,18 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairbench.api.reported import Reported
 from fairbench.errors import InputError, unknown
-from fairbench.files import MadeFromFiles, as_input, sparing_inputs
+from fairbench.files import as_input, sparing_inputs
 from fairbench.options import Presentation, sort_keywords, split_names
 from fairbench.reporting.formats.exports import rank_frame
-from fairbench.reporting.render import render, write_report
 from fairbench.reporting.view import View
 from fairbench.results.entries import SUFFIX, read_entries
-from fairbench.results.records import Fields, Record, as_dicts, complete
+from fairbench.results.records import Fields, as_dicts, complete
 from fairbench.results.store import read_folder
 from fairbench.results.verdicts import Verdict
 
@@ -26,7 +25,7 @@ LEADERBOARD = "leaderboard"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(MadeFromFiles):
+class Comparison(Reported):
     """Some runs' records, with the verdicts on them. Printing it gives the terminal's report.
 
     `plan` says, for each method of each table, how many runs `compare` found stored and how many it had to make.
@@ -48,10 +47,6 @@ class Comparison(MadeFromFiles):
         """The records and the entries together."""
         return self.records + self.entries
 
-    @cached_property
-    def _shown(self) -> list[Record]:
-        return list(map(complete, self.shown))
-
     @property
     def failed(self) -> list[Fields]:
         """The records of the runs that failed."""
@@ -65,16 +60,7 @@ class Comparison(MadeFromFiles):
     @property
     def ranks(self) -> "pd.DataFrame":
         """A row for each model and method, in rank order on the primary metric, as the summary of `across` has them."""
-        return rank_frame(self._shown, self.view)
-
-    def report(self, format: str = "terminal") -> str:
-        """The report as terminal, markdown, latex, csv, json or html text."""
-        return render(self._shown, format, self.view, self.verdicts)
-
-    @sparing_inputs
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
-        """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report(self._shown, Path(path), format, self.view, self.verdicts)
+        return rank_frame(list(map(complete, self.shown)), self.view)
 
     def __str__(self) -> str:
         return self.report()

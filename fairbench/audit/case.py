@@ -46,7 +46,8 @@ class Case:
     @cached_property
     def decisions(self) -> np.ndarray:
         """Each row's class [rows]; or for a model that decides by chance, its chances [rows, classes]."""
-        return self.subject.expected()
+        subject = self.subject
+        return subject.model.scores(subject.sample) if subject.model.randomised else subject.own
 
     @cached_property
     def tally(self) -> Tally:
@@ -55,8 +56,7 @@ class Case:
     @cached_property
     def findings(self) -> Findings:
         """Which rows keep their decision for every counterpart."""
-        rows = self.dataset
-        return check(self.subject, rows.counterparts, self.decisions, self.tally, budget=rows.proof_budget)
+        return check(self.subject, self.tally)
 
 
 def context_of(dataset: Dataset) -> str:

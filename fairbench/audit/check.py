@@ -12,6 +12,7 @@ from fairbench.audit.rates import Tally
 from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.randomness import stream
+from fairbench.models.interface import Proof, blocks
 
 MOST_LISTED = 10_000
 SEARCH_DRAWS = 256
@@ -54,52 +55,38 @@ def is_listed(counterparts: Counterparts) -> bool:
     return counterparts.count is not None and counterparts.count <= MOST_LISTED
 
 
-def choose_kind(subject: Subject, counterparts: Counterparts) -> Kind:
-    if is_listed(counterparts):
+def choose_kind(subject: Subject) -> Kind:
+    if is_listed(subject.counterparts):
         return "exhaustive"
-    read = _read_only(subject, counterparts)
+    read = _read_only(subject).counterparts
     return "bounded" if is_listed(read) or subject.model.prover(read) else "sampled"
 
 
 def check(
-    subject: Subject,
-    counterparts: Counterparts,
-    own: np.ndarray,
-    tally: Tally | None = None,
-    changes: Changes | None = None,
-    kind: Kind | None = None,
-    budget: int | None = None,
+    subject: Subject, tally: Tally | None = None, changes: Changes | None = None, kind: Kind | None = None
 ) -> Findings:
-    """Compare each row's `own` decision with its counterparts', which also have `changes`."""
-    kind, changes = kind or choose_kind(subject, counterparts), changes or {}
+    """Compare each row's own decision with its counterparts', which also have `changes`."""
+    kind, counterparts = kind or choose_kind(subject), subject.counterparts
     if kind == "bounded":
-        found = _bound(subject, counterparts, own, changes, budget)
+        found = _bound(subject, changes or {})
     elif kind == "exhaustive":
-        found = try_values(subject, counterparts, counterparts.listed(), own, tally, changes)
+        found = try_values(subject, counterparts.listed(), tally, changes)
     else:
-        found = try_values(subject, counterparts, search_values(counterparts, subject.coded), own, None, changes)
-        found = found.as_search()
+        found = try_values(subject, search_values(subject), None, changes).as_search()
     if set(counterparts.names) & set(subject.unnoticed) and not found.biased.all():
         # The flips that were found stand. Any other row might flip under values that the model does know.
         return found.as_search()
     return found
 
 
-def check_linked(
-    subject: Subject,
-    counterparts: Counterparts,
-    own: np.ndarray,
-    budget: int | None = None,
-    unlinked: Findings | None = None,
-) -> Findings:
+def check_linked(subject: Subject, unlinked: Findings | None = None) -> Findings:
     """As `check`, with linked columns changing together with their attributes.
 
     `unlinked` is what `check` found. A row that it proved needs no second look where its linked cells stay the same.
     """
-    kind = choose_kind(subject, counterparts)
-    biased, proved = np.zeros(len(own), dtype=bool), np.ones(len(own), dtype=bool)
-    witnesses = np.full((len(own), len(counterparts.positions)), np.nan)
-    for part, changes in counterparts.linked_parts(subject.coded):
+    kind, biased = choose_kind(subject), np.zeros(len(subject.own), dtype=bool)
+    proved, witnesses = ~biased, np.full(subject.values.shape, np.nan)
+    for part, changes in subject.counterparts.linked_parts(subject.coded):
         settled = np.zeros_like(biased) if unlinked is None else unlinked.proved.copy()
         for position, cells in changes.items():
             settled &= cells == subject.coded[:, position]
@@ -107,7 +94,7 @@ def check_linked(
             continue
         moved = {position: cells[rows] for position, cells in changes.items()}
         # A search takes its values from the rows that it is given, but it settles none, so it gets them all.
-        found = check(subject.only_rows(rows), part, own[rows], changes=moved, kind=kind, budget=budget)
+        found = check(replace(subject.only_rows(rows), counterparts=part), changes=moved, kind=kind)
         witnesses[rows[found.biased]] = found.witnesses[found.biased]
         biased[rows] |= found.biased
         proved[rows] &= found.proved
@@ -115,44 +102,37 @@ def check_linked(
 
 
 def try_values(
-    subject: Subject,
-    counterparts: Counterparts,
-    values: np.ndarray,
-    own: np.ndarray,
-    tally: Tally | None = None,
-    changes: Changes | None = None,
+    subject: Subject, values: np.ndarray, tally: Tally | None = None, changes: Changes | None = None
 ) -> Findings:
     """Give every row each of `values`, as if there were no others. A witness is the first that changes its row."""
-    sweep = subject.sweeper(counterparts.positions, changes or {})
-    biased, witnesses = np.zeros(len(own), dtype=bool), np.full((len(own), values.shape[1]), np.nan)
-    tallies, own = [], own.astype(np.int8)
-    step = max(_FEWEST_A_SWEEP, subject.model.pairs_a_sweep // len(own))
+    sweep, own, tallies = subject.sweeper(changes or {}), subject.own.astype(np.int8), []
+    biased, witnesses = np.zeros(len(own), dtype=bool), np.full(subject.values.shape, np.nan)
     with progress.bar("Auditing", len(values)) as advance:
-        for start in range(0, len(values), step):
-            decisions = sweep(values[start : start + step])
+        for block in blocks(len(values), max(_FEWEST_A_SWEEP, subject.model.pairs_a_sweep // len(own))):
+            decisions = sweep(values[block])
             differs = decisions != own
             fresh = np.flatnonzero(differs.any(0) & ~biased)
-            biased[fresh], witnesses[fresh] = True, values[start + differs[:, fresh].argmax(0)]
+            biased[fresh], witnesses[fresh] = True, values[block][differs[:, fresh].argmax(0)]
             if tally is not None:
                 tallies.append(tally(decisions))
             advance(len(decisions))
     return Findings("exhaustive", biased, ~biased, witnesses, np.concatenate(tallies) if tallies else None)
 
 
-def values_to_try(counterparts: Counterparts, coded: np.ndarray) -> np.ndarray:
+def values_to_try(subject: Subject) -> np.ndarray:
     """Every counterpart where they are few enough, and else those of a search."""
-    return counterparts.listed() if is_listed(counterparts) else search_values(counterparts, coded)
+    return subject.counterparts.listed() if is_listed(subject.counterparts) else search_values(subject)
 
 
-def search_values(counterparts: Counterparts, coded: np.ndarray) -> np.ndarray:
+def search_values(subject: Subject) -> np.ndarray:
     """The box's vertices (or a sample of them), and seeded draws from inside it.
 
-    Attributes go by name, and categories by how many of the rows `coded` hold them, so that neither the order of the
+    Attributes go by name, and categories by how many of the rows hold them, so that neither the order of the
     columns nor the groups' spellings change what is tried.
     """
+    counterparts = subject.counterparts
     generator, order = stream(0, "search"), np.argsort(counterparts.names)
-    pairs = [(counterparts.attributes[index], coded[:, counterparts.positions[index]]) for index in order]
-    attributes = tuple(attribute.commonest_first(cells) for attribute, cells in pairs)
+    attributes = tuple(counterparts.attributes[index].commonest_first(subject.values[:, index]) for index in order)
     ends = [each.choices if each.domain == "choice" else (each.low, each.high) for each in attributes]
     if math.prod(map(len, ends)) <= _MOST_VERTICES:
         vertices = np.array(list(product(*ends)))
@@ -163,30 +143,28 @@ def search_values(counterparts: Counterparts, coded: np.ndarray) -> np.ndarray:
     return np.concatenate([vertices, draws])[:, np.argsort(order)]
 
 
-def _read_only(subject: Subject, counterparts: Counterparts) -> Counterparts:
-    """The counterparts over just those attributes that the model may read. The others cannot change a decision."""
-    unread = subject.unread(counterparts)
-    return counterparts.only([index for index, name in enumerate(counterparts.names) if name not in unread])
+def _read_only(subject: Subject) -> Subject:
+    """With just those attributes that the model may read. The others cannot change a decision."""
+    names = subject.counterparts.names
+    return subject.only_attributes([index for index, name in enumerate(names) if name not in subject.unread])
 
 
-def _bound(
-    subject: Subject, counterparts: Counterparts, own: np.ndarray, changes: Changes, budget: int | None
-) -> Findings:
-    read = _read_only(subject, counterparts)
-    prover = subject.model.prover(read) if read.attributes else None
-    if prover:
+def _bound(subject: Subject, changes: Changes) -> Findings:
+    counterparts, own, reading = subject.counterparts, subject.own, _read_only(subject)
+    read = reading.counterparts
+    found: Proof | Findings
+    if prover := read.attributes and subject.model.prover(read):
         with progress.bar("Proving", len(own)) as advance:
-            proof = prover(subject.sample.changed(changes), own, budget, advance)
-        proved, suspects, values = proof.proved, proof.biased, proof.witnesses
+            found = prover(subject.sample.changed(changes), own, subject.budget, advance)
     else:
-        tried = try_values(subject, read, values_to_try(read, subject.coded), own, None, changes)
-        proved, suspects, values = tried.proved & is_listed(read), tried.biased, tried.witnesses
+        found = try_values(reading, values_to_try(reading), None, changes)
+        found = found if is_listed(read) else found.as_search()
     witnesses = np.tile(counterparts.corners()[0], (len(own), 1))
-    witnesses[:, [counterparts.positions.index(position) for position in read.positions]] = values
-    rows, biased = np.flatnonzero(suspects), np.zeros(len(own), dtype=bool)
+    witnesses[:, [counterparts.positions.index(position) for position in read.positions]] = found.witnesses
+    rows, biased = np.flatnonzero(found.biased), np.zeros(len(own), dtype=bool)
     if len(rows):
         # The model itself must confirm a counterexample. One that rounding undoes leaves its row undecided.
         shared = {position: cells[rows] for position, cells in changes.items()}
         biased[rows] = subject.decide(rows, shared | counterparts.changes(witnesses[rows])) != own[rows]
     witnesses[~biased] = np.nan
-    return Findings("bounded", biased, proved, witnesses)
+    return Findings("bounded", biased, found.proved, witnesses)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairbench.audit.case import Case
 from fairbench.audit.diagnosis import Diagnosis
-from fairbench.audit.probe import differs
+from fairbench.audit.subjects import differs
 from fairbench.data.columns import Column
 from fairbench.data.one_hot import declared
 from fairbench.data.reading import find_column

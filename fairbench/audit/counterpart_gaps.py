@@ -4,30 +4,28 @@ import math
 
 import numpy as np
 
-from fairbench.audit.check import Findings, try_values
+from fairbench.audit.case import Case
+from fairbench.audit.check import try_values
 from fairbench.audit.group_tables import target_matrix
 from fairbench.audit.intervals import Interval, paired_gap
 from fairbench.audit.parity import Figures, Parity
-from fairbench.audit.rates import Rates, Tally, rows_of
+from fairbench.audit.rates import Rates, rows_of
 from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column
-from fairbench.data.dataset import Dataset
 from fairbench.data.randomness import stream
 from fairbench.results.metrics import METRICS
 
 _DRAWS_A_GROUP, _MOST_DRAWS = 32, 512
 
 
-def counterpart_gaps(
-    subject: Subject, rows: Dataset, index: int, findings: Findings, own: np.ndarray, tally: Tally
-) -> Figures:
+def counterpart_gaps(case: Case, index: int) -> Figures:
     """`spd_iv`, `eod_iv` and `avod_iv` of attribute `index`; from a sample, unless the counterparts were listed."""
-    counterparts, tallies = rows.grouped, findings.tallies
+    rows, counterparts, tallies = case.dataset, case.subject.counterparts, case.findings.tallies
     attribute = counterparts.attributes[index]
     if tallies is not None:
         values = counterparts.listed()
-    elif len(values := _draw_by_group(rows, index)):
-        tallies = try_values(subject, counterparts, values, own, tally).tallies
+    elif len(values := _draw_by_group(case.subject, index)):
+        tallies = try_values(case.subject, values, case.tally).tallies
     classes, groups = len(rows.schema.classes), attribute.group(values[:, index])
     counts = np.zeros((len(attribute.group_names) + 1, classes + 1, classes))  # the last holds the unknown group, -1
     np.add.at(counts, groups, 0 if tallies is None else tallies)
@@ -35,22 +33,23 @@ def counterpart_gaps(
     return Parity.of(np.stack([counts[:-1]] * 2), targets, "gaps over counterparts").figures()
 
 
-def counterpart_intervals(gaps: Figures, rows: Dataset, fair: np.ndarray, groups: int) -> dict[str, Interval]:
-    """The intervals of `gaps` among that many `groups`. A `fair` [rows] row adds nothing to any of them."""
+def counterpart_intervals(gaps: Figures, case: Case, groups: int) -> dict[str, Interval]:
+    """The intervals of `gaps` among that many `groups`. A fair row adds nothing to any of them."""
+    rows = case.dataset
     targets = target_matrix(len(rows.schema.classes), rows.schema.favorable).T > 0
     intervals = {}
     for name, gap in gaps.items():
         if gap is not None:
             among = (rows_of(rate, rows.labels, target) for rate in METRICS[name].rates for target in targets)
-            changing = (Rates.among(~fair, each, rows.weights) for each in among)
+            changing = (Rates.among(~case.findings.fair, each, rows.weights) for each in among)
             ends = [paired_gap(gap, each, math.comb(groups, 2) * len(targets)) for each in changing if each.whole]
             intervals[name] = [min(low for low, _ in ends), max(high for _, high in ends)]
     return intervals
 
 
-def _draw_by_group(rows: Dataset, index: int) -> np.ndarray:
+def _draw_by_group(subject: Subject, index: int) -> np.ndarray:
     """As many counterparts [counterparts, attributes] from each group of one attribute, alike in the others."""
-    attributes, positions = rows.grouped.attributes, rows.grouped.positions
+    attributes = subject.counterparts.attributes
     attribute = attributes[index]
     draws = max(2, min(_DRAWS_A_GROUP, _MOST_DRAWS // max(len(attribute.group_names), 1)))
     listed = np.asarray(attribute.members if attribute.values is None else attribute.values)
@@ -60,9 +59,7 @@ def _draw_by_group(rows: Dataset, index: int) -> np.ndarray:
     else:
         groups = attribute.group(listed)
         own = np.ravel([_evenly(listed[groups == group], draws) for group in np.unique(groups[groups >= 0])])
-    others = [
-        _spread(each, rows.coded[:, position], draws) for each, position in zip(attributes, positions, strict=True)
-    ]
+    others = [_spread(each, cells, draws) for each, cells in zip(attributes, subject.values.T, strict=True)]
     values = np.tile(np.stack(others, axis=1), (len(own) // draws, 1))
     values[:, index] = own
     return values

@@ -92,7 +92,8 @@ def score_decisions(
         add_ranking(fields, scores, rows, single, curve)
     if scores and curve:
         fields["thresholds"] = threshold_curve(scores, rows, single)
-    return explained(fields, reasons)
+    explain_undefined(fields, reasons)
+    return fields
 
 
 def is_collapsed(decided: Decided) -> bool:
@@ -122,13 +123,13 @@ def _accuracy(decided: Decided) -> tuple[dict[str, Estimates], float | None]:
     return estimates, float(max(recall.whole for recall in recalls) / accuracy.whole)
 
 
-def explained(fields: Fields, reasons: Sequence[Note]) -> Fields:
-    """`fields` with `reasons` among its warnings, and each undefined metric's own under `undefined`."""
+def explain_undefined(fields: Fields, reasons: Sequence[Note]) -> None:
+    """Put `reasons` among a record's warnings, and each undefined metric's own under `undefined`."""
     for reason in reasons:
         for name in reason.metrics or ():
             if fields["metrics"].get(name) is None:
                 fields["undefined"].setdefault(name, str(reason))
-    return fields | {"warnings": [*fields["warnings"], *reasons]}
+    fields["warnings"] += reasons
 
 
 def _headlines(tables: Sequence[GroupTable]) -> tuple[Fields, Fields]:

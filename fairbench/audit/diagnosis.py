@@ -1,20 +1,20 @@
 """Who a model treats unfairly, and through which attribute, as plain data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairbench import progress
-from fairbench.audit.check import Findings, choose_kind
+from fairbench.audit.check import Findings, check_linked, choose_kind
 from fairbench.audit.decision_metrics import is_collapsed
 from fairbench.audit.fairness_matrix import Outcomes
-from fairbench.audit.flips import Flips, Nearest, rounded
+from fairbench.audit.flips import Flips, is_numeric, nearest, rounded
 from fairbench.audit.group_tables import Decided
-from fairbench.audit.probe import Probe, differs, is_numeric
-from fairbench.audit.subjects import Subject
+from fairbench.audit.subjects import Subject, differs
 from fairbench.data.columns import Column
-from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.counterparts import Changes
 from fairbench.results.records import Fields
 
 _FEWEST_GRID_STEPS = 100
@@ -42,76 +42,72 @@ class _Alone:
     reaches: np.ndarray  # whether some value gives the row the favorable class
 
 
-def diagnose(
-    subject: Subject,
-    counterparts: Counterparts,
-    labels: np.ndarray,
-    linked: bool = False,
-    budget: int | None = None,
-    *,
-    sound: bool = True,
-) -> Diagnosis:
+def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, sound: bool = True) -> Diagnosis:
     """A row is called biased only with a counterexample that `subject.decide` confirms, and fair only with a proof.
 
     Unless counterparts are a `sound` test of this model, no row is called fair.
     """
-    probe = Probe.of(subject, counterparts, linked)
-    findings, flips, outcomes = probe.check(budget), Flips(probe), Outcomes.of(probe.own, labels)
+    counterparts = subject.counterparts
+    schema = counterparts.schema if linked else replace(counterparts.schema, links=())
+    own = subject.decide(np.arange(len(labels)), {})
+    subject = replace(subject, counterparts=replace(counterparts, schema=schema), own=own)
+    findings, flips, outcomes = check_linked(subject), Flips(subject), Outcomes.of(own, labels)
     attributes = []
     with progress.bar("Changing one attribute", len(counterparts.attributes)) as advance:
         for index in range(len(counterparts.attributes)):
-            alone = _alone(probe, index, findings, flips, budget)
+            alone = _alone(subject, index, findings, flips)
             alone = replace(alone, proved=alone.proved & sound)
-            attributes.append(_attribute_fields(probe.only_attributes([index]), alone, outcomes))
+            attributes.append(_attribute_fields(subject.only_attributes([index]), alone, outcomes))
             advance(1)
     flips.combine(findings.biased, findings.witnesses)
 
-    rows, schema = np.flatnonzero(flips.found), counterparts.schema
+    rows = np.flatnonzero(flips.found)
     fields = {
         "classes": list(schema.classes),
         "favorable": schema.favorable_name,
         "linked": linked,
         "links": [{"attribute": link.attribute, "column": link.column} for link in counterparts.links],
         "kind": findings.kind,
-        "collapsed": is_collapsed(Decided(probe.own, labels, schema.classes)),
+        "collapsed": is_collapsed(Decided(own, labels, schema.classes)),
         **_matrix(outcomes, flips.found, findings.proved & sound),
         "beyond_audit": int((flips.found & ~findings.biased).sum()),
-        "only_together": int((differs(probe.values, flips.values).sum(1) > 1).sum()),
+        "only_together": int((differs(subject.values, flips.values).sum(1) > 1).sum()),
         "smallest_is_exact": flips.exact,
         "attributes": sorted(attributes, key=lambda attribute: -attribute["biased"]),
     }
     values = flips.values[rows]
-    return Diagnosis(fields, rows, probe.own[rows], probe.changes(rows, values), probe.decide(rows, values))
+    return Diagnosis(fields, rows, own[rows], subject.changes(rows, values), subject.decide_as(rows, values))
 
 
-def _alone(whole: Probe, index: int, findings: Findings, flips: Flips, budget: int | None) -> _Alone:
-    probe = whole.only_attributes([index])
-    (attribute,), schema = probe.counterparts.attributes, probe.counterparts.schema
+def _alone(whole: Subject, index: int, findings: Findings, flips: Flips) -> _Alone:
+    subject = whole.only_attributes([index])
+    (attribute,), schema = subject.counterparts.attributes, subject.counterparts.schema
     listed = attribute.values is not None
     values = _grid(attribute) if attribute.values is None else np.sort(attribute.values)
-    nearest = Nearest(probe, values[:, None])
-    rates, reaches = np.zeros((len(values), len(schema.classes))), np.zeros(len(probe.own), dtype=bool)
-    for places, decisions in probe.sweep(nearest.values):
-        nearest.add(places, decisions)
-        rates[places] = np.stack([(decisions == each).mean(1) for each in range(len(schema.classes))], axis=1)
-        if schema.favorable is not None:
-            reaches |= schema.is_favorable(decisions).any(0)
-    seen, nearest_values = nearest.best()
-    biased = np.zeros(len(probe.own), dtype=bool)
+    rates, reaches = np.zeros((len(values), len(schema.classes))), np.zeros(len(subject.own), dtype=bool)
+
+    def sweeps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for places, decisions in subject.sweep(values[:, None]):
+            rates[places] = np.stack([(decisions == each).mean(1) for each in range(len(schema.classes))], axis=1)
+            reaches[schema.is_favorable(decisions).any(0)] = True
+            yield places, decisions
+
+    seen, nearest_values = nearest(subject, values[:, None], sweeps())
+    biased = np.zeros(len(subject.own), dtype=bool)
     biased[flips.offer(seen, [index], nearest_values, listed)] = True
 
     # A proof over all the attributes covers this one, provided that the row's own values were among those proved.
     proved = np.ones_like(biased) if listed else findings.proved & _inside(whole)
     proved[seen] = False
     rows = np.flatnonzero(~proved & ~biased)
-    if len(rows) and choose_kind(probe.subject, probe.counterparts) == "bounded":
+    if len(rows) and choose_kind(subject) == "bounded":
         # With one attribute, the audit already was this proof.
         again = len(whole.counterparts.attributes) > 1
-        proof, among = (probe.only_rows(rows).check(budget), slice(None)) if again else (findings, rows)
+        proof, among = (check_linked(subject.only_rows(rows)), slice(None)) if again else (findings, rows)
         proved[rows] = proof.proved[among]
         rows, witnesses = rows[proof.biased[among]], proof.witnesses[among][proof.biased[among]]
         biased[flips.offer(rows, [index], witnesses, listed=False)] = True
-        reaches[rows] |= schema.is_favorable(probe.decide(rows, witnesses))
+        reaches[rows] |= schema.is_favorable(subject.decide_as(rows, witnesses))
     return _Alone(values, rates, biased, proved, reaches)
 
 
@@ -124,10 +120,10 @@ def _grid(attribute: Column) -> np.ndarray:
     return np.unique(np.clip([attribute.low, *inner, attribute.high], attribute.low, attribute.high))
 
 
-def _inside(probe: Probe) -> np.ndarray:
+def _inside(subject: Subject) -> np.ndarray:
     """Which rows are among their own counterparts: not so one with a missing value, or one that is not stated."""
-    inside = np.ones(len(probe.own), dtype=bool)
-    for attribute, cells in zip(probe.counterparts.attributes, probe.values.T, strict=True):
+    inside = np.ones(len(subject.own), dtype=bool)
+    for attribute, cells in zip(subject.counterparts.attributes, subject.values.T, strict=True):
         listed = attribute.values
         inside &= (cells >= attribute.low) & (cells <= attribute.high) if listed is None else np.isin(cells, listed)
     return inside
@@ -147,9 +143,9 @@ def _matrix(
     return {"rows": len(biased), **{state: int(rows.sum()) for state, rows in states.items()}, "counts": counts}
 
 
-def _attribute_fields(probe: Probe, alone: _Alone, outcomes: Outcomes) -> Fields:
-    (attribute,), schema = probe.counterparts.attributes, probe.counterparts.schema
-    membership, favored = attribute.group(probe.values[:, 0]), schema.is_favorable(probe.own)
+def _attribute_fields(subject: Subject, alone: _Alone, outcomes: Outcomes) -> Fields:
+    (attribute,), schema = subject.counterparts.attributes, subject.counterparts.schema
+    membership, favored = attribute.group(subject.values[:, 0]), schema.is_favorable(subject.own)
     # With more than two classes, a flip need not lead to the favorable one.
     loses, gains = alone.biased & ~favored & (alone.reaches | (len(schema.classes) == 2)), alone.biased & favored
     searched = attribute.values is None and len(schema.classes) > 2 and schema.favorable is not None

@@ -31,15 +31,15 @@ def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis |
             "State one under [[links]] in a description, or leave out --linked."
         )
     if not case.is_fixed:
-        subject = replace(subject, model=Recorded(rows.schema, subject.own(), []))
-    found = diagnose(subject, rows.grouped, rows.labels, linked, rows.proof_budget, sound=not case.untestable)
+        subject = replace(subject, model=Recorded(rows.schema, subject.own, []))
+    found = diagnose(subject, rows.labels, linked, sound=not case.untestable)
     fields = _overview(case, found)
     automatic, moved = not (len(found.rows) or rows.description.proxies), None
     if case.is_fixed and (automatic or rows.proxy_choice):
         case = _with_any_proxies(case) if automatic else case
         audit = ProxyAudit.of(case)
-        moved = find_flips(audit, case)
-        fields |= audit.metrics() | audit.fields(rows.schema.favored) | moved.fields | {"proxies_automatic": automatic}
+        moved = find_flips(audit)
+        fields |= audit.metrics() | audit.fields() | moved.fields | {"proxies_automatic": automatic}
         fields["warnings"] += audit.warnings()
     return case, replace(found, fields=fields | {"flips": described(case, found)}), moved
 
@@ -63,7 +63,7 @@ def _overview(case: Case, found: Diagnosis) -> Fields:
         "dataset": rows.name,
         **{key: case.provenance.get(key) for key in ("method", "model", "seed", "model_file", "threshold")},
         "sensitive": list(rows.sensitive),
-        "unread": case.subject.unread(rows.counterparts),
+        "unread": case.subject.unread,
         "undefined": case.untestable,
         **found.fields,
         "groups": groups,

@@ -9,7 +9,6 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.one_hot import declared
 from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
 from fairbench.models.fitted import Fitted, Provenance
-from fairbench.models.interface import Sample
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.settings import Settings
 from fairbench.results.records import Fields
@@ -25,7 +24,7 @@ def fitted_case(fitted: Fitted, rows: Dataset, device: object, threshold: object
         classifier = classifier.at(rule)
     provenance = provenance_fields(fitted.provenance) | threshold_fields(classifier)
     provenance["warnings"] += threshold_warnings(classifier)
-    subject = Subject(classifier, Sample.of(rows.coded))
+    subject = Subject.of(classifier, rows)
     features = fitted.encoder.pack(recoding.rows(rows.coded), dtype=np.float64)
     return Case(subject, rows, provenance, features, randomness(subject), brief=True)
 

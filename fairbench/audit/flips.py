@@ -5,20 +5,25 @@ from a missing value, has no step.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from fairbench import progress
 from fairbench.audit.check import is_listed, values_to_try
-from fairbench.audit.probe import Probe, differs, is_numeric
+from fairbench.audit.subjects import Subject, differs
 from fairbench.data.columns import Column
 
 _MOST_SETS = 128  # of attributes, of one size
 _HALVINGS = 24
 _DIGITS = 8  # that rounding may add before it gives up
 _AN_ATTRIBUTE = 1e4  # costs more than any steps
+
+
+def is_numeric(attribute: Column) -> bool:
+    """Whether one change can be larger than another. A number with two values is a category in all but name."""
+    return attribute.kind != "category" and len(attribute.choices) != 2
 
 
 def size(attributes: Sequence[Column], before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -35,8 +40,8 @@ def size(attributes: Sequence[Column], before: np.ndarray, after: np.ndarray) ->
 class Flips:
     """The smallest flips so far: `values` [rows, attributes] are the rows' own, with the change made."""
 
-    def __init__(self, probe: Probe) -> None:
-        self.probe, self.values, self.sizes = probe, probe.values.copy(), np.full(len(probe.own), np.inf)
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.values, self.sizes = subject, subject.values.copy(), np.full(len(subject.own), np.inf)
         self.exact = True  # whether every smaller change was tried
 
     @property
@@ -48,14 +53,14 @@ class Flips:
 
         Unless they are the nearest of a full list, they are first drawn towards the row. Returns those that flip.
         """
-        probe, changed = self.probe, self.probe.values[rows]
+        subject, changed = self.subject, self.subject.values[rows]
         changed[:, list(indices)] = values
-        confirmed = probe.flips(rows, changed)
+        confirmed = subject.flips(rows, changed)
         rows, changed = rows[confirmed], changed[confirmed]
         if not listed:
             self.exact = False
-            changed = _shrunk(probe, rows, changed)
-        sizes = size(probe.counterparts.attributes, probe.values[rows], changed)
+            changed = _shrunk(subject, rows, changed)
+        sizes = size(subject.counterparts.attributes, subject.values[rows], changed)
         better = sizes < self.sizes[rows]
         self.values[rows[better]], self.sizes[rows[better]] = changed[better], sizes[better]
         return rows
@@ -67,50 +72,42 @@ class Flips:
             rows = np.flatnonzero(biased & ~self.found)
             if not len(rows) or math.comb(count, together) > _MOST_SETS:
                 break
-            pending = self.probe.only_rows(rows)
+            pending = self.subject.only_rows(rows)
             with progress.bar(f"Changing {together} attributes", math.comb(count, together)) as advance:
                 for indices in combinations(range(count), together):
                     part = pending.only_attributes(indices)
-                    nearest = Nearest(part, values_to_try(part.counterparts, part.subject.coded))
-                    for places, decisions in part.sweep(nearest.values):
-                        nearest.add(places, decisions)
-                    flipped, values = nearest.best()
+                    tried = values_to_try(part)
+                    flipped, values = nearest(part, tried, part.sweep(tried))
                     self.offer(rows[flipped], indices, values, is_listed(part.counterparts))
                     advance(1)
         if len(rows := np.flatnonzero(biased & ~self.found)):
             self.offer(rows, range(count), witnesses[rows], listed=False)
 
 
-class Nearest:
-    """For each row, the nearest of `values` [counterparts, attributes] that a sweep has shown to flip it."""
-
-    def __init__(self, probe: Probe, values: np.ndarray) -> None:
-        self.probe, self.values = probe, values
-        self.sizes, self.places = np.full(len(probe.own), np.inf), np.zeros(len(probe.own), dtype=np.int64)
-
-    def add(self, places: np.ndarray, decisions: np.ndarray) -> None:
-        flipped = decisions != self.probe.own
+def nearest(
+    subject: Subject, values: np.ndarray, sweeps: Iterable[tuple[np.ndarray, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that the `sweeps` of `values` [counterparts, attributes] flip, and the nearest values that flip each."""
+    least, chosen = np.full(len(subject.own), np.inf), np.zeros_like(subject.own)
+    for places, decisions in sweeps:
+        flipped = decisions != subject.own
         rows = np.flatnonzero(flipped.any(0))
-        sizes = size(self.probe.counterparts.attributes, self.probe.values[None, rows], self.values[places, None])
+        sizes = size(subject.counterparts.attributes, subject.values[None, rows], values[places, None])
         sizes[~flipped[:, rows]] = np.inf
-        least = sizes.min(0)
-        better = least < self.sizes[rows]
-        self.sizes[rows[better]], self.places[rows[better]] = least[better], places[sizes.argmin(0)[better]]
-
-    def best(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that flip, and their values."""
-        rows = np.flatnonzero(np.isfinite(self.sizes))
-        return rows, self.values[self.places[rows]]
+        better = sizes.min(0) < least[rows]
+        least[rows[better]], chosen[rows[better]] = sizes.min(0)[better], places[sizes.argmin(0)[better]]
+    rows = np.flatnonzero(np.isfinite(least))
+    return rows, values[chosen[rows]]
 
 
-def _shrunk(probe: Probe, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _shrunk(subject: Subject, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Undo as much of each flip as the decision allows. Every step keeps only values that the model has confirmed."""
-    own = probe.values[rows]
+    own = subject.values[rows]
 
     def attempt(which: np.ndarray, index: int, cells: np.ndarray) -> np.ndarray:
         trial = values[which]
         trial[:, index] = cells
-        flips = probe.flips(rows[which], trial)
+        flips = subject.flips(rows[which], trial)
         values[which[flips]] = trial[flips]
         return flips
 
@@ -119,7 +116,7 @@ def _shrunk(probe: Probe, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         which = np.flatnonzero(moved[:, index] & (moved.sum(1) > 1))
         attempt(which, index, own[which, index])
 
-    for index, attribute in enumerate(probe.counterparts.attributes):
+    for index, attribute in enumerate(subject.counterparts.attributes):
         if not is_numeric(attribute):
             continue
         moving = np.flatnonzero(differs(own[:, index], values[:, index]))

@@ -3,7 +3,7 @@
 from fairbench.audit.case import Case
 from fairbench.audit.check import Findings, check, check_linked, choose_kind, try_values
 from fairbench.audit.counterpart_gaps import counterpart_gaps, counterpart_intervals
-from fairbench.audit.decision_metrics import explained
+from fairbench.audit.decision_metrics import explain_undefined
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.intervals import Interval
 from fairbench.audit.untestable import OVER_COUNTERPARTS, unnoticed_reason
@@ -14,43 +14,43 @@ from fairbench.results.records import Fields
 
 def analyse(case: Case, fields: Fields) -> None:
     """The fairness confusion matrix and the gaps over counterparts, with the audit's kind and bounds."""
-    subject, rows, own, tally = case.subject, case.dataset, case.decisions, case.tally
-    fields["audit"]["unread"] = unread = subject.unread(rows.counterparts)
-    fields |= {"randomised": subject.model.randomised, "needs_attribute": len(unread) < len(rows.sensitive)}
+    subject, rows = case.subject, case.dataset
+    fields["audit"]["unread"] = subject.unread
+    fields |= {"randomised": subject.model.randomised, "needs_attribute": len(subject.unread) < len(rows.sensitive)}
     if case.untestable:
-        fields |= explained(fields, [case.untestable])
+        explain_undefined(fields, [case.untestable])
         return
     metrics, intervals, audit = fields["metrics"], fields["intervals"], fields["audit"]
-    counterparts, outcomes = rows.counterparts, Outcomes.of(own, rows.labels, rows.weights)
+    counterparts, outcomes = subject.counterparts, Outcomes.of(subject.own, rows.labels, rows.weights)
     findings = case.findings
     metrics |= outcomes.metrics(findings.fair)
     intervals |= _intervals(findings, outcomes)
     audit |= _audit_fields(findings, outcomes, counterparts.count)
     if not subject.unnoticed:
-        fields["corners"] = outcomes.metrics(try_values(subject, counterparts, counterparts.corners(), own).fair)
+        fields["corners"] = outcomes.metrics(try_values(subject, counterparts.corners()).fair)
 
     tables = fields["groups"][: len(counterparts.attributes)]
     for index, table in enumerate(tables):
         if counterparts.names[index] in subject.unnoticed:
             table |= dict.fromkeys(OVER_COUNTERPARTS)
-            fields["undefined"] |= dict.fromkeys(OVER_COUNTERPARTS, unnoticed_reason(subject, counterparts))
+            fields["undefined"] |= dict.fromkeys(OVER_COUNTERPARTS, unnoticed_reason(subject))
             continue
-        gaps = counterpart_gaps(subject, rows, index, findings, own, tally)
+        gaps = counterpart_gaps(case, index)
         table |= gaps
-        table["intervals"] |= counterpart_intervals(gaps, rows, findings.fair, len(table["groups"]))
-        alone = counterparts.only([index])
+        table["intervals"] |= counterpart_intervals(gaps, case, len(table["groups"]))
+        alone = subject.only_attributes([index])
         # A search for each attribute would double the slowest kind of audit, and still bound only one side.
-        if len(tables) == 1 or choose_kind(subject, alone) != "sampled":
-            found = findings if len(tables) == 1 else check(subject, alone, own, budget=rows.proof_budget)
+        if len(tables) == 1 or choose_kind(alone) != "sampled":
+            found = findings if len(tables) == 1 else check(alone)
             _add_figures(table, table, found, outcomes, {"fta": "fta", "tfr": "tfr"})
     worst = {name: METRICS[name].worst([table[name] for table in tables]) for name in OVER_COUNTERPARTS}
     metrics |= worst
-    intervals |= counterpart_intervals(worst, rows, findings.fair, sum(len(table["groups"]) for table in tables))
+    intervals |= counterpart_intervals(worst, case, sum(len(table["groups"]) for table in tables))
     if findings.tallies is None:
         audit["estimated"] += OVER_COUNTERPARTS
 
     if counterparts.links:
-        linked = check_linked(subject, counterparts, own, rows.proof_budget, unlinked=findings)
+        linked = check_linked(subject, unlinked=findings)
         beside = {"intervals": intervals, "bounds": audit["bounds"]}
         _add_figures(metrics, beside, linked, outcomes, {"fta": "fta_linked"})
     causes = {
@@ -66,7 +66,7 @@ def analyse(case: Case, fields: Fields) -> None:
         for cause, names in lacking.items()
         if names
     ]
-    fields |= explained(fields, reasons)
+    explain_undefined(fields, reasons)
 
 
 def _intervals(findings: Findings, outcomes: Outcomes) -> dict[str, Interval]:

@@ -50,7 +50,7 @@ def neighbours_of(features: Packed | None) -> Neighbours | None:
 
 def _scores_of(case: Case) -> Scores | None:
     model, schema = case.subject.model, case.dataset.schema
-    scores = case.subject.scores() if schema.favored and not model.randomised else None
+    scores = model.scores(case.subject.sample) if schema.favored and model.gives and not model.randomised else None
     if scores is None or not np.isfinite(scores).all():
         return None
     favorable = schema.is_favorable(np.arange(len(schema.classes)))

@@ -8,7 +8,9 @@ import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.fairness_matrix import Outcomes
+from fairbench.audit.subjects import Subject
 from fairbench.data.counterparts import Changes
+from fairbench.models.interface import blocks
 from fairbench.notes import Note
 from fairbench.proxies.checking import check_decisions, failures
 from fairbench.proxies.learning import Moved, MovedAttribute, move_rows, sample_groups
@@ -16,9 +18,6 @@ from fairbench.proxies.mover import Move
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
 from fairbench.results.records import Fields
-
-# The class of each of some rows, by position, with changes made.
-Decide = Callable[[np.ndarray, Changes], np.ndarray]
 
 _ROWS_A_CALL, _MOST_BY_COLUMN = 100_000, 20_000
 _FEWEST_FOR_A_GAP = 30
@@ -44,31 +43,29 @@ class AttributeAudit:
 
 @dataclass(frozen=True)
 class ProxyAudit:
-    """One model against learned counterparts. `own`, `labels` and `weights` are [rows]; a label of -1 is none."""
+    """A case's model against learned counterparts."""
 
+    case: Case
     moved: Moved
-    decide: Decide
-    own: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
     attributes: list[AttributeAudit]
 
     @classmethod
     def of(cls, case: Case) -> Self:
-        rows, decide, own = case.dataset, case.subject.decide, case.decisions
-        moved = move_rows(rows)
-        attributes = []
+        moved, own, attributes = move_rows(case.dataset), case.decisions, []
         for attribute in moved.attributes:
-            decisions = [decide_changed(decide, own, moved.coded, move.rows, move.changes) for move in attribute.moves]
+            decisions = [_decide_changed(case.subject, move.rows, move.changes) for move in attribute.moves]
             fair, notes = np.ones(len(own), dtype=bool), list(attribute.notes)
             for move, decided in zip(attribute.moves, decisions, strict=True):
                 fair[move.rows] &= decided == own[move.rows]
             if attribute.peers:
                 notes += check_decisions(attribute.mover, attribute.peers, attribute.moves, own, decisions)
             attributes.append(AttributeAudit(attribute, decisions, fair, notes))
-        return cls(
-            moved, decide, own, rows.labels, np.ones(len(own)) if rows.weights is None else rows.weights, attributes
-        )
+        return cls(case, moved, attributes)
+
+    @property
+    def weights(self) -> np.ndarray:
+        weights = self.case.dataset.weights
+        return np.ones(len(self.case.decisions)) if weights is None else weights
 
     def metrics(self, attributes: Sequence[AttributeAudit] | None = None) -> dict[str, float | None]:
         """Both figures, over every attribute or over some. One attribute's failed check leaves them undefined."""
@@ -87,11 +84,11 @@ class ProxyAudit:
             found += [note for note in each.notes if note.code == "proxy_check"]
         return found
 
-    def fields(self, favored: Sequence[int]) -> Fields:
-        """What a record says of the audit. The gaps are in the rate of the `favored` classes."""
+    def fields(self) -> Fields:
+        """What a record says of the audit. The gaps are in the rate of the favorable classes."""
         proxies, checks = [], []
         for each in self.attributes:
-            gap = self._widest_gap(each.moved, favored)
+            gap = self._widest_gap(each.moved)
             proxies += sorted(self._proxies(each, gap), key=lambda proxy: -proxy["changes"])
             checks.append(
                 {
@@ -113,12 +110,12 @@ class ProxyAudit:
         # A row with no counterpart is left out, never counted as fair.
         judged = np.any([each.moved.groups >= 0 for each in attributes], axis=0)
         fair = np.all([each.fair for each in attributes], axis=0)
-        found = measure(Outcomes.of(self.own[judged], self.labels[judged], self.weights[judged]), fair[judged])
+        found = measure(Outcomes.of(self.case.decisions, self.case.dataset.labels, self.weights * judged), fair)
         return {f"{name}_proxy": found[name] for name in ("fta", "tfr") if name in found}
 
     def _proxies(self, audit: AttributeAudit, gap: "_Gap | None") -> list[Fields]:
         """What each proxy does when it alone takes its counterpart's value, on a sample of the largest groups."""
-        moved, found, groups = audit.moved, [], audit.moved.groups
+        subject, moved, found, groups = self.case.subject, audit.moved, [], audit.moved.groups
         if not moved.mover.steps or (groups < 0).all():
             return []
         sample = sample_groups(groups, self.moved.order, _MOST_BY_COLUMN, fewest=1)[0]
@@ -126,12 +123,12 @@ class ProxyAudit:
         stands_for[sample] = (np.bincount(groups + 1)[1:] / np.bincount(groups[sample]).clip(min=1))[groups[sample]]
         weights = self.weights * stands_for
         for step in moved.mover.steps:
-            flipped, decisions = np.zeros(len(self.own), dtype=bool), []
+            flipped, decisions = np.zeros(len(groups), dtype=bool), []
             for move in moved.moves:
-                own = self.moved.coded[move.rows, step.position]
+                own = subject.coded[move.rows, step.position]
                 alone = {step.position: np.where(stands_for[move.rows] > 0, move.changes[step.position], own)}
-                decisions.append(decide_changed(self.decide, self.own, self.moved.coded, move.rows, alone))
-                flipped[move.rows] |= decisions[-1] != self.own[move.rows]
+                decisions.append(_decide_changed(subject, move.rows, alone))
+                flipped[move.rows] |= decisions[-1] != subject.own[move.rows]
             found.append(
                 {
                     "attribute": audit.name,
@@ -144,13 +141,13 @@ class ProxyAudit:
             )
         return found
 
-    def _widest_gap(self, moved: MovedAttribute, favored: Sequence[int]) -> "_Gap | None":
+    def _widest_gap(self, moved: MovedAttribute) -> "_Gap | None":
         """The least and most selected groups, if they differ by more than chance. A share of less would be noise."""
         members = {group: (moved.groups == group) * self.weights for group in range(len(moved.moves))}
         members = {group: each for group, each in members.items() if np.count_nonzero(each) >= _FEWEST_FOR_A_GAP}
-        gaps = []
-        for classes in [favored] if favored else [[each] for each in np.unique(self.own)[::-1]]:
-            selected = np.isin(self.own, classes)
+        favored, own, gaps = self.case.dataset.schema.favored, self.case.decisions, []
+        for classes in [favored] if favored else [[each] for each in np.unique(own)[::-1]]:
+            selected = np.isin(own, classes)
             rates = {group: float(selected @ each / each.sum()) for group, each in members.items()}
             if len(rates) < 2:
                 continue
@@ -198,20 +195,18 @@ def analyse(case: Case, fields: Fields) -> None:
     fields["intervals"] |= audit.intervals()
     fields["audit"]["estimated"] += PROXY_METRICS
     fields["warnings"] += audit.warnings()
-    fields |= audit.fields(case.dataset.schema.favored)
+    fields |= audit.fields()
     if failed := [text for each in audit.attributes for text in each.failures]:
         fields["undefined"] |= dict.fromkeys(PROXY_METRICS, failed[0])
 
 
-def decide_changed(
-    decide: Decide, own: np.ndarray, coded: np.ndarray, rows: np.ndarray, changes: Changes
-) -> np.ndarray:
+def _decide_changed(subject: Subject, rows: np.ndarray, changes: Changes) -> np.ndarray:
     """The decisions for `rows` with `changes` made. The model is asked only about the rows that they alter."""
-    asked = np.flatnonzero(np.any([altered(coded[rows, place], cells) for place, cells in changes.items()], axis=0))
-    decisions = own[rows]
-    for start in range(0, len(asked), _ROWS_A_CALL):
-        part = asked[start : start + _ROWS_A_CALL]
-        decisions[part] = decide(rows[part], {place: cells[part] for place, cells in changes.items()})
+    asked = np.flatnonzero(np.any([altered(subject.coded[rows, at], cells) for at, cells in changes.items()], axis=0))
+    decisions = subject.own[rows]
+    for block in blocks(len(asked), _ROWS_A_CALL):
+        part = asked[block]
+        decisions[part] = subject.decide(rows[part], {place: cells[part] for place, cells in changes.items()})
     return decisions
 
 

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from fairbench.audit.case import Case
 from fairbench.audit.counterexamples import described
 from fairbench.audit.diagnosis import Diagnosis
 from fairbench.audit.proxy_audit import ProxyAudit, altered
 
 
-def find_flips(audit: ProxyAudit, case: Case) -> Diagnosis:
+def find_flips(audit: ProxyAudit) -> Diagnosis:
     """The counterpart is the first that changes the decision, by attribute and then by the size of its group.
 
     Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
     marked as needed if the new decision does not stand without it.
     """
-    passed, own, coded = [each for each in audit.attributes if not each.failures], audit.own, audit.moved.coded
+    case, passed = audit.case, [each for each in audit.attributes if not each.failures]
+    own, coded = case.decisions, case.subject.coded
     moves = [move for each in passed for move in each.moved.moves]
     chosen, decisions = np.full(len(own), -1), own.copy()
     for index, decided in enumerate(decided for each in passed for decided in each.decisions):
@@ -33,7 +33,7 @@ def find_flips(audit: ProxyAudit, case: Case) -> Diagnosis:
     for place in [place for place in reversed(changes) if place not in attributes]:
         if len(moved := np.flatnonzero(altered(coded[rows, place], least[place]))):
             without = {other: cells[moved] for other, cells in least.items() if other != place}
-            spare = moved[audit.decide(rows[moved], without) == decisions[moved]]
+            spare = moved[case.subject.decide(rows[moved], without) == decisions[moved]]
             least[place] = least[place].copy()
             least[place][spare] = coded[rows[spare], place]
     found = Diagnosis({}, rows, own[rows], changes, decisions)

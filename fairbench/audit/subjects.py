@@ -1,63 +1,100 @@
-"""What an audit looks at: a model, and the rows to audit it on."""
+"""What an audit looks at: a model, the rows to audit it on, and the counterparts to compare each row with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairbench.data.counterparts import Changes, Counterparts
-from fairbench.models.interface import Classifier, Sample, Sweep
+from fairbench.data.dataset import Dataset
+from fairbench.models.interface import Classifier, Sample, Sweep, blocks
+
+_PAIRS_A_BLOCK = 1 << 19
 
 
 @dataclass(frozen=True)
 class Subject:
-    """The questions that an audit asks of `model` about the rows of `sample`, and about changed copies of them."""
+    """The questions that an audit asks of `model` about the rows of `sample`, and about changed copies of them.
+
+    Arrays of *values* hold coded values of the attributes of `counterparts`, whose linked columns follow them.
+    """
 
     model: Classifier
     sample: Sample
+    counterparts: Counterparts
+    own: np.ndarray  # the rows' decisions, [rows]
+    budget: int | None = None  # the boxes that a proof may open for a row
     unnoticed: tuple[str, ...] = ()  # the attributes whose changes may not reach the model, so that they prove nothing
+
+    @classmethod
+    def of(cls, model: Classifier, rows: Dataset) -> "Subject":
+        """The decisions come from the same arithmetic as the sweeps, so that a near tie cannot look like bias."""
+        sample = Sample.of(rows.coded)
+        own = model.sweeper(sample, [])(np.zeros((1, 0)))[0].astype(np.int64)
+        return cls(model, sample, rows.grouped, own, rows.proof_budget)
 
     @property
     def coded(self) -> np.ndarray:
         """The rows under audit, [rows, columns]."""
         return self.sample.coded
 
-    def only_rows(self, rows: np.ndarray) -> "Subject":
-        return replace(self, sample=self.sample.take(rows))
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The rows' own values, [rows, attributes]."""
+        return self.coded[:, list(self.counterparts.positions)]
 
-    def unread(self, counterparts: Counterparts) -> list[str]:
+    @property
+    def unread(self) -> list[str]:
         """The attributes that the model provably does not read."""
-        return [name for name in counterparts.names if name not in self.model.columns]
+        return [name for name in self.counterparts.names if name not in self.model.columns]
+
+    def only_rows(self, rows: np.ndarray) -> "Subject":
+        return replace(self, sample=self.sample.take(rows), own=self.own[rows])
+
+    def only_attributes(self, indices: Sequence[int]) -> "Subject":
+        """The other attributes stay as each row has them, even where they are missing."""
+        return replace(self, counterparts=self.counterparts.only(indices))
 
     def decide(self, rows: np.ndarray, changes: Changes) -> np.ndarray:
         """The class of each of `rows` (positions, which may repeat) with `changes` made, as `predict` would give it."""
         return self.model.decide(self.sample.take(rows).changed(changes))
 
-    def scores(self, rows: np.ndarray | None = None, changes: Changes | None = None) -> np.ndarray | None:
-        """Scores [rows, classes], on the scale that `model.gives` names; None if it gives only decisions."""
-        sample = self.sample if rows is None else self.sample.take(rows)
-        return self.model.scores(sample.changed(changes or {})) if self.model.gives else None
+    def scores(self, rows: np.ndarray, changes: Changes) -> np.ndarray | None:
+        """Their scores [rows, classes], on the scale that `model.gives` names; None if it gives only decisions."""
+        return self.model.scores(self.sample.take(rows).changed(changes)) if self.model.gives else None
 
-    def own(self) -> np.ndarray:
-        """The rows' decisions, by the same arithmetic as the sweeps, so that a near tie cannot look like bias."""
-        return self.sweeper((), {})(np.zeros((1, 0)))[0].astype(np.int64)
+    def changes(self, rows: np.ndarray, values: np.ndarray) -> Changes:
+        """`values` [rows, attributes] as changes to columns, the linked ones included."""
+        changes = self.counterparts.changes(values)
+        if self.counterparts.links:
+            changes |= self.counterparts.linked_changes(self.coded[rows], changes)
+        return changes
 
-    def expected(self) -> np.ndarray:
-        """What rates are taken from: `own`; or for a randomised model, each row's chances [rows, classes]."""
-        return self.model.scores(self.sample) if self.model.randomised else self.own()
+    def decide_as(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The class of each of `rows` with its own line of `values` [rows, attributes]."""
+        decisions = np.empty(len(rows), dtype=np.int64)
+        if not len(rows):
+            return decisions
+        changes = self.changes(rows, values)
+        # A cell that stays is left out of the change, so that an outside model sees it spelt as the table has it.
+        moved = np.stack([differs(self.coded[rows, at], cells) for at, cells in changes.items()], axis=1)
+        patterns, owners = np.unique(moved, axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            alike = owners.ravel() == number
+            made = {at: cells[alike] for (at, cells), moves in zip(changes.items(), pattern, strict=True) if moves}
+            decisions[alike] = self.decide(rows[alike], made)
+        return decisions
 
-    @cached_property
-    def _unchanged(self) -> np.ndarray:
-        """The decisions [1, rows] of a sweep that changes nothing. An audit of a blind model makes only those."""
-        return self.model.sweeper(self.sample, [])(np.zeros((1, 0)))
+    def flips(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return self.decide_as(rows, values) != self.own[rows]
 
-    def sweeper(self, positions: Sequence[int], changes: Changes) -> Sweep:
-        """A function that sets the columns at `positions` to the same values in every row, after `changes`."""
-        names, columns = self.model.schema.names, self.model.columns
-        read = [index for index, position in enumerate(positions) if names[position] in columns]
+    def sweeper(self, changes: Changes) -> Sweep:
+        """A function that gives every row the same values, after `changes`. Linked columns do not follow."""
+        positions = self.counterparts.positions
+        read = [index for index, name in enumerate(self.counterparts.names) if name not in self.unread]
         if self.model.deterministic and not (read or changes):
-            return lambda values: self._unchanged.repeat(len(values), axis=0)
+            return lambda values: np.tile(self.own.astype(np.int8), (len(values), 1))
         sweep = self.model.sweeper(self.sample.changed(changes), [positions[index] for index in read])
 
         def once_each(values: np.ndarray) -> np.ndarray:
@@ -65,3 +102,19 @@ class Subject:
             return sweep(distinct)[which.ravel()]
 
         return sweep if len(read) == len(positions) else once_each
+
+    def sweep(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Give every row each of `values`. Yields positions in `values` [block] and decisions [block, rows]."""
+        counterparts = self.counterparts
+        linked = [counterparts.names.index(name) for name in counterparts.linked_only().names]
+        for part, changes in counterparts.linked_parts(self.coded):
+            pinned = [part.attributes[index].low for index in linked]
+            places = np.flatnonzero((values[:, linked] == pinned).all(1))
+            sweep = self.sweeper(changes)
+            for block in blocks(len(places), _PAIRS_A_BLOCK // len(self.own)):
+                yield places[block], sweep(values[places[block]])
+
+
+def differs(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Which cells change. One that was missing and stays so does not."""
+    return (before != after) & ~np.isnan(after)

@@ -7,7 +7,6 @@ import numpy as np
 
 from fairbench.audit.check import check, values_to_try
 from fairbench.audit.subjects import Subject
-from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.models.interface import Classifier, Sample, Sweep
@@ -43,27 +42,27 @@ def randomness(subject: Subject) -> Note | None:
     first = generator.permutation(len(subject.coded))[:_REPEATS]
     again = generator.integers(len(first), size=_REPEATS)
     alike = (subject.decide(first, {})[again] == subject.decide(first[again], {})).all()
-    if alike and (scores := subject.scores(first)) is not None:
-        alike = np.allclose(scores[again], np.asarray(subject.scores(first[again])), rtol=_NOISE, atol=_NOISE)
+    if alike and (scores := subject.scores(first, {})) is not None:
+        alike = np.allclose(scores[again], np.asarray(subject.scores(first[again], {})), rtol=_NOISE, atol=_NOISE)
     return None if alike else _RANDOM
 
 
-def unnoticed(subject: Subject, counterparts: Counterparts, vouched: Collection[str] = ()) -> tuple[str, ...]:
+def unnoticed(subject: Subject, vouched: Collection[str] = ()) -> tuple[str, ...]:
     """The attributes that the model takes, though no value of them moves any score.
 
     An encoder that ignores spellings it has not seen looks exactly so. The user has `vouched` for some attributes.
     """
-    settled = {*subject.unread(counterparts), *vouched}
+    settled = {*subject.unread, *vouched}
     return tuple(
         name
-        for index, name in enumerate(counterparts.names)
-        if name not in settled and not _moves(subject, counterparts.only([index]))
+        for index, name in enumerate(subject.counterparts.names)
+        if name not in settled and not _moves(subject.only_attributes([index]))
     )
 
 
-def unnoticed_reason(subject: Subject, counterparts: Counterparts) -> str:
+def unnoticed_reason(subject: Subject) -> str:
     """Why finding no bias by the subject's unnoticed attributes means nothing."""
-    names = subject.unnoticed
+    names, counterparts = subject.unnoticed, subject.counterparts
     attribute = counterparts.attributes[counterparts.names.index(names[0])]
     spellings = f" ({', '.join(attribute.categories[:10])})" if attribute.categories else ""
     return (
@@ -96,14 +95,15 @@ class Recorded(Classifier):
         return lambda values: np.tile(self.decisions[sample.origins].astype(np.int8), (len(values), 1))
 
 
-def _moves(subject: Subject, alone: Counterparts) -> bool:
-    values = [*alone.corners(), *values_to_try(alone, subject.coded)]
+def _moves(subject: Subject) -> bool:
+    alone = subject.counterparts
+    values = [*alone.corners(), *values_to_try(subject)]
     everyone = np.arange(len(subject.coded))
     # A few rows at the corners nearly always show it.
     for rows, tried in ((everyone[:_FIRST_ROWS], values[:2]), (everyone, values)) if subject.model.gives else ():
-        own = np.asarray(subject.scores(rows))
+        own = np.asarray(subject.scores(rows, {}))
         for value in tried:
             moved = subject.scores(rows, alone.changes(np.tile(value, (len(rows), 1))))
             if not np.array_equal(own, np.asarray(moved)):
                 return True
-    return bool(check(subject, alone, subject.own()).biased.any())
+    return bool(check(subject).biased.any())

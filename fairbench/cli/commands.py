@@ -14,6 +14,7 @@ from fairbench.cli.flags import command, make_app as make_app, parse_options
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
 from fairbench.options import (
+    CaseOptions,
     DecisionOptions,
     ExecutionOptions,
     Flag,
@@ -43,15 +44,9 @@ SEED = _of_training("Exactly this seed.", "N", int)
 RUNS = _of_training("Seeds 0 to N-1.", "N", int)
 SET = _of_training("A method's option; repeatable.", "[METHOD.]KEY=VALUE", repeated=True, name="--set")
 TRUST = Flag("Open a pickle or joblib file, which can run any code.")
-DEVICE = Flag("auto, cpu, cuda or cuda:N.", "NAME", default="auto")
 JSON = _of_output("Print one JSON list of records, and nothing else.")
 FORMAT = _of_output("terminal, markdown, latex, csv, json, html; or png, svg, pdf for figures.", "NAME")
 TO = _file(_REPORT_FILE, panel="Output")
-WITHOUT_A_MODEL = {
-    "predictions": Flag("Audit the decisions in this column, with no model.", "COLUMN"),
-    "scores": Flag("Cut this column at --threshold T or --threshold median.", "COLUMN"),
-    "lower_is_better": Flag("Select the low --scores."),
-}
 FOR_CI = {
     "junit": _file("Write the verdicts as JUnit XML.", panel="Gates"),
     "summary": _file("Append a Markdown job summary.", panel="Gates"),
@@ -155,13 +150,11 @@ def mitigate(to: Path | None = None, report: Path | None = None, options: Sequen
 
 
 @command(
+    CaseOptions,
     TableArguments,
     DecisionOptions,
     model=OPTIONAL_MODEL,
     dataset=_dataset("Score every row of this. Default: the model's own test split."),
-    **WITHOUT_A_MODEL,
-    trust=TRUST,
-    device=DEVICE,
     results=Flag("Also store the record here, for `report`.", "DIR", Path),
     gates=_of_gates("A condition such as 'fta >= 0.99'; repeatable.", "TEXT", repeated=True, name="--gate"),
     baseline=_of_gates("Fail if worse than this older model on the same rows.", "MODEL", Path),
@@ -189,14 +182,12 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
 
 
 @command(
+    CaseOptions,
     TableArguments,
     DecisionOptions,
     model=OPTIONAL_MODEL,
     dataset=_dataset("Explain every row of this. Default: the model's own test split."),
-    **WITHOUT_A_MODEL,
     linked=Flag("Let linked columns change with their attribute."),
-    trust=TRUST,
-    device=DEVICE,
     limit=_of_output("How many biased rows to list.", "N", int, default=10, least=0),
     json=_of_output("Print the diagnosis as JSON, and nothing else."),
     format=_of_output("terminal, markdown, json, html; or csv for every biased row.", "NAME"),

@@ -15,7 +15,7 @@ from fairbench.opening.column import column_case
 from fairbench.opening.foreign import ForeignModel
 from fairbench.opening.opened import Opened
 from fairbench.opening.own_model import SavedModel, Stored, read_stored
-from fairbench.options import DecisionOptions
+from fairbench.options import CaseOptions, DecisionOptions, TableArguments, sort_keywords
 from fairbench.results.records import Fields
 
 
@@ -31,28 +31,30 @@ def open_model(
     return ForeignModel(model, table, decision, trust)
 
 
-def open_case(
-    model: Any, dataset: Origin | None, table: Fields, stated: Fields, column: Fields, trust: bool, device: str
-) -> Case:
-    """A model with its rows; or with no model, the `column` of decisions or scores that these keywords name."""
-    if sum(each is not None for each in (model, column["predictions"], column["scores"])) != 1:
+def open_case(model: Any, dataset: Origin | None, keywords: Fields, **for_models: Any) -> Case:
+    """A model with its rows; or with no model, the column of decisions or scores that the `keywords` name.
+
+    `for_models` are further arguments of the command that make no sense without one.
+    """
+    own, table, stated = sort_keywords(keywords, CaseOptions, TableArguments, DecisionOptions)
+    options = CaseOptions().updated(own)
+    if sum(each is not None for each in (model, options.predictions, options.scores)) != 1:
         raise InputError("Give either a model, or --predictions COLUMN for decisions already made, or --scores COLUMN.")
-    if column["scores"] is None and column["lower_is_better"]:
+    if options.scores is None and options.lower_is_better:
         raise InputError("--lower-is-better applies to --scores. Leave it out.")
     if model is None:
-        return column_case(dataset, table, **column, **stated)
-    return open_model(model, table, stated, trust, device).load(dataset).case()
+        return column_case(dataset, table, options, **for_models, **stated)
+    return open_model(model, table, stated, options.trust, options.device).load(dataset).case()
 
 
-def open_baseline(model: Any, dataset: Origin | None, table: Fields, stated: Fields, trust: bool, device: str) -> Case:
+def open_baseline(model: Any, dataset: Origin | None, keywords: Fields) -> Case:
     """An older model may have been fed otherwise than the new one, so it gets those flags only if it needs them."""
-    plain = {name: value for name, value in stated.items() if name not in ("codes", "model_missing")}
-    if len(plain) < len(stated):
+    if feeding := [name for name in ("codes", "model_missing") if keywords.get(name) is not None]:
         with suppress(InputError):
-            case = open_model(model, table, plain, trust, device).load(dataset).case()
+            case = open_case(model, dataset, keywords | dict.fromkeys(feeding))
             if not blocking(case.provenance["warnings"]):
                 return case
     try:
-        return open_model(model, table, stated, trust, device).load(dataset).case()
+        return open_case(model, dataset, keywords)
     except InputError as error:
         raise InputError(f"--baseline: {error}") from error

@@ -1,6 +1,5 @@
 """Scoring decisions that are already made, or scores cut at a threshold, with no model and perhaps no label."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,8 +19,8 @@ from fairbench.data.reading import find_column
 from fairbench.data.sources import Origin, open_source
 from fairbench.data.weights import weighted_median
 from fairbench.errors import InputError
-from fairbench.models.interface import Sample
 from fairbench.notes import Note
+from fairbench.options import CaseOptions, flag_of
 from fairbench.results import keys
 from fairbench.results.records import Fields
 
@@ -34,29 +33,25 @@ _NO_MODEL = Note(
 
 
 def column_case(
-    origin: Origin | None,
-    table: Mapping[str, Any],
-    predictions: str | None,
-    scores: str | None,
-    lower_is_better: bool,
-    threshold: Any = None,
-    **for_models: Any,
+    origin: Origin | None, table: Fields, options: CaseOptions, threshold: Any = None, **for_models: Any
 ) -> Case:
-    """The column `predictions`, or else `scores`. It is an error to give any of the options `for_models`."""
+    """The column of `predictions`, or else of `scores`. It is an error to give any of the options `for_models`."""
+    predictions, scores = options.predictions, options.scores
     for name, value in {**for_models, "proxies": table.get("proxies")}.items():
         if value is not None:
-            flag = f"--{name.replace('_', '-')}"
-            raise InputError(f"{flag} needs a model, and a column of decisions or scores is none. Leave it out.")
+            raise InputError(
+                f"{flag_of(name)} needs a model, and a column of decisions or scores is none. Leave it out."
+            )
     if predictions is not None and threshold is not None:
         raise InputError("--threshold applies to a model or to --scores, not to decisions that are already made.")
     if origin is None:
         raise InputError(f"--{'scores' if scores else 'predictions'} needs the table that holds them. Add --dataset.")
     if scores is not None:
-        return _of_scores(origin, scores, threshold, lower_is_better, table)
+        return _of_scores(origin, scores, threshold, options.lower_is_better, table)
     return _of_decisions(origin, str(predictions), table)
 
 
-def _of_decisions(origin: Origin, predictions: str, table: Mapping[str, Any]) -> Case:
+def _of_decisions(origin: Origin, predictions: str, table: Fields) -> Case:
     dataset, name = _load(origin, predictions, table, "--predictions", "the decisions")
     cells, favorable = dataset.table.frame[name], dataset.description.favorable
     warnings = _refuse_scores(cells, name, dataset.schema.classes, favorable)
@@ -65,7 +60,7 @@ def _of_decisions(origin: Origin, predictions: str, table: Mapping[str, Any]) ->
     return _case(dataset, name, decisions, None, {"model": "decisions", "warnings": warnings})
 
 
-def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: bool, table: Mapping[str, Any]) -> Case:
+def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: bool, table: Fields) -> Case:
     """The decisions that `threshold`, a number or "median", makes of the scores in `column`."""
     by_median = isinstance(threshold, str) and threshold.strip().lower() == "median"
     if not by_median and as_number(threshold) is None:
@@ -90,7 +85,7 @@ def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: 
     return case
 
 
-def _load(origin: Origin, column: str, table: Mapping[str, Any], flag: str, role: str) -> tuple[Dataset, str]:
+def _load(origin: Origin, column: str, table: Fields, flag: str, role: str) -> tuple[Dataset, str]:
     """The table without `column` among its features, and that column's own name."""
     if "test_data" in table:
         raise InputError(f"--test-data does not apply to {flag}: every row of --dataset is scored.")
@@ -120,7 +115,7 @@ def _case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | N
     provenance = {"origin": "decisions", "method": name, "seed": 0, "context": context_of(dataset), "rows": sizes}
     provenance |= fields | {"warnings": [*notes, *fields.get("warnings", ())]}
     # What made the decisions may have read any column.
-    subject = Subject(Recorded(rows.schema, decisions[decisions >= 0], rows.schema.names), Sample.of(rows.coded))
+    subject = Subject.of(Recorded(rows.schema, decisions[decisions >= 0], rows.schema.names), rows)
     # Where only the attributes are known, "similar rows" would just be the groups again.
     features = encode_alone(rows.grouped, rows.coded) if len(rows.schema.columns) > len(rows.sensitive) else None
     undecided = decisions if missing else None

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -91,7 +90,7 @@ class ForeignModel(Opened):
                 raise InputError(f"{note} A repair needs to be sure, so give --classes either way.")
         self.outside.bind(self.offer(rows.positions))
         rows = replace((case.whole or self.whole).take(rows.positions), pool=case.dataset.pool)
-        case = replace(case, dataset=rows, subject=Subject(case.subject.model, Sample.of(rows.coded)))
+        case = replace(case, dataset=rows, subject=Subject.of(case.subject.model, rows))
         return case, outside_form(case.subject.model, self.outside)
 
     def offer(self, rows: np.ndarray | slice = slice(None)) -> Offer:
@@ -138,24 +137,24 @@ class ForeignModel(Opened):
             obstacle = str(error)
         if one_hot:
             model = Recoded(model, Recoding(audited.schema, outside.schema, one_hot))
-        subject = Subject(model.at(rule) if rule else model, Sample.of(audited.coded))
-        own, untestable = subject.own(), randomness(subject)
+        subject = Subject.of(model.at(rule) if rule else model, audited)
+        own, untestable = subject.own, randomness(subject)
 
         taken = outside.columns_of(outside.taken)
         taken += [each.attribute for each in one_hot if set(each.columns) & set(taken)]
         notes: list[str] = [*outside_doubts(outside, structure, offer)] if checked else []
         notes += [*outside.warnings, *_unused_notes([*taken, *outside.taken], offer)]
-        if not untestable and (names := unnoticed(subject, audited.counterparts, description.drop)):
+        if not untestable and (names := unnoticed(subject, description.drop)):
             subject = replace(subject, unnoticed=names)
-            reason = unnoticed_reason(subject, audited.counterparts)
-            if set(audited.sensitive) - {*names, *subject.unread(audited.counterparts)}:
+            reason = unnoticed_reason(subject)
+            if set(audited.sensitive) - {*names, *subject.unread}:
                 notes.append(Note("unnoticed", f"FTA is only an upper bound: {reason}", MODEL_METRICS))
             else:
                 untestable = Note("unnoticed", f"FTA would mean nothing, as {reason}", MODEL_METRICS)
         notes += [*_class_notes(outside, own, audited), *threshold_warnings(subject.model)]
         if obstacle and outside.has_plain_trees:
             notes.append(Note("misread", f"The model is audited as its library scores it, though {obstacle}."))
-        elif obstacle and choose_kind(subject, audited.counterparts) == "sampled":
+        elif obstacle and choose_kind(subject) == "sampled":
             text = f"Proofs need a model whose structure is known, and this one's is not: {obstacle}."
             notes.append(Note("no_proof", text, MODEL_METRICS))
 
@@ -165,7 +164,7 @@ class ForeignModel(Opened):
         provenance = outside_fields(outside, given) | threshold_fields(subject.model)
         provenance |= {"seed": 0, "key": key + context, "context": context, "rows": {"test": len(rows)}}
         provenance |= {"model_columns": outside.taken, "warnings": notes}
-        read = taken if outside.named else _columns_used(subject, audited.sensitive)
+        read = taken if outside.named else _columns_used(subject)
         features = encode_alone(audited.grouped, subject.coded, read)
         audited = replace(audited, pool=Pool(whole.coded, read=tuple(read)))
         return Case(subject, audited, provenance, features, untestable, whole=whole)
@@ -198,7 +197,7 @@ def _type_of(classes: tuple[str, ...]) -> Any:
     )
 
 
-def _columns_used(subject: Subject, sensitive: Sequence[str]) -> list[str]:
+def _columns_used(subject: Subject) -> list[str]:
     """The columns that move some answer of a model that is handed the whole table. The rest must not move CON."""
     rows, used = np.arange(len(subject.coded)), []
 
@@ -209,7 +208,7 @@ def _columns_used(subject: Subject, sensitive: Sequence[str]) -> list[str]:
     own = answers({})
     for position, column in enumerate(subject.model.schema.columns):
         values, counts = np.unique(subject.coded[~np.isnan(subject.coded[:, position]), position], return_counts=True)
-        if column.name in subject.model.columns and column.name not in sensitive and len(values):
+        if column.name in subject.model.columns and column.name not in subject.counterparts.names and len(values):
             tried = (
                 values[np.argsort(-counts)[:_MOST_TRIED]] if column.categories else values[[-1, 0, len(values) // 2]]
             )

@@ -21,7 +21,7 @@ from fairbench.models.fitted import WITHOUT_TORCH, Fitted, is_own_file, read_mod
 from fairbench.models.interface import Classifier, Sample
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.opening.own_tables import other_dataset, own_setting, read_for_model
-from fairbench.options import DecisionOptions
+from fairbench.options import DecisionOptions, flag_of
 from fairbench.repair.forms.form import Form
 from fairbench.results import keys
 from fairbench.results.records import Fields
@@ -74,7 +74,7 @@ class SavedModel(Opened):
         """Refuse the options that only an outside model can use."""
         for key in _FOR_OUTSIDE_MODELS:
             if key in self.table | self.decision.given():
-                raise InputError(f"--{key.replace('_', '-')} does not apply to a saved model, which knows its columns.")
+                raise InputError(f"{flag_of(key)} does not apply to a saved model, which knows its columns.")
         known = self.fitted.schema.classes
         if self.decision.classes and list(map(fold, self.decision.classes)) != list(map(fold, known)):
             raise InputError(f"--classes does not apply to a saved model, which knows its classes: {', '.join(known)}.")

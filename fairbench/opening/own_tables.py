@@ -1,10 +1,8 @@
 """Reading a table for a model that fairbench trained: its own table again, or another as that one was read."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,7 +63,7 @@ def _categories_taken_for_missing(model: Fitted, table: Table) -> dict[str, pd.S
     return restored
 
 
-def own_setting(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> Dataset:
+def own_setting(model: Fitted, moved: Origin | None, table: Fields) -> Dataset:
     """The model's own table under the user's attributes, which it need not read."""
     provenance = model.provenance
     known = set(map(fold, model.schema.names))
@@ -104,7 +102,7 @@ def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Descriptio
     return replace(rows, schema=schema, coded=coded, everyone=everyone, description=rows.description.replaced(**stated))
 
 
-def own_dataset(model: Fitted, moved: Origin | None, table: Mapping[str, Any]) -> Dataset:
+def own_dataset(model: Fitted, moved: Origin | None, table: Fields) -> Dataset:
     """The table that `model` was trained on, from where it was then or from `moved`. It must not have changed."""
     provenance = model.provenance
     remedy = "Give the rows to use with --dataset."

@@ -19,7 +19,7 @@ from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.group_tables import Decided
 from fairbench.audit.subjects import Subject
 from fairbench.data.encoding import VALUE, Encoder, fit_encoder
-from fairbench.models.interface import Sample, Wrapper
+from fairbench.models.interface import Wrapper
 from fairbench.models.network import Network
 
 
@@ -34,7 +34,7 @@ def random_case(seed, **description):
 
 
 def subject_of(dataset, encoder, network):
-    return Subject(network.classifier(dataset.schema, encoder, margins=False), Sample.of(dataset.coded))
+    return Subject.of(network.classifier(dataset.schema, encoder, margins=False), dataset)
 
 
 def decisions_for(table, dataset, subject):
@@ -78,8 +78,8 @@ def test_every_metric_over_counterparts_equals_brute_force_and_keeps_the_identit
 @pytest.mark.parametrize("seed", range(11))
 def test_theorem_2_accurately_fair_rows_have_no_gap_over_their_counterparts(seed):
     _, dataset, subject = random_case(seed)
-    own = subject.own()
-    rows = np.flatnonzero(checks.check(subject, dataset.counterparts, own).fair)
+    own = subject.own
+    rows = np.flatnonzero(checks.check(subject).fair)
     # With their decisions as their labels, the fair rows are a set on which accurate parity holds.
     within = subject.only_rows(rows)
     metrics = scored(within, replace(dataset.take(rows), labels=own[rows]))["metrics"]
@@ -95,7 +95,7 @@ def test_a_proof_gives_the_exhaustive_answer_and_a_search_never_less(seed, monke
     listed = scored(*arguments)
     monkeypatch.setattr(checks, "MOST_LISTED", 1)
     bounded = scored(*arguments)
-    sampled = scored(Subject(Wrapper(subject.model), subject.sample), *arguments[1:])
+    sampled = scored(Subject.of(Wrapper(subject.model), dataset), *arguments[1:])
     assert [each["audit"]["kind"] for each in (listed, bounded, sampled)] == ["exhaustive", "bounded", "sampled"]
     for name in ("fta", "tfr", "fta_linked"):
         assert sampled["metrics"][name] >= bounded["metrics"][name] == listed["metrics"][name]

@@ -42,7 +42,8 @@ def run(columns, subject, classes=("refused", "approved"), favorable=1, labels=N
     names = [column.name for column in columns if column.name not in [link.column for link in links]]
     labels = subject.own() if labels is None else labels
     subject.schema = schema
-    return diagnose(Subject(subject, Sample.of(subject.coded)), Counterparts.of(schema, names), labels, linked)
+    asked = Subject(subject, Sample.of(subject.coded), Counterparts.of(schema, names), subject.own())
+    return diagnose(asked, labels, linked)
 
 
 def report(found):
