@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -11,10 +11,21 @@ import numpy as np
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.models.interface import BUDGET, Classifier, Proof, Prover, Sample, Scale, Sweep, Threshold, on_scale
+from fairbench.models.interface import (
+    BUDGET,
+    Advance,
+    Classifier,
+    Proof,
+    Prover,
+    Sample,
+    Scale,
+    Sweep,
+    Threshold,
+    on_scale,
+)
 from fairbench.models.predictor import in_blocks
-from fairbench.models.provers.relaxation import Axis
-from fairbench.models.provers.relu import prove
+from fairbench.models.provers.relaxation import Axis, AxisNetwork
+from fairbench.models.provers.relu import Search
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [in, out] and bias [out]
 
@@ -94,12 +105,7 @@ class Dense(Classifier):
         return [*hidden, (weight[:, classes], bias[classes] - [lead, 0])], classes
 
     def _prove(
-        self,
-        counterparts: Counterparts,
-        sample: Sample,
-        own: np.ndarray,
-        budget: int | None,
-        advance: Callable[[float], None],
+        self, counterparts: Counterparts, sample: Sample, own: np.ndarray, budget: int | None, advance: Advance
     ) -> Proof:
         encoder, (((weight, bias), *rest), classes) = self.encoder, self._deciding
         features = encoder.encode(sample.coded, dtype=np.float64)
@@ -114,7 +120,8 @@ class Dense(Classifier):
                 effect = weight[slots[0]] / encoder.scale[slots[0]]
                 row_terms -= encoder.offset[slots[0]] * effect
                 axes.append(Axis(attribute.domain, attribute.low, attribute.high, effect))
-        proof = prove(row_terms, rest, axes, np.argsort(classes)[own], budget or BUDGET, advance)
+        network = AxisNetwork(row_terms, rest, axes)
+        proof = Search(network, np.argsort(classes)[own], budget or BUDGET, advance).prove()
         for cells, attribute in zip(proof.witnesses.T, counterparts.attributes, strict=True):
             if attribute.domain == "choice":
                 cells[proof.biased] = np.array(attribute.choices)[cells[proof.biased].astype(np.int64)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import softmax
 
 from fairbench.data.counterparts import Changes, Counterparts, changed
 from fairbench.data.schema import Schema
@@ -25,7 +26,7 @@ class Unrecognised(Exception):
     """Why an outside model is not known to be trees or a network, though it might be. It is then called plainly."""
 
 
-def need(condition: object, reason: str) -> None:
+def need(condition: object, reason: str = "") -> None:
     """Give up on reading a model's structure, unless `condition` holds."""
     if not condition:
         raise Unrecognised(reason)
@@ -101,9 +102,10 @@ class Proof:
     witnesses: np.ndarray  # [rows, attributes] values that change the decision; NaN unless biased
 
 
+Advance = Callable[[float], None]  # moves a progress bar
 # prove(sample, own, budget, advance): whether each of the `own` decisions [rows] holds for every counterpart, within
 # `budget` boxes a row. Witnesses are coded values. `advance` is called with the rows settled since its last call.
-Prover = Callable[[Sample, np.ndarray, int | None, Callable[[float], None]], Proof]
+Prover = Callable[[Sample, np.ndarray, int | None, Advance], Proof]
 
 
 class Classifier(ABC):
@@ -228,8 +230,7 @@ def blocks(count: int, size: int) -> list[slice]:
 def on_scale(logits: np.ndarray, scale: Scale | None) -> np.ndarray:
     """Raw scores [rows, classes] as probabilities, by softmax, or as margins."""
     if scale == "probabilities":
-        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return powers / powers.sum(axis=1, keepdims=True)
+        return softmax(logits, axis=1)
     second, best = np.sort(logits, axis=1)[:, -2:].T
     return logits - np.where(logits == best[:, None], second[:, None], best[:, None])
 

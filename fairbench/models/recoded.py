@@ -1,8 +1,7 @@
 """A model audited by other columns than its own: attributes that it never saw, or that it reads in one-hot form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from fairbench.data.columns import Column, code_categories
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.one_hot import OneHot
 from fairbench.data.schema import Schema
-from fairbench.models.interface import Classifier, Proof, Prover, Sample, Sweep, Threshold, Wrapper
+from fairbench.models.interface import Advance, Classifier, Proof, Prover, Sample, Sweep, Threshold, Wrapper
 
 
 class Recoding:
@@ -90,9 +89,9 @@ class Recoded(Wrapper):
             return None
         fixed = [index for index, position in enumerate(counterparts.positions) if position in spread]
         switches = counterparts.only(fixed)
-        combinations = list(product(*(attribute.choices for attribute in switches.attributes)))
+        combinations = switches.listed()
 
-        def prove(sample: Sample, own: np.ndarray, budget: int | None, advance: Callable[[float], None]) -> Proof:
+        def prove(sample: Sample, own: np.ndarray, budget: int | None, advance: Advance) -> Proof:
             """One proof over the `whole` attributes for each combination of the one-hot ones."""
             proved, biased = np.ones(len(own), dtype=bool), np.zeros(len(own), dtype=bool)
             witnesses = np.full((len(own), len(counterparts.positions)), np.nan)
@@ -100,7 +99,7 @@ class Recoded(Wrapper):
                 rows = np.flatnonzero(~biased)
                 if not len(rows):
                     break
-                part = sample.take(rows).changed(switches.changes(np.tile(values, (len(rows), 1))))
+                part = sample.take(rows).changed(switches.changes(values[None]))
                 proof = prover(self.own_rows(part), own[rows], budget, lambda count: advance(count / len(combinations)))
                 proved[rows] &= proof.proved
                 found = rows[proof.biased]

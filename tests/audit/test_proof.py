@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairbench.models.interface import BUDGET
 from fairbench.models.provers import relu as module
-from fairbench.models.provers.relaxation import Axis
-from fairbench.models.provers.relu import prove
+from fairbench.models.provers.relaxation import Axis, AxisNetwork
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference"
 SHAPES = [(2,), (4,), (8, 2), (10, 6, 3), (12, 8, 8, 6, 4)]
+
+
+def prove(terms, layers, axes, decisions, budget=BUDGET, advance=lambda settled: None):
+    return module.Search(AxisNetwork(terms, layers, axes), decisions, budget, advance).prove()
 
 
 def decide(row_term, layers, axes, points, dtype=np.float64):
@@ -73,7 +77,7 @@ def check(terms, layers, axes, decisions, points, **options):
 def attack(request, monkeypatch):
     """Without the attack, biased rows reach the bounds, where a mistake would prove them fair."""
     if request.param == "bounds alone":
-        monkeypatch.setattr(module._Search, "_descend", lambda *arguments: None)
+        monkeypatch.setattr(module.Search, "_descend", lambda *arguments: None)
 
 
 @pytest.mark.usefixtures("attack")

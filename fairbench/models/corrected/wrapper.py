@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -123,7 +122,7 @@ class RepairedClassifier(ClassifierMixin, BaseEstimator):
 
     @available_if(lambda self: self.correction.scale == "probabilities")
     def predict_proba(self, X: Any) -> np.ndarray:
-        return softmax(self._logits(X), axis=1)[:, self.correction.order]
+        return on_scale(self._logits(X), "probabilities")[:, self.correction.order]
 
     def decision_function(self, X: Any) -> np.ndarray:
         margins = on_scale(self._logits(X), "margins")[:, self.correction.order]

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairbench.models.interface import blocks
+
 # Every bound gives way by this share of the size of the terms behind it, to cover rounding.
 _ROUNDING = 1e-13
 _TINY = 1e-300
@@ -32,15 +34,20 @@ class Axis:
 
 
 class AxisNetwork:
-    """A dense ReLU network as a function of the axes, for each of `row_terms` [rows, width]."""
+    """A dense ReLU network as a function of the axes, for each of `row_terms` [rows, width].
+
+    The first pre-activation is a row's term plus the axes' terms. Each (weight [in, out], bias [out]) of `layers`
+    follows a ReLU, so a linear model has none.
+    """
 
     def __init__(
         self, row_terms: np.ndarray, layers: Sequence[tuple[np.ndarray, np.ndarray]], axes: Sequence[Axis]
     ) -> None:
-        self.row_terms = _double(row_terms)
+        self.row_terms, self.axes = _double(row_terms), axes
         self.layers = [(_double(weight), _double(bias)) for weight, bias in layers]
         self.transposed = [_double(weight.T) for weight, _ in self.layers]
         self.widths = [self.row_terms.shape[1], *(len(bias) for _, bias in self.layers)]
+        self.at_once = _cached_items(max(self.widths))
         self.choices = {index: _double(axis.effect) for index, axis in enumerate(axes) if axis.kind == "choice"}
         self.slopes = np.zeros((len(axes), self.widths[0]))  # [axes, width], zero for a choice
         self.spans = np.zeros_like(self.slopes)  # how far one step along each axis moves each unit
@@ -75,6 +82,23 @@ class AxisNetwork:
         return weight.take(own, axis=0) - weight.take(rivals, axis=0), bias[own] - bias[rivals]
 
 
+class Boxes(NamedTuple):
+    """Boxes in the order of their rows."""
+
+    rows: np.ndarray  # [boxes]
+    low: np.ndarray  # [boxes, axes]
+    high: np.ndarray  # [boxes, axes]
+    lower: np.ndarray  # [boxes, hidden units after the first layer] bounds on the pre-activations
+    upper: np.ndarray
+    rivals: np.ndarray  # [boxes, classes] whether that class may still win somewhere in the box
+    axis: np.ndarray  # [boxes] where to split it
+    parts: np.ndarray  # [boxes] and into how many
+
+    def select(self, index: np.ndarray | slice) -> "Boxes":
+        """A view for a slice, and a copy for an array of positions."""
+        return Boxes(*(part[index] if isinstance(index, slice) else part.take(index, axis=0) for part in self))
+
+
 class _Lines(NamedTuple):
     """One layer's ReLUs [boxes, units]: floor · z ≤ relu(z) ≤ slope · z + lift, for any floor from 0 to 1."""
 
@@ -84,28 +108,21 @@ class _Lines(NamedTuple):
 
 
 class Relaxation:
-    """The network's ReLUs, enclosed over each box from `low` to `high` [boxes, axes] of `rows` [boxes].
+    """The network's ReLUs, enclosed over each box.
 
-    Within a box a choice is either one value or all of them. `lower` and `upper` [boxes, hidden units after the first
-    layer] hold bounds on the pre-activations that are known from a larger box; they are tightened in place.
+    Within a box a choice is either one value or all of them. The boxes' `lower` and `upper` are known from a larger
+    box; they are tightened in place.
     """
 
-    def __init__(
-        self,
-        network: AxisNetwork,
-        rows: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        lower: np.ndarray,
-        upper: np.ndarray,
-    ) -> None:
-        self.network, self.rows, self.low, self.high = network, rows, low, high
+    def __init__(self, network: AxisNetwork, boxes: Boxes) -> None:
+        low, high = boxes.low, boxes.high
+        self.network, self.rows, self.low, self.high = network, boxes.rows, low, high
         self.radius = high / 2 - low / 2
         self.lines: list[_Lines] = []
         # For each later layer: its unsettled units as (box, unit), and each axis's share in their ranges.
         self.shares: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-        self.centre = network.row_terms.take(rows, axis=0)
+        self.centre = network.row_terms.take(self.rows, axis=0)
         size = np.abs(self.centre) + np.maximum(-low, high) @ np.abs(network.slopes)
         self.centre += (low / 2 + high / 2) @ network.slopes
         reach = self.radius @ np.abs(network.slopes)
@@ -125,7 +142,8 @@ class Relaxation:
             if depth:
                 weight, bias = network.layers[depth - 1]
                 size = size @ np.abs(weight) + np.abs(bias)
-                below, above = lower[:, start : start + width], upper[:, start : start + width]
+                units = slice(start, start + width)
+                below, above = boxes.lower[:, units], boxes.upper[:, units]
                 self._tighten(below, above, size)
                 start += width
             positive, negative = np.maximum(above, 0), np.minimum(below, 0)
@@ -190,7 +208,7 @@ class Relaxation:
         boxes, units = np.nonzero(~((below >= 0) | (above <= 0)))
         middle, reach = network.layers[last][1][units], _ROUNDING * size[boxes, units]
         swings = np.empty((len(boxes), len(network.slopes)))
-        for part in blocks(len(boxes), max(network.widths)):
+        for part in blocks(len(boxes), network.at_once):
             owners = boxes[part]
             weights = network.transposed[last].take(units[part], axis=0)
             for depth in range(last, -1, -1):
@@ -241,14 +259,13 @@ class Relaxation:
         """Each choice axis, the places in `boxes` where it is not yet fixed, and their terms [choices, places]."""
         for index, effect in self.network.choices.items():
             whole = np.flatnonzero(self.radius[boxes, index] > 0)
-            for part in blocks(len(whole), len(effect) // 4):
+            for part in blocks(len(whole), _cached_items(len(effect) // 4)):
                 yield index, whole[part], effect @ weights.take(whole[part], axis=0).T
 
 
-def blocks(count: int, width: int) -> Iterator[slice]:
-    """Slices of `count` items, few enough that arrays of `width` numbers an item stay in the cache."""
-    step = max(64, _CACHE // max(width, 16))
-    return (slice(start, start + step) for start in range(0, count, step))
+def _cached_items(width: int) -> int:
+    """How many items to take at once, so that arrays of `width` numbers an item stay in the cache."""
+    return max(64, _CACHE // max(width, 16))
 
 
 def _double(values: np.ndarray) -> np.ndarray:

@@ -5,72 +5,28 @@ it; otherwise it is searched for a witness and split. A row's boxes advance a ge
 does not depend on which rows share its batch.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
 import numpy as np
 
-from fairbench.models.interface import BUDGET, Proof
-from fairbench.models.provers.relaxation import Axis, AxisNetwork, Relaxation, blocks
+from fairbench.models.interface import Advance, Proof, blocks
+from fairbench.models.provers.relaxation import AxisNetwork, Boxes, Relaxation
 
 _COMFORT = 1e-3  # a witness that loses by this much also flips in float32, so the search can stop
 _BATCH = 4096  # boxes in hand at once, unless one row has more
 _DESCENT = (1.0, 0.6, 0.35, 0.2, 0.1)  # step lengths, as shares of the box's width
 
 
-def prove(
-    row_terms: np.ndarray,
-    layers: Sequence[tuple[np.ndarray, np.ndarray]],
-    axes: Sequence[Axis],
-    decisions: np.ndarray,
-    budget: int = BUDGET,
-    advance: Callable[[float], None] = lambda settled: None,
-) -> Proof:
-    """Decide whether each of `decisions` [rows] holds for every value of the axes, within `budget` boxes a row.
+class Search:
+    """Whether each of `decisions` [rows] holds for every value of the network's axes, within `budget` boxes a row.
 
-    The first pre-activation is `row_terms` [rows, width] plus the axes' terms. Each (weight [in, out], bias [out]) of
-    `layers` follows a ReLU, so a linear model has none. The decision is the argmax, and the first class wins a tie.
-    `advance` is called with the number of rows settled since its last call.
+    The decision is the argmax, and the first class wins a tie. `advance` is called with the number of rows settled
+    since its last call.
     """
-    rows = len(row_terms)
-    if not any(np.any(axis.effect) for axis in axes):
-        # Every counterpart is then the row itself, however a tie was broken for it.
-        advance(rows)
-        return Proof(np.ones(rows, dtype=bool), np.zeros(rows, dtype=bool), np.full((rows, len(axes)), np.nan))
-    # A row whose numbers overflow is left undecided.
-    with np.errstate(all="ignore"):
-        search = _Search(AxisNetwork(row_terms, layers, axes), axes, np.asarray(decisions, dtype=np.intp), budget)
-        for start in range(0, rows, _BATCH):
-            search.settle(np.arange(start, min(rows, start + _BATCH)), advance)
-    biased = np.isfinite(search.witness_margins)
-    return Proof(~biased & ~search.abandoned, biased, search.witnesses)
 
-
-class _Boxes(NamedTuple):
-    """Boxes in the order of their rows."""
-
-    rows: np.ndarray  # [boxes]
-    low: np.ndarray  # [boxes, axes]
-    high: np.ndarray  # [boxes, axes]
-    lower: np.ndarray  # [boxes, hidden units after the first layer] bounds on the pre-activations
-    upper: np.ndarray
-    rivals: np.ndarray  # [boxes, classes] whether that class may still win somewhere in the box
-    axis: np.ndarray  # [boxes] where to split it
-    parts: np.ndarray  # [boxes] and into how many
-
-    def select(self, index: np.ndarray | slice) -> "_Boxes":
-        """A view for a slice, and a copy for an array of positions."""
-        return _Boxes(*(part[index] if isinstance(index, slice) else part.take(index, axis=0) for part in self))
-
-
-class _Search:
-    """The verdicts so far, and the steps that reach them."""
-
-    def __init__(self, network: AxisNetwork, axes: Sequence[Axis], decisions: np.ndarray, budget: int) -> None:
-        self.network, self.decisions, self.budget = network, decisions, budget
-        self.choice = np.array([axis.kind == "choice" for axis in axes])
-        self.whole = np.array([axis.kind != "interval" for axis in axes])
-        low, high = np.array([(axis.low, axis.high) for axis in axes], dtype=np.float64).T
+    def __init__(self, network: AxisNetwork, decisions: np.ndarray, budget: int, advance: Advance) -> None:
+        self.network, self.decisions, self.budget, self.advance = network, decisions, budget, advance
+        kinds = np.array([axis.kind for axis in network.axes])
+        self.choice, self.whole = kinds == "choice", kinds != "interval"
+        low, high = np.array([(axis.low, axis.high) for axis in network.axes], dtype=np.float64).T
         self.low = np.where(self.whole, np.ceil(low), low)
         # An axis that moves nothing needs only one of its values.
         self.high = np.where(network.spans.any(axis=1), np.where(self.whole, np.floor(high), high), self.low)
@@ -79,19 +35,31 @@ class _Search:
 
         self.spent = np.ones(len(decisions), dtype=np.int64)
         self.abandoned = np.zeros(len(decisions), dtype=bool)
-        self.witnesses = np.full((len(decisions), len(axes)), np.nan)
+        self.witnesses = np.full((len(decisions), len(kinds)), np.nan)
         self.witness_margins = np.full(len(decisions), np.inf)
 
-    def settle(self, rows: np.ndarray, report: Callable[[float], None]) -> None:
+    @np.errstate(all="ignore")  # a row whose numbers overflow is left undecided
+    def prove(self) -> Proof:
+        rows = np.arange(len(self.decisions))
+        if any(np.any(axis.effect) for axis in self.network.axes):
+            for part in blocks(len(rows), _BATCH):
+                self._settle(rows[part])
+        else:
+            # Every counterpart is then the row itself, however a tie was broken for it.
+            self.advance(len(rows))
+        biased = np.isfinite(self.witness_margins)
+        return Proof(~biased & ~self.abandoned, biased, self.witnesses)
+
+    def _settle(self, rows: np.ndarray) -> None:
         """Reach a verdict on each of `rows`, which are consecutive."""
         remaining = self._attack(rows)
-        report(len(rows) - len(remaining))
+        self.advance(len(rows) - len(remaining))
         count, widths = len(remaining), self.network.widths
         unknown = np.full((count, sum(widths[1:-1])), np.inf)
         low, high = np.tile(self.low, (count, 1)), np.tile(self.high, (count, 1))
         rivals = np.arange(widths[-1]) != self.decisions[remaining, None]
         axis, parts = np.zeros((2, count), dtype=np.intp)
-        pending = [self._examine(_Boxes(remaining, low, high, -unknown, unknown, rivals, axis, parts), report)]
+        pending = [self._examine(Boxes(remaining, low, high, -unknown, unknown, rivals, axis, parts))]
         while pending:
             boxes = pending.pop()
             if not len(boxes.rows):
@@ -100,7 +68,7 @@ class _Search:
                 early = boxes.rows <= (boxes.rows[0] + boxes.rows[-1]) // 2
                 pending += [boxes.select(np.flatnonzero(~early)), boxes.select(np.flatnonzero(early))]
             else:
-                pending.append(self._examine(self._split(boxes), report))
+                pending.append(self._examine(self._split(boxes)))
 
     def _attack(self, rows: np.ndarray) -> np.ndarray:
         """Descend from the two corners, which is far cheaper than a bound; return the rows that hold out."""
@@ -110,12 +78,12 @@ class _Search:
             rows = rows[self.witness_margins[rows] > -_COMFORT]
         return rows
 
-    def _examine(self, boxes: _Boxes, report: Callable[[float], None]) -> _Boxes:
+    def _examine(self, boxes: Boxes) -> Boxes:
         """Bound and search one generation of boxes; return those that must be split and can be afforded."""
         points, margins = np.empty_like(boxes.low), np.full(len(boxes.rows), np.inf)
         # A row with a narrow witness goes on only where a comfortable one could be.
         enough = np.where(np.isfinite(self.witness_margins[boxes.rows]), -_COMFORT, 0)
-        for part in blocks(len(boxes.rows), max(self.network.widths)):
+        for part in blocks(len(boxes.rows), self.network.at_once):
             self._bound(boxes.select(part), enough[part], points[part], margins[part])
 
         rows, starts = np.unique(boxes.rows, return_index=True)
@@ -126,15 +94,15 @@ class _Search:
         self.spent[rows] += np.add.reduceat(boxes.parts, starts)
         self.abandoned[rows] |= self.spent[rows] > max(self.budget, 1)
         live = (boxes.parts > 0) & ~self.abandoned[boxes.rows] & (self.witness_margins[boxes.rows] > -_COMFORT)
-        report(len(rows) - int(np.logical_or.reduceat(live, starts).sum()))
+        self.advance(len(rows) - int(np.logical_or.reduceat(live, starts).sum()))
         return boxes.select(np.flatnonzero(live))
 
-    def _bound(self, boxes: _Boxes, enough: np.ndarray, points: np.ndarray, margins: np.ndarray) -> None:
+    def _bound(self, boxes: Boxes, enough: np.ndarray, points: np.ndarray, margins: np.ndarray) -> None:
         """Rule out rivals whose bound exceeds `enough` [boxes] and plan each box's split, in place.
 
         Fill `points` [boxes, axes] and `margins` [boxes] with the likeliest witness in each box that stays open.
         """
-        relaxation = Relaxation(self.network, boxes.rows, boxes.low, boxes.high, boxes.lower, boxes.upper)
+        relaxation = Relaxation(self.network, boxes)
         owners, rivals = np.nonzero(boxes.rivals)
         rows = boxes.rows[owners]
         own = self.decisions[rows]
@@ -146,12 +114,10 @@ class _Search:
         if beaten.all():
             return
 
-        table = np.full(boxes.rivals.shape, np.inf)
-        table[owners, rivals] = np.where(beaten, np.inf, bounds)
-        place = np.zeros(boxes.rivals.shape, dtype=np.intp)
-        place[owners, rivals] = np.arange(len(owners))
-        each = np.arange(len(table))
-        worst = place[each, table.argmin(axis=1)]
+        # Each box's open margin with the lowest bound. Every box has a rival, and `owners` is in order.
+        each = np.arange(len(boxes.rows))
+        lowest_first = np.lexsort((bounds, beaten, owners))
+        worst = lowest_first[np.searchsorted(owners, each)]
         unsettled = np.flatnonzero(boxes.rivals.any(axis=1))
         points[unsettled] = corners[worst[unsettled]]
         margins[unsettled] = self._try(boxes.rows[unsettled], points[unsettled])[0]
@@ -165,7 +131,7 @@ class _Search:
         # A box of one point was settled by trying that point.
         boxes.parts[unsettled] = (parts * (boxes.high > boxes.low).any(axis=1))[unsettled]
 
-    def _split(self, parents: _Boxes) -> _Boxes:
+    def _split(self, parents: Boxes) -> Boxes:
         """The next generation: a choice becomes each of its values, and a range its two halves."""
         boxes = parents.select(np.repeat(np.arange(len(parents.rows)), parents.parts))
         each = np.arange(len(boxes.rows))
@@ -180,7 +146,7 @@ class _Search:
     def _descend(self, rows: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> None:
         """Look for witnesses by signed gradient steps from `starts`, sized by `widths`, both [rows, axes]."""
         network = self.network
-        for part in blocks(len(rows), max(network.widths)):
+        for part in blocks(len(rows), network.at_once):
             points, own = starts[part], self.decisions[rows[part]]
             for step in _DESCENT:
                 _, rivals, values = self._try(rows[part], points)
