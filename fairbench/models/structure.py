@@ -32,7 +32,7 @@ def accelerate(outside: Outside, counterparts: Counterparts, threshold: Threshol
         agree = not outside.gives or np.allclose(trees.scores(rows), outside.scores(rows), rtol=0, atol=_TIE)
         need(agree, "its trees, taken alone, score some rows differently")
     else:
-        need(outside.name == "onnx", "")
+        need(outside.name == "onnx")
         from fairbench.models.outside.onnx_dense import find_layers
 
         structure = find_layers(outside)  # type: ignore[arg-type]

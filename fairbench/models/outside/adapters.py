@@ -87,6 +87,7 @@ class GroupAware(PythonModel):
 
     def choose(self, offer: Offer) -> pd.DataFrame:
         features = super().choose(offer)
+        offer.table.require(offer.sensitive)
         attributes = native_cells(offer.table, offer.sensitive)
         groups = self._fitted_attributes(attributes.iloc[offer.rows])
         chosen = features.join(attributes[[name for name in groups if name not in features.columns]])

@@ -94,7 +94,7 @@ def named_dummies(names: Sequence[str], table: Table, column: str, sure: bool = 
                 endings.setdefault(name, name[separator.end() :])
     if not endings or table.raw[column].nunique() > _MOST_DUMMIES:
         return []
-    cells = as_known(table, native_cells(table, [column], needed=False)[column], list(endings.values()))
+    cells = as_known(table, native_cells(table, [column])[column], list(endings.values()))
     values = list(map(text_of, cells.unique()))
     matches = {name: _value_named(ending, values) for name, ending in endings.items()}
     if not (sure or any(matches.values())):
@@ -108,7 +108,7 @@ def following(name: str, attribute: str, table: Table) -> Feeder | None:
     pairs = table.raw[[attribute, name]].head(1_000).drop_duplicates()
     if pairs[attribute].duplicated().any():  # as for nearly every column, at once
         return None
-    pairs = native_cells(table, [attribute, name], needed=False).drop_duplicates()
+    pairs = native_cells(table, [attribute, name]).drop_duplicates()
     if pairs[attribute].duplicated().any() or pairs[name].nunique() < 2 or len(pairs) * _ROWS_A_VALUE > len(table.raw):
         return None
     return Feeder(name, attribute, dict(zip(map(text_of, pairs[attribute]), pairs[name], strict=True)))

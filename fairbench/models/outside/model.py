@@ -25,6 +25,8 @@ from fairbench.notes import Note
 _AS_IN_TRAINING = "Give the table as it was in training, or number a column's values with --codes."
 _AS_THEY_ARE = "Some cells were made missing. If it takes them as the table has them, add --model-missing none."
 
+ModelFunction = Callable[[pd.DataFrame], Any]  # the model, or a part of it, on a table like `Outside.cells(sample)`
+
 
 class Outside(Classifier):
     """It is opened first, and then bound to the rows of a table, which become its `sample`."""
@@ -50,7 +52,7 @@ class Outside(Classifier):
     def run(self, cells: pd.DataFrame) -> Any:
         """The model's own decisions for a table like `cells(sample)`, in any form that `OutputMeaning` knows."""
 
-    def scorers(self) -> list[Callable[[pd.DataFrame], Any]]:
+    def scorers(self) -> list[ModelFunction]:
         """The functions that may give scores where `run` gives labels, the likeliest first."""
         return []
 
@@ -108,7 +110,7 @@ class Outside(Classifier):
         self.blanks = offer.stated.model_missing is None
         for name in self.known.keys() & set(offer.table.raw):
             chosen[name] = as_known(offer.table, chosen[name], self.known[name])
-        sources = offer.sources([feeder for feeder in self.feeding if feeder.column not in chosen], needed=False)
+        sources = offer.sources([feeder for feeder in self.feeding if feeder.column not in chosen])
         self._rewriter = Rewriter(chosen.join(sources).iloc[offer.rows], offer.schema, offer.coded)
         self.inspect(self.cells(self.sample))
         for name, known in self.known.items():
@@ -203,7 +205,7 @@ class Outside(Classifier):
 
     def _find_scores(self, output: np.ndarray, decisions: np.ndarray) -> None:
         self.gives = None
-        self._scorer: Callable[[pd.DataFrame], Any] = self.run
+        self._scorer: ModelFunction = self.run
         if self.reading.kind != "labels":
             # Zeros and ones are decisions in all but type, and no threshold could move them.
             self.gives = None if np.isin(output, [0, 1]).all() else next(iter(self.reading.scales(output)), None)
@@ -218,14 +220,14 @@ class Outside(Classifier):
                         self.gives, self._scorer = scale, scorer
                         return
 
-    def _output(self, function: Callable[[pd.DataFrame], Any], sample: Sample) -> np.ndarray:
+    def _output(self, function: ModelFunction, sample: Sample) -> np.ndarray:
         escorts = [] if sample is self.sample else self._escorts
         if escorts:
             coded = np.concatenate([self.sample.coded[escorts], sample.coded])
             sample = Sample(coded, np.concatenate([escorts, sample.origins]))
         return as_array(self.call(function, sample), len(sample), self.reading.names)[len(escorts) :]
 
-    def call(self, function: Callable[[pd.DataFrame], Any], sample: Sample) -> Any:
+    def call(self, function: ModelFunction, sample: Sample) -> Any:
         """`function`, which is the model or a part of it, on the cells of `sample`."""
         cells = self.cells(sample)
         try:

@@ -20,12 +20,11 @@ from fairbench.spelling import as_text, fold
 _MOST_UNKNOWN = 0.05  # of an attribute's rows; more than a few newcomers suggests another spelling
 
 
-def native_cells(table: Table, names: Sequence[str], needed: bool = True) -> pd.DataFrame:
+def native_cells(table: Table, names: Sequence[str]) -> pd.DataFrame:
     """These columns with their source's own types, or for a file with none, as `pandas.read_csv` gives them.
 
-    A model that is handed the whole table may not have `needed` a faulty column, which it then gets as text.
+    A faulty column arrives as text, so a caller that needs a sound one asks `table.require` first.
     """
-    table.require(names if needed else ())
     if table.has_types:
         return table.raw[list(names)]
     in_workbook = "sheet" in table.layout

@@ -107,12 +107,12 @@ class Offer:
         if feeder.values is not None or self.table.options.missing is None:
             return feeder
         blank = self.table.frame[feeder.column].isna()
-        named = self.sources([feeder], needed=False)[feeder.column][blank].dropna().unique()
+        named = self.sources([feeder])[feeder.column][blank].dropna().unique()
         return replace(feeder, missing=tuple(value for value in named if value not in (known or ())))
 
-    def sources(self, feeders: Sequence[Feeder], needed: bool = True) -> pd.DataFrame:
+    def sources(self, feeders: Sequence[Feeder]) -> pd.DataFrame:
         """The columns that `feeders` read, for every row of the table, with the types that a model met in training."""
-        cells = native_cells(self.table, list(dict.fromkeys(each.column for each in feeders)), needed)
+        cells = native_cells(self.table, list(dict.fromkeys(each.column for each in feeders)))
         dummies = [each for each in feeders if each.otherwise is False]
         for column in {each.column for each in dummies}:
             known = [value for each in dummies if each.column == column for value in each.values or ()]
@@ -120,16 +120,21 @@ class Offer:
         return cells
 
     def cells(self, names: Sequence[str], needed: bool = True) -> pd.DataFrame:
-        """These inputs for every row of the table."""
+        """These inputs for every row of the table.
+
+        A model that is handed the whole table may not have `needed` a faulty column, which it then gets as text.
+        """
         feeders = self.feeders(names)
-        sources = self.sources(feeders, needed)
+        if needed:
+            self.table.require(each.column for each in feeders)
+        sources = self.sources(feeders)
         return pd.DataFrame({each.name: each.made(sources) for each in feeders}, index=sources.index)
 
     def _dummies(self, names: Sequence[str], column: str) -> list[Feeder]:
         dummies = named_dummies(names, self.table, column, sure=column in self.confirmed)
         if not dummies or column in self.confirmed:
             return dummies
-        cells = self.sources(dummies, needed=False)[column]
+        cells = self.sources(dummies)[column]
         # The values that no dummy is for, and the dummies that are for no value.
         others = sorted(set(map(text_of, cells.dropna().unique())).difference(*(each.values or () for each in dummies)))
         idle = [each.name for each in dummies if not each.values]
@@ -148,7 +153,7 @@ class Offer:
         if not dummy.values or cells.nunique() != 2:
             return
         held = cells.astype(object).map(truth)
-        if held.notna().any() and (held != dummy.made(self.sources([dummy], needed=False))).any():
+        if held.notna().any() and (held != dummy.made(self.sources([dummy]))).any():
             raise InputError(
                 f"Column {dummy.name!r} is named for a value of {dummy.column!r}, but the two disagree in some rows. "
                 f"Correct one of them; or if it does not follow from {dummy.column!r}, name it in --keep."

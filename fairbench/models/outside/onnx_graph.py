@@ -1,7 +1,8 @@
 """Following an ONNX graph symbolically: what each tensor is known to hold, when the graph is a plain dense network.
 
 Such a *term* is a constant, or is `Linear`, a `Lookup` or `Derived`. Each kind of node has a rule that gives its term
-from those of its inputs. Proofs rest on the result, so whatever is not understood is refused.
+from those of its inputs. Proofs rest on the result, so whatever is not understood is refused. Where a rule gives no
+reason, `follow` names the node.
 """
 
 from collections.abc import Callable, Mapping
@@ -152,18 +153,13 @@ class Operation:
     attributes: Fields
     batch: int | None
 
-    def need(self, condition: object) -> None:
-        """Refuse this use of the node, unless `condition` holds."""
-        if not condition:
-            raise ValueError(self.name)
-
     @property
     def first(self) -> Linear:
         """Its first input, which must be linear."""
         return linear(self.terms[0])
 
     def along_columns(self, rank: int, default: int) -> None:
-        self.need(rank > 1 and self.attributes.get("axis", default) in (-1, rank - 1))
+        need(rank > 1 and self.attributes.get("axis", default) in (-1, rank - 1))
 
     def listed(self, prefix: str) -> np.ndarray:
         """The attribute that holds a list under one of several names, such as keys_strings or keys_int64s."""
@@ -184,7 +180,9 @@ def follow(model: onnx.ModelProto, inputs: Mapping[str, object], output: str, ba
         try:
             step = Operation(node.op_type, [terms[name] for name in node.input if name], attributes_of(node), batch)
             terms[node.output[0]] = _RULES[node.op_type](step)
-        except (AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
+        except (Unrecognised, AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
+            if isinstance(error, Unrecognised) and str(error):
+                raise
             raise Unrecognised(f"it uses {node.op_type} in a way that a plain network does not") from error
     return terms.get(output)
 
@@ -196,7 +194,7 @@ def _cast(step: Operation) -> object:
         return term.astype(dtype)
     if kind_of(term) == "choice":
         return replace(term, labels=term.labels.astype(dtype))
-    step.need(target in _FLOATS)
+    need(target in _FLOATS)
     return term if kind_of(term) in SQUASHED else linear(term)
 
 
@@ -209,16 +207,16 @@ def _reshape(step: Operation) -> object:
     axes: Any = rest[0].tolist() if rest else step.attributes.get("axes")
     if step.name == "Reshape":
         rows, *others = axes
-        step.need(rows in (-1, 0, step.batch) and others in ([term.width], [-1], *([[]] if term.width == 1 else [])))
+        need(rows in (-1, 0, step.batch) and others in ([term.width], [-1], *([[]] if term.width == 1 else [])))
         rank = len(axes)
     elif step.name == "Flatten":
-        step.need(step.attributes.get("axis", 1) == 1)
+        need(step.attributes.get("axis", 1) == 1)
         rank = 2
     elif step.name == "Squeeze":
-        step.need(term.rank == 2 and term.width == 1 and axes in (None, [1], [-1]))
+        need(term.rank == 2 and term.width == 1 and axes in (None, [1], [-1]))
         rank = 1
     else:
-        step.need(term.rank == 1 and axes in ([1], [-1]))
+        need(term.rank == 1 and axes in ([1], [-1]))
         rank = 2
     return replace(term, rank=rank)
 
@@ -227,8 +225,8 @@ def _concat(step: Operation) -> object:
     first = step.terms[0]
     if kind_of(first) in SQUASHED:
         step.along_columns(first.source.rank, 1)
-        step.need([each.kind for each in step.terms] == ["complement", "probability"])
-        step.need(first.source is step.terms[1].source)
+        need([each.kind for each in step.terms] == ["complement", "probability"])
+        need(first.source is step.terms[1].source)
         return Derived(first.source.against_zero(), "ordered")
     step.along_columns(getattr(first, "rank", 2), 1)
     return side_by_side(step.terms)
@@ -237,13 +235,13 @@ def _concat(step: Operation) -> object:
 def _arithmetic(step: Operation) -> object:
     left, right = step.terms
     if step.name == "Sub" and kind_of(right) in SQUASHED:
-        step.need(right.kind == "probability" and (right.source.row(constant(left)) == 1).all())
+        need(right.kind == "probability" and (right.source.row(constant(left)) == 1).all())
         return replace(right, kind="complement")
     swapped = isinstance(left, np.ndarray)
     term, other = linear(right if swapped else left), constant(left if swapped else right)
     row = term.row(other)
     if step.name == "Div":
-        step.need(not swapped and other.dtype.kind == "f" and row.all())
+        need(not swapped and other.dtype.kind == "f" and row.all())
         return term.scaled(1 / row)
     if step.name == "Sub":
         return term.scaled(-1.0, row) if swapped else term.scaled(1.0, -row)
@@ -252,7 +250,7 @@ def _arithmetic(step: Operation) -> object:
 
 def _gemm(step: Operation) -> Linear:
     term, matrix, *bias = step.terms
-    step.need(not step.attributes.get("transA"))
+    need(not step.attributes.get("transA"))
     result = linear(term).times(constant(matrix).T if step.attributes.get("transB") else constant(matrix))
     shift = result.row(constant(bias[0])) * step.attributes.get("beta", 1.0) if bias else 0.0
     return result.scaled(step.attributes.get("alpha", 1.0), shift)
@@ -272,7 +270,7 @@ def _scaler(step: Operation) -> Linear:
 
 def _batch_normalization(step: Operation) -> Linear:
     term = step.first
-    step.need(term.rank == 2 and not step.attributes.get("training_mode"))
+    need(term.rank == 2 and not step.attributes.get("training_mode"))
     scale, shift, mean, variance = (term.row(constant(each)) for each in step.terms[1:])
     factor = scale / np.sqrt(variance + step.attributes.get("epsilon", 1e-5))
     return term.scaled(factor, shift - mean * factor)
@@ -282,7 +280,7 @@ def _squash(step: Operation) -> Derived:
     term = step.first
     if step.name == "Sigmoid":
         return Derived(term, "probability" if term.width == 1 else "ordered")
-    step.need(term.rank == 2 and term.width > 1)
+    need(term.rank == 2 and term.width > 1)
     step.along_columns(2, 1)
     return Derived(term, "ordered")
 
@@ -290,17 +288,17 @@ def _squash(step: Operation) -> Derived:
 def _argmax(step: Operation) -> Derived:
     term = scores_of(step.terms[0])
     step.along_columns(term.rank, 0)
-    step.need(not step.attributes.get("select_last_index"))
+    need(not step.attributes.get("select_last_index"))
     return Derived(term, "choice", np.arange(term.width))
 
 
 def _gather(step: Operation) -> object:
     data, indices = step.terms
     if kind_of(indices) == "choice":
-        step.need(constant(data).ndim == 1)
+        need(constant(data).ndim == 1)
         return replace(indices, labels=data[indices.labels])
     rank = getattr(data, "rank", 2)
-    step.need(constant(indices).ndim == 1 and (rank == 2 or step.name == "Gather"))
+    need(constant(indices).ndim == 1 and (rank == 2 or step.name == "Gather"))
     step.along_columns(rank, 0 if step.name == "Gather" else 1)
     columns = text_columns(data)
     if columns:
@@ -328,23 +326,23 @@ def _label_encoder(step: Operation) -> Lookup:
 def _one_hot(step: Operation) -> Lookup:
     term = step.terms[0]
     levels = constant(step.terms[1]) if step.name == "Equal" else step.listed("cats_")
-    step.need(term.width == 1 and levels.ndim == 1 and (term.rank == 2 or step.name != "Equal"))
+    need(term.width == 1 and levels.ndim == 1 and (term.rank == 2 or step.name != "Equal"))
     return replace(term, table=term.table == levels, rank=term.rank + (step.name != "Equal"))
 
 
 def _either_missing(step: Operation) -> Derived:
     left, right = step.terms
-    step.need(left.kind in MISSING and right.kind in MISSING and left.source is right.source)
+    need(left.kind in MISSING and right.kind in MISSING and left.source is right.source)
     return right if left.kind == "infinite" else left
 
 
 def _fill(step: Operation) -> Linear:
     if step.name == "Imputer":
         term = step.first
-        step.need(np.isnan(step.attributes["replaced_value_float"]))
+        need(np.isnan(step.attributes["replaced_value_float"]))
         return term.filled(term.row(np.array(step.attributes["imputed_value_floats"])))
     where, values, term = step.terms
-    step.need(where.kind == "missing" and where.source is term)
+    need(where.kind == "missing" and where.source is term)
     return term.filled(term.row(constant(values)))
 
 
@@ -361,14 +359,19 @@ _RULES: dict[str, Callable[[Operation], object]] = {
     "Relu": _relu,
     "Scaler": _scaler,
     "BatchNormalization": _batch_normalization,
-    **dict.fromkeys(("Softmax", "LogSoftmax", "Sigmoid"), _squash),
+    "Softmax": _squash,
+    "LogSoftmax": _squash,
+    "Sigmoid": _squash,
     "ArgMax": _argmax,
-    **dict.fromkeys(("Gather", "ArrayFeatureExtractor"), _gather),
+    "Gather": _gather,
+    "ArrayFeatureExtractor": _gather,
     "LinearClassifier": _linear_classifier,
     "LabelEncoder": _label_encoder,
-    **dict.fromkeys(("Equal", "OneHotEncoder"), _one_hot),
+    "Equal": _one_hot,
+    "OneHotEncoder": _one_hot,
     "IsNaN": lambda step: Derived(step.first, "missing"),
     "IsInf": lambda step: Derived(step.first, "infinite"),
     "Or": _either_missing,
-    **dict.fromkeys(("Where", "Imputer"), _fill),
+    "Where": _fill,
+    "Imputer": _fill,
 }

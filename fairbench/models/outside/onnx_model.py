@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from fairbench.data.columns import Column, as_number, code_categories
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input
-from fairbench.models.outside.model import Outside
+from fairbench.models.outside.model import ModelFunction, Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import check_present
 from fairbench.results.records import Fields
@@ -164,7 +164,7 @@ class OnnxModel(Outside):
     def run(self, cells: pd.DataFrame) -> Any:
         return self.output(self.output_name, cells)
 
-    def scorers(self) -> list[Callable[[pd.DataFrame], Any]]:
+    def scorers(self) -> list[ModelFunction]:
         return [partial(self.output, each.name) for each in self.session.get_outputs() if each.name != self.output_name]
 
     def arrays(self, cells: pd.DataFrame) -> dict[str, np.ndarray]:

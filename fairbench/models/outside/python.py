@@ -11,7 +11,7 @@ import pandas as pd
 from fairbench.errors import InputError
 from fairbench.models.interface import Sample
 from fairbench.models.outside.declarations import first_readers, first_steps, recorded_inputs
-from fairbench.models.outside.model import Outside
+from fairbench.models.outside.model import ModelFunction, Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.notes import Note
 from fairbench.progress import log
@@ -120,7 +120,7 @@ class PythonModel(Outside):
     def run(self, cells: pd.DataFrame) -> Any:
         return self.apply(self.function, cells)
 
-    def scorers(self) -> list[Callable[[pd.DataFrame], Any]]:
+    def scorers(self) -> list[ModelFunction]:
         methods = [getattr(self.owner, name, None) for name in ("predict_proba", "decision_function")]
         return [partial(self.apply, method) for method in methods if method]
 

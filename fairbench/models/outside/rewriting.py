@@ -45,10 +45,9 @@ class Rewriter:
         """For each coded value that occurs in a column, a row that has its commonest spelling."""
         if position not in self._examples:
             spellings = pd.factorize(self.frame[self.schema.names[position]])[0]
-            rows = pd.DataFrame({"value": self.coded[:, position], "spelling": spellings}).dropna().reset_index()
-            found = rows.groupby(["value", "spelling"])["index"].agg(["size", "first"]).reset_index()
-            commonest = found.sort_values("size", ascending=False, kind="stable").drop_duplicates("value")
-            self._examples[position] = commonest.set_index("value")["first"]
+            values = pd.Series(self.coded[:, position]).dropna()
+            counts = values.groupby([values, spellings[values.index]]).transform("size")
+            self._examples[position] = counts.groupby(values).idxmax()
         return self._examples[position]
 
 
