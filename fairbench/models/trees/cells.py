@@ -5,6 +5,7 @@ Within a cell every split goes one way, so one value speaks for it. A set of cel
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -170,14 +171,10 @@ class Grid:
 
 def _parted(cells: Toggles, left: Toggles) -> tuple[Toggles, Toggles]:
     """Those of `cells` that are in `left`, and the others."""
-    parts: tuple[list[int], list[int]] = [], []
-    inside, goes_left = False, False
-    for cell in sorted({*cells, *left}):
-        inside, goes_left = inside ^ (cell in cells), goes_left ^ (cell in left)
-        for part, holds in zip(parts, (inside and goes_left, inside and not goes_left), strict=True):
-            if holds != len(part) % 2:
-                part.append(cell)
-    return tuple(parts[0]), tuple(parts[1])
+    # What two sets share starts or stops where one of them toggles inside the other.
+    own = {cell for cell in cells if bisect_right(left, cell) % 2}
+    shared = own ^ {cell for cell in left if bisect_left(cells, cell) % 2}
+    return tuple(sorted(shared)), tuple(sorted(shared ^ set(cells)))
 
 
 def end_to_end(lists: Sequence[Toggles]) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
-from fairbench.models.interface import BUDGET, Classifier, Proof, Prover, Sample, Sweep, Threshold
+from fairbench.models.interface import BUDGET, Classifier, Proof, Prover, Sample, Sweep, Threshold, blocks
 from fairbench.models.trees import kernel
 from fairbench.models.trees.cells import Axis, Grid, end_to_end, interval_values
 from fairbench.models.trees.ensemble import Ensemble
@@ -153,10 +153,11 @@ class WalkedTrees(Classifier):
         grid, inputs = self._grid(axes), self.prepared(sample)
         biased, undecided = np.zeros((2, len(own)), dtype=bool)
         cells = np.zeros((len(own), len(axes)), dtype=np.int64)  # for each biased row, one that flips it
-        decided = own.astype(np.int8)
+        decided, pending = own.astype(np.int8), np.arange(len(own))
         if grid.size * len(self.trees.base) <= MOST_MARGINS:
             step = max(1, _PAIRS_AT_ONCE // grid.size // kernel.BLOCK) * kernel.BLOCK
-            for rows in _blocks(np.arange(len(own)), step):
+            for part in blocks(len(own), step):
+                rows = pending[part]
                 differs = grid.decisions(sample.take(rows), inputs[rows]) != decided[rows]
                 biased[rows] = flipped = differs.any(axis=0)
                 cells[rows[flipped]] = grid.coordinates(differs[:, flipped].argmax(axis=0))
@@ -171,7 +172,9 @@ class WalkedTrees(Classifier):
 
             outputs, sides = np.full(len(self.schema.classes), -1), end_to_end(grid.lefts)
             outputs[list(self.order)] = range(len(self.order))
-            for rows in _blocks(np.flatnonzero(~biased), _ROWS_AT_ONCE):
+            pending = pending[~biased]
+            for part in blocks(len(pending), _ROWS_AT_ONCE):
+                rows = pending[part]
                 question = sides, grid.rule, outputs[own[rows]], budget or BUDGET
                 outcomes, cells[rows], found = grid.run(kernel.bound, inputs[rows], *question)
                 biased[rows], undecided[rows] = outcomes == kernel.BIASED, outcomes == kernel.UNDECIDED
@@ -201,7 +204,3 @@ def _independent(values: np.ndarray, indices: list[int]) -> list[list[int]]:
     while pair := next(filter(tied, combinations(groups, 2)), None):
         groups = [pair[0] + pair[1], *(group for group in groups if group not in pair)]
     return groups
-
-
-def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.split(rows, range(size, len(rows), size))

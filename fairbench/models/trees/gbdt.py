@@ -54,6 +54,6 @@ class Trees(SingleRun):
     def from_saved_arrays(cls, arrays: Arrays) -> Self:
         classes = int(arrays["classes"][0])
         if "skops" in arrays:  # format 1 held scikit-learn's estimator
-            return cls(*histogram.from_archive(arrays["skops"].tobytes())[0], classes)
+            return cls(*histogram.from_archive(arrays["skops"].tobytes()), classes)
         own = by_prefix(arrays, ".")["0"]
         return cls(Ensemble.from_arrays(own), own["labels"], classes)

@@ -18,8 +18,8 @@ def from_estimator(estimator: Any) -> Ensemble:
     return _ensemble(rounds, estimator._baseline_prediction, estimator.n_features_in_)
 
 
-def from_archive(content: bytes) -> list[tuple[Ensemble, np.ndarray]]:
-    """Each stored estimator's trees and classes. Only arrays are read, so no version of either library matters."""
+def from_archive(content: bytes) -> tuple[Ensemble, np.ndarray]:
+    """The stored estimator's trees and classes. Only arrays are read, so no version of either library matters."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
 
         def array(node: Fields) -> np.ndarray:
@@ -28,15 +28,13 @@ def from_archive(content: bytes) -> list[tuple[Ensemble, np.ndarray]]:
         def members(node: Fields) -> Fields:
             return node["content"]["content"]
 
-        found = []
-        for state in map(members, json.loads(archive.read("schema.json"))["content"]):
-            rounds = [
-                [(array(tree["nodes"]), array(tree["raw_left_cat_bitsets"])) for tree in map(members, trees["content"])]
-                for trees in state["_predictors"]["content"]
-            ]
-            inputs = int(state["n_features_in_"]["content"])
-            found.append((_ensemble(rounds, array(state["_baseline_prediction"]), inputs), array(state["classes_"])))
-    return found
+        state = members(json.loads(archive.read("schema.json"))["content"][0])
+        rounds = [
+            [(array(tree["nodes"]), array(tree["raw_left_cat_bitsets"])) for tree in map(members, trees["content"])]
+            for trees in state["_predictors"]["content"]
+        ]
+        inputs = int(state["n_features_in_"]["content"])
+        return _ensemble(rounds, array(state["_baseline_prediction"]), inputs), array(state["classes_"])
 
 
 def _ensemble(rounds: Sequence[Sequence[tuple[np.ndarray, np.ndarray]]], base: np.ndarray, inputs: int) -> Ensemble:
