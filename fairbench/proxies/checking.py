@@ -1,6 +1,6 @@
 """The checks that learned counterparts must pass before a figure rests on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -98,24 +98,16 @@ def check_likeness(mover: Mover, coded: np.ndarray, groups: np.ndarray, expected
     mover.notes += graded(mover, worst, text, _EASIER_TO_TELL)
 
 
-@dataclass(frozen=True)
 class Peers:
     """The audited rows of one attribute's groups, set up to compare groups among people alike in the fixed columns."""
 
-    rows: np.ndarray
-    groups: np.ndarray
-    expected: np.ndarray  # [rows, groups]
-    design: sparse.csr_array
-
-    @classmethod
-    def of(cls, mover: Mover, coded: np.ndarray, order: np.ndarray) -> "Peers":
-        """`order` is a random one."""
-        groups = mover.groups(coded)
-        rows = order[groups[order] >= 0][: 4 * MOST_CHECKED]
-        neutral, groups, fixed = mover.neutral(coded[rows]), groups[rows], mover.fixed_levels
-        expected, _ = tell_apart(fixed, neutral, groups, by_size(groups, len(mover.usable)))
+    def __init__(self, mover: Mover, coded: np.ndarray, groups: np.ndarray, order: np.ndarray) -> None:
+        """`order` is a random one. `expected` [rows, groups] has each row's chances, given its fixed columns."""
+        self.rows = rows = order[groups[order] >= 0][: 4 * MOST_CHECKED]
+        neutral, self.groups, fixed = mover.neutral(coded[rows]), groups[rows], mover.fixed_levels
+        self.expected, _ = tell_apart(fixed, neutral, self.groups, by_size(self.groups, len(mover.usable)))
         blocks = [sparse.eye_array(each.count, format="csr")[each(neutral[:, at])] for at, each in fixed.items()]
-        return cls(rows, groups, expected, sparse.hstack([sparse.csr_array(np.ones((len(rows), 1))), *blocks]).tocsr())
+        self.design = sparse.hstack([sparse.csr_array(np.ones((len(rows), 1))), *blocks]).tocsr()
 
     def gap(self, target: int, outcomes: np.ndarray) -> tuple[float, float]:
         """How much oftener group `target` has the outcome [all rows] than its peers do, with its standard error."""

@@ -83,7 +83,7 @@ class Learned:
             left_out = (groups < 0).sum()
             text = f"{left_out:,} of {len(coded):,} rows are left out: their {name!r} is unknown, or is rare."
             notes = mover.notes + graded(mover, left_out / max(len(coded), 1), text, (0, 0.5))
-            peers = Peers.of(mover, coded, order) if draw == "audit" and left_out < len(coded) else None
+            peers = Peers(mover, coded, groups, order) if draw == "audit" and left_out < len(coded) else None
             attributes.append(MovedAttribute(mover, groups, mover.moves(coded, draws), notes, peers))
         return Moved(coded, order, attributes)
 
@@ -149,7 +149,7 @@ def _learn_attribute(
     rows, usable = sample_groups(groups, order)
     fixed = tuple(place for place in levels if place not in (position, *movable))
     numbered = usable.get_indexer(groups[rows])
-    mover = Mover(counterparts, usable, fixed, Spread.of(coded[rows, position], numbered), {})
+    mover = Mover(counterparts, usable, fixed, Spread(coded[rows, position], numbered), {})
     _check_sizes(mover, groups, len(rows))
     if not movable:
         text = "No column is free to move: each is sensitive, or is named in --legitimate."
@@ -159,9 +159,7 @@ def _learn_attribute(
 
     coded, groups = mover.neutral(coded[rows]), numbered
     # From these rows alone, so that every level that a row can move to has someone in it.
-    mover.levels = {
-        place: Levels.of(coded[:, place], each.ordered) for place, each in levels.items() if place != position
-    }
+    mover.levels = {place: Levels(coded[:, place], each.ordered) for place, each in levels.items() if place != position}
     expected, gains = tell_apart(mover.fixed_levels, coded, groups, by_size(groups, len(usable)))
     check_overlap(mover, groups, expected, gains)
     proxies = find_proxies(

@@ -1,7 +1,5 @@
 """A column cut into *levels*: the classes that the small models of learned counterparts predict and read."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -16,7 +14,6 @@ _ROWS_A_CODE = 20
 _ROUGH = 0.3  # 0 for a smooth relation, and 1 where a value says nothing of its neighbours
 
 
-@dataclass(frozen=True)
 class Levels:
     """`values` are the distinct coded values of the fitted rows, rising, and `of_value` is the level of each.
 
@@ -24,31 +21,21 @@ class Levels:
     values, commonest first, so that renaming one changes nothing. The last level is for missing cells.
     """
 
-    ordered: bool
-    values: np.ndarray
-    of_value: np.ndarray
-    ranks: np.ndarray  # the share of rows below each value, with half of its own
-
-    @classmethod
-    def of(cls, cells: np.ndarray, ordered: bool) -> "Levels":
+    def __init__(self, cells: np.ndarray, ordered: bool) -> None:
         values, counts = np.unique(known(cells), return_counts=True)
         if not len(values):
             values, counts = np.zeros(1), np.ones(1, dtype=np.intp)
-        ranks = (counts.cumsum() - counts / 2) / counts.sum()
-        if not ordered:
-            return cls(False, values, np.argsort(np.argsort(-counts, kind="stable")), ranks)
-        bins = int(np.clip(1.3 * counts.sum() ** (1 / 3), 8, _MOST_BINS))
-        alone = (counts * bins >= counts.sum()) | (len(values) <= bins)
-        starts = (np.diff((ranks * bins).astype(int)) > 0) | alone[1:] | alone[:-1]
-        return cls(True, values, np.concatenate([[0], starts.cumsum()]), ranks)
-
-    @property
-    def missing(self) -> int:
-        return int(self.of_value.max()) + 1
-
-    @property
-    def count(self) -> int:
-        return self.missing + 1
+        self.ordered, self.values = ordered, values
+        self.ranks = (counts.cumsum() - counts / 2) / counts.sum()  # the share of rows below each, with half of its own
+        if ordered:
+            bins = int(np.clip(1.3 * counts.sum() ** (1 / 3), 8, _MOST_BINS))
+            alone = (counts * bins >= counts.sum()) | (len(values) <= bins)
+            starts = (np.diff((self.ranks * bins).astype(int)) > 0) | alone[1:] | alone[:-1]
+            self.of_value = np.concatenate([[0], starts.cumsum()])
+        else:
+            self.of_value = np.argsort(np.argsort(-counts, kind="stable"))
+        self.missing = int(self.of_value.max()) + 1
+        self.count = self.missing + 1
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         """Each cell's level. A category that the fitted rows lack counts as missing."""
@@ -67,13 +54,13 @@ class Levels:
 
 def find_levels(columns: dict[int, Column], coded: np.ndarray) -> dict[int, Levels]:
     """The levels of `columns`, by position, in `coded` [rows, columns]. Whole numbers may turn out to be codes."""
-    levels = {place: Levels.of(coded[:, place], column.kind != "category") for place, column in columns.items()}
+    levels = {place: Levels(coded[:, place], column.kind != "category") for place, column in columns.items()}
     summaries = {place: _summaries(each, coded[:, place]) for place, each in levels.items()}
     for place, each in levels.items():
         if _may_be_codes(columns[place], each.values, coded[:, place]):
             others = [summary for other in levels if other != place for summary in summaries[other]]
             if roughness(coded[:, place], others) > _ROUGH:
-                levels[place] = Levels.of(coded[:, place], ordered=False)
+                levels[place] = Levels(coded[:, place], ordered=False)
     return levels
 
 

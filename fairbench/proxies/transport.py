@@ -4,8 +4,6 @@
 and are the same whatever the other group is.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fairbench.proxies.levels import Levels
@@ -31,20 +29,14 @@ def move_category(
     return moved
 
 
-@dataclass(frozen=True)
 class Spread:
     """Where some numbers lie within their bins: `cells` rise, and bin b has `sizes[b]` of them from `starts[b]`."""
 
-    cells: np.ndarray
-    starts: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def of(cls, cells: np.ndarray, bins: np.ndarray) -> "Spread":
+    def __init__(self, cells: np.ndarray, bins: np.ndarray) -> None:
         """The `bins` [rows] are numbered in any order, and none is empty."""
         order = np.argsort(cells)
-        _, starts, sizes = np.unique(bins[order], return_index=True, return_counts=True)
-        return cls(cells[order], starts, sizes)
+        self.cells = cells[order]
+        _, self.starts, self.sizes = np.unique(bins[order], return_index=True, return_counts=True)
 
     @classmethod
     def within(cls, levels: Levels, cells: np.ndarray, members: np.ndarray) -> "Spread":
@@ -52,7 +44,7 @@ class Spread:
         found = levels(cells)
         few = np.bincount(found[members], minlength=levels.count) < _FEWEST_IN_A_BIN
         kept = (members | few[found]) & (found != levels.missing)
-        return cls.of(cells[kept], found[kept])
+        return cls(cells[kept], found[kept])
 
     def share_below(self, cells: np.ndarray, bins: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """How far through its bin each cell is, from 0 to 1. `draws` put equal cells in an order."""
