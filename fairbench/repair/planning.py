@@ -57,7 +57,7 @@ def plan_repair(
     basis = fit_basis(inputs, form.categorical() & readable, targets, problem.weights, problem.blocks)
 
     outcome = Search(problem, old, requirements, starts, basis, confidence)
-    parts = [StandIns.of(problem, *part) for part in mixtures[outcome.chosen.start.name].items()]
+    parts = [StandIns(problem, *part) for part in mixtures[outcome.chosen.start.name].items()]
     plan = Plan(parts, basis.trees(outcome.chosen.weights), rule.favorable)
     return plan, outcome, memorised(problem, old, np.array([bool(each.categories) for each in model.schema.columns]))
 
@@ -151,7 +151,7 @@ class _StartMaker:
             if set(changes) <= set(positions):
                 return self._logits(positions)[rows]
             sample = sample.take(rows).changed(changes)
-        part = StandIns.of(self.problem, positions)
+        part = StandIns(self.problem, positions)
         copies = (sample.changed(dict(zip(positions, values, strict=True))) for values in part.values)
         logits = (as_logits(self.model.scores(each), self.model.gives) for each in copies)
         return np.asarray(sum(share * each for share, each in zip(part.shares, logits, strict=True)))

@@ -244,7 +244,7 @@ class LightGBM(Booster):
 
     def __init__(self, content: bytes, subject: str = "The model") -> None:
         super().__init__(content)
-        self.text = text = lightgbm_text.LightGBMText.parse(content.decode())
+        self.text = text = lightgbm_text.LightGBMText(content.decode())
         if text.objective not in lightgbm_text.LINKS:
             raise _no_classifier(subject, text.objective, "binary or multiclass")
         self.ensemble, self.native = text.ensemble(), text.booster

@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
+from numpy.lib.recfunctions import unstructured_to_structured
 from scipy.special import expit, softmax
 
 from fairbench.data.labels import MOST_CLASSES
 from fairbench.errors import InputError
 
 Link = Literal["sigmoid", "softmax", "each", "identity"]
-LINKS: tuple[Link, ...] = ("sigmoid", "softmax", "each", "identity")
+LINKS: tuple[Link, ...] = get_args(Link)
 LEAF = -1
 _CODES = 1 << 24  # every category code is below this
 MOST_INPUTS = 1_000_000
@@ -53,7 +54,6 @@ class Tree:
     right: np.ndarray
     values: np.ndarray
     missing_left: np.ndarray
-    zero_missing: np.ndarray | None = None  # where a zero goes the way of a missing value
     categories: Mapping[int, Sequence[int]] = field(default_factory=dict)
     output: int = 0
     covers: np.ndarray | None = None  # how many training rows reached each node; for XGBoost, their hessians' sum
@@ -79,7 +79,7 @@ class Ensemble:
     right: np.ndarray
     values: np.ndarray
     missing_left: np.ndarray
-    zero_missing: np.ndarray
+    zero_missing: np.ndarray  # where a zero goes the way of a missing value
     sets: np.ndarray
     codes: np.ndarray
     base: np.ndarray
@@ -125,7 +125,7 @@ class Ensemble:
             right=right.astype(np.int32),
             values=np.where(tested[:, None] == LEAF, values[:, None] if values.ndim == 1 else values, 0.0),
             missing_left=joined("missing_left", bool),
-            zero_missing=joined("zero_missing", bool),
+            zero_missing=np.zeros(len(tested), dtype=bool),
             sets=sets,
             codes=np.array(codes, dtype=np.int32),
             base=np.array(base, dtype=np.float64).ravel(),
@@ -141,7 +141,7 @@ class Ensemble:
         nodewise = (self.threshold, self.left, self.right, self.values, self.missing_left, self.zero_missing, self.sets)
         if any(len(each) != count for each in nodewise) or len(self.roots) != len(self.outputs):
             raise ValueError("its arrays differ in length")
-        children = np.stack([self.left, self.right])[:, inner]
+        children = self.children[:, inner]
         reached = np.sort(np.concatenate([children.ravel(), self.roots]))
         if (children <= inner).any() or not np.array_equal(reached, np.arange(count)):
             raise ValueError("its nodes do not form trees")
@@ -196,10 +196,7 @@ class Ensemble:
         nodes = np.zeros(len(inner), dtype=_NODE)
         nodes["split"], nodes["left"], nodes["right"] = LEAF, self.left, self.right
         nodes["split"][inner] = which
-        splits = np.zeros(len(firsts), dtype=_SPLIT)
-        for name, column in zip(_SPLIT.names or (), keys[firsts].T, strict=True):
-            splits[name] = column
-        return nodes, splits
+        return nodes, unstructured_to_structured(keys[firsts], _SPLIT)
 
     @cached_property
     def testers(self) -> np.ndarray:

@@ -5,7 +5,7 @@ Treelite reads the trees. The rest is read here: it keeps no names or categories
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -25,27 +25,22 @@ CATEGORICAL, DEFAULT_LEFT, ZERO_MISSING, NAN_MISSING = 1, 2, 4, 8  # bits of a n
 TAKES_MISSING = CATEGORICAL | ZERO_MISSING | NAN_MISSING
 
 
-@dataclass(frozen=True)
 class LightGBMText:
-    """A model file in its parts. `category_lists` are those of a pandas fit, which do not say whose they are."""
+    """A model file in its parts. Raises ValueError or LookupError if the text is not a whole model.
 
-    body: str  # up to the end of the trees
-    header: dict[str, str]
-    trees: list[dict[str, str]]
-    category_lists: list[list[Any]] | None
-    categorical: frozenset[int]  # the inputs that were declared so
+    `body` runs to the end of the trees, and `tail` follows it. `category_lists` are those of a pandas fit, which do not
+    say whose they are. `categorical` has the inputs that were declared so.
+    """
 
-    @classmethod
-    def parse(cls, text: str) -> "LightGBMText":
-        """Raises ValueError or LookupError if the text is not a whole model."""
-        body, _, tail = text.replace("\r\n", "\n").partition("\nend of trees\n")
-        parameters, ended, rest = tail.partition("\nend of parameters")
+    def __init__(self, text: str) -> None:
+        self.body, _, self.tail = text.replace("\r\n", "\n").partition("\nend of trees\n")
+        parameters, ended, rest = self.tail.partition("\nend of parameters")
         if not ended:
             raise ValueError("it stops before its end")
-        lists = json.loads(rest.strip().removeprefix("pandas_categorical:") or "null")
+        self.category_lists = json.loads(rest.strip().removeprefix("pandas_categorical:") or "null")
         header, *trees = (
             {key: value for key, _, value in (line.partition("=") for line in part.split("\n"))}
-            for part in re.split(r"\nTree=\d+\n", body)
+            for part in re.split(r"\nTree=\d+\n", self.body)
         )
         inputs, classes = int(header["max_feature_idx"]) + 1, int(header["num_class"])
         check_size(inputs, classes)
@@ -56,7 +51,8 @@ class LightGBMText:
         for tree in trees:
             _check(tree, inputs)
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", parameters, re.MULTILINE)
-        return cls(body, header, trees, lists, frozenset(map(int, declared[1].split(",") if declared else ())))
+        self.header, self.trees = header, trees
+        self.categorical = frozenset(map(int, declared[1].split(",") if declared else ()))
 
     @property
     def objective(self) -> str:
@@ -70,14 +66,7 @@ class LightGBMText:
 
     @cached_property
     def booster(self) -> Any:
-        import lightgbm
-
-        # Given the trees' sizes, LightGBM parses them in threads, where an error ends the process.
-        body = re.sub(r"\ntree_sizes=.*", "", self.body)
-        try:
-            return lightgbm.Booster(model_str=f"{body}\nend of trees\n\npandas_categorical:null\n")
-        except lightgbm.basic.LightGBMError as error:
-            raise ValueError(first_line(error)) from error
+        return _loaded(self.body)
 
     @cached_property
     def splits(self) -> np.ndarray:
@@ -93,13 +82,12 @@ class LightGBMText:
         mixed = np.isin(tested[~at_zero], tested[at_zero]).any()
         if mixed or any(tree.get("is_linear", "0") != "0" for tree in self.trees):
             return None
-        link = LINKS.get(self.objective, "sigmoid" if self.header["num_class"] == "1" else "softmax")
-        plain = self
+        booster = self.booster
         if at_zero.any():
-            plain = replace(self, body=re.sub(r"(?<=\ndecision_type=).*", _as_for_nan, self.body))
+            booster = _loaded(re.sub(r"(?<=\ndecision_type=).*", _as_for_nan, self.body))
         with using_treelite() as treelite:
-            model = treelite.frontend.from_lightgbm(plain.booster)
-        trees = from_treelite(model, link, scale=self.steepness)
+            model = treelite.frontend.from_lightgbm(booster)
+        trees = from_treelite(model, LINKS.get(self.objective, "sigmoid"), scale=self.steepness)
         return replace(trees, zero_missing=np.isin(trees.input, tested[at_zero]))
 
 
@@ -107,9 +95,20 @@ def read_trees(text: str) -> Ensemble:
     """The ensemble in the `model_to_string()` of a `lightgbm.Booster` that fairbench trained."""
     # A custom objective leaves no name in the text, and Treelite needs one for several classes.
     text = re.sub(r"\nnum_class=(?!1\n)(\d+)\n", r"\g<0>objective=multiclass num_class:\1\n", text, count=1)
-    trees = LightGBMText.parse(text.replace("\nobjective=custom\n", "\n", 1)).ensemble()
+    trees = LightGBMText(text.replace("\nobjective=custom\n", "\n", 1)).ensemble()
     assert trees is not None
     return trees
+
+
+def _loaded(body: str) -> Any:
+    import lightgbm
+
+    # Given the trees' sizes, LightGBM parses them in threads, where an error ends the process.
+    body = re.sub(r"\ntree_sizes=.*", "", body)
+    try:
+        return lightgbm.Booster(model_str=f"{body}\nend of trees\n\npandas_categorical:null\n")
+    except lightgbm.basic.LightGBMError as error:
+        raise ValueError(first_line(error)) from error
 
 
 def _as_for_nan(kinds: re.Match[str]) -> str:

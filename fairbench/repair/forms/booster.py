@@ -10,7 +10,7 @@ import numpy as np
 from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.outside.model import Outside
-from fairbench.models.trees.boosters import Booster, XGBoost
+from fairbench.models.trees.boosters import LightGBM, XGBoost
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
 from fairbench.repair.forms import lightgbm_file, xgboost_file
@@ -25,16 +25,16 @@ class BoosterForm(Form):
 
     content: bytes  # the file of what was built
 
-    def __init__(self, model: Classifier, booster: Booster, ensemble: Ensemble) -> None:
+    def __init__(self, model: Classifier, booster: XGBoost | LightGBM, ensemble: Ensemble) -> None:
         self.model, self.booster, self.ensemble = model, booster, ensemble
         self.is_xgboost = booster.library == "xgboost"
-        self.zero_missing = np.unique(ensemble.input[ensemble.zero_missing])
+        self.zero_missing = np.isin(np.arange(ensemble.inputs), ensemble.input[ensemble.zero_missing])
         given = getattr(booster.given, "__self__", booster.given)
         self.given = given if type(given).__module__.startswith(booster.library) else None
 
     def inputs(self, sample: Sample) -> np.ndarray:
         inputs = self.ensemble.compared(self.booster.inputs(self.booster.cells(self.model.own_rows(sample))))
-        zeros = (np.abs(inputs) <= NEARLY_ZERO) & np.isin(np.arange(self.ensemble.inputs), self.zero_missing)
+        zeros = (np.abs(inputs) <= NEARLY_ZERO) & self.zero_missing
         return np.where(zeros, np.nan, inputs)
 
     def categorical(self) -> np.ndarray:
@@ -67,7 +67,7 @@ class BoosterForm(Form):
         if isinstance(old, XGBoost):
             self.content = xgboost_file.with_trees(old.content, forest, old.rounds if keep else 0, old.is_estimator)
         else:
-            self.content = lightgbm_file.with_trees(old.content.decode(), forest, keep, self.zero_missing).encode()
+            self.content = lightgbm_file.with_trees(old.text, forest, keep, self.zero_missing).encode()
         return self._loaded(self.content)
 
     def to_bytes(self, built: Any, path: Path | None) -> bytes:
@@ -99,7 +99,7 @@ class BoosterForm(Form):
 def outside_form(model: Classifier, outside: Outside) -> Form:
     """The form of a bound model, which is audited as `model`: a booster's own if it can be, and else a wrapper."""
     # One-against-the-rest scores are no distribution, so a correction would not add to their log-odds.
-    if isinstance(outside, Booster) and outside.ensemble and outside.ensemble.link != "each":
+    if isinstance(outside, XGBoost | LightGBM) and outside.ensemble and outside.ensemble.link != "each":
         return BoosterForm(model, outside, outside.ensemble)
     from fairbench.repair.forms.wrapped import WrapperForm
 

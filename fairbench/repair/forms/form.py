@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -25,19 +25,15 @@ from fairbench.results.store import MODEL_SUFFIX
 MOST_STAND_INS = 16
 
 
-@dataclass(frozen=True)
 class StandIns:
     """Coded `values` [stand-ins, columns] for the columns at `positions`, and the `shares` in which they count."""
 
-    positions: tuple[int, ...]
-    values: np.ndarray
-    shares: np.ndarray
-
-    @classmethod
-    def of(cls, problem: Problem, positions: tuple[int, ...], share: float = 1.0) -> Self:
+    def __init__(self, problem: Problem, positions: tuple[int, ...], share: float = 1.0) -> None:
         """Each combination that occurs in the rows, with its part of `share`; if many, an even sample."""
+        self.positions = positions
         if not positions:  # the model as it is
-            return cls((), np.zeros((1, 0)), np.full(1, share))
+            self.values, self.shares = np.zeros((1, 0)), np.full(1, share)
+            return
         cells = np.nan_to_num(problem.sample.coded[:, positions], nan=np.inf)
         values, which = np.unique(cells, axis=0, return_inverse=True)
         shares = np.bincount(which.ravel(), problem.weights) / problem.weights.sum()
@@ -45,7 +41,7 @@ class StandIns:
             marks = (np.arange(MOST_STAND_INS) + 0.5) / MOST_STAND_INS
             chosen, counts = np.unique(np.searchsorted(np.cumsum(shares), marks), return_counts=True)
             values, shares = values[chosen], counts / MOST_STAND_INS
-        return cls(positions, np.where(np.isinf(values), np.nan, values), shares * share)
+        self.values, self.shares = np.where(np.isinf(values), np.nan, values), shares * share
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from itertools import accumulate
+
+import numpy as np
 
 from fairbench.models.trees.lightgbm_text import CATEGORICAL, DEFAULT_LEFT, NAN_MISSING, ZERO_MISSING, LightGBMText
 from fairbench.repair.forms.nodes import Forest, Node, in_rounds
 
 
-def with_trees(text: str, forest: Forest, keep: bool, zero_missing: Collection[int]) -> str:
-    """The model in `text` with `forest` after its own trees, or unless `keep`, in their place.
+def with_trees(model: LightGBMText, forest: Forest, keep: bool, zero_missing: np.ndarray) -> str:
+    """The text of `model` with `forest` after its own trees, or unless `keep`, in their place.
 
-    On the inputs in `zero_missing`, the new splits take zero for missing, as the old ones do.
+    On the inputs that `zero_missing` [inputs] marks, the new splits take zero for missing, as the old ones do.
     """
-    model = LightGBMText.parse(text)
     trees = [*(model.trees if keep else []), *(_fields(tree, zero_missing) for _, tree in in_rounds(forest))]
     blocks = [f"Tree={index}\n{_lines(fields)}\n\n" for index, fields in enumerate(trees)]
     header = model.header | {"tree_sizes": " ".join(str(len(block.encode())) for block in blocks)}
@@ -23,7 +23,7 @@ def with_trees(text: str, forest: Forest, keep: bool, zero_missing: Collection[i
         header["objective"] = re.sub(r"sigmoid:\S+", "sigmoid:1", header["objective"])
     names = header["feature_names"].split(" ")
     splits = Counter(names[int(index)] for fields in trees for index in fields["split_feature"].split())
-    ending = text.replace("\r\n", "\n").partition("\nend of trees\n")[2].partition("\nparameters:\n")[2]
+    ending = model.tail.partition("\nparameters:\n")[2]
     header.pop("tree")
     return (
         f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\n"
@@ -35,7 +35,7 @@ def _lines(fields: dict) -> str:
     return "".join(f"{key}={value}\n" for key, value in fields.items() if key)
 
 
-def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
+def _fields(tree: Node, zero_missing: np.ndarray) -> dict[str, str]:
     nodes, _ = tree.by_level()
     splits, leaves = [node for node in nodes if node.children], [node for node in nodes if not node.children]
     # LightGBM numbers the splits and the leaves apart, and writes leaf i as ~i.
@@ -48,7 +48,7 @@ def _fields(tree: Node, zero_missing: Collection[int]) -> dict[str, str]:
         "split_feature": [split.input for split in splits],
         "split_gain": [0] * len(splits),
         "threshold": [split.threshold if split.categories is None else next(set_numbers) for split in splits],
-        "decision_type": [_decision_type(split, split.input in zero_missing) for split in splits],
+        "decision_type": [_decision_type(split, zero_missing[split.input]) for split in splits],
         "left_child": [places[id(node.children[0])] for node in splits],
         "right_child": [places[id(node.children[1])] for node in splits],
     }

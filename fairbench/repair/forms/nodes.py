@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbench.models.trees.ensemble import LEAF, NEARLY_ZERO, Ensemble, Tree
+from fairbench.models.trees.ensemble import LEAF, Ensemble, Tree
 
 
 class Node(NamedTuple):
@@ -21,15 +21,13 @@ class Node(NamedTuple):
     threshold: float = 0.0
     categories: tuple[int, ...] | None = None
     missing_left: bool = False
-    zero_missing: bool = False
     rows: int = 0
 
     def goes_left(self, inputs: np.ndarray) -> np.ndarray:
-        """[rows] for `inputs` [rows, inputs]."""
+        """[rows] for `inputs` [rows, inputs], in which whatever counts as missing is NaN."""
         cells = inputs[:, self.input]
-        missing = np.isnan(cells) | (self.zero_missing & (np.abs(cells) <= NEARLY_ZERO))
         inside = cells <= self.threshold if self.categories is None else np.isin(np.trunc(cells), self.categories)
-        return np.where(missing, self.missing_left, inside)
+        return np.where(np.isnan(cells), self.missing_left, inside)
 
     def mapped(self, factor: float = 1, shift: float = 0) -> "Node":
         """The tree with every leaf multiplied and then shifted."""
@@ -72,7 +70,6 @@ def forest_of(ensemble: Ensemble) -> Forest:
             threshold=ensemble.threshold.item(index),
             categories=None if first < 0 else tuple(ensemble.codes[first:last].tolist()),
             missing_left=ensemble.missing_left.item(index),
-            zero_missing=ensemble.zero_missing.item(index),
         )
 
     forest: Forest = [[] for _ in ensemble.base]
@@ -87,8 +84,8 @@ def trees_of(forest: Forest) -> list[Tree]:
     trees = []
     for output, roots in enumerate(forest):
         for nodes, lefts in map(Node.by_level, roots):
-            values, _, inputs, thresholds, sets, missing_left, zero_missing, _ = zip(*nodes, strict=True)
-            arrays = map(np.array, (inputs, thresholds, lefts, np.add(lefts, 1), values, missing_left, zero_missing))
+            values, _, inputs, thresholds, sets, missing_left, _ = zip(*nodes, strict=True)
+            arrays = map(np.array, (inputs, thresholds, lefts, np.add(lefts, 1), values, missing_left))
             categories = {index: codes for index, codes in enumerate(sets) if codes is not None}
             trees.append(Tree(*arrays, categories=categories, output=output))  # type: ignore[misc, arg-type]
     return trees
