@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fairbench
-from fairbench.cli.flags import command, make_app as make_app, parse_options
+from fairbench.cli.flags import command, make_app as make_app
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
 from fairbench.options import (
@@ -87,10 +87,10 @@ FOR_CI = {
     to=TO,
     save_entries=_file("Write the runs as a leaderboard's entries.", panel="Output"),
 )
-def compare(options: Sequence[str] = (), **given: Any) -> None:
+def compare(**given: Any) -> None:
     """Fill in a grid's missing runs, print the table, and judge the gates. Default: ten runs."""
     output = Output.taken_from(given)
-    result = fairbench.compare(options=parse_options(options), **given)
+    result = fairbench.compare(**given)
     if "dry_run" in given:
         from fairbench.cli.listing import show_plan
 
@@ -112,12 +112,12 @@ def compare(options: Sequence[str] = (), **given: Any) -> None:
     options=SET,
     json=JSON,
 )
-def train(options: Sequence[str] = (), **given: Any) -> None:
+def train(**given: Any) -> None:
     """Make these runs exist: fit, save, score and record. Safe to repeat. Default: seed 0."""
     from fairbench.reporting.view import View
 
     output = Output.taken_from(given)
-    records = fairbench.train(options=parse_options(options), **given)
+    records = fairbench.train(**given)
     output.show(records, View())
     output.name_models([record["model_file"] for record in records])
     finish(records)
@@ -139,10 +139,10 @@ def train(options: Sequence[str] = (), **given: Any) -> None:
     options=SET,
     **FOR_CI,
 )
-def mitigate(to: Path | None = None, report: Path | None = None, options: Sequence[str] = (), **given: Any) -> None:
+def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -> None:
     """Find a fairer model near this one, and show before and after."""
     output = Output.taken_from(given, to=report)
-    result = fairbench.mitigate(to=to, options=parse_options(options), **given)
+    result = fairbench.mitigate(to=to, **given)
     output.show(result, result.view, result.verdicts)
     kept = to or result.after["model_file"]
     if result.passed and kept:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
-from pathlib import Path
 from typing import Any
 
 import typer
@@ -18,15 +17,19 @@ OUTPUT_FLAGS = ("to", "report", "groups", "junit", "summary", "save_entries")  #
 COMMANDS: dict[str, Callable[..., None]] = {}  # which `command` fills
 
 
+def _with_bare_switches(command: Any, context: Any) -> list[Any]:
+    """The parameters of a command or of the app, with Typer's own --help among them."""
+    parameters = TyperCommand.get_params(command, context)
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""  # a switch takes no value, so --help shows no type
+    return parameters
+
+
 class Command(TyperCommand):
     """What every command adds to Typer's own parsing."""
 
-    def get_params(self, context: Any) -> list[Any]:
-        return _with_bare_switches(super().get_params(context))
-
-    def invoke(self, context: Any) -> Any:
-        with planning_to_write(*(Path(name) for flag in OUTPUT_FLAGS if (name := context.params.get(flag)))):
-            return super().invoke(context)
+    get_params = _with_bare_switches
 
     def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
         # Scripts override a flag by giving it again, so that stays legal, but it is never silent.
@@ -40,15 +43,7 @@ class Command(TyperCommand):
 
 
 class Commands(TyperGroup):
-    def get_params(self, context: Any) -> list[Any]:
-        return _with_bare_switches(super().get_params(context))
-
-
-def _with_bare_switches(parameters: list[Any]) -> list[Any]:
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""  # a switch takes no value, so --help shows no type
-    return parameters
+    get_params = _with_bare_switches
 
 
 def _show_version(wanted: bool) -> None:
@@ -85,14 +80,17 @@ def command(*groups: type[Options], **flags: Flag) -> Callable[[Callable[..., No
     """Make a function a command, with `flags` and then those of `groups`.
 
     Each flag's key is its keyword in Python. The function gets only those that have a value, so it can hand them on
-    as they are, and the defaults are those of the API.
+    as they are, and the defaults are those of the API. The assignments of --set come as a dictionary.
     """
     for group in groups:
         flags |= group.flags()
 
     def register(function: Callable[..., None]) -> None:
         def run(**given: Any) -> None:
-            function(**{keyword: value for keyword, value in given.items() if value is not None})
+            with planning_to_write(*map(given.get, OUTPUT_FLAGS)):
+                if given.get("options"):
+                    given["options"] = _parsed_options(given["options"])
+                function(**{keyword: value for keyword, value in given.items() if value is not None})
 
         run.__signature__ = Signature([_parameter(*each) for each in flags.items()])  # type: ignore[attr-defined]
         run.__doc__ = function.__doc__
@@ -119,7 +117,7 @@ def _parameter(keyword: str, flag: Flag) -> Parameter:
     return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 
 
-def parse_options(assignments: Sequence[str]) -> dict[str, str]:
+def _parsed_options(assignments: Sequence[str]) -> dict[str, str]:
     options: dict[str, str] = {}
     for assignment in assignments:
         key, equals, value = map(str.strip, assignment.partition("="))
