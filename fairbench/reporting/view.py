@@ -18,7 +18,6 @@ class View(Presentation):
     title: str | None = None
     notes: tuple[str, ...] = ()
     groups: bool = False  # each group's selection rate, in a report of one record
-    proxies_moved: bool = False  # whether the estimates with the proxies moved stand for FTA and TFR
 
     def __init__(self, **choices: Any) -> None:
         super().__init__(**choices)
@@ -40,8 +39,6 @@ class View(Presentation):
 
     def metric(self, name: str) -> str:
         """The figure that stands for `name` in this view."""
-        if self.proxies_moved and name in ("fta", "tfr"):
-            return f"{name}_proxy"
         return CORNERS + name if self.corners and name in CONFUSION_METRICS else name
 
     @property

@@ -123,6 +123,11 @@ class ResultTable:
         return [record for column in self.columns for record in column.records]
 
     @property
+    def working(self) -> list[ResultColumn]:
+        """The columns in which some run ended well."""
+        return [column for column in self.columns if column.ok]
+
+    @property
     def first(self) -> Record:
         """A run that stands for what all share, such as the training settings."""
         return self.columns[0].records[0]
@@ -150,14 +155,13 @@ class ResultTable:
     @property
     def reference(self) -> ResultColumn | None:
         """The column that the others are compared with: that of `against`, or BL, or the model that was mitigated."""
-        usable = [column for column in self.columns if column.ok]
         if self.against:
-            found = [column for column in usable if is_method(self.against, column.method)]
+            found = [column for column in self.working if is_method(self.against, column.method)]
         else:
-            found = [column for column in usable if column.method == BASE_METHOD and column.origin == "trained"]
+            found = [column for column in self.working if column.method == BASE_METHOD and column.origin == "trained"]
             found = found or [
                 column
-                for column in usable
+                for column in self.working
                 if any(other.parent == column.method for other in self.columns if other is not column)
             ]
         return found[0] if found else None

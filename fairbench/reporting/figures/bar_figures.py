@@ -100,9 +100,9 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
     page = Page("Proxies (estimated)", joined(whose, view.heading(table), by=": "))
     labels = [f"{drawable(attribute, 12)}: {drawable(name, 22)}" for attribute, name in shown]
     colours = ["#afb8c1" if attribute in failed else DEEP_BLUE for attribute, _ in shown]
-    for index, (name, (title, start, digits)) in enumerate(_PANELS.items()):
-        axes = _bars(page, labels, index=index, across=len(_PANELS), right=0.5)
-        axes.tick_params(labelleft=not index)
+    for name, (title, start, digits) in _PANELS.items():
+        axes = _bars(page, labels, across=len(_PANELS), right=0.5)
+        axes.tick_params(labelleft=len(page.axes) == 1)
         sizes = [means[key].get(name, start) - start for key in shown]
         axes.barh(range(len(shown)), sizes, 0.7, start, color=colours)
         for row, key in enumerate(shown):

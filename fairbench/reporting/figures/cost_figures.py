@@ -28,7 +28,7 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
     metrics = [name for name in kinds if any(_place(column, name) for column in on_curves)]
     if not metrics:
         return None
-    lone = [column for column in table.columns if column.ok and column not in on_curves]
+    lone = [column for column in table.working if column not in on_curves]
     for column, marker in zip(lone, cycle(_MARKERS)):
         series.append(([column], {"color": INK, "marker": marker, "ls": "", "label": drawable(column.label, 48)}))
     notes = [
@@ -39,8 +39,8 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
     if "fta_proxy" in metrics:
         notes.append(PROXY_ASSUMPTIONS)
     page = Page("What each weight buys", view.heading(table))
-    for index, metric in enumerate(metrics):
-        axes = page.plot(2.5, index, min(len(metrics), 2))
+    for metric in metrics:
+        axes = page.plot(2.5, min(len(metrics), 2))
         for columns, style in series:
             places = {column: place for column in columns if (place := _place(column, metric))}
             axes.plot(*zip(*places.values(), strict=True), markerfacecolor="none", **style)
@@ -69,8 +69,8 @@ def frontier_figure(table: ResultTable, view: View) -> Page | None:
     unlabelled = account["candidates"][0]["metrics"]["acc"] is None
     cost, label = ("positive_rate", "Positive rate") if unlabelled else ("acc", "Accuracy")
     page = Page("What each ratio costs", candidates_title(account))
-    for index, attribute in enumerate(attributes):
-        axes = page.plot(2, index, min(len(attributes), 2))
+    for attribute in attributes:
+        axes = page.plot(2, min(len(attributes), 2))
         axes.axvline(FOUR_FIFTHS, **GUIDE)
         _draw_candidates(axes, account, IMPACT_RATIO.of(attribute), cost)
         axes.set(xlim=(None, 1), xlabel=f"Impact ratio: {drawable(attribute, 30)}", ylabel=label)

@@ -82,11 +82,13 @@ def rate_figure(curve: Fields) -> Page:
 
 def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
     """A panel for each name under which something was logged, and on a board for each dataset. None if nothing was."""
-    panels = _learning_panels(shown)
+    # The tables, each with the name that a panel's title gives it.
+    places = {table: shown.name(table) for table in shown.tables} if isinstance(shown, Board) else {shown: ""}
+    panels = _learning_panels(places)
     if not panels:
         return None
     titles = sorted(panels, key=lambda title: -len(panels[title]))[:_MOST_PANELS]  # those that most methods have
-    methods = dict.fromkeys(column.label for table in _places(shown) for column in table.columns if column.ok)
+    methods = dict.fromkeys(column.label for table in places for column in table.working)
     drawn = [label for label in methods if any(label in panels[title] for title in titles)]
     bands = len(drawn) <= _MOST_BANDS
     notes = [
@@ -99,8 +101,8 @@ def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
         notes.append(f"The records hold {counted(len(panels) - _MOST_PANELS, 'more curve')}.")
     across, height = (1, 2.4) if len(titles) == 1 else (2, 1.6) if len(titles) <= 4 else (3, 1.1)
     page = Page("Learning curves", view.heading(shown))
-    for index, title in enumerate(titles):
-        axes = page.plot(height, index, across)
+    for title in titles:
+        axes = page.plot(height, across)
         for label, points in panels[title].items():
             shares, style = np.linspace(0, 1, points.shape[1]), line_style(drawn.index(label))
             axes.plot(shares, points.mean(0), label=drawable(label, 16), **style)
@@ -112,15 +114,10 @@ def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
     return page.finished(notes, key_columns=5)
 
 
-def _places(shown: ResultTable | Board) -> dict[ResultTable, str]:
-    """Its tables, each with the name that a panel's title gives it."""
-    return {table: shown.name(table) for table in shown.tables} if isinstance(shown, Board) else {shown: ""}
-
-
-def _learning_panels(shown: ResultTable | Board) -> dict[str, dict[str, np.ndarray]]:
+def _learning_panels(places: dict[ResultTable, str]) -> dict[str, dict[str, np.ndarray]]:
     """By a panel's title and then a method's label, the curves [seeds, points]."""
     panels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-    for table, place in _places(shown).items():
+    for table, place in places.items():
         for column in table.columns:
             for name in dict.fromkeys(name for run in column.ok for name in run.curves):
                 if curves := [run.curves[name] for run in column.ok if len(run.curves.get(name, ())) > 1]:

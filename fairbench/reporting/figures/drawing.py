@@ -130,9 +130,9 @@ class Page(Figure):
         self.text(_EDGE, self.level, "\n".join(lines), va="top", size=size, **style)
         self.level -= _LEADING * size * len(lines)
 
-    def plot(self, height: float, index: int = 0, across: int = 1, left: float = _GAP, right: float = 0.2) -> Axes:
-        """Add one of some plots that stand `across` to a row, between the margins `left` and `right`."""
-        place, pitch = index % across, (self.width - left - right + _GAP) / across
+    def plot(self, height: float, across: int = 1, left: float = _GAP, right: float = 0.2) -> Axes:
+        """Add the next of some plots that stand `across` to a row, between the margins `left` and `right`."""
+        place, pitch = len(self.axes) % across, (self.width - left - right + _GAP) / across
         if not place:
             self.level -= _ABOVE + height + _BELOW
         axes = self.add_axes((left + place * pitch, self.level + _BELOW, pitch - _GAP, height))

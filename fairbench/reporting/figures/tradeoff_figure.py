@@ -34,14 +34,15 @@ class _Marker:
     marker: str
 
 
-def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
-    """None where no column has both accuracy and FTA."""
-    by_column = _points(table, view.fta)
+def tradeoff_figure(table: ResultTable, view: View, metric: str = "fta") -> Page | None:
+    """None where no column has both accuracy and that `metric` of fairness."""
+    fairness = view.metric(metric)
+    by_column = _points(table, fairness)
     if not by_column:
         return None
     points, constant = list(by_column.values()), constant_mean(table, "acc")
     constants = [(1.0, constant.value)] if constant else []
-    regions, limits = fairea(table, view.fta), _limits(points, 0.01, *constants)
+    regions, limits = fairea(table, fairness), _limits(points, 0.01, *constants)
     crowd = _crowd(points, limits)
     panels = [[point for point in points if point not in crowd], crowd] if crowd else [points]
     page = Page("Accuracy against individual fairness", view.heading(table))
@@ -51,7 +52,7 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
         axes = page.plot(max(2.5 if crowd else 3.4, _LABEL * len(named)), left=0.8, right=_KEY)
         axes.spines[:].set_visible(True)
         across, up = _limits(crowd) if named is crowd else limits
-        axes.set(xlim=across, ylim=up, xlabel=f"{metric_label(view.fta)}: higher is fairer", ylabel="Accuracy")
+        axes.set(xlim=across, ylim=up, xlabel=f"{metric_label(fairness)}: higher is fairer", ylabel="Accuracy")
         axes.set_xticks([tick for tick in axes.get_xticks() if across[0] <= tick <= min(across[1], 1 + 1e-9)])
         _draw_background(axes, regions, reference, front, constants)
         _draw_points(axes, named, points)
@@ -61,7 +62,7 @@ def tradeoff_figure(table: ResultTable, view: View) -> Page | None:
             (left, right), (bottom, top) = _limits(crowd)
             axes.fill([left, right, right, left], [bottom, bottom, top, top], fill=False, lw=0.8, ec=INK)
         _name_in_place(page, axes, named, points)
-    return page.finished(_notes(table, view, by_column, regions), key_columns=3)
+    return page.finished(_notes(table, fairness, by_column, regions), key_columns=3)
 
 
 def _points(table: ResultTable, fairness: str) -> dict[ResultColumn, _Marker]:
@@ -86,7 +87,9 @@ def _points(table: ResultTable, fairness: str) -> dict[ResultColumn, _Marker]:
     return points
 
 
-def _notes(table: ResultTable, view: View, points: dict[ResultColumn, _Marker], regions: Line | None) -> Iterator[str]:
+def _notes(
+    table: ResultTable, fairness: str, points: dict[ResultColumn, _Marker], regions: Line | None
+) -> Iterator[str]:
     yield "The key gives FTA, then accuracy."
     yield from guarantee_notes(table)
     if any(any(point.spread) for point in points.values()):
@@ -101,7 +104,7 @@ def _notes(table: ResultTable, view: View, points: dict[ResultColumn, _Marker], 
             "collapsed or failed runs, or whose FTA is only bounded above."
         )
     yield from absence_notes(table, points)
-    if view.proxies_moved:
+    if fairness == "fta_proxy":
         yield PROXY_ASSUMPTIONS
 
 
@@ -180,6 +183,4 @@ def _name_in_place(page: Page, axes: Axes, named: list[_Marker], points: list[_M
 
 def proxy_tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     """Accuracy against FTA with the proxies moved; None where no column has that."""
-    if not any(column.readings("fta_proxy") for column in table.columns):
-        return None
-    return tradeoff_figure(table, view.replaced(proxies_moved=True, corners=False))
+    return tradeoff_figure(table, view.replaced(corners=False), "fta_proxy")

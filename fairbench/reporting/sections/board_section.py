@@ -237,7 +237,7 @@ def board_findings(standings: Standings) -> list[str]:
 def board_notes(standings: Standings) -> Iterator[str]:
     """Who takes no part, and every collapse and failure, whichever metrics are shown."""
     board = standings.board
-    if counts := sorted({len(column.records) for table in board.tables for column in table.columns if column.ok}):
+    if counts := sorted({len(column.records) for table in board.tables for column in table.working}):
         yield f"Seeds for each dataset: {listed(counts)}."
     yield from tuning_notes(board.entrants)
     if board.declined:
@@ -291,12 +291,10 @@ def board_warnings(standings: Standings) -> Iterator[Note]:
         lacks[-len(rest) :] = [Note("not_run", f"{len(rest)} more methods lack a dataset, and rank last there.")]
     yield from lacks
     if twins := dict.fromkeys(table.dataset for table in board.tables if table.variant):
-        yield (
-            Note(
-                "unlike_runs",
-                f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are "
-                "compared. Run every method with the same settings, in a results folder of their own.",
-            )
+        yield Note(
+            "unlike_runs",
+            f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are "
+            "compared. Run every method with the same settings, in a results folder of their own.",
         )
     remedy = "Name another with --against."
     if board.reference is None and len(board.entrants) > 1:
@@ -340,7 +338,7 @@ def _lacks(standings: Standings) -> Iterator[Note]:
     if apart := [
         table.first
         for table in board.tables
-        if len({frozenset(run.seed for run in column.records) for column in table.columns if column.ok}) > 1
+        if len({frozenset(run.seed for run in column.records) for column in table.working}) > 1
     ]:
         yield Note(
             "no_shared_seed",

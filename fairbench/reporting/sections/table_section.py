@@ -59,7 +59,7 @@ def table_section(
 
 def _findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
     """The verdict on a table, in plain words that claim no more than the evidence."""
-    working = [column for column in table.columns if column.ok]
+    working = table.working
     if len(working) == 1:
         yield from in_full(model_findings(working[0], view))
     elif working:
@@ -94,7 +94,7 @@ def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
             )
         for warning in dict.fromkeys(note for record in column.records for note in record.notes):
             owners[warning].append(column)
-    working = {column for column in table.columns if column.ok}
+    working = set(table.working)
     for warning, columns in owners.items():
         found.append(warning if working <= set(columns) else Note(warning.code, f"{listed(columns)}: {warning}"))
     if rest := found[_MOST_WARNINGS:]:

@@ -87,13 +87,11 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
         own = [f"{column.label} had {text}" for column, text in settings.items() if text]
         yield Note("unequal_training", f"Training was unequal: {'; '.join(own)}.")
     if swept := dict.fromkeys(method for table in tables for method, *_ in sweeps(table)):
-        yield (
-            Note(
-                "swept",
-                f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best "
-                "of them is tuning on test rows, and flatters it beside a method that ran once. Use --tune to "
-                "choose one.",
-            )
+        yield Note(
+            "swept",
+            f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best "
+            "of them is tuning on test rows, and flatters it beside a method that ran once. Use --tune to "
+            "choose one.",
         )
 
 
@@ -102,7 +100,7 @@ def sweeps(table: ResultTable) -> Iterator[tuple[str, str, dict[float, ResultCol
 
     They are found from the options, so runs that a shell loop made count as those of --sweep do.
     """
-    fixed = [column for column in table.columns if column.ok and column.first.search is None]
+    fixed = [column for column in table.working if column.first.search is None]
     for columns in grouped(fixed, lambda column: base_label(column.first)):
         varied = varied_keys([column.first.options for column in columns])
         values: list[Any] = [column.first.options.get(varied[0]) for column in columns] if len(varied) == 1 else []
