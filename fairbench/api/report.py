@@ -49,7 +49,8 @@ class Comparison(MadeFromFiles):
         return self.records + self.entries
 
     @cached_property
-    def _shown(self) -> list[Record]:
+    def completed(self) -> list[Record]:
+        """`shown`, in the type that reports read."""
         return list(map(complete, self.shown))
 
     @property
@@ -65,16 +66,16 @@ class Comparison(MadeFromFiles):
     @property
     def ranks(self) -> "pd.DataFrame":
         """A row for each model and method, in rank order on the primary metric, as the summary of `across` has them."""
-        return rank_frame(self._shown, self.view)
+        return rank_frame(self.completed, self.view)
 
     def report(self, format: str = "terminal") -> str:
         """The report as terminal, markdown, latex, csv, json or html text."""
-        return render(self._shown, format, self.view, self.verdicts)
+        return render(self.completed, format, self.view, self.verdicts)
 
     @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:
         """Write the report, or the figures, in the format that the path's ending names."""
-        return write_report(self._shown, Path(path), format, self.view, self.verdicts)
+        return write_report(self.completed, Path(path), format, self.view, self.verdicts)
 
     def __str__(self) -> str:
         return self.report()

@@ -96,8 +96,8 @@ def compare(**given: Any) -> None:
 
         show_plan(result.plan, output.json)
     else:
-        output.show(result.records, result.view, result.verdicts, result.entries)
-        finish(result.records, result.verdicts)
+        output.show(result)
+        finish(result)
 
 
 @command(
@@ -117,10 +117,10 @@ def train(**given: Any) -> None:
     from fairbench.reporting.view import View
 
     output = Output.taken_from(given)
-    records = fairbench.train(**given)
-    output.show(records, View())
-    output.name_models([record["model_file"] for record in records])
-    finish(records)
+    runs = fairbench.Comparison(fairbench.train(**given), [], [], View())
+    output.show(runs)
+    output.name_models([record["model_file"] for record in runs.records])
+    finish(runs)
 
 
 @command(
@@ -143,7 +143,8 @@ def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -
     """Find a fairer model near this one, and show before and after."""
     output = Output.taken_from(given, to=report)
     result = fairbench.mitigate(to=to, **given)
-    output.show(result, result.view, result.verdicts)
+    pair = fairbench.Comparison(list(result), result.verdicts, [], result.view)
+    output.show(pair)
     kept = to or result.after["model_file"]
     if result.passed and kept:
         output.name_models([kept])
@@ -151,7 +152,7 @@ def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -
         log.warning("The new model was not kept. Add --to FILE.")
     elif to:
         log.error(f"{to} was not written, as the new model did not pass.")
-    finish(result, result.verdicts)
+    finish(pair)
 
 
 @command(
@@ -184,8 +185,9 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
     record = fairbench.evaluate(**given)
     if results:
         keep_evaluation(results, complete(record))
-    output.show([record], View(groups=True), record.verdicts)
-    finish([record], record.verdicts)
+    audit = fairbench.Comparison([record], record.verdicts, [], View(groups=True))
+    output.show(audit)
+    finish(audit)
 
 
 @command(

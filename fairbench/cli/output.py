@@ -15,9 +15,7 @@ from fairbench.progress import log
 from fairbench.text import printable
 
 if TYPE_CHECKING:
-    from fairbench.reporting.view import View
-    from fairbench.results.records import Fields
-    from fairbench.results.verdicts import Verdict
+    from fairbench.api.report import Comparison
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Output:
     groups: Path | None = None  # for one record's group tables, as CSV
 
     @classmethod
-    def taken_from(cls, given: "Fields", **others: Any) -> Self:
+    def taken_from(cls, given: dict[str, Any], **others: Any) -> Self:
         """Take its flags out of those that a command was `given`, which leaves the rest for the API."""
         from fairbench.reporting.render import choose_format
 
@@ -44,23 +42,15 @@ class Output:
             raise InputError(f"--groups writes CSV, not {output.groups.suffix}. End the name in .csv.")
         return output
 
-    def show(
-        self,
-        given: Sequence["Fields"],
-        view: "View",
-        verdicts: Sequence["Verdict"] = (),
-        entries: Sequence["Fields"] = (),
-    ) -> None:
+    def show(self, result: "Comparison") -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
         from fairbench.reporting.formats.junit import junit
         from fairbench.reporting.formats.markdown import job_summary
-        from fairbench.reporting.render import render, write_report
-        from fairbench.results.records import complete, to_json
+        from fairbench.results.records import to_json
 
+        records = result.completed[: len(result.records)]
         # Files first: a closed pipe ends the command.
-        records = list(map(complete, given))
-        shown = [*records, *map(complete, entries)]
-        for path in write_report(shown, self.to, self.format, view, verdicts) if self.to else ():
+        for path in result.save(self.to, self.format) if self.to else ():
             log.info(f"Wrote {path}")
         if self.groups:
             from fairbench.data.writing import write_csv
@@ -72,19 +62,19 @@ class Output:
             try:
                 self.summary.parent.mkdir(parents=True, exist_ok=True)
                 with self.summary.open("a", encoding="utf-8") as stream:
-                    stream.write(job_summary(shown, view, verdicts))
+                    stream.write(job_summary(result.completed, result.view, result.verdicts))
             except OSError as error:
                 raise InputError(f"Cannot write {self.summary}: {error.strerror}.") from error
         if self.junit:  # last, so that it holds no pass if another file could not be written
-            write_file(self.junit, junit(verdicts, records))
+            write_file(self.junit, junit(result.verdicts, records))
         if self.json:
             sys.stdout.write(to_json(records))
             for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
                 log.warning(warning)
-            for verdict in verdicts:
+            for verdict in result.verdicts:
                 log.info(str(verdict))
         else:
-            sys.stdout.write(render(shown, "terminal" if self.to else self.format or "terminal", view, verdicts))
+            sys.stdout.write(result.report("terminal" if self.to else self.format or "terminal"))
 
     def name_models(self, paths: Sequence[object]) -> None:
         saved = [path for path in paths if path]
@@ -93,12 +83,9 @@ class Output:
             log.info(line) if self.json else print(f"\n{printable(line)}")
 
 
-def finish(records: Sequence["Fields"], verdicts: Sequence["Verdict"] = ()) -> None:
+def finish(result: "Comparison") -> None:
     """Exit with the code that the runs and the gates call for."""
-    failed = [record for record in records if record["status"] == "failed"]
-    for reason in dict.fromkeys(f"{each['method']} failed on {each['dataset']}: {each['reason']}" for each in failed):
-        log.error(reason)
-    if failed:
-        raise typer.Exit(RUN_FAILED)
-    if not all(verdict.passed for verdict in verdicts):
-        raise typer.Exit(GATE_FAILED)
+    for record in result.failed:  # a reason that several seeds share is printed once, as every message is
+        log.error(f"{record['method']} failed on {record['dataset']}: {record['reason']}")
+    if not result.passed:
+        raise typer.Exit(RUN_FAILED if result.failed else GATE_FAILED)
