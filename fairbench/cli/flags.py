@@ -17,9 +17,9 @@ OUTPUT_FLAGS = ("to", "report", "groups", "junit", "summary", "save_entries")  #
 COMMANDS: dict[str, Callable[..., None]] = {}  # which `command` fills
 
 
-def _with_bare_switches(command: Any, context: Any) -> list[Any]:
-    """The parameters of a command or of the app, with Typer's own --help among them."""
-    parameters = TyperCommand.get_params(command, context)
+def _with_bare_switches(self: Any, ctx: Any) -> list[Any]:
+    """`get_params` for a command and for the app alike, under Typer's names. Its own --help is among them."""
+    parameters = TyperCommand.get_params(self, ctx)
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""  # a switch takes no value, so --help shows no type
