@@ -55,8 +55,8 @@ class Evaluation(dict[str, Any], Reported):
         return group_frames(complete(self))
 
     @property
-    def shown(self) -> list[Self]:
-        return [self]
+    def completed(self) -> list[Record]:
+        return [complete(self)]
 
 
 @sparing_inputs

@@ -22,7 +22,7 @@ from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import parse_requirements
 from fairbench.reporting.render import choose_format
 from fairbench.reporting.view import View
-from fairbench.results.records import complete
+from fairbench.results.records import Record, complete
 from fairbench.results.store import check_store, keep_evaluation
 from fairbench.results.verdicts import Verdict
 
@@ -85,8 +85,8 @@ class Mitigation(tuple[Evaluation, Evaluation], Reported):
         return View(title="Repair" if "repair" in self.after else "Before and after mitigation")
 
     @property
-    def shown(self) -> Self:
-        return self
+    def completed(self) -> list[Record]:
+        return list(map(complete, self))
 
     @sparing_inputs
     def save_model(self, path: str | os.PathLike[str]) -> Path:

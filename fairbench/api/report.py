@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from fairbench.options import Presentation, sort_keywords, split_names
 from fairbench.reporting.formats.exports import rank_frame
 from fairbench.reporting.view import View
 from fairbench.results.entries import SUFFIX, read_entries
-from fairbench.results.records import Fields, as_dicts, complete
+from fairbench.results.records import Fields, Record, as_dicts, complete
 from fairbench.results.store import read_folder
 from fairbench.results.verdicts import Verdict
 
@@ -47,6 +48,11 @@ class Comparison(Reported):
         """The records and the entries together."""
         return self.records + self.entries
 
+    @cached_property
+    def completed(self) -> list[Record]:
+        """`shown`, in the type that reports read."""
+        return list(map(complete, self.shown))
+
     @property
     def failed(self) -> list[Fields]:
         """The records of the runs that failed."""
@@ -60,7 +66,7 @@ class Comparison(Reported):
     @property
     def ranks(self) -> "pd.DataFrame":
         """A row for each model and method, in rank order on the primary metric, as the summary of `across` has them."""
-        return rank_frame(list(map(complete, self.shown)), self.view)
+        return rank_frame(self.completed, self.view)
 
     def __str__(self) -> str:
         return self.report()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fairbench
-from fairbench.cli.flags import command, make_app as make_app, parse_options
+from fairbench.cli.flags import command, make_app as make_app
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
 from fairbench.options import (
@@ -82,17 +82,17 @@ FOR_CI = {
     to=TO,
     save_entries=_file("Write the runs as a leaderboard's entries.", panel="Output"),
 )
-def compare(options: Sequence[str] = (), **given: Any) -> None:
+def compare(**given: Any) -> None:
     """Fill in a grid's missing runs, print the table, and judge the gates. Default: ten runs."""
     output = Output.taken_from(given)
-    result = fairbench.compare(options=parse_options(options), **given)
+    result = fairbench.compare(**given)
     if "dry_run" in given:
         from fairbench.cli.listing import show_plan
 
         show_plan(result.plan, output.json)
     else:
-        output.show(result.records, result.view, result.verdicts, result.entries)
-        finish(result.records, result.verdicts)
+        output.show(result)
+        finish(result)
 
 
 @command(
@@ -107,15 +107,15 @@ def compare(options: Sequence[str] = (), **given: Any) -> None:
     options=SET,
     json=JSON,
 )
-def train(options: Sequence[str] = (), **given: Any) -> None:
+def train(**given: Any) -> None:
     """Make these runs exist: fit, save, score and record. Safe to repeat. Default: seed 0."""
     from fairbench.reporting.view import View
 
     output = Output.taken_from(given)
-    records = fairbench.train(options=parse_options(options), **given)
-    output.show(records, View())
-    output.name_models([record["model_file"] for record in records])
-    finish(records)
+    runs = fairbench.Comparison(fairbench.train(**given), [], [], View())
+    output.show(runs)
+    output.name_models([record["model_file"] for record in runs.records])
+    finish(runs)
 
 
 @command(
@@ -134,11 +134,12 @@ def train(options: Sequence[str] = (), **given: Any) -> None:
     options=SET,
     **FOR_CI,
 )
-def mitigate(to: Path | None = None, report: Path | None = None, options: Sequence[str] = (), **given: Any) -> None:
+def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -> None:
     """Find a fairer model near this one, and show before and after."""
     output = Output.taken_from(given, to=report)
-    result = fairbench.mitigate(to=to, options=parse_options(options), **given)
-    output.show(result, result.view, result.verdicts)
+    result = fairbench.mitigate(to=to, **given)
+    pair = fairbench.Comparison(list(result), result.verdicts, [], result.view)
+    output.show(pair)
     kept = to or result.after["model_file"]
     if result.passed and kept:
         output.name_models([kept])
@@ -146,7 +147,7 @@ def mitigate(to: Path | None = None, report: Path | None = None, options: Sequen
         log.warning("The new model was not kept. Add --to FILE.")
     elif to:
         log.error(f"{to} was not written, as the new model did not pass.")
-    finish(result, result.verdicts)
+    finish(pair)
 
 
 @command(
@@ -177,8 +178,9 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
     record = fairbench.evaluate(**given)
     if results:
         keep_evaluation(results, complete(record))
-    output.show([record], View(groups=True), record.verdicts)
-    finish([record], record.verdicts)
+    audit = fairbench.Comparison([record], record.verdicts, [], View(groups=True))
+    output.show(audit)
+    finish(audit)
 
 
 @command(
