@@ -22,7 +22,7 @@ from fairbench.data.weights import read_weights
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.results.metrics import labelled_metrics
-from fairbench.spelling import as_text, fold
+from fairbench.spelling import fold
 
 MOST_CATEGORIES = 1_000
 FEWEST_ROWS = 10
@@ -88,7 +88,7 @@ def load_dataset(
 def rows_for_model(source: Source, schema: Schema, table: Table, description: Description) -> Dataset:
     """Every row of a typed table, coded by `schema`. `description` spells columns as the table does."""
     frame, label, weights = table.frame, description.label, description.weights
-    coded = schema.code(frame, source)
+    coded, unseen = schema.code(frame, source)
     labels, warnings = np.full(len(frame), -1), [Note("described", text) for text in description.warnings]
     if scored := description.score_label:
         if label is None:
@@ -105,11 +105,6 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
             "rates, FTA and CON, and are left out of training, ACC, EOD, AVOD and the fairness confusion matrix."
         )
         warnings.append(Note("unlabelled", text, labelled_metrics()))
-    unseen = {}
-    for column, codes in zip(schema.columns, coded.T, strict=True):
-        cells = frame[find_column(column.name, frame.columns)]
-        if (new := np.isnan(codes) & cells.notna().to_numpy()).any():
-            unseen[column.name] = np.where(new, cells.map(as_text).to_numpy(object), "")
     return Dataset(
         replace(schema, label=label and (schema.label or label)),
         coded,

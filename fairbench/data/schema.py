@@ -10,7 +10,7 @@ from fairbench.data.columns import Column
 from fairbench.data.reading import Kind, find_column
 from fairbench.errors import InputError
 from fairbench.progress import log
-from fairbench.spelling import fold
+from fairbench.spelling import as_text, fold
 
 
 @dataclass(frozen=True)
@@ -67,25 +67,28 @@ class Schema:
     def position(self, name: str) -> int:
         return self.names.index(find_column(name, self.names))
 
-    def code(self, frame: pd.DataFrame, source: object = "The table") -> np.ndarray:
-        """A typed table as coded rows [rows, columns]. Other columns, and the columns' order, do not matter."""
+    def code(self, frame: pd.DataFrame, source: object) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """A typed table as coded rows [rows, columns]. Other columns, and the columns' order, do not matter.
+
+        With them comes each column that holds unseen categories: their names [rows], and "" in the other rows.
+        """
         present = set(map(fold, frame.columns))
         if absent := [name for name in self.names if fold(name) not in present]:
             raise InputError(
                 f"{source} lacks columns that the model needs: {', '.join(map(repr, absent))}. "
                 f"It has: {', '.join(map(str, frame.columns[:40]))}."
             )
-        coded = np.empty((len(frame), len(self.columns)))
+        coded, unseen = np.empty((len(frame), len(self.columns))), {}
         for position, column in enumerate(self.columns):
             cells = frame[find_column(column.name, frame.columns)]
             coded[:, position] = column.code(cells)
-            unseen = cells[np.isnan(coded[:, position]) & cells.notna().to_numpy()]
-            if len(unseen):
+            if (new := np.isnan(coded[:, position]) & cells.notna().to_numpy()).any():
+                unseen[column.name] = cells[new].map(as_text).reindex(cells.index, fill_value="").to_numpy(object)
                 log.warning(
-                    f"Column {column.name!r}: {len(unseen):,} of {len(cells):,} rows hold a category that the model "
-                    f"has not seen, such as {unseen.iloc[0]!r}. They are treated as missing."
+                    f"Column {column.name!r}: {new.sum():,} of {len(cells):,} rows hold a category that the model "
+                    f"has not seen, such as {cells[new].iloc[0]!r}. They are treated as missing."
                 )
-        return coded
+        return coded, unseen
 
     def label_values(self, decisions: np.ndarray) -> np.ndarray:
         """Class positions as the label's own values."""

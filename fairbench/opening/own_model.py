@@ -117,7 +117,7 @@ class SavedModel(Opened):
         needed = replace(schema, columns=tuple(schema.columns[position] for position in read))
         table = read_for_model(replace(self.fitted, schema=needed), source)
         coded = np.full((len(table.frame), len(schema.columns)), np.nan)
-        coded[:, read] = needed.code(table.frame, source)
+        coded[:, read] = needed.code(table.frame, source)[0]
         source.tell(missing_notice(needed, coded[:, read]))
         return table.raw, classifier, Sample.of(coded), schema
 

@@ -38,7 +38,7 @@ def subject_of(dataset, encoder, network):
 
 
 def decisions_for(table, dataset, subject):
-    features = subject.model.encoder.encode(dataset.schema.code(table), dtype=np.float64)
+    features = subject.model.encoder.encode(dataset.schema.code(table, "The table")[0], dtype=np.float64)
     return Network.from_arrays(subject.model.layers)(torch.from_numpy(features)[None])[0].argmax(1).numpy()
 
 

@@ -198,4 +198,4 @@ def test_linked_counterparts_change_the_role_with_the_sex():
     table = married(40).iloc[dataset.split(0).training]
     for features, sex, role in ((as_women, "Female", "Wife"), (as_men, "Male", "Husband")):
         expected = table.assign(sex=sex, role=table.role.where(table.role == "Single", role))
-        np.testing.assert_array_equal(features, task.encoders[0].encode(dataset.schema.code(expected)))
+        np.testing.assert_array_equal(features, task.encoders[0].encode(dataset.schema.code(expected, "The table")[0]))
