@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.description import Description
-from fairbench.errors import InputError
+from fairbench.errors import InputError, unknown
 from fairbench.spelling import as_text, bare, fold, truth
 
 MOST_LISTED_NUMBERS = 10
@@ -137,6 +137,14 @@ def code_categories(cells: pd.Series, categories: tuple[str, ...]) -> np.ndarray
         next((positions[key] for key in _spellings(value, yes_or_no) if key in positions), np.nan) for value in distinct
     ]
     return np.array([*found, np.nan], dtype=np.float64)[codes]
+
+
+def find_category(name: str, categories: tuple[str, ...], role: str) -> int:
+    """The position of the category that a user means by `name`. An error calls it an unknown `role`."""
+    (position,) = code_categories(pd.Series([name]), categories)
+    if np.isnan(position):
+        raise unknown(role, name, categories)
+    return int(position)
 
 
 def _spellings(value: object, yes_or_no: bool) -> list[object]:

@@ -12,9 +12,8 @@ from itertools import combinations, compress
 import numpy as np
 import pandas as pd
 
-from fairbench.data.columns import Column, code_categories, known
+from fairbench.data.columns import Column, find_category, known
 from fairbench.data.description import Description
-from fairbench.errors import unknown
 from fairbench.notes import Note
 from fairbench.results.metrics import group_metrics
 from fairbench.results.names import listed
@@ -132,24 +131,26 @@ def group_rows(
     column: Column, coded: np.ndarray, unseen: np.ndarray | None, excused: bool, description: Description
 ) -> Grouping:
     """The groups of `coded` [rows]. `unseen` [rows] spells categories that the column lacks, and is "" elsewhere."""
-    names, codes = list(column.group_names), column.group(coded)
-    absent = np.flatnonzero(codes < 0)
+    names, codes = column.group_names, column.group(coded)
+    absent = codes < 0
     distinct, places = np.unique(coded[absent], return_inverse=True)
     written = np.array([column.show(value) for value in distinct], dtype=object)[places]
     if unseen is not None:
         written = np.where(unseen[absent] != "", unseen[absent], written)
         # A group that the model never met is a group all the same.
-        for name in sorted(name for name in set(unseen[absent]) if name and not _no_answer(name)):
-            codes[absent[written == name]] = len(names)
-            names.append(name)
+        new = sorted(name for name in set(unseen[absent]) if name and not _no_answer(name))
+        places = pd.Index(new).get_indexer(written)
+        codes[absent] = np.where(places < 0, -1, len(names) + places)
+        names, written = (*names, *new), np.where(places < 0, written, None)
     spellings = np.full(len(coded), -1)
-    still_absent = codes[absent] < 0
-    spellings[absent[still_absent]], texts = pd.factorize(written[still_absent], sort=True)
+    spellings[absent], texts = pd.factorize(written, sort=True)
+    if (reference := description.reference.get(column.name)) is not None:
+        reference = names[find_category(reference, names, f"--reference group of {column.name!r}")]
     return Grouping(
         column.name,
-        tuple(names),
+        names,
         codes,
-        _reference(column.name, tuple(names), description),
+        reference,
         Grouping(column.name, tuple(text or EMPTY for text in texts), spellings),
         excused,
         _finer(column, coded) if column.bins and column.name not in description.bins else None,
@@ -211,12 +212,3 @@ def _finer(column: Column, coded: np.ndarray) -> Grouping:
         names = [f"from {column.show(edge)}" for edge in edges]
     codes = np.where(np.isnan(coded), -1, np.searchsorted(edges, coded, side="right") - 1)
     return Grouping(column.name, tuple(names), codes)
-
-
-def _reference(attribute: str, names: tuple[str, ...], description: Description) -> str | None:
-    if (stated := description.reference.get(attribute)) is None:
-        return None
-    (position,) = code_categories(pd.Series([stated]), names)
-    if np.isnan(position):
-        raise unknown(f"--reference group of {attribute!r}", stated, names)
-    return names[int(position)]

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
-from fairbench.errors import InputError, unknown
+from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, find_category, sorted_names
+from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.spelling import bare, fold, words
 
@@ -94,10 +94,7 @@ def find_favorable(
 ) -> tuple[int | tuple[int, ...] | None, list[str]]:
     """The favorable class's position, or those of several; and a notice if it had to be assumed."""
     if stated is not None:
-        coded = code_categories(pd.Series(stated), classes)
-        if np.isnan(coded).any():
-            raise unknown("--favorable class", stated[np.isnan(coded).argmax()], classes)
-        positions = tuple(map(int, np.unique(coded)))
+        positions = tuple(sorted({find_category(name, classes, "--favorable class") for name in stated}))
         if len(positions) == len(classes) > 1:
             raise InputError(
                 f"--favorable names every class ({', '.join(classes)}), so no outcome could be worse than another. "

@@ -1,11 +1,8 @@
 """From the user's --threshold to a decision rule."""
 
-import numpy as np
-import pandas as pd
-
-from fairbench.data.columns import as_number, code_categories
+from fairbench.data.columns import as_number, find_category
 from fairbench.data.schema import Schema
-from fairbench.errors import InputError, unknown
+from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Threshold
 from fairbench.notes import Note
 from fairbench.results.records import Fields
@@ -47,10 +44,7 @@ def find_threshold(stated: object, model: Classifier, schema: Schema) -> Thresho
                 f"Name one class, as in --threshold {schema.classes[first]}={number}."
             )
         return Threshold(first, value, tuple(also))
-    (position,) = code_categories(pd.Series([name]), schema.classes)
-    if np.isnan(position):
-        raise unknown("--threshold class", name, schema.classes)
-    return Threshold(int(position), value)
+    return Threshold(find_category(name, schema.classes, "--threshold class"), value)
 
 
 def threshold_fields(model: Classifier) -> Fields:
