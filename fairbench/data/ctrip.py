@@ -64,15 +64,7 @@ def _read_file(file: File) -> pd.DataFrame:
     size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
     try:
         with opened(file) as stream, bar(f"Reading {file.name}", size) as advance:
-            first = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
-            if "\t" in first:
-                header = first.split("\t")
-                parts = list(map(_from_competition, _chunks(stream, "\t", header, _columns_to_read(header), advance)))
-            elif first.count(",") == len(_ENCODED_COLUMNS) - 1:
-                stream.seek(0)
-                parts = list(map(_from_encoded, _chunks(stream, ",", _ENCODED_COLUMNS, _COLUMNS, advance)))
-            else:
-                raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
+            parts = list(_chunks(stream, advance))
         if not parts:
             raise ValueError("it has no rows")
     except (*READ_ERRORS, pyarrow.ArrowException) as error:
@@ -91,10 +83,18 @@ def _columns_to_read(header: list[str]) -> list[str]:
     return list(dict.fromkeys([*header[: header.index(_LAST_COMPLETE_COLUMN)], *needed]))
 
 
-def _chunks(
-    stream: IO[bytes], separator: str, names: list[str], columns: list[str], advance: Callable[[float], None]
-) -> Iterator[pd.DataFrame]:
-    """The rows that have all of `columns`, as text, a few megabytes at a time."""
+def _chunks(stream: IO[bytes], advance: Callable[[float], None]) -> Iterator[pd.DataFrame]:
+    """The rows that the study keeps, from a file in either layout, a few megabytes at a time."""
+    first = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    if "\t" in first:
+        separator, names, prepare = "\t", first.split("\t"), _from_competition
+        columns = _columns_to_read(names)
+    elif first.count(",") == len(_ENCODED_COLUMNS) - 1:
+        separator, names, prepare = ",", _ENCODED_COLUMNS, _from_encoded
+        columns = _COLUMNS
+        stream.seek(0)
+    else:
+        raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
     reading = csv.ReadOptions(column_names=names, use_threads=False)
     parsing = csv.ParseOptions(delimiter=separator)
     converting = csv.ConvertOptions(
@@ -105,7 +105,7 @@ def _chunks(
     )
     # Arrow's own streaming reader runs ahead on a thread, which holds memory and outlives an error.
     while block := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
-        yield csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting).drop_null().to_pandas()
+        yield prepare(csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting).drop_null().to_pandas())
         advance(len(block))
 
 

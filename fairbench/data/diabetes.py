@@ -30,8 +30,7 @@ _CHAPTERS = {
 def prepare(originals: Mapping[str, bytes]) -> pd.DataFrame:
     # "None" means that a test was not taken, which is a finding and not a gap.
     content = io.BytesIO(originals["diabetic_data.csv"])
-    table = pd.read_csv(content, dtype=object, keep_default_na=False, na_values="?")
-    table["gender"] = table["gender"].mask(table["gender"] == "Unknown/Invalid")
+    table = pd.read_csv(content, dtype=object, keep_default_na=False, na_values=["?", "Unknown/Invalid"])
     for column in ("diag_1", "diag_2", "diag_3"):
         table[column] = table[column].map({code: _chapter(code) for code in table[column].dropna().unique()})
     return table
