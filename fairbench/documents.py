@@ -74,10 +74,10 @@ def validate(kind: type[SectionType], document: Mapping[str, Any], source: objec
     except ValidationError as error:
         # A misspelt key also makes the real one missing; the misspelling is the better message.
         problem = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-        place = problem["loc"]
-        key = ".".join(str(part) for part in place if isinstance(part, str))
+        place = [part for part in problem["loc"] if isinstance(part, str)]
+        key = ".".join(place)
         if problem["type"] == "extra_forbidden":
-            raise InputError(f"{source}: {unknown('key', key, _keys_beside(kind, place))}") from None
+            raise InputError(f"{source}: {unknown('key', key, _keys_in(kind, place[:-1]))}") from None
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if source is None:
             raise InputError(f"--{key.removeprefix('read.').replace('_', '-')}: {reason}.") from None
@@ -86,9 +86,8 @@ def validate(kind: type[SectionType], document: Mapping[str, Any], source: objec
         raise InputError(f"{source}: key {key!r}: {reason}." if key else f"{source}: {reason}.") from None
 
 
-def _keys_beside(kind: type[Section], place: tuple[int | str, ...]) -> list[str]:
-    """The real keys of the table that holds the unknown key at `place`."""
-    path = [part for part in place[:-1] if isinstance(part, str)]
+def _keys_in(kind: type[Section], path: list[str]) -> list[str]:
+    """The real keys of the table at `path`."""
     for part in path:
         if part in kind.model_fields:
             kind = _section_within(kind.model_fields[part].annotation) or kind

@@ -114,8 +114,8 @@ def _is_total(cells: pd.DataFrame, recent: pd.DataFrame, usual: pd.Series, conte
     empty_words = gaps.isin(["word", "date"]).sum()
     if usual[label] != "word" or (empty_words and context.edition == 1 and context.needs_all):
         return True
-    summaries = takewhile(_summary, (recent.loc[number] for number in recent.index[-2:0:-1]))
-    above = above.drop([summary.name for summary in summaries])
+    summaries = takewhile(lambda number: _summary(recent.loc[number]), recent.index[-2:0:-1])
+    above = above.drop(list(summaries))
     set_apart = row.name - above.index[-1] > 1  # by a blank row or another summary
     follow = [_follows(above[place], row[place], statistic) for place in numbers]
     if statistic == "sum":

@@ -47,9 +47,9 @@ def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
         context.tell(f"Column {quote(cells.name)} looks like grades, so Aa and AA would be two categories.")
         return names
     # Ties go by the alphabet, so that the order of the rows cannot change a category's name.
-    totals = cells.counts.groupby([keys.rename("key"), names.rename("name")]).sum()
-    ranked = totals.sort_values(ascending=False, kind="stable").index.to_frame(index=False)
-    merged = keys.map(ranked.drop_duplicates("key").set_index("key")["name"])
+    totals = cells.counts.groupby([keys, names]).sum()
+    winners = totals.groupby(level=0).idxmax()  # pairs of a key and a name
+    merged = keys.map(dict(winners.array))
     changes = {name: winner for name, winner in zip(names, merged, strict=True) if name != winner}
     shown = ", ".join(f"{quote(name)} as {quote(changes[name])}" for name in sorted(changes)[:3])
     more = f", and merged {len(changes) - 3:,} more spellings" if len(changes) > 3 else ""

@@ -33,7 +33,7 @@ DATE = (
 class Dates(Parsed):
     """The conventions are the orders of day, month and year."""
 
-    noun, option, title = "date", "date_order", "date order"
+    noun, option, title, style = "date", "date_order", "date order", "%d %B %Y"
 
     notices: tuple[str, ...] = ()
 

@@ -122,6 +122,7 @@ class Parsed:
     noun: ClassVar[str]
     option: ClassVar[str]  # the field of ReadOptions that names a convention
     title: ClassVar[str]
+    style: ClassVar[str]  # the format of a value in a message
 
     cells: Cells
     readings: pd.DataFrame
@@ -158,13 +159,9 @@ class Parsed:
             return values, None
         chosen = given or (self.assume(doubtful, shown, context) if self.fitting else None)
         if chosen is None:
-            first, second = (self.show(self.readings[each][doubtful].iloc[0]) for each in (one, other))
+            first, second = (self.readings[each][doubtful].iloc[0] for each in (one, other))
             raise InputError(
-                f"{self.cells.first(doubtful)} could be {first} or {second}. "
+                f"{self.cells.first(doubtful)} could be {first:{self.style}} or {second:{self.style}}. "
                 f"Pass {flag} {one} for the first or {flag} {other} for the second."
             )
         return self.readings[chosen].fillna(values), chosen
-
-    @staticmethod
-    def show(value: float | pd.Timestamp) -> str:
-        return f"{value:%d %B %Y}" if isinstance(value, pd.Timestamp) else f"{value:.10g}"

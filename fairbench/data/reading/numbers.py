@@ -35,7 +35,7 @@ _GRAMMARS = {
 class Numbers(Parsed):
     """The conventions are the decimal marks."""
 
-    noun, option, title = "number", "decimal", "decimal mark"
+    noun, option, title, style = "number", "decimal", "decimal mark", ".10g"
 
     units: pd.Series  # the currency or percent sign of each value that has one
 

@@ -106,6 +106,5 @@ def _numbered(frame: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
 
 def _typed(cells: pd.DataFrame, context: ReadContext) -> Table:
     frame = type_columns(cells, context)
-    detected = {name: value for name, value in context.detected.items() if getattr(context.options, name) is None}
-    options = context.options.replaced(**detected)
+    options = context.options.replaced(**context.detected | context.options.given())
     return Table(frame, cells.reset_index(drop=True), tuple(context.notices), context.layout, options, context.faults)
