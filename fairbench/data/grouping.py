@@ -141,7 +141,8 @@ def group_rows(
         new = sorted(name for name in set(unseen[absent]) if name and not _no_answer(name))
         places = pd.Index(new).get_indexer(written)
         codes[absent] = np.where(places < 0, -1, len(names) + places)
-        names, written = (*names, *new), np.where(places < 0, written, None)
+        written[places >= 0] = None
+        names += tuple(new)
     spellings = np.full(len(coded), -1)
     spellings[absent], texts = pd.factorize(written, sort=True)
     if (reference := description.reference.get(column.name)) is not None:
