@@ -32,10 +32,10 @@ def on_this_machine(jobs: list[Job], wanted: int | None) -> Iterator[Outcome]:
     """`wanted` is --jobs."""
     count = worker_count(jobs, wanted)
     if count > 1:
+        jobs = share_out(jobs, count)
         with closing(_Processes(count)) as pool:
-            yield from _spread(share_out(jobs, count), pool)
-        jobs = pool.handed_back
-    for job in jobs:
+            yield from _spread(jobs, pool)
+    for job in jobs:  # after a pool, only those that it set aside have anything left to do
         while job.wanted:
             for outcome in run_step(job.only(job.wanted)):  # a copy, as the job advances while the step runs
                 job.advance(outcome)
@@ -90,7 +90,6 @@ class _Processes:
     def __init__(self, count: int) -> None:
         self.count = count
         self.idle: list[Any] = []
-        self.handed_back: list[Job] = []
         self.busy: dict[Future, Any] = {}
 
     def room(self) -> int:
@@ -125,7 +124,6 @@ class _Processes:
             return failures(job, "its process died, perhaps for lack of memory; try fewer --jobs")
         # A method that lives in the caller's script, or was edited since its import, can run only in the caller.
         log.debug("A worker cannot do this job", exc_info=error)
-        self.handed_back.append(job)
         return None
 
     def close(self) -> None:
