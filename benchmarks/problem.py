@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fairbench.audit.check import check
 from fairbench.audit.subjects import Subject
-from fairbench.bench.cell import settings_for
+from fairbench.bench.cell import resolver
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import open_source
@@ -45,8 +45,8 @@ class Problem:
 
     @cached_property
     def task(self) -> Task:
-        settings = settings_for(self.dataset, "fcnn3", NETWORKS[self.network])
-        return make_task(self.dataset, range(self.seeds), settings, CPU)
+        settings_of = resolver(self.dataset, "fcnn3", NETWORKS[self.network])
+        return make_task(self.dataset, range(self.seeds), settings_of({}), CPU)
 
     def rows(self, run: int) -> tuple[Tensor, Tensor]:
         """One seed's training features [rows, features] and labels [rows], without the padding."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 import fairbench
-from fairbench.bench.cell import settings_for
+from fairbench.bench.cell import resolver
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import open_source
@@ -221,4 +221,5 @@ def _dataset(table: pd.DataFrame | None = None, **description: Any) -> Dataset:
 
 
 def _task(dataset: Dataset, seeds: tuple[int, ...] = (0,), model: str = "fcnn3", epochs: int = 3) -> Task:
-    return make_task(dataset, seeds, settings_for(dataset, model, Training(epochs=epochs)), torch.device("cpu"))
+    settings_of = resolver(dataset, model, Training(epochs=epochs))
+    return make_task(dataset, seeds, settings_of({}), torch.device("cpu"))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from examples import PEOPLE, people
 
-from fairbench.bench.cell import settings_for
+from fairbench.bench.cell import resolver
 from fairbench.data.description import Link
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.sources import Source, open_source
@@ -30,7 +30,8 @@ def married(rows=300, **arguments):
 
 
 def task_of(dataset, seeds=(0,), model="fcnn3", device=CPU, **training):
-    return make_task(dataset, seeds, settings_for(dataset, model, Training(**training)), device)
+    settings_of = resolver(dataset, model, Training(**training))
+    return make_task(dataset, seeds, settings_of({}), device)
 
 
 def brief(name, **options):

@@ -131,16 +131,7 @@ def resolver(dataset: Dataset, model: str, training: Training) -> Resolver:
     return lambda changes: trainer_of(model).settings(model, training.updated(changes), rows, inputs)
 
 
-def settings_for(dataset: Dataset, model: str, training: Training) -> Settings:
-    return resolver(dataset, model, training)({})
-
-
-def choose_seeds(seed: int | None, runs: int | None, default: range | tuple[int, ...]) -> range | tuple[int, ...]:
-    """Exactly `seed`, or 0 to `runs` - 1. A range, so that an absurd count can be refused before it is listed."""
-    if seed is not None and runs is not None:
-        raise InputError("Give --seed or --runs, not both.")
-    if seed is not None and not 0 <= seed < 2**32:
+def checked_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
-    if runs is not None and not 1 <= runs < 2**32:
-        raise InputError(f"--runs must be from 1 to 100,000, not {runs}.")
-    return (int(seed),) if seed is not None else range(runs) if runs is not None else default
+    return int(seed)

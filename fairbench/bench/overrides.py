@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fairbench.bench.candidates import find_key, option_names, plain_key, without
-from fairbench.bench.cell import choose_seeds
+from fairbench.bench.cell import checked_seed
 from fairbench.bench.recipe import DatasetEntry, Recipe, Selection, find_recipe, read_recipes
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
@@ -41,7 +41,11 @@ def recipes_for(
     # An option for a method of any one recipe is no error in the others.
     named = chosen or [method for recipe in recipes if recipe.datasets for method in recipe.methods]
     everywhere = list(dict.fromkeys(method.strip().lower() for method in named))
-    seeds = choose_seeds(seed, runs, ())
+    if seed is not None and runs is not None:
+        raise InputError("Give --seed or --runs, not both.")
+    if runs is not None and not 1 <= runs < 2**32:
+        raise InputError(f"--runs must be from 1 to 100,000, not {runs}.")
+    seeds = None if seed is None else (checked_seed(seed),)
     given, (shared, searched) = options_by_method(options or {}, everywhere), _searched(tuning.search, everywhere)
 
     changes = without(tuning.given(), "search", "select")
@@ -51,8 +55,8 @@ def recipes_for(
         changes["models"] = tuple(models)
     if "sensitive" in table:
         changes["sensitive"] = (("all",),)
-    if seeds:
-        changes |= {"runs": runs, "seeds": None if runs else seeds, "most_runs": {}}
+    if seeds or runs:
+        changes |= {"runs": runs, "seeds": seeds, "most_runs": {}}
 
     def overridden(recipe: Recipe) -> Recipe:
         update = changes | {"datasets": tuple(entry.updated(table) for entry in entries or recipe.datasets)}

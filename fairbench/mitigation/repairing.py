@@ -11,7 +11,7 @@ import numpy as np
 from fairbench.audit.analyses import record_of
 from fairbench.audit.case import Case
 from fairbench.audit.parity import Minimum
-from fairbench.bench.cell import choose_seeds
+from fairbench.bench.cell import checked_seed
 from fairbench.data.dataset import Dataset
 from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
@@ -46,7 +46,7 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
         model.whole = model.whole.with_proxies()
     if model.own_seed is not None and seed not in (None, model.own_seed):
         raise InputError(f"--seed does not apply here: the model keeps its own test rows, of seed {model.own_seed}.")
-    seed = choose_seeds(seed, None, (model.own_seed or 0,))[0]
+    seed = checked_seed(seed or model.own_seed or 0)
     searched, tested, table = _split(model, seed) if model.own_seed is None else _own_split(model.whole, seed)
     began, attributes = time.perf_counter(), tested.sensitive
     check_attributes(gates, attributes)

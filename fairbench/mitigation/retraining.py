@@ -6,7 +6,7 @@ from typing import Any
 
 from fairbench.audit.analyses import record_of
 from fairbench.audit.fitted_case import fitted_case
-from fairbench.bench.cell import Cell, choose_seeds
+from fairbench.bench.cell import Cell, checked_seed
 from fairbench.bench.execution import run_cell
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
@@ -55,7 +55,7 @@ def continue_training(
 ) -> Mitigated:
     """The store keeps the new model's record under its own decision rule. Those returned are at the user's."""
     if isinstance(model, ForeignModel):
-        fitted, rows, fields = _outside_start(model.load(dataset), choose_seeds(seed, None, (0,))[0])
+        fitted, rows, fields = _outside_start(model.load(dataset), checked_seed(seed or 0))
     else:
         assert isinstance(model, SavedModel)
         fitted, rows, fields = _saved_start(model, dataset, seed)
