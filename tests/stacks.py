@@ -36,7 +36,7 @@ def task_of(dataset, seeds=(0,), model="fcnn3", device=CPU, **training):
 
 def brief(name, **options):
     """The method, with its own loops cut short."""
-    known = {field.name for field in registry.option_fields(name)}
+    known = registry.option_fields(name)
     short = {key: value for key, value in {"steps": 15, "warm_up": 3, "attack_steps": 3}.items() if key in known}
     return registry.configure(name, short | options)
 

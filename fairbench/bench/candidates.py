@@ -31,10 +31,6 @@ _SWEEP_FACTORS = (0.01, 0.1, 10, 100)  # of a weight that has no range
 _DIMENSIONS = 64  # always as many, since SciPy scrambles the sequence differently for each number
 
 
-def option_names(method: str) -> list[str]:
-    return [field.name for field in registry.option_fields(method)]
-
-
 def plain_key(key: str) -> str:
     return key.strip().replace("-", "_").lower()
 
@@ -46,7 +42,7 @@ def without(table: Fields, *keys: str) -> Fields:
 
 def find_key(method: str | None, spelt: str) -> str:
     """An option of the method, or else a training setting."""
-    known = [*(option_names(method) if method else ()), *SETTINGS]
+    known = [*(registry.option_fields(method) if method else ()), *SETTINGS]
     key = spelt if spelt in known else plain_key(spelt)
     if key not in known:
         raise unknown(f"option of {method} or setting to search" if method else "setting to search", spelt, known)
@@ -55,7 +51,7 @@ def find_key(method: str | None, spelt: str) -> str:
 
 def checked(method: str, key: str, given: Any) -> Choices:
     """The values for `key`, each checked and of the key's own type, so that a whole-number option gets whole ones."""
-    is_option = key in option_names(method)
+    is_option = key in registry.option_fields(method)
 
     def typed(value: Any) -> Any:
         if is_option:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fairbench.bench.candidates import find_key, option_names, plain_key, without
+from fairbench.bench.candidates import find_key, plain_key, without
 from fairbench.bench.cell import checked_seed
 from fairbench.bench.recipe import DatasetEntry, Recipe, Selection, find_recipe, read_recipes
 from fairbench.data.sources import Origin
@@ -107,7 +107,7 @@ def _searched(search: Fields, methods: Sequence[str]) -> tuple[Fields, dict[str,
         is_setting = plain_key(key) in Training.model_fields
         if not prefix and (is_setting or len(methods) != 1):
             for method in methods:
-                if not is_setting and plain_key(key) in option_names(method):
+                if not is_setting and plain_key(key) in registry.option_fields(method):
                     raise InputError(f"With several methods, name the option's own: --search {method}.{key}=….")
             shared[find_key(None, key)] = values
         else:

@@ -153,6 +153,6 @@ def _fewer_inputs(cell: Cell) -> str:
 
 
 def _lower_options(method: Method, fewer_inputs: str) -> str:
-    defaults = {field.name: field.default for field in option_fields(method.name)}
-    changed = ", ".join(f"{key}={value}" for key, value in method.options.items() if value != defaults[key])
+    fields = option_fields(method.name)
+    changed = ", ".join(f"{key}={value}" for key, value in method.options.items() if value != fields[key].default)
     return f"Lower the options of {method.name} ({changed})" if changed else fewer_inputs

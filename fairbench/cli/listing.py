@@ -59,7 +59,7 @@ def show_methods() -> None:
             tags.append(f"works with {' and '.join(abilities)}")
         print(printable(f"{name}  ({'; '.join(tags)})" if tags else name))
         _print_indented((kind.__doc__ or "").strip().partition("\n")[0])
-        for field in registry.option_fields(name):
+        for field in registry.option_fields(name).values():
             default = method.options[field.name]
             shown = str(default).lower() if isinstance(default, bool) else default
             _print_indented(f"{field.name}={shown}  {field.metadata.get('meaning', '')}", 4)

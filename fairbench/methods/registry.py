@@ -49,7 +49,23 @@ class Method:
     options: Fields
 
     def build(self) -> Any:
-        return load(self.name)(**_checked(self.name, self.options))
+        """An instance of its class. Each option is first checked, and given the type of its field's annotation."""
+        kind, known = load(self.name), option_fields(self.name)
+        hints = typing.get_type_hints(kind, include_extras=True)
+        values = {}
+        for spelt, value in self.options.items():
+            key = spelt if spelt in known else spelt.replace("-", "_").lower()
+            if key not in known:
+                raise unknown(f"option of {self.name}", spelt, known)
+            try:
+                values[key] = TypeAdapter(hints[key]).validate_python(value)
+            except ValidationError as error:
+                reasons = "; or ".join(dict.fromkeys(problem["msg"].lower() for problem in error.errors()))
+                raise InputError(f"Option {self.name}.{key} cannot be {value!r}: {reasons}.") from None
+        try:
+            return kind(**values)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Method {self.name!r} refuses its options: {first_line(error)}.") from error
 
     def trait(self, name: str) -> Any:
         """A class attribute of `Mitigator`, which a plugin need not inherit from. A property may follow the options."""
@@ -137,33 +153,11 @@ def load(name: str) -> Any:
     return kind
 
 
-def option_fields(name: str) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(load(name)) if field.init]
+def option_fields(name: str) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(load(name)) if field.init}
 
 
 def configure(name: str, options: Mapping[str, Any] | None = None) -> Method:
     """The method with `options` (values, or their text from a command line) over its defaults."""
-    name = find(name)
-    values = _checked(name, options or {})
-    try:
-        built = load(name)(**values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Method {name!r} refuses its options: {first_line(error)}.") from error
-    return Method(name, options_of(built))
-
-
-def _checked(name: str, options: Mapping[str, Any]) -> dict[str, object]:
-    """`options` under their fields' names, each as the type that its field is annotated with."""
-    hints = typing.get_type_hints(load(name), include_extras=True)
-    known = [field.name for field in option_fields(name)]
-    values = {}
-    for spelt, value in options.items():
-        key = spelt if spelt in known else spelt.replace("-", "_").lower()
-        if key not in known:
-            raise unknown(f"option of {name}", spelt, known)
-        try:
-            values[key] = TypeAdapter(hints[key]).validate_python(value)
-        except ValidationError as error:
-            reasons = "; or ".join(dict.fromkeys(problem["msg"].lower() for problem in error.errors()))
-            raise InputError(f"Option {name}.{key} cannot be {value!r}: {reasons}.") from None
-    return values
+    given = Method(find(name), dict(options or {}))
+    return Method(given.name, options_of(given.build()))

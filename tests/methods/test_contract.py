@@ -68,7 +68,7 @@ def test_a_seeds_weights_are_the_same_to_the_bit_however_its_stack_is_split(name
 def test_a_misspelt_option_is_an_error_that_lists_the_real_ones(name):
     with pytest.raises(fairbench.InputError, match="fairnes") as error:
         registry.configure(name.upper(), {"fairnes": 1})
-    assert all(field.name in str(error.value) for field in registry.option_fields(name))
+    assert all(key in str(error.value) for key in registry.option_fields(name))
 
 
 # These train as `bl` does, and do the rest on the CPU by design.
