@@ -265,25 +265,24 @@ class Estimator(Separate):
         return type(_last_step(self.model)[1]).__name__
 
     def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
-        return _EstimatorClassifier(self, schema, encoder)
+        classifier = _EstimatorClassifier(self, schema, encoder, False, device)
+        if not hasattr(self.model, "predict_proba"):
+            classifier.gives = None
+        return classifier
 
 
 class _EstimatorClassifier(Encoded):
     """Scores come from `predict_proba`. Decisions do not, since an estimator may cut it anywhere."""
 
-    def __init__(self, predictor: Estimator, schema: Schema, encoder: Encoder) -> None:
-        super().__init__(predictor, schema, encoder, margins=False, device="cpu")
-        self.estimator, self.seen = predictor.model, predictor.seen
-        self.gives = "probabilities" if hasattr(self.estimator, "predict_proba") else None
+    predictor: Estimator
 
     def scores(self, sample: Sample) -> np.ndarray:
         if self.gives is None:
             return super().scores(sample)
-        chances = in_blocks(
-            lambda features: self.estimator.predict_proba(self.seen(as_tensor(features)).numpy()), self.encoder, sample
-        )
+        estimator, seen = self.predictor.model, self.predictor.seen
+        chances = in_blocks(lambda rows: estimator.predict_proba(seen(as_tensor(rows)).numpy()), self.encoder, sample)
         scores = np.zeros((len(chances), len(self.schema.classes)))
-        scores[:, self.estimator.classes_] = chances  # a rare class may have had no training row
+        scores[:, estimator.classes_] = chances  # a rare class may have had no training row
         return scores
 
 

@@ -33,9 +33,8 @@ class Rows:
     weights: Tensor
 
 
-@unpacking("features")
 @dataclass(frozen=True)
-class Batch:
+class Batch(Rows):
     """The rows of one training step, which an objective turns into a loss.
 
     `features` is [runs, rows, inputs]. `labels`, `weights` and `rows`, the positions in `task.training`, are [runs,
@@ -46,9 +45,6 @@ class Batch:
         loss = batch.mean(cross_entropy(model(batch.features).mT, batch.labels, reduction="none"))
     """
 
-    features: Tensor
-    labels: Tensor
-    weights: Tensor
     rows: Tensor
 
     def mean(self, losses: Tensor) -> Tensor:
