@@ -24,20 +24,15 @@ class Columns(NamedTuple):
     slots: Array  # [columns] the first
     widths: Array  # [columns] how many: 1 for a number
 
-    @classmethod
-    def between(cls, edges: Array) -> "Columns":
-        """From `Encoder.edges`."""
-        return cls(edges[:-1], edges[1:] - edges[:-1])
 
-    @classmethod
-    def of_numbers(cls, slots: Array) -> "Columns":
-        return cls(slots, np.ones_like(slots))
+def checked_columns(inputs: int, edges: Array, slots: Array) -> tuple[Columns, Columns]:
+    """The columns of rows that have these `Encoder.edges`, and those of shifts, which are a number for each slot.
 
-
-def check_inputs(inputs: int, edges: Array, slots: Array) -> None:
-    """Compiled code checks no index, so rows that do not fit the network must not reach it."""
+    Compiled code checks no index, so rows that do not fit the network's `inputs` must not reach it.
+    """
     if edges[-1] != inputs or not ((slots >= 0) & (slots < inputs)).all():
         raise ValueError(f"the network takes {inputs} inputs, and the rows or their slots do not fit them")
+    return Columns(edges[:-1], np.diff(edges)), Columns(slots.copy(), np.ones_like(slots))
 
 
 @compiled

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairbench.models.kernel.inputs import Columns, check_inputs, project, set_rows
+from fairbench.models.kernel.inputs import Columns, checked_columns, project, set_rows
 from fairbench.models.kernel.passes import forward, start_counterpart
 from fairbench.models.kernel.vectors import WIDE, compiled, entry, load, store, where, zeros
 from fairbench.models.kernel.workspace import Array, Workspace, aligned, transfer, workspace
@@ -15,12 +15,12 @@ def decide(widths: Sequence[int], flat: Array, edges: Array, base: Array, shifts
 
     `base` [rows, columns] and `edges` are as an `Encoder` packs them. A row's arithmetic is the same in any block.
     """
-    check_inputs(widths[0], edges, slots)
+    columns, shifted = checked_columns(widths[0], edges, slots)
     if base.shape[1] != len(edges) - 1 or shifts.shape[1] != len(slots):
         raise ValueError("the rows must have a cell for each column, and the counterparts a shift for each slot")
     space, decisions = workspace(widths), np.empty((len(shifts), len(base)), np.int8)
     terms = aligned(len(shifts), space.by_row.shape[1])
-    _decide(space, flat, base, Columns.between(edges), shifts, Columns.of_numbers(slots), terms, decisions)
+    _decide(space, flat, base, columns, shifts, shifted, terms, decisions)
     return decisions
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbench.models.kernel.inputs import Columns, check_inputs, project, project_back, set_rows, transpose
+from fairbench.models.kernel.inputs import Columns, checked_columns, project, project_back, set_rows, transpose
 from fairbench.models.kernel.losses import hinge, squared_error
 from fairbench.models.kernel.passes import backward, forward, start_counterpart
 from fairbench.models.kernel.vectors import (
@@ -91,12 +91,12 @@ def gradient_adder(widths: Sequence[int]) -> Callable[[Step], None]:
 
 def _scratch(space: Workspace, step: Step) -> _Scratch:
     layers, (rows, width), (_, counterparts, slots) = space.layers, space.by_row.shape, step.shifts.shape
-    check_inputs(layers[0]["inputs"], step.edges, step.slots)
+    columns, shifted = checked_columns(layers[0]["inputs"], step.edges, step.slots)
     places = np.full(step.edges[-1], slots)
     places[step.slots] = np.arange(slots)
     return _Scratch(
-        columns=Columns.between(step.edges),
-        shifted=Columns.of_numbers(step.slots.copy()),
+        columns=columns,
+        shifted=shifted,
         gradient=Weights(*(aligned(*each.shape) for each in space.weights)),
         shift_terms=aligned(counterparts, width),
         shift_slopes=aligned(counterparts, width),
