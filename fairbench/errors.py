@@ -15,6 +15,10 @@ class InputError(ValueError):
     """
 
 
+class NewerFormat(InputError):
+    """A file that a later release wrote. It must never be overwritten as if it were damaged."""
+
+
 class Declined(InputError):
     """A method cannot do this job. The message is the reason that tables show.
 

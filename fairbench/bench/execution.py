@@ -8,13 +8,13 @@ from pathlib import Path
 from fairbench.bench.cell import Cell
 from fairbench.bench.jobs import Job, Outcome
 from fairbench.bench.sizing import check_memory
-from fairbench.errors import Declined, InputError
+from fairbench.errors import Declined, InputError, NewerFormat
 from fairbench.models.fitted import provenance_of
 from fairbench.options import ExecutionOptions
 from fairbench.progress import bar, log
 from fairbench.results import store
 from fairbench.results.names import counted
-from fairbench.results.records import Fields, NewerFormat, Record
+from fairbench.results.records import Fields, Record
 from fairbench.training.device import check_device_name, find_device
 
 

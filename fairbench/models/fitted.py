@@ -16,12 +16,12 @@ from pydantic import TypeAdapter
 
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.errors import InputError, first_line
+from fairbench.errors import InputError, NewerFormat, first_line
 from fairbench.models.formats import outside_format
 from fairbench.models.interface import Classifier
 from fairbench.models.predictor import KINDS, Arrays, Predictor, by_prefix, prefixed
 from fairbench.models.settings import Settings
-from fairbench.results.records import Fields, NewerFormat
+from fairbench.results.records import Fields
 from fairbench.results.store import MODEL_SUFFIX
 
 FORMAT = 2  # the one that is written. Format 1 differs only in how it held trees, and still opens.

@@ -42,21 +42,15 @@ class ResultColumn:
         self.first = (self.ok or records)[0]  # the run that stands for them all
         self.status = self.first.status
         self.budget = max(map(_budget, self.ok), default=1)  # how many candidates were tried for a run, at most
+        # Whether every run's FTA is 1 by construction, as the model reads no sensitive attribute.
+        self.blind = bool(self.ok) and all(
+            run.audit.unread and set(run.audit.unread) >= set(run.sensitive) for run in self.ok
+        )
+        self.mixes_versions = len({run.fingerprint for run in self.ok} - {""}) > 1
         self.mean = cache(self._mean)  # a ranking asks for the same few means thousands of times
 
     def __str__(self) -> str:
         return self.label
-
-    @property
-    def blind(self) -> bool:
-        """Whether every run's FTA is 1 by construction, as the model reads no sensitive attribute."""
-        return bool(self.ok) and all(
-            run.audit.unread and set(run.audit.unread) >= set(run.sensitive) for run in self.ok
-        )
-
-    @property
-    def mixes_versions(self) -> bool:
-        return len({run.fingerprint for run in self.ok} - {""}) > 1
 
     def declares(self, trait: str) -> bool | None:
         """Whether some run is `randomised`, or `needs_attribute`. None where a record is too old to say."""
@@ -109,28 +103,13 @@ class ResultTable:
     against: str | None = None  # the method that the user chose as the reference
     pooled: tuple[str, ...] = ()  # the datasets that it averages, if it does
 
-    @property
-    def place(self) -> str:
-        return qualified(self.dataset, *self.sensitive)
-
-    @property
-    def heading(self) -> str:
+    def __post_init__(self) -> None:
+        self.records = [record for column in self.columns for record in column.records]
+        self.first = self.records[0]  # a run that stands for what all share, such as the training settings
+        self.working = [column for column in self.columns if column.ok]  # those in which some run ended well
+        self.place = qualified(self.dataset, *self.sensitive)
         has_model = any(column.origin != "decisions" for column in self.columns)
-        return _joined(self.place, self.model if has_model else "", self.variant)
-
-    @property
-    def records(self) -> list[Record]:
-        return [record for column in self.columns for record in column.records]
-
-    @property
-    def working(self) -> list[ResultColumn]:
-        """The columns in which some run ended well."""
-        return [column for column in self.columns if column.ok]
-
-    @property
-    def first(self) -> Record:
-        """A run that stands for what all share, such as the training settings."""
-        return self.columns[0].records[0]
+        self.heading = _joined(self.place, self.model if has_model else "", self.variant)
 
     @cached_property
     def constant(self) -> ResultColumn | None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from fairbench.errors import InputError, first_line
 from fairbench.files import as_input, check_writable, write_file
 from fairbench.progress import log
+from fairbench.results.faults import verified
 from fairbench.results.metrics import needing
-from fairbench.results.records import FORMAT, Fields, NewerFormat, Record, is_newer, verified
+from fairbench.results.records import Fields, Record
 
 SUFFIX = ".json.xz"
 # What tables, tests and ranks read. The rest describes one run in depth, or the machine that it ran on.
@@ -59,13 +60,11 @@ def read_entries(path: Path) -> list[Record]:
         if len(content) > _MOST_BYTES:
             raise ValueError(f"it unpacks to more than {_MOST_BYTES >> 20} MB")
         listed = json.loads(content)
-        if not isinstance(listed, list) or not all(isinstance(each, dict) and "format" in each for each in listed):
+        if not isinstance(listed, list):
             raise ValueError("it is not a list of records")
-        if any(map(is_newer, listed)):
-            raise NewerFormat(f"{path} has a later record format than {FORMAT}. Upgrade fairbench to read it.")
-        return list(map(verified, listed))
+        return [verified(fields, path) for fields in listed]
     except InputError:
         raise
-    except (OSError, EOFError, lzma.LZMAError, ValueError, TypeError) as error:
+    except (OSError, EOFError, lzma.LZMAError, ValueError, RecursionError) as error:
         cause = error.strerror if isinstance(error, OSError) else first_line(error)
         raise InputError(f"Cannot read the entries in {path}: {cause}. --save-entries writes such a file.") from error

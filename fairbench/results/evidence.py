@@ -13,40 +13,33 @@ BETTER, WORSE, UNCLEAR = "better", "worse", "no evidence"
 DOMINATED, NEAR_CONSTANT = "dominated", "near constant"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Difference:
-    """A column minus the reference, over the seeds they share."""
-
-    mean: float
-    interval: tuple[float, float] | None
-    n: int
-    exact: bool
-    certain: list[float] | None  # each seed's gap, as `certain_gaps` has it
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """The test of one column on the primary metric."""
+    """A column minus the reference on one metric, over the seeds they share."""
 
     column: ResultColumn
-    difference: Difference
-    p_value: float
-    p_holm: float
-    outcome: str
-
-
-def _pairs(column: ResultColumn, reference: ResultColumn, metric: str) -> list[tuple[Reading, Reading]]:
-    theirs = reference.readings(metric)
-    return [(reading, theirs[seed]) for seed, reading in column.readings(metric).items() if seed in theirs]
+    gaps: list[float]  # one a seed
+    n: int
+    mean: float
+    interval: tuple[float, float] | None
+    exact: bool
+    certain: list[float] | None  # each seed's gap, as `certain_gaps` has it
+    # It shows nothing until `contrasts` has tested it.
+    p_value: float = 1
+    p_holm: float = 1
+    outcome: str = UNCLEAR
 
 
 def difference(column: ResultColumn, reference: ResultColumn, metric: str, overlap: float = 0) -> Difference | None:
-    pairs = _pairs(column, reference, metric)
+    others = reference.readings(metric)
+    pairs = [(reading, others[seed]) for seed, reading in column.readings(metric).items() if seed in others]
     if not pairs:
         return None
     gaps = [ours.value - theirs.value for ours, theirs in pairs]
     exact = all(reading.kind == "exact" for pair in pairs for reading in pair)
-    return Difference(fmean(gaps), confidence_interval(gaps, overlap), len(gaps), exact, certain_gaps(pairs))
+    return Difference(
+        column, gaps, len(gaps), fmean(gaps), confidence_interval(gaps, overlap), exact, certain_gaps(pairs)
+    )
 
 
 def certain_gaps(pairs: list[tuple[Reading, Reading]]) -> list[float] | None:
@@ -64,37 +57,37 @@ def certain_gaps(pairs: list[tuple[Reading, Reading]]) -> list[float] | None:
     return gaps if sign * fmean(gaps) > 0 else [0] * len(gaps)
 
 
-def _near_constant(column: ResultColumn, metric: str) -> bool:
-    """Whether the seeds do not even agree that `column` is above the constant model."""
-    pairs = _pairs(column, column.constant, merit_metric(metric)) if column.constant else []
-    return bool(pairs) and sign_flip_greater([ours.value - theirs.value for ours, theirs in pairs]) > ALPHA
-
-
-def contrasts(table: ResultTable, metric: str) -> list[Contrast]:
-    """Every column that shares a seed with the reference, with Holm's correction over them."""
+def contrasts(table: ResultTable, metric: str) -> list[Difference]:
+    """The test of every column that shares a seed with the reference, with Holm's correction over them."""
     reference = table.reference
-    if reference is None:
-        return []
-    others = [column for column in table.columns if column is not reference]
-    gaps = {column: gap for column in others if (gap := difference(column, reference, metric, table.overlap))}
-    p_values = [paired_test(gap.certain or [], table.overlap) for gap in gaps.values()]
-    found = []
-    for (column, gap), p_value, adjusted in zip(gaps.items(), p_values, holm(p_values), strict=True):
-        if column.collapsed:
-            outcome = "collapsed"
-        elif gap.certain is None:
-            outcome = "not proved"
-        elif adjusted > ALPHA:
-            outcome = UNCLEAR
-        elif not direction(metric):
-            outcome = "higher" if gap.mean > 0 else "lower"
-        elif gap.mean * direction(metric) < 0:
-            outcome = WORSE
-        elif column.dominated(metric):
-            outcome = DOMINATED
-        elif _near_constant(column, metric):
-            outcome = NEAR_CONSTANT
-        else:
-            outcome = BETTER if column.sound(metric) else "incomplete"
-        found.append(Contrast(column, gap, p_value, adjusted, outcome))
-    return found
+    tests = [
+        test
+        for column in table.columns
+        if reference and column is not reference and (test := difference(column, reference, metric, table.overlap))
+    ]
+    p_values = [paired_test(test.certain or [], table.overlap) for test in tests]
+    for test, p_value, adjusted in zip(tests, p_values, holm(p_values), strict=True):
+        test.p_value, test.p_holm = p_value, adjusted
+        test.outcome = _outcome(test, metric)
+    return tests
+
+
+def _outcome(test: Difference, metric: str) -> str:
+    column = test.column
+    if column.collapsed:
+        return "collapsed"
+    if test.certain is None:
+        return "not proved"
+    if test.p_holm > ALPHA:
+        return UNCLEAR
+    if not direction(metric):
+        return "higher" if test.mean > 0 else "lower"
+    if test.mean * direction(metric) < 0:
+        return WORSE
+    if column.dominated(metric):
+        return DOMINATED
+    # The seeds may not even agree that it is above the constant model.
+    lead = column.constant and difference(column, column.constant, merit_metric(metric))
+    if lead and sign_flip_greater(lead.gaps) > ALPHA:
+        return NEAR_CONSTANT
+    return BETTER if column.sound(metric) else "incomplete"

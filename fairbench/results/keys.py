@@ -10,10 +10,8 @@ from pathlib import Path
 MODEL_KEY_LENGTH, CONTEXT_LENGTH = 12, 8
 # The libraries that compute for us: their distributions, by import name.
 NUMERIC_LIBRARIES = {
-    **{name: name for name in ("aif360", "lightgbm", "numba", "numpy", "pandas", "scipy", "torch", "treelite")},
-    "fairlearn": "fairlearn",
-    "sklearn": "scikit-learn",
-}
+    name: name for name in ("aif360", "lightgbm", "numba", "numpy", "pandas", "scipy", "torch", "treelite", "fairlearn")
+} | {"sklearn": "scikit-learn"}
 _ONLY_PRESENTING = ("cli", "reporting")  # every other part of the package can move a number
 
 

@@ -19,7 +19,7 @@ from fairbench.results.comparison import (
 )
 from fairbench.results.metrics import CONFUSION_METRICS, METRICS, group_metrics
 from fairbench.results.names import CORNERS, counted, listed
-from fairbench.results.ranking import Entrant, by_dataset, matched, over_datasets, with_trained_runs
+from fairbench.results.ranking import Datasets, Entrant, by_dataset, matched, over_datasets, with_trained_runs
 from fairbench.results.readings import Reading, read
 from fairbench.results.records import Record, complete
 
@@ -74,7 +74,7 @@ def _pool_study(
     return ResultTable(f"{listed(names)} pooled", (), cells[0].model, columns, variant, notes, cells[0].against, names)
 
 
-def _study_notes(cells: list[ResultTable], for_groups: list[list[ResultTable]], left_out: bool) -> Iterator[Note]:
+def _study_notes(cells: list[ResultTable], for_groups: Datasets, left_out: bool) -> Iterator[Note]:
     each = "; ".join(
         f"{same[0].dataset}: {', '.join('+'.join(table.sensitive) for table in same)}" for same in by_dataset(cells)
     )
@@ -111,19 +111,24 @@ def _method_notes(entrant: Entrant) -> Iterator[Note]:
         yield Note("collapsed", f"{label} collapsed on {places}. Those runs are in its means.")
 
 
-def _pool_seed(
-    entrant: Entrant, seed: int, datasets: list[list[ResultTable]], for_groups: list[list[ResultTable]]
-) -> Record:
+def _pool_seed(entrant: Entrant, seed: int, datasets: Datasets, for_groups: Datasets) -> Record:
     """`datasets` has each dataset's settings, and `for_groups` those among them that give the group metrics."""
     runs = {table: run for table, column in entrant.columns.items() for run in column.records if run.seed == seed}
     whole = ResultColumn(entrant.label, list(runs.values()))
-    named = {"method": whole.method, "dataset": "pooled", "model": datasets[0][0].model, "seed": seed, "sensitive": []}
+    named = {
+        "method": whole.method,
+        "dataset": "pooled",
+        "model": datasets[0][0].model,
+        "seed": seed,
+        "sensitive": [],
+        "metrics": {},
+    }
     # A mean over the settings that happened to work would flatter the method, so the whole seed is left out.
     for table, run in runs.items():
         if run.status != "ok":
-            return complete(named, {"metrics": {}, "status": run.status, "reason": f"on {table.place}: {run.reason}"})
+            return complete(named, {"status": run.status, "reason": f"on {table.place}: {run.reason}"})
     if missing := [table.place for table in chain(*datasets) if table not in runs]:
-        return complete(named, {"metrics": {}}).replaced(status="missing", reason=f"no run on {listed(missing, 4)}")
+        return complete(named).replaced(status="missing", reason=f"no run on {listed(missing, 4)}")
 
     def mean(metric: str) -> Reading | None:
         used = for_groups if metric in group_metrics() else datasets

@@ -23,12 +23,13 @@ from fairbench.results.comparison import (
     grouped,
     qualified,
 )
-from fairbench.results.evidence import BETTER, DOMINATED, WORSE, Contrast, contrasts
+from fairbench.results.evidence import BETTER, DOMINATED, WORSE, Difference, contrasts
 from fairbench.results.names import counted, direction, method_label, method_order, metric_label, needs_fixed_decisions
 from fairbench.results.readings import Reading, average
 from fairbench.results.records import Record
 from fairbench.results.statistics import RankTest, rank_test
 
+Datasets = list[list[ResultTable]]  # each dataset's settings
 Score = tuple[float, bool]  # a figure of which higher is better, and whether it is known to be no worse than that
 COLLAPSED, INCOMPLETE, MISSING, NO_VALUE = "collapsed", "incomplete", "missing", "undefined"
 
@@ -106,11 +107,11 @@ def _trained(table: ResultTable) -> list[ResultColumn]:
     return [column for column in table.columns if column.origin == "trained"]
 
 
-def by_dataset(tables: Iterable[ResultTable]) -> list[list[ResultTable]]:
+def by_dataset(tables: Iterable[ResultTable]) -> Datasets:
     return grouped(tables, lambda table: table.dataset)
 
 
-def over_datasets(datasets: list[list[ResultTable]], figure: Callable[[ResultTable], Reading | None]) -> Reading | None:
+def over_datasets(datasets: Datasets, figure: Callable[[ResultTable], Reading | None]) -> Reading | None:
     """The mean over each dataset's settings, then over datasets. A mean of only those that worked would flatter."""
     readings = [list(map(figure, settings)) for settings in datasets]
     if readings and all(settings and all(settings) for settings in readings):
@@ -124,24 +125,21 @@ def matched(tables: Sequence[ResultTable], verb: str, flag: str) -> list[Entrant
     An error names `verb` and `flag`.
     """
     homes = {column: table for table in tables for column in _trained(table)}
-
-    def by_table(columns: list[ResultColumn]) -> dict[ResultTable, ResultColumn]:
-        return {homes[column]: column for column in columns}
-
     entrants = []
     for same in grouped(sorted(homes, key=lambda column: method_order(column.method)), lambda column: column.method):
         variants = [same]
-        if len(by_table(same)) < len(same):
+        if len(set(map(homes.get, same))) < len(same):
             variants = grouped(same, lambda column: canonical(column.options))
         texts = differences([variant[0].options for variant in variants])
         for variant, text in zip(variants, texts, strict=True):
-            entrant = Entrant(qualified(method_label(same[0].method), text), by_table(variant))
-            if len(entrant.columns) < len(variant):
+            label = qualified(method_label(same[0].method), text)
+            columns = {homes[column]: column for column in variant}
+            if len(columns) < len(variant):
                 raise InputError(
-                    f"Cannot {verb} {entrant.label}: one setting holds two versions of it with the same options. "
+                    f"Cannot {verb} {label}: one setting holds two versions of it with the same options. "
                     f"Delete the older one from the results folder, or leave out {flag}."
                 )
-            entrants.append(entrant)
+            entrants.append(Entrant(label, columns))
     return entrants
 
 
@@ -231,10 +229,10 @@ class Standings:
         return rank_test(np.array([list(ranks.values()) for ranks in self.ranks.values()]))
 
     @cached_property
-    def _contrasts(self) -> dict[ResultColumn | None, Contrast]:
+    def _contrasts(self) -> dict[ResultColumn | None, Difference]:
         return {test.column: test for table in self.entries for test in contrasts(table, self.metric)}
 
-    def contrast(self, entrant: Entrant, table: ResultTable) -> Contrast | None:
+    def contrast(self, entrant: Entrant, table: ResultTable) -> Difference | None:
         """Its test against the reference, as the table's own report has it."""
         return None if entrant in self.unranked else self._contrasts.get(entrant.columns.get(table))
 

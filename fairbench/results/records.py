@@ -6,15 +6,14 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
-from fairbench.errors import InputError
 from fairbench.notes import Concern, Note, blocking
-from fairbench.results.faults import faults
 from fairbench.results.metrics import METRICS
 from fairbench.results.migrations import code_from_text, is_collapsed
 
 FORMAT = 1
 
 Fields = dict[str, Any]  # a record or a part of one, as plain data; also any other JSON object
+Figure = FiniteFloat | None
 
 _MERGED = ("rows", "metrics", "audit", "timings", "caveats")
 
@@ -29,12 +28,12 @@ class Audit(BaseModel):
     kind: Literal["exhaustive", "bounded", "sampled", "none"] = "none"
     counterparts: int | None = None  # a row; None where an attribute is continuous
     undecided: int = 0  # rows
-    fta_lower: FiniteFloat | None = None
-    fta_upper: FiniteFloat | None = None
-    tfr_lower: FiniteFloat | None = None
-    tfr_upper: FiniteFloat | None = None
+    fta_lower: Figure = None
+    fta_upper: Figure = None
+    tfr_lower: Figure = None
+    tfr_upper: Figure = None
     # For each metric that is not exact, its lowest and highest possible value; None where a side is unknown.
-    bounds: dict[str, list[FiniteFloat | None]] = {}
+    bounds: dict[str, list[Figure]] = {}
     unread: list[str] = []  # the attributes that the model provably does not read
     estimated: list[str] = []  # metrics computed on a seeded sample, which bounds nothing
 
@@ -84,16 +83,16 @@ class Record(BaseModel):
     parent: Fields | None = None  # the model that `mitigate` started from
     rows: dict[str, int] = {}
     fixed_test: bool = False  # whether every seed was scored on the same rows
-    metrics: dict[str, FiniteFloat | None]
-    corners: dict[str, FiniteFloat | None] = {}
+    metrics: dict[str, Figure]
+    corners: dict[str, Figure] = {}
     audit: Audit = Audit()
     collapsed: bool = False
-    majority_rate: FiniteFloat | None = None  # the accuracy of always predicting the commonest class
+    majority_rate: Figure = None  # the accuracy of always predicting the commonest class
     groups: list[Fields] = []
     # Both are empty without --proxies: what each proxy does, and how each attribute's counterparts were checked.
     proxies: list[Fields] = []
     proxy_checks: list[Fields] = []
-    curves: dict[str, list[FiniteFloat | None]] = {}  # what the method logged as it trained
+    curves: dict[str, list[Figure]] = {}  # what the method logged as it trained
     timings: dict[str, FiniteFloat] = {}
     device: str | None = None
     versions: dict[str, str] = {}
@@ -105,7 +104,7 @@ class Record(BaseModel):
     blockers: list[str] = []  # the warnings under which no check passes
     left_out: dict[str, str] = {}  # why each column was
     undefined: dict[str, str] = {}  # why each metric is
-    intervals: dict[str, list[FiniteFloat | None] | None] = {}
+    intervals: dict[str, list[Figure] | None] = {}
     weights: Fields | None = None
     calibration: Fields = {}
     calibration_by_group: list[Fields] = []
@@ -178,19 +177,3 @@ def as_dicts(records: Sequence[Record]) -> list[Fields]:
 def to_json(content: Record | Sequence[Record]) -> str:
     plain = content.as_dict() if isinstance(content, Record) else as_dicts(content)
     return json.dumps(plain, indent=1, allow_nan=False) + "\n"
-
-
-def is_newer(fields: Fields) -> bool:
-    return isinstance(fields["format"], int) and fields["format"] > FORMAT
-
-
-def verified(fields: Fields) -> Record:
-    """A record that was read from a file. A `ValueError` says why no audit could have written it."""
-    record = complete(fields)
-    for fault in faults(record.as_dict()):
-        raise ValueError(fault)
-    return record
-
-
-class NewerFormat(InputError):
-    """A file that a later release wrote. It must never be overwritten as if it were damaged."""

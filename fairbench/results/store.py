@@ -5,13 +5,12 @@ import json
 import re
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from fairbench.errors import InputError, first_line
+from fairbench.errors import InputError, NewerFormat, first_line
 from fairbench.files import as_input, check_no_output, check_writable, write_file
 from fairbench.progress import log
+from fairbench.results.faults import verified
 from fairbench.results.keys import CONTEXT_LENGTH
-from fairbench.results.records import NewerFormat, Record, is_newer, to_json, verified
+from fairbench.results.records import Record, to_json
 
 MODEL_SUFFIX = ".safetensors"
 _UNAUDITED = f".unaudited{MODEL_SUFFIX}"
@@ -95,23 +94,15 @@ def open_record(path: Path) -> Record:
     in_store = _slot_key(path) and path.match("seed-*.json")
     is_ours = in_store or (content.lstrip().startswith(b"{") and all(key in content for key in _OWN_KEYS))
     try:
-        fields = json.loads(content)
-        if not isinstance(fields, dict) or "format" not in fields:
-            raise ValueError("it has no 'format'")
-        if is_ours and is_newer(fields):
-            raise NewerFormat(f"{path} has record format {fields['format']}. Upgrade fairbench to read it.")
-        Record.model_validate(fields)  # before any merging, so that the error names the field
-        return _located(verified(fields), path)
-    except NewerFormat:
-        raise
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+        return _located(verified(json.loads(content), path), path)
     except (ValueError, RecursionError) as error:
-        cause = first_line(error)
-    if is_ours:
-        raise DamagedRecord(path, cause)
-    raise InputError(f"{path} is not a fairbench record. Name a results folder, or a seed-N.json file in one.")
+        if not is_ours:
+            raise InputError(
+                f"{path} is not a fairbench record. Name a results folder, or a seed-N.json file in one."
+            ) from None
+        if isinstance(error, NewerFormat):
+            raise
+        raise DamagedRecord(path, first_line(error)) from None
 
 
 def read_folder(root: Path, skip_damaged: bool) -> list[Record]:

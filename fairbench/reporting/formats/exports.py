@@ -19,7 +19,7 @@ from fairbench.reporting.sections.disparity import RATIO, attribute_name, group_
 from fairbench.reporting.sections.table_section import table_warnings
 from fairbench.reporting.view import View
 from fairbench.results.comparison import TRAITS, Mean, ResultColumn, ResultTable, constant_mean, reasons
-from fairbench.results.evidence import Contrast, contrasts, difference
+from fairbench.results.evidence import Difference, contrasts, difference
 from fairbench.results.fairea import region_names
 from fairbench.results.ranking import Board, Entrant, Standings
 from fairbench.results.readings import Reading, interval, read
@@ -205,8 +205,8 @@ def _summary(summary: Mean | None) -> Fields:
     return {"n": summary.n if summary else 0, **_reading(summary), "std": summary and summary.std}
 
 
-def _contrast(test: Contrast) -> Fields:
-    return {"difference": test.difference.mean, "finding": test.outcome, "p_value": test.p_value, "p_holm": test.p_holm}
+def _contrast(test: Difference) -> Fields:
+    return {"difference": test.mean, "finding": test.outcome, "p_value": test.p_value, "p_holm": test.p_holm}
 
 
 def _reading(mean: Reading | None) -> Fields:

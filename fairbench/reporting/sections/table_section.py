@@ -27,7 +27,6 @@ from fairbench.results.evidence import (
     DOMINATED,
     NEAR_CONSTANT,
     WORSE,
-    Contrast,
     Difference,
     contrasts,
     difference,
@@ -57,7 +56,7 @@ def table_section(
     return ReportSection(view.heading(table), list(_findings(table, view, tests)), grids, warnings, table)
 
 
-def _findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
+def _findings(table: ResultTable, view: View, tests: list[Difference]) -> Iterator[str]:
     """The verdict on a table, in plain words that claim no more than the evidence."""
     working = table.working
     if len(working) == 1:
@@ -207,12 +206,12 @@ def _column_notes(column: ResultColumn, metrics: list[str]) -> Iterator[str]:
     yield from tuning_notes([column])
 
 
-def seeds_had_and_needed(tests: list[Contrast]) -> tuple[int, int]:
+def seeds_had_and_needed(tests: list[Difference]) -> tuple[int, int]:
     """The most seeds that any test has, and the fewest with which one could be significant."""
-    return max(test.difference.n for test in tests), seeds_needed(len(tests), 2)
+    return max(test.n for test in tests), seeds_needed(len(tests), 2)
 
 
-def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
+def _paired_findings(table: ResultTable, view: View, tests: list[Difference]) -> Iterator[str]:
     primary, reference = view.tested, table.reference
     meaning, best = _MEANINGS.get(primary.removeprefix(CORNERS)), table.best(primary)
     name = joined(metric_label(primary), meaning, by=", ")
@@ -232,7 +231,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
         )
 
     columns = [test.column for test in tests]
-    by_gain = sorted(tests, key=lambda test: -abs(test.difference.mean))
+    by_gain = sorted(tests, key=lambda test: -abs(test.mean))
     seeds, needed = seeds_had_and_needed(tests)
     if better := _found(by_gain, BETTER):
         yield f"{subject(better, 'is', 'are')} better than {reference.label} on {name}."
@@ -265,13 +264,13 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
         yield f"An FTA of 1 is guaranteed for {listed(blind)}, which no sensitive attribute reaches."
 
 
-def _paired_grids(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[TextGrid]:
+def _paired_grids(table: ResultTable, view: View, tests: list[Difference]) -> Iterator[TextGrid]:
     """None without a reference. Where each method has one run, the changes alone."""
     primary, reference = view.tested, table.reference
     if reference is None or not tests:
         return
     traits = trait_notes([test.column for test in tests])
-    if any(test.difference.n > 1 for test in tests):
+    if any(test.n > 1 for test in tests):
         header = ["Method", "n", "Change", "95% interval", "p", "Holm p", "Finding"]
         title, notes = f"{metric_label(primary)} against {reference.label}", _test_notes(table, reference, tests)
         yield TextGrid(title, header, list(map(_test_row, tests)), [joined(*notes)], repeated=traits)
@@ -285,7 +284,7 @@ def _paired_grids(table: ResultTable, view: View, tests: list[Contrast]) -> Iter
     yield TextGrid(f"Change from {reference.label}", header, rows, untested, repeated=traits)
 
 
-def _found(tests: list[Contrast], *outcomes: str) -> list[ResultColumn]:
+def _found(tests: list[Difference], *outcomes: str) -> list[ResultColumn]:
     return [test.column for test in tests if test.outcome in outcomes]
 
 
@@ -293,20 +292,19 @@ def _gap(gap: Difference | None) -> str:
     return ("" if gap.exact else "~") + number(gap.mean, "+") if gap else UNDEFINED
 
 
-def _test_row(test: Contrast) -> Row:
-    gap = test.difference
+def _test_row(test: Difference) -> Row:
     return [
         with_traits(test.column),
-        str(gap.n),
-        _gap(gap),
-        span(gap.interval, "+") or UNDEFINED,
+        str(test.n),
+        _gap(test),
+        span(test.interval, "+") or UNDEFINED,
         probability(test.p_value),
         probability(test.p_holm),
         TextCell(test.outcome, alert=test.outcome in (WORSE, DOMINATED, "collapsed")),
     ]
 
 
-def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Contrast]) -> Iterator[str]:
+def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Difference]) -> Iterator[str]:
     yield f"Paired by seed, at 5% after Holm's correction for {counted(len(tests), 'method')}."
     if table.overlap:
         yield "Intervals and tests allow for the rows that seeds share."
@@ -319,5 +317,5 @@ def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Contras
     seeds, needed = seeds_had_and_needed(tests)
     if seeds < needed and not _found(tests, BETTER, WORSE):
         yield f"No difference can be significant with so few seeds; it takes {needed}."
-    if not all(test.difference.exact for test in tests):
+    if not all(test.exact for test in tests):
         yield "~ marks a difference of inexact figures. The test takes the smallest that their bounds allow."
