@@ -8,7 +8,7 @@ from fairbench.audit.counterexamples import described
 from fairbench.audit.diagnosis import Diagnosis, diagnose
 from fairbench.audit.doubts import add_doubts
 from fairbench.audit.group_tables import Decided, tabulate
-from fairbench.audit.proxy_audit import ProxyAudit
+from fairbench.audit.proxy_audit import add_findings, audit_proxies, proxy_metrics
 from fairbench.audit.proxy_flips import find_flips
 from fairbench.audit.untestable import Recorded
 from fairbench.data.description import AUTO
@@ -37,10 +37,11 @@ def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis |
     automatic, moved = not (len(found.rows) or rows.description.proxies), None
     if case.is_fixed and (automatic or rows.proxy_choice):
         case = _with_any_proxies(case) if automatic else case
-        audit = ProxyAudit.of(case)
-        moved = find_flips(audit)
-        fields |= audit.metrics() | audit.fields() | moved.fields | {"proxies_automatic": automatic}
-        fields["warnings"] += audit.warnings()
+        audits = audit_proxies(case)
+        moved = find_flips(case, audits)
+        fields |= proxy_metrics(audits)
+        add_findings(audits, fields)
+        fields |= moved.fields | {"proxies_automatic": automatic}
     return case, replace(found, fields=fields | {"flips": described(case, found)}), moved
 
 

@@ -1,19 +1,18 @@
 """Whether decisions would change in another group, with the proxies moved to match, and through which columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.subjects import Subject
-from fairbench.data.counterparts import Changes
 from fairbench.models.interface import blocks
 from fairbench.notes import Note
-from fairbench.proxies.checking import check_decisions, failures
-from fairbench.proxies.learning import Moved, MovedAttribute, move_rows, sample_groups
+from fairbench.proxies.checking import failures
+from fairbench.proxies.learning import move_rows, sample_groups
+from fairbench.proxies.moved import Moved
 from fairbench.proxies.mover import Move
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
@@ -24,189 +23,165 @@ _FEWEST_FOR_A_GAP = 30
 
 
 @dataclass(frozen=True)
-class AttributeAudit:
-    """A model's `decisions` for each of an attribute's moves, and which rows keep their own in all of them."""
+class _Gap:
+    """A `pair` of groups, the less selected first. `shares` [2, rows] are the rows' parts of each one's weight."""
 
-    moved: MovedAttribute
-    decisions: list[np.ndarray]
-    fair: np.ndarray
-    notes: list[Note]
+    classes: Sequence[int]
+    selected: np.ndarray
+    pair: np.ndarray
+    shares: np.ndarray
+    size: float
 
-    @property
-    def failures(self) -> list[str]:
-        return failures(self.notes)
-
-    @property
-    def name(self) -> str:
-        return self.moved.mover.attribute.name
+    def closed(self, decisions: np.ndarray, stands_for: np.ndarray | float = 1) -> float:
+        """The share of the gap that closes when either group is moved to the other: the mean of the two ways."""
+        gained = np.isin(decisions[self.pair[::-1]], self.classes).astype(np.float64) - self.selected
+        up, down = (gained * self.shares * stands_for).sum(axis=1)
+        return float((up - down) / 2 / self.size)
 
 
-@dataclass(frozen=True)
 class ProxyAudit:
-    """A case's model against learned counterparts."""
+    """A case's model against one attribute's learned counterparts.
 
-    case: Case
-    moved: Moved
-    attributes: list[AttributeAudit]
+    `decisions` [groups, rows] are the model's with everybody moved to each group in turn.
+    """
 
-    @classmethod
-    def of(cls, case: Case) -> Self:
-        moved, own, attributes = move_rows(case.dataset), case.decisions, []
-        for attribute in moved.attributes:
-            decisions = [_decide_changed(case.subject, move.rows, move.changes) for move in attribute.moves]
-            fair, notes = np.ones(len(own), dtype=bool), list(attribute.notes)
-            for move, decided in zip(attribute.moves, decisions, strict=True):
-                fair[move.rows] &= decided == own[move.rows]
-            if attribute.peers:
-                notes += check_decisions(attribute.mover, attribute.peers, attribute.moves, own, decisions)
-            attributes.append(AttributeAudit(attribute, decisions, fair, notes))
-        return cls(case, moved, attributes)
+    def __init__(self, case: Case, moved: Moved) -> None:
+        weights = case.dataset.weights
+        self.case, self.moved, self.mover = case, moved, moved.mover
+        self.weights = np.ones(len(case.decisions)) if weights is None else weights
+        self.decisions = _decide_moved(case.subject, moved.moves)
+        self.notes = moved.notes + moved.check_decisions(case.decisions, self.decisions)
+        self.failures = failures(self.notes)
 
-    @property
-    def weights(self) -> np.ndarray:
-        weights = self.case.dataset.weights
-        return np.ones(len(self.case.decisions)) if weights is None else weights
+    def check(self, gap: _Gap | None) -> Fields:
+        """What a record says of the attribute."""
+        names = self.mover.names
+        return {
+            "attribute": self.mover.attribute.name,
+            **proxy_metrics([self]),
+            "passed": not self.failures,
+            "failures": self.failures,
+            "groups": names,
+            "rows": int((self.moved.groups >= 0).sum()),
+            "gap": gap
+            and {
+                "low": names[gap.pair[0]],
+                "high": names[gap.pair[1]],
+                "size": gap.size,
+                "closed": gap.closed(self.decisions),
+            },
+            **self.mover.figures,
+        }
 
-    def metrics(self, attributes: Sequence[AttributeAudit] | None = None) -> dict[str, float | None]:
-        """Both figures, over every attribute or over some. One attribute's failed check leaves them undefined."""
-        return dict.fromkeys(PROXY_METRICS) | self._figures(Outcomes.metrics, attributes or self.attributes)
-
-    def intervals(self, attributes: Sequence[AttributeAudit] | None = None) -> Fields:
-        """95% intervals over the rows. They take the counterparts as given."""
-        return self._figures(Outcomes.intervals, attributes or self.attributes)
-
-    def warnings(self) -> list[Note]:
-        found = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
-        for each in self.attributes:
-            for text in each.failures:
-                undefined = f"fta_proxy and tfr_proxy are undefined. {text}"
-                found.append(Note("proxy_check", undefined, PROXY_METRICS, each.name))
-            found += [note for note in each.notes if note.code == "proxy_check"]
-        return found
-
-    def fields(self) -> Fields:
-        """What a record says of the audit. The gaps are in the rate of the favorable classes."""
-        proxies, checks = [], []
-        for each in self.attributes:
-            gap = self._widest_gap(each.moved)
-            proxies += sorted(self._proxies(each, gap), key=lambda proxy: -proxy["changes"])
-            checks.append(
-                {
-                    "attribute": each.name,
-                    **self.metrics([each]),
-                    "passed": not each.failures,
-                    "failures": each.failures,
-                    "groups": each.moved.mover.names,
-                    "rows": int((each.moved.groups >= 0).sum()),
-                    "gap": gap and gap.fields(each),
-                    **each.moved.mover.figures,
-                }
-            )
-        return {"proxies": proxies, "proxy_checks": checks}
-
-    def _figures(self, measure: Callable[..., Fields], attributes: Sequence[AttributeAudit]) -> Fields:
-        if any(each.failures for each in attributes):
-            return {}
-        # A row with no counterpart is left out, never counted as fair.
-        judged = np.any([each.moved.groups >= 0 for each in attributes], axis=0)
-        fair = np.all([each.fair for each in attributes], axis=0)
-        found = measure(Outcomes.of(self.case.decisions, self.case.dataset.labels, self.weights * judged), fair)
-        return {f"{name}_proxy": found[name] for name in ("fta", "tfr") if name in found}
-
-    def _proxies(self, audit: AttributeAudit, gap: "_Gap | None") -> list[Fields]:
+    def proxies(self, gap: _Gap | None) -> list[Fields]:
         """What each proxy does when it alone takes its counterpart's value, on a sample of the largest groups."""
-        subject, moved, found, groups = self.case.subject, audit.moved, [], audit.moved.groups
-        if not moved.mover.steps or (groups < 0).all():
+        subject, mover, groups, found = self.case.subject, self.mover, self.moved.groups, []
+        if not mover.steps or (groups < 0).all():
             return []
         sample = sample_groups(groups, self.moved.order, _MOST_BY_COLUMN, fewest=1)[0]
         stands_for = np.zeros(len(groups))  # how many rows of its group each sampled row stands for
         stands_for[sample] = (np.bincount(groups + 1)[1:] / np.bincount(groups[sample]).clip(min=1))[groups[sample]]
         weights = self.weights * stands_for
-        for step in moved.mover.steps:
-            flipped, decisions = np.zeros(len(groups), dtype=bool), []
-            for move in moved.moves:
-                own = subject.coded[move.rows, step.position]
-                alone = {step.position: np.where(stands_for[move.rows] > 0, move.changes[step.position], own)}
-                decisions.append(_decide_changed(subject, move.rows, alone))
-                flipped[move.rows] |= decisions[-1] != subject.own[move.rows]
+        for step in mover.steps:
+            place, alone = step.position, []
+            for move in self.moved.moves:
+                cells = np.where(stands_for[move.rows] > 0, move.changes[place], subject.coded[move.rows, place])
+                alone.append(replace(move, changes={place: cells}))
+            decisions = _decide_moved(subject, alone)
+            flipped = (decisions != subject.own).any(axis=0)
             found.append(
                 {
-                    "attribute": audit.name,
-                    "column": moved.mover.counterparts.schema.names[step.position],
+                    "attribute": mover.attribute.name,
+                    "column": mover.counterparts.schema.names[place],
                     "reveals": step.reveals,
                     "changes": float(weights @ flipped / (weights.sum() or 1)),
-                    "gap_share": gap and gap.closed(moved.moves, decisions, stands_for),
-                    "moved_as": "number" if moved.mover.levels[step.position].ordered else "category",
+                    "gap_share": gap and gap.closed(decisions, stands_for),
+                    "moved_as": "number" if mover.levels[place].ordered else "category",
                 }
             )
-        return found
+        return sorted(found, key=lambda proxy: -proxy["changes"])
 
-    def _widest_gap(self, moved: MovedAttribute) -> "_Gap | None":
+    def widest_gap(self) -> _Gap | None:
         """The least and most selected groups, if they differ by more than chance. A share of less would be noise."""
-        members = {group: (moved.groups == group) * self.weights for group in range(len(moved.moves))}
-        members = {group: each for group, each in members.items() if np.count_nonzero(each) >= _FEWEST_FOR_A_GAP}
-        favored, own, gaps = self.case.dataset.schema.favored, self.case.decisions, []
-        for classes in [favored] if favored else [[each] for each in np.unique(own)[::-1]]:
+        groups, favored, own, gaps = self.moved.groups, self.case.dataset.schema.favored, self.case.decisions, []
+        large = np.flatnonzero(np.bincount(groups + 1, self.weights > 0)[1:] >= _FEWEST_FOR_A_GAP)
+        if len(large) < 2:
+            return None
+        members = (groups == large[:, None]) * self.weights
+        totals = members.sum(axis=1)
+        for classes in [favored] if favored else np.unique(own)[::-1, None]:
             selected = np.isin(own, classes)
-            rates = {group: float(selected @ each / each.sum()) for group, each in members.items()}
-            if len(rates) < 2:
-                continue
-            pair = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
-            variance = sum(rates[g] * (1 - rates[g]) * (members[g] ** 2).sum() / members[g].sum() ** 2 for g in pair)
-            if (size := rates[pair[1]] - rates[pair[0]]) > 2 * np.sqrt(variance):
-                gaps.append(_Gap(classes, selected, pair, (members[pair[0]], members[pair[1]]), size))
+            rates = members @ selected / totals
+            pair = [rates.argmin(), rates.argmax()]
+            shares = members[pair] / totals[pair, None]
+            variance = (rates * (1 - rates))[pair] @ (shares**2).sum(axis=1)
+            if (size := float(np.ptp(rates))) > 2 * np.sqrt(variance):
+                gaps.append(_Gap(classes, selected, large[pair], shares, size))
         return max(gaps, key=lambda gap: round(gap.size, 12), default=None)
 
 
-@dataclass(frozen=True)
-class _Gap:
-    """Two groups, the less selected first. `members` are each one's weights [rows], which are 0 outside it."""
+def audit_proxies(case: Case) -> list[ProxyAudit]:
+    """One for each attribute."""
+    return [ProxyAudit(case, moved) for moved in move_rows(case.dataset)]
 
-    classes: Sequence[int]
-    selected: np.ndarray
-    pair: tuple[int, int]
-    members: tuple[np.ndarray, np.ndarray]
-    size: float
 
-    def closed(self, moves: list[Move], decisions: list[np.ndarray], stands_for: np.ndarray | float = 1) -> float:
-        """The share of the gap that closes when either group is moved to the other: the mean of the two ways."""
-        shifts = []
-        for members, target in zip(self.members, self.pair[::-1], strict=True):
-            rows = moves[target].rows
-            gained = np.isin(decisions[target], self.classes).astype(np.float64) - self.selected[rows]
-            shifts.append(gained @ (members * stands_for)[rows] / members.sum())
-        return float((shifts[0] - shifts[1]) / 2 / self.size)
+def proxy_metrics(audits: list[ProxyAudit]) -> Fields:
+    """Both figures, over the attributes of `audits`. One attribute's failed check leaves them undefined."""
+    return dict.fromkeys(PROXY_METRICS) | _figures(audits, Outcomes.metrics)
 
-    def fields(self, audit: AttributeAudit) -> Fields:
-        low, high = (audit.moved.mover.names[group] for group in self.pair)
-        return {"low": low, "high": high, "size": self.size, "closed": self.closed(audit.moved.moves, audit.decisions)}
+
+def add_findings(audits: list[ProxyAudit], fields: Fields) -> None:
+    """What a record says of the audits, besides their figures. The gaps are in the rate of the favorable classes."""
+    warnings = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
+    proxies, checks = [], []
+    for audit in audits:
+        gap = audit.widest_gap()
+        proxies += audit.proxies(gap)
+        checks.append(audit.check(gap))
+        warnings += [audit.mover.finding(f"fta_proxy and tfr_proxy are undefined. {text}") for text in audit.failures]
+        warnings += [note for note in audit.notes if note.code == "proxy_check"]
+    fields["warnings"] += warnings
+    fields |= {"proxies": proxies, "proxy_checks": checks}
 
 
 def analyse(case: Case, fields: Fields) -> None:
+    """The 95% intervals are over the rows. They take the counterparts as given."""
     if not case.is_fixed:
         fields["metrics"] |= dict.fromkeys(PROXY_METRICS)
         fields["undefined"] |= dict.fromkeys(PROXY_METRICS, str(case.untestable))
         return
-    audit = ProxyAudit.of(case)
-    for table, attribute in zip(fields["groups"], audit.attributes, strict=False):
-        table |= audit.metrics([attribute])
-        table["intervals"] |= audit.intervals([attribute])
-    fields["metrics"] |= audit.metrics()
-    fields["intervals"] |= audit.intervals()
+    audits = audit_proxies(case)
+    for table, audit in zip(fields["groups"], audits, strict=False):
+        table |= proxy_metrics([audit])
+        table["intervals"] |= _figures([audit], Outcomes.intervals)
+    fields["metrics"] |= proxy_metrics(audits)
+    fields["intervals"] |= _figures(audits, Outcomes.intervals)
     fields["audit"]["estimated"] += PROXY_METRICS
-    fields["warnings"] += audit.warnings()
-    fields |= audit.fields()
-    if failed := [text for each in audit.attributes for text in each.failures]:
+    add_findings(audits, fields)
+    if failed := [text for each in audits for text in each.failures]:
         fields["undefined"] |= dict.fromkeys(PROXY_METRICS, failed[0])
 
 
-def _decide_changed(subject: Subject, rows: np.ndarray, changes: Changes) -> np.ndarray:
-    """The decisions for `rows` with `changes` made. The model is asked only about the rows that they alter."""
-    asked = np.flatnonzero(np.any([altered(subject.coded[rows, at], cells) for at, cells in changes.items()], axis=0))
-    decisions = subject.own[rows]
-    for block in blocks(len(asked), _ROWS_A_CALL):
-        part = asked[block]
-        decisions[part] = subject.decide(rows[part], {place: cells[part] for place, cells in changes.items()})
+def _figures(audits: list[ProxyAudit], measure: Callable[..., Fields]) -> Fields:
+    if any(each.failures for each in audits):
+        return {}
+    case, weights = audits[0].case, audits[0].weights
+    # A row with no counterpart is left out, never counted as fair.
+    judged = np.any([each.moved.groups >= 0 for each in audits], axis=0)
+    fair = np.vstack([each.decisions == case.decisions for each in audits]).all(axis=0)
+    found = measure(Outcomes.of(case.decisions, case.dataset.labels, weights * judged), fair)
+    return {f"{name}_proxy": found[name] for name in ("fta", "tfr") if name in found}
+
+
+def _decide_moved(subject: Subject, moves: list[Move]) -> np.ndarray:
+    """Every row's decision after each move, [moves, rows]. The model is asked only about the rows that it alters."""
+    decisions = np.tile(subject.own, (len(moves), 1))
+    for index, move in enumerate(moves):
+        rows, changes = move.rows, move.changes.items()
+        asked = np.flatnonzero(np.any([altered(subject.coded[rows, at], cells) for at, cells in changes], axis=0))
+        for block in blocks(len(asked), _ROWS_A_CALL):
+            part = asked[block]
+            decisions[index, rows[part]] = subject.decide(rows[part], {at: cells[part] for at, cells in changes})
     return decisions
 
 

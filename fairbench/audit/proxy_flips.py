@@ -2,26 +2,25 @@
 
 import numpy as np
 
+from fairbench.audit.case import Case
 from fairbench.audit.counterexamples import described
 from fairbench.audit.diagnosis import Diagnosis
 from fairbench.audit.proxy_audit import ProxyAudit, altered
 
 
-def find_flips(audit: ProxyAudit) -> Diagnosis:
+def find_flips(case: Case, audits: list[ProxyAudit]) -> Diagnosis:
     """The counterpart is the first that changes the decision, by attribute and then by the size of its group.
 
     Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
     marked as needed if the new decision does not stand without it.
     """
-    case, passed = audit.case, [each for each in audit.attributes if not each.failures]
+    passed = [each for each in audits if not each.failures]
     own, coded = case.decisions, case.subject.coded
     moves = [move for each in passed for move in each.moved.moves]
-    chosen, decisions = np.full(len(own), -1), own.copy()
-    for index, decided in enumerate(decided for each in passed for decided in each.decisions):
-        new = (decided != own[moves[index].rows]) & (chosen[moves[index].rows] < 0)
-        chosen[moves[index].rows[new]], decisions[moves[index].rows[new]] = index, decided[new]
-    rows = np.flatnonzero(chosen >= 0)
-    chosen, decisions = chosen[rows], decisions[rows]
+    decided = np.vstack([own, *(each.decisions for each in passed)])
+    first = (decided != own).argmax(axis=0)  # 0, the row as it is, if no move changes its decision
+    rows = np.flatnonzero(first)
+    chosen, decisions = first[rows] - 1, decided[first[rows], rows]
     changes = {place: coded[rows, place] for move in moves for place in move.changes}
     for index, move in enumerate(moves):
         within = np.searchsorted(move.rows, rows[chosen == index])
@@ -29,7 +28,7 @@ def find_flips(audit: ProxyAudit) -> Diagnosis:
             changes[place][chosen == index] = cells[within]
 
     # Put each column back in turn, the least telling first, and leave it back if the new decision stands.
-    attributes, least = {each.moved.mover.position for each in audit.attributes}, dict(changes)
+    attributes, least = {each.mover.position for each in audits}, dict(changes)
     for place in [place for place in reversed(changes) if place not in attributes]:
         if len(moved := np.flatnonzero(altered(coded[rows, place], least[place]))):
             without = {other: cells[moved] for other, cells in least.items() if other != place}

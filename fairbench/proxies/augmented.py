@@ -50,13 +50,14 @@ def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> Iterator[pd.D
     frame = dataset.table.frame
     _check_size(len(frame), sum(len(each.group_names) - 1 for each in dataset.grouped_attributes), allow_large)
     moved = move_rows(dataset, f"augment {seed}")
-    notes = [note for attribute in moved.attributes for note in attribute.notes]
+    notes = [note for attribute in moved for note in attribute.notes]
+    moves = [move for attribute in moved for move in attribute.moves]
     if failed := failures(notes):
         raise InputError(f"The learned counterparts failed their check. {' '.join(failed)}")
     for warning in (PROXY_ASSUMPTIONS, *notes):
         log.warning(warning)
-    name, places = free_name("moved_attribute", frame.columns), {at for move in moved.moves for at in move.changes}
-    for move in moved.moves:
+    name, places = free_name("moved_attribute", frame.columns), {at for move in moves for at in move.changes}
+    for move in moves:
         for start in range(0, len(move.rows), _ROWS_A_CHUNK):
             part = slice(start, start + _ROWS_A_CHUNK)
             # Every column that any move changes is written from its coded cells, so that it has one spelling.

@@ -53,8 +53,8 @@ def fit_chances(targets: np.ndarray, levels: int, groups: np.ndarray, columns: I
 
     features, members = encoded(groups, columns)
     shapes = [(features.shape[1], _UNITS), (_UNITS, levels), (count, levels)]
-    flat = np.zeros(sum(rows * width for rows, width in shapes), dtype=np.float32)
-    gradient, mean, square = (np.zeros_like(flat) for _ in range(3))
+    size = sum(rows * width for rows, width in shapes)
+    flat, gradient, mean, square = np.zeros((4, size), dtype=np.float32)
     (first, second, biases), slopes = _views(flat, shapes), _views(gradient, shapes)
     first[:] = generator.normal(0, 0.1, first.shape)
     first[:count] = generator.normal(0.1, 0.3, _UNITS)  # the groups start alike, and serve as the units' biases

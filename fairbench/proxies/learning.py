@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from fairbench.data.counterparts import Counterparts
 from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.description import ProxyChoice
 from fairbench.data.randomness import stream
-from fairbench.notes import Note
 from fairbench.proxies.chances import fit_chances, inputs
-from fairbench.proxies.checking import Peers, check_likeness, check_overlap, failures, finding, graded
+from fairbench.proxies.checking import check_likeness, check_overlap, failures
 from fairbench.proxies.levels import Levels, find_levels, random_order
-from fairbench.proxies.mover import Move, Mover, Step
+from fairbench.proxies.moved import Moved
+from fairbench.proxies.mover import Mover, Step
 from fairbench.proxies.telling import by_size, find_proxies, group_aucs, losses, tell_apart, tell_by_column
 from fairbench.proxies.transport import Spread
 from fairbench.results.names import listed
@@ -27,65 +27,39 @@ _MOST_REMEMBERED, _MOST_ROWS_KEPT = 32, 10_000
 _remembered: dict[object, "Learned"] = {}
 
 
-@dataclass(frozen=True)
-class MovedAttribute:
-    """One attribute's part of `Moved`. `groups` [rows] index `mover.names`, and are -1 for a row that cannot move."""
-
-    mover: Mover
-    groups: np.ndarray
-    moves: list[Move]
-    notes: list[Note]
-    peers: Peers | None
-
-
-@dataclass(frozen=True)
-class Moved:
-    """The learned counterparts of some rows, `coded` [rows, columns]. They can judge any number of models.
-
-    `order` is a shuffle of the rows that follows their content.
-    """
-
-    coded: np.ndarray
-    order: np.ndarray
-    attributes: list[MovedAttribute]
-
-    @property
-    def moves(self) -> list[Move]:
-        return [move for attribute in self.attributes for move in attribute.moves]
-
-
-@dataclass(frozen=True)
 class Learned:
-    """How the proxies move with each attribute."""
+    """How the proxies among `columns`, which are in the order of their names, move with each attribute."""
 
-    levels: dict[int, Levels]
-    movers: list[Mover]
-    moved: dict[object, Moved] = field(default_factory=dict)  # every method of a seed asks for the same rows
+    def __init__(
+        self, counterparts: Counterparts, coded: np.ndarray, choice: ProxyChoice, columns: dict[int, Column]
+    ) -> None:
+        attributes = dict(zip(counterparts.positions, counterparts.attributes, strict=True))
+        as_groups = {place: replace(each, kind="category") for place, each in attributes.items() if not each.bins}
+        self.levels = find_levels(columns | as_groups, coded)
+        order = random_order(self.levels, coded)
+        movable = [place for place, each in columns.items() if place not in attributes and choice.may_move(each.name)]
+        # A legitimate column never moves, and one attribute does not move with another.
+        held = {*choice.legitimate, *counterparts.names}
+        links = tuple(link for link in counterparts.schema.links if link.column not in held)
+        schema = replace(counterparts.schema, links=links)
+        self.movers = [
+            _learn_attribute(Counterparts(schema, (attribute,)), coded, order, self.levels, movable)
+            for attribute in counterparts.attributes
+        ]
+        self.moved: dict[object, list[Moved]] = {}  # every method of a seed asks for the same rows
 
     @property
     def proxies(self) -> list[int]:
         """The positions of the columns that move with any attribute."""
         return sorted({step.position for mover in self.movers for step in mover.steps})
 
-    def move(self, coded: np.ndarray, labels: np.ndarray | None = None, draw: str = "audit") -> Moved:
-        """The counterparts of `coded` [rows, columns]. Another name for `draw` gives other, equally likely ones.
+    def move(self, coded: np.ndarray, labels: np.ndarray | None = None, draw: str = "audit") -> list[Moved]:
+        """The counterparts of `coded` [rows, columns], by attribute. Another `draw` gives other, equally likely ones.
 
         The draws follow the rows' content, so their order does not matter. `labels` tell equal rows apart.
         """
-        order, attributes = random_order(self.levels, coded, labels), []
-        for mover in self.movers:
-            groups, name = mover.groups(coded), mover.attribute.name
-            if not len(mover.usable):
-                attributes.append(MovedAttribute(mover, groups, [], mover.notes, None))
-                continue
-            draws = np.empty((len(coded), len(mover.steps) + 1, 2), dtype=np.float32)
-            draws[order] = stream(0, f"{draw} {name}").random(draws.shape, dtype=np.float32)
-            left_out = (groups < 0).sum()
-            text = f"{left_out:,} of {len(coded):,} rows are left out: their {name!r} is unknown, or is rare."
-            notes = mover.notes + graded(mover, left_out / max(len(coded), 1), text, (0, 0.5))
-            peers = Peers(mover, coded, groups, order) if draw == "audit" and left_out < len(coded) else None
-            attributes.append(MovedAttribute(mover, groups, mover.moves(coded, draws), notes, peers))
-        return Moved(coded, order, attributes)
+        order = random_order(self.levels, coded, labels)
+        return [Moved(mover, coded, order, draw) for mover in self.movers]
 
 
 def learn(
@@ -106,11 +80,11 @@ def learn(
     if key not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
             del _remembered[next(iter(_remembered))]
-        _remembered[key] = _learn(counterparts, coded, choice, columns)
+        _remembered[key] = Learned(counterparts, coded, choice, columns)
     return _remembered[key]
 
 
-def move_rows(rows: Dataset, draw: str = "audit") -> Moved:
+def move_rows(rows: Dataset, draw: str = "audit") -> list[Moved]:
     """The learned counterparts of a dataset's rows, under its description's `proxies` and `legitimate`."""
     pool = rows.pool or Pool(rows.coded)
     choice = rows.with_proxies().proxy_choice or ProxyChoice()
@@ -123,23 +97,6 @@ def move_rows(rows: Dataset, draw: str = "audit") -> Moved:
     return learned.moved[key]
 
 
-def _learn(counterparts: Counterparts, coded: np.ndarray, choice: ProxyChoice, columns: dict[int, Column]) -> Learned:
-    attributes = dict(zip(counterparts.positions, counterparts.attributes, strict=True))
-    as_groups = {place: replace(each, kind="category") for place, each in attributes.items() if not each.bins}
-    levels = find_levels(columns | as_groups, coded)
-    order = random_order(levels, coded)
-    movable = [place for place, column in columns.items() if place not in attributes and choice.may_move(column.name)]
-    # A legitimate column never moves, and one attribute does not move with another.
-    held = {*choice.legitimate, *counterparts.names}
-    links = tuple(link for link in counterparts.schema.links if link.column not in held)
-    schema = replace(counterparts.schema, links=links)
-    movers = [
-        _learn_attribute(Counterparts(schema, (attribute,)), coded, order, levels, movable)
-        for attribute in counterparts.attributes
-    ]
-    return Learned(levels, movers)
-
-
 def _learn_attribute(
     counterparts: Counterparts, coded: np.ndarray, order: np.ndarray, levels: dict[int, Levels], movable: list[int]
 ) -> Mover:
@@ -149,11 +106,20 @@ def _learn_attribute(
     rows, usable = sample_groups(groups, order)
     fixed = tuple(place for place in levels if place not in (position, *movable))
     numbered = usable.get_indexer(groups[rows])
-    mover = Mover(counterparts, usable, fixed, Spread(coded[rows, position], numbered), {})
-    _check_sizes(mover, groups, len(rows))
+    mover = Mover(counterparts, attribute, position, usable, fixed, Spread(coded[rows, position], numbered), {})
+    if len(usable) < 2 or len(rows) < FEWEST_ROWS:
+        mover.note(
+            f"There are too few rows to find the proxies of {attribute.name!r}: it takes two groups of "
+            f"{FEWEST_IN_A_GROUP}, and {FEWEST_ROWS} rows in all.",
+            fails=True,
+        )
+    elif small := [repr(attribute.group_names[group]) for group in np.setdiff1d(groups, [-1, *usable])]:
+        mover.note(
+            f"Groups {listed(small, 8)} of {attribute.name!r} are too small to learn from (under {FEWEST_IN_A_GROUP} "
+            f"rows, or not among the {MOST_GROUPS} largest), so nobody is moved to or from them."
+        )
     if not movable:
-        text = "No column is free to move: each is sensitive, or is named in --legitimate."
-        mover.notes.append(finding(mover, text, fails=True))
+        mover.note("No column is free to move: each is sensitive, or is named in --legitimate.", fails=True)
     if failures(mover.notes):
         return replace(mover, usable=usable[:0])
 
@@ -162,14 +128,22 @@ def _learn_attribute(
     mover.levels = {place: Levels(coded[:, place], each.ordered) for place, each in levels.items() if place != position}
     expected, gains = tell_apart(mover.fixed_levels, coded, groups, by_size(groups, len(usable)))
     check_overlap(mover, groups, expected, gains)
-    proxies = find_proxies(
-        {place: mover.levels[place] for place in movable}, mover.fixed_levels, coded, groups, expected
-    )
-    if proxies:
+    candidates, sizes = {place: mover.levels[place] for place in movable}, np.bincount(groups)
+    if proxies := find_proxies(candidates, mover.fixed_levels, coded, groups, expected):
         _fit_steps(mover, coded, groups, proxies)
         check_likeness(mover, coded, groups, expected)
+    elif sizes[1] < FEWEST_TO_CLEAR:  # finding nothing is evidence only in proportion to the rows searched
+        mover.note(
+            f"No proxy of {attribute.name!r} was found, but there are too few rows to rule one out: that takes "
+            f"two groups of {FEWEST_TO_CLEAR}.",
+            fails=True,
+        )
     else:
-        mover.notes.append(_none_found(mover, np.bincount(groups)))
+        unseen = 4 * np.sqrt(1 / sizes[0] + 1 / sizes[-1])
+        mover.note(
+            f"No column that may move was found to depend on {attribute.name!r}. A shift of under {unseen:.2f} "
+            "standard deviations could go unseen."
+        )
     return mover
 
 
@@ -198,35 +172,3 @@ def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: lis
         spreads = [Spread.within(own, cells, groups == group) for group in range(len(mover.usable)) if own.ordered]
         mover.steps.append(Step(place, chances, spreads, float(group_aucs(told[place], groups).max())))
         read[place] = inputs(own, cells)
-
-
-def _check_sizes(mover: Mover, groups: np.ndarray, rows: int) -> None:
-    name, names = mover.attribute.name, mover.attribute.group_names
-    if len(mover.usable) < 2 or rows < FEWEST_ROWS:
-        text = (
-            f"There are too few rows to find the proxies of {name!r}: it takes two groups of {FEWEST_IN_A_GROUP}, "
-            f"and {FEWEST_ROWS} rows in all."
-        )
-        mover.notes.append(finding(mover, text, fails=True))
-    elif small := [repr(names[group]) for group in np.setdiff1d(groups, [-1, *mover.usable])]:
-        text = (
-            f"Groups {listed(small, 8)} of {name!r} are too small to learn from (under {FEWEST_IN_A_GROUP} rows, or "
-            f"not among the {MOST_GROUPS} largest), so nobody is moved to or from them."
-        )
-        mover.notes.append(finding(mover, text))
-
-
-def _none_found(mover: Mover, sizes: np.ndarray) -> Note:
-    """Finding nothing is evidence only in proportion to the rows searched."""
-    if sizes[1] < FEWEST_TO_CLEAR:
-        text = (
-            f"No proxy of {mover.attribute.name!r} was found, but there are too few rows to rule one out: that takes "
-            f"two groups of {FEWEST_TO_CLEAR}."
-        )
-        return finding(mover, text, fails=True)
-    unseen = 4 * np.sqrt(1 / sizes[0] + 1 / sizes[-1])
-    return finding(
-        mover,
-        f"No column that may move was found to depend on {mover.attribute.name!r}. A shift of under {unseen:.2f} "
-        "standard deviations could go unseen.",
-    )

@@ -11,6 +11,7 @@ from fairbench.notes import Note
 from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, inputs
 from fairbench.proxies.levels import Levels
 from fairbench.proxies.transport import Spread, move_category, move_number, rank_numbers
+from fairbench.results.metrics import PROXY_METRICS
 
 _RULED_OUT = 0.1
 
@@ -37,12 +38,14 @@ class Step:
 
 @dataclass
 class Mover:
-    """How rows move between the groups of one attribute, which `counterparts` is over.
+    """How rows move between the groups of the `attribute` at `position`, which `counterparts` is over.
 
     Its `usable` groups are numbered from 0 here, the largest first. `notes` and `figures` are what its checks found.
     """
 
     counterparts: Counterparts
+    attribute: Column
+    position: int
     usable: pd.Index
     fixed: tuple[int, ...]  # held by the user's word, not for want of evidence
     spread: Spread  # of the attribute's own values, with the groups for bins
@@ -52,20 +55,23 @@ class Mover:
     figures: dict[str, float] = field(default_factory=dict)
 
     @property
-    def attribute(self) -> Column:
-        return self.counterparts.attributes[0]
-
-    @property
-    def position(self) -> int:
-        return self.counterparts.positions[0]
-
-    @property
     def names(self) -> list[str]:
         return [self.attribute.group_names[group] for group in self.usable]
 
     @property
     def fixed_levels(self) -> dict[int, Levels]:
         return {place: self.levels[place] for place in self.fixed}
+
+    def finding(self, text: str, fails: bool = False) -> Note:
+        """What a check found. One that `fails` leaves the attribute's figures undefined."""
+        return Note("proxy_failure" if fails else "proxy_check", text, PROXY_METRICS, self.attribute.name)
+
+    def graded(self, value: float, text: str, limits: tuple[float, float]) -> list[Note]:
+        """A finding, if `value` is beyond the first of `limits`. Beyond the second, it fails."""
+        return [self.finding(text, value > limits[1])] if value > limits[0] else []
+
+    def note(self, text: str, fails: bool = False) -> None:
+        self.notes.append(self.finding(text, fails))
 
     def groups(self, coded: np.ndarray) -> np.ndarray:
         """Each row's group [rows]; -1 where it is unknown or too small."""

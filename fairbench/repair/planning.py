@@ -113,8 +113,9 @@ class _StartMaker:
             self.sighted = few and self.moving >= set(self.attributes) and individual <= {"fta", "tfr"}
         self.proxies: list[int] = []
         if problem.moved:
-            self.copies["fta_proxy"] = [(move.rows, move.changes) for move in problem.moved.moves]
-            moved = {at for move in problem.moved.moves for at in move.changes} - set(counterparts.positions)
+            moves = [move for attribute in problem.moved for move in attribute.moves]
+            self.copies["fta_proxy"] = [(move.rows, move.changes) for move in moves]
+            moved = {at for move in moves for at in move.changes} - set(counterparts.positions)
             self.proxies = sorted(at for at in moved if names[at] in model.columns)
         self._logits = cache(self._average)
 

@@ -18,7 +18,7 @@ from fairbench.results.names import listed
 from fairbench.results.statistics import TIE
 
 if TYPE_CHECKING:
-    from fairbench.proxies.learning import Moved
+    from fairbench.proxies.moved import Moved
 
 BLOCKS = 240
 
@@ -125,7 +125,7 @@ class Problem:
     test_rows: int
     seed: int
     units: np.ndarray | None = None
-    moved: "Moved | None" = None  # their counterparts with the proxies moved, where a requirement needs them
+    moved: "list[Moved] | None" = None  # their counterparts with the proxies moved, where a requirement needs them
 
     def __post_init__(self) -> None:
         self.weights = self.weights / self.weights.mean()

@@ -189,7 +189,7 @@ def draw_counterparts(
     for turn in range(count):
         if turn % a_round == 0:
             moved = learned.move(coded, draw=f"training {seed} {turn}")
-            moves = [move for each in moved.attributes if each.mover.steps for move in each.moves]
+            moves = [move for each in moved if each.mover.steps for move in each.moves]
             choices = np.zeros(len(coded), dtype=np.int64)
             for move in moves:
                 choices[move.rows] += 1

@@ -24,7 +24,8 @@ def dataset():
 def test_training_counterparts_are_in_the_other_group_and_drawn_apart_from_the_audits(dataset):
     rows = dataset.take(dataset.split(0).training)
     audited = rows.coded.copy()
-    for move in move_rows(rows).moves:
+    (moved,) = move_rows(rows)
+    for move in moved.moves:
         audited[move.rows] = changed(rows.coded[move.rows], move.changes)
     task = task_of(dataset)
     drawn = draw_counterparts(task.learn_proxies(rows.coded), task.grouped, rows.coded, 2, 0)
