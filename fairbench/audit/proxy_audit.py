@@ -10,10 +10,9 @@ from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.subjects import Subject
 from fairbench.models.interface import blocks
 from fairbench.notes import Note
-from fairbench.proxies.checking import failures
 from fairbench.proxies.learning import move_rows, sample_groups
 from fairbench.proxies.moved import Moved
-from fairbench.proxies.mover import Move
+from fairbench.proxies.mover import Move, failures
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
 from fairbench.results.records import Fields
@@ -51,11 +50,14 @@ class ProxyAudit:
         self.weights = np.ones(len(case.decisions)) if weights is None else weights
         self.decisions = _decide_moved(case.subject, moved.moves)
         self.notes = moved.notes + moved.check_decisions(case.decisions, self.decisions)
-        self.failures = failures(self.notes)
+        self.failures, self.gap = failures(self.notes), self._widest_gap()
 
-    def check(self, gap: _Gap | None) -> Fields:
+    def check(self) -> Fields:
         """What a record says of the attribute."""
-        names = self.mover.names
+        names, gap = self.mover.names, None
+        if self.gap:
+            low, high = (names[group] for group in self.gap.pair)
+            gap = {"low": low, "high": high, "size": self.gap.size, "closed": self.gap.closed(self.decisions)}
         return {
             "attribute": self.mover.attribute.name,
             **proxy_metrics([self]),
@@ -63,17 +65,11 @@ class ProxyAudit:
             "failures": self.failures,
             "groups": names,
             "rows": int((self.moved.groups >= 0).sum()),
-            "gap": gap
-            and {
-                "low": names[gap.pair[0]],
-                "high": names[gap.pair[1]],
-                "size": gap.size,
-                "closed": gap.closed(self.decisions),
-            },
+            "gap": gap,
             **self.mover.figures,
         }
 
-    def proxies(self, gap: _Gap | None) -> list[Fields]:
+    def proxies(self) -> list[Fields]:
         """What each proxy does when it alone takes its counterpart's value, on a sample of the largest groups."""
         subject, mover, groups, found = self.case.subject, self.mover, self.moved.groups, []
         if not mover.steps or (groups < 0).all():
@@ -95,13 +91,13 @@ class ProxyAudit:
                     "column": mover.counterparts.schema.names[place],
                     "reveals": step.reveals,
                     "changes": float(weights @ flipped / (weights.sum() or 1)),
-                    "gap_share": gap and gap.closed(decisions, stands_for),
+                    "gap_share": self.gap and self.gap.closed(decisions, stands_for),
                     "moved_as": "number" if mover.levels[place].ordered else "category",
                 }
             )
         return sorted(found, key=lambda proxy: -proxy["changes"])
 
-    def widest_gap(self) -> _Gap | None:
+    def _widest_gap(self) -> _Gap | None:
         """The least and most selected groups, if they differ by more than chance. A share of less would be noise."""
         groups, favored, own, gaps = self.moved.groups, self.case.dataset.schema.favored, self.case.decisions, []
         large = np.flatnonzero(np.bincount(groups + 1, self.weights > 0)[1:] >= _FEWEST_FOR_A_GAP)
@@ -109,7 +105,7 @@ class ProxyAudit:
             return None
         members = (groups == large[:, None]) * self.weights
         totals = members.sum(axis=1)
-        for classes in [favored] if favored else np.unique(own)[::-1, None]:
+        for classes in [favored] if favored else np.unique(own)[::-1, None].tolist():
             selected = np.isin(own, classes)
             rates = members @ selected / totals
             pair = [rates.argmin(), rates.argmax()]
@@ -135,9 +131,8 @@ def add_findings(audits: list[ProxyAudit], fields: Fields) -> None:
     warnings = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
     proxies, checks = [], []
     for audit in audits:
-        gap = audit.widest_gap()
-        proxies += audit.proxies(gap)
-        checks.append(audit.check(gap))
+        proxies += audit.proxies()
+        checks.append(audit.check())
         warnings += [audit.mover.finding(f"fta_proxy and tfr_proxy are undefined. {text}") for text in audit.failures]
         warnings += [note for note in audit.notes if note.code == "proxy_check"]
     fields["warnings"] += warnings

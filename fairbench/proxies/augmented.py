@@ -11,8 +11,8 @@ from fairbench.data.randomness import stream
 from fairbench.data.writing import free_name
 from fairbench.errors import InputError
 from fairbench.progress import bar, log
-from fairbench.proxies.checking import failures
 from fairbench.proxies.learning import move_rows
+from fairbench.proxies.mover import failures
 from fairbench.results.names import PROXY_ASSUMPTIONS
 
 MOST_ROWS_UNASKED = 10_000_000
@@ -25,16 +25,22 @@ def augmented_rows(
     """Each original's counterparts, with its number in `source_row`."""
     dataset = dataset.with_sensitive()
     counterparts, count = dataset.counterparts, len(dataset.coded)
+    size = draws or counterparts.count
     if dataset.proxy_choice:
         if draws:
             raise InputError("Proxies move a row to every group. Leave out --counterparts, or add --proxies none.")
-        yield from _moved_rows(dataset, seed, allow_large)
-        return
-    size = draws or counterparts.count
+        size = sum(len(each.group_names) - 1 for each in dataset.grouped_attributes)
     if size is None:
         raise InputError("A continuous attribute's values cannot be listed. Draw some a row with --counterparts N.")
-    _check_size(count, size, allow_large)
     total, generator = size * count, stream(seed, "augment")
+    if total > MOST_ROWS_UNASKED and not allow_large:
+        raise InputError(
+            f"That would write {total:,} rows ({count:,} × {size:,} counterparts). Add --allow-large, "
+            "or ask for fewer with --sensitive or --counterparts N. Training does not need this file."
+        )
+    if dataset.proxy_choice:
+        yield from _moved_rows(dataset, seed)
+        return
     with bar("Writing", total) as advance:
         for start in range(0, total, _ROWS_A_CHUNK):
             rows, which = np.divmod(np.arange(start, min(start + _ROWS_A_CHUNK, total)), size)
@@ -45,10 +51,8 @@ def augmented_rows(
             advance(len(rows))
 
 
-def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> Iterator[pd.DataFrame]:
+def _moved_rows(dataset: Dataset, seed: int) -> Iterator[pd.DataFrame]:
     """Each row in each of its other groups, one attribute at a time, with the proxies moved to match."""
-    frame = dataset.table.frame
-    _check_size(len(frame), sum(len(each.group_names) - 1 for each in dataset.grouped_attributes), allow_large)
     moved = move_rows(dataset, f"augment {seed}")
     notes = [note for attribute in moved for note in attribute.notes]
     moves = [move for attribute in moved for move in attribute.moves]
@@ -56,7 +60,8 @@ def _moved_rows(dataset: Dataset, seed: int, allow_large: bool) -> Iterator[pd.D
         raise InputError(f"The learned counterparts failed their check. {' '.join(failed)}")
     for warning in (PROXY_ASSUMPTIONS, *notes):
         log.warning(warning)
-    name, places = free_name("moved_attribute", frame.columns), {at for move in moves for at in move.changes}
+    name = free_name("moved_attribute", dataset.table.frame.columns)
+    places = {at for move in moves for at in move.changes}
     for move in moves:
         for start in range(0, len(move.rows), _ROWS_A_CHUNK):
             part = slice(start, start + _ROWS_A_CHUNK)
@@ -72,11 +77,3 @@ def _changed_rows(dataset: Dataset, rows: np.ndarray, changes: Changes) -> pd.Da
         column = dataset.schema.columns[position]
         chunk[column.name] = column.decode(cells)
     return chunk.assign(**{free_name("source_row", chunk.columns): rows + 1})
-
-
-def _check_size(rows: int, size: int, allow_large: bool) -> None:
-    if rows * size > MOST_ROWS_UNASKED and not allow_large:
-        raise InputError(
-            f"That would write {rows * size:,} rows ({rows:,} × {size:,} counterparts). Add --allow-large, "
-            "or ask for fewer with --sensitive or --counterparts N. Training does not need this file."
-        )

@@ -7,20 +7,15 @@ import pandas as pd
 
 from fairbench.data.counterparts import changed
 from fairbench.data.randomness import stream
-from fairbench.notes import Note
 from fairbench.proxies.mover import Mover
 from fairbench.proxies.telling import group_aucs, tell_apart
 
-MOST_CHECKED = 12_000
+_MOST_CHECKED = 12_000
 # Each pair is the level at which to warn, and that at which the figure is withheld.
 _EASIER_TO_TELL = 0.05, 0.15  # AUC, beyond what the fixed columns give
 _WITHOUT_PEERS = 0.1, 0.5  # a share of moves
 _RARE = 0.02  # of a group's usual share: with these fixed columns, it has next to nobody
 _TELLING = 0.65
-
-
-def failures(notes: list[Note]) -> list[str]:
-    return [str(note) for note in notes if note.code == "proxy_failure"]
 
 
 def check_overlap(mover: Mover, groups: np.ndarray, expected: np.ndarray, gains: dict[int, float]) -> None:
@@ -56,7 +51,7 @@ def check_likeness(mover: Mover, coded: np.ndarray, groups: np.ndarray, expected
     schema, sizes = mover.counterparts.schema, np.bincount(groups)
     # The first rows of each group, so that a small group is checked with all that it has.
     seen = pd.Series(groups).groupby(groups).cumcount().to_numpy()
-    taken = np.minimum(sizes, MOST_CHECKED // len(sizes))
+    taken = np.minimum(sizes, _MOST_CHECKED // len(sizes))
     rows = stream(0, "likeness").permutation(np.flatnonzero(seen < taken[groups]))
     chances = expected[rows] * taken / sizes
     chances /= chances.sum(axis=1, keepdims=True)

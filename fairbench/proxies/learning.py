@@ -13,10 +13,10 @@ from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.description import ProxyChoice
 from fairbench.data.randomness import stream
 from fairbench.proxies.chances import fit_chances, inputs
-from fairbench.proxies.checking import check_likeness, check_overlap, failures
+from fairbench.proxies.checking import check_likeness, check_overlap
 from fairbench.proxies.levels import Levels, find_levels, random_order
 from fairbench.proxies.moved import Moved
-from fairbench.proxies.mover import Mover, Step
+from fairbench.proxies.mover import Mover, Step, failures
 from fairbench.proxies.telling import by_size, find_proxies, group_aucs, losses, tell_apart, tell_by_column
 from fairbench.proxies.transport import Spread
 from fairbench.results.names import listed
@@ -162,11 +162,12 @@ def sample_groups(
 
 def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: list[int]) -> None:
     """The most telling proxy comes first, since a column can pass on only what it knows. Linked ones come last."""
-    levels, schema = mover.levels, mover.counterparts.schema
+    levels = mover.levels
     told = {place: tell_by_column(levels[place](coded[:, place]), groups) for place in proxies}
-    linked = {schema.position(link.column) for link in mover.counterparts.links}
     read = {place: inputs(each, coded[:, place]) for place, each in levels.items() if place not in proxies}
-    for place in sorted(proxies, key=lambda place: (place in linked, losses(told[place], groups).mean())):
+    for place in sorted(
+        proxies, key=lambda place: (bool(mover.linked_cells(place)), losses(told[place], groups).mean())
+    ):
         own, cells = levels[place], coded[:, place]
         chances = fit_chances(own(cells), own.count, groups, read)
         spreads = [Spread.within(own, cells, groups == group) for group in range(len(mover.usable)) if own.ordered]

@@ -129,10 +129,16 @@ class Mover:
                     # A declared link wins, unless the other moves rule it out: one who is now unmarried is no Wife.
                     found, before = levels(linked), step.chances(np.full_like(groups, target), unmoved)
                     possible = other[np.arange(len(rows)), found] >= _RULED_OUT * before[rows, found]
-                    moved = np.where(self._holds_link(step.position, cells[rows]) & possible, linked, moved)
+                    holds_link = np.isin(cells[rows], self.linked_cells(step.position))
+                    moved = np.where(holds_link & possible, linked, moved)
                 changes[target][step.position], after[target][step.position] = moved, inputs(levels, moved)
         return changes
 
-    def _holds_link(self, position: int, cells: np.ndarray) -> np.ndarray:
+    def linked_cells(self, position: int) -> list[float]:
+        """The values of a column that a link moves."""
         name = self.counterparts.schema.names[position]
-        return np.isin(cells, [cell for link in self.counterparts.links if link.column == name for cell in link.cells])
+        return [cell for link in self.counterparts.links if link.column == name for cell in link.cells]
+
+
+def failures(notes: list[Note]) -> list[str]:
+    return [str(note) for note in notes if note.code == "proxy_failure"]
