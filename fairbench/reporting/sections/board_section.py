@@ -36,7 +36,7 @@ _FORFEITS = {
     DOMINATED: ("c", "marks a figure that includes a dataset where the constant model is as accurate."),
     INCOMPLETE: ("?", "marks a mean that lacks some runs."),
 }
-_MOST_KINDS, _MOST_NAMED = 5, 20
+_MOST_KINDS, _MOST_LACKS, _MOST_NAMED = 5, 6, 20
 
 
 def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
@@ -274,7 +274,7 @@ def left_out_notes(standings: Standings) -> Iterator[str]:
         yield f"Unranked for having no {name} on any dataset: {listed(lacking, _MOST_NAMED)}."
 
 
-def board_warnings(standings: Standings) -> Iterator[Note]:
+def board_warnings(standings: Standings) -> Iterator[str]:
     """What makes the contest unequal."""
     board, name = standings.board, standings.label
     # Of unequal tuning, the first table's warning, and how many datasets have one.
@@ -283,48 +283,41 @@ def board_warnings(standings: Standings) -> Iterator[Note]:
         first, note = next(iter(tuned.items()))
         everywhere = all(tuned.get(table) == note for table in board.tables)
         where = f"That is on {board.name(first)}; it was unequal in {len(tuned)} of {len(board.tables)} columns."
-        yield note if everywhere else Note(note.code, f"{note} {where}")
+        yield note if everywhere else f"{note} {where}"
     yield from search_warnings(board.entrants, board.tables)
     lacks = list(_lacks(standings))
-    rest = lacks[_MOST_KINDS + 1 :]
-    if len(rest) > 1:
-        lacks[-len(rest) :] = [Note("not_run", f"{len(rest)} more methods lack a dataset, and rank last there.")]
+    rest = len(lacks) - _MOST_LACKS
+    if rest > 1:
+        lacks[_MOST_LACKS:] = [f"{rest} more methods lack a dataset, and rank last there."]
     yield from lacks
     if twins := dict.fromkeys(table.dataset for table in board.tables if table.variant):
-        yield Note(
-            "unlike_runs",
+        yield (
             f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are "
-            "compared. Run every method with the same settings, in a results folder of their own.",
+            "compared. Run every method with the same settings, in a results folder of their own."
         )
     remedy = "Name another with --against."
     if board.reference is None and len(board.entrants) > 1:
         wanted = wanted_reference(board.tables[0])
-        yield Note("no_reference", f"{wanted} has no result here, so nothing is tested against it. {remedy}")
+        yield f"{wanted} has no result here, so nothing is tested against it. {remedy}"
     elif board.reference in standings.unranked and standings.ranked:
-        yield Note("no_reference", f"The method that the others are tested against has no {name}. {remedy}")
+        yield f"The method that the others are tested against has no {name}. {remedy}"
     if sampled := {
         entrant: None
         for table in standings.entries
         for entrant in standings.ranked
         if (summary := standings.summary(entrant, table)) and summary.side(-standings.sign) is None
     }:
-        yield Note(
-            "sampled_ranks",
-            f"Counterparts were only sampled for {listed(sampled, _MOST_NAMED)}, so {name} and its ranks may flatter.",
-        )
+        yield f"Counterparts were only sampled for {listed(sampled, _MOST_NAMED)}, so {name} and its ranks may flatter."
     if mixed := [
         entrant for entrant in board.entrants if any(each.mixes_versions for each in entrant.columns.values())
     ]:
-        yield Note(
-            "mixed_versions",
-            f"Runs from different versions of the code are mixed in {listed(mixed, _MOST_NAMED)}. Train them again.",
-        )
+        yield f"Runs from different versions of the code are mixed in {listed(mixed, _MOST_NAMED)}. Train them again."
     releases = {run.versions.get("fairbench", "") for run in board.records} - {""}
     if len(releases) > 1:
-        yield Note("mixed_releases", f"The runs come from several releases of fairbench: {listed(sorted(releases))}.")
+        yield f"The runs come from several releases of fairbench: {listed(sorted(releases))}."
 
 
-def _lacks(standings: Standings) -> Iterator[Note]:
+def _lacks(standings: Standings) -> Iterator[str]:
     """The seeds and the datasets that some methods lack."""
     board = standings.board
     if runs := board.unshared:
@@ -334,20 +327,17 @@ def _lacks(standings: Standings) -> Iterator[Note]:
         )
         if faulty := [method_label(run.method) for run in runs if run.status != "ok" or run.collapsed]:
             text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
-        yield Note("unshared_seeds", text)
+        yield text
     if apart := [
         table.first
         for table in board.tables
         if len({frozenset(run.seed for run in column.records) for column in table.working}) > 1
     ]:
-        yield Note(
-            "no_shared_seed",
-            f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits.",
-        )
+        yield f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
     for entrant in standings.ranked:
         absent = [board.name(table) for table, row in standings.entries.items() if row[entrant] == MISSING]
         if absent:
-            yield Note("not_run", f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there.")
+            yield f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there."
 
 
 def record_warnings(board: Board) -> dict[Note, list[Record]]:
@@ -360,7 +350,7 @@ def record_warnings(board: Board) -> dict[Note, list[Record]]:
     return {runs[0].note(warning): runs for warning, runs in holders.items()}
 
 
-def _shortened(board: Board, said: set[str]) -> list[Note]:
+def _shortened(board: Board, said: set[str]) -> list[str]:
     """An example of each kind of the records' warnings, but for those `said` already, to which it adds.
 
     Those that only some methods have come first: they can change the order, where the others bear on all alike.
@@ -377,13 +367,10 @@ def _shortened(board: Board, said: set[str]) -> list[Note]:
         where, source = _datasets(runs), _datasets(held[example])
         origin = "" if source == where else f", from {source}"
         like = f" (One of {len(same)} like it{origin}.)" if len(same) > 1 else ""
-        lines.append((general, -len(runs), Note(example.code, f"{who} {where}: {example}{like}")))
-    found = [note for *_, note in sorted(lines)]
+        lines.append((general, -len(runs), f"{who} {where}: {example}{like}"))
+    found = [text for *_, text in sorted(lines)]
     if rest := found[_MOST_KINDS:]:
         found[_MOST_KINDS:] = [
-            Note(
-                "more_warnings",
-                f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all.",
-            )
+            f"The records hold {counted(len(rest), 'more kind')} of warning. --format json lists them all."
         ]
     return found

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fairbench.notes import Note
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.overview import bias, model_findings
 from fairbench.reporting.sections.score_grids import calibration_note
@@ -76,29 +75,22 @@ def _findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator
             yield f"{column.label} lacks {len(column.broken)} of its {len(column.records)} runs."
 
 
-def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
+def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[str]:
     """Each warning that is not `said` elsewhere, once, with the columns it belongs to unless that is all of them."""
     owners = defaultdict(list)
     found = [*tuning_warnings(table.columns), *search_warnings(table.columns, [table])]
     if table.against and table.reference is None:
-        found.append(
-            Note("no_reference", f"{wanted_reference(table)} has no result here, so nothing is tested against it.")
-        )
+        found.append(f"{wanted_reference(table)} has no result here, so nothing is tested against it.")
     for column in table.columns:
         if column.mixes_versions:
-            found.append(
-                Note(
-                    "mixed_versions",
-                    f"{column.label} mixes runs from different versions of the code. Train them again.",
-                )
-            )
-        for warning in dict.fromkeys(note for record in column.records for note in record.notes):
+            found.append(f"{column.label} mixes runs from different versions of the code. Train them again.")
+        for warning in dict.fromkeys(warning for record in column.records for warning in record.warnings):
             owners[warning].append(column)
     working = set(table.working)
     for warning, columns in owners.items():
-        found.append(warning if working <= set(columns) else Note(warning.code, f"{listed(columns)}: {warning}"))
+        found.append(warning if working <= set(columns) else f"{listed(columns)}: {warning}")
     if rest := found[_MOST_WARNINGS:]:
-        found[_MOST_WARNINGS:] = [Note("more_warnings", f"The records hold {counted(len(rest), 'more warning')}.")]
+        found[_MOST_WARNINGS:] = [f"The records hold {counted(len(rest), 'more warning')}."]
     return [note for note in found if note not in said]
 
 

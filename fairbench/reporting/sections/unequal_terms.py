@@ -6,7 +6,6 @@ Some must be told an attribute or decide by chance, some were tuned harder, and 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
-from fairbench.notes import Note
 from fairbench.reporting.wording import subject
 from fairbench.results.comparison import (
     ResultColumn,
@@ -62,36 +61,30 @@ def tuning_notes(columns: Sequence[ResultColumn]) -> Iterator[str]:
         yield f"Tuned for each seed on validation rows, as the {rule}: {listed(same, 20)}."
 
 
-def tuning_warnings(columns: Sequence[ResultColumn]) -> Iterator[Note]:
+def tuning_warnings(columns: Sequence[ResultColumn]) -> Iterator[str]:
     """One, if the methods did not all try as many candidates."""
     working = sorted((column for column in columns if column.ok), key=lambda column: -column.budget)
     budgets = grouped(working, lambda column: column.budget)
     parts = [f"{counted(same[0].budget, 'candidate')} for {listed(same, 6)}" for same in budgets]
     if len(parts) > 1:
-        yield Note(
-            "unequal_tuning", f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."
-        )
+        yield f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."
 
 
-def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTable]) -> Iterator[Note]:
+def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTable]) -> Iterator[str]:
     """A condition that did not hold, a training setting that a search gave to some methods alone, and any sweep."""
     unmet = {column: sum((run.search or {}).get("met") is False for run in column.ok) for column in columns}
     counts = [f"{each.label} in {count} of {counted(len(each.ok), 'run')}" for each, count in unmet.items() if count]
     if counts:
-        yield Note(
-            "selection_unmet",
-            f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}.",
-        )
+        yield f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}."
     settings = {column: _own_settings(column) for column in columns if column.ok}
     if len(set(settings.values())) > 1:
         own = [f"{column.label} had {text}" for column, text in settings.items() if text]
-        yield Note("unequal_training", f"Training was unequal: {'; '.join(own)}.")
+        yield f"Training was unequal: {'; '.join(own)}."
     if swept := dict.fromkeys(method for table in tables for method, *_ in sweeps(table)):
-        yield Note(
-            "swept",
+        yield (
             f"{listed(swept)} ran with several values of an option, each scored on test rows. Picking the best "
             "of them is tuning on test rows, and flatters it beside a method that ran once. Use --tune to "
-            "choose one.",
+            "choose one."
         )
 
 
