@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from fairbench.notes import Note
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
-from fairbench.reporting.sections.table_section import mark_legend, seeds_had_and_needed
+from fairbench.reporting.sections.table_section import mark_legend, seeds_wanted
 from fairbench.reporting.sections.unequal_terms import (
     search_warnings,
     trait_notes,
@@ -172,16 +172,10 @@ def _legend(grid: TextGrid, board: Board, metrics: list[str]) -> Iterator[str]:
 
 def _too_few_seeds(standings: Standings) -> str:
     """A note, if no table could have earned a mark. The lack of marks must not read as a lack of differences."""
-    needs = []
-    for table in standings.entries:
-        if tests := [test for entrant in standings.ranked if (test := standings.contrast(entrant, table))]:
-            seeds, needed = seeds_had_and_needed(tests)
-            if seeds >= needed or any(test.outcome in _TEST_MARKS for test in tests):
-                return ""
-            needs.append(needed)
-    if not needs:
-        return ""
-    return f"With so few seeds, no difference on one dataset is significant; for these methods it takes {min(needs)}."
+    tested = ([standings.contrast(entrant, table) for entrant in standings.ranked] for table in standings.entries)
+    needed = min((seeds_wanted(list(filter(None, tests))) for tests in tested if any(tests)), default=0)
+    note = f"With so few seeds, no difference on one dataset is significant; for these methods it takes {needed}."
+    return note if needed else ""
 
 
 def board_findings(standings: Standings) -> list[str]:

@@ -50,7 +50,9 @@ def table_section(
 ) -> ReportSection:
     """It leaves out the warnings that stand beside one of the `verdicts`, and any others that are `said` already."""
     tests = contrasts(table, view.tested)
-    grids = [_metric_grid(table, view), *_paired_grids(table, view, tests)]
+    grids = [_metric_grid(table, view)]
+    if table.reference and tests:
+        grids.append(_paired_grid(table, view, table.reference, tests))
     caveats = [caveat for verdict in verdicts if verdict.scope == table.heading for caveat in verdict.caveats]
     warnings = table_warnings(table, [*said, *caveats])
     return ReportSection(view.heading(table), list(_findings(table, view, tests)), grids, warnings, table)
@@ -199,9 +201,14 @@ def _column_notes(column: ResultColumn, metrics: list[str]) -> Iterator[str]:
     yield from tuning_notes([column])
 
 
-def seeds_had_and_needed(tests: list[Contrast]) -> tuple[int, int]:
-    """The most seeds that any test has, and the fewest with which one could be significant."""
-    return max(test.difference.n for test in tests), seeds_needed(len(tests), 2)
+def seeds_wanted(tests: list[Contrast]) -> int:
+    """The fewest seeds with which one of the `tests` could be significant; or 0, if some test has that many."""
+    needed = seeds_needed(len(tests), 2)
+    return needed if _seeds(tests) < needed else 0
+
+
+def _seeds(tests: list[Contrast]) -> int:
+    return max(test.difference.n for test in tests)
 
 
 def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[str]:
@@ -225,7 +232,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
 
     columns = [test.column for test in tests]
     by_gain = sorted(tests, key=lambda test: -abs(test.difference.mean))
-    seeds, needed = seeds_had_and_needed(tests)
+    seeds = _seeds(tests)
     if better := _found(by_gain, BETTER):
         yield f"{subject(better, 'is', 'are')} better than {reference.label} on {name}."
         how = "has the largest mean gain" if len(better) > 1 else f"against {reference.label}"
@@ -236,7 +243,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
     else:
         both = " and the constant model" if _found(tests, DOMINATED, NEAR_CONSTANT) else ""
         yield f"No method is shown to be better than {reference.label}{both} on {name}."
-        if seeds < needed:
+        if needed := seeds_wanted(tests):
             yield f"With {counted(seeds, 'seed')} none could be: that takes {needed}."
             if ahead := [column for column in columns if column in best]:
                 yield f"{ahead[0].label} has the best mean: {changes(ahead[0])}."
@@ -257,24 +264,21 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Contrast]) -> I
         yield f"An FTA of 1 is guaranteed for {listed(blind)}, which no sensitive attribute reaches."
 
 
-def _paired_grids(table: ResultTable, view: View, tests: list[Contrast]) -> Iterator[TextGrid]:
-    """None without a reference. Where each method has one run, the changes alone."""
-    primary, reference = view.tested, table.reference
-    if reference is None or not tests:
-        return
-    traits = trait_notes([test.column for test in tests])
-    if any(test.difference.n > 1 for test in tests):
+def _paired_grid(table: ResultTable, view: View, reference: ResultColumn, tests: list[Contrast]) -> TextGrid:
+    """Where each method has one run, the changes alone."""
+    if _seeds(tests) > 1:
+        title, note = f"{metric_label(view.tested)} against {reference.label}", joined(*_test_notes(table, tests))
         header = ["Method", "n", "Change", "95% interval", "p", "Holm p", "Finding"]
-        title, notes = f"{metric_label(primary)} against {reference.label}", _test_notes(table, reference, tests)
-        yield TextGrid(title, header, list(map(_test_row, tests)), [joined(*notes)], repeated=traits)
-        return
-    metrics = dict.fromkeys(["acc", view.fta, primary])
-    rows = [
-        [with_traits(test.column), *(_gap(difference(test.column, reference, name)) for name in metrics)]
-        for test in tests
-    ]
-    header, untested = ["Method", *map(metric_label, metrics)], ["One run each, so nothing is tested."]
-    yield TextGrid(f"Change from {reference.label}", header, rows, untested, repeated=traits)
+        rows = list(map(_test_row, tests))
+    else:
+        title, note = f"Change from {reference.label}", "One run each, so nothing is tested."
+        metrics = dict.fromkeys(["acc", view.fta, view.tested])
+        header = ["Method", *map(metric_label, metrics)]
+        rows = [
+            [with_traits(test.column), *(_gap(difference(test.column, reference, name)) for name in metrics)]
+            for test in tests
+        ]
+    return TextGrid(title, header, rows, [note], repeated=trait_notes([test.column for test in tests]))
 
 
 def _found(tests: list[Contrast], *outcomes: str) -> list[ResultColumn]:
@@ -298,18 +302,17 @@ def _test_row(test: Contrast) -> Row:
     ]
 
 
-def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Contrast]) -> Iterator[str]:
+def _test_notes(table: ResultTable, tests: list[Contrast]) -> Iterator[str]:
     yield f"Paired by seed, at 5% after Holm's correction for {counted(len(tests), 'method')}."
     if table.overlap:
         yield "Intervals and tests allow for the rows that seeds share."
     elif table.fixed_test:
         yield "The evidence is about these test rows only."
     if _found(tests, DOMINATED):
-        yield f"Dominated: above {reference.label}, but no better than the constant model."
+        yield f"Dominated: above {table.reference}, but no better than the constant model."
     if _found(tests, NEAR_CONSTANT):
-        yield f"Near constant: above {reference.label}, but its lead over the constant model could be chance."
-    seeds, needed = seeds_had_and_needed(tests)
-    if seeds < needed and not _found(tests, BETTER, WORSE):
+        yield f"Near constant: above {table.reference}, but its lead over the constant model could be chance."
+    if needed := seeds_wanted(tests):
         yield f"No difference can be significant with so few seeds; it takes {needed}."
     if not all(test.difference.exact for test in tests):
         yield "~ marks a difference of inexact figures. The test takes the smallest that their bounds allow."
