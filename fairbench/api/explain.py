@@ -19,8 +19,7 @@ from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.opening.any_model import open_case
 from fairbench.progress import log
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
-from fairbench.reporting.sections.diagnosis_section import change_sentence, verdict
-from fairbench.reporting.sections.proxy_grids import proxy_sentence
+from fairbench.reporting.sections.diagnosis_section import change_sentence, proxy_sentence, verdict
 from fairbench.results.records import Fields, complete
 
 

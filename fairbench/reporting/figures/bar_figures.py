@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from rich.cells import cell_len
 
 from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick
-from fairbench.reporting.sections.proxy_grids import MEANINGS
+from fairbench.reporting.sections.audit_grids import MEANINGS
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_notes, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairbench.reporting.figures.drawing import COLOURS, GUIDE, INK, MUTED, Page, drawable, line_style, percent_tick
-from fairbench.reporting.sections.score_grids import evenly
+from fairbench.reporting.sections.audit_grids import evenly
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined
 from fairbench.results.comparison import ResultTable

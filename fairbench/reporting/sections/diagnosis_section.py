@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterator
 
 from fairbench.notes import Concern, Note, blocking
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
-from fairbench.reporting.sections.disparity import gap_findings, is_single
-from fairbench.reporting.sections.group_grids import group_grids
-from fairbench.reporting.sections.proxy_grids import cell_text, proxy_findings, proxy_grids, proxy_sentence
-from fairbench.reporting.sections.score_grids import evenly
+from fairbench.reporting.sections.audit_grids import evenly, group_grids, proxy_grids
+from fairbench.reporting.sections.disparity import gap_findings, is_single, proxy_findings
 from fairbench.reporting.wording import (
     collapse_finding,
     concern_for,
@@ -163,7 +161,7 @@ def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
         "The smallest change that flips each biased row",
         legend,
         flips,
-        lambda flip: f"{change_sentence(flip)} (now {listed(cell_text(each['from']) for each in flip['changes'])})",
+        lambda flip: f"{change_sentence(flip)} (now {listed(_cell_text(each['from']) for each in flip['changes'])})",
         f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all",
     )
     yield listing(
@@ -183,6 +181,23 @@ def change_sentence(flip: Fields) -> str:
     """Such as 'refused; approved if sex were Male'."""
     changes = [f"{change['column']} were {change['to']}" for change in flip["changes"]]
     return f"{flip['decision']}; {flip['changed_decision']} if {listed(changes, len(changes))}"
+
+
+def proxy_sentence(flip: Fields) -> str:
+    """Such as 'refused; approved as Male (sex), whose hours would be 45 (now 38)'."""
+    attribute, group = flip["attribute"], flip["group"]
+    changes = [
+        f"{change['column']} would be {_cell_text(change['to'])} (now {_cell_text(change['from'])})"
+        for change in flip["changes"]
+        if change["needed"] and change["column"] != attribute
+    ]
+    whose = f", whose {listed(changes, len(changes))}" if changes else ""
+    who = f"{attribute} {group}" if any(map(str.isdigit, group)) else f"{group} ({attribute})"
+    return f"{flip['decision']}; {flip['changed_decision']} as {who}{whose}"
+
+
+def _cell_text(text: str | None) -> str:
+    return "missing" if text is None else text
 
 
 def _active(diagnosis: Fields) -> list[Fields]:

@@ -7,9 +7,7 @@ from pathlib import PurePath
 
 from fairbench.notes import Concern, Note
 from fairbench.reporting.document import Document
-from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings
-from fairbench.reporting.sections.proxy_grids import proxy_findings
-from fairbench.reporting.sections.unequal_terms import where_collapsed
+from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings, proxy_findings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import (
     collapse_finding,
@@ -123,6 +121,10 @@ def _validity(column: ResultColumn) -> Iterator[Note]:
             Concern.INVALID,
             "Say what the model's outputs mean with --classes, or write the label in the decisions' values.",
         )
+
+
+def where_collapsed(column: ResultColumn) -> str:
+    return f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""
 
 
 def _gaps(column: ResultColumn) -> Iterator[Note]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
-from fairbench.reporting.sections.overview import bias, model_findings
-from fairbench.reporting.sections.score_grids import calibration_note
+from fairbench.reporting.sections.audit_grids import calibration_note
+from fairbench.reporting.sections.overview import bias, model_findings, where_collapsed
 from fairbench.reporting.sections.unequal_terms import (
     guarantee_notes,
     search_warnings,
@@ -14,7 +14,6 @@ from fairbench.reporting.sections.unequal_terms import (
     tuning_notes,
     tuning_warnings,
     wanted_reference,
-    where_collapsed,
     with_traits,
 )
 from fairbench.reporting.view import View

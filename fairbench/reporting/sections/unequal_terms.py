@@ -115,7 +115,3 @@ def _own_settings(column: ResultColumn) -> str:
             if all(each.get(key) == value for each in trials) and value != run.training.get(key):
                 found[key] = f"{key}={shown_value(value)}"
     return ", ".join(found[key] for key in sorted(found))
-
-
-def where_collapsed(column: ResultColumn) -> str:
-    return f" in {len(column.collapsed)} of {len(column.ok)} runs" if len(column.ok) > 1 else ""

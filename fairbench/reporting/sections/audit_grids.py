@@ -1,0 +1,218 @@
+"""The grids of one audit's groups, proxies and scores. A diagnosis holds the first two in the same fields."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairbench.reporting.document import Row, TextCell, TextGrid
+from fairbench.reporting.sections.disparity import (
+    RATIO,
+    attribute_name,
+    counts,
+    group_name,
+    interval_of,
+    is_single,
+    proxies_of,
+)
+from fairbench.reporting.wording import UNDEFINED, joined, number, outward_span, probability
+from fairbench.results.comparison import qualified
+from fairbench.results.names import counted, listed
+from fairbench.results.records import Fields
+
+MEANINGS = (
+    "Reveals: the AUC with which the column alone tells a group from the rest; 0.5 is a guess. Changes: the share of "
+    "decisions that change when it alone moves. Gap share: how much of the widest gap in selection rates that closes."
+)
+_MOST_IN_FULL, _LOWEST_SHOWN, _PROXIES_SHOWN, _THRESHOLDS_LISTED = 12, 5, 8, 9
+_QUALITIES = {"tpr": "TPR", "fpr": "FPR", "auc": "AUC", "calibration_error": "Calibration error"}
+
+
+def group_grids(audit: Fields) -> list[TextGrid]:
+    """For each attribute and intersection, who is selected; then, for each attribute, how well."""
+    tables = audit["groups"]
+    grids = list(map(_selection_grid, tables))
+    if grids:
+        small = any(group.get("small") for table in tables for group in table["groups"])
+        grids[-1].notes.append(
+            "Ratio is a group's rate over the highest rate; the 4/5 column flags a ratio below four fifths. "
+            "Fisher's exact test compares each group with the one that has the highest rate."
+            + (" A small group has too few rows to rely on its figures." if small else "")
+        )
+    if weights := audit.get("weights"):
+        grids[0].notes.append(
+            f"Rates are weighted by {weights['column']!r}, and counts are not. Intervals and tests use the effective "
+            f"sample size, {weights['effective_rows']:,.0f} rows in all."
+        )
+    return [*grids, *_quality_grids(tables)]
+
+
+def _selection_grid(table: Fields) -> TextGrid:
+    groups, reference = table["groups"], ", ".join(table.get("reference") or ())
+    interval = "95% interval" if "intervals" in table else None
+    header = ["Group", "Rows", "Selected", "Rate", interval, "Ratio", interval, "4/5", "Fisher p"]
+    if reference:
+        header += [f"Ratio to {reference}", "Its p"]
+    rows = [_selection_row(group, _name(group)) for group in groups]
+    rows += [_selection_row(group, f"{group_name(group)} (unknown)") for group in table.get("unknown_groups", ())]
+    selected = "" if table.get("class") is None else f" (selected: {table['class']})"
+    return TextGrid(
+        f"By {attribute_name(table)}{selected}",
+        header,
+        rows,
+        [joined(*_notes(table, reference))],
+        stacked=True,
+        brief=_brief(groups) if not is_single(table) and len(groups) > _MOST_IN_FULL else (),
+        brief_note="the highest rate, and the lowest among the groups that count.",
+    )
+
+
+def _selection_row(group: Fields, name: str) -> Row:
+    below, rate = bool(group.get("below_four_fifths")), group.get("rate")
+    alert = below and group.get("counted", True)
+    return [
+        name,
+        f"{group['rows']:,}",
+        f"{group['selected']:,}",
+        TextCell(number(rate), share=rate),
+        outward_span(interval_of(group, "rate")),
+        TextCell(number(group.get(RATIO)), alert=alert),
+        outward_span(interval_of(group)),
+        TextCell("below" if below else "", alert=alert),
+        probability(group.get("p_value")),
+        _with_interval(group, "reference_ratio"),
+        probability(group.get("reference_p_value")),
+    ]
+
+
+def _quality_grids(tables: list[Fields]) -> Iterator[TextGrid]:
+    """Without a label there are none."""
+    for table in filter(is_single, tables):
+        groups = table["groups"]
+        names = [name for name in _QUALITIES if any(group.get(name) is not None for group in groups)]
+        rows = [[_name(group), *(_with_interval(group, name) for name in names)] for group in groups]
+        note = (
+            "TPR is the share selected of those whose outcome was favorable, and FPR of the others. "
+            "Brackets hold 95% intervals."
+        )
+        if "calibration_error" in names:
+            note += (
+                " Calibration error is the mean distance between the chance that the score states and what happened."
+            )
+        if names:
+            header = ["Group", *map(_QUALITIES.get, names)]
+            yield TextGrid(f"Errors by {attribute_name(table)}", header, rows, [note], stacked=True)
+
+
+def _name(group: Fields) -> str:
+    mark = " (small)" if group.get("counted", True) else " (left out)"
+    return group_name(group) + (mark if group.get("small") else "")
+
+
+def _with_interval(holder: Fields, name: str) -> str:
+    return qualified(number(holder.get(name)), outward_span(interval_of(holder, name)))
+
+
+def _notes(table: Fields, reference: str) -> Iterator[str]:
+    if gaps := [name for name in ("spd", "eod", "avod") if table.get(name) is not None]:
+        yield ", ".join(f"{name.upper()} {_with_interval(table, name)}" for name in gaps) + "."
+    if left_out := [f"“{group_name(group)}”" for group in table["groups"] if not group.get("counted", True)]:
+        minimum = table["minimum"]
+        why = "as --min-group says" if minimum["stated"] else "since their gaps are not significant"
+        yield (
+            f"Left out of the headline figures: {counted(table['left_out'], 'row')} in "
+            f"{counted(len(left_out), 'group')} under {minimum['rows']:,} rows ({listed(left_out, 4)}), {why}."
+        )
+    if reference:
+        yield f"The last two columns compare each group with the reference, {reference}."
+    if table.get("unknown"):
+        yield f"Unknown: {counted(table['unknown'], 'row')}, counted in no group."
+
+
+def _brief(groups: list[Fields]) -> list[int]:
+    def rate(index: int) -> float:
+        return groups[index].get("rate") or 0
+
+    counting = [index for index, group in enumerate(groups) if counts(group)]
+    top = max(range(len(groups)), key=lambda index: (groups[index].get("p_value") is None, rate(index)))
+    return sorted({top, *sorted(counting, key=rate)[:_LOWEST_SHOWN]}) if counting else []
+
+
+def proxy_grids(audit: Fields) -> list[TextGrid]:
+    """A grid of each attribute's proxies."""
+    grids = []
+    for check in audit.get("proxy_checks", ()):
+        rows = [
+            [
+                proxy["column"],
+                f"{proxy['reveals']:.2f}",
+                TextCell(f"~{proxy['changes']:.1%}", share=proxy["changes"]),
+                UNDEFINED if proxy["gap_share"] is None else f"~{proxy['gap_share']:z.0%}",
+            ]
+            for proxy in proxies_of(audit, check)
+        ]
+        if rows:
+            title = f"Proxies of {check['attribute']} ({'estimated' if check['passed'] else 'failed their check'})"
+            header, notes = ["Column", "Reveals", "Changes", "Gap share"], [_gap_note(check["gap"])]
+            brief = range(_PROXIES_SHOWN) if rows[_PROXIES_SHOWN:] else ()
+            grids.append(TextGrid(title, header, rows, notes, brief=brief, brief_note="the columns that change most."))
+    if grids:
+        grids[-1].notes.append(MEANINGS)
+    return grids
+
+
+def _gap_note(gap: Fields | None) -> str:
+    if gap is None:
+        return "No two groups differ by more than chance, so there is no gap to share."
+    return (
+        f"“{gap['low']}” is selected {100 * gap['size']:.1f} points less often than “{gap['high']}”. "
+        f"Moving everything together closes about {gap['closed']:z.0%} of that."
+    )
+
+
+def evenly(length: int, count: int) -> list[int]:
+    """`count` places spread over a list of that `length`, from its first to its last. In a short list they repeat."""
+    return np.linspace(0, length - 1, count).round().astype(int).tolist()
+
+
+def calibration_note(calibration: Fields) -> str:
+    """Empty where the scores are no probabilities, or there is no label."""
+    if calibration.get("error") is None:
+        return ""
+    return (
+        f"Calibration error {number(calibration['error'])}: the mean distance between the chance that a score states "
+        f"and what happened. Brier score {number(calibration['brier'])}."
+    )
+
+
+def score_grids(record: Fields) -> Iterator[TextGrid]:
+    """The numbers behind the two figures of scores."""
+    if record["thresholds"]:
+        yield _threshold_grid(record["thresholds"])
+    if bins := record["calibration"].get("bins"):
+        rows: list[Row] = [
+            [f"{each['score']:.3g}", f"{each['rows']:,}", TextCell(number(each["outcome"]), share=each["outcome"])]
+            for each in bins
+        ]
+        header = ["Mean score", "Rows", f"Share truly “{record['favorable']}”"]
+        notes = [calibration_note(record["calibration"])]
+        yield TextGrid("Calibration", header, rows, notes, detailed=True)
+
+
+def _threshold_grid(curve: Fields) -> TextGrid:
+    values, chosen = curve["values"], curve["chosen"]
+    places = set(evenly(len(values), _THRESHOLDS_LISTED + 2)[1:-1])
+    if chosen in values:
+        places.add(values.index(chosen))
+    series = {"Share selected": curve["positive_rate"]}
+    if any(value is not None for value in curve["acc"]):
+        series["ACC"] = curve["acc"]
+    series |= {f"Impact ratio [{attribute}]": ratios for attribute, ratios in curve["impact_ratio"].items()}
+    rows = [
+        [
+            f"{values[place]:.4g}" + (" (used)" if values[place] == chosen else ""),
+            *(number(figures[place]) for figures in series.values()),
+        ]
+        for place in sorted(places)
+    ]
+    note = "A threshold chosen from these rows will look better on them than on new ones."
+    return TextGrid("At other thresholds", ["Threshold", *series], rows, [note], detailed=True)
