@@ -7,7 +7,6 @@ section has findings, grids and warnings.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from fairbench.notes import Note
 from fairbench.reporting.view import View
@@ -15,7 +14,7 @@ from fairbench.results.comparison import ResultTable
 from fairbench.results.names import counted
 from fairbench.results.ranking import Board
 from fairbench.results.records import Fields
-from fairbench.results.verdicts import FAIL, Verdict
+from fairbench.results.verdicts import Verdict
 
 _MOST_REPEATS = 3
 NOTHING = "There are no results to report."
@@ -57,25 +56,13 @@ class TextGrid:
 
     def __post_init__(self) -> None:
         self.notes = list(filter(None, self.notes))
-
-    @cached_property
-    def header(self) -> list[str]:
-        return [name for name in self.columns if name is not None]
-
-    @cached_property
-    def rows(self) -> list[list[TextCell]]:
-        shown = [place for place, name in enumerate(self.columns) if name is not None]
+        shown = {place: name for place, name in enumerate(self.columns) if name is not None}
+        self.header = list(shown.values())
         filled = ([row[place] if place < len(row) else "" for place in shown] for row in self.body)
-        return [[TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in filled]
-
-    @property
-    def cells(self) -> list[TextCell]:
-        """All but the rows' names."""
-        return [cell for row in self.rows for cell in row[1:]]
-
-    @property
-    def best_note(self) -> str:
-        return f"marks {self.best}, which alone is no evidence." if any(cell.best for cell in self.cells) else ""
+        self.rows = [[TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in filled]
+        self.cells = [cell for row in self.rows for cell in row[1:]]  # all but the rows' names
+        has_best = any(cell.best for cell in self.cells)
+        self.best_note = f"marks {self.best}, which alone is no evidence." if has_best else ""
 
     def blocks(self, most: int) -> Iterator["TextGrid"]:
         """The same grid in even parts of at most `most` columns, each with the rows' names."""
@@ -107,6 +94,7 @@ class Document:
     cautions: Sequence[str] = ()  # the warnings that bear on them
     steps: Sequence[str] = ()  # what to run next
     facts: dict[str, str] = field(default_factory=dict)  # what was audited
+    limit: int = 0  # HTML folds a list of people away after so many
 
     @property
     def opens_with_findings(self) -> bool:
@@ -125,8 +113,8 @@ class Document:
     @property
     def tally(self) -> str:
         """How the checks went, in a sentence or two."""
-        total, failed = len(self.verdicts), sum(verdict.outcome == FAIL for verdict in self.verdicts)
-        doubtful = len(self.failures) - failed
+        total, doubtful = len(self.verdicts), sum(verdict.inconclusive for verdict in self.failures)
+        failed = len(self.failures) - doubtful
         subject = "The check" if total == 1 else f"{{}} of {total} checks"
         sentences = [f"{subject.format(failed)} failed."] if failed else []
         if doubtful:

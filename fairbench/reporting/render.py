@@ -8,6 +8,7 @@ from fairbench.errors import InputError, unknown
 from fairbench.files import write_file
 from fairbench.reporting.document import Document
 from fairbench.reporting.formats.exports import json_text, to_csv, to_json
+from fairbench.reporting.formats.html import to_html
 from fairbench.reporting.formats.latex import to_latex
 from fairbench.reporting.formats.markdown import to_markdown
 from fairbench.reporting.formats.terminal import to_terminal
@@ -21,10 +22,9 @@ from fairbench.results.verdicts import Verdict
 LIMIT = 10  # the people whom a diagnosis lists
 _MOST_IN_HTML = 10_000
 _FIGURE_FORMATS = ("png", "svg", "pdf")
-_FILE_FORMATS = ("csv", "json", "html", *_FIGURE_FORMATS)
-_LAYOUTS = {"terminal": to_terminal, "markdown": to_markdown, "latex": to_latex}
+_LAYOUTS = {"terminal": to_terminal, "markdown": to_markdown, "latex": to_latex, "html": to_html}
 _SUFFIXES = {"txt": "terminal", "md": "markdown", "markdown": "markdown", "tex": "latex", "htm": "html"}
-_SUFFIXES |= {name: name for name in _FILE_FORMATS}
+_SUFFIXES |= {name: name for name in ("csv", "json", "html", *_FIGURE_FORMATS)}
 _DIAGNOSIS_FORMATS = ("terminal", "markdown", "json", "html", "csv")
 _DEFAULT_VIEW = View()
 
@@ -38,7 +38,7 @@ def choose_format(path: Path | None, format: str | None) -> str:
             return implied
         endings = ", ".join(f".{ending}" for ending in _SUFFIXES)
         raise InputError(f"Cannot tell the format of {path} from its name. End it in one of {endings}.")
-    name, formats = _SUFFIXES.get(format.lower(), format.lower()), (*_LAYOUTS, *_FILE_FORMATS)
+    name, formats = _SUFFIXES.get(format.lower(), format.lower()), dict.fromkeys(_SUFFIXES.values())
     if name not in formats:
         raise unknown("format", format, formats)
     if name in _FIGURE_FORMATS and path is None:
@@ -53,7 +53,7 @@ def render(records: Sequence[Record], format: str, view: View = _DEFAULT_VIEW, v
         return to_csv(records, view)
     if format == "json":
         return to_json(records, view, verdicts)
-    return _laid_out(build(records, view, verdicts), format)
+    return _LAYOUTS[format](build(records, view, verdicts))
 
 
 def write_report(
@@ -81,25 +81,15 @@ def choose_diagnosis_format(path: Path | None, format: str | None) -> str:
 
 
 def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record: Record | None = None) -> str:
-    """A document of the diagnosis, which lists `limit` people. With a `record`, as in HTML, that audit follows it."""
+    """A document of the diagnosis, which lists `limit` people. HTML takes a `record`, whose audit follows it."""
     if format == "json":
         return json_text(diagnosis)
     limit = max(limit, 0)
     if record is None:
-        section = diagnosis_section(diagnosis, limit, alone=True)
-        return _laid_out(Document(_DEFAULT_VIEW, [section], audit=True), format, limit)
+        return _LAYOUTS[format](Document(_DEFAULT_VIEW, [diagnosis_section(diagnosis, limit, alone=True)], audit=True))
     audit = build([record], View(title="Fairness diagnosis", groups=True))
+    section = diagnosis_section(diagnosis, _MOST_IN_HTML, alone=False)
+    audit.sections.insert(0, section)
     # A diagnosis can find more than the audit, so its own findings stand at the top.
-    section, found = diagnosis_section(diagnosis, _MOST_IN_HTML, alone=False), list(diagnosis_findings(diagnosis))
-    document = replace(
-        audit, sections=[section, *audit.sections], overview=found, cautions=section.warnings, steps=next_steps(found)
-    )
-    return _laid_out(document, format, limit)
-
-
-def _laid_out(document: Document, format: str, limit: int = 0) -> str:
-    if format in _LAYOUTS:
-        return _LAYOUTS[format](document)
-    from fairbench.reporting.formats.html import to_html
-
-    return to_html(document, limit)
+    found = list(diagnosis_findings(diagnosis))
+    return to_html(replace(audit, overview=found, cautions=section.warnings, steps=next_steps(found), limit=limit))

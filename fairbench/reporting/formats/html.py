@@ -3,9 +3,6 @@
 from base64 import b64encode
 from collections.abc import Sequence
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from fairbench.notes import Concern, Note
 from fairbench.reporting.document import NOTHING, Document, TextGrid
 from fairbench.reporting.sections import disparity
@@ -29,8 +26,10 @@ _STATUSES = {
 }
 
 
-def to_html(document: Document, limit: int) -> str:
-    """A list of people is folded away after the first `limit`."""
+def to_html(document: Document) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
     environment = Environment(
         loader=PackageLoader("fairbench.reporting.formats", "."),
         autoescape=True,
@@ -55,7 +54,7 @@ def to_html(document: Document, limit: int) -> str:
         most_ratios=_MOST_RATIOS,
         along=lambda ratio: round(100 * min(ratio, 1), 1),
         curve_image=_curve_image,
-        limit=limit,
+        limit=document.limit,
         figures=[_figures(table, document.view) for table in tables],
         shown={name for section in document.sections if section.table for name in _named(section.grids[0])},
         printed_columns=_PRINTED_COLUMNS,
