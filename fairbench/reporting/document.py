@@ -74,13 +74,17 @@ class TextGrid:
             yield replace(self, columns=[self.header[0], *self.header[part]], body=body)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ReportSection:
     heading: str
     findings: list[str]  # the first is the one to read if only one is
     grids: list[TextGrid]
     warnings: Sequence[str]
     table: ResultTable | Board | None = None  # what its figures are drawn from; a diagnosis has none
+
+    def omit_unread(self) -> None:
+        """Leave out the warnings of attributes that the model does not read, where the findings name those."""
+        self.warnings = [each for each in self.warnings if not (isinstance(each, Note) and each.code == "not_taken")]
 
 
 @dataclass(frozen=True)

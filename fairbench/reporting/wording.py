@@ -43,11 +43,11 @@ def probability(value: float | None) -> str:
     return "" if value is None else "<0.001" if value < 0.001 else number(value)
 
 
-def percent(share: float) -> str:
+def percent(share: float, few: str = "under 0.1%", nearly_all: str = "over 99.9%") -> str:
     # Rounding must not turn a few biased rows into none, or nearly all into all.
     if 0 < share < 0.0005:
-        return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+        return few
+    return nearly_all if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
 def outward_span(ends: Sequence[float], between: str = "–") -> str:

@@ -42,13 +42,12 @@ def build(records: Sequence[Record], view: View, verdicts: Sequence[Verdict] = (
         others = table_warnings(table, said=after.repair["cautions"])  # those are among the findings, at the top
         findings, grids = list(repair_findings(before, after)), repair_grids(before, after)
         return Document(view, [ReportSection(view.heading(table), findings, grids, others, table)], verdicts, True)
-    tables = view.tables(records)
-    if not (view.groups and len(records) == 1):
-        return Document(view, [table_section(table, view, verdicts) for table in tables], verdicts)
-    (record,), (table,) = records, tables
-    # Where there is an FTA, the findings say which attributes the model does not read.
-    stated = ["not_taken"] if record.audit.unread and read(record, "fta") else []
-    section = table_section(table, view, verdicts, [note for note in record.notes if note.code in stated])
+    tables, audit = view.tables(records), view.groups and len(records) == 1
+    document = Document(view, [table_section(table, view, verdicts) for table in tables], verdicts, audit)
+    if not audit:
+        return document
+    record, section = records[0], document.sections[0]
+    if record.audit.unread and read(record, "fta"):
+        section.omit_unread()
     section.grids.extend(grid for make in RECORD_GRIDS for grid in make(vars(record)))
-    document = Document(view, [section], verdicts, audit=True)
-    return with_overview(document, table.columns[0]) if record.status == "ok" else document
+    return with_overview(document, tables[0].columns[0]) if record.status == "ok" else document

@@ -141,7 +141,7 @@ def proxy_grids(audit: Fields) -> list[TextGrid]:
     """A grid of each attribute's proxies."""
     grids = []
     for check in audit.get("proxy_checks", ()):
-        rows = [
+        rows: list[Row] = [
             [
                 proxy["column"],
                 f"{proxy['reveals']:.2f}",

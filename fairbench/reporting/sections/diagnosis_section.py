@@ -34,10 +34,10 @@ def diagnosis_section(diagnosis: Fields, limit: int, alone: bool) -> ReportSecti
     method = diagnosis["method"] and method_label(diagnosis["method"])
     model = joined(*dict.fromkeys([method, diagnosis["model"]])) or "A model"
     heading = f"{model} on {diagnosis['dataset']}, sensitive: {', '.join(diagnosis['sensitive'])}"
-    # The findings state which attributes the model does not read.
-    stated = ["not_taken"] if diagnosis.get("unread") else []
-    warnings = [each for each in diagnosis["warnings"] if not (isinstance(each, Note) and each.code in stated)]
-    return ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, limit, alone)), warnings)
+    section = ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, limit, alone)), diagnosis["warnings"])
+    if diagnosis.get("unread"):
+        section.omit_unread()
+    return section
 
 
 def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
@@ -75,12 +75,8 @@ def _matrix_cells(entry: Fields) -> Iterator[str]:
 
 
 def _share_cell(share: float, exact: bool) -> TextCell:
-    if 0 < share < 0.0005:
-        text = "<0.1%" if exact else "≥0.0%"  # "at least under 0.1%" says nothing; the count beside it does
-    elif 0.9995 <= share < 1:
-        text = ">99.9%" if exact else "≥99.9%"
-    else:
-        text = f"{share:.1%}" if exact else f"≥{share:.1%}"
+    # "at least under 0.1%" says nothing; the count beside it does
+    text = percent(share, "<0.1%", ">99.9%") if exact else "≥" + percent(share, "0.0%", "99.9%")
     return TextCell(text, share=share)
 
 
@@ -219,7 +215,7 @@ def diagnosis_findings(diagnosis: Fields) -> Iterator[Note]:
     gaps, flips = gap_findings(diagnosis) + proxy_findings(diagnosis), list(_flip_findings(diagnosis))
     if diagnosis["biased"]:  # the sentences about changed decisions explain one another, so they stay together
         worse = [each for each in gaps if each.concern > flips[0].concern]
-        yield from (*worse, *flips, *(each for each in gaps if each not in worse))
+        yield from dict.fromkeys(worse + flips + gaps)
     else:
         yield from worst_first(gaps + flips)
     if diagnosis.get("proxies_automatic"):
@@ -253,7 +249,14 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
         if undecided and diagnosis["kind"] != "sampled":
             yield finding("undecided", f"It is undecided for {counted(undecided, 'more row')}.")
     elif diagnosis["linked"] or not _is_blind(diagnosis):
-        yield _none_found(names, rows, undecided)
+        every = counted(rows, "row")
+        if undecided:
+            text = f"A search found no row where changing only {names} changes the decision."
+            yield finding(
+                "unproved", f"{text} That is no proof: {undecided:,} of {every} stay undecided.", Concern.DOUBT
+            )
+        else:
+            yield finding("unbiased", f"Changing only {names} changes the decision for none of the {every}.")
     if biased:
         yield from (finding("affected", text) for text in _affected(diagnosis))
     if ignored:
@@ -262,14 +265,6 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
 
 def _share(count: int, rows: int, exact: bool) -> str:
     return f"{'' if exact else 'at least '}{count:,} of {counted(rows, 'row')} ({percent(count / rows)})"
-
-
-def _none_found(names: str, rows: int, undecided: int) -> Note:
-    every = counted(rows, "row")
-    if not undecided:
-        return finding("unbiased", f"Changing only {names} changes the decision for none of the {every}.")
-    text = f"A search found no row where changing only {names} changes the decision."
-    return finding("unproved", f"{text} That is no proof: {undecided:,} of {every} stay undecided.", Concern.DOUBT)
 
 
 def _affected(diagnosis: Fields) -> Iterator[str]:

@@ -44,16 +44,14 @@ _MEANINGS = {
 }
 
 
-def table_section(
-    table: ResultTable, view: View, verdicts: Sequence[Verdict], said: Sequence[str] = ()
-) -> ReportSection:
-    """It leaves out the warnings that stand beside one of the `verdicts`, and any others that are `said` already."""
+def table_section(table: ResultTable, view: View, verdicts: Sequence[Verdict]) -> ReportSection:
+    """It leaves out the warnings that stand beside one of the `verdicts`."""
     tests = contrasts(table, view.tested)
     grids = [_metric_grid(table, view)]
     if table.reference and tests:
         grids.append(_paired_grid(table, view, table.reference, tests))
     caveats = [caveat for verdict in verdicts if verdict.scope == table.heading for caveat in verdict.caveats]
-    warnings = table_warnings(table, [*said, *caveats])
+    warnings = table_warnings(table, caveats)
     return ReportSection(view.heading(table), list(_findings(table, view, tests)), grids, warnings, table)
 
 
@@ -85,7 +83,7 @@ def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[str]:
     for column in table.columns:
         if column.mixes_versions:
             found.append(f"{column.label} mixes runs from different versions of the code. Train them again.")
-        for warning in dict.fromkeys(warning for record in column.records for warning in record.warnings):
+        for warning in dict.fromkeys(note for record in column.records for note in record.notes):
             owners[warning].append(column)
     working = set(table.working)
     for warning, columns in owners.items():
