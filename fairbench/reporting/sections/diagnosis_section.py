@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterator
 
 from fairbench.notes import Concern, Note, blocking
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
-from fairbench.reporting.sections.disparity import gap_findings, is_single
-from fairbench.reporting.sections.group_grids import group_grids
-from fairbench.reporting.sections.proxy_grids import cell_text, proxy_findings, proxy_grids, proxy_sentence
-from fairbench.reporting.sections.score_grids import evenly
+from fairbench.reporting.sections.audit_grids import evenly, group_grids, proxy_grids
+from fairbench.reporting.sections.disparity import gap_findings, is_single, proxy_findings
 from fairbench.reporting.wording import (
     collapse_finding,
     concern_for,
@@ -36,10 +34,10 @@ def diagnosis_section(diagnosis: Fields, limit: int, alone: bool) -> ReportSecti
     method = diagnosis["method"] and method_label(diagnosis["method"])
     model = joined(*dict.fromkeys([method, diagnosis["model"]])) or "A model"
     heading = f"{model} on {diagnosis['dataset']}, sensitive: {', '.join(diagnosis['sensitive'])}"
-    # The findings state which attributes the model does not read.
-    stated = ["not_taken"] if diagnosis.get("unread") else []
-    warnings = [each for each in diagnosis["warnings"] if not (isinstance(each, Note) and each.code in stated)]
-    return ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, limit, alone)), warnings)
+    section = ReportSection(heading, diagnosis["verdict"], list(_grids(diagnosis, limit, alone)), diagnosis["warnings"])
+    if diagnosis.get("unread"):
+        section.omit_unread()
+    return section
 
 
 def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
@@ -77,12 +75,8 @@ def _matrix_cells(entry: Fields) -> Iterator[str]:
 
 
 def _share_cell(share: float, exact: bool) -> TextCell:
-    if 0 < share < 0.0005:
-        text = "<0.1%" if exact else "≥0.0%"  # "at least under 0.1%" says nothing; the count beside it does
-    elif 0.9995 <= share < 1:
-        text = ">99.9%" if exact else "≥99.9%"
-    else:
-        text = f"{share:.1%}" if exact else f"≥{share:.1%}"
+    # "at least under 0.1%" says nothing; the count beside it does
+    text = percent(share, "<0.1%", ">99.9%") if exact else "≥" + percent(share, "0.0%", "99.9%")
     return TextCell(text, share=share)
 
 
@@ -163,7 +157,7 @@ def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
         "The smallest change that flips each biased row",
         legend,
         flips,
-        lambda flip: f"{change_sentence(flip)} (now {listed(cell_text(each['from']) for each in flip['changes'])})",
+        lambda flip: f"{change_sentence(flip)} (now {listed(_cell_text(each['from']) for each in flip['changes'])})",
         f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all",
     )
     yield listing(
@@ -185,6 +179,23 @@ def change_sentence(flip: Fields) -> str:
     return f"{flip['decision']}; {flip['changed_decision']} if {listed(changes, len(changes))}"
 
 
+def proxy_sentence(flip: Fields) -> str:
+    """Such as 'refused; approved as Male (sex), whose hours would be 45 (now 38)'."""
+    attribute, group = flip["attribute"], flip["group"]
+    changes = [
+        f"{change['column']} would be {_cell_text(change['to'])} (now {_cell_text(change['from'])})"
+        for change in flip["changes"]
+        if change["needed"] and change["column"] != attribute
+    ]
+    whose = f", whose {listed(changes, len(changes))}" if changes else ""
+    who = f"{attribute} {group}" if any(map(str.isdigit, group)) else f"{group} ({attribute})"
+    return f"{flip['decision']}; {flip['changed_decision']} as {who}{whose}"
+
+
+def _cell_text(text: str | None) -> str:
+    return "missing" if text is None else text
+
+
 def _active(diagnosis: Fields) -> list[Fields]:
     """An attribute that changes nothing has nothing more to show."""
     return [attribute for attribute in diagnosis["attributes"] if attribute["biased"]]
@@ -204,7 +215,7 @@ def diagnosis_findings(diagnosis: Fields) -> Iterator[Note]:
     gaps, flips = gap_findings(diagnosis) + proxy_findings(diagnosis), list(_flip_findings(diagnosis))
     if diagnosis["biased"]:  # the sentences about changed decisions explain one another, so they stay together
         worse = [each for each in gaps if each.concern > flips[0].concern]
-        yield from (*worse, *flips, *(each for each in gaps if each not in worse))
+        yield from dict.fromkeys(worse + flips + gaps)
     else:
         yield from worst_first(gaps + flips)
     if diagnosis.get("proxies_automatic"):
@@ -238,7 +249,14 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
         if undecided and diagnosis["kind"] != "sampled":
             yield finding("undecided", f"It is undecided for {counted(undecided, 'more row')}.")
     elif diagnosis["linked"] or not _is_blind(diagnosis):
-        yield _none_found(names, rows, undecided)
+        every = counted(rows, "row")
+        if undecided:
+            text = f"A search found no row where changing only {names} changes the decision."
+            yield finding(
+                "unproved", f"{text} That is no proof: {undecided:,} of {every} stay undecided.", Concern.DOUBT
+            )
+        else:
+            yield finding("unbiased", f"Changing only {names} changes the decision for none of the {every}.")
     if biased:
         yield from (finding("affected", text) for text in _affected(diagnosis))
     if ignored:
@@ -247,14 +265,6 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
 
 def _share(count: int, rows: int, exact: bool) -> str:
     return f"{'' if exact else 'at least '}{count:,} of {counted(rows, 'row')} ({percent(count / rows)})"
-
-
-def _none_found(names: str, rows: int, undecided: int) -> Note:
-    every = counted(rows, "row")
-    if not undecided:
-        return finding("unbiased", f"Changing only {names} changes the decision for none of the {every}.")
-    text = f"A search found no row where changing only {names} changes the decision."
-    return finding("unproved", f"{text} That is no proof: {undecided:,} of {every} stay undecided.", Concern.DOUBT)
 
 
 def _affected(diagnosis: Fields) -> Iterator[str]:

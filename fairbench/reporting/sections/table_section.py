@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fairbench.notes import Note
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
-from fairbench.reporting.sections.overview import bias, model_findings
-from fairbench.reporting.sections.score_grids import calibration_note
+from fairbench.reporting.sections.audit_grids import calibration_note
+from fairbench.reporting.sections.overview import bias, model_findings, where_collapsed
 from fairbench.reporting.sections.unequal_terms import (
     guarantee_notes,
     search_warnings,
@@ -15,7 +14,6 @@ from fairbench.reporting.sections.unequal_terms import (
     tuning_notes,
     tuning_warnings,
     wanted_reference,
-    where_collapsed,
     with_traits,
 )
 from fairbench.reporting.view import View
@@ -45,14 +43,14 @@ _MEANINGS = {
 }
 
 
-def table_section(
-    table: ResultTable, view: View, verdicts: Sequence[Verdict], said: Sequence[str] = ()
-) -> ReportSection:
-    """It leaves out the warnings that stand beside one of the `verdicts`, and any others that are `said` already."""
+def table_section(table: ResultTable, view: View, verdicts: Sequence[Verdict]) -> ReportSection:
+    """It leaves out the warnings that stand beside one of the `verdicts`."""
     tests = contrasts(table, view.tested)
-    grids = [_metric_grid(table, view), *_paired_grids(table, view, tests)]
+    grids = [_metric_grid(table, view)]
+    if table.reference and tests:
+        grids.append(_paired_grid(table, view, table.reference, tests))
     caveats = [caveat for verdict in verdicts if verdict.scope == table.heading for caveat in verdict.caveats]
-    warnings = table_warnings(table, [*said, *caveats])
+    warnings = table_warnings(table, caveats)
     return ReportSection(view.heading(table), list(_findings(table, view, tests)), grids, warnings, table)
 
 
@@ -75,29 +73,22 @@ def _findings(table: ResultTable, view: View, tests: list[Difference]) -> Iterat
             yield f"{column.label} lacks {len(column.broken)} of its {len(column.records)} runs."
 
 
-def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[Note]:
+def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[str]:
     """Each warning that is not `said` elsewhere, once, with the columns it belongs to unless that is all of them."""
     owners = defaultdict(list)
     found = [*tuning_warnings(table.columns), *search_warnings(table.columns, [table])]
     if table.against and table.reference is None:
-        found.append(
-            Note("no_reference", f"{wanted_reference(table)} has no result here, so nothing is tested against it.")
-        )
+        found.append(f"{wanted_reference(table)} has no result here, so nothing is tested against it.")
     for column in table.columns:
         if column.mixes_versions:
-            found.append(
-                Note(
-                    "mixed_versions",
-                    f"{column.label} mixes runs from different versions of the code. Train them again.",
-                )
-            )
+            found.append(f"{column.label} mixes runs from different versions of the code. Train them again.")
         for warning in dict.fromkeys(note for record in column.records for note in record.notes):
             owners[warning].append(column)
     working = set(table.working)
     for warning, columns in owners.items():
-        found.append(warning if working <= set(columns) else Note(warning.code, f"{listed(columns)}: {warning}"))
+        found.append(warning if working <= set(columns) else f"{listed(columns)}: {warning}")
     if rest := found[_MOST_WARNINGS:]:
-        found[_MOST_WARNINGS:] = [Note("more_warnings", f"The records hold {counted(len(rest), 'more warning')}.")]
+        found[_MOST_WARNINGS:] = [f"The records hold {counted(len(rest), 'more warning')}."]
     return [note for note in found if note not in said]
 
 
@@ -206,9 +197,14 @@ def _column_notes(column: ResultColumn, metrics: list[str]) -> Iterator[str]:
     yield from tuning_notes([column])
 
 
-def seeds_had_and_needed(tests: list[Difference]) -> tuple[int, int]:
-    """The most seeds that any test has, and the fewest with which one could be significant."""
-    return max(test.n for test in tests), seeds_needed(len(tests), 2)
+def seeds_wanted(tests: list[Difference]) -> int:
+    """The fewest seeds with which one of the `tests` could be significant; or 0, if some test has that many."""
+    needed = seeds_needed(len(tests), 2)
+    return needed if _seeds(tests) < needed else 0
+
+
+def _seeds(tests: list[Difference]) -> int:
+    return max(test.n for test in tests)
 
 
 def _paired_findings(table: ResultTable, view: View, tests: list[Difference]) -> Iterator[str]:
@@ -232,7 +228,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Difference]) ->
 
     columns = [test.column for test in tests]
     by_gain = sorted(tests, key=lambda test: -abs(test.mean))
-    seeds, needed = seeds_had_and_needed(tests)
+    seeds = _seeds(tests)
     if better := _found(by_gain, BETTER):
         yield f"{subject(better, 'is', 'are')} better than {reference.label} on {name}."
         how = "has the largest mean gain" if len(better) > 1 else f"against {reference.label}"
@@ -243,7 +239,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Difference]) ->
     else:
         both = " and the constant model" if _found(tests, DOMINATED, NEAR_CONSTANT) else ""
         yield f"No method is shown to be better than {reference.label}{both} on {name}."
-        if seeds < needed:
+        if needed := seeds_wanted(tests):
             yield f"With {counted(seeds, 'seed')} none could be: that takes {needed}."
             if ahead := [column for column in columns if column in best]:
                 yield f"{ahead[0].label} has the best mean: {changes(ahead[0])}."
@@ -264,24 +260,21 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Difference]) ->
         yield f"An FTA of 1 is guaranteed for {listed(blind)}, which no sensitive attribute reaches."
 
 
-def _paired_grids(table: ResultTable, view: View, tests: list[Difference]) -> Iterator[TextGrid]:
-    """None without a reference. Where each method has one run, the changes alone."""
-    primary, reference = view.tested, table.reference
-    if reference is None or not tests:
-        return
-    traits = trait_notes([test.column for test in tests])
-    if any(test.n > 1 for test in tests):
+def _paired_grid(table: ResultTable, view: View, reference: ResultColumn, tests: list[Difference]) -> TextGrid:
+    """Where each method has one run, the changes alone."""
+    if _seeds(tests) > 1:
+        title, note = f"{metric_label(view.tested)} against {reference.label}", joined(*_test_notes(table, tests))
         header = ["Method", "n", "Change", "95% interval", "p", "Holm p", "Finding"]
-        title, notes = f"{metric_label(primary)} against {reference.label}", _test_notes(table, reference, tests)
-        yield TextGrid(title, header, list(map(_test_row, tests)), [joined(*notes)], repeated=traits)
-        return
-    metrics = dict.fromkeys(["acc", view.fta, primary])
-    rows = [
-        [with_traits(test.column), *(_gap(difference(test.column, reference, name)) for name in metrics)]
-        for test in tests
-    ]
-    header, untested = ["Method", *map(metric_label, metrics)], ["One run each, so nothing is tested."]
-    yield TextGrid(f"Change from {reference.label}", header, rows, untested, repeated=traits)
+        rows = list(map(_test_row, tests))
+    else:
+        title, note = f"Change from {reference.label}", "One run each, so nothing is tested."
+        metrics = dict.fromkeys(["acc", view.fta, view.tested])
+        header = ["Method", *map(metric_label, metrics)]
+        rows = [
+            [with_traits(test.column), *(_gap(difference(test.column, reference, name)) for name in metrics)]
+            for test in tests
+        ]
+    return TextGrid(title, header, rows, [note], repeated=trait_notes([test.column for test in tests]))
 
 
 def _found(tests: list[Difference], *outcomes: str) -> list[ResultColumn]:
@@ -304,18 +297,17 @@ def _test_row(test: Difference) -> Row:
     ]
 
 
-def _test_notes(table: ResultTable, reference: ResultColumn, tests: list[Difference]) -> Iterator[str]:
+def _test_notes(table: ResultTable, tests: list[Difference]) -> Iterator[str]:
     yield f"Paired by seed, at 5% after Holm's correction for {counted(len(tests), 'method')}."
     if table.overlap:
         yield "Intervals and tests allow for the rows that seeds share."
     elif table.fixed_test:
         yield "The evidence is about these test rows only."
     if _found(tests, DOMINATED):
-        yield f"Dominated: above {reference.label}, but no better than the constant model."
+        yield f"Dominated: above {table.reference}, but no better than the constant model."
     if _found(tests, NEAR_CONSTANT):
-        yield f"Near constant: above {reference.label}, but its lead over the constant model could be chance."
-    seeds, needed = seeds_had_and_needed(tests)
-    if seeds < needed and not _found(tests, BETTER, WORSE):
+        yield f"Near constant: above {table.reference}, but its lead over the constant model could be chance."
+    if needed := seeds_wanted(tests):
         yield f"No difference can be significant with so few seeds; it takes {needed}."
     if not all(test.exact for test in tests):
         yield "~ marks a difference of inexact figures. The test takes the smallest that their bounds allow."
