@@ -12,7 +12,7 @@ from fairbench.reporting.sections.proxy_grids import MEANINGS
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_notes, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
-from fairbench.results.comparison import ResultTable, constant_mean
+from fairbench.results.comparison import ResultTable
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed
 
 # Dark is correct and pale is wrong; blue is fair and orange biased. That survives grey print and colour blindness.
@@ -41,10 +41,13 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
             rows[column] = rates
     if not rows:
         return None
-    notes = ["True means correct. Fair means that no counterpart gets another decision."]
-    notes += [*guarantee_notes(table), *trait_notes(list(rows))]
-    if table.constant:
-        rows[table.constant] = [rate for name in _PARTS if (rate := constant_mean(table, name))]
+    notes = [
+        "True means correct. Fair means that no counterpart gets another decision.",
+        *guarantee_notes(table),
+        *trait_notes(list(rows)),
+    ]
+    if constant := table.constant:
+        rows[constant] = [rate for name in _PARTS if (rate := constant.mean(name))]
     if any(rate.kind != "exact" for rates in rows.values() for rate in rates):
         notes.append("≥ and ≤ mark bounds, and ~ an estimate.")
     notes += absence_notes(table, rows)

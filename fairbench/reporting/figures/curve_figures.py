@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairbench.reporting.figures.drawing import COLOURS, GUIDE, INK, MUTED, Page, drawable, line_style, percent_tick
+from fairbench.reporting.figures.drawing import GUIDE, INK, MUTED, Page, drawable, line_style, percent_tick
 from fairbench.reporting.sections.score_grids import evenly
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined
@@ -39,7 +39,7 @@ def thresholds_figure(table: ResultTable, view: View) -> Page | None:
         axes.axvline(chosen, color=MUTED, lw=0.8, label=f"Threshold used, {chosen:.4g}")
     side = "at most" if curve.get("lower_is_better") else "at least"
     axes.set(xlabel=f"Selected if the score is {side} this", ylim=(0, 1.02))
-    return page.finished(key_columns=2)
+    return page.finished()
 
 
 def calibration_figure(table: ResultTable, view: View) -> Page | None:
@@ -51,12 +51,12 @@ def calibration_figure(table: ResultTable, view: View) -> Page | None:
     page = Page("Calibration", drawable(table.dataset, 60), _NARROW)
     axes = page.plot(_HEIGHT)
     scores, outcomes = ([each[key] for each in bins] for key in ("score", "outcome"))
-    axes.plot(scores, outcomes, "o-", color=COLOURS[0], clip_on=False, label="Observed")
+    axes.plot(scores, outcomes, "o-", clip_on=False, label="Observed")
     if record.calibration["error"] is not None:
         ends = [1, 0] if (record.thresholds or {}).get("lower_is_better") else [0, 1]
         axes.plot([0, 1], ends, label="Perfect calibration", **GUIDE)
     axes.set(xlabel="Score", ylabel=f"Share truly “{drawable(str(record.favorable), 24)}”", ylim=(0, 1))
-    return page.finished(key_columns=2)
+    return page.finished()
 
 
 def rate_figure(curve: Fields) -> Page:
@@ -77,14 +77,19 @@ def rate_figure(curve: Fields) -> Page:
     axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
     axes.yaxis.set_major_formatter(percent_tick)
     axes.grid(axis="y")
-    return page.finished(key_columns=2 if len(rates) > 1 else 0)
+    return page.finished()
 
 
 def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
     """A panel for each name under which something was logged, and on a board for each dataset. None if nothing was."""
     # The tables, each with the name that a panel's title gives it.
     places = {table: shown.name(table) for table in shown.tables} if isinstance(shown, Board) else {shown: ""}
-    panels = _learning_panels(places)
+    panels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # by title and then method: [seeds, points]
+    for table, place in places.items():
+        for column in table.working:
+            for name in dict.fromkeys(name for run in column.ok for name in run.curves):
+                if curves := [run.curves[name] for run in column.ok if len(run.curves.get(name, ())) > 1]:
+                    panels[joined(place, name.replace("_", " "), by=": ")][column.label] = aligned(curves)
     if not panels:
         return None
     titles = sorted(panels, key=lambda title: -len(panels[title]))[:_MOST_PANELS]  # those that most methods have
@@ -107,22 +112,11 @@ def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
             shares, style = np.linspace(0, 1, points.shape[1]), line_style(drawn.index(label))
             axes.plot(shares, points.mean(0), label=drawable(label, 16), **style)
             if bands:
-                axes.fill_between(shares, points.min(0), points.max(0), alpha=0.12, lw=0, color=style["color"])
+                axes.fill_between(shares, points.min(0), points.max(0), alpha=0.12, color=style["color"])
         axes.set(title=drawable(title, 90 // across), xlim=(0, 1), xticks=(0, 0.5, 1), xlabel="Share of training")
         axes.xaxis.set_major_formatter(percent_tick)
         axes.grid(axis="y")
-    return page.finished(notes, key_columns=5)
-
-
-def _learning_panels(places: dict[ResultTable, str]) -> dict[str, dict[str, np.ndarray]]:
-    """By a panel's title and then a method's label, the curves [seeds, points]."""
-    panels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-    for table, place in places.items():
-        for column in table.columns:
-            for name in dict.fromkeys(name for run in column.ok for name in run.curves):
-                if curves := [run.curves[name] for run in column.ok if len(run.curves.get(name, ())) > 1]:
-                    panels[joined(place, name.replace("_", " "), by=": ")][column.label] = aligned(curves)
-    return panels
+    return page.finished(notes)
 
 
 def aligned(curves: Sequence[Sequence[float | None]]) -> np.ndarray:

@@ -7,11 +7,15 @@ from pathlib import Path
 from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.reporting.figures.bar_figures import confusion_figure, proxy_figure
-from fairbench.reporting.figures.cost_figures import frontier_figure, sweep_figure
 from fairbench.reporting.figures.curve_figures import calibration_figure, learning_figure, thresholds_figure
 from fairbench.reporting.figures.drawing import Page, styled
 from fairbench.reporting.figures.rank_figure import ranks_figure
-from fairbench.reporting.figures.tradeoff_figure import proxy_tradeoff_figure, tradeoff_figure
+from fairbench.reporting.figures.tradeoff_figures import (
+    frontier_figure,
+    proxy_tradeoff_figure,
+    sweep_figure,
+    tradeoff_figure,
+)
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.ranking import Board
@@ -28,19 +32,6 @@ FIGURES = {
     "learning": learning_figure,
 }
 BOARD_FIGURES = {"ranks": ranks_figure, "learning": learning_figure}
-# For a reader who cannot see them.
-DESCRIPTIONS = {
-    "confusion": "Bars of each method's true fair, true biased, false fair and false biased rates, as in the table.",
-    "tradeoff": "Each method's accuracy against its FTA, as in the table, with Fairea's regions and the Pareto front.",
-    "proxy-tradeoff": "Each method's accuracy against its estimated FTA with the proxies moved, as in the table.",
-    "proxies": "What each proxy reveals, the share of decisions that it changes, and its share of the gap.",
-    "frontier": "Each candidate's accuracy against each attribute's impact ratio, as in the table of candidates.",
-    "thresholds": "Accuracy and each attribute's impact ratio across thresholds, as in the table of thresholds.",
-    "sweep": "Accuracy against fairness, with a curve for each method that ran at several weights.",
-    "learning": "What each method logged as it trained, averaged over the seeds.",
-    "ranks": "Each method's mean rank, as in the summary. A bar joins those that the datasets do not tell apart.",
-    "calibration": "The share of favorable outcomes at each level of the score, as in the table of calibration.",
-}
 
 
 def draw(table: ResultTable | Board, view: View, format: str, names: list[str] | None = None) -> dict[str, bytes]:
@@ -51,10 +42,17 @@ def draw(table: ResultTable | Board, view: View, format: str, names: list[str] |
 
 
 def write_figures(tables: Sequence[ResultTable | Board], view: View, path: Path, format: str) -> list[Path]:
-    written = []
-    for table, infix in zip(tables, _infixes(tables), strict=True):
+    """Each of several tables adds its own piece to the files' names, with nothing in it that could leave the folder."""
+    written, stems = [], set()
+    for table in tables:
+        words = "-".join(re.findall(r"\w+", table.heading.lower())).encode()[:100].decode(errors="ignore")
+        stem, copy = f"{path.stem}-{words}" if len(tables) > 1 else path.stem, 1
+        while stem in stems:
+            copy += 1
+            stem = f"{path.stem}-{words}-{copy}"
+        stems.add(stem)
         for name, content in draw(table, view, format).items():
-            written.append(path.with_name(f"{path.stem}{infix}-{name}.{format}"))
+            written.append(path.with_name(f"{stem}-{name}.{format}"))
             write_file(written[-1], content)
     if not written:
         lack = "figures need a model's accuracy and FTA, or scores. Try --format html"
@@ -62,18 +60,3 @@ def write_figures(tables: Sequence[ResultTable | Board], view: View, path: Path,
             lack = "a diagram of ranks needs two methods that can be ranked"
         raise InputError(f"There is nothing to draw: {lack}.")
     return written
-
-
-def _infixes(tables: Sequence[ResultTable | Board]) -> list[str]:
-    """A different piece of a file name for each table, with nothing in it that could leave the folder."""
-    if len(tables) == 1:
-        return [""]
-    infixes: list[str] = []
-    for table in tables:
-        words = "-".join(re.findall(r"\w+", table.heading.lower())).encode()[:100].decode(errors="ignore")
-        infix, copy = f"-{words}", 1
-        while infix in infixes:
-            copy += 1
-            infix = f"-{words}-{copy}"
-        infixes.append(infix)
-    return infixes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fairbench.reporting.figures.drawing import COLOURS, INK, MUTED, Page, drawable
+from fairbench.reporting.figures.drawing import INK, MUTED, Page, drawable
 from fairbench.reporting.sections.board_section import left_out_notes
 from fairbench.reporting.sections.unequal_terms import search_warnings, trait_notes, tuning_warnings, with_traits
 from fairbench.reporting.view import View
@@ -47,7 +47,7 @@ def ranks_figure(board: Board, view: View) -> Page | None:
         line([mean, mean, edge], [0, level, level], color=MUTED, linewidth=0.6)
         axes.text(edge, level, text, ha=side, va="center", size=8.5)
     for index, (first, last) in enumerate(cliques):
-        line([means[first], means[last]], [0.1 + _BAR * index] * 2, color=COLOURS[0], linewidth=2.8)
+        line([means[first], means[last]], [0.1 + _BAR * index] * 2, color="C0", linewidth=2.8)
     return page.finished(_notes(standings, test))
 
 
@@ -66,7 +66,7 @@ def _notes(standings: Standings, test: RankTest) -> Iterator[str]:
     yield from trait_notes(columns)
     if any(column.collapsed for column in columns):
         yield "! collapsed on some dataset."
-    if any(map(standings.forfeits, standings.ranked)):
+    if any(map(standings.forfeits, columns)):
         yield "A method ranks last where it collapsed, lacks a run or is no more accurate than a constant."
     if randomised := [entrant for entrant, why in standings.unranked.items() if why == "randomised"]:
         yield f"Unranked for deciding by chance: {listed(randomised)}."

@@ -31,20 +31,20 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _RANK_FIELDS = (
-    *("model", "metric", "method", "label", "scope", "dataset", "sensitive", "variant"),
-    *("n", "mean", "std", "kind", "low", "high", "constant", "rank", "forfeit"),
-    *("reference", "difference", "p_value", "p_holm", "finding"),
-    *("mean_rank", "win_rate", "better", "worse", "forfeits", "unranked"),
-    *("runs", "failed", "collapsed", "budget", *TRAITS),
-)
+    "model", "metric", "method", "label", "scope", "dataset", "sensitive", "variant",
+    "n", "mean", "std", "kind", "low", "high", "constant", "rank", "forfeit",
+    "reference", "difference", "p_value", "p_holm", "finding",
+    "mean_rank", "win_rate", "better", "worse", "forfeits", "unranked",
+    "runs", "failed", "collapsed", "budget", *TRAITS,
+)  # fmt: skip
 _CSV_FIELDS = (
-    *("dataset", "sensitive", "model", "variant", "method", "label", "status", "reason", "runs", "failed", "collapsed"),
-    *("metric", "n", "mean", "std", "kind", "low", "high", "best"),
-    *("reference", "pairs", "difference", "difference_low", "difference_high", "p_value", "p_holm", "finding"),
-    *("constant", "dominated", "interval_low", "interval_high", "baseline"),
+    "dataset", "sensitive", "model", "variant", "method", "label", "status", "reason", "runs", "failed", "collapsed",
+    "metric", "n", "mean", "std", "kind", "low", "high", "best",
+    "reference", "pairs", "difference", "difference_low", "difference_high", "p_value", "p_holm", "finding",
+    "constant", "dominated", "interval_low", "interval_high", "baseline",
     *TRAITS,
-    *("budget", "published", "published_std", "published_source"),
-)
+    "budget", "published", "published_std", "published_source",
+)  # fmt: skip
 
 _NEEDED = ["group", "status", "rows", "selected", "rate", RATIO]
 _FIGURES = ("rate", RATIO, "reference_ratio", "tpr", "fpr", "auc")

@@ -19,7 +19,6 @@ from fairbench.results.records import Fields
 from fairbench.text import printable
 from fairbench.version import VERSION
 
-_PRINTED_COLUMNS, _MOST_RATIOS = 7, 12
 # A page with no finding is not green: these tests cannot show that a model is fair.
 _STATUSES = {
     Concern.INVALID: ("failed", "These figures cannot be relied on"),
@@ -52,13 +51,12 @@ def to_html(document: Document, limit: int) -> str:
         disparity=disparity,
         outward_span=outward_span,
         counted=counted,
-        most_ratios=_MOST_RATIOS,
         along=lambda ratio: round(100 * min(ratio, 1), 1),
         curve_image=_curve_image,
         limit=limit,
-        figures=[_figures(table, document.view) for table in tables],
+        figures=_figures,
+        base64=b64encode,
         shown={name for section in document.sections if section.table for name in _named(section.grids[0])},
-        printed_columns=_PRINTED_COLUMNS,
         nothing=NOTHING,
         version=VERSION,
     )
@@ -84,16 +82,16 @@ def _top(document: Document, concern: Concern) -> tuple[tuple[str, str], Sequenc
     return _STATUSES[concern], document.overview
 
 
-def _curve_image(curve: Fields) -> str:
+def _curve_image(curve: Fields) -> bytes:
     from fairbench.reporting.figures.curve_figures import rate_figure
     from fairbench.reporting.figures.drawing import styled
 
     with styled():
-        return b64encode(rate_figure(curve).saved("svg")).decode()
+        return rate_figure(curve).saved("svg")
 
 
-def _figures(table: ResultTable | Board, view: View) -> dict[str, tuple[str, str]]:
-    """Each figure's description and its SVG in base64. As an image, nothing in it can act on the page."""
+def _figures(table: ResultTable | Board, view: View) -> dict[str, bytes]:
+    """Each figure's SVG. As an image, nothing in it can act on the page."""
     names = None
     if isinstance(table, ResultTable):
         drawn = [column for column in table.columns if column.readings(view.fta)]
@@ -106,7 +104,6 @@ def _figures(table: ResultTable | Board, view: View) -> dict[str, tuple[str, str
             names += ["confusion", "sweep", "proxies", "thresholds", "calibration", "learning"]
         else:
             return {}  # without loading matplotlib
-    from fairbench.reporting.figures.gallery import DESCRIPTIONS, draw
+    from fairbench.reporting.figures.gallery import draw
 
-    images = draw(table, view, "svg", names)
-    return {name: (DESCRIPTIONS[name], b64encode(svg).decode()) for name, svg in images.items()}
+    return draw(table, view, "svg", names)

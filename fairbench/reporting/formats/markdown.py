@@ -38,10 +38,8 @@ def to_markdown(document: Document) -> str:
 def job_summary(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
     """The outcome first, then the checks, then each table. It ends in a blank line, so summaries can be appended."""
     document, failed = build(records, view, verdicts), sum(record.status == "failed" for record in records)
-    parts = [_heading(2, view.title or "fairbench")]
     outcome = joined(document.tally if verdicts else "", f"{counted(failed, 'run')} failed." if failed else "")
-    if outcome:
-        parts.append(f"**{outcome}**")
+    parts = [_heading(2, view.title or "fairbench"), f"**{outcome}**" if outcome else ""]
     if verdicts:
         parts.append(_checks(document))
     for section in document.sections:
