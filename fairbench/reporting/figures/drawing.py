@@ -43,7 +43,7 @@ def styled() -> AbstractContextManager[None]:
 @cache
 def _glyphs(family: str) -> Container[int]:
     try:
-        return FT2Font(findfont(FontProperties([family]))).get_charmap()
+        return FT2Font(findfont(FontProperties(family=[family]))).get_charmap()
     except (OSError, RuntimeError):
         return ()
 
