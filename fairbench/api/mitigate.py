@@ -42,12 +42,17 @@ class Mitigation(tuple[Evaluation, Evaluation], Reported):
         result.save("search.html")
     """
 
+    before: Evaluation
+    after: Evaluation
+    verdicts: list[Verdict]  # one for each requirement, on the test rows; and then any that the whole table failed
     nearest: Any
     _write: Callable[[Path], None]
 
     @classmethod
     def of(cls, found: Mitigated) -> Self:
         result = cls((Evaluation.of(found.before), Evaluation.of(found.after, found.verdicts)))
+        result.before, result.after = result
+        result.verdicts = result.after.verdicts
         result.nearest, result._write = found.model, found.write
         if isinstance(found.model, Fitted):
             result.nearest = Model(found.model, Path(found.after.model_file) if found.after.model_file else None)
@@ -56,19 +61,6 @@ class Mitigation(tuple[Evaluation, Evaluation], Reported):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled or copied, it is the plain pair of records: the rest holds on to the table."""
         return tuple, (tuple(self),)
-
-    @property
-    def before(self) -> Evaluation:
-        return self[0]
-
-    @property
-    def after(self) -> Evaluation:
-        return self[1]
-
-    @property
-    def verdicts(self) -> list[Verdict]:
-        """One for each requirement, on the test rows; and then any that the whole table failed."""
-        return self.after.verdicts
 
     @property
     def passed(self) -> bool:

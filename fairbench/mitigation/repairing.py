@@ -19,13 +19,19 @@ from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
 from fairbench.proxies.learning import move_rows
 from fairbench.repair.account import cautions, change_fields, search_fields
-from fairbench.repair.balanced_groups import minimum_for, with_intersections, without_small
-from fairbench.repair.planning import plan_repair
+from fairbench.repair.planning import find_repair
 from fairbench.repair.problem import Problem, shuffled_places
-from fairbench.repair.requirements import BEFORE, names_proxies, requirements_of
+from fairbench.repair.requirements import (
+    BEFORE,
+    minimum_for,
+    names_proxies,
+    requirements_of,
+    with_intersections,
+    without_small,
+)
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
-from fairbench.results.records import Fields, Record, complete
+from fairbench.results.records import Fields, complete
 from fairbench.results.verdicts import Verdict
 from fairbench.threads import one_thread
 
@@ -74,12 +80,11 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     )
     if names_proxies(gates):
         problem.moved = move_rows(rows, draw="repair")
-    plan, outcome, doubts = plan_repair(form, problem, requirements, confidence)
-    new = form.build(plan, sample)
+    new, outcome, doubts = find_repair(form, problem, requirements, confidence)
     timings = {"search": time.perf_counter() - began}
 
     old, saved = model.case(tested), form.as_saved(new, to)
-    cases = old, _like(model.case(tested, saved), old, tested)
+    cases = old, _like(old, model, tested, saved)
     was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
     account = search_fields(outcome, attributes, figures) | {
         "requirements": [gate.text for gate in gates],
@@ -88,7 +93,7 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
         "validation_rows": len(sample),
         **change_fields(was, now, _weights(tested), groupings, judged),
     }
-    account["cautions"] = notes = [*doubts, *cautions(account, outcome.unaimed)]
+    notes = [*doubts, *cautions(account, outcome.unaimed)]
 
     may_have_seen = old.provenance["origin"] == "outside" and model.whole.schema.label and not model.whole.fixed_test
     shared = {"seed": seed, "rows": {"validation": len(sample)}, "warnings": [_SEEN] if may_have_seen else []}
@@ -148,8 +153,9 @@ def _own_split(whole: Dataset, seed: int) -> tuple[Dataset, Dataset, None]:
     return test.take(np.flatnonzero(~np.isin(everyone.positions, test.positions)), everyone), test, None
 
 
-def _like(case: Case, old: Case, rows: Dataset) -> Case:
-    """`case`, judged as `rows` describe, and by `old`'s learned counterparts whatever its model has stopped reading."""
+def _like(old: Case, model: Opened, rows: Dataset, new: Any = None) -> Case:
+    """`model`, or `new`, as `rows` describe, and by `old`'s learned counterparts whatever it has stopped reading."""
+    case = model.case(rows, new)
     return replace(case, dataset=replace(case.dataset, pool=old.dataset.pool, description=rows.description))
 
 
@@ -157,13 +163,9 @@ def _on_table(
     model: Opened, table: Dataset, old: Case, new: Any, gates: Sequence[Gate]
 ) -> tuple[Fields, list[Verdict]]:
     """The new model's figures on the table that it was repaired on, and any requirement that a gate there fails."""
-
-    def audit(which: Any) -> Record:
-        return record_of(_like(model.case(table, which), old, table))
-
-    record, rows = audit(new), len(table.labels)
+    record, rows = record_of(_like(old, model, table, new)), len(table.labels)
     compared = any(owner == BEFORE for gate in gates for owner, _ in gate.terms)
-    verdicts = judge_record(gates, record, {BEFORE: audit(None)} if compared else {})
+    verdicts = judge_record(gates, record, {BEFORE: record_of(_like(old, model, table))} if compared else {})
     failures = [replace(each, name=f"{each.name} on all {rows:,} rows") for each in verdicts if not each.passed]
     return {"rows": rows, "metrics": record.metrics}, failures
 

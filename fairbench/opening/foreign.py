@@ -32,12 +32,13 @@ from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.structure import accelerate, trees_inside
+from fairbench.models.trees.boosters import LightGBM, XGBoost
 from fairbench.models.trees.stand_ins import check_missing
 from fairbench.notes import Note, not_taken
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.options import DecisionOptions
 from fairbench.progress import log
-from fairbench.repair.forms.booster import outside_form
+from fairbench.repair.forms.booster import BoosterForm
 from fairbench.repair.forms.form import Form
 from fairbench.results.records import Fields
 from fairbench.spelling import as_text
@@ -91,7 +92,13 @@ class ForeignModel(Opened):
         self.outside.bind(self.offer(rows.positions))
         rows = replace((case.whole or self.whole).take(rows.positions), pool=case.dataset.pool)
         case = replace(case, dataset=rows, subject=Subject.of(case.subject.model, rows))
-        return case, outside_form(case.subject.model, self.outside)
+        model, outside = case.subject.model, self.outside
+        # One-against-the-rest scores are no distribution, so a correction would not add to their log-odds.
+        if isinstance(outside, XGBoost | LightGBM) and outside.ensemble and outside.ensemble.link != "each":
+            return case, BoosterForm(model, outside, outside.ensemble)
+        from fairbench.repair.forms.wrapped import WrapperForm
+
+        return case, WrapperForm(model, outside)
 
     def offer(self, rows: np.ndarray | slice = slice(None)) -> Offer:
         """What the table has for the model in these of its rows."""

@@ -127,8 +127,10 @@ class SavedModel(Opened):
         case, digest = self.case(rows), self.fitted.weights_digest
         made = [digest, options, self.decision.threshold, seed, case.provenance["context"]]
         parent = {key: case.provenance[key] for key in ("method", "model_file")} | {"digest": digest}
-        provenance: Fields = {"method": "repair", "options": options, "parent": parent, "search": None}
-        provenance["model_key"] = keys.digest(made, keys.MODEL_KEY_LENGTH)
+        key = keys.digest(made, keys.MODEL_KEY_LENGTH)
+        new = replace(
+            self.fitted.provenance, method="repair", options=options, parent=parent, search=None, model_key=key
+        )
         if set(self.whole.sensitive) <= set(self.fitted.schema.names):
-            provenance["sensitive"] = self.whole.sensitive
-        return case, FittedForm(case.subject.model, self.fitted, provenance)
+            new = replace(new, sensitive=self.whole.sensitive)
+        return case, FittedForm(case.subject.model, replace(self.fitted, provenance=new))

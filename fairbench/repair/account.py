@@ -1,7 +1,7 @@
 """The record of a search: every candidate, who gains and who loses, and what the result should not be taken for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -71,14 +71,13 @@ def change_fields(
     return {"changes": among(slice(None)), "groups": groups}
 
 
-def cautions(account: Fields, unaimed: Sequence[str]) -> list[Note]:
+def cautions(account: Fields, unaimed: Sequence[str]) -> Iterator[Note]:
     """What a reader must know before trusting the outcome."""
-    found, gaps = [], dict.fromkeys([IMPACT_RATIO.name, *needing("groups")])
+    gaps = dict.fromkeys([IMPACT_RATIO.name, *needing("groups")])
     for every in grouped(account["groups"], lambda group: group["attribute"]):
-        attribute, groups = every[0]["attribute"], [each for each in every if not each["small"]]
-        small = [each["group"] for each in every if each["small"]]
-        texts = [_ratio_change(groups), *_too_small(small, groups)]
-        found += [Note("side_effect", f"{attribute}: {text}", gaps, attribute) for text in texts if text]
+        attribute = every[0]["attribute"]
+        for text in _side_effects(every):
+            yield Note("side_effect", f"{attribute}: {text}", gaps, attribute)
     before, after = account["changes"]["before"], account["changes"]["after"]
     limited = "positive_rate" in account["figures"]
     if abs(after - before) > max(_RATE_SHIFT * min(before, 1 - before), 0.02) and not limited:
@@ -87,48 +86,41 @@ def cautions(account: Fields, unaimed: Sequence[str]) -> list[Note]:
             f"The new model selects {after:.0%} of people, where the old one selected {before:.0%}. That alone "
             f"moves the gaps between groups. To hold it, add --require 'positive_rate {sign}'."
         )
-        found.append(Note("selection_moved", text, gaps))
+        yield Note("selection_moved", text, gaps)
     chance = account["candidates"][account["chosen"]]["chance"]
     if account["found"] and chance < account["confidence"]:
         text = (
             f"No candidate was sure to pass: the chosen one had a chance of {chance:.0%} on the test rows. More "
             "rows, or more room between the requirements, would raise it."
         )
-        found.append(Note("unsure", text))
+        yield Note("unsure", text)
     if unaimed:
         text = f"The search cannot estimate {listed(map(repr, unaimed))}, so only the test rows judged that."
-        found.append(Note("unaimed", text, ()))
-    return found
+        yield Note("unaimed", text, ())
 
 
-def _ratio_change(groups: list[Fields]) -> str | None:
-    """A warning if one attribute's ratio gets worse, or gets better by levelling down."""
-    if len(groups) < 2 or not all(max(group[side] for group in groups) for side in ("before", "after")):
-        return None
-    lowest, highest = (pick(groups, key=lambda group: group["before"]) for pick in (min, max))
-    old, top = lowest["before"] / highest["before"], max(group["after"] for group in groups)
-    gain = min(group["after"] for group in groups) / top - old
-    if gain < -_SMALLEST_GAIN:
-        return f"the impact ratio gets worse, from {old:.3f} to {old + gain:.3f}. Add a requirement on it."
-    if gain < _SMALLEST_GAIN or (lowest["after"] - lowest["before"]) / highest["before"] >= _LEVELLED * gain:
-        return None
-    return (
-        f"the ratio improves {'only' if lowest['after'] <= lowest['before'] else 'mostly'} because a group is selected "
-        f"less. {highest['group']!r} falls from {highest['before']:.1%} to {highest['after']:.1%}, while "
-        f"{lowest['group']!r} goes from {lowest['before']:.1%} to {lowest['after']:.1%}."
-    )
-
-
-def _too_small(small: list[str], groups: list[Fields]) -> list[str]:
-    texts = []
-    if small:
-        texts.append(
-            f"{listed(map(repr, small))} {'is' if len(small) == 1 else 'are'} too small to judge on the test "
+def _side_effects(every: list[Fields]) -> Iterator[str]:
+    """Whether one attribute's ratio gets worse, or gets better by levelling down; and which groups have few rows."""
+    groups = [each for each in every if not each["small"]]
+    top = max((group["after"] for group in groups), default=0)
+    if len(groups) > 1 and top and any(group["before"] for group in groups):
+        lowest, highest = (pick(groups, key=lambda group: group["before"]) for pick in (min, max))
+        old = lowest["before"] / highest["before"]
+        gain = min(group["after"] for group in groups) / top - old
+        if gain < -_SMALLEST_GAIN:
+            yield f"the impact ratio gets worse, from {old:.3f} to {old + gain:.3f}. Add a requirement on it."
+        elif gain >= _SMALLEST_GAIN and (lowest["after"] - lowest["before"]) / highest["before"] < _LEVELLED * gain:
+            yield (
+                f"the ratio improves {'only' if lowest['after'] <= lowest['before'] else 'mostly'} because a group is "
+                f"selected less. {highest['group']!r} falls from {highest['before']:.1%} to {highest['after']:.1%}, "
+                f"while {lowest['group']!r} goes from {lowest['before']:.1%} to {lowest['after']:.1%}."
+            )
+    if small := [repr(each["group"]) for each in every if each["small"]]:
+        yield (
+            f"{listed(small)} {'is' if len(small) == 1 else 'are'} too small to judge on the test "
             "rows, and the search did not balance them. Merge them with others, or give more rows."
         )
-    top = max((group["after"] for group in groups), default=0)
     noisy = [each for each in groups if top and 1.96 * math.sqrt((1 - top) / (top * each["rows"])) > _WIDEST_NOISE]
     if noisy:
         names = listed(f"{each['group']!r} ({each['rows']:,})" for each in noisy)
-        texts.append(f"chance alone can move the ratio by over {_WIDEST_NOISE} with so few test rows: {names}.")
-    return texts
+        yield f"chance alone can move the ratio by over {_WIDEST_NOISE} with so few test rows: {names}."

@@ -79,9 +79,9 @@ def fit_basis(
     import lightgbm
 
     # XGBoost and ONNX compare in float32, so no split may fall between two values that it cannot tell apart.
-    values, ones = values.astype(np.float32), np.ones((len(values), 1))
+    values, ones = values.astype(np.float32), np.ones(len(values))
     if not targets or not (values != values[0]).any():
-        return Basis([], ones, ones)
+        return Basis([], ones[:, None], ones[:, None])
     settings = _SETTINGS | {"min_data_in_leaf": int(np.clip(len(values) // 100, 5, 50))}
     columns = np.flatnonzero(categorical).tolist()
     table = lightgbm.Dataset(
@@ -90,7 +90,7 @@ def fit_basis(
 
     folds = [blocks % FOLDS == fold for fold in np.unique(blocks % FOLDS)]
     parts = [(inside, table.subset(np.flatnonzero(~inside).tolist()).construct()) for inside in folds]
-    boosters, held_out = [], []
+    boosters, held_out = [], [ones]
     for target in targets:
         estimates = np.zeros((1 + ROUNDS, len(values)))  # after each number of trees
         for inside, others in parts:
@@ -103,14 +103,14 @@ def fit_basis(
             boosters.append(lightgbm.train(settings, table.set_label(target), rounds))
             held_out.append(estimates[rounds].copy())
     fitted = [booster.predict(values, num_threads=1) for booster in boosters]
-    return Basis(boosters, *(np.hstack([ones, np.reshape(each, (-1, len(values))).T]) for each in (held_out, fitted)))
+    return Basis(boosters, np.transpose(held_out), np.transpose([ones, *fitted]))
 
 
-def memorised(problem: Problem, old: StartingModel, categorical: np.ndarray) -> list[Note]:
+def memorised(problem: Problem, old: StartingModel) -> list[Note]:
     """A warning if the `old` model errs less than half as often as a fresh one does on rows held out from it.
 
     A forest or a deep booster all but repeats the labels of its training rows. Its rates there say little about new
-    people, and test rows from the same table would not show it. `categorical` is [columns].
+    people, and test rows from the same table would not show it.
     """
     rows = np.flatnonzero(problem.labels >= 0)
     if len(rows) < _FEWEST_ROWS:
@@ -118,6 +118,7 @@ def memorised(problem: Problem, old: StartingModel, categorical: np.ndarray) -> 
     favorable, rows = old.rule.favorable, rows[:: 1 + len(rows) // _MOST_ROWS]
     good = favorable[problem.labels[rows]]
     own = np.mean(favorable[old.logits[rows].argmax(axis=1)] != good)
+    categorical = np.array([bool(each.categories) for each in problem.counterparts.schema.columns])
     basis = fit_basis(
         problem.sample.coded[rows], categorical, [good - good.mean()], problem.weights[rows], problem.blocks[rows]
     )

@@ -88,6 +88,8 @@ class Rule:
 class StartingModel:
     """A model to correct: the old one, or the old one with some columns averaged out.
 
+    Its `mixture` has the share in which it counts the old model with each set of columns averaged out, by position.
+
     `logits` is [rows, classes]. For "fta" and "fta_proxy", `extremes` may hold each row's lowest and highest margin
     over its counterparts, [2, rows]. The correction reads no column that they change, so it moves both alike.
 
@@ -100,6 +102,7 @@ class StartingModel:
     logits: np.ndarray
     extremes: dict[str, np.ndarray] = field(default_factory=dict)
     guide: np.ndarray | None = None
+    mixture: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     @cached_property
     def margins(self) -> np.ndarray:

@@ -1,9 +1,13 @@
-"""Gates as the search reads them: inequalities on the figures that it estimates."""
+"""What the search aims at: inequalities on the figures that it estimates, among groups that test rows can judge."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
-from fairbench.data.grouping import CROSS
+import numpy as np
+
+from fairbench.audit.parity import Minimum
+from fairbench.data.grouping import CROSS, Grouping, audited_together
 from fairbench.results.expressions import Linear, added
 from fairbench.results.gates import Gate, parse_gate
 from fairbench.results.names import metric_of, split_attribute
@@ -42,3 +46,32 @@ def _figure(name: str, attributes: Sequence[str]) -> str:
     if attribute is None or metric_of(name).needs != "groups":
         return bare
     return metric_of(name).of(CROSS.join(each for each in attributes if each in named_attributes(name, attributes)))
+
+
+def with_intersections(groupings: Sequence[Grouping], requirements: Sequence[Gate]) -> list[Grouping]:
+    """`groupings`, and then each intersection of them that a requirement names."""
+    found = {each.attribute: each for each in groupings}
+    named = {split_attribute(figure)[1] or "" for each in requirements for figure in each.names}
+    for name in sorted(named - {"", *found}):
+        found[name] = Grouping.cross(*(found[part] for part in name.split(CROSS)))
+    return list(found.values())
+
+
+def without_small(searched: Grouping, tested: Grouping, minimum: Minimum, weights: np.ndarray | None) -> Grouping:
+    """The groups of `searched` that are not small in `tested`, whose rows have these `weights`.
+
+    As in an audit, all count if fewer than two are large.
+    """
+    present, tested = set(searched.cross().names), tested.cross(weights=weights)
+    large = present.intersection(compress(tested.names, ~minimum.small(tested, weights)))
+    return searched.only(large if len(large) >= 2 else present)
+
+
+def minimum_for(tested: np.ndarray, groupings: Sequence[Grouping], least: int) -> int:
+    """A minimum for the `tested` [rows] alone that keeps every group, or intersection, with `least` rows in all."""
+    lowest = least
+    for members in audited_together(groupings):
+        places = Grouping.cross(*members).codes + 1
+        kept = np.bincount(places)[1:] >= least
+        lowest = int(np.bincount(places, tested)[1:][kept].min(initial=lowest))
+    return max(lowest, 1)

@@ -12,11 +12,16 @@ from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
-from fairbench.repair.balanced_groups import with_intersections, without_small
 from fairbench.repair.forms.own import PredictorForm
-from fairbench.repair.planning import plan_repair
+from fairbench.repair.planning import find_repair
 from fairbench.repair.problem import Problem
-from fairbench.repair.requirements import names_proxies, parse_requirements, requirements_of
+from fairbench.repair.requirements import (
+    names_proxies,
+    parse_requirements,
+    requirements_of,
+    with_intersections,
+    without_small,
+)
 from fairbench.results.gates import Gate
 from fairbench.results.names import listed
 from fairbench.results.readings import lacking
@@ -42,9 +47,8 @@ def repair_stack(task: Task, stack: Predictor, require: str, confidence: float =
     for index, encoder in enumerate(task.encoders):
         predictor = stack.run(index).to("cpu")
         form = PredictorForm(predictor.classifier(schema, encoder, task.settings.hinge), predictor, encoder)
-        problem = _problem(task, index, requirements)
-        plan, outcome, _ = plan_repair(form, problem, requirements, confidence)
-        runs.append(form.build(plan, problem.sample))
+        new, outcome, _ = find_repair(form, _problem(task, index, requirements), requirements, confidence)
+        runs.append(new)
         for text in outcome.unaimed:
             task.warn("unaimed", f"The search cannot estimate {text!r}, and did not aim at it.")
         if not outcome.chosen.meets:

@@ -9,12 +9,11 @@ import numpy as np
 
 from fairbench.errors import InputError
 from fairbench.models.interface import Classifier, Sample
-from fairbench.models.outside.model import Outside
 from fairbench.models.trees.boosters import LightGBM, XGBoost
 from fairbench.models.trees.ensemble import NEARLY_ZERO, Ensemble
 from fairbench.models.trees.xgboost_json import parse
 from fairbench.repair.forms import lightgbm_file, xgboost_file
-from fairbench.repair.forms.form import Form, Plan, is_pickle, pickled
+from fairbench.repair.forms.form import Form, Plan, is_pickle
 
 _ROWS_COUNTED = 5_000
 _XGBOOST, _OTHERS = (".json", ".ubj"), (".onnx", ".skops", ".safetensors")  # LightGBM takes any other suffix
@@ -28,7 +27,9 @@ class BoosterForm(Form):
     def __init__(self, model: Classifier, booster: XGBoost | LightGBM, ensemble: Ensemble) -> None:
         self.model, self.booster, self.ensemble = model, booster, ensemble
         self.is_xgboost = booster.library == "xgboost"
-        self.zero_missing = np.isin(np.arange(ensemble.inputs), ensemble.input[ensemble.zero_missing])
+        inputs = np.arange(ensemble.inputs)
+        self.categorical = np.isin(inputs, ensemble.categorical)
+        self.zero_missing = np.isin(inputs, ensemble.input[ensemble.zero_missing])
         given = getattr(booster.given, "__self__", booster.given)
         self.given = given if type(given).__module__.startswith(booster.library) else None
 
@@ -36,9 +37,6 @@ class BoosterForm(Form):
         inputs = self.ensemble.compared(self.booster.inputs(self.booster.cells(self.model.own_rows(sample))))
         zeros = (np.abs(inputs) <= NEARLY_ZERO) & self.zero_missing
         return np.where(zeros, np.nan, inputs)
-
-    def categorical(self) -> np.ndarray:
-        return np.isin(np.arange(self.ensemble.inputs), self.ensemble.categorical)
 
     def check_file(self, path: Path) -> None:
         suffix = path.suffix.lower()
@@ -54,15 +52,15 @@ class BoosterForm(Form):
             )
             raise InputError(f"--to {path} names another format. The new model is {wanted}.")
 
-    def build(self, plan: Plan, sample: Sample) -> Any:
+    def build(self, plan: Plan) -> Any:
         """The old trees stay as they are, unless something is averaged out of them or they are no plain sum."""
         old = self.booster
         keep = old.is_plain_sum and not plan.averages
         if keep:
             forest = plan.forest(old.order, len(self.ensemble.base))
         else:
-            forest = self.rewritten(self.ensemble, old.order, plan, sample)
-        inputs = self.inputs(sample.at_most(_ROWS_COUNTED))
+            forest = self.rewritten(self.ensemble, old.order, plan)
+        inputs = self.inputs(plan.sample.at_most(_ROWS_COUNTED))
         forest = [[tree.counted(inputs) for tree in trees] for trees in forest]
         if isinstance(old, XGBoost):
             self.content = xgboost_file.with_trees(old.content, forest, old.rounds if keep else 0, old.is_estimator)
@@ -71,8 +69,6 @@ class BoosterForm(Form):
         return self._loaded(self.content)
 
     def to_bytes(self, built: Any, path: Path | None) -> bytes:
-        if is_pickle(path):
-            return pickled(built)
         return xgboost_file.to_ubjson(parse(self.content)) if path and path.suffix.lower() == ".ubj" else self.content
 
     def as_saved(self, built: Any, path: Path | None) -> Any:
@@ -94,13 +90,3 @@ class BoosterForm(Form):
         if not self.is_xgboost:
             estimator._best_iteration = 0
         return estimator
-
-
-def outside_form(model: Classifier, outside: Outside) -> Form:
-    """The form of a bound model, which is audited as `model`: a booster's own if it can be, and else a wrapper."""
-    # One-against-the-rest scores are no distribution, so a correction would not add to their log-odds.
-    if isinstance(outside, XGBoost | LightGBM) and outside.ensemble and outside.ensemble.link != "each":
-        return BoosterForm(model, outside, outside.ensemble)
-    from fairbench.repair.forms.wrapped import WrapperForm
-
-    return WrapperForm(model, outside)

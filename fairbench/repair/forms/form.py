@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,29 +19,15 @@ from fairbench.models.formats import FORMATS
 from fairbench.models.interface import Classifier, Sample
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.repair.forms.nodes import Forest, Node, averaged, forest_of, trees_of, with_constants_folded
-from fairbench.repair.problem import Problem
 from fairbench.results.store import MODEL_SUFFIX
 
-MOST_STAND_INS = 16
 
+class StandIns(NamedTuple):
+    """Rows whose `fixed` [inputs] take the place of everyone's own, and the `shares` [rows] in which they count."""
 
-class StandIns:
-    """Coded `values` [stand-ins, columns] for the columns at `positions`, and the `shares` in which they count."""
-
-    def __init__(self, problem: Problem, positions: tuple[int, ...], share: float = 1.0) -> None:
-        """Each combination that occurs in the rows, with its part of `share`; if many, an even sample."""
-        self.positions = positions
-        if not positions:  # the model as it is
-            self.values, self.shares = np.zeros((1, 0)), np.full(1, share)
-            return
-        cells = np.nan_to_num(problem.sample.coded[:, positions], nan=np.inf)
-        values, which = np.unique(cells, axis=0, return_inverse=True)
-        shares = np.bincount(which.ravel(), problem.weights) / problem.weights.sum()
-        if len(values) > MOST_STAND_INS:
-            marks = (np.arange(MOST_STAND_INS) + 0.5) / MOST_STAND_INS
-            chosen, counts = np.unique(np.searchsorted(np.cumsum(shares), marks), return_counts=True)
-            values, shares = values[chosen], counts / MOST_STAND_INS
-        self.values, self.shares = np.where(np.isinf(values), np.nan, values), shares * share
+    rows: Sample
+    fixed: np.ndarray
+    shares: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,10 +37,8 @@ class Plan:
     parts: list[StandIns]
     trees: list[Node]
     favorable: np.ndarray  # [classes]
-
-    @property
-    def averages(self) -> bool:
-        return any(part.positions for part in self.parts)
+    averages: bool  # whether any column is averaged out
+    sample: Sample  # the rows that it was made on
 
     def forest(self, classes: Sequence[int], outputs: int) -> Forest:
         """Its trees for a model whose outputs score `classes`. One output is the second class's lead."""
@@ -69,33 +53,33 @@ class Plan:
 
 
 class Form(ABC):
-    """An old `model`, on the rows of one table. Building never changes it."""
+    """An old `model`, on the rows of one table. Building never changes it.
+
+    Unless a form says otherwise, the new model is saved as a fairbench model.
+    """
 
     model: Classifier
+    categorical: np.ndarray  # [inputs]: which are category codes
 
     @abstractmethod
     def inputs(self, sample: Sample) -> np.ndarray:
         """[rows, inputs], with NaN for a missing value."""
 
     @abstractmethod
-    def categorical(self) -> np.ndarray:
-        """[inputs]: which are category codes."""
+    def build(self, plan: Plan) -> Any:
+        """The new model, as a Python object."""
 
-    @abstractmethod
     def check_file(self, path: Path) -> None:
         """Refuse a file's name if the new model cannot be written in the format that it implies."""
-
-    @abstractmethod
-    def build(self, plan: Plan, sample: Sample) -> Any:
-        """The new model, as a Python object. `sample` are the rows that the plan was made on."""
+        check_own_file(path)
 
     def to_bytes(self, built: Any, path: Path) -> bytes:
-        """The new model in the format that `path` implies. By default that is a pickle."""
-        return pickled(built)
+        """The new model in the format that `path` implies, where that is no pickle."""
+        return built.to_bytes()
 
     def save(self, built: Any, path: Path) -> None:
         self.check_file(path)
-        write_file(path, self.to_bytes(built, path))
+        write_file(path, pickled(built) if is_pickle(path) else self.to_bytes(built, path))
 
     def as_saved(self, built: Any, path: Path | None) -> Any:
         """What an audit of the new model is given: it is read back, since pickling may lose some of its state."""
@@ -107,7 +91,7 @@ class Form(ABC):
 
     def fed_by(self, sample: Sample, positions: Collection[int]) -> np.ndarray:
         """[inputs]: those that the columns at `positions` feed, found by giving one row each value that they have."""
-        fed = np.zeros(len(self.categorical()), dtype=bool)
+        fed = np.zeros_like(self.categorical)
         for position in positions:
             column, values = self.model.schema.columns[position], np.unique(sample.coded[:, position])
             some = np.arange(len(column.categories)) if column.categories else values[:: 1 + len(values) // 64]
@@ -116,21 +100,12 @@ class Form(ABC):
             fed |= (inputs != inputs[0]).any(axis=0)
         return fed
 
-    def stand_ins(self, part: StandIns, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """The inputs [inputs] that `part` fixes, and each stand-in's inputs [stand-ins, inputs]."""
-        return self.fed_by(sample, part.positions), self.inputs(sample.first_with(part.positions, part.values))
-
-    def rewritten(self, ensemble: Ensemble, classes: Sequence[int], plan: Plan, sample: Sample) -> Forest:
+    def rewritten(self, ensemble: Ensemble, classes: Sequence[int], plan: Plan) -> Forest:
         """The trees of `ensemble`, which scores `classes`, with the plan's columns averaged out and its trees added."""
-        parts = [(*self.stand_ins(part, sample), part.shares) for part in plan.parts]
+        parts = [(fixed, ensemble.compared(self.inputs(rows)), shares) for rows, fixed, shares in plan.parts]
         forest = []
         for old, added in zip(forest_of(ensemble), plan.forest(classes, len(ensemble.base)), strict=True):
-            trees = [
-                new
-                for fixed, values, shares in parts
-                for tree in old
-                for new in averaged(tree, fixed, ensemble.compared(values), shares)
-            ]
+            trees = [new for part in parts for tree in old for new in averaged(tree, *part)]
             forest.append(with_constants_folded(trees) + added)
         return forest
 

@@ -23,15 +23,13 @@ class WrapperForm(Form):
                 raise InputError(f"{note} State that order with --codes. The new model then takes those numbers.")
         self.model, self.outside = model, outside
         self.coding = Coding.of(outside.cells(outside.sample))
+        self.categorical = np.array([name in self.coding.categories for name in self.coding.names])
 
     def cells(self, sample: Sample) -> pd.DataFrame:
         return self.outside.cells(self.model.own_rows(sample))
 
     def inputs(self, sample: Sample) -> np.ndarray:
         return self.coding.inputs(self.cells(sample))
-
-    def categorical(self) -> np.ndarray:
-        return np.array([name in self.coding.categories for name in self.coding.names])
 
     def check_file(self, path: Path) -> None:
         if not is_pickle(path):
@@ -47,19 +45,18 @@ class WrapperForm(Form):
                 "Define it at the top level of a module, or leave out `to`."
             ) from None
 
-    def build(self, plan: Plan, sample: Sample) -> RepairedClassifier:
+    def build(self, plan: Plan) -> RepairedClassifier:
         # A column that the old model takes and discards, as a pipeline may an attribute, need not be given.
         unread = [at for at, name in enumerate(self.model.schema.names) if name not in self.model.columns]
-        discarded = self.fed_by(sample, unread)
-        stand_ins, everyone = [], self.cells(sample)
+        discarded = self.fed_by(plan.sample, unread)
+        stand_ins, everyone = [], self.cells(plan.sample)
         # Where a column has no common value, as with names, it must be given after all.
         discarded &= [bool(self.coding.categories.get(name, True)) for name in self.coding.names]
-        for part in plan.parts:
-            fixed = self.fed_by(sample, part.positions)
-            cells = self.cells(sample.first_with(part.positions, part.values)).loc[:, fixed | discarded]
+        for rows, fixed, shares in plan.parts:
+            cells = self.cells(rows).loc[:, fixed | discarded]
             for name in cells.columns:
                 cells[name] = self._impersonal(cells[name], everyone[name], fixed[self.coding.names.index(name)])
-            stand_ins += [(cells.iloc[[index]].copy(), float(share)) for index, share in enumerate(part.shares)]
+            stand_ins += [(cells.iloc[[index]].copy(), float(share)) for index, share in enumerate(shares)]
         order = list(self.outside.order)
         vocabulary = None if self.outside.owner is None else self.outside.vocabulary
         classes = self.model.schema.label_values(np.array(order)) if vocabulary is None else np.array(vocabulary)
