@@ -66,47 +66,55 @@ def _block_left(split: Any, codes: Any, block: Any, missing: Any) -> Any:
 
 
 @compiled
-def _load(rows: Any, block: Any, missing: Any) -> None:
-    """Copy `rows` [up to BLOCK, inputs] into `block` [inputs, BLOCK], and mark those that are NaN in `missing`."""
-    missing[:] = 0
-    for row in range(len(rows)):
-        for column in range(rows.shape[1]):
-            block[column, row] = rows[row, column]
-            missing[column] |= np.uint64(np.isnan(rows[row, column])) << np.uint64(row)
+def _reached(trees: Any, inputs: Any, axis_of: Any, scratch: Any) -> Any:
+    """Each leaf that some of `inputs` [up to BLOCK, inputs] reach, in order: its node, its output, and those rows.
+
+    The rows go down a tree together as bits, since a branch for each row would be guessed wrong half the time. They
+    part at an ordinary split, and take both branches at a sensitive one. The result lies in `scratch` [6, nodes].
+    """
+    nodes, splits, codes, roots, outputs, _ = trees
+    lefts, waiting, waiting_rows, leaves, leaf_outputs, leaf_rows = scratch
+    block, missing = np.empty((inputs.shape[1], BLOCK)), np.zeros(inputs.shape[1], dtype=np.uint64)
+    for row in range(len(inputs)):
+        for column in range(len(block)):
+            block[column, row] = inputs[row, column]
+            missing[column] |= np.uint64(np.isnan(inputs[row, column])) << np.uint64(row)
+    # Trees repeat their splits, so each is tested at most once.
+    tested, count = np.zeros(len(splits), dtype=np.bool_), 0
+    for tree in range(len(roots)):
+        waiting[0], waiting_rows[0], depth = roots[tree], ~np.uint64(0) >> np.uint64(BLOCK - len(inputs)), 1
+        while depth:
+            depth -= 1
+            node, rows = waiting[depth], waiting_rows[depth]
+            while nodes[node].split >= 0:
+                split = nodes[node].split
+                left = right = rows
+                if axis_of is None or axis_of[split] < 0:
+                    if not tested[split]:
+                        lefts[split], tested[split] = _block_left(splits[split], codes, block, missing), True
+                    left, right = rows & lefts[split], rows & ~lefts[split]
+                waiting[depth], waiting_rows[depth] = nodes[node].right, right
+                depth += (left != 0) & (right != 0)
+                node = np.uint64(nodes[node].left if left else nodes[node].right)
+                rows = left if left else right
+            leaves[count], leaf_outputs[count], leaf_rows[count] = node, outputs[tree], rows
+            count += 1
+    return scratch[3:, :count].T
 
 
 @compiled
 def add_leaves(trees: Any, inputs: Any, single: bool, margins: Any) -> None:
     """Add each row's leaves to `margins` [rows, outputs], tree by tree; in float32 if `single`."""
-    nodes, splits, codes, roots, outputs, values = trees
-    block, missing = np.zeros((inputs.shape[1], BLOCK)), np.zeros(inputs.shape[1], dtype=np.uint64)
-    lefts, tested = np.zeros(len(splits), dtype=np.uint64), np.full(len(splits), -1)
-    waiting, waiting_rows = np.empty(BLOCK + 1, dtype=np.int64), np.empty(BLOCK + 1, dtype=np.uint64)
+    values = trees[-1]
+    scratch = np.empty((6, len(values)), dtype=np.uint64)
     for start in range(0, len(inputs), BLOCK):
-        count = min(BLOCK, len(inputs) - start)
-        _load(inputs[start : start + count], block, missing)
-        for tree in range(len(roots)):
-            # The rows go down together as bits, since a branch for each row would be guessed wrong half the time.
-            waiting[0], waiting_rows[0], depth = roots[tree], ~np.uint64(0) >> np.uint64(BLOCK - count), 1
-            while depth:
-                depth -= 1
-                node, rows = waiting[depth], waiting_rows[depth]
-                while nodes[node].split >= 0:
-                    split = nodes[node].split
-                    if tested[split] != start:
-                        lefts[split] = _block_left(splits[split], codes, block, missing)
-                        tested[split] = start
-                    left, right = rows & lefts[split], rows & ~lefts[split]
-                    waiting[depth], waiting_rows[depth] = nodes[node].right, right
-                    depth += (left != 0) & (right != 0)
-                    node = np.int64(nodes[node].left if left else nodes[node].right)
-                    rows = left if left else right
-                while rows:
-                    row = start + np.int64(trailing_zeros(rows))
-                    rows &= rows - _ONE
-                    for part in range(values.shape[1]):
-                        total = margins[row, outputs[tree] + part] + values[node, part]
-                        margins[row, outputs[tree] + part] = np.float32(total) if single else total
+        for node, output, rows in _reached(trees, inputs[start : start + BLOCK], None, scratch):
+            while rows:
+                row = start + np.int64(trailing_zeros(rows))
+                rows &= rows - _ONE
+                for part in range(values.shape[1]):
+                    total = margins[row, np.int64(output) + part] + values[node, part]
+                    margins[row, np.int64(output) + part] = np.float32(total) if single else total
 
 
 @compiled
@@ -140,49 +148,27 @@ def _verdict(low: Any, high: Any, rule: Any) -> int:
 def walk(trees: Any, base: Any, inputs: Any, axis_of: Any, shape: Any, regions: Any, rule: Any) -> Any:
     """The verdict [cells, rows] for each row of `inputs` in every cell of the grid, from one walk of each tree.
 
-    A block of rows goes down a tree together, as a set of bits: it parts at an ordinary split, and takes both branches
-    at a sensitive one. A leaf adds its value at the corners of its region in a difference array, whose running sum
-    along each axis is every cell's margin.
+    A leaf adds its value at the corners of its region in a difference array, whose running sum along each axis is
+    every cell's margin.
     """
-    nodes, splits, codes, roots, outputs, values = trees
-    cells, width = np.prod(shape), len(base)
+    values, cells, width = trees[-1], np.prod(shape), len(base)
     verdicts = np.empty((cells, len(inputs)), dtype=np.int8)
     sums, point = np.empty((cells, width, BLOCK)), np.empty(width)
-    block, missing = np.zeros((inputs.shape[1], BLOCK)), np.empty(inputs.shape[1], dtype=np.uint64)
-    # Trees repeat their splits, so each is tested at most once a block.
-    lefts, tested_at = np.empty(len(splits), dtype=np.uint64), np.full(len(splits), -1)
-    waiting, members = np.empty(len(nodes) + 1, dtype=np.int64), np.empty(len(nodes) + 1, dtype=np.uint64)
+    scratch = np.empty((6, len(values)), dtype=np.uint64)
     region_of, starts, corners, signs = regions
     for start in range(0, len(inputs), BLOCK):
         count = min(BLOCK, len(inputs) - start)
         sums[:] = 0
-        _load(inputs[start : start + count], block, missing)
         for output in range(width):
             sums[0, output] = base[output]
-        for tree in range(len(roots)):
-            waiting[0], members[0], top = roots[tree], ~np.uint64(0) >> np.uint64(BLOCK - count), 1
-            while top:
-                top -= 1
-                node, rows = waiting[top], members[top]
-                index = nodes[node].split
-                if index < 0:
-                    for corner in range(starts[region_of[node]], starts[region_of[node] + 1]):
-                        for part in range(values.shape[1]):
-                            cell, output, rest = corners[corner], outputs[tree] + part, rows
-                            value = signs[corner] * values[node, part]
-                            while rest:
-                                sums[cell, output, trailing_zeros(rest)] += value
-                                rest &= rest - _ONE
-                    continue
-                left = right = rows
-                if axis_of[index] < 0:
-                    if tested_at[index] != start:
-                        lefts[index], tested_at[index] = _block_left(splits[index], codes, block, missing), start
-                    left, right = rows & lefts[index], rows & ~lefts[index]
-                waiting[top], members[top] = nodes[node].right, right
-                top += right != 0
-                waiting[top], members[top] = nodes[node].left, left
-                top += left != 0
+        for node, first, rows in _reached(trees, inputs[start : start + count], axis_of, scratch):
+            for corner in range(starts[region_of[node]], starts[region_of[node] + 1]):
+                for part in range(values.shape[1]):
+                    cell, output, rest = corners[corner], np.int64(first) + part, rows
+                    value = signs[corner] * values[node, part]
+                    while rest:
+                        sums[cell, output, trailing_zeros(rest)] += value
+                        rest &= rest - _ONE
 
         stride = cells
         for size in shape:
