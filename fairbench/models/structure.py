@@ -15,7 +15,7 @@ from fairbench.models.outside.declarations import innermost
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import DECIDING, PythonModel
 from fairbench.models.trees.classifier import WalkedTrees
-from fairbench.models.trees.scikit import Found, read_estimator
+from fairbench.models.trees.scikit import read_estimator
 
 _ROWS_CHECKED = 1_000
 _TIE = 1e-4  # a gap between scores that float32 can round either way
@@ -66,9 +66,15 @@ def trees_inside(outside: Outside) -> WalkedTrees | None:
 
 
 def _trees_of(outside: Outside, estimator: Any) -> WalkedTrees | None:
+    found = None
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = _read(outside, estimator)
+            if outside.name == "onnx":
+                from fairbench.models.trees.onnx_reading import read_onnx
+
+                found = read_onnx(outside)  # type: ignore[arg-type]
+            elif isinstance(outside, PythonModel) and getattr(outside.function, "__name__", "") in DECIDING:
+                found = read_estimator(outside, estimator)
     except InputError:
         raise
     except (ValueError, LookupError, AttributeError, TypeError, NotImplementedError) as error:
@@ -89,18 +95,6 @@ def _trees_of(outside: Outside, estimator: Any) -> WalkedTrees | None:
         _untidy(outside),
         judge=outside,
     )
-
-
-def _read(outside: Outside, estimator: Any) -> Found | None:
-    cells = outside.cells(outside.sample)
-    if isinstance(outside, PythonModel):
-        usual = getattr(outside.function, "__name__", "") in DECIDING
-        return read_estimator(estimator, cells, outside.taken, not outside.takes_array) if usual else None
-    if outside.name != "onnx":
-        return None
-    from fairbench.models.trees.onnx_reading import read_onnx
-
-    return read_onnx(outside, cells)  # type: ignore[arg-type]
 
 
 def _untidy(outside: Outside) -> set[str]:

@@ -10,7 +10,6 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -121,7 +120,8 @@ class Booster(PythonModel):
         return inputs
 
     def predict_proba(self, cells: pd.DataFrame) -> np.ndarray:
-        return _both_classes(self.probabilities(self.inputs(cells)))
+        output = self.probabilities(self.inputs(cells))
+        return (np.stack([1 - output, output], axis=1) if output.ndim == 1 else output).astype(np.float64)
 
 
 class XGBoost(Booster):
@@ -142,10 +142,12 @@ class XGBoost(Booster):
         self.version, learner = tuple(document["version"][:2]), document["learner"]
         self.objective = learner["objective"]["name"]
         sizes, booster, model = xgboost_json.parts(document)
-        self.feature_names_in_, self.n_features_in_ = learner.get("feature_names") or None, int(sizes["num_feature"])
+        inputs, classes = int(sizes["num_feature"]), int(sizes["num_class"]) or 1
+        self.feature_names_in_, self.n_features_in_ = learner.get("feature_names") or None, inputs
         self.types = learner.get("feature_types") or []
-        check_size(self.n_features_in_, int(sizes["num_class"]))
-        if self.objective not in xgboost_json.LINKS or int(sizes.get("num_target", 1)) != 1:
+        check_size(inputs, classes)
+        link = xgboost_json.LINKS.get(self.objective)
+        if link is None or int(sizes.get("num_target", 1)) != 1:
             raise _no_classifier(subject, self.objective, "binary:logistic or multi:softprob, for one label")
         if "trees" not in model:
             raise InputError(
@@ -161,37 +163,37 @@ class XGBoost(Booster):
             del model[name]
         self.lists = model.pop("cats", {}).get("enc", [])  # only XGBoost 3.1 and later stores them
 
-        width = int(model["gbtree_model_param"].get("num_parallel_tree", 1)) * max(1, int(sizes["num_class"]))
+        width = int(model["gbtree_model_param"].get("num_parallel_tree", 1)) * classes
         round_starts = model.get("iteration_indptr") or range(0, len(model["trees"]) + 1, width)
         # Rounds are short where one tree scores every class, and in a forest that an earlier fairbench repaired.
         self.is_plain_sum = bool((np.diff(round_starts) == width).all()) and "weight_drop" not in booster
         # XGBClassifier notes that it saved a file. Before 2.0 that note has all of its settings.
         attributes = learner.get("attributes") or {}
         self.is_estimator = "scikit_learn" in attributes if stop_early is None else stop_early
-        grown = len(round_starts) - 1
-        self.rounds = self._rounds_used(grown, int(attributes.get("best_iteration", grown)) + 1)
+        self.rounds = grown = len(round_starts) - 1
+        best = int(attributes.get("best_iteration", grown)) + 1
+        if best < grown:
+            if self.is_estimator:
+                self.rounds = best
+                text = f"The model predicts with its best {best} of {grown} rounds, as XGBClassifier does."
+            else:
+                text = (
+                    f"The model predicts with all {grown} rounds, as Booster.predict does, though its best were the "
+                    f"first {best}. If you deploy only those, give booster[:{best}]."
+                )
+            self.notes.append(Note("early_stopping", text))
         if missing is None:
             missing = json.loads(attributes.get("scikit_learn", "{}")).get("missing")
-        trees = xgboost_json.ensemble(document, round_starts[self.rounds])
+        xgboost_json.check(model, inputs, classes)
         # It records the types of a DataFrame's columns, and none for a matrix. As a float32, None is NaN.
-        self.ensemble = replace(trees, missing=float(np.float32(missing)), maybe_sparse=not self.types)
+        self.ensemble = xgboost_json.ensemble(
+            document, link, round_starts[self.rounds], missing=float(np.float32(missing)), maybe_sparse=not self.types
+        )
         # XGBoost is no dependency: without it the arrays predict, in the same float32 arithmetic.
         self.native = None
         if importlib.util.find_spec("xgboost"):
             xgboost = importlib.import_module("xgboost")
             self.native = xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(self.content))
-
-    def _rounds_used(self, grown: int, best: int) -> int:
-        if best >= grown:
-            return grown
-        text = (
-            f"The model predicts with its best {best} of {grown} rounds, as XGBClassifier does."
-            if self.is_estimator
-            else f"The model predicts with all {grown} rounds, as Booster.predict does, though its best were the "
-            f"first {best}. If you deploy only those, give booster[:{best}]."
-        )
-        self.notes.append(Note("early_stopping", text))
-        return best if self.is_estimator else grown
 
     def _stored_categories(self, cells: pd.DataFrame) -> tuple[Lists, dict[int, np.ndarray]]:
         lists = {
@@ -214,7 +216,8 @@ class XGBoost(Booster):
 
     def inspect(self, cells: pd.DataFrame) -> None:
         """Stop if the installed library may not understand the file."""
-        inputs = self.inputs(cells.iloc[some_rows(len(cells))])
+        cells = cells.iloc[some_rows(len(cells))]
+        inputs = self.inputs(cells)
         written = ".".join(map(str, self.version))
         installed = importlib.import_module("xgboost").__version__ if self.native else "0.0"
         remedy = f"The model was saved by XGBoost {written}. Install that release, or save it with the one installed."
@@ -222,8 +225,7 @@ class XGBoost(Booster):
             raise InputError(f"{remedy} It holds {self.unknown_fields[0]!r}, which may change its scores.")
         if self.native is None or installed.startswith(f"{written}."):
             return
-        scores = _both_classes(self.probabilities(inputs))
-        if not np.allclose(scores, self.ensemble.probabilities(inputs), rtol=0, atol=1e-4):
+        if not np.allclose(self.predict_proba(cells), self.ensemble.probabilities(inputs), rtol=0, atol=1e-4):
             raise InputError(f"{remedy} XGBoost {installed} does not score it as its trees say.")
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
@@ -279,10 +281,6 @@ def _no_classifier(subject: str, objective: str, wanted: str) -> InputError:
         f"probabilities. fairbench audits classifiers ({wanted}). For this one, put its outputs in a column and use "
         "--scores."
     )
-
-
-def _both_classes(output: np.ndarray) -> np.ndarray:
-    return (np.stack([1 - output, output], axis=1) if output.ndim == 1 else output).astype(np.float64)
 
 
 def open_booster(kind: Callable[[bytes, str], Booster], path: Path, content: bytes, trust: bool) -> Booster:

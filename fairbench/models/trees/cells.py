@@ -56,25 +56,24 @@ class Grid:
         self.firsts, self.cell_of = [], []
         for number, axis in enumerate(axes):
             own = np.flatnonzero(np.isin(splits["input"], axis.slots))
-            owners, places = self._toggles(ensemble.testers[own], axis)
-            firsts = np.union1d([0], places).astype(np.int64)
-            cells, ends = np.searchsorted(firsts, places).tolist(), np.searchsorted(owners, range(len(own) + 1))
-            for split, start, end in zip(own, ends, ends[1:], strict=False):
-                self.lefts[split] = tuple(cells[start:end])
+            toggles = self._toggles(ensemble.testers[own], axis)
+            firsts = np.unique(np.concatenate([[0], *toggles]))
+            for split, places in zip(own, toggles, strict=True):
+                self.lefts[split] = tuple(firsts.searchsorted(places).tolist())
             self.axis_of[own] = number
             self.firsts.append(firsts)
             self.cell_of.append(np.searchsorted(firsts, np.arange(len(axis.table)), side="right") - 1)
         self.shape = tuple(len(firsts) for firsts in self.firsts)
         self.size = math.prod(self.shape)
 
-    def _toggles(self, nodes: np.ndarray, axis: Axis) -> tuple[np.ndarray, ...]:
-        """Each (place in `nodes`, value) at which a node changes side, starting from the right."""
+    def _toggles(self, nodes: np.ndarray, axis: Axis) -> list[np.ndarray]:
+        """For each of `nodes`, the values at which it changes side, starting from the right."""
         table, columns = self.ensemble.compared(axis.table), axis.slots.searchsorted(self.ensemble.input[nodes])
-        found = [np.zeros((0, 2), dtype=np.int64)]
+        found = []
         for part in blocks(len(nodes), _TESTS_AT_ONCE // len(table)):
             sides = self.ensemble.goes_left(nodes[part, None], table.T[columns[part]])
-            found.append(np.argwhere(np.diff(sides, prepend=False)) + np.array([part.start, 0]))
-        return tuple(np.concatenate(found).T)
+            found += [changed.nonzero()[0] for changed in np.diff(sides, prepend=False)]
+        return found
 
     def changes(self, cells: np.ndarray) -> dict[int, np.ndarray]:
         """The coded values that stand for `cells` [rows, axes]."""
@@ -189,8 +188,8 @@ def interval_values(ensemble: Ensemble, axis_of: Callable[[np.ndarray], Axis], l
     bisection through that function itself, down to neighbouring floats, so a scaler's rounding is exact.
     """
     ends = axis_of(np.array([low, high]))
-    pairs = [(column, limit) for column, slot in enumerate(ends.slots) for limit in _limits(ensemble, slot)]
-    columns, limits = np.array([pair[0] for pair in pairs], dtype=np.int64), np.array([pair[1] for pair in pairs])
+    found = [_limits(ensemble, slot) for slot in ends.slots]
+    columns, limits = np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate([[], *found])
     at_low, at_high = ensemble.rounded(ends.table)[:, columns] <= limits
     columns, limits, at_low = (each[at_low != at_high] for each in (columns, limits, at_low))
 

@@ -115,7 +115,7 @@ class Ensemble:
 
         tested, offsets = joined("input", np.int32), np.repeat(roots, sizes)
         left, right = (np.where(tested == LEAF, LEAF, joined(side, np.int64) + offsets) for side in ("left", "right"))
-        values = joined("values", np.float64)
+        values = np.column_stack([joined("values", np.float64)])
         return cls(
             roots=roots.astype(np.int32),
             outputs=np.array([tree.output for tree in trees], dtype=np.int32),
@@ -123,7 +123,7 @@ class Ensemble:
             threshold=np.where((tested == LEAF) | (sets[:, 0] >= 0), 0.0, joined("threshold", np.float64)),
             left=left.astype(np.int32),
             right=right.astype(np.int32),
-            values=np.where(tested[:, None] == LEAF, values[:, None] if values.ndim == 1 else values, 0.0),
+            values=np.where(tested[:, None] == LEAF, values, 0.0),
             missing_left=joined("missing_left", bool),
             zero_missing=np.zeros(len(tested), dtype=bool),
             sets=sets,

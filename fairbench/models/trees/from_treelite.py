@@ -1,7 +1,6 @@
 """From a Treelite model to plain arrays."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,17 @@ _LEAF_NODE, _CATEGORICAL_NODE = 0, 2
 _LESS, _AT_MOST = 2, 3
 
 
-@contextmanager
-def using_treelite() -> Iterator[Any]:
-    """Gives the library, and turns its error into a ValueError without the place in its source."""
+def from_treelite(
+    load: Callable[[Any], Any], link: Link, count: int | None = None, scale: float = 1, **conventions: Any
+) -> Ensemble:
+    """The first `count` trees of the model that `load(treelite)` gives, with every margin multiplied by `scale`."""
     import treelite
 
     try:
-        yield treelite
+        model = load(treelite)
     except treelite.TreeliteError as error:
+        # Its message starts with a place in its source.
         raise ValueError(str(error).partition("\n")[0].rpartition(": ")[2]) from error
-
-
-def from_treelite(model: Any, link: Link, count: int | None = None, scale: float = 1, **conventions: Any) -> Ensemble:
-    """The first `count` trees of a `treelite.Model`, with every margin multiplied by `scale`."""
     header = model.get_header_accessor()
     if int(header.get_field("num_target")[0]) != 1:
         raise ValueError("it predicts several labels at once")

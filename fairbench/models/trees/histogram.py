@@ -39,21 +39,21 @@ def from_archive(content: bytes) -> tuple[Ensemble, np.ndarray]:
 
 def _ensemble(rounds: Sequence[Sequence[tuple[np.ndarray, np.ndarray]]], base: np.ndarray, inputs: int) -> Ensemble:
     """Each round has a tree for each output: its nodes, and the bits of the categories that its splits send left."""
-    trees = [_tree(nodes, bits, output) for each in rounds for output, (nodes, bits) in enumerate(each)]
+    trees = []
+    for each in rounds:
+        for output, (nodes, bits) in enumerate(each):
+            members = np.unpackbits(bits.astype("<u4").view(np.uint8), axis=1, bitorder="little")
+            categorical = np.flatnonzero((nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0))
+            tree = Tree(
+                input=np.where(nodes["is_leaf"], LEAF, nodes["feature_idx"].astype(np.int64)),
+                threshold=nodes["num_threshold"],
+                left=nodes["left"],
+                right=nodes["right"],
+                values=nodes["value"],
+                missing_left=nodes["missing_go_to_left"],
+                categories={node: np.flatnonzero(members[nodes["bitset_idx"][node]]).tolist() for node in categorical},
+                output=output,
+                covers=nodes["count"],
+            )
+            trees.append(tree)
     return Ensemble.of(trees, base, "sigmoid" if base.size == 1 else "softmax", inputs)
-
-
-def _tree(nodes: np.ndarray, bits: np.ndarray, output: int) -> Tree:
-    members = np.unpackbits(bits.astype("<u4").view(np.uint8), axis=1, bitorder="little")
-    categorical = np.flatnonzero((nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0)).tolist()
-    return Tree(
-        input=np.where(nodes["is_leaf"], LEAF, nodes["feature_idx"].astype(np.int64)),
-        threshold=nodes["num_threshold"],
-        left=nodes["left"],
-        right=nodes["right"],
-        values=nodes["value"],
-        missing_left=nodes["missing_go_to_left"],
-        categories={node: np.flatnonzero(members[nodes["bitset_idx"][node]]).tolist() for node in categorical},
-        output=output,
-        covers=nodes["count"],
-    )

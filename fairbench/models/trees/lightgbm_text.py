@@ -13,7 +13,7 @@ import numpy as np
 
 from fairbench.errors import first_line
 from fairbench.models.trees.ensemble import Ensemble, Link, check_size
-from fairbench.models.trees.from_treelite import from_treelite, using_treelite
+from fairbench.models.trees.from_treelite import from_treelite
 
 LINKS: dict[str, Link] = {
     "binary": "sigmoid",
@@ -29,7 +29,8 @@ class LightGBMText:
     """A model file in its parts. Raises ValueError or LookupError if the text is not a whole model.
 
     `body` runs to the end of the trees, and `tail` follows it. `category_lists` are those of a pandas fit, which do not
-    say whose they are. `categorical` has the inputs that were declared so.
+    say whose they are. `categorical` has the inputs that were declared so. `splits` [2, splits] has the input that each
+    tests, and its decision_type. The sum of the leaves is multiplied by `steepness`.
     """
 
     def __init__(self, text: str) -> None:
@@ -48,31 +49,17 @@ class LightGBMText:
             raise ValueError("some of its trees are missing")
         if not 0 < int(header["num_tree_per_iteration"]) == classes:
             raise ValueError("its trees do not match its classes")
-        for tree in trees:
-            _check(tree, inputs)
+        self.splits = np.hstack([[[], []], *(_splits(tree, inputs) for tree in trees)]).astype(np.int64)
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", parameters, re.MULTILINE)
         self.header, self.trees = header, trees
         self.categorical = frozenset(map(int, declared[1].split(",") if declared else ()))
-
-    @property
-    def objective(self) -> str:
-        return self.header.get("objective", "custom").partition(" ")[0]
-
-    @property
-    def steepness(self) -> float:
-        """What the sum of the leaves is multiplied by."""
-        stated = re.search(r"sigmoid:(\S+)", self.header.get("objective", ""))
-        return float(stated[1]) if stated else 1
+        self.objective, _, settings = header.get("objective", "custom").partition(" ")
+        stated = re.search(r"sigmoid:(\S+)", settings)
+        self.steepness = float(stated[1]) if stated else 1
 
     @cached_property
     def booster(self) -> Any:
         return _loaded(self.body)
-
-    @cached_property
-    def splits(self) -> np.ndarray:
-        """[2, splits]: the input that each tests, and its decision_type."""
-        parts = ([_numbers(tree, name) for tree in self.trees] for name in ("split_feature", "decision_type"))
-        return np.array([np.concatenate([[], *each]) for each in parts], dtype=np.int64)
 
     def ensemble(self) -> Ensemble | None:
         """The trees, unless plain arrays cannot hold them. A custom objective's margins are taken as logits."""
@@ -85,9 +72,8 @@ class LightGBMText:
         booster = self.booster
         if at_zero.any():
             booster = _loaded(re.sub(r"(?<=\ndecision_type=).*", _as_for_nan, self.body))
-        with using_treelite() as treelite:
-            model = treelite.frontend.from_lightgbm(booster)
-        trees = from_treelite(model, LINKS.get(self.objective, "sigmoid"), scale=self.steepness)
+        link = LINKS.get(self.objective, "sigmoid")
+        trees = from_treelite(lambda treelite: treelite.frontend.from_lightgbm(booster), link, scale=self.steepness)
         return replace(trees, zero_missing=np.isin(trees.input, tested[at_zero]))
 
 
@@ -120,8 +106,11 @@ def _numbers(tree: dict[str, str], name: str) -> np.ndarray:
     return np.array(tree.get(name, "").split(), dtype=np.float64)
 
 
-def _check(tree: dict[str, str], inputs: int) -> None:
-    """Compiled readers trust a file's indices, and a wrong one can end the process. Leaf i is written as -1 - i."""
+def _splits(tree: dict[str, str], inputs: int) -> list[np.ndarray]:
+    """The input and the decision_type of each of a tree's splits, once it is known to be sound.
+
+    Compiled readers trust a file's indices, and a wrong one can end the process. Leaf i is written as -1 - i.
+    """
     names = ("split_feature", "decision_type", "threshold", "left_child", "right_child")
     tested, kinds, thresholds, *children = arrays = [_numbers(tree, name) for name in names]
     if any(len(each) != int(tree["num_leaves"]) - 1 for each in arrays):
@@ -133,3 +122,4 @@ def _check(tree: dict[str, str], inputs: int) -> None:
         raise ValueError("a split is on an input or a category that the model does not have")
     if (np.diff(_numbers(tree, "cat_boundaries"), prepend=0) < 0).any():
         raise ValueError("a tree's category sets are out of order")
+    return [tested, kinds]

@@ -37,7 +37,7 @@ _EQUALITIES = (b"BRANCH_EQ", b"BRANCH_NEQ")
 _MOST_COPIES = 16  # of a tree's nodes, where its branches join again
 
 
-def read_onnx(model: OnnxModel, cells: pd.DataFrame) -> Found | None:
+def read_onnx(model: OnnxModel) -> Found | None:
     """As `scikit.read_estimator`, for a bound ONNX file."""
     graph = model.proto.graph
     trees = find_trees(graph)
@@ -58,14 +58,14 @@ def read_onnx(model: OnnxModel, cells: pd.DataFrame) -> Found | None:
         return open_session(onnx.helper.make_model(part, ir_version=proto.ir_version, opset_imports=proto.opset_import))
 
     names = [name for node in nodes for name in node.output if name]
-    results = map(np.asarray, session(names).run(names, model.arrays(cells.head(1))))
+    results = map(np.asarray, session(names).run(names, model.arrays(model.cells(model.sample).head(1))))
     examples = constants_of(graph) | dict(zip(names, results, strict=True))
-    traced = {}
+    traced = {name: np.broadcast_to(np.array(_NOTHING), each.shape) for name, each in examples.items()}
     for target, columns in model.feeds:
         fed = np.array([frozenset({name}) for name in columns], dtype=object)
         traced[target.name] = fed if target.flat else fed[None]
     uneven = _trace(nodes, examples, traced)
-    sources, front = _sources(last, examples, traced).ravel().tolist(), session([last])
+    sources, front = traced[last].ravel().tolist(), session([last])
     ensemble, coded = read_trees(trees, len(sources), examples[last].dtype != np.float64)
 
     def inputs(table: pd.DataFrame) -> np.ndarray:
@@ -77,19 +77,19 @@ def read_onnx(model: OnnxModel, cells: pd.DataFrame) -> Found | None:
 
 
 def _trace(nodes: list[onnx.NodeProto], examples: Tensors, traced: Tensors) -> set[str]:
-    """Add the nodes' results to `traced`. Returns the columns that pass through a node that is not monotone.
+    """Fill in the nodes' results in `traced`. Returns the columns that pass through a node that is not monotone.
 
     `examples` are the tensors for one row. Those in `traced` are shaped like them, and hold each element's columns.
     """
     uneven: set[str] = set()
     missing_tests: set[str] = set()  # tensors that are the same for every finite number
     for node in nodes:
-        varying = [name for name in node.input if name in traced]
+        varying = [name for name in node.input if name and traced[name].any()]
         if not varying or node.op_type == "Shape":
             continue
         if node.op_type in ("IsNaN", "IsInf") or missing_tests.issuperset(varying):
             missing_tests.update(node.output)
-        operands = [_sources(name, examples, traced) for name in node.input if name]
+        operands = [traced[name] for name in node.input if name]
         everything = _NOTHING.union(*(each for operand in operands for each in operand.ravel()))
         moved = _moved(node, operands, examples, first_only=varying == node.input[:1])
         if moved is None or not _is_monotone(node, varying, missing_tests):
@@ -97,10 +97,6 @@ def _trace(nodes: list[onnx.NodeProto], examples: Tensors, traced: Tensors) -> s
         for name in filter(None, node.output):
             traced[name] = np.full(examples[name].shape, everything) if moved is None else moved
     return uneven
-
-
-def _sources(name: str, examples: Tensors, traced: Tensors) -> np.ndarray:
-    return traced[name] if name in traced else np.full(examples[name].shape, _NOTHING)
 
 
 def _moved(node: onnx.NodeProto, operands: list[np.ndarray], examples: Tensors, first_only: bool) -> np.ndarray | None:

@@ -15,14 +15,13 @@ from scipy import sparse
 
 from fairbench.models.interface import need
 from fairbench.models.outside.declarations import scikit_kind
+from fairbench.models.outside.python import PythonModel
 from fairbench.models.trees import histogram
 from fairbench.models.trees.boosters import adopt, best_of
 from fairbench.models.trees.classifier import Sources
 from fairbench.models.trees.ensemble import Ensemble, Link
-from fairbench.models.trees.from_treelite import from_treelite, using_treelite
+from fairbench.models.trees.from_treelite import from_treelite
 
-_FORESTS = ("RandomForestClassifier", "ExtraTreesClassifier")
-_SINGLE_TREES = ("DecisionTreeClassifier", "ExtraTreeClassifier")
 # One output for each input, which rises or falls with it.
 _MONOTONE = (
     *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"),
@@ -34,43 +33,39 @@ _SELECTORS = ("VarianceThreshold", "SelectKBest", "SelectPercentile", "SelectFro
 Found = tuple[Ensemble, Callable[[pd.DataFrame], np.ndarray], Sources, set[str]]
 
 
-def read_estimator(model: Any, cells: pd.DataFrame, columns: list[str], named: bool) -> Found | None:
-    """The trees that `model` ends in, if it does.
-
-    `columns` are the table's names for `cells`, and a model that is not `named` gets an array.
-    """
-    *steps, last = _steps(model)
-
-    def transform(table: pd.DataFrame) -> Any:
-        result = table if named else table.to_numpy()
-        for step in steps:
-            result = step.transform(result)
-        return result
-
+def read_estimator(outside: PythonModel, estimator: Any) -> Found | None:
+    """The trees that `estimator` ends in, if it does. It takes the inputs of `outside`."""
+    *steps, last = _steps(estimator)
     booster = adopt(last)
     ensemble = booster.ensemble if booster else _trees(last)
     if ensemble is None:
         need(not booster, "it has linear leaves, or splits of an unusual kind")
         return None
+    stages = [step.transform for step in steps]
+
+    def transform(cells: Any) -> Any:
+        for stage in stages:
+            cells = stage(cells)
+        return cells
+
     uneven: set[str] = set()
-    sources = _traced(steps, [frozenset({name}) for name in columns], ensemble.inputs, uneven)
-    finish: Callable[[Any], Any] = _dense
+    sources = _traced(steps, [frozenset({name}) for name in outside.taken], ensemble.inputs, uneven)
     if booster:
-        example = transform(cells)
+        example = outside.apply(transform, outside.cells(outside.sample))
         if isinstance(example, pd.DataFrame):
             if booster.categories is None:  # one that is the whole model has met the table already
                 typed = example.select_dtypes("category").columns
                 booster.fit_table(example, example.columns.drop(typed), typed)
             uneven.update(*(sources[index] for index in booster.categories or ()))
-            finish = booster.inputs
+            stages.append(booster.inputs)
         elif sparse.issparse(example) and booster.library == "xgboost":
             ensemble = replace(ensemble, missing=0.0)  # to XGBoost, what a sparse matrix leaves out is missing
     elif getattr(last, "_preprocessor", None) is not None:
         # Histogram boosting numbers the categories itself, and puts those columns first.
         uneven.update(*(sources[index] for index in np.flatnonzero(last.is_categorical_)))
         sources = [sources[index] for index in np.argsort(~last.is_categorical_, kind="stable")]
-        finish = last._preprocessor.transform
-    return ensemble, lambda table: _dense(finish(transform(table))), sources, uneven
+        stages.append(last._preprocessor.transform)
+    return ensemble, lambda cells: _dense(outside.apply(transform, cells)), sources, uneven
 
 
 def _steps(model: Any) -> list[Any]:
@@ -91,21 +86,23 @@ def _trees(estimator: Any) -> Ensemble | None:
     kind = scikit_kind(estimator)
     if kind == "HistGradientBoostingClassifier":
         return histogram.from_estimator(estimator)
-    if kind not in (*_FORESTS, *_SINGLE_TREES, "GradientBoostingClassifier"):
-        return None
-    from sklearn.ensemble import RandomForestClassifier
+    link: Link = "identity"
+    scale = 1
+    if kind == "GradientBoostingClassifier":
+        link, scale = "sigmoid" if estimator.n_classes_ == 2 else "softmax", 1 + (estimator.loss == "exponential")
+        # Treelite counts the rounds that were asked for, which is too many after early stopping.
+        estimator = copy.copy(estimator).set_params(n_estimators=len(estimator.estimators_))
+    elif kind in ("DecisionTreeClassifier", "ExtraTreeClassifier"):
+        from sklearn.ensemble import RandomForestClassifier
 
-    if kind in _SINGLE_TREES:
         tree, estimator = estimator, RandomForestClassifier(n_estimators=1)
         vars(estimator).update({name: value for name, value in vars(tree).items() if name.endswith("_")})
         estimator.estimators_ = [tree]
-    with using_treelite() as treelite:
-        if kind != "GradientBoostingClassifier":
-            return from_treelite(treelite.sklearn.import_model(estimator), "identity", rounds_inputs=True)
-        # Treelite counts the rounds that were asked for, which is too many after early stopping.
-        grown = treelite.sklearn.import_model(copy.copy(estimator).set_params(n_estimators=len(estimator.estimators_)))
-    link: Link = "sigmoid" if estimator.n_classes_ == 2 else "softmax"
-    return from_treelite(grown, link, scale=1 + (estimator.loss == "exponential"), rounds_inputs=True)
+    elif kind not in ("RandomForestClassifier", "ExtraTreesClassifier"):
+        return None
+    return from_treelite(
+        lambda treelite: treelite.sklearn.import_model(estimator), link, scale=scale, rounds_inputs=True
+    )
 
 
 def _traced(steps: list[Any], sources: Sources, width: int, uneven: set[str]) -> Sources:

@@ -16,7 +16,7 @@ import pandas as pd
 from fairbench.errors import InputError
 from fairbench.models.trees.categories import TYPED_TABLE
 from fairbench.models.trees.ensemble import Ensemble, Link
-from fairbench.models.trees.from_treelite import from_treelite, using_treelite
+from fairbench.models.trees.from_treelite import from_treelite
 from fairbench.results.records import Fields
 
 LINKS: dict[str, Link] = {
@@ -99,17 +99,17 @@ def category_names(stored: Fields, column: pd.Series) -> list[Any]:
     raise InputError(f"XGBoost stored the accented categories of {column.name!r} cut short. {TYPED_TABLE}")
 
 
-def ensemble(document: Fields, count: int) -> Ensemble:
+def ensemble(document: Fields, link: Link, count: int, **conventions: Any) -> Ensemble:
     """Its first `count` trees."""
-    sizes, _, model = parts(document)
-    _check(model, int(sizes["num_feature"]), max(1, int(sizes["num_class"])))
-    with using_treelite() as treelite:
-        read = treelite.frontend.from_xgboost_json(json.dumps(document).encode(), allow_unknown_field=True)
-    trees = from_treelite(read, LINKS[document["learner"]["objective"]["name"]], count)
-    return replace(trees, base=trees.base.astype(np.float32).astype(np.float64), rounds_inputs=True, rounds_sums=True)
+    content = json.dumps(document).encode()
+    trees = from_treelite(
+        lambda treelite: treelite.frontend.from_xgboost_json(content, allow_unknown_field=True), link, count
+    )
+    base = trees.base.astype(np.float32).astype(np.float64)
+    return replace(trees, base=base, rounds_inputs=True, rounds_sums=True, **conventions)
 
 
-def _check(model: Fields, inputs: int, classes: int) -> None:
+def check(model: Fields, inputs: int, classes: int) -> None:
     """Compiled readers trust a file's indices, and a wrong one can end the process."""
     trees, owners = model["trees"], model["tree_info"]
     if [tree["id"] for tree in trees] != list(range(len(owners))) or not set(owners) <= set(range(classes)):
