@@ -16,13 +16,11 @@ from fairbench.audit.check import check
 from fairbench.audit.rates import tally_of
 from fairbench.audit.subjects import Subject
 from fairbench.methods import registry
-from fairbench.methods.adversary import starting_moves
-from fairbench.methods.fair_metric import learn_fair_metric
+from fairbench.methods.adversary import learn_fair_metric, starting_moves
 from fairbench.threads import one_thread
 from fairbench.training.counterpart_loss import CounterpartLoss
-from fairbench.training.device import flushing_denormals
-from fairbench.training.loop import Adam
 from fairbench.training.populations import Constraint
+from fairbench.training.stack import Adam, flushing_denormals
 
 # The work to time, and what turns its result into a line on the quality reached.
 Side = tuple[Callable[[], Any], Callable[[Any], str]]

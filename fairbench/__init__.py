@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from fairbench.models.network import Network as Network
     from fairbench.models.predictor import Predictor as Predictor
     from fairbench.spaces import Range as Range
-    from fairbench.training.loop import Batch as Batch
+    from fairbench.training.rows import Batch as Batch
     from fairbench.training.task import Task as Task
 else:
     __getattr__, __dir__, __all__ = public_names(__name__, __file__)

@@ -29,6 +29,8 @@ from fairbench.training.trainers import model_names
 
 __all__ = ["CHECKS", "check_method"]
 
+# Decisions that favour men. `field` is linked to sex, and `experience` is a proxy of it.
+_APPLICANTS = fairbench.simulate(300)[["sex", "age", "aptitude", "education", "field", "experience", "hired"]]
 _HIRING: Fields = {"label": "hired", "favorable": "yes", "sensitive": ["sex", "age"]}
 _LINK = {"attribute": "sex", "column": "field", "values": {"Male": "engineering", "Female": "care"}}
 
@@ -70,7 +72,7 @@ def _reproducible(method: Method) -> None:
 
 def _independent(method: Method) -> None:
     # Split by household, so that the runs have unequal rows and some are padded.
-    dataset = _dataset(_applicants().assign(home=np.random.default_rng(0).integers(40, size=300)), split_by="home")
+    dataset = _dataset(_APPLICANTS.assign(home=np.random.default_rng(0).integers(40, size=300)), split_by="home")
     alone = _task(dataset, seeds=(1,))
     stack, rows = _fit(method, _task(dataset, seeds=(5, 1, 2))), alone.validation.features
     _require(
@@ -97,12 +99,11 @@ def _blind_to_test_rows(method: Method) -> None:
 
 
 def _saved(method: Method) -> None:
-    table = _applicants()
-    test = table.iloc[_dataset(table).split(0).test]
+    test = _APPLICANTS.iloc[_dataset().split(0).test]
     values = pd.MultiIndex.from_product([["Female", "Male"], range(22, 61)], names=["sex", "age"]).to_frame()
     counterparts = test.drop(columns=["sex", "age"]).merge(values, how="cross")
     for model in filter(method.takes, ("fcnn3", "gbdt")):
-        record, saved = _train(method, table, model=model, epochs=4, **_HIRING)
+        record, saved = _train(method, _APPLICANTS, model=model, epochs=4, **_HIRING)
         fta = None
         if not record["randomised"]:
             fta = (saved.predict(counterparts).reshape(len(test), -1) == saved.predict(test)[:, None]).all(1).mean()
@@ -210,13 +211,8 @@ def _close(first: Tensor, second: Tensor, tolerance: float = 1e-4) -> bool:
     return torch.allclose(first, second, atol=tolerance, rtol=0)
 
 
-def _applicants() -> pd.DataFrame:
-    """Decisions that favour men. `field` is linked to sex, and `experience` is a proxy of it."""
-    return fairbench.simulate(300)[["sex", "age", "aptitude", "education", "field", "experience", "hired"]]
-
-
-def _dataset(table: pd.DataFrame | None = None, **description: Any) -> Dataset:
-    source = open_source(_applicants() if table is None else table, links=[_LINK], **_HIRING | description)
+def _dataset(table: pd.DataFrame = _APPLICANTS, **description: Any) -> Dataset:
+    source = open_source(table, links=[_LINK], **_HIRING | description)
     return in_setting(load_dataset(source))
 
 

@@ -69,7 +69,7 @@ def _fit_method(cell: Cell, method: Method, task: Task) -> list[Fitted | None]:
             model_name=None if method.name in BUILT_IN else other_name(predictor, task.settings),
             curves={name: list(map(_point, points)) for name, points in task.curves.get(seed, {}).items()},
         )
-        sound = _is_sound(predictor, task.only(index).first_rows(1024).cpu(), task.classes)
+        sound = _is_sound(predictor, task.only(index).first_rows(1024), task.classes)
         models.append(Fitted(dataset.schema, encoder, predictor, provenance) if sound else None)
     return models
 

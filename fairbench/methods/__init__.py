@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from fairbench.errors import Declined as Declined
     from fairbench.methods.adversary import (
         Adversarial as Adversarial,
+        FairMetric as FairMetric,
         label_losses as label_losses,
+        learn_fair_metric as learn_fair_metric,
         starting_moves as starting_moves,
     )
     from fairbench.methods.base import (
@@ -36,8 +38,7 @@ if TYPE_CHECKING:
         Weight as Weight,
         option as option,
     )
-    from fairbench.methods.fair_metric import FairMetric as FairMetric, learn_fair_metric as learn_fair_metric
-    from fairbench.methods.fairlearn_method import FairlearnMethod as FairlearnMethod
+    from fairbench.methods.references import FairlearnMethod as FairlearnMethod
     from fairbench.methods.representation import Representation as Representation
     from fairbench.methods.seed_by_seed import EstimatorMethod as EstimatorMethod, ModuleMethod as ModuleMethod
     from fairbench.methods.siamese import Constrained as Constrained, OverCounterparts as OverCounterparts
@@ -55,13 +56,6 @@ if TYPE_CHECKING:
     from fairbench.spaces import Range as Range
     from fairbench.training.counterpart_loss import paper_losses as paper_losses
     from fairbench.training.harm import Harm as Harm
-    from fairbench.training.loop import (
-        Adam as Adam,
-        Batch as Batch,
-        Objective as Objective,
-        Rows as Rows,
-        Trainable as Trainable,
-    )
     from fairbench.training.populations import (
         Augmented as Augmented,
         Block as Block,
@@ -69,8 +63,13 @@ if TYPE_CHECKING:
         Population as Population,
         Populations as Populations,
     )
-    from fairbench.training.run import Run as Run
-    from fairbench.training.stack import CodedRows as CodedRows
-    from fairbench.training.task import Task as Task
+    from fairbench.training.rows import Batch as Batch, Rows as Rows
+    from fairbench.training.stack import (
+        Adam as Adam,
+        CodedRows as CodedRows,
+        Objective as Objective,
+        Trainable as Trainable,
+    )
+    from fairbench.training.task import Run as Run, Task as Task
 else:
     __getattr__, __dir__, __all__ = public_names(__name__, __file__)

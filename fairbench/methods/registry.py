@@ -33,11 +33,11 @@ BUILT_IN = {
     "unaware": "controls:Unaware",
     "drop_proxies": "controls:DropProxies",
     "cda": "siamese:CounterfactualAugmentation",
-    "reweighing": "reweighing:Reweighing",
+    "reweighing": "references:Reweighing",
     "repair": "controls:Repair",
-    "adversarial": "adversarial_debiasing:AdversarialDebiasing",
-    "reductions": "fairlearn_method:Reductions",
-    "thresholds": "fairlearn_method:Thresholds",
+    "adversarial": "references:AdversarialDebiasing",
+    "reductions": "references:Reductions",
+    "thresholds": "references:Thresholds",
 }
 
 

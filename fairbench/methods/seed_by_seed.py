@@ -35,10 +35,9 @@ from fairbench.models.predictor import (
     prefixed,
 )
 from fairbench.results.records import Fields
-from fairbench.training.device import flushing_denormals
-from fairbench.training.loop import Batch, learning_rate
-from fairbench.training.run import Run, own_randomness
-from fairbench.training.task import Task
+from fairbench.training.rows import Batch
+from fairbench.training.stack import flushing_denormals, learning_rate
+from fairbench.training.task import Run, Task, own_randomness
 
 _ROWS_A_CALL = 8_192
 _ROWS_COMPARED = 256
@@ -136,9 +135,10 @@ class SeedBySeed(Mitigator):
         ignored = [] if task.ignored is None else task.ignored.tolist()
         with own_randomness(run.seed, task.device):
             model = self.fit_run(run)
-        blueprint = [run.seed], options_of(self), task.inputs, task.classes, ignored
-        trained = self.predictor_class(model, *blueprint).to("cpu")
-        saved, sample = trained.from_saved_arrays(trained.saved_arrays()), task.first_rows(_ROWS_COMPARED).cpu()
+        trained = self.predictor_class(model, [run.seed], options_of(self), task.inputs, task.classes, ignored).to(
+            "cpu"
+        )
+        saved, sample = trained.from_saved_arrays(trained.saved_arrays()), task.first_rows(_ROWS_COMPARED)
         with own_randomness(0, task.device):
             if not torch.allclose(saved(sample), trained(sample), atol=1e-5, equal_nan=True):
                 raise ValueError(

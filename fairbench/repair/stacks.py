@@ -20,8 +20,7 @@ from fairbench.repair.requirements import names_proxies, parse_requirements, req
 from fairbench.results.gates import Gate
 from fairbench.results.names import listed
 from fairbench.results.readings import lacking
-from fairbench.training.run import own_randomness
-from fairbench.training.task import Task
+from fairbench.training.task import Task, own_randomness
 
 _TEST_SHARE = 0.25  # a split's test rows, as a share of its others
 

@@ -16,8 +16,8 @@ from fairbench.models.trees.lightgbm_text import read_trees
 from fairbench.options import Training
 
 if TYPE_CHECKING:
-    from fairbench.training.loop import Rows
     from fairbench.training.populations import Augmented, Constraint, Population
+    from fairbench.training.rows import Rows
     from fairbench.training.stack import Learner, Stack
 
 MOST_COPIES = 6  # of a row: trees need the augmented table itself

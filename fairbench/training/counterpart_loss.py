@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from fairbench.models.network import Network
-from fairbench.training.loop import Batch, Rows, autograd_gradient
-from fairbench.training.packing import held, packed_alike
 from fairbench.training.populations import Constraint, Population
+from fairbench.training.rows import Batch, Rows, held, packed_alike
+from fairbench.training.stack import autograd_gradient
 
 
 def paper_losses(scores: Tensor, labels: Tensor, hinge: bool) -> tuple[Tensor, Tensor]:

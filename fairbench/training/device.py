@@ -2,8 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from fairbench.errors import InputError, first_line
@@ -14,9 +12,10 @@ if TYPE_CHECKING:
 
 
 def check_device_name(name: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name.strip().lower()):
+    plain = name.strip().lower()
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", plain):
         raise InputError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")
-    return name.strip().lower()
+    return plain
 
 
 def find_device(name: str) -> "torch.device":
@@ -44,15 +43,3 @@ def find_device(name: str) -> "torch.device":
         log.warning(f"{fault}. Using the CPU.")
         return torch.device("cpu")
     return gpu
-
-
-@contextmanager
-def flushing_denormals() -> Iterator[None]:
-    """Dead units decay into denormal floats, on which some processors are a hundred times slower."""
-    import torch
-
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)

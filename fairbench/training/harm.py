@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fairbench.models.network import Network
-from fairbench.training.loop import Adam
+from fairbench.training.stack import Adam
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from torch import Tensor
 from fairbench.data.counterparts import Changes, Counterparts
 from fairbench.data.encoding import Encoder, Packed
 from fairbench.models.predictor import as_tensor
-from fairbench.training.loop import Batch, Rows
-from fairbench.training.packing import Features, dense, encoded, held, picker, unpacking, zeroed
+from fairbench.training.rows import Batch, Features, Rows, dense, encoded, held, picker, unpack_on_use, zeroed
 
 _STEPS_DRAWN_AT_ONCE = 32
 
@@ -34,7 +33,6 @@ class Constraint:
     gap_weight: float = 0.0
 
 
-@unpacking("base")
 @dataclass(frozen=True)
 class Block:
     """Some counterparts of each row of a batch, as a part that belongs to the row and a part that all rows share.
@@ -62,6 +60,9 @@ class Block:
         elsewhere = (features - self.base).abs().index_fill(2, self.slots, 0).sum(2, keepdim=True)
         within = (features[:, :, None, self.slots] - self.shifts[:, None]).abs().sum(3)
         return (elsewhere + within) / features.shape[2]
+
+
+unpack_on_use(Block, "base")
 
 
 @dataclass(frozen=True)
@@ -204,9 +205,8 @@ class Populations:
         features = encoded(self.encoders, cells, columns, self.device)
         if self.ignored is None:
             return features
-        seen = torch.ones(self.encoders[0].width, device=self.device).index_fill(0, self.ignored, 0)
-        seen = seen[self._slots(columns)]
-        return zeroed(features, (seen == 0).nonzero()[:, 0]) if isinstance(features, Packed) else features * seen
+        hidden = (self._slots(columns)[:, None] == self.ignored).any(1)
+        return zeroed(features, hidden.nonzero()[:, 0]) if isinstance(features, Packed) else features * ~hidden
 
     def _draws(self, part: Counterparts, size: int, index: int) -> Iterator[Tensor]:
         generators = self.generators(f"counterparts {index}")

@@ -1,10 +1,11 @@
 """A stack's training and validation rows, and the means to train on them. Trainers take one; a `Task` is one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -14,19 +15,32 @@ from fairbench import progress
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.randomness import stream
-from fairbench.models.network import Network
+from fairbench.models.network import Network, suits_kernel
 from fairbench.models.predictor import Predictor, as_tensor
 from fairbench.models.settings import Settings
-from fairbench.training import loop
-from fairbench.training.device import flushing_denormals
-from fairbench.training.loop import Objective, Rows, Trainable
-from fairbench.training.packing import dense, held, zeroed
 from fairbench.training.populations import Augmented, Population, Populations
+from fairbench.training.rows import Batch, Rows, batches, dense, held, zeroed
 
 _ROWS_A_DRAW = 16  # of an augmented table share one draw of counterparts
 
 # A model of two classes, from each training and each validation row's gain [runs, rows]: see `Task.retargeted`.
 Learner = Callable[[np.ndarray, np.ndarray], Predictor]
+
+
+class Trainable(Protocol):
+    """What `task.train` can train: anything whose parameters are all in `flat` [runs, size], as `Parameters` has.
+
+    Example:
+        task.train(SimpleNamespace(flat=weights), lambda model, batch: batch.mean(losses(model.flat, batch)))
+    """
+
+    @property
+    def flat(self) -> Tensor: ...
+
+
+# An objective returns one loss a run. It may also have `gradient(model, batch)`, which then replaces autograd, and a
+# model may have `constrain()`, which runs after each step.
+Objective = Callable[[Any, Batch], Tensor]
 
 
 @dataclass(frozen=True)
@@ -98,8 +112,8 @@ class Stack:
         return np.stack([attribute.group(coded[:, position]) for attribute, position in attributes], axis=1)
 
     def first_rows(self, count: int) -> Tensor:
-        """`training.features[:, :count]`, without the memory that one-hot features take for all the other rows."""
-        return dense(held(self.training)[:, :count])
+        """`training.features[:, :count]` on the CPU, without the memory that the other rows take as one-hot."""
+        return dense(held(self.training)[:, :count]).cpu()
 
     def generators(self, purpose: str) -> list[np.random.Generator]:
         """A fresh random stream for each run. Draw on the CPU, and move the result with `tensor`."""
@@ -126,13 +140,13 @@ class Stack:
         """
         chosen = replace(self.settings, **settings)
         steps = steps or chosen.epochs * math.ceil((self.training.labels.shape[1] - 1) / chosen.batch_size)
-        adam = loop.Adam(model.flat) if chosen.optimizer == "adam" else None
-        gradient_of = getattr(objective, "gradient", partial(loop.autograd_gradient, objective))
+        adam = Adam(model.flat) if chosen.optimizer == "adam" else None
+        gradient_of = getattr(objective, "gradient", partial(autograd_gradient, objective))
         constrain = getattr(model, "constrain", None)
-        batches = loop.batches(self.training, chosen.batch_size, self.generators("batches"))
+        shuffled = batches(self.training, chosen.batch_size, self.generators("batches"))
         with progress.bar("Training", steps) as advance, flushing_denormals():
             for step in range(steps):
-                gradient, rate = gradient_of(model, next(batches)), loop.learning_rate(chosen, step, steps)
+                gradient, rate = gradient_of(model, next(shuffled)), learning_rate(chosen, step, steps)
                 if chosen.weight_decay:
                     model.flat.mul_(1 - rate * chosen.weight_decay)
                 if adam:
@@ -146,7 +160,7 @@ class Stack:
     def augmented(self, population: Population) -> Augmented:
         """`population` for every training row at once. It takes `population.size` times the rows' memory."""
         parts = []
-        for batch in loop.batches(self.training, _ROWS_A_DRAW, self.generators("copies"), epochs=1):
+        for batch in batches(self.training, _ROWS_A_DRAW, self.generators("copies"), epochs=1):
             blocks = population.blocks(batch)
             features = torch.cat([block.features() for block in blocks], dim=2)
             distances = torch.cat([block.distances(batch.features) for block in blocks], dim=2)
@@ -197,3 +211,60 @@ class Stack:
             if isinstance(rows, Rows | CodedRows)
         }
         return replace(self, seeds=self.seeds[own], encoders=self.encoders[own], **parts)
+
+
+class Adam:
+    """Adam on one tensor, in place. `torch.optim` takes over a second to import, which a shell loop pays every seed.
+
+    Example:
+        adam = Adam(moves)
+        adam.step(gradient, rate=0.1)  # a negative rate climbs
+    """
+
+    def __init__(self, values: Tensor) -> None:
+        self.values, self.steps = values, 0
+        self.mean, self.square = torch.zeros_like(values), torch.zeros_like(values)
+        self._spread = torch.empty_like(values)
+        self._arrays = None
+        if suits_kernel(values) and type(values) is Tensor and values.is_contiguous() and not values.requires_grad:
+            self._arrays = [each.numpy().reshape(-1) for each in (values, self.mean, self.square)]
+
+    def step(self, gradient: Tensor, rate: float) -> None:
+        self.steps += 1
+        correction = math.sqrt(1 - 0.999**self.steps)
+        length, epsilon = rate * correction / (1 - 0.9**self.steps), 1e-8 * correction
+        if self._arrays and gradient.shape == self.values.shape and gradient.dtype == self.values.dtype:
+            from fairbench.models.kernel.training import adam_step
+
+            values, mean, square = self._arrays
+            adam_step(values, gradient.detach().numpy().ravel(), mean, square, length, epsilon)
+            return
+        self.mean.lerp_(gradient, 0.1)
+        self.square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
+        torch.sqrt(self.square, out=self._spread).add_(epsilon)
+        self.values.addcdiv_(self.mean, self._spread, value=-length)
+
+
+def autograd_gradient(objective: Objective, model: Trainable, batch: Batch) -> Tensor:
+    """The gradient [runs, size] of each run's own loss: summed, since a mean would shrink it with the stack."""
+    model.flat.requires_grad_(True)
+    try:
+        with torch.enable_grad():
+            return torch.autograd.grad(objective(model, batch).sum(), model.flat)[0]
+    finally:
+        model.flat.requires_grad_(False)
+
+
+def learning_rate(settings: Settings, step: int, steps: int) -> float:
+    """The rate that the schedule gives at `step` of `steps`."""
+    return settings.learning_rate * ((1 + math.cos(math.pi * step / steps)) / 2 if settings.schedule == "cosine" else 1)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Dead units decay into denormal floats, on which some processors are a hundred times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

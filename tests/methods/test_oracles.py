@@ -14,11 +14,12 @@ from stacks import LINK, brief, dataset_of, fit, married, task_of
 from torch import nn
 
 from fairbench.methods import registry
-from fairbench.methods.fair_metric import FairMetric, learn_fair_metric
-from fairbench.methods.reweighing import row_weights
+from fairbench.methods.adversary import FairMetric, learn_fair_metric
+from fairbench.methods.references import row_weights
 from fairbench.models.network import Network
 from fairbench.models.represented import Prototypes
-from fairbench.training.loop import Batch, autograd_gradient
+from fairbench.training.rows import Batch
+from fairbench.training.stack import autograd_gradient
 
 
 def batch_of(features, labels):

@@ -16,7 +16,6 @@ from fairbench.testing import check_method
 
 FOLDER = Path(methods.__file__).parent
 METHOD_FILES = sorted({FOLDER / f"{target.partition(':')[0]}.py" for target in registry.BUILT_IN.values()})
-SHARED_FILES = [FOLDER / "fair_metric.py"]
 
 
 def trespasses(source):
@@ -33,7 +32,7 @@ def trespasses(source):
             yield "the family"
 
 
-@pytest.mark.parametrize("path", METHOD_FILES + SHARED_FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", METHOD_FILES, ids=lambda path: path.stem)
 def test_a_method_uses_public_names_alone_and_never_asks_for_the_family(path):
     assert list(trespasses(path.read_text(encoding="utf-8"))) == []
 

@@ -12,8 +12,9 @@ from fairbench.models.predictor import Predictor
 from fairbench.models.represented import Prototypes, Represented
 from fairbench.training.counterpart_loss import CounterpartLoss
 from fairbench.training.harm import Harm
-from fairbench.training.loop import Adam, autograd_gradient, batches
 from fairbench.training.populations import Constraint
+from fairbench.training.rows import batches
+from fairbench.training.stack import Adam, autograd_gradient
 
 POPULATIONS = {
     "own": lambda each: each.own(),

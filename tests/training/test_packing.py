@@ -12,9 +12,9 @@ import fairbench
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Packed
 from fairbench.training.counterpart_loss import CounterpartLoss
-from fairbench.training.loop import autograd_gradient, batches
-from fairbench.training.packing import held
 from fairbench.training.populations import Constraint
+from fairbench.training.rows import batches, held
+from fairbench.training.stack import autograd_gradient
 
 
 def linked_task(**training):

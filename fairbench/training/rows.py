@@ -1,12 +1,15 @@
-"""Features that keep each category as one code, until something asks for the one-hot tensor.
+"""Encoded rows and their batches, which keep each category as one code until something asks for the one-hot tensor.
 
 On the CPU, the features of `Rows`, a `Batch` and a `Block` start out packed. The kernel reads them so. To any other
 code they are ordinary tensors, which are built on first use and from then on replace the codes.
 """
 
-from collections.abc import Callable, Sequence
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,21 +18,74 @@ from torch import Tensor
 from fairbench.data.encoding import Encoder, Packed
 
 Features = Any  # a `Packed`, or the tensor [..., inputs] that it stands for
-Holder = TypeVar("Holder", bound=type)
 
 
-def unpacking(name: str) -> Callable[[Holder], Holder]:
+def unpack_on_use(kind: type, name: str) -> None:
     """Let a dataclass's field `name` be given packed, and read as a tensor."""
 
     def read(holder: object) -> Tensor:
         vars(holder)[name] = features = dense(vars(holder)[name])
         return features
 
-    def decorate(holder: Holder) -> Holder:
-        setattr(holder, name, property(read, lambda holder, features: vars(holder).update({name: features})))
-        return holder
+    setattr(kind, name, property(read, lambda holder, features: vars(holder).update({name: features})))
 
-    return decorate
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows, as a model takes them. `features` is [runs, rows, inputs]; `labels` and `weights` [runs, rows].
+
+    The weights are those of --weights, scaled to a mean of 1, or else all 1. Runs are padded to one length with rows
+    of weight 0. The last row of every run is padding, and short batches are filled with it.
+
+    Example:
+        right = model(task.validation.features).argmax(2) == task.validation.labels
+        accuracy = (right * task.validation.weights).sum(1) / task.validation.weights.sum(1)
+    """
+
+    features: Tensor
+    labels: Tensor
+    weights: Tensor
+
+
+unpack_on_use(Rows, "features")
+
+
+@dataclass(frozen=True)
+class Batch(Rows):
+    """The rows of one training step, which an objective turns into a loss.
+
+    `features` is [runs, rows, inputs]. `labels`, `weights` and `rows`, the positions in `task.training`, are [runs,
+    rows]. Some rows are padding, so reduce losses with `mean`, which also applies the rows' weights. A batch from a
+    `Run` is one seed's: it has no `runs` and no padding.
+
+    Example:
+        loss = batch.mean(cross_entropy(model(batch.features).mT, batch.labels, reduction="none"))
+    """
+
+    rows: Tensor
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """The weighted mean [runs] of a loss for each row [runs, rows]."""
+        return (losses * self.weights).sum(-1)
+
+
+def batches(
+    rows: Rows, size: int, generators: Sequence[np.random.Generator], epochs: int = sys.maxsize
+) -> Iterator[Batch]:
+    """Shuffled batches. Each epoch sends one array of positions to the device, and nothing comes back."""
+    runs, stored = rows.labels.shape
+    steps = math.ceil((stored - 1) / size)
+    pick = picker(held(rows))
+    for _ in range(epochs):
+        order = np.full((runs, steps * size), stored - 1)
+        order[:, : stored - 1] = [generator.permutation(stored - 1) for generator in generators]
+        shuffled = torch.from_numpy(order).to(rows.labels.device)
+        positions, labels, weights = (
+            each.view(runs, steps, size).transpose(0, 1).contiguous()
+            for each in (shuffled, rows.labels.gather(1, shuffled), rows.weights.gather(1, shuffled))
+        )
+        weights /= (weights > 0).sum(2, keepdim=True).clamp(min=1)
+        yield from map(Batch, map(pick, positions), labels, weights, positions)
 
 
 def held(holder: object, name: str = "features") -> Features:

@@ -1,23 +1,142 @@
-"""The group-fairness references that run through Fairlearn.
+"""The group-fairness references.
 
-Threshold post-processing (Hardt, Price and Srebro 2016) uses its ThresholdOptimizer, and the reductions approach
-(Agarwal et al. 2018) its ExponentiatedGradient.
+Reweighing (Kamiran and Calders 2012) runs through AIF360. Threshold post-processing (Hardt, Price and Srebro 2016) uses
+Fairlearn's ThresholdOptimizer, and the reductions approach (Agarwal et al. 2018) its ExponentiatedGradient. Adversarial
+debiasing (Zhang, Lemoine and Mitchell 2018) is written out here.
 """
 
 from __future__ import annotations
 
 import copy
+import logging
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from fairbench.methods import Count, Declined, Mitigator, Positive, Range, Weight, option
+from fairbench.methods import Count, Declined, Mitigator, Parameters, Positive, Range, Weight, label_losses, option
 
 if TYPE_CHECKING:
-    from fairbench.methods import Predictor, Task
+    from torch import Tensor
+
+    from fairbench.methods import Batch, Network, Predictor, Task
 
 _ALIKE = 0.02  # the mean difference in the rows' gains below which two of a reduction's problems share a fit
+
+
+@dataclass(frozen=True)
+class Reweighing(Mitigator):
+    """The group-fairness reference: weighs rows so that group and label are independent."""
+
+    needs_gradients = False
+
+    def fit(self, task: Task) -> Predictor:
+        table = task.training_table
+        weights = np.ones(table.real.shape)
+        for run, (groups, labels, real) in enumerate(zip(task.groups(), table.labels, table.weights > 0, strict=True)):
+            weights[run, real] = row_weights(groups[real], labels[real], table.weights[run, real])
+        return task.weighted(weights).fit_classifier()
+
+
+def row_weights(groups: np.ndarray, labels: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """A factor for each row's `given` weight. Each combination in `groups` [rows, attributes] is one group."""
+    index = pd.Index(np.unique(groups, axis=0, return_inverse=True)[1].ravel(), name="group")
+    features, target = pd.DataFrame({"unused": 0.0}, index=index), pd.Series(labels, index=index)
+    return np.asarray(_aif360_reweighing()("group").fit_transform(features, target, given.astype(float))[1]) / given
+
+
+def _aif360_reweighing() -> Any:
+    """AIF360's class. Importing it warns and logs about extras that we do not use, and configures the root logger."""
+    root = logging.getLogger()
+    handlers, disabled = root.handlers[:], root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            from aif360.sklearn.preprocessing import Reweighing
+    finally:
+        logging.disable(disabled)
+        root.handlers[:] = handlers
+    return Reweighing
+
+
+@dataclass(frozen=True)
+class AdversarialDebiasing(Mitigator):
+    """A group-fairness reference: trains so that an adversary cannot tell a row's groups from its scores."""
+
+    constraint: Literal["demographic_parity", "equalized_odds"] = option(
+        "demographic_parity", "demographic_parity; or equalized_odds, where the adversary is told the label too"
+    )
+    adversary_weight: Weight = option(1.0, "α, on the adversary's loss")
+    adversary_rate: Positive = option(0.1, "the learning rate of the adversary's Adam")
+    projection: bool = option(True, "remove from each step the part that would help the adversary")
+    blind: bool = option(False, "keep the attributes from the model, so that deciding needs none")
+
+    fairness_weight = "adversary_weight"
+    search_space = {"adversary_weight": Range(0.1, 30, log=True), "adversary_rate": Range(0.01, 0.3, log=True)}
+    step_cost = 8
+
+    def fit(self, task: Task) -> Predictor:
+        """Train a model in a contest with its adversary, which moves at each step too.
+
+        The step is ∇L − its projection on ∇A − α ∇A, where L is the model's loss and A the adversary's. No real loss
+        has that gradient, so `contest` returns a stand-in that does.
+        """
+        from torch.autograd import grad
+
+        from fairbench.methods import Adam
+
+        counts = [len(attribute.group_names) for attribute in task.counterparts.attributes]
+        classes, groups = task.tensor(np.arange(task.classes)), task.tensor(task.groups().astype(np.int64))
+        told_label = self.constraint == "equalized_odds"
+        adversary = _new_adversary(task, task.classes**2 if told_label else task.classes, counts)
+        adam = Adam(adversary.flat.requires_grad_().detach())
+
+        def adversary_loss(scores: Tensor, batch: Batch) -> Tensor:
+            """Its cross-entropy [runs], averaged over attributes. A row whose group is unknown adds nothing."""
+            sharpness, weight, bias = adversary.parts()
+            seen = ((1 + sharpness.abs()) * scores.mT).softmax(1)  # rows last, where torch's softmax is fastest
+            if told_label:
+                seen = (seen[:, None] * (batch.labels[:, None] == classes[:, None])[:, :, None]).flatten(1, 2)
+            guesses = bias.mT.baddbmm(weight.mT, seen).split(counts, 1)
+            truths = groups.take_along_dim(batch.rows[:, :, None], dim=1).unbind(2)
+            losses = [
+                label_losses(guess.mT, truth.clamp(min=0), hinge=False) * (truth >= 0)
+                for guess, truth in zip(guesses, truths, strict=True)
+            ]
+            return batch.mean(sum(losses[1:], losses[0])) / len(counts)
+
+        def contest(model: Network, batch: Batch) -> Tensor:
+            scores = model(batch.features)
+            loss = batch.mean(label_losses(scores, batch.labels, task.settings.hinge))
+            (own,) = grad(loss.sum(), model.flat, retain_graph=True)
+            helping, adversarys = grad(adversary_loss(scores, batch).sum(), [model.flat, adversary.flat])
+            adam.step(adversarys, self.adversary_rate)
+            if self.projection:
+                direction = helping / helping.norm(dim=1, keepdim=True).clamp(min=1e-12)
+                own = own - (own * direction).sum(1, keepdim=True) * direction
+            return (model.flat * (own - self.adversary_weight * helping)).sum(1)
+
+        trained_on = task.without_sensitive() if self.blind else task
+        model = trained_on.new_model()
+        trained_on.train(model, contest)
+        return model
+
+
+def _new_adversary(task: Task, inputs: int, counts: list[int]) -> Parameters:
+    """One that sharpens the model's probabilities by a learned factor, and is then linear.
+
+    It has a softmax for each attribute, over that one's `counts` of groups. Its parts are the sharpness [runs, 1, 1], a
+    weight [runs, inputs, groups] and a bias [runs, 1, groups].
+    """
+    # Starting from the groups' shares, it spends no steps on learning them through the scores.
+    sizes = [
+        np.concatenate([np.bincount(own + 1, rows, count + 1)[1:] for own, count in zip(run.T, counts, strict=True)])
+        for run, rows in zip(task.groups(), task.training_table.weights, strict=True)
+    ]
+    parts = np.ones((len(sizes), 1, 1)), np.zeros((len(sizes), inputs, sum(counts))), np.log1p(sizes)[:, None]
+    return Parameters(list(map(task.tensor, parts)))
 
 
 @dataclass(frozen=True)
@@ -85,7 +204,7 @@ class Thresholds(FairlearnMethod):
         from fairbench.methods import GroupThresholds
 
         labels = task.training_table.labels[task.training_table.real]
-        features = task.first_rows(len(labels)).cpu()
+        features = task.first_rows(len(labels))
         leads = GroupThresholds.lead(model, features)
         if not np.isfinite(leads).all():
             return model  # it diverged, which the run reports
@@ -205,7 +324,7 @@ class _Oracle:
     def __init__(self, task: Task, fits: int) -> None:
         self.task, self.fits, self.learn = task, fits, task.learner()
         self.rows = int(task.training_table.real.sum())
-        self.features = task.first_rows(self.rows).cpu().double()
+        self.features = task.first_rows(self.rows).double()
         self.problems: list[np.ndarray] = []
         self.answers: list[tuple[Predictor | None, np.ndarray]] = [(None, np.full(self.rows, each)) for each in (0, 1)]
         # A gain follows from a row's label and groups, so a validation row has that of a training row like it.
