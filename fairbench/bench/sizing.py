@@ -131,7 +131,8 @@ def _needs_of(cell: Cell, gpu: bool) -> Counter[str]:
     rows, pairs = int(0.8 * len(dataset.labels)), method.pairs(dataset.counterparts.count)
     trainer, fewer = trainer_of(settings.model), _fewer_inputs(cell)
     # Categories stay codes but for a sample of rows, unless a GPU, a plugin or the model needs them one-hot.
-    copies = trainer.copies(pairs) + 2 * (gpu or method.name not in BUILT_IN)
+    # A counterpart that is multiplied out is held as a tensor, as an array and in the learner's float64.
+    copies = 6 * min(pairs, trainer.most_copies) + 2 * (gpu or method.name not in BUILT_IN)
     table = rows * (copies * inputs + 4 * len(dataset.schema.columns) + 12) + 4 * min(rows, 4_096) * inputs
     floats = Counter[str]({fewer: table})
     floats.update(trainer.floats(settings, inputs, len(dataset.schema.classes), pairs))

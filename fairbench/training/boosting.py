@@ -49,20 +49,15 @@ def settings(model: str, training: Training, rows: int, inputs: int) -> Settings
     )
 
 
-def copies(pairs: int) -> int:
-    """Each counterpart is held as a tensor, as an array and in the learner's float64."""
-    return 6 * min(pairs, MOST_COPIES)
-
-
 def fit(stack: Stack, population: Population | None, constraint: Constraint) -> Predictor:
     """Boost on a few counterparts of each row, or on the rows alone, stopping when the validation loss does."""
     from fairbench.models.apart import stacked
 
-    runs = range(len(stack.seeds))
+    runs, few = range(len(stack.seeds)), population and population.at_most(MOST_COPIES)
     if constraint.multiplier_rate or constraint.gap_weight:
-        table = stack.augmented(population.at_most(MOST_COPIES) if population else stack.populations.own())
+        table = stack.augmented(few or stack.populations.own())
         return stacked([_constrained(stack, run, table, constraint) for run in runs])
-    rows = stack.augmented(population.at_most(MOST_COPIES)).as_rows() if population else stack.training
+    rows = stack.augmented(few).as_rows() if few else stack.training
     return stacked([_plain(stack, run, _real(rows, run)) for run in runs])
 
 

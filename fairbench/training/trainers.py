@@ -28,8 +28,7 @@ class Trainer:
     fit: Callable[[Stack, Population | None, Constraint], Predictor]
     learner: Callable[[Stack], Learner] | None = None  # a quicker way than `fit` to fit one run many times over
     gradients: bool = False  # whether a method can train it with an objective of its own
-    # How many one-hot copies of the training table it holds, to train on some number of counterparts of each row.
-    copies: Callable[[int], int] = lambda pairs: 0
+    most_copies: int = 0  # of a row, one for each counterpart, that it multiplies out into a one-hot table
     # Roughly how many other numbers one seed's training holds, by the remedy that makes them fewer.
     floats: Callable[[Settings, int, int, int], dict[str, float]] = lambda settings, inputs, classes, pairs: {}
 
@@ -48,7 +47,9 @@ TRAINERS = {
     "fcnn5": _LAYERED,
     "lr": _LINEAR,
     "svm": _LINEAR,
-    "gbdt": Trainer(_SHARED | {"leaves"}, boosting.settings, boosting.fit, boosting.learner, copies=boosting.copies),
+    "gbdt": Trainer(
+        _SHARED | {"leaves"}, boosting.settings, boosting.fit, boosting.learner, most_copies=boosting.MOST_COPIES
+    ),
 }
 
 
