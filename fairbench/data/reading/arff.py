@@ -8,9 +8,8 @@ from itertools import islice
 
 import pandas as pd
 
-from fairbench.data.reading import limits
-from fairbench.data.reading.column_names import name_columns
-from fairbench.data.reading.context import Kind, ReadContext, quote, some
+from fairbench.data.reading.context import Kind, ReadContext, check_shape, quote, some
+from fairbench.data.reading.header import name_columns
 from fairbench.errors import InputError
 from fairbench.results.names import counted
 
@@ -40,7 +39,7 @@ def read_arff(content: bytes, context: ReadContext) -> pd.DataFrame:
     nominal = list(map(_nominal_values, types))
     # A sparse row leaves out zeros, and a nominal attribute's zero is its first value.
     zeros = [values[0] if values else "0" for values in nominal]
-    limits.check_shape(content.count(b"\n"), len(names))
+    check_shape(content.count(b"\n"), len(names))
     chunks = []
     while chunk := dict(islice(lines, _CHUNK_CELLS // len(names))):
         chunks.append(pd.DataFrame([_row(*line, zeros) for line in chunk.items()], list(chunk), dtype="str"))
@@ -91,7 +90,7 @@ def _attributes(lines: Iterator[tuple[int, str]]) -> list[tuple[str, str]]:
         while declared.startswith("{") and "}" not in declared and (more := next(lines, None)):
             declared += more[1]
         attributes.append((_unquote(name), declared))
-        limits.check_shape(1, len(attributes))
+        check_shape(1, len(attributes))
     raise InputError("The ARFF file has no @data line. It may have been cut short; get a fresh copy.")
 
 

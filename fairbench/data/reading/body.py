@@ -6,12 +6,10 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from fairbench.data.reading import limits
-from fairbench.data.reading.column_names import name_columns
-from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.context import ReadContext, check_shape, quote
 from fairbench.data.reading.distinct import Cells, as_written, trimmed
-from fairbench.data.reading.header import find_header, look
-from fairbench.data.reading.numbers import parse_numbers
+from fairbench.data.reading.header import find_header, look, name_columns
+from fairbench.data.reading.numbers import Numbers
 from fairbench.errors import InputError
 from fairbench.results.names import counted
 
@@ -47,7 +45,7 @@ def extract_body(grid: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
         raise InputError("The table has a header but no rows. If that one row is data, pass --header-row 0.")
     _refuse_ragged(grid, cells[max(place for place, name in enumerate(names) if name)].isna(), width)
     places = [place for place, name in enumerate(names) if name or (trimmed(cells[place]) != "").any()]
-    limits.check_shape(len(cells), len(places))
+    check_shape(len(cells), len(places))
     skipped = {
         "repeated header": len(repeats),
         "blank row": ((cells.index[0] < blank) & (blank < cells.index[-1])).sum(),
@@ -107,7 +105,7 @@ def _is_total(cells: pd.DataFrame, recent: pd.DataFrame, usual: pd.Series, conte
     numbers, gaps = row.index[looks == "number"], usual[looks == ""]
     if looks.isin(["number", ""]).all():
         set_apart = len(above) > 2 and len(numbers) > 1 and (gaps != "").any()
-        return set_apart and all(_follows(above[place], row[place], "sum") for place in numbers)
+        return set_apart and all(_follows(above[place], row[place], "sum", context) for place in numbers)
     label, statistic = (looks == "word").idxmax(), _summary(row)
     if statistic is None or (trimmed(above[label]) == row[label]).any():
         return False
@@ -117,7 +115,7 @@ def _is_total(cells: pd.DataFrame, recent: pd.DataFrame, usual: pd.Series, conte
     summaries = takewhile(lambda number: _summary(recent.loc[number]), recent.index[-2:0:-1])
     above = above.drop(list(summaries))
     set_apart = row.name - above.index[-1] > 1  # by a blank row or another summary
-    follow = [_follows(above[place], row[place], statistic) for place in numbers]
+    follow = [_follows(above[place], row[place], statistic, context) for place in numbers]
     if statistic == "sum":
         is_total = any(follow) or empty_words + set_apart > 1
     else:  # whoever is called Max may also be the oldest
@@ -127,10 +125,10 @@ def _is_total(cells: pd.DataFrame, recent: pd.DataFrame, usual: pd.Series, conte
     return bool(is_total)
 
 
-def _follows(column: pd.Series, cell: str, statistic: str) -> bool:
+def _follows(column: pd.Series, cell: str, statistic: str, context: ReadContext) -> bool:
     """Whether `cell` is that statistic of `column`, as a spreadsheet might round it."""
-    cells = Cells.of(pd.concat([column, pd.Series([cell])]))
-    for _, reading in parse_numbers(cells).readings.items():
+    cells = Cells.of(pd.concat([column, pd.Series([cell])]), context)
+    for _, reading in Numbers(cells).readings.items():
         values = cells.spread(reading[np.isfinite(reading)])
         found, stated = values.iloc[:-1].agg(statistic), values.iloc[-1]
         enough = np.count_nonzero(values.iloc[:-1].dropna()) > 1

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.context import quote
 from fairbench.data.reading.distinct import FULL_WIDTH, Cells, matches, translated
 from fairbench.data.reading.numbers import PLAIN
 from fairbench.spelling import as_text, fold, truth
@@ -21,18 +21,19 @@ def are_truths(values: pd.Series) -> bool:
     return not (None in map(truth, words) or letters or words <= {"0", "1"})
 
 
-def name_categories(cells: Cells, forced: bool, context: ReadContext) -> pd.Series:
+def name_categories(cells: Cells, forced: bool) -> pd.Series:
     """Each value's category. A column that is `forced` to be text keeps its spellings apart."""
-    names, decimal_comma = cells.values, "," in (context.options.decimal, context.detected.get("decimal"))
+    names, context = cells.values, cells.context
+    decimal_comma = "," in (context.options.decimal, context.detected.get("decimal"))
     if not names.str.isascii().all():
         names = names.str.replace("[\xa0\u202f]", " ", regex=True).str.normalize("NFC")
     if forced and matches(numbers := names.str.replace(",", ".") if decimal_comma else names, PLAIN).all():
         # 1.0 is "1". Runs of digits stay, with their zeros and all their length.
         names = numbers.where(matches(numbers, r"-?\d+"), numbers.map(float).map(as_text)).astype("str")
-    return names if forced and context.edition > 1 else _merged(names, cells, context)
+    return names if forced and context.edition > 1 else _merged(names, cells)
 
 
-def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
+def _merged(names: pd.Series, cells: Cells) -> pd.Series:
     """Each name as the commonest of those that differ from it only in case, spacing or a full stop."""
     keys = translated(names, FULL_WIDTH)
     keys = keys.str.lower() if keys.str.isascii().all() else keys.map(fold)
@@ -43,8 +44,8 @@ def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
         keys = keys.str.replace(r"([^\x00-@\[-`{-¿])\.$", r"\1", regex=True)  # a typed "Male." or Adult's ">50K."
     if keys.nunique() == names.nunique():
         return names
-    if context.edition > 1 and keys.dtype == "str" and _are_grades(keys):
-        context.tell(f"Column {quote(cells.name)} looks like grades, so Aa and AA would be two categories.")
+    if cells.context.edition > 1 and keys.dtype == "str" and _are_grades(keys):
+        cells.tell("looks like grades, so Aa and AA would be two categories.")
         return names
     # Ties go by the alphabet, so that the order of the rows cannot change a category's name.
     totals = cells.counts.groupby([keys, names]).sum()
@@ -53,7 +54,9 @@ def _merged(names: pd.Series, cells: Cells, context: ReadContext) -> pd.Series:
     changes = {name: winner for name, winner in zip(names, merged, strict=True) if name != winner}
     shown = ", ".join(f"{quote(name)} as {quote(changes[name])}" for name in sorted(changes)[:3])
     more = f", and merged {len(changes) - 3:,} more spellings" if len(changes) > 3 else ""
-    context.tell(f"In column {quote(cells.name)}, read {shown}{more}. Pass it to --categorical to keep them apart.")
+    cells.context.tell(
+        f"In column {quote(cells.name)}, read {shown}{more}. Pass it to --categorical to keep them apart."
+    )
     return merged
 
 

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.reading.category_names import are_truths, name_categories
-from fairbench.data.reading.column_names import find_column
 from fairbench.data.reading.context import Kind, ReadContext, quote, some
-from fairbench.data.reading.dates import parse_dates
+from fairbench.data.reading.dates import Dates
 from fairbench.data.reading.distinct import Cells, Parsed, matches
-from fairbench.data.reading.numbers import parse_numbers
+from fairbench.data.reading.numbers import Numbers
 from fairbench.errors import InputError
 from fairbench.results.names import counted
-from fairbench.spelling import fold
+from fairbench.spelling import find_column, fold
 
 _EXACT = 2.0**53  # floats hold every whole number below this
 _DATE_NAME = re.compile(
@@ -58,27 +57,23 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
         except InputError as error:
             columns[name] = _excused(column, error, context)
     parsed = {name: column for name, column in columns.items() if isinstance(column, Parsed)}
-    # The conventions of each kind: those that some column leaves no doubt of, and those that mattered.
-    shown: dict[type[Parsed], set[str]] = defaultdict(set)
-    used: dict[type[Parsed], set[str]] = defaultdict(set)
     for column in parsed.values():
         if len(column.fitting) == 1:
-            shown[type(column)].update(column.fitting)
+            column.shown.update(column.fitting)
+    used: dict[type[Parsed], set[str]] = defaultdict(set)  # the conventions of each kind that mattered
     for name, column in parsed.items():
         try:
-            values, convention = column.settle(shown[type(column)], context)
+            columns[name] = _spread(column.cells, column.settle())
+            if column.convention:
+                used[type(column)].add(column.convention)
         except InputError as error:
             columns[name] = _excused(cells[name], error, context)
-        else:
-            columns[name] = _spread(column.cells, values, context)
-            if convention:
-                used[type(column)].add(convention)
     for each, conventions in used.items():
         context.layout[each.title] = " and ".join(sorted(conventions))
         context.detected[each.option] = min(conventions) if len(conventions) == 1 else None
     for name, column in columns.items():
         if isinstance(column, Cells):
-            columns[name] = _text(column, name in forced, context)
+            columns[name] = _text(column, name in forced)
         elif name not in forced and _holds_day_numbers(name, column):
             context.tell(
                 f"Column {quote(name)} may hold a spreadsheet's day numbers. It was read as numbers; "
@@ -91,7 +86,7 @@ def _excused(column: pd.Series, error: InputError, context: ReadContext) -> Pars
     """A faulty column as text, if the job can do without its values."""
     context.fault(str(column.name), str(error))
     context.tell(f"Column {quote(column.name)} was read as text, and training would stop at it. {error}")
-    return _classify(Cells.of(column), "text", context)
+    return _classify(Cells.of(column, context), "text")
 
 
 def _parse(column: pd.Series, kind: Kind | None, context: ReadContext) -> Parsed | Cells | pd.Series:
@@ -108,23 +103,23 @@ def _parse(column: pd.Series, kind: Kind | None, context: ReadContext) -> Parsed
         if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
             context.tell(f"Column {quote(name)} has time zones; its times were converted to UTC.")
         return pd.Series(pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]", copy=True))
-    cells = Cells.of(column)
+    cells = Cells.of(column, context)
     if stored and numeric and matches(cells.values, r"0|-?[1-9]\d{0,14}").all():
-        return _spread(cells, cells.values.astype("float64"), context)  # the commonest column, and beyond doubt
-    return _classify(cells, kind, context)
+        return _spread(cells, cells.values.astype("float64"))  # the commonest column, and beyond doubt
+    return _classify(cells, kind)
 
 
 def _holds_day_numbers(name: str, column: pd.Series) -> bool:
     return bool(_DATE_NAME.search(name) and column.dtype.kind in "if" and 1e4 < column.min() <= column.max() < 6e4)
 
 
-def _spread(cells: Cells, values: pd.Series, context: ReadContext) -> pd.Series:
+def _spread(cells: Cells, values: pd.Series) -> pd.Series:
     rows = cells.spread(values)
     if rows.dtype.kind == "M":
         return rows
     if (values.abs() >= _EXACT).any() and not rows.hasnans and matches(cells.values, r"-?\d{1,18}").all():
         return cells.spread(cells.values.astype("int64"))
-    return _finish(cells.name, rows.to_numpy(), context)
+    return _finish(cells.name, rows.to_numpy(), cells.context)
 
 
 def _finish(name: object, values: np.ndarray, context: ReadContext) -> pd.Series:
@@ -135,25 +130,25 @@ def _finish(name: object, values: np.ndarray, context: ReadContext) -> pd.Series
     return pd.Series(values.astype("int64" if whole else "float64"))
 
 
-def _text(cells: Cells, forced: bool, context: ReadContext) -> pd.Series:
-    names = name_categories(cells, forced, context)
+def _text(cells: Cells, forced: bool) -> pd.Series:
+    names = name_categories(cells, forced)
     if not forced and len(names) and names.isin(["0", "1"]).all():
         # Booleans whose commonest spellings are 0 and 1 come out as in a clean file.
-        return _spread(cells, names.astype("float64"), context)
+        return _spread(cells, names.astype("float64"))
     return cells.spread(names)
 
 
-def _classify(cells: Cells, kind: Kind | None, context: ReadContext) -> Parsed | Cells:
+def _classify(cells: Cells, kind: Kind | None) -> Parsed | Cells:
     """The column parsed as its kind, without its missing values. Text stays as `Cells`."""
-    among_values, among_words = _missing(cells.values, kind, context)
+    among_values, among_words = _missing(cells.values, kind, cells.context)
     present = cells.without(among_values)
     parsed = None
     # Words such as "None" with no number beside them are categories.
     if kind != "text" and (kind or len(present.values) or among_words.all()):
-        parsed = _parse_values(present, kind, list(cells.values[among_values]), context)
+        parsed = _parse_values(present, kind, list(cells.values[among_values]))
     missing = among_values if parsed else among_words
     if missing.any():
-        context.tell(
+        cells.context.tell(
             f"In column {quote(cells.name)}, treated {counted(cells.counts[missing].sum(), 'cell')} as missing: "
             f"{some(cells.values[missing])}."
         )
@@ -178,10 +173,10 @@ def _missing(values: pd.Series, kind: Kind | None, context: ReadContext) -> tupl
     return among_values, among_words
 
 
-def _parse_values(cells: Cells, kind: Kind | None, missing: list[str], context: ReadContext) -> Parsed | None:
+def _parse_values(cells: Cells, kind: Kind | None, missing: list[str]) -> Parsed | None:
     if not kind and len(cells.values) and not matches(cells.values, r"(?s).*(?:\pN|∞|(?i:inf)).*").any():
         return None
-    numbers = parse_dates(cells, context, known_dates=True) if kind == "date" else parse_numbers(cells)
+    numbers = Dates(cells, known_dates=True) if kind == "date" else Numbers(cells)
     if kind and not numbers.valid.all():
         raise InputError(f"{cells.first(~numbers.valid)} is not a {kind}. Correct it, or {_hint(numbers, missing)}.")
     if not kind and numbers.valid.any() and _holds_codes(cells):
@@ -190,11 +185,11 @@ def _parse_values(cells: Cells, kind: Kind | None, missing: list[str], context: 
         return numbers
     if are_truths(cells.values):
         return None
-    dates = parse_dates(cells, context)
+    dates = Dates(cells)
     if dates.valid.all():
         return dates
     for parsed in (numbers, dates):
-        _judge_mixture(parsed, missing, context)
+        _judge_mixture(parsed, missing)
     return None
 
 
@@ -206,7 +201,7 @@ def _holds_codes(cells: Cells) -> bool:
     )
 
 
-def _judge_mixture(parsed: Parsed, missing: list[str], context: ReadContext) -> None:
+def _judge_mixture(parsed: Parsed, missing: list[str]) -> None:
     """Refuse measurements with a few strays, which as categories would be silently useless. Codes and scales pass."""
     cells, valid, counts = parsed.cells, parsed.valid, parsed.cells.counts
     share = counts[valid].sum() / counts.sum()
@@ -220,7 +215,7 @@ def _judge_mixture(parsed: Parsed, missing: list[str], context: ReadContext) -> 
             f"{cells.first(~valid)} is not a {parsed.noun}, though {int(share * 100)}% of that column's values are. "
             f"Correct it, {_hint(parsed, missing)}, or pass the column to --categorical or --drop."
         )
-    context.tell(f"Column {quote(cells.name)} mixes {parsed.noun}s with {some(strays, 3)}, so it was read as text.")
+    cells.tell(f"mixes {parsed.noun}s with {some(strays, 3)}, so it was read as text.")
 
 
 def _hint(parsed: Parsed, missing: list[str]) -> str:

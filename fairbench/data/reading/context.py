@@ -1,4 +1,4 @@
-"""What the caller asks of the reader, what the reader has to tell the user, and the words it says it in."""
+"""The terms of a reading: what the caller asks, how large a table may be, and what the user is told."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +14,13 @@ Kind = Literal["number", "text", "date"]
 # A correction that changes what a readable file gives therefore needs a new edition. Release 0.1.0 is edition 1.
 EDITION = 2
 
+# Each limit is checked before the memory that it guards is taken.
+MAX_BYTES = 512 * 2**20
+MAX_COLUMNS = 2_000
+MAX_CELLS = 100_000_000
+MAX_SHEET_CELLS = 20_000_000  # a workbook's cells pass through Python objects, which cost far more
+_REMEDY = "Save a sample of the rows, or fewer columns."
+
 
 @dataclass
 class ReadContext:
@@ -27,6 +34,7 @@ class ReadContext:
     notices: list[str] = field(default_factory=list)
     layout: dict[str, str] = field(default_factory=dict)
     detected: dict[str, str | int | None] = field(default_factory=dict)  # values for the fields of ReadOptions
+    shown: dict[str, set[str]] = field(default_factory=dict)  # by option: conventions that a column leaves no doubt of
     faults: dict[str, str] = field(default_factory=dict)
 
     def tell(self, notice: str) -> None:
@@ -50,3 +58,25 @@ def some(values: Iterable[object], most: int = 5) -> str:
     items = list(dict.fromkeys(values))
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(quote(item) for item in items[:most]) + more
+
+
+def check_bytes(count: int) -> None:
+    if count > MAX_BYTES:
+        raise InputError(f"The data takes more than {MAX_BYTES >> 20} MiB unpacked, which is the limit. {_REMEDY}")
+
+
+def check_shape(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"The table has {columns:,} columns or more, and the limit is {MAX_COLUMNS:,}. Save fewer.")
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The table has {rows:,} rows of {columns:,} columns, and the limit is {MAX_CELLS:,} cells. {_REMEDY}"
+        )
+
+
+def check_sheet(rows: int, columns: int) -> None:
+    if rows * columns > MAX_SHEET_CELLS:
+        raise InputError(
+            f"A sheet spans at least {rows:,} rows of {columns:,} columns, and the limit is {MAX_SHEET_CELLS:,} cells. "
+            "Delete any stray cells far from the table, or save it as CSV."
+        )

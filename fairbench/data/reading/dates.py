@@ -1,11 +1,9 @@
 """Dates as people write them. General parsers guess the order cell by cell; here a whole column has one order."""
 
 import re
-from dataclasses import dataclass
 
 import pandas as pd
 
-from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.distinct import Cells, Parsed, matches, parts
 from fairbench.errors import InputError
 
@@ -29,55 +27,50 @@ DATE = (
 )
 
 
-@dataclass(frozen=True)
 class Dates(Parsed):
     """The conventions are the orders of day, month and year."""
 
     noun, option, title, style = "date", "date_order", "date order", "%d %B %Y"
 
-    notices: tuple[str, ...] = ()
+    def __init__(self, cells: Cells, known_dates: bool = False) -> None:
+        """With `known_dates`, 20240131 and a spreadsheet's day number 45322 count too."""
+        text, options = cells.values.str.lower(), cells.context.options
+        if known_dates:
+            text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
+            seconds = (text[matches(text, r"\d{5}(?:\.\d+)?")].astype("float64") * 86400).round()
+            text = (pd.Timestamp("1899-12-30") + seconds.astype("timedelta64[s]")).astype("str").combine_first(text)
+        self.found, self.century = parts(text, DATE), options.century or _USUAL_CENTURY
+        if self.found.empty:
+            super().__init__(cells, pd.DataFrame({"ymd": pd.NaT}, text.index, dtype="datetime64[us]"))
+            return
+        day, times = self.found["day"], _times(self.found)
+        readings = pd.DataFrame(index=text.index)
+        for order in ("dmy", "mdy", "ymd"):
+            iso = day.map({each: _iso(each, order, self.century) for each in day.unique()})
+            readings[order] = (pd.to_datetime(iso, format="%Y-%m-%d", errors="coerce") + times).astype("datetime64[us]")
+        # Hardly anyone writes 24/01/31, so year-first is a guess only when nothing else fits.
+        if options.date_order != "ymd" and not (readings["dmy"].hasnans and readings["mdy"].hasnans):
+            del readings["ymd"]
+        super().__init__(cells, readings)
 
-    def assume(self, doubtful: pd.Series, shown: set[str], context: ReadContext) -> str | None:
+    def assume(self, doubtful: pd.Series) -> str | None:
         dotted = self.cells.values[doubtful].str.match(r"\d+\.").all()  # no country writes month.day.year
-        return super().assume(doubtful, shown, context) or ("dmy" if dotted else None)
+        return super().assume(doubtful) or ("dmy" if dotted else None)
 
-    def settle(self, shown: set[str], context: ReadContext) -> tuple[pd.Series, str | None]:
+    def settle(self) -> pd.Series:
         if not self.fitting:
             raise InputError(
                 f"{self.cells.first(self.readings['mdy'].isna())} cannot have the month first, and other dates there "
                 "cannot have the day first. Write them one way, or pass the column to --drop."
             )
-        context.notices += self.notices
-        return super().settle(shown, context)
-
-
-def parse_dates(cells: Cells, context: ReadContext, known_dates: bool = False) -> Dates:
-    """With `known_dates`, 20240131 and a spreadsheet's day number 45322 count too."""
-    text = cells.values.str.lower()
-    if known_dates:
-        text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
-        seconds = (text[matches(text, r"\d{5}(?:\.\d+)?")].astype("float64") * 86400).round()
-        text = (pd.Timestamp("1899-12-30") + seconds.astype("timedelta64[s]")).astype("str").combine_first(text)
-    if (found := parts(text, DATE)).empty:
-        return Dates(cells, pd.DataFrame({"ymd": pd.NaT}, text.index, dtype="datetime64[us]"))
-    century, day, times = context.options.century or _USUAL_CENTURY, found["day"], _times(found)
-    readings = {}
-    for order in ("dmy", "mdy", "ymd"):
-        iso = day.map({each: _iso(each, order, century) for each in day.unique()})
-        days = pd.to_datetime(iso, format="%Y-%m-%d", errors="coerce")
-        readings[order] = (days + times).astype("datetime64[us]").reindex(text.index)
-    # Hardly anyone writes 24/01/31, so year-first is a guess only when nothing else fits.
-    if context.options.date_order != "ymd" and not (readings["dmy"].hasnans and readings["mdy"].hasnans):
-        del readings["ymd"]
-    name, notices = quote(cells.name), []
-    if found["zone"].str.contains("[1-9]").any():
-        notices.append(f"Column {name} has time zones; its times were converted to UTC.")
-    if not day.str.contains(r"\d{4}").all():
-        notices.append(
-            f"Column {name} has two-digit years, read as {century} to {century + 99}. "
-            "To start elsewhere, pass the first year: --century 1930."
-        )
-    return Dates(cells, pd.DataFrame(readings), tuple(notices))
+        if self.found["zone"].str.contains("[1-9]").any():
+            self.cells.tell("has time zones; its times were converted to UTC.")
+        if not self.found["day"].str.contains(r"\d{4}").all():
+            self.cells.tell(
+                f"has two-digit years, read as {self.century} to {self.century + 99}. "
+                "To start elsewhere, pass the first year: --century 1930."
+            )
+        return super().settle()
 
 
 def _iso(day: str, order: str, century: int) -> str:

@@ -11,9 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
-from fairbench.data.reading.context import ReadContext, quote
+from fairbench.data.reading.context import ReadContext, check_shape, quote
 from fairbench.data.reading.distinct import trimmed
 from fairbench.data.reading.header import HEAD_ROWS, look
 from fairbench.errors import InputError
@@ -107,7 +106,7 @@ def _quoting(content: bytes, separator: str) -> tuple[str | None, str | None]:
 def _parse(content: bytes, separator: str) -> pd.DataFrame:
     """Every row of the file, by its number. A field that a row lacks is NaN; pandas' parser would hide that."""
     widths = Counter(map(len, _first_rows(content, separator))) or {1: 1}
-    limits.check_shape(max(content.count(b"\n"), content.count(b"\r")), max(widths))
+    check_shape(max(content.count(b"\n"), content.count(b"\r")), max(widths))
     keys = [str(place) for place in range(max(widths, key=widths.__getitem__))]
     mark, escape = _quoting(content, separator)
     uneven: dict[int, list[str]] = {}
@@ -138,6 +137,6 @@ def _parse(content: bytes, separator: str) -> pd.DataFrame:
     if not uneven:
         return grid
     width = max(map(len, uneven.values()))
-    limits.check_shape(len(numbers), width)
+    check_shape(len(numbers), width)
     padded = [row + [None] * (width - len(row)) for row in uneven.values()]
     return pd.concat([grid, pd.DataFrame(padded, list(uneven), dtype="str")]).sort_index()

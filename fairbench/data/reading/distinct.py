@@ -9,7 +9,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -30,12 +29,13 @@ class Cells:
     """`values` and `native` are indexed by code. A row whose code is not there is missing."""
 
     name: str
+    context: ReadContext
     values: pd.Series  # trimmed text, in order of first appearance
     native: pd.Series  # the source stored a number or a date, so the spelling is ours
     codes: pd.Series  # by each row's number in the source
 
     @classmethod
-    def of(cls, column: pd.Series) -> Self:
+    def of(cls, column: pd.Series, context: ReadContext) -> Self:
         if pd.api.types.infer_dtype(column).startswith(("mixed", "unknown")):
             # Hashing these would merge True with 1, and fail on a list.
             codes, distinct = np.arange(len(column)), column.reset_index(drop=True).dropna()
@@ -46,7 +46,7 @@ class Cells:
         if distinct.dtype != "str":
             distinct = distinct.astype(object)
             native = distinct.map(lambda cell: not isinstance(cell, str | bytes)).astype(bool)
-        cells = cls(str(column.name), trimmed(distinct), native, pd.Series(codes, column.index))
+        cells = cls(str(column.name), context, trimmed(distinct), native, pd.Series(codes, column.index))
         return cells.without(cells.values == "")
 
     @property
@@ -59,6 +59,10 @@ class Cells:
     def spread(self, results: pd.Series) -> pd.Series:
         """One result a row, from one a value."""
         return results.reindex(self.codes.to_numpy()).reset_index(drop=True)
+
+    def tell(self, finding: str) -> None:
+        """Give a notice whose subject is this column."""
+        self.context.tell(f"Column {quote(self.name)} {finding}")
 
     def first(self, marked: pd.Series) -> str:
         """The start of a message about the first cell whose value is marked."""
@@ -115,7 +119,6 @@ def spell(cell: object) -> str:
     return as_text(cell)
 
 
-@dataclass(frozen=True)
 class Parsed:
     """A column's values under each convention: `readings` is [values, conventions], empty where one does not fit."""
 
@@ -123,45 +126,40 @@ class Parsed:
     option: ClassVar[str]  # the field of ReadOptions that names a convention
     title: ClassVar[str]
     style: ClassVar[str]  # the format of a value in a message
+    convention: str | None = None  # `settle` sets it, if it matters
 
-    cells: Cells
-    readings: pd.DataFrame
+    def __init__(self, cells: Cells, readings: pd.DataFrame) -> None:
+        self.cells, self.readings = cells, readings
+        self.valid = readings.notna().any(axis=1)
+        self.fitting = [name for name, reading in readings.items() if not reading.hasnans]  # these read every value
+        self.shown = cells.context.shown.setdefault(self.option, set())  # shared by all columns of this kind
 
-    @cached_property
-    def valid(self) -> pd.Series:
-        return self.readings.notna().any(axis=1)
-
-    @cached_property
-    def fitting(self) -> list[str]:
-        """The conventions that read every value."""
-        return [name for name, reading in self.readings.items() if not reading.hasnans]
-
-    def assume(self, doubtful: pd.Series, shown: set[str], context: ReadContext) -> str | None:
+    def assume(self, doubtful: pd.Series) -> str | None:
         """The convention for `doubtful` values, given those that the other columns show."""
-        return next((each for each in self.fitting if shown == {each}), None)
+        return next((each for each in self.fitting if self.shown == {each}), None)
 
-    def settle(self, shown: set[str], context: ReadContext) -> tuple[pd.Series, str | None]:
-        """The values, and the convention if it mattered. The column decides, then the flag, then other columns."""
-        given, flag = getattr(context.options, self.option), "--" + self.option.replace("_", "-")
-        if given in self.fitting:
-            return self.readings[given], given
-        name = quote(self.cells.name)
-        if len(self.fitting) == 1:
-            if given:
-                context.tell(f"Column {name} can only be read with {flag} {self.fitting[0]}, so it was.")
-            return self.readings[self.fitting[0]], self.fitting[0]
-        if not self.fitting:
-            context.tell(f"Column {name} has more than one {self.title}; each value was read by its own.")
-        one, other = self.fitting[:2] or self.readings.columns[:2]
-        values = self.readings[one].fillna(self.readings[other])
-        doubtful = self.readings[other].notna() & (values != self.readings[other])
+    def settle(self) -> pd.Series:
+        """The values under one convention. The column decides, then the flag, then other columns."""
+        cells, readings = self.cells, self.readings
+        given, flag = getattr(cells.context.options, self.option), "--" + self.option.replace("_", "-")
+        fitting = [given] if given in self.fitting else self.fitting
+        if len(fitting) == 1:
+            self.convention = fitting[0]
+            if given and given not in fitting:
+                cells.tell(f"can only be read with {flag} {self.convention}, so it was.")
+            return readings[self.convention]
+        if not fitting:
+            cells.tell(f"has more than one {self.title}; each value was read by its own.")
+        one, other = fitting[:2] or readings.columns[:2]
+        values = readings[one].fillna(readings[other])
+        doubtful = readings[other].notna() & (values != readings[other])
         if not doubtful.any():
-            return values, None
-        chosen = given or (self.assume(doubtful, shown, context) if self.fitting else None)
-        if chosen is None:
-            first, second = (self.readings[each][doubtful].iloc[0] for each in (one, other))
+            return values
+        self.convention = given or (self.assume(doubtful) if fitting else None)
+        if self.convention is None:
+            first, second = readings.loc[doubtful.idxmax(), [one, other]]
             raise InputError(
-                f"{self.cells.first(doubtful)} could be {first:{self.style}} or {second:{self.style}}. "
+                f"{cells.first(doubtful)} could be {first:{self.style}} or {second:{self.style}}. "
                 f"Pass {flag} {one} for the first or {flag} {other} for the second."
             )
-        return self.readings[chosen].fillna(values), chosen
+        return readings[self.convention].fillna(values)

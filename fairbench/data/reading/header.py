@@ -1,7 +1,9 @@
-"""Finding the row of names among titles, export details, group names and units."""
+"""Finding the row of names among titles, export details, group names and units, and naming the columns."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 from fairbench.data.reading.column_types import MISSING_AMONG_VALUES
 from fairbench.data.reading.context import ReadContext, quote
 from fairbench.data.reading.dates import DATE
-from fairbench.data.reading.distinct import as_written
+from fairbench.data.reading.distinct import PADDING, as_written, spell
 from fairbench.data.reading.numbers import CURRENCY
 from fairbench.errors import InputError
 from fairbench.results.names import counted
@@ -44,13 +46,14 @@ class _Head:
         self.numbers, self.cells, self.lengths = text.index.to_numpy(), text.to_numpy(object), lengths
         self.expected = expected
         self.looks = np.vectorize(look, [object])(self.cells)
-        self.filled = (self.cells != "").sum(axis=1)
+        present = self.cells != ""
+        self.filled = present.sum(axis=1)
         # Names over an unnamed index start to the right of the next row, and a title does not.
-        indented = np.append(np.diff((self.cells != "").argmax(axis=1)) < 0, False) & self.adjoins(+1)
+        indented = np.append(np.diff(present.argmax(axis=1)) < 0, False) & self.adjoins(+1)
         # One overlong ragged row must not make every other row look like a title.
         usual = np.sort(self.filled)[-2 if len(text) > 2 and self.filled[0] > 1 else -1]
         self.wide = np.flatnonzero(2 * self.filled + indented > usual)
-        self.used = (self.cells[self.wide] != "").any(axis=0)
+        self.used = present[self.wide].any(axis=0)
         below = self.looks[self.wide[0] + 1 :] if self.wide[0] + 1 < len(text) else self.looks
         lower = below[len(below) // 3 :][-30:]
         holds = [(lower == kind).sum(axis=0) >= (lower == "word").sum(axis=0).clip(1) for kind in ("date", "number")]
@@ -172,3 +175,26 @@ def _names_are_numbers(head: _Head, index: int) -> bool:
     start = int(values[0]) if values and years else 0
     counting = len(values) > 1 and values == [str(start + step) for step in range(len(values))]
     return bool(counting or head.words_over_values[index] or (years and len(values) < len(names)))
+
+
+def name_columns(cells: pd.DataFrame, labels: Sequence[object], context: ReadContext) -> pd.DataFrame:
+    """`cells`, whose columns are numbered by their places in the source, under unique, trimmed names."""
+    written = [" ".join(map(spell, label)) if isinstance(label, tuple) else spell(label) for label in labels]
+    names = [re.sub(r" *[\r\n\t]+ *", " ", unicodedata.normalize("NFC", name).strip(PADDING)) for name in written]
+    places: dict[str, int] = {}
+    for place, name in zip(cells.columns, names, strict=True):
+        if name in places:
+            both = f"columns {places[name] + 1} and {place + 1} are both named {quote(name)}"
+            if cells[place].equals(cells[places[name]]):
+                context.tell(f"Skipped column {place + 1}: {both}, and hold the same values.")
+                continue
+            context.fault(
+                name, f"Duplicate header: {both}. Rename one, or pass --header-row if the names are in another row."
+            )
+        if not name or name in places:
+            name = f"{name}.1" if name else f"column_{place + 1}"
+            while name in names or name in places:
+                name += "_"
+            context.tell(f"Column {place + 1} has no name of its own, so it is called {quote(name)}.")
+        places[name] = place
+    return cells[list(places.values())].set_axis(list(places), axis=1)

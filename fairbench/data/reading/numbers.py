@@ -1,13 +1,11 @@
 """Numbers as people write them: decimal commas, thousands marks, currencies, percentages, accountants' negatives."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbench.data.reading.context import ReadContext, quote, some
+from fairbench.data.reading.context import some
 from fairbench.data.reading.distinct import FULL_WIDTH, Cells, Parsed, matches, parts, translated
 from fairbench.errors import InputError
 
@@ -31,56 +29,54 @@ _GRAMMARS = {
 }
 
 
-@dataclass(frozen=True)
 class Numbers(Parsed):
     """The conventions are the decimal marks."""
 
     noun, option, title, style = "number", "decimal", "decimal mark", ".10g"
 
-    units: pd.Series  # the currency or percent sign of each value that has one
+    def __init__(self, cells: Cells) -> None:
+        text = translated(cells.values, _SIMILAR)
+        self.units = text.iloc[:0]  # the currency or percent sign of each value that has one
+        if len(found := parts(text[~matches(text, PLAIN) & ~cells.native], _DRESSED)):
+            signs = (found["open"] + found["sign"] + found["close"] + found["end"]).map(_SIGNS).astype("str")
+            # Shifting the exponent gives exactly the float that 0.07 does; dividing 7.0 by 100 need not.
+            shift = found["after"].where(found["after"] == "%", "").str.replace("%", "e-2")
+            text = (signs + found["digits"] + shift).combine_first(text)
+            self.units = (found["before"] + found["after"]).replace("", None).dropna()
+        point, comma = _read(text, ".", ","), _read(text, ",", ".")
+        super().__init__(cells, pd.DataFrame({".": point, ",": comma.mask(cells.native, point)}))
 
-    def assume(self, doubtful: pd.Series, shown: set[str], context: ReadContext) -> str | None:
-        separator = context.detected.get("separator")
-        if not self.cells.values[doubtful].str.contains(",").any():
-            if separator == "," or (not shown and separator != ";"):
+    def assume(self, doubtful: pd.Series) -> str | None:
+        cells = self.cells
+        separator = cells.context.detected.get("separator")
+        if not cells.values[doubtful].str.contains(",").any():
+            if separator == "," or (not self.shown and separator != ";"):
                 return "."
-        elif not shown and (
+        elif not self.shown and (
             separator == "," or self.units.reindex(doubtful.index)[doubtful].isin(_POINT_CURRENCIES).all()
         ):
-            context.tell(
-                f"{self.cells.first(doubtful)} and its like were read with a thousands comma; "
+            cells.context.tell(
+                f"{cells.first(doubtful)} and its like were read with a thousands comma; "
                 "pass --decimal , if it is a decimal comma."
             )
             return "."
-        return super().assume(doubtful, shown, context)
+        return super().assume(doubtful)
 
-    def settle(self, shown: set[str], context: ReadContext) -> tuple[pd.Series, str | None]:
-        values, mark = super().settle(shown, context)
+    def settle(self) -> pd.Series:
+        values = super().settle()
         if self.units.empty:
-            return values, mark
+            return values
         cells, units = self.cells, self.units.replace({"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"})
         remedy = "Give the column one unit, or pass it to --categorical or --drop."
         if (other := units != units.iloc[0]).any():
             raise InputError(f"{cells.first(other)} is in a column that mixes {some(units)}. {remedy}")
         if units.iloc[0] != "%":
-            context.tell(f"Column {quote(cells.name)} was read as numbers, without the {some(self.units)}.")
+            cells.tell(f"was read as numbers, without the {some(self.units)}.")
         elif (bare := ((values != 0) & ~cells.native).drop(units.index)).any():
             raise InputError(f"{cells.first(bare)} has no percent sign, and other cells there do. {remedy}")
         else:
-            context.tell(f"Column {quote(cells.name)} holds percentages, read as fractions: 50% is 0.5.")
-        return values, mark
-
-
-def parse_numbers(cells: Cells) -> Numbers:
-    text, units = translated(cells.values, _SIMILAR), cells.values.iloc[:0]
-    if len(found := parts(text[~matches(text, PLAIN) & ~cells.native], _DRESSED)):
-        signs = (found["open"] + found["sign"] + found["close"] + found["end"]).map(_SIGNS).astype("str")
-        # Shifting the exponent gives exactly the float that 0.07 does; dividing 7.0 by 100 need not.
-        shift = found["after"].where(found["after"] == "%", "").str.replace("%", "e-2")
-        text = (signs + found["digits"] + shift).combine_first(text)
-        units = (found["before"] + found["after"]).replace("", None).dropna()
-    point, comma = (_read(text, mark, thousands) for mark, thousands in (".,", ",."))
-    return Numbers(cells, pd.DataFrame({".": point, ",": comma.mask(cells.native, point)}), units)
+            cells.tell("holds percentages, read as fractions: 50% is 0.5.")
+        return values
 
 
 def _read(text: pd.Series, mark: str, thousands: str) -> pd.Series:

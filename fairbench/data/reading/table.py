@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairbench.data.reading import limits
 from fairbench.data.reading.arff import is_arff, read_arff
-from fairbench.data.reading.column_names import name_columns
 from fairbench.data.reading.column_types import type_columns
-from fairbench.data.reading.context import EDITION, Kind, ReadContext
+from fairbench.data.reading.context import EDITION, Kind, ReadContext, check_shape
 from fairbench.data.reading.delimited import read_delimited
-from fairbench.data.reading.typed_files import READERS
+from fairbench.data.reading.header import name_columns
+from fairbench.data.reading.typed_files import STATISTICS, read_parquet, read_statistics
 from fairbench.data.reading.unpacking import damage_reported, to_utf8, unpack
 from fairbench.errors import InputError
 from fairbench.options import ReadOptions
 from fairbench.spelling import fold
 
 _DETECT = ReadOptions()
+_TYPED = ("DataFrame", "Parquet", *STATISTICS)
 _BINARY_SUFFIXES = {".xlsx", ".xls", ".parquet", ".dta", ".sav", ".zip", ".gz", ".bz2", ".xz", ".zst"}
 
 
@@ -38,7 +38,7 @@ class Table:
     @property
     def has_types(self) -> bool:
         """Whether the source stores each column's type, which `raw` then keeps."""
-        return self.layout["format"] in ("DataFrame", *READERS)
+        return self.layout["format"] in _TYPED
 
     def require(self, names: Iterable[str]) -> None:
         """Stop at the first of these columns that has a fault."""
@@ -81,9 +81,10 @@ def read_table(
 def _read_cells(path: Path, context: ReadContext) -> pd.DataFrame:
     """The table's cells under their names. The index has each row's number, for messages."""
     content, found = unpack(path, context)
-    if found in READERS:
+    if found in _TYPED:
+        read = read_parquet if found == "Parquet" else read_statistics
         with damage_reported(f"{found} file"):
-            return _numbered(READERS[found](content, context), context)
+            return _numbered(read(content, context), context)
     if found != "text":
         from fairbench.data.reading.workbook import read_workbook
 
@@ -99,7 +100,7 @@ def _read_cells(path: Path, context: ReadContext) -> pd.DataFrame:
 def _numbered(frame: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
     if frame.empty:
         raise InputError(f"The table is empty: it has no {'rows' if len(frame.columns) else 'columns'}.")
-    limits.check_shape(*frame.shape)
+    check_shape(*frame.shape)
     numbered = frame.set_axis(range(1, len(frame) + 1)).set_axis(range(frame.shape[1]), axis=1)
     return name_columns(numbered, list(frame.columns), context)
 

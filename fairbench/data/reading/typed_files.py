@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,17 +9,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairbench.data.reading import limits
-from fairbench.data.reading.context import ReadContext
+from fairbench.data.reading.context import MAX_BYTES, ReadContext, check_bytes, check_shape
+
+STATISTICS = {"Stata": "dta", "SAS": "sas7bdat", "SAS transport": "xport", "SPSS": "sav", "SPSS portable": "por"}
 
 
-def _read_parquet(content: bytes, context: ReadContext) -> pd.DataFrame:
+def read_parquet(content: bytes, context: ReadContext) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
-    _check_parquet_size(content)
+    source = pa.BufferReader(content)
+    _check_parquet_size(source)
     # Nanoseconds since 1970 overflow in 2262, and edition 1 took what they wrap round to.
     unit = "us" if context.edition > 1 else "ns"
-    table = pq.ParquetFile(pa.BufferReader(content), coerce_int96_timestamp_unit=unit).read()
+    table = pq.ParquetFile(source, coerce_int96_timestamp_unit=unit).read()
     table.validate(full=True)
     # pandas saves an index that has no name as a column; it is not the user's data.
     table = table.drop_columns([name for name in table.column_names if re.fullmatch(r"__index_level_\d+__", name)])
@@ -39,23 +40,23 @@ def _series(column: pa.ChunkedArray, coded: bool) -> pd.Series:
     return column.to_pandas(types_mapper=(lambda _: pd.Int64Dtype()) if nullable else None)
 
 
-def _check_parquet_size(content: bytes) -> None:
+def _check_parquet_size(source: pa.BufferReader) -> None:
     """Repeated values take almost no room in the file, so count them at the size that they will have."""
     import pyarrow.parquet as pq
 
-    metadata = pq.read_metadata(pa.BufferReader(content))
-    limits.check_shape(metadata.num_rows, metadata.num_columns)
+    metadata = pq.read_metadata(source)
+    check_shape(metadata.num_rows, metadata.num_columns)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [(group.column(place), leaf) for group in groups for place, leaf in enumerate(metadata.schema)]
-    limits.check_bytes(sum(chunk.total_uncompressed_size for chunk, _ in chunks))
+    check_bytes(sum(chunk.total_uncompressed_size for chunk, _ in chunks))
     size = sum(chunk.num_values * max(8, leaf.length) for chunk, leaf in chunks)
-    limits.check_bytes(size)
+    check_bytes(size)
     texts = {leaf.path for _, leaf in chunks if leaf.physical_type == "BYTE_ARRAY"}
     deltas = {leaf.path for chunk, leaf in chunks if "DELTA" in "".join(chunk.encodings)}  # these have no dictionary
-    file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=list(texts - deltas))
+    file = pq.ParquetFile(source, read_dictionary=list(texts - deltas))
     for batch in file.iter_batches(1024 if texts & deltas else 2**20, columns=list(texts)) if texts else ():
         size += sum(map(_unpacked_bytes, batch.columns))
-        limits.check_bytes(size)
+        check_bytes(size)
 
 
 def _unpacked_bytes(array: pa.Array) -> int:
@@ -64,25 +65,18 @@ def _unpacked_bytes(array: pa.Array) -> int:
     return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
 
 
-def _read_statistics(content: bytes, context: ReadContext) -> pd.DataFrame:
+def read_statistics(content: bytes, context: ReadContext) -> pd.DataFrame:
     """Codes become their value labels, and the file's own missing values are missing."""
     import pyreadstat
 
     encoding = context.options.text_encoding
-    reader = getattr(pyreadstat, f"read_{_STATISTICS[context.layout['format']]}")
+    reader = getattr(pyreadstat, f"read_{STATISTICS[context.layout['format']]}")
     read = partial(reader, encoding=encoding) if encoding else reader
     metadata = read(io.BytesIO(content), metadataonly=True)[1]
     row_bytes = sum(max(8, width) for width in metadata.variable_storage_width.values())
     rows = metadata.number_rows or 0  # some formats do not state their rows, but those are not compressed either
-    limits.check_shape(rows, metadata.number_columns)
-    limits.check_bytes(rows * row_bytes)
-    frame, metadata = read(io.BytesIO(content), row_limit=limits.MAX_BYTES // row_bytes + 1)
-    limits.check_bytes(len(frame) * row_bytes)
+    check_shape(rows, metadata.number_columns)
+    check_bytes(rows * row_bytes)
+    frame, metadata = read(io.BytesIO(content), row_limit=MAX_BYTES // row_bytes + 1)
+    check_bytes(len(frame) * row_bytes)
     return pyreadstat.set_value_labels(frame, metadata)
-
-
-_STATISTICS = {"Stata": "dta", "SAS": "sas7bdat", "SAS transport": "xport", "SPSS": "sav", "SPSS portable": "por"}
-READERS: dict[str, Callable[[bytes, ReadContext], pd.DataFrame]] = {
-    "Parquet": _read_parquet,
-    **dict.fromkeys(_STATISTICS, _read_statistics),
-}

@@ -14,8 +14,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from fairbench.data.reading import limits
-from fairbench.data.reading.context import ReadContext, quote, some
+from fairbench.data.reading.context import ReadContext, check_bytes, quote, some
 from fairbench.errors import InputError, first_line
 from fairbench.text import GARBLED, find_encoding
 
@@ -93,18 +92,27 @@ def _load(path: Path) -> bytes:
     if path.is_dir():
         raise InputError("This is a folder. Name the table inside it.")
     try:
-        limits.check_bytes(path.stat().st_size)
+        check_bytes(path.stat().st_size)
         with path.open("rb") as stream:
-            return b"".join(limits.blocks(stream))
+            return b"".join(_blocks(stream))
     except FileNotFoundError:
         raise InputError("There is no such file. Check the path.") from None
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror or error}.") from error
 
 
+def _blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    """A stream of unknown length in pieces, up to the limit."""
+    size = 0
+    while block := stream.read(2**22):
+        size += len(block)
+        check_bytes(size)
+        yield block
+
+
 def _decompress(content: bytes, kind: str) -> bytes:
     # The first pass keeps nothing, so that a refusal costs no memory.
-    size = sum(map(len, limits.blocks(_OPENERS[kind](io.BytesIO(content)))))
+    size = sum(map(len, _blocks(_OPENERS[kind](io.BytesIO(content)))))
     return _OPENERS[kind](io.BytesIO(content)).read(size)
 
 
@@ -119,7 +127,7 @@ def _unzip(content: bytes, context: ReadContext) -> bytes:
     member = archive.getinfo(tables[0])
     if member.flag_bits & 1:
         raise InputError("The zip archive needs a password. Unpack it first.")
-    limits.check_bytes(member.file_size)
+    check_bytes(member.file_size)
     if len(files) > 1:
         context.tell(f"Read {quote(member.filename)}, the only table in the archive.")
     return archive.open(member).read(member.file_size)

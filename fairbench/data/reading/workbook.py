@@ -9,9 +9,8 @@ from typing import Any
 import pandas as pd
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from fairbench.data.reading import limits
 from fairbench.data.reading.body import extract_body
-from fairbench.data.reading.context import ReadContext, quote, some
+from fairbench.data.reading.context import ReadContext, check_bytes, check_sheet, quote, some
 from fairbench.data.reading.distinct import spell
 from fairbench.data.reading.header import HEAD_ROWS, find_header, look
 from fairbench.data.reading.unpacking import damage_reported
@@ -40,7 +39,7 @@ def read_workbook(content: bytes, context: ReadContext) -> pd.DataFrame:
 
 def _survey(archive: zipfile.ZipFile, context: ReadContext) -> None:
     """Calamine lays a sheet out as a full rectangle, with a copy of each string, and aborts if memory runs out."""
-    limits.check_bytes(sum(member.file_size for member in archive.infolist()))
+    check_bytes(sum(member.file_size for member in archive.infolist()))
     sheets, strings = (
         b"".join(archive.read(name) for name in archive.namelist() if re.search(pattern, name.lower()))
         for pattern in (r"worksheets/.*\.xml$", r"sharedstrings.*\.xml$")
@@ -50,9 +49,9 @@ def _survey(archive: zipfile.ZipFile, context: ReadContext) -> None:
         for cell in _FILLED_CELL.finditer(sheet):
             rows, last = max(rows, int(cell[2])), max(last, cell[1].upper().rjust(8, b"@"))  # @ comes just before A
         columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
-        limits.check_sheet(rows, columns)
+        check_sheet(rows, columns)
     lengths = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>", strings))))
-    limits.check_bytes(sum(lengths.get(int(cell[1]), 0) for cell in _SHARED_CELL.finditer(sheets)))
+    check_bytes(sum(lengths.get(int(cell[1]), 0) for cell in _SHARED_CELL.finditer(sheets)))
     # It also reads these two kinds of cell as empty, without a word.
     if errors := sheets.count(b' t="e"'):
         context.tell(f"The workbook has {counted(errors, 'cell')} with an error such as #DIV/0!, read as missing.")
@@ -67,7 +66,7 @@ def _grid(book: CalamineWorkbook, name: str, most: int | None = None) -> tuple[p
     """Up to `most` of a sheet's rows, by their numbers, and how many it has."""
     sheet = book.get_sheet_by_name(name)
     (top, left), (bottom, right) = sheet.start or (0, 0), sheet.end or (0, 0)
-    limits.check_sheet(bottom + 1, right + 1)
+    check_sheet(bottom + 1, right + 1)
     rows = [[""] * left + list(map(_native, row)) for row in sheet.to_python(nrows=most)]
     return pd.DataFrame(rows, range(top + 1, top + 1 + len(rows)), dtype=object), sheet.height
 
