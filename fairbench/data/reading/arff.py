@@ -55,7 +55,7 @@ def read_arff(content: bytes, context: ReadContext) -> pd.DataFrame:
         elif context.edition > 1 and (date := re.fullmatch(r"(?i:date)\s+(.+)", declared)):
             with suppress(ValueError):  # the usual rules then read the column, or name the cell at fault
                 cells[place] = _dates(cells[place], _unquote(date[1]))
-    context.kinds = kinds | dict(context.kinds)
+    context.kinds = kinds | context.kinds
     context.options = context.options.replaced(decimal=context.options.decimal or ".")
     return name_columns(cells, names, context)
 

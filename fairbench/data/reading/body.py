@@ -52,7 +52,7 @@ def extract_body(grid: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
         "blank column": width - len(places),
     }
     context.notices += [f"Skipped {counted(number, what)}." for what, number in skipped.items() if number]
-    return name_columns(cells[places].fillna(""), [names[place] for place in places], context)
+    return name_columns(cells[places].fillna(""), names, context)
 
 
 def _rows_equal_to(grid: pd.DataFrame, cells: list[str]) -> pd.Index:
@@ -81,10 +81,13 @@ def _without_footer(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
     notices: list[str] = []
     while min(cells.shape) > 1 and len(notices) < _MOST_FOOTER_ROWS:
         recent = as_written(cells.tail(_MOST_FOOTER_ROWS))
-        is_total = _is_total(cells, recent, usual, context)
-        if not (is_total or _is_note(cells, recent, usual)):
+        if _is_total(cells, recent, usual, context):
+            what = "a total"
+        elif _is_note(cells, recent, usual):
+            what = "a note"
+        else:
             break
-        what, start = "a total" if is_total else "a note", next(filter(None, recent.iloc[-1]))
+        start = next(filter(None, recent.iloc[-1]))
         notices.insert(0, f"Skipped row {cells.index[-1]}, {what} below the table: {quote(start)}.")
         cells = cells.iloc[:-1]
     context.notices += notices

@@ -56,18 +56,15 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
             columns[name] = _parse(column, forced.get(name), context)
         except InputError as error:
             columns[name] = _excused(column, error, context)
-    parsed = {name: column for name, column in columns.items() if isinstance(column, Parsed)}
-    for column in parsed.values():
-        if len(column.fitting) == 1:
-            column.shown.update(column.fitting)
     used: dict[type[Parsed], set[str]] = defaultdict(set)  # the conventions of each kind that mattered
-    for name, column in parsed.items():
-        try:
-            columns[name] = _spread(column.cells, column.settle())
-            if column.convention:
-                used[type(column)].add(column.convention)
-        except InputError as error:
-            columns[name] = _excused(cells[name], error, context)
+    for name, column in columns.items():
+        if isinstance(column, Parsed):
+            try:
+                columns[name] = _spread(column.cells, column.settle())
+                if column.convention:
+                    used[type(column)].add(column.convention)
+            except InputError as error:
+                columns[name] = _excused(cells[name], error, context)
     for each, conventions in used.items():
         context.layout[each.title] = " and ".join(sorted(conventions))
         context.detected[each.option] = min(conventions) if len(conventions) == 1 else None
@@ -146,6 +143,8 @@ def _classify(cells: Cells, kind: Kind | None) -> Parsed | Cells:
     # Words such as "None" with no number beside them are categories.
     if kind != "text" and (kind or len(present.values) or among_words.all()):
         parsed = _parse_values(present, kind, list(cells.values[among_values]))
+    if parsed and len(parsed.fitting) == 1:
+        parsed.shown.update(parsed.fitting)
     missing = among_values if parsed else among_words
     if missing.any():
         cells.context.tell(

@@ -1,6 +1,6 @@
 """The terms of a reading: what the caller asks, how large a table may be, and what the user is told."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -28,7 +28,7 @@ class ReadContext:
 
     options: ReadOptions
     expected: set[str]  # folded
-    kinds: Mapping[str, Kind]
+    kinds: dict[str, Kind]
     needs_all: bool
     edition: int
     notices: list[str] = field(default_factory=list)

@@ -133,7 +133,7 @@ def _parse(content: bytes, separator: str) -> pd.DataFrame:
         raise InputError(f"A row is longer than the limit of {_LONGEST_ROW:,} bytes. Shorten it.") from error
     numbers = pd.RangeIndex(1, table.num_rows + len(uneven) + 1)
     grid = table.to_pandas().astype("str")  # pyarrow 18 gives objects
-    grid = grid.set_axis(numbers.drop(list(uneven))).set_axis(range(len(keys)), axis=1)
+    grid.index, grid.columns = numbers.drop(list(uneven)), range(len(keys))
     if not uneven:
         return grid
     width = max(map(len, uneven.values()))

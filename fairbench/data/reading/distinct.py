@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -122,10 +122,10 @@ def spell(cell: object) -> str:
 class Parsed:
     """A column's values under each convention: `readings` is [values, conventions], empty where one does not fit."""
 
-    noun: ClassVar[str]
-    option: ClassVar[str]  # the field of ReadOptions that names a convention
-    title: ClassVar[str]
-    style: ClassVar[str]  # the format of a value in a message
+    noun: str
+    option: str  # the field of ReadOptions that names a convention
+    title: str
+    style: str  # the format of a value in a message
     convention: str | None = None  # `settle` sets it, if it matters
 
     def __init__(self, cells: Cells, readings: pd.DataFrame) -> None:

@@ -34,9 +34,11 @@ def look(cell: str) -> str:
     """What a trimmed cell looks like: "", "number", "date" or "word"."""
     if not cell or cell.lower() in MISSING_AMONG_VALUES:
         return ""
-    if len(cell) <= 60 and re.fullmatch(DATE, cell, re.IGNORECASE):
+    if len(cell) > 60:
+        return "word"
+    if re.fullmatch(DATE, cell, re.IGNORECASE):
         return "date"
-    return "number" if len(cell) <= 60 and re.fullmatch(_NUMBER, cell, re.IGNORECASE) else "word"
+    return "number" if re.fullmatch(_NUMBER, cell, re.IGNORECASE) else "word"
 
 
 class _Head:
@@ -112,11 +114,11 @@ def find_header(grid: pd.DataFrame, context: ReadContext) -> tuple[list[str], pd
     if text.empty:
         raise InputError("The file is empty. Save the table again, with a header and its rows.")
     head = _Head(text, pd.notna(grid.loc[text.index].to_numpy(object)).sum(axis=1), context.expected)
-    index = _choose(head) if given is None else int(np.argmax(head.numbers == given)) if given else None
+    index = _choose(head) if given is None else text.index.get_loc(given) if given else None
     first = head.wide[0] if index is None else index
     row = int(head.numbers[first])
-    context.detected["header_row"] = 0 if index is None else row
-    context.layout["header row"] = "none" if index is None else str(row)
+    header_row = context.detected["header_row"] = 0 if index is None else row
+    context.layout["header row"] = str(header_row or "none")
     if first and not given:
         where = "" if index is None else f" The names are in row {row}; pass --header-row to change that."
         context.tell(f"Skipped {counted(first, 'row')} above the table, starting with {head.start(0)}.{where}")
@@ -178,11 +180,12 @@ def _names_are_numbers(head: _Head, index: int) -> bool:
 
 
 def name_columns(cells: pd.DataFrame, labels: Sequence[object], context: ReadContext) -> pd.DataFrame:
-    """`cells`, whose columns are numbered by their places in the source, under unique, trimmed names."""
+    """`cells`, whose columns are numbered by their places among the source's `labels`, under unique, trimmed names."""
     written = [" ".join(map(spell, label)) if isinstance(label, tuple) else spell(label) for label in labels]
     names = [re.sub(r" *[\r\n\t]+ *", " ", unicodedata.normalize("NFC", name).strip(PADDING)) for name in written]
     places: dict[str, int] = {}
-    for place, name in zip(cells.columns, names, strict=True):
+    for place in cells.columns:
+        name = names[place]
         if name in places:
             both = f"columns {places[name] + 1} and {place + 1} are both named {quote(name)}"
             if cells[place].equals(cells[places[name]]):

@@ -62,7 +62,8 @@ def read_table(
     column goes to `Table.faults`. `edition` selects the rules that a stored model was trained under.
     A level of a DataFrame's index is a column only if the job names it.
     """
-    context = ReadContext(options, set(map(fold, [*expected, *(kinds or ())])), kinds or {}, needs_all, edition)
+    kinds = dict(kinds or {})
+    context = ReadContext(options, set(map(fold, [*expected, *kinds])), kinds, needs_all, edition)
     if isinstance(origin, pd.DataFrame):
         context.layout["format"] = "DataFrame"
         absent = context.expected - set(map(fold, origin.columns))

@@ -73,10 +73,13 @@ def unpack(path: Path, context: ReadContext) -> tuple[bytes, str]:
         if len(layers) == _MOST_LAYERS:
             raise InputError(f"The table is inside more than {_MOST_LAYERS} layers of compression. Unpack it first.")
         with damage_reported("zip archive or workbook" if found == "zip" else f"{found} file"):
-            if found == "zip" and "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(content)).namelist():
+            if found in _OPENERS:
+                content = _decompress(content, found)
+            elif "xl/workbook.xml" in (archive := zipfile.ZipFile(io.BytesIO(content))).namelist():
                 found = "xlsx"
                 break
-            content = _unzip(content, context) if found == "zip" else _decompress(content, found)
+            else:
+                content = _unzip(archive, context)
         layers.append(found)
     context.layout["format"] = found
     if layers:
@@ -116,8 +119,7 @@ def _decompress(content: bytes, kind: str) -> bytes:
     return _OPENERS[kind](io.BytesIO(content)).read(size)
 
 
-def _unzip(content: bytes, context: ReadContext) -> bytes:
-    archive = zipfile.ZipFile(io.BytesIO(content))
+def _unzip(archive: zipfile.ZipFile, context: ReadContext) -> bytes:
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         raise _not_a_table("an office document other than xlsx")
     files = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|(^|/)\.[^/]*$|/$", name)]

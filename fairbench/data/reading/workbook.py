@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from dataclasses import replace
+from copy import deepcopy
 from typing import Any
 
 import pandas as pd
@@ -88,7 +88,7 @@ def _choose(book: CalamineWorkbook, context: ReadContext) -> str:
     for name, visible in sheets.items() if len(sheets) > 1 else ():
         head, height = _grid(book, name, HEAD_ROWS + (context.options.header_row or 0))
         try:
-            names, below = find_header(head, replace(context, notices=[], layout={}, detected={}))  # only a trial
+            names, below = find_header(head, deepcopy(context))  # only a trial
         except InputError:
             continue
         columns[name], last = set(map(fold, names)) - {""}, below.tail(5)
