@@ -14,8 +14,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from fairbench.data.reading import limits
-from fairbench.data.reading.context import ReadContext, quote, some
+from fairbench.data.reading.context import ReadContext, check_bytes, quote, some
 from fairbench.errors import InputError, first_line
 from fairbench.text import GARBLED, find_encoding
 
@@ -74,10 +73,13 @@ def unpack(path: Path, context: ReadContext) -> tuple[bytes, str]:
         if len(layers) == _MOST_LAYERS:
             raise InputError(f"The table is inside more than {_MOST_LAYERS} layers of compression. Unpack it first.")
         with damage_reported("zip archive or workbook" if found == "zip" else f"{found} file"):
-            if found == "zip" and "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(content)).namelist():
+            if found in _OPENERS:
+                content = _decompress(content, found)
+            elif "xl/workbook.xml" in (archive := zipfile.ZipFile(io.BytesIO(content))).namelist():
                 found = "xlsx"
                 break
-            content = _unzip(content, context) if found == "zip" else _decompress(content, found)
+            else:
+                content = _unzip(archive, context)
         layers.append(found)
     context.layout["format"] = found
     if layers:
@@ -93,23 +95,31 @@ def _load(path: Path) -> bytes:
     if path.is_dir():
         raise InputError("This is a folder. Name the table inside it.")
     try:
-        limits.check_bytes(path.stat().st_size)
+        check_bytes(path.stat().st_size)
         with path.open("rb") as stream:
-            return b"".join(limits.blocks(stream))
+            return b"".join(_blocks(stream))
     except FileNotFoundError:
         raise InputError("There is no such file. Check the path.") from None
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror or error}.") from error
 
 
+def _blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    """A stream of unknown length in pieces, up to the limit."""
+    size = 0
+    while block := stream.read(2**22):
+        size += len(block)
+        check_bytes(size)
+        yield block
+
+
 def _decompress(content: bytes, kind: str) -> bytes:
     # The first pass keeps nothing, so that a refusal costs no memory.
-    size = sum(map(len, limits.blocks(_OPENERS[kind](io.BytesIO(content)))))
+    size = sum(map(len, _blocks(_OPENERS[kind](io.BytesIO(content)))))
     return _OPENERS[kind](io.BytesIO(content)).read(size)
 
 
-def _unzip(content: bytes, context: ReadContext) -> bytes:
-    archive = zipfile.ZipFile(io.BytesIO(content))
+def _unzip(archive: zipfile.ZipFile, context: ReadContext) -> bytes:
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         raise _not_a_table("an office document other than xlsx")
     files = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|(^|/)\.[^/]*$|/$", name)]
@@ -119,7 +129,7 @@ def _unzip(content: bytes, context: ReadContext) -> bytes:
     member = archive.getinfo(tables[0])
     if member.flag_bits & 1:
         raise InputError("The zip archive needs a password. Unpack it first.")
-    limits.check_bytes(member.file_size)
+    check_bytes(member.file_size)
     if len(files) > 1:
         context.tell(f"Read {quote(member.filename)}, the only table in the archive.")
     return archive.open(member).read(member.file_size)
