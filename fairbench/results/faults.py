@@ -52,9 +52,9 @@ def _faults(record: Record) -> Iterator[str]:
                 total = sum(rates[part] for part in parts)
                 if abs(total - expected) > _ROUNDING:
                     yield f"{' + '.join(parts)} is {total:.4g}, and must equal {whole or 1}"
-    ranges = {"fta": [audit.fta_lower, audit.fta_upper], "tfr": [audit.tfr_lower, audit.tfr_upper]} | audit.bounds
+    ranges = {"fta": [audit.fta_lower, audit.fta_upper], "tfr": [audit.tfr_lower, audit.tfr_upper], **audit.bounds}
     for name in metrics.keys() & ranges.keys():
-        low, high, *_ = *ranges[name], None, None
+        low, high = [*ranges[name], None, None][:2]
         if not (low or 0) - _ROUNDING <= metrics[name] <= (1 if high is None else high) + _ROUNDING:
             yield f"{name} lies outside the audit's bounds"
     yield from _group_faults(record)

@@ -43,7 +43,7 @@ def _ensemble(rounds: Sequence[Sequence[tuple[np.ndarray, np.ndarray]]], base: n
     for each in rounds:
         for output, (nodes, bits) in enumerate(each):
             members = np.unpackbits(bits.astype("<u4").view(np.uint8), axis=1, bitorder="little")
-            categorical = np.flatnonzero((nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0))
+            categorical = np.flatnonzero((nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0)).tolist()
             tree = Tree(
                 input=np.where(nodes["is_leaf"], LEAF, nodes["feature_idx"].astype(np.int64)),
                 threshold=nodes["num_threshold"],

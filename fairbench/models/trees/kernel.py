@@ -164,10 +164,10 @@ def walk(trees: Any, base: Any, inputs: Any, axis_of: Any, shape: Any, regions: 
         for node, first, rows in _reached(trees, inputs[start : start + count], axis_of, scratch):
             for corner in range(starts[region_of[node]], starts[region_of[node] + 1]):
                 for part in range(values.shape[1]):
-                    cell, output, rest = corners[corner], np.int64(first) + part, rows
+                    cell, place, rest = corners[corner], np.int64(first) + part, rows
                     value = signs[corner] * values[node, part]
                     while rest:
-                        sums[cell, output, trailing_zeros(rest)] += value
+                        sums[cell, place, trailing_zeros(rest)] += value
                         rest &= rest - _ONE
 
         stride = cells

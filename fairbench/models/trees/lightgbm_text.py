@@ -53,6 +53,7 @@ class LightGBMText:
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", parameters, re.MULTILINE)
         self.header, self.trees = header, trees
         self.categorical = frozenset(map(int, declared[1].split(",") if declared else ()))
+        self.objective: str
         self.objective, _, settings = header.get("objective", "custom").partition(" ")
         stated = re.search(r"sigmoid:(\S+)", settings)
         self.steepness = float(stated[1]) if stated else 1
