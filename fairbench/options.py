@@ -182,8 +182,10 @@ def _flag(
     return field
 
 
+_repeated = partial(_flag, repeated=True)
+_whole_number = partial(_flag, metavar="N", kind=int)
 # They add, so that --drop cannot bring back a column that a description drops for leaking the label.
-_columns = partial(_flag, metavar="A,B", default=(), repeated=True, adds=True)
+_columns = partial(_repeated, metavar="A,B", default=(), adds=True)
 _switch = partial(_flag, default=False)
 
 
@@ -195,13 +197,13 @@ class ReadOptions(Options):
     separator: str | None = _flag("The character between cells, if it cannot be detected.", "CHAR")
     text_encoding: str | None = _flag("Such as utf-8 or cp1252.", "NAME")
     decimal: Literal[".", ","] | None = _flag("The decimal mark: . or ,", "MARK")
-    header_row: int | None = _flag("The row of column names, from 1; 0 if there is none.", "N", int, ge=0)
+    header_row: int | None = _whole_number("The row of column names, from 1; 0 if there is none.", ge=0)
     sheet: Text | None = _flag("A workbook's sheet, by name or number.", "NAME")
     date_order: Literal["dmy", "mdy", "ymd"] | None = _flag("dmy, mdy or ymd.", "ORDER")
     century: int | None = _flag(
         "Two-digit years fall in the hundred years from this one.", "YEAR", int, ge=1000, le=9900
     )
-    missing: Names | None = _flag("A spelling of a missing value; repeatable.", "TEXT", repeated=True)
+    missing: Names | None = _repeated("A spelling of a missing value; repeatable.", "TEXT")
 
 
 class TableOptions(Options):
@@ -210,31 +212,27 @@ class TableOptions(Options):
     panel = "The table"
 
     label: Text | None = _flag("The column to predict.", "COLUMN")
-    favorable: Values | None = _flag("A good outcome; repeatable.", "VALUE", repeated=True)
+    favorable: Values | None = _repeated("A good outcome; repeatable.", "VALUE")
     sensitive: Names = _columns("The sensitive columns. Default: the description's.", adds=False)
     drop: Names = _columns("Columns to leave out.")
     keep: Names = _columns("Columns to use as they are, though they look wrong or are dropped.")
     categorical: Names = _columns("Numeric columns that are codes for categories.")
     continuous: Names = _columns("Sensitive numbers that range over an interval, not a list of values.")
     weights: Text | None = _flag("Row weights, for training and for every rate.", "COLUMN")
-    one_hot: Annotated[dict[Text, Names], BeforeValidator(_assignments)] = _flag(
-        "One attribute that is spread over 0/1 columns, as in race=race_*; repeatable.",
-        "NAME=A,B",
-        default={},
-        repeated=True,
+    one_hot: Annotated[dict[Text, Names], BeforeValidator(_assignments)] = _repeated(
+        "One attribute that is spread over 0/1 columns, as in race=race_*; repeatable.", "NAME=A,B", default={}
     )
-    reference: Assignments = _flag(
-        "The group that tables compare the others with; repeatable.", "ATTRIBUTE=GROUP", default={}, repeated=True
+    reference: Assignments = _repeated(
+        "The group that tables compare the others with; repeatable.", "ATTRIBUTE=GROUP", default={}
     )
     min_group: Annotated[int | str, BeforeValidator(_rows_or_share)] | None = _flag(
         "Leave out smaller groups. Default: one under 30 rows counts if its gap is significant.", "N|P%"
     )
-    proxies: Names = _flag(
+    proxies: Names = _repeated(
         "Columns that move with an attribute; or auto for all that depend on it, known for those that the "
         "description knows of, or none.",
         "A,B|auto",
         default=(),
-        repeated=True,
     )
     legitimate: Names = _columns("Columns that never move with an attribute.")
     score_label: Text | None = _flag(
@@ -242,7 +240,7 @@ class TableOptions(Options):
     )
     split_by: Text | None = _flag("Keep rows that share this column's value in one split.", "COLUMN")
     train_on_all: bool = _switch("Train on the validation rows too.")
-    proof_budget: int | None = _flag("Boxes that a proof may open for a row. Default: 30000", "N", int, ge=1)
+    proof_budget: int | None = _whole_number("Boxes that a proof may open for a row. Default: 30000", ge=1)
     read: ReadOptions = ReadOptions()
 
 
@@ -258,7 +256,7 @@ class PredictionOptions(Options):
     panel = TableOptions.panel
 
     label: Text | None = _flag("A column of outcomes, which an outside model must not get.", "COLUMN")
-    favorable: Values | None = _flag("A class that --threshold T decides; repeatable.", "VALUE", repeated=True)
+    favorable: Values | None = _repeated("A class that --threshold T decides; repeatable.", "VALUE")
     sensitive: Names = _columns("For a model whose predict takes sensitive_features.", adds=False)
     drop: Names = _columns("Columns to keep from an outside model.")
     keep: Names = _columns("Columns that hold the model's own category numbers.")
@@ -273,12 +271,12 @@ class DecisionOptions(Options):
     threshold: Text | None = _flag(
         "Decide the favorable class, or VALUE, when its probability is at least T.", "[VALUE=]T"
     )
-    classes: CommaList | None = _flag("What the model's outputs 0, 1, … mean.", "A,B", repeated=True)
-    codes: Annotated[dict[Text, CommaList], BeforeValidator(_assignments)] | None = _flag(
-        "The values of a column that the model numbers 0, 1, …; repeatable.", "COLUMN=A,B", repeated=True
+    classes: CommaList | None = _repeated("What the model's outputs 0, 1, … mean.", "A,B")
+    codes: Annotated[dict[Text, CommaList], BeforeValidator(_assignments)] | None = _repeated(
+        "The values of a column that the model numbers 0, 1, …; repeatable.", "COLUMN=A,B"
     )
-    model_missing: Names | None = _flag(
-        "A value that is missing for the model alone, or none. Default: --missing", "VALUE", repeated=True
+    model_missing: Names | None = _repeated(
+        "A value that is missing for the model alone, or none. Default: --missing", "VALUE"
     )
 
 
@@ -299,10 +297,10 @@ class Training(Options):
 
     panel = "Training"
 
-    epochs: Count | None = _flag("Passes over the rows. Default: by the table's size.", "N", int)
-    batch_size: Count | None = _flag("Rows a step. Default: by the table's size.", "N", int)
+    epochs: Count | None = _whole_number("Passes over the rows. Default: by the table's size.")
+    batch_size: Count | None = _whole_number("Rows a step. Default: by the table's size.")
     hidden: Widths | None = _flag("Hidden layers' widths; d is the number of inputs.", "32,16")
-    leaves: int | None = _flag("The most leaves in each of gbdt's trees. Default: 31", "N", int, ge=2, le=4_096)
+    leaves: int | None = _whole_number("The most leaves in each of gbdt's trees. Default: 31", ge=2, le=4_096)
     encoding: Encoding = _flag("onehot (default), or ordinal as in the paper.", "NAME", default="onehot")
     learning_rate: float | None = _flag("The optimiser's first step size.", "RATE", float, gt=0, allow_inf_nan=False)
     weight_decay: float | None = _flag(
@@ -338,9 +336,9 @@ class Tuning(Options):
 
     panel = "Tuning"
 
-    tune: Count | None = _flag("Give every method N candidates, its defaults among them.", "N", int)
-    search: Annotated[dict[str, Any], BeforeValidator(_space)] = _flag(
-        "Values to try: 1,2,4 or 0..1 or log:0.01..1; repeatable.", "[METHOD.]KEY=VALUES", default={}, repeated=True
+    tune: Count | None = _whole_number("Give every method N candidates, its defaults among them.")
+    search: Annotated[dict[str, Any], BeforeValidator(_space)] = _repeated(
+        "Values to try: 1,2,4 or 0..1 or log:0.01..1; repeatable.", "[METHOD.]KEY=VALUES", default={}
     )
     select: str | None = _flag("How to choose, as in 'fta where acc >= bl.acc - 0.01'. Default: tfr", "TEXT")
     sweep: bool | None = _flag("Run each method at several values of its fairness weight.", negatable=True)
@@ -353,7 +351,7 @@ class ExecutionOptions(Options):
 
     results: str | os.PathLike = _flag("The result store. Default: ./results", "DIR", default="results")
     device: str = _flag("auto (default), cpu, cuda or cuda:N.", "NAME", default="auto")
-    jobs: int | None = _flag("Processes; -1 for every core. Default: as many as help.", "N", int)
+    jobs: int | None = _whole_number("Processes; -1 for every core. Default: as many as help.")
     scheduler: str | None = _flag("Run on the Dask cluster at this address.", "ADDRESS")
     refresh: bool = _switch("Retrain stored runs that other code made.")
 
@@ -391,10 +389,7 @@ class Presentation(Options):
     across: bool = _switch("Rank the methods in one table across the datasets.", negatable=True)
     corners: bool = _switch("Show the paper's two-corner check, not the exhaustive one.", negatable=True)
     pooled: bool = _switch("Average over settings and datasets, as the paper's Table 3.", negatable=True)
-    pool_by: CommaList = _flag(
-        "The attribute whose group metrics --pooled shows, under each of its names.",
-        "A,B",
-        default=("sex", "gender"),
-        repeated=True,
+    pool_by: CommaList = _repeated(
+        "The attribute whose group metrics --pooled shows, under each of its names.", "A,B", default=("sex", "gender")
     )
     published: tuple[Published, ...] = ()  # only a recipe has these
