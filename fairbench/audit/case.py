@@ -61,7 +61,13 @@ class Case:
 
 def context_of(dataset: Dataset) -> str:
     """A hash of the rows and of how they are audited. Records that share it can be paired by seed."""
-    parts = [dataset.digest, setting_of(dataset), dataset.schema.favorable, dataset.proof_budget, *dataset.audit_key]
+    parts = [
+        dataset.digest,
+        setting_of(dataset),
+        dataset.schema.favorable,
+        dataset.description.proof_budget,
+        *dataset.audit_key,
+    ]
     return keys.digest(parts, keys.CONTEXT_LENGTH)
 
 

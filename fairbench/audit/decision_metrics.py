@@ -14,7 +14,6 @@ from fairbench.audit.parity import Parity
 from fairbench.audit.rates import Rates, number
 from fairbench.audit.score_metrics import Scores, add_ranking, threshold_curve
 from fairbench.data.dataset import Dataset
-from fairbench.data.weights import effective_rows
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.results.collapse import nearly_constant
@@ -87,7 +86,7 @@ def score_decisions(
         "favorable_classes": [schema.classes[position] for position in schema.favored],
     }
     if weights is not None:
-        fields["weights"] = {"column": rows.description.weights, "effective_rows": effective_rows(weights)}
+        fields["weights"] = {"column": rows.description.weights, "effective_rows": _effective_rows(weights)}
     if scores and majority is not None:
         add_ranking(fields, scores, rows, single, curve)
     if scores and curve:
@@ -141,3 +140,13 @@ def _headlines(tables: Sequence[GroupTable]) -> tuple[Fields, Fields]:
         if metrics[name] is not None:
             intervals[name] = [metric.worst([each[name][end] for each in found]) for end in (0, 1)]
     return metrics, intervals
+
+
+def _effective_rows(weights: np.ndarray) -> float:
+    """Kish's effective sample size: how many unweighted rows would give a rate as precisely.
+
+    >>> _effective_rows(np.array([2.0, 2.0, 0.0]))
+    2.0
+    """
+    relative = weights / weights.max()
+    return float(relative.sum() ** 2 / (relative**2).sum())

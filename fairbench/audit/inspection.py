@@ -82,7 +82,7 @@ def inspect_source(source: Source) -> Inspection:
         favorable, notices = find_favorable(description.favorable, dataset.schema.classes)
         favored = replace(dataset.schema, favorable=favorable).favored_classes
         description = description.replaced(favorable=favored or None)
-        remarks += notices + screening.leak_warnings(frame, label, dataset.schema.names, favored)
+        remarks += [*notices, *screening.leak_warnings(frame, label, dataset.schema.names, favored)]
     found: list[Revealed] = []
     if description.sensitive:
         dataset = in_setting(dataset)

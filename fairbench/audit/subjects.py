@@ -32,7 +32,7 @@ class Subject:
         """The decisions come from the same arithmetic as the sweeps, so that a near tie cannot look like bias."""
         sample = Sample.of(rows.coded)
         own = model.sweeper(sample, [])(np.zeros((1, 0)))[0].astype(np.int64)
-        return cls(model, sample, rows.grouped, own, rows.proof_budget)
+        return cls(model, sample, rows.grouped, own, rows.description.proof_budget)
 
     @property
     def coded(self) -> np.ndarray:

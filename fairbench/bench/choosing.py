@@ -111,7 +111,7 @@ def validate(model: Fitted, dataset: Dataset, device: object, choosing: bool = F
     """A record of the validation rows, with the field `validation`. Proofs are brief unless a search is `choosing`."""
     rows = dataset.audited(model.provenance.seed, "validation")
     if not choosing:
-        budget = min(rows.proof_budget or BRIEF_PROOF, BRIEF_PROOF)
+        budget = min(rows.description.proof_budget or BRIEF_PROOF, BRIEF_PROOF)
         rows = replace(rows, description=rows.description.replaced(proof_budget=budget))
     record = record_of(fitted_case(model, rows, device))
     readings = {name: reading for name in record.metrics if (reading := read(record, name))}
@@ -129,7 +129,7 @@ def validation_of(model: Fitted, dataset: Dataset, device: object) -> Fields | N
     search, positions = model.provenance.search or {}, dataset.split(model.provenance.seed).validation
     if "chosen" in search:
         return search["trials"][search["chosen"]]["validation"]
-    if not len(positions) or dataset.train_on_all:
+    if not len(positions) or dataset.description.train_on_all:
         return None
     if dataset.weights is not None and not dataset.weights[positions].any():
         return None

@@ -106,7 +106,7 @@ class Tuner:
         own = self._candidates(cell, settings_of, training)
         if not own:
             return cell
-        if cell.dataset.train_on_all:
+        if cell.dataset.description.train_on_all:
             raise InputError("A search chooses on validation rows, and train_on_all leaves none. Keep one of the two.")
         self.criterion.check_attributes(cell.dataset.sensitive)
         references = {}

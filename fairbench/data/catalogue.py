@@ -132,7 +132,17 @@ def _plugin(name: str) -> Description:
     if others:  # which of them comes first differs between machines
         raise InputError(f"Dataset {name!r} is registered more than once, by {_packages(name)}. Keep one of them.")
     try:
-        description = _described(point)
+        with redirect_stdout(sys.stderr):  # standard output may be JSON
+            target = point.load()
+            path = target() if callable(target) else target
+        is_path = isinstance(path, str | os.PathLike)
+        if not is_path or Path(path).suffix.lower() != ".toml":
+            given = path if is_path else f"a value of type {type(path).__name__}"
+            raise InputError(f"it must give the path of a TOML description, not {given}")
+        description = read_description(Path(path).expanduser())
+        for file in description.files.values():
+            if not os.path.exists(file):
+                raise InputError(f"its table {file} does not exist")
     except (Exception, SystemExit) as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {first_line(error)}"
         raise InputError(f"The plugin for dataset {name!r} ({point.value}) is broken: {cause.rstrip('.')}.") from error
@@ -143,18 +153,3 @@ def _plugin(name: str) -> Description:
 def _packages(name: str) -> str:
     """Which packages register `name`, for a message."""
     return " and ".join(sorted(point.dist.name if point.dist else point.value for point in _registered()[name]))
-
-
-def _described(point: EntryPoint) -> Description:
-    with redirect_stdout(sys.stderr):  # standard output may be JSON
-        target = point.load()
-        path = target() if callable(target) else target
-    is_path = isinstance(path, str | os.PathLike)
-    if not is_path or Path(path).suffix.lower() != ".toml":
-        given = path if is_path else f"a value of type {type(path).__name__}"
-        raise InputError(f"it must give the path of a TOML description, not {given}")
-    description = read_description(Path(path).expanduser())
-    for file in description.files.values():
-        if not os.path.exists(file):
-            raise InputError(f"its table {file} does not exist")
-    return description

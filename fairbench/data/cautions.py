@@ -9,27 +9,29 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairbench.data import screening
-from fairbench.data.columns import known
+from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, known
 from fairbench.data.dataset import Dataset
-from fairbench.data.labels import label_warnings
+from fairbench.data.labels import CUT_OFF
 from fairbench.notes import Note
 from fairbench.progress import log
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import counted
+from fairbench.spelling import bare
 
+_FEWEST_IN_A_CLASS = 3
 _WILD_JUMP = 20  # times as far from the median as any ordinary value
 _WILD_SPREAD = 3  # times the standard deviation that the column would have without it
 
 
 def table_warnings(dataset: Dataset, purpose: str) -> Iterator[Note]:
     """What to beware of in a dataset that has just been loaded for `purpose`, whichever attributes are sensitive."""
-    schema, description, label = dataset.schema, dataset.description, dataset.schema.label
+    schema, label = dataset.schema, dataset.schema.label
     for name in dataset.proxy_choice.named if dataset.proxy_choice else ():
-        if name not in (*schema.names, *description.drop):
+        if name not in (*schema.names, *dataset.description.drop):
             text = f"{name!r} is named as a proxy, but it is no feature, so it cannot move."
             yield Note("idle_proxy", text, PROXY_METRICS)
-    if label:
-        yield from label_warnings(schema.classes, dataset.labels, label, label in description.categorical)
+    if len(schema.classes) != 2 and label:
+        yield from _label_warnings(dataset)
     if label and purpose != "rows" and len(schema.classes) > 1:
         labelled = dataset.table.frame.iloc[dataset.positions[dataset.labels >= 0]]
         yield from screening.leak_warnings(labelled, label, _features(dataset), schema.favored_classes)
@@ -42,14 +44,58 @@ def table_warnings(dataset: Dataset, purpose: str) -> Iterator[Note]:
         yield from _test_set_warnings(dataset)
 
 
-def attribute_warnings(dataset: Dataset) -> list[Note]:
-    """What to beware of in its sensitive attributes."""
-    impossible = dict.fromkeys(_impossible_people(dataset))
-    return [*impossible, *screening.proxy_warnings(dataset.table.frame, dataset.sensitive, _features(dataset))]
+def attribute_warnings(dataset: Dataset) -> Iterator[Note]:
+    """What to beware of in its sensitive attributes: counterparts who cannot exist, and proxies."""
+    for position in dataset.counterparts.positions:
+        attribute = dataset.schema.columns[position]
+        if family := _one_hot_family(dataset, position):
+            yield Note(
+                "one_hot_columns",
+                f"Columns {', '.join(map(repr, family))} look like one attribute in one-hot form. Changing them one by "
+                "one makes people who cannot exist, so FTA is not that attribute's. Declare them as one, with "
+                f"--one-hot NAME={','.join(family)} --sensitive NAME.",
+            )
+        elif attribute.domain != "choice":
+            distinct = np.unique(known(dataset.coded[:, position]))
+            if len(distinct) > 2 and np.diff(distinct).max() > np.ptp(distinct) * 0.75:
+                low, high = map(attribute.show, distinct[[0, -1]])
+                log.warning(f"{attribute.name!r} runs from {low} to {high}.")
+                yield Note(
+                    "empty_range",
+                    f"Most of the range of {attribute.name!r} holds no row, and counterparts cover it all. If an end "
+                    "means missing, give it to --missing; or state the range in a description.",
+                )
+    yield from screening.proxy_warnings(dataset.table.frame, dataset.sensitive, _features(dataset))
 
 
 def _features(dataset: Dataset) -> list[str]:
     return [name for name in dataset.schema.names if name not in dataset.description.drop]
+
+
+def _label_warnings(dataset: Dataset) -> Iterator[Note]:
+    """Signs that the classes are not the outcomes that the user has in mind."""
+    name, classes = dataset.schema.label, dataset.schema.classes
+    numbers, keys = list(map(as_number, classes)), list(map(bare, classes))
+    most = 2 if any(number % 1 for number in numbers if number) else MOST_LISTED_NUMBERS
+    if len(classes) > most and None not in numbers and name not in dataset.description.categorical:
+        yield Note(
+            "measured_label",
+            f"The label {name!r} looks like a measurement ({len(classes)} values, from {classes[0]} to {classes[-1]}), "
+            f"and each value is taken for a class of its own. {CUT_OFF} If they are codes, name it in --categorical.",
+        )
+    elif twins := [repr(each) for each in classes if keys.count(bare(each)) > 1]:
+        yield Note(
+            "twin_labels",
+            f"The labels {', '.join(twins[:6])} differ only in case or punctuation, yet each counts as a class.",
+        )
+    elif rare := [
+        repr(each) for code, each in enumerate(classes) if (dataset.labels == code).sum() < _FEWEST_IN_A_CLASS
+    ]:
+        yield Note(
+            "rare_label",
+            f"Under {_FEWEST_IN_A_CLASS} rows have the label {' or '.join(rare[:5])}. Each counts as a class; "
+            "is it a typo?",
+        )
 
 
 def _test_set_warnings(dataset: Dataset) -> Iterator[Note]:
@@ -70,29 +116,6 @@ def _test_set_warnings(dataset: Dataset) -> Iterator[Note]:
                 f"In column {column.name!r}, {len(new):,} of {count:,} test rows hold a category that the "
                 "training data lacks. Write both in the same values.",
             )
-
-
-def _impossible_people(dataset: Dataset) -> Iterator[Note]:
-    """Warnings for attributes whose counterparts would be people who cannot exist."""
-    for position in dataset.counterparts.positions:
-        attribute = dataset.schema.columns[position]
-        if family := _one_hot_family(dataset, position):
-            yield Note(
-                "one_hot_columns",
-                f"Columns {', '.join(map(repr, family))} look like one attribute in one-hot form. Changing them one by "
-                "one makes people who cannot exist, so FTA is not that attribute's. Declare them as one, with "
-                f"--one-hot NAME={','.join(family)} --sensitive NAME.",
-            )
-        elif attribute.domain != "choice":
-            distinct = np.unique(known(dataset.coded[:, position]))
-            if len(distinct) > 2 and np.diff(distinct).max() > np.ptp(distinct) * 0.75:
-                low, high = map(attribute.show, distinct[[0, -1]])
-                log.warning(f"{attribute.name!r} runs from {low} to {high}.")
-                yield Note(
-                    "empty_range",
-                    f"Most of the range of {attribute.name!r} holds no row, and counterparts cover it all. If an end "
-                    "means missing, give it to --missing; or state the range in a description.",
-                )
 
 
 def _one_hot_family(dataset: Dataset, position: int) -> list[str]:

@@ -1,8 +1,6 @@
 """Preparing the Ctrip study's table, from the competition's files or from the authors' encoded ones."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -35,7 +33,16 @@ _ENCODED_COLUMNS = [*FEATURES, *HABITS, "12", "13", LABEL, "15", "16", "17", "18
 
 def read(source: Path) -> pd.DataFrame:
     """The training and test rows at `source` as one table."""
-    table = pd.concat(map(_read_file, _choose(source)), ignore_index=True)
+    chunks = []
+    for file in _choose(source):
+        try:
+            chunks += _chunks(file)
+        except (*READ_ERRORS, pyarrow.ArrowException) as error:
+            raise InputError(
+                f"Cannot read {file} as Ctrip data: {first_line(error).rstrip('.')}. "
+                "Nothing was cached. Check that it is the whole, unedited file."
+            ) from error
+    table = pd.concat(chunks, ignore_index=True)
     if table.empty:
         raise InputError(f"No row of {source} passes the study's filter (no NULL, and room services within limits).")
     # Written as 3 and not as 3.0, so that both layouts give the classes the same names.
@@ -60,21 +67,6 @@ def _choose(source: Path) -> list[File]:
     return files
 
 
-def _read_file(file: File) -> pd.DataFrame:
-    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
-    try:
-        with opened(file) as stream, bar(f"Reading {file.name}", size) as advance:
-            parts = list(_chunks(stream, advance))
-        if not parts:
-            raise ValueError("it has no rows")
-    except (*READ_ERRORS, pyarrow.ArrowException) as error:
-        raise InputError(
-            f"Cannot read {file} as Ctrip data: {first_line(error).rstrip('.')}. "
-            "Nothing was cached. Check that it is the whole, unedited file."
-        ) from error
-    return pd.concat(parts)
-
-
 def _columns_to_read(header: list[str]) -> list[str]:
     """The columns that must hold no NULL. They go by name, since only the training file has `orderlabel`."""
     needed = dict.fromkeys([*_COLUMNS, *_SERVICE_LIMITS, _LAST_COMPLETE_COLUMN])
@@ -83,30 +75,37 @@ def _columns_to_read(header: list[str]) -> list[str]:
     return list(dict.fromkeys([*header[: header.index(_LAST_COMPLETE_COLUMN)], *needed]))
 
 
-def _chunks(stream: IO[bytes], advance: Callable[[float], None]) -> Iterator[pd.DataFrame]:
+def _chunks(file: File) -> list[pd.DataFrame]:
     """The rows that the study keeps, from a file in either layout, a few megabytes at a time."""
-    first = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
-    if "\t" in first:
-        separator, names, prepare = "\t", first.split("\t"), _from_competition
-        columns = _columns_to_read(names)
-    elif first.count(",") == len(_ENCODED_COLUMNS) - 1:
-        separator, names, prepare = ",", _ENCODED_COLUMNS, _from_encoded
-        columns = _COLUMNS
-        stream.seek(0)
-    else:
-        raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
-    reading = csv.ReadOptions(column_names=names, use_threads=False)
-    parsing = csv.ParseOptions(delimiter=separator)
-    converting = csv.ConvertOptions(
-        include_columns=columns,
-        column_types=dict.fromkeys(columns, pyarrow.string()),
-        null_values=["NULL", ""],
-        strings_can_be_null=True,
-    )
-    # Arrow's own streaming reader runs ahead on a thread, which holds memory and outlives an error.
-    while block := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
-        yield prepare(csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting).drop_null().to_pandas())
-        advance(len(block))
+    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
+    chunks = []
+    with opened(file) as stream, bar(f"Reading {file.name}", size) as advance:
+        first = stream.readline(1 << 16).decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        if "\t" in first:
+            separator, names, prepare = "\t", first.split("\t"), _from_competition
+            columns = _columns_to_read(names)
+        elif first.count(",") == len(_ENCODED_COLUMNS) - 1:
+            separator, names, prepare = ",", _ENCODED_COLUMNS, _from_encoded
+            columns = _COLUMNS
+            stream.seek(0)
+        else:
+            raise ValueError("it has neither a tab-separated header nor 19 comma-separated columns")
+        reading = csv.ReadOptions(column_names=names, use_threads=False)
+        parsing = csv.ParseOptions(delimiter=separator)
+        converting = csv.ConvertOptions(
+            include_columns=columns,
+            column_types=dict.fromkeys(columns, pyarrow.string()),
+            null_values=["NULL", ""],
+            strings_can_be_null=True,
+        )
+        # Arrow's own streaming reader runs ahead on a thread, which holds memory and outlives an error.
+        while block := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
+            rows = csv.read_csv(pyarrow.py_buffer(block), reading, parsing, converting)
+            chunks.append(prepare(rows.drop_null().to_pandas()))
+            advance(len(block))
+    if not chunks:
+        raise ValueError("it has no rows")
+    return chunks
 
 
 def _from_competition(chunk: pd.DataFrame) -> pd.DataFrame:

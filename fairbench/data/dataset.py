@@ -96,14 +96,6 @@ class Dataset:
         """The same rows, with the usual proxies unless the user has chosen some."""
         return replace(self, description=self.description.with_proxies())
 
-    @property
-    def proof_budget(self) -> int | None:
-        return self.description.proof_budget
-
-    @property
-    def train_on_all(self) -> bool:
-        return self.description.train_on_all
-
     @cached_property
     def digest(self) -> str:
         """A hash of the rows as read, so the same table in another file or dialect is the same data."""
@@ -111,7 +103,7 @@ class Dataset:
             repr([self.coded.shape, self.fixed_test, self.schema.label, self.schema.classes]).encode()
         )
         digest.update(repr([(column.name, column.kind, column.categories) for column in self.schema.columns]).encode())
-        if self.train_on_all:
+        if self.description.train_on_all:
             digest.update(b"train on all")
         # NaN and zero each have more than one bit pattern.
         for array in (np.nan_to_num(self.coded, nan=np.inf) + 0.0, self.labels, self.units):
@@ -212,7 +204,7 @@ class Dataset:
         return replace(self, schema=schema, labels=np.append(moved, -1)[self.labels], guessed=guessed)
 
     def split(self, seed: int) -> Split:
-        return split_rows(self.labels, seed, self.fixed_test, self.units, self.train_on_all)
+        return split_rows(self.labels, seed, self.fixed_test, self.units, self.description.train_on_all)
 
     def with_sensitive(self, names: tuple[str, ...] | None = None) -> "Dataset":
         """The same rows with these attributes, by default the description's. They are kept in the table's order."""
@@ -225,7 +217,15 @@ class Dataset:
         grouped, warnings = [], []
         for position in sorted(map(self.schema.position, chosen)):
             attribute = self.schema.columns[position]
-            _check_varies(attribute, self.coded[:, position])
+            if attribute.low == attribute.high:
+                if np.isnan(self.coded[:, position]).all():
+                    raise InputError(
+                        f"The sensitive column {attribute.name!r} has no values. Name another with --sensitive."
+                    )
+                raise InputError(
+                    f"The sensitive column {attribute.name!r} is constant, so there is nobody to compare a row with. "
+                    "Name another with --sensitive, or state its values in a description."
+                )
             grouped.append(grouped_column(attribute, (self.everyone or self).coded[:, position], described))
             warnings += grouping_warnings(attribute, grouped[-1], described)
         for name in described.reference:
@@ -233,14 +233,3 @@ class Dataset:
                 text = f"--reference names {name!r}, which is not a sensitive attribute, so it has no effect."
                 warnings.append(Note("idle_reference", text, ()))
         return replace(self, grouped_attributes=tuple(grouped)).warned(*warnings)
-
-
-def _check_varies(attribute: Column, coded: np.ndarray) -> None:
-    if attribute.low != attribute.high:
-        return
-    if np.isnan(coded).all():
-        raise InputError(f"The sensitive column {attribute.name!r} has no values. Name another with --sensitive.")
-    raise InputError(
-        f"The sensitive column {attribute.name!r} is constant, so there is nobody to compare a row with. "
-        "Name another with --sensitive, or state its values in a description."
-    )

@@ -5,14 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, find_category, sorted_names
+from fairbench.data.columns import code_categories, find_category, sorted_names
 from fairbench.errors import InputError
-from fairbench.notes import Note
-from fairbench.spelling import bare, fold, words
+from fairbench.spelling import fold, words
 
 MOST_CLASSES = 100
-_FEWEST_IN_A_CLASS = 3
-_CUT_OFF = "Choose a cut-off, and add a column that says whether each row reaches it."
+CUT_OFF = "Choose a cut-off, and add a column that says whether each row reaches it."
 _WELCOME = re.compile(
     "(accept|grant|pass|select)(ed)?|(approve|hire|promote)d?|admit(ted)?|eligible|good|success|ja|oui|s[ií]|sim|да"
 )
@@ -32,7 +30,7 @@ def find_classes(cells: pd.Series, name: str, least: int = 2) -> tuple[str, ...]
     if len(distinct) > MOST_CLASSES:
         raise InputError(
             f"Column {name!r} has {len(distinct):,} distinct values, and the limit is {MOST_CLASSES} classes. "
-            f"fairbench scores decisions, not amounts. {_CUT_OFF}"
+            f"fairbench scores decisions, not amounts. {CUT_OFF}"
         )
     classes = sorted_names(distinct, ignoring_case=False)
     if len(classes) < least:
@@ -50,29 +48,6 @@ def code_classes(cells: pd.Series, classes: tuple[str, ...], name: str) -> np.nd
             f"{name} holds {str(strangers.iloc[0])!r}, which is not one of the classes: {', '.join(classes)}."
         )
     return np.nan_to_num(coded, nan=-1).astype(np.int64)
-
-
-def label_warnings(classes: tuple[str, ...], labels: np.ndarray, name: str, stated_codes: bool) -> list[Note]:
-    """Signs that the classes are not the outcomes that the user has in mind."""
-    numbers = [as_number(each) for each in classes]
-    most = 2 if any(number % 1 for number in numbers if number) else MOST_LISTED_NUMBERS
-    if len(classes) > most and None not in numbers and not stated_codes:
-        text = (
-            f"The label {name!r} looks like a measurement ({len(classes)} values, from {classes[0]} to {classes[-1]}), "
-            f"and each value is taken for a class of its own. {_CUT_OFF} If they are codes, name it in --categorical."
-        )
-        return [Note("measured_label", text)]
-    if len(classes) == 2:
-        return []
-    keys = list(map(bare, classes))
-    if twins := [repr(each) for each in classes if keys.count(bare(each)) > 1]:
-        text = f"The labels {', '.join(twins[:6])} differ only in case or punctuation, yet each counts as a class."
-        return [Note("twin_labels", text)]
-    if rare := [repr(each) for code, each in enumerate(classes) if (labels == code).sum() < _FEWEST_IN_A_CLASS]:
-        named = " or ".join(rare[:5])
-        text = f"Under {_FEWEST_IN_A_CLASS} rows have the label {named}. Each counts as a class; is it a typo?"
-        return [Note("rare_label", text)]
-    return []
 
 
 def is_guessed(stated: tuple[str, ...] | None, classes: tuple[str, ...]) -> bool:

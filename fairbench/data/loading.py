@@ -7,18 +7,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from fairbench.data import screening
 from fairbench.data.cautions import attribute_warnings, table_warnings
-from fairbench.data.columns import Column, describe_column
+from fairbench.data.columns import Column, code_categories, describe_column, sorted_names
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import KNOWN, Description, keyword
-from fairbench.data.fixed_test import with_test_rows
 from fairbench.data.labels import code_classes, find_classes
 from fairbench.data.one_hot import find_one_hot
-from fairbench.data.reading import Table, find_column, find_columns
+from fairbench.data.reading import Kind, Table, find_column, find_columns
 from fairbench.data.schema import LinkedColumn, Schema
+from fairbench.data.screening import unusable_columns
 from fairbench.data.sources import Source
-from fairbench.data.weights import read_weights
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.results.metrics import labelled_metrics
@@ -51,7 +49,7 @@ def load_dataset(
         )
     if training and (both := set(description.sensitive) & set(description.drop)):
         raise InputError(f"{min(both)!r} is both sensitive and dropped. To train without it, use --method unaware.")
-    table, unmatched = with_test_rows(table, source, description) if source.has_test else (table, [])
+    table, unmatched = _with_test_rows(table, source, description) if source.has_test else (table, [])
     frame = table.frame
     used = frame.dropna(subset=label) if training else frame
     if source.has_test and not (used.index >= own_rows).any():
@@ -85,6 +83,58 @@ def load_dataset(
     return dataset.warned(*unmatched, *table_warnings(dataset, purpose))
 
 
+def _with_test_rows(table: Table, source: Source, description: Description) -> tuple[Table, list[Note]]:
+    """`table` followed by the fixed test rows, typed and spelt alike; and any warnings about their labels."""
+    kinds: dict[str, Kind] = {
+        name: "number" if cells.dtype.kind in "if" else "date" if cells.dtype.kind == "M" else "text"
+        for name, cells in table.frame.items()
+        if name not in description.drop or name in (description.weights, *description.sensitive)
+    }
+    test = source.read("test_file", kinds)
+    try:
+        names = {find_column(name, test.frame.columns): name for name in kinds}
+    except InputError as error:
+        raise InputError(f"The test data must have the same columns as the training data. {error}") from None
+    added, added_raw = (cells[list(names)].rename(columns=names) for cells in (test.frame, test.raw))
+    # A model of release 0.1.0 must find the very rows that it was trained on, where only case was made to agree.
+    loosely = source.edition > 1
+    for name, kind in kinds.items():
+        if kind == "text":
+            added[name] = _respelt(added[name], table.frame[name], loosely)
+    label = description.label
+    warnings = _match_labels(added[label], table.frame[label]) if label in kinds and loosely else []
+    joined = replace(
+        table,
+        frame=pd.concat([table.frame, added], ignore_index=True),
+        raw=pd.concat([table.raw, added_raw], ignore_index=True),
+        notices=(*table.notices, *(f"Test data: {each}" for each in test.notices)),
+    )
+    return joined, warnings
+
+
+def _respelt(test: pd.Series, training: pd.Series, loosely: bool) -> pd.Series:
+    categories, found = sorted_names(training.dropna().unique()), test.dropna().drop_duplicates()
+    matched = {
+        value: categories[int(code)]
+        for value, code in zip(found, code_categories(found, categories), strict=True)
+        if code >= 0 and (loosely or fold(value) == fold(categories[int(code)]))
+    }
+    return test.map(matched).astype("str").fillna(test)
+
+
+def _match_labels(test: pd.Series, training: pd.Series) -> list[Note]:
+    """Stop unless one table's classes are among the other's."""
+    tested, trained = (sorted_names(cells.dropna().unique()) for cells in (test, training))
+    strangers = [each for each in tested if each not in trained]
+    if strangers and not set(trained) <= set(tested):
+        raise InputError(
+            f"The test data's classes in {test.name!r} ({', '.join(tested[:10])}) cannot be matched with the training "
+            f"data's ({', '.join(trained[:10])}). Write both in the same values."
+        )
+    only = f"Only the test data has the label {' or '.join(map(repr, strangers[:5]))}, so no model can learn it."
+    return [Note("test_only_label", only)] if strangers else []
+
+
 def rows_for_model(source: Source, schema: Schema, table: Table, description: Description) -> Dataset:
     """Every row of a typed table, coded by `schema`. `description` spells columns as the table does."""
     frame, label, weights = table.frame, description.label, description.weights
@@ -114,7 +164,7 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
         description,
         unlabelled=unlabelled,
         warnings=tuple(warnings),
-        weights=None if weights is None else read_weights(frame[weights], weights),
+        weights=None if weights is None else _read_weights(frame[weights]),
         unseen=unseen,
     )
 
@@ -139,9 +189,9 @@ def in_setting(dataset: Dataset, names: tuple[str, ...] | None = None) -> Datase
 
 
 def missing_notice(schema: Schema, coded: np.ndarray) -> list[str]:
-    counts = {name: count for name, count in zip(schema.names, np.isnan(coded).sum(axis=0), strict=True) if count}
-    listed = ", ".join(f"{name!r} ({count:,})" for name, count in counts.items())
-    return [f"Missing values are imputed from the training rows, in {listed}."] if counts else []
+    counts = zip(schema.names, np.isnan(coded).sum(axis=0), strict=True)
+    listed = ", ".join(f"{name!r} ({count:,})" for name, count in counts if count)
+    return [f"Missing values are imputed from the training rows, in {listed}."] if listed else []
 
 
 def _feature_columns(
@@ -155,7 +205,7 @@ def _feature_columns(
     protected |= set(description.one_hot)
     if purpose == "outside":
         protected |= set(features.select_dtypes("number").columns)
-    left_out = screening.unusable_columns(features, protected)
+    left_out = unusable_columns(features, protected)
     columns = []
     for name, cells in features.drop(columns=list(left_out)).items():
         if cells.dtype.kind in "ifM" or (count := cells.nunique()) <= MOST_CATEGORIES:
@@ -193,6 +243,27 @@ def _label_type(table: Table, label: str | None) -> Literal["text", "number", "b
     return "number" if table.frame[label].dtype.kind in "if" else "text"
 
 
+def _read_weights(cells: pd.Series) -> np.ndarray:
+    """The weights [rows] in a column. Each must be a number of at least 0, and not all may be 0."""
+    weights = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+    if cells.dtype.kind == "M":
+        raise InputError(f"--weights: column {cells.name!r} holds dates. Name a column of numbers.")
+    if len(faulty := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        cell = cells.iloc[faulty[0]]
+        found = (
+            "no weight" if pd.isna(cell) else f"a negative weight, {cell}" if weights[faulty[0]] < 0 else f"'{cell}'"
+        )
+        raise InputError(
+            f"--weights: row {faulty[0] + 1:,} of column {cells.name!r} has {found}. Every weight must be a number "
+            "of at least 0; a weight of 0 leaves the row out of every rate."
+        )
+    if not weights.any():
+        raise InputError(
+            f"--weights: every weight in column {cells.name!r} is 0, so no row would count. Name another column."
+        )
+    return weights
+
+
 def _units(cells: pd.Series) -> np.ndarray:
     """A number for each distinct cell. A row with an empty cell is a unit of its own."""
     codes = pd.factorize(cells)[0].astype(np.int64)
@@ -221,19 +292,15 @@ def resolve_names(description: Description, columns: list[str]) -> Description:
         link.replaced(attribute=find_column(link.attribute, columns), column=find_column(link.column, columns))
         for link in found.links
     )
-    return _with_proxies(found, columns).replaced(
-        drop=tuple(drop), links=links, one_hot=find_one_hot(found.one_hot, columns)
-    )
 
-
-def _with_proxies(description: Description, columns: list[str]) -> Description:
-    word, spelt = keyword(description.proxies), {fold(column): column for column in columns}
-    known = {spelt[fold(name)]: why for name, why in description.known_proxies.items() if fold(name) in spelt}
+    word, spelt = keyword(found.proxies), {fold(column): column for column in columns}
+    known = {spelt[fold(name)]: why for name, why in found.known_proxies.items() if fold(name) in spelt}
     if word == KNOWN and not known:
         raise InputError("--proxies known needs [known_proxies] in the description. Name the columns, or say auto.")
-    proxies = (word,) if word else find_columns(description.proxies, columns)
-    if description.proxies and not proxies:
+    proxies = (word,) if word else find_columns(found.proxies, columns)
+    if found.proxies and not proxies:
         raise InputError("--proxies is empty. Name the columns, or say auto.")
-    if description.label in proxies and not word:
-        raise InputError(f"{description.label!r} is the label, so it cannot be a proxy. Take it out of --proxies.")
-    return description.replaced(proxies=proxies, known_proxies=known)
+    if found.label in proxies and not word:
+        raise InputError(f"{found.label!r} is the label, so it cannot be a proxy. Take it out of --proxies.")
+    one_hot = find_one_hot(found.one_hot, columns)
+    return found.replaced(drop=tuple(drop), links=links, proxies=proxies, known_proxies=known, one_hot=one_hot)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,42 +37,40 @@ _MOST_ROWS = 50_000  # a sample this large settles the strength to about a perce
 
 def unusable_columns(frame: pd.DataFrame, protected: Collection[str]) -> dict[str, str]:
     """The identifiers, free text and empty columns outside `protected`, each with the reason and the remedy."""
-    reasons = {name: _why_unusable(name, frame[name].dropna()) for name in frame.columns if name not in protected}
-    return {name: reason for name, reason in reasons.items() if reason}
+    return {name: why for name in frame if name not in protected and (why := _why_unusable(name, frame[name].dropna()))}
 
 
-def leak_warnings(frame: pd.DataFrame, label: str, features: Sequence[str], favored: Sequence[str] = ()) -> list[Note]:
+def leak_warnings(
+    frame: pd.DataFrame, label: str, features: Sequence[str], favored: Sequence[str] = ()
+) -> Iterator[Note]:
     """A warning for each feature that nearly determines the label; or of several classes, a large one or the `favored`.
 
     A reason for refusal says nothing of how the approved divide, and is a leak all the same.
     """
     frame = _sample(frame)
-    targets = {f"the label {label!r}": _Target(frame[label], ordered=False)}
+    targets = {f"the label {label!r}": _Target(frame[label])}
     names = frame[label].map(as_text, na_action="ignore")
     if len(shares := names.value_counts(normalize=True)) > 2:
         for classes in filter(None, [favored, *([name] for name in shares.index[shares >= _LARGE_CLASS])]):
             among = names.isin(classes).where(names.notna())
-            targets[f"whether the label {label!r} is {' or '.join(map(repr, classes))}"] = _Target(among, ordered=False)
-    warnings = []
+            targets[f"whether the label {label!r} is {' or '.join(map(repr, classes))}"] = _Target(among)
     for name in (each for each in features if each != label):
         groups = _groups(frame[name])
         for what, target in targets.items():
             if (strength := target.explained_by(groups)) >= _NEARLY_DETERMINES:
-                text = (
+                yield Note(
+                    "leak",
                     f"Column {name!r} nearly determines {what} (it explains {strength:.0%} of its variation), so it "
                     "may be a leak. If it is not known when the decision is made, "
-                    f"leave it out with --drop {_typed(name)}."
+                    f"leave it out with --drop {_typed(name)}.",
                 )
-                warnings.append(Note("leak", text))
                 break
-    return warnings
 
 
-def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequence[str]) -> list[Note]:
+def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequence[str]) -> Iterator[Note]:
     """A warning for each feature that nearly determines a sensitive attribute, or gives it away in many rows."""
     frame = _sample(frame)
     groups = {name: _groups(frame[name]) for name in features if name not in sensitive}
-    warnings = []
     for attribute in sensitive:
         target = _Target(frame[attribute], ordered=_is_ordered(frame[attribute]))
         for name, codes in groups.items():
@@ -82,14 +80,11 @@ def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequ
                 finding = f"gives away {attribute!r} in {share:.0%} of rows"
             else:
                 continue
-            warnings.append(
-                Note(
-                    "proxy",
-                    f"Column {name!r} {finding}, so it is a proxy: a model can discriminate through it and still look "
-                    f"fair. Consider --drop {_typed(name)}.",
-                )
+            yield Note(
+                "proxy",
+                f"Column {name!r} {finding}, so it is a proxy: a model can discriminate through it and still look "
+                f"fair. Consider --drop {_typed(name)}.",
             )
-    return warnings
 
 
 def names_a_measurement(name: str) -> bool:
@@ -153,7 +148,7 @@ def _typed(name: str) -> str:
 def _sample(frame: pd.DataFrame) -> pd.DataFrame:
     if len(frame) <= _MOST_ROWS:
         return frame
-    return frame.iloc[np.sort(np.random.default_rng(0).choice(len(frame), _MOST_ROWS, replace=False))]
+    return frame.sample(_MOST_ROWS, random_state=np.random.default_rng(0)).sort_index()
 
 
 def _is_ordered(column: pd.Series) -> bool:
@@ -179,7 +174,7 @@ def _groups(column: pd.Series) -> np.ndarray:
 class _Target:
     """A column to be guessed from the groups that another column puts its rows in."""
 
-    def __init__(self, column: pd.Series, ordered: bool) -> None:
+    def __init__(self, column: pd.Series, ordered: bool = False) -> None:
         codes, values = pd.factorize(column, sort=ordered)
         self.present = codes >= 0
         self.codes = codes[self.present]

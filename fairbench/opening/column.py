@@ -17,7 +17,6 @@ from fairbench.data.labels import code_classes, find_classes
 from fairbench.data.loading import load_dataset
 from fairbench.data.reading import find_column
 from fairbench.data.sources import Origin, open_source
-from fairbench.data.weights import weighted_median
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.options import CaseOptions, flag_of
@@ -71,7 +70,7 @@ def _of_scores(origin: Origin, column: str, threshold: object, lower_is_better: 
     dataset, name = _load(origin, column, table, "--scores", "the scores")
     values = _numbers(dataset.table.frame[name], name)
     known, sign = ~np.isnan(values), -1 if lower_is_better else 1
-    cut = weighted_median(values, dataset.weights) if by_median else float(str(threshold))
+    cut = _weighted_median(values, dataset.weights) if by_median else float(str(threshold))
     selected = sign * values > sign * cut if by_median else sign * values >= sign * cut
     dataset = _two_classes(dataset, dataset.description.favorable)
     (good,) = dataset.schema.favored
@@ -198,3 +197,15 @@ def _with_opposite(only: str, favorable: tuple[str, ...] | None) -> tuple[str, .
     opposites = {"0": "1", "1": "0", "false": "True", "true": "False", "no": "yes", "yes": "no"}
     named = [each for each in favorable or () if np.isnan(code_categories(pd.Series([each]), (only,))[0])]
     return tuple(sorted((only, *(named or [opposites.get(only.lower(), f"not {only}")])), key=str.lower))
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray | None) -> float:
+    """The median of `values` [rows], as if each row were repeated by its weight. NaN is left out.
+
+    >>> _weighted_median(np.array([1.0, 2.0, 9.0]), np.array([1.0, 1.0, 2.0]))
+    5.5
+    """
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    reached = np.cumsum(np.ones(len(order)) if weights is None else weights[order])
+    middle = np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    return float(values[order[middle]].mean())

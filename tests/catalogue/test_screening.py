@@ -72,8 +72,8 @@ def test_the_bundled_datasets(name):
     description = catalogue.locate(name)
     frame = pd.read_csv(description.file).drop(columns=list(description.drop))
     features = [column for column in frame if column != description.label]
-    leaks = leak_warnings(frame, description.label, features)
-    proxies = proxy_warnings(frame, description.sensitive, features)
+    leaks = list(leak_warnings(frame, description.label, features))
+    proxies = list(proxy_warnings(frame, description.sensitive, features))
     assert unusable_columns(frame, ()) == {}
     assert (len(leaks), len(proxies)) == (name == "compas-paper", name == "adult")
     if leaks:
@@ -96,14 +96,14 @@ def test_leaks_of_every_kind_of_column(rows):
         "closed_on": pd.Timestamp("2020-01-01") + pd.to_timedelta(score * 99, unit="D"),
     }
     frame = pd.DataFrame(leaks | {"useful": score + draw(3).normal(size=rows), "y": label.astype(int)})
-    warnings = leak_warnings(frame, "y", list(frame))
+    warnings = list(leak_warnings(frame, "y", list(frame)))
     assert [warning.split("'")[1] for warning in warnings] == list(leaks)
     assert "--drop 'outcome text'" in warnings[1]
 
 
 def test_a_leak_into_several_classes_with_missing_labels():
     frame = pd.DataFrame({"y": ["a", "b", "c", None] * 20, "x": [5, 1, 3, 1] * 20})
-    assert "100%" in leak_warnings(frame, "y", ["x"])[0]
+    assert "100%" in next(leak_warnings(frame, "y", ["x"]))
 
 
 @pytest.mark.parametrize("rows", [20, 60, 2000])
@@ -114,8 +114,8 @@ def test_imbalance_and_many_values_alone_are_not_findings(rows, positives):
         columns = {f"of {count}": random.integers(count, size=rows).astype(str) for count in (1, 3, rows // 2, rows)}
         columns |= {"unique": np.arange(rows).astype(str), "float": random.random(rows), "empty": np.full(rows, np.nan)}
         frame = pd.DataFrame(columns | {"y": (np.arange(rows) < rows * positives).astype(int)})
-        assert leak_warnings(frame, "y", list(columns)) == []
-        assert proxy_warnings(frame, ["y", "empty", "of 1"], list(columns)) == []
+        assert list(leak_warnings(frame, "y", list(columns))) == []
+        assert list(proxy_warnings(frame, ["y", "empty", "of 1"], list(columns))) == []
 
 
 @pytest.mark.parametrize("rows", [40, 3000])
@@ -124,17 +124,17 @@ def test_birth_year_is_a_proxy_for_age(rows):
     frame = pd.DataFrame({"age": age, "birth_year": 2020 - age - draw(1).integers(2, size=rows)})
     frame["born"] = pd.to_datetime(frame["birth_year"].astype(str))
     frame["income"] = 500 * age + draw(2).normal(0, 20_000, rows)
-    warnings = proxy_warnings(frame, ["age"], list(frame))
+    warnings = list(proxy_warnings(frame, ["age"], list(frame)))
     assert [warning.split("'")[1:4:2] for warning in warnings] == [["birth_year", "age"], ["born", "age"]]
 
 
 def test_a_postcode_is_a_proxy_for_a_many_valued_attribute():
     postcode = draw().integers(900, size=9000)
     frame = pd.DataFrame({"postcode": postcode.astype(str), "origin": (postcode % 90).astype(str)})
-    assert "nearly determines 'origin'" in proxy_warnings(frame, ["origin"], ["postcode"])[0]
+    assert "nearly determines 'origin'" in next(proxy_warnings(frame, ["origin"], ["postcode"]))
 
 
 def test_tiny_tables_raise_nothing():
     for rows in (0, 1, 2):
         frame = pd.DataFrame({"y": np.arange(rows), "x": np.arange(rows)})
-        assert leak_warnings(frame, "y", ["x"]) == proxy_warnings(frame, ["y"], ["x"]) == []
+        assert list(leak_warnings(frame, "y", ["x"])) == list(proxy_warnings(frame, ["y"], ["x"])) == []
