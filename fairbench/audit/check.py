@@ -23,17 +23,13 @@ Kind = Literal["exhaustive", "bounded", "sampled"]
 
 
 @dataclass(frozen=True)
-class Findings:
-    """`biased` and `proved` are [rows]; a row that is neither is undecided.
+class Findings(Proof):
+    """Each row's verdict, and the `kind` of check that gave it.
 
-    `witnesses` [rows, attributes] holds coded values that change each biased row's decision. An exhaustive check also
-    has `tallies` [counterparts, true class or none, decided class], if it was given a `Tally`.
+    An exhaustive check also has `tallies` [counterparts, true class or none, decided class], if it was given a `Tally`.
     """
 
     kind: Kind
-    biased: np.ndarray
-    proved: np.ndarray
-    witnesses: np.ndarray
     tallies: np.ndarray | None = None
 
     @property
@@ -58,7 +54,7 @@ def is_listed(counterparts: Counterparts) -> bool:
 def choose_kind(subject: Subject) -> Kind:
     if is_listed(subject.counterparts):
         return "exhaustive"
-    read = _read_only(subject).counterparts
+    read = subject.only_attributes(subject.read).counterparts
     return "bounded" if is_listed(read) or subject.model.prover(read) else "sampled"
 
 
@@ -98,7 +94,7 @@ def check_linked(subject: Subject, unlinked: Findings | None = None) -> Findings
         witnesses[rows[found.biased]] = found.witnesses[found.biased]
         biased[rows] |= found.biased
         proved[rows] &= found.proved
-    return Findings("sampled" if subject.unnoticed and not biased.all() else kind, biased, proved, witnesses)
+    return Findings(proved, biased, witnesses, "sampled" if subject.unnoticed and not biased.all() else kind)
 
 
 def try_values(
@@ -116,7 +112,7 @@ def try_values(
             if tally is not None:
                 tallies.append(tally(decisions))
             advance(len(decisions))
-    return Findings("exhaustive", biased, ~biased, witnesses, np.concatenate(tallies) if tallies else None)
+    return Findings(~biased, biased, witnesses, "exhaustive", np.concatenate(tallies) if tallies else None)
 
 
 def values_to_try(subject: Subject) -> np.ndarray:
@@ -143,28 +139,20 @@ def search_values(subject: Subject) -> np.ndarray:
     return np.concatenate([vertices, draws])[:, np.argsort(order)]
 
 
-def _read_only(subject: Subject) -> Subject:
-    """With just those attributes that the model may read. The others cannot change a decision."""
-    names = subject.counterparts.names
-    return subject.only_attributes([index for index, name in enumerate(names) if name not in subject.unread])
-
-
 def _bound(subject: Subject, changes: Changes) -> Findings:
-    counterparts, own, reading = subject.counterparts, subject.own, _read_only(subject)
+    counterparts, own, reading = subject.counterparts, subject.own, subject.only_attributes(subject.read)
     read = reading.counterparts
-    found: Proof | Findings
     if prover := read.attributes and subject.model.prover(read):
         with progress.bar("Proving", len(own)) as advance:
             found = prover(subject.sample.changed(changes), own, subject.budget, advance)
     else:
-        found = try_values(reading, values_to_try(reading), None, changes)
-        found = found if is_listed(read) else found.as_search()
+        found = check(reading, changes=changes)  # with no prover, it lists or searches
     witnesses = np.tile(counterparts.corners()[0], (len(own), 1))
-    witnesses[:, [counterparts.positions.index(position) for position in read.positions]] = found.witnesses
+    witnesses[:, subject.read] = found.witnesses
     rows, biased = np.flatnonzero(found.biased), np.zeros(len(own), dtype=bool)
     if len(rows):
         # The model itself must confirm a counterexample. One that rounding undoes leaves its row undecided.
         shared = {position: cells[rows] for position, cells in changes.items()}
         biased[rows] = subject.decide(rows, shared | counterparts.changes(witnesses[rows])) != own[rows]
     witnesses[~biased] = np.nan
-    return Findings("bounded", biased, found.proved, witnesses)
+    return Findings(found.proved, biased, witnesses, "bounded")

@@ -5,13 +5,14 @@ The search runs over distinct rows, with categories as codes: a float32 product 
 settles them.
 """
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fairbench.data.encoding import Packed
+from fairbench.models.interface import blocks
 
 NEAREST = 5
 SAMPLE_ABOVE = 10_000
@@ -19,6 +20,7 @@ SAMPLE_ROWS = 5_000
 _BLOCK = 1 << 21  # numbers in one working array
 _PAIR = np.dtype([("query", np.int32), ("point", np.int32), ("share", np.float64)])
 _BUNDLE = 32  # distances summarised by one minimum
+_MOST_REMEMBERED = 128
 
 
 @dataclass(frozen=True)
@@ -37,62 +39,71 @@ class Neighbours:
     sampled_rows: int | None  # None when every row was scored
 
 
-@dataclass(frozen=True)
+_neighbours: dict[bytes, Neighbours | None] = {}
+
+
 class _Space:
-    """The distinct rows. A category is a code from 1 that stands for its one-hot inputs, which are all zero at 0."""
+    """The distinct rows of some features, in a fixed order.
 
-    numbers: np.ndarray  # [points, columns] in float64
-    codes: np.ndarray  # [categories, points]
-    widths: np.ndarray  # [categories] how many inputs each stands for
+    A category is a code from 1 that stands for its one-hot inputs, which are all zero at 0.
+    """
 
-    def __len__(self) -> int:
-        return len(self.numbers)
+    def __init__(self, features: Packed) -> None:
+        widths = np.diff(features.edges)
+        # Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes.
+        rows = np.add(features.cells, 0.0, order="C") if len(widths) else np.zeros((len(features.cells), 1))
+        keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
+        # Each row's point [rows], and each point's copies [points].
+        _, first, self.points, self.copies = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        distinct, wide = rows[first], np.flatnonzero(widths > 1)
+        numbers = np.ascontiguousarray(np.delete(distinct, wide, axis=1), np.float64)
+        self.numbers = numbers  # [points, columns]
+        self.codes = np.ascontiguousarray(distinct[:, wide].T, np.int32)  # [categories, points]
+        self.widths = widths[wide]  # [categories] how many inputs each stands for
+        self.squares = np.einsum("ij,ij->i", numbers, numbers)  # [points] the squared length of the numbers alone
+        self.ones = (self.codes > 0).sum(axis=0)  # [points] how many one-hot inputs are set
+        self.norms = np.sqrt(self.squares + self.ones)
+        # Distances tie when they differ by no more than rounding in the features could explain.
+        with np.errstate(over="ignore"):
+            single = rows.dtype == np.float32 or np.array_equal(numbers, numbers.astype(np.float32))
+        self.precision = 5e-7 if single else 1e-10
 
-    @cached_property
-    def squares(self) -> np.ndarray:
-        """The squared length [points] of the numbers alone."""
-        return np.einsum("ij,ij->i", self.numbers, self.numbers)
 
-    @cached_property
-    def ones(self) -> np.ndarray:
-        """How many one-hot inputs [points] are set."""
-        return (self.codes > 0).sum(axis=0)
-
-    @cached_property
-    def norms(self) -> np.ndarray:
-        return np.sqrt(self.squares + self.ones)
+def neighbours_of(features: Packed | None) -> Neighbours | None:
+    """CON's neighbours, remembered, since every method of a seed is scored on the same rows."""
+    if features is None or not features.cells.shape[1]:
+        return None
+    key = hashlib.sha256(np.ascontiguousarray(features.cells).data).digest() + features.edges.tobytes()
+    if key not in _neighbours:
+        if len(_neighbours) >= _MOST_REMEMBERED:
+            _neighbours.clear()
+        _neighbours[key] = find_neighbours(features)
+    return _neighbours[key]
 
 
 def find_neighbours(features: Packed) -> Neighbours | None:
     """The neighbours of `features`, which are finite and already scaled; None below five rows."""
-    cells, widths = features.cells, np.diff(features.edges)
-    if len(cells) < NEAREST:
+    if len(features.cells) < NEAREST:
         return None
-    space, points, copies = _distinct(cells, widths)
-    sampled = len(cells) > SAMPLE_ABOVE
-    scored = _sample(space, copies) if sampled else copies
+    space = _Space(features)
+    count, sampled_rows = len(space.copies), SAMPLE_ROWS if len(space.points) > SAMPLE_ABOVE else None
+    scored = _sample(space) if sampled_rows else space.copies
     # In this order a block of queries holds few of each column's categories. The widest column counts most.
     queries = np.flatnonzero(scored)
     queries = queries[np.lexsort([queries, *space.codes[np.argsort(space.widths)][:, queries]])]
-    # Distances tie when they differ by no more than rounding in the features could explain.
-    with np.errstate(over="ignore"):
-        single = cells.dtype == np.float32 or np.array_equal(space.numbers, space.numbers.astype(np.float32))
-    precision, norms = 5e-7 if single else 1e-10, space.norms
 
     pairs, crowds = [], []
-    for start, size, owners, candidates in _shortlists(space, queries, precision):
-        block = queries[start : start + size]
-        distances = _distances(space, block, owners, candidates)
-        weights, tied, tie_weights = _share_places(owners, distances, copies[candidates], norms[block], precision)
-        crowded = np.bincount(owners[tied], minlength=size) > max(32, len(space) // 128)
+    for start, block, owners, candidates in _shortlists(space, queries):
+        weights, tied, tie_weights = _share_places(space, block, owners, candidates)
+        crowded = np.bincount(owners[tied], minlength=len(block)) > max(32, count // 128)
         packed = tied & crowded[owners]
-        bits = np.zeros((crowded.sum(), len(space)), dtype=bool)
+        bits = np.zeros((crowded.sum(), count), dtype=bool)
         bits[(np.cumsum(crowded) - 1)[owners[packed]], candidates[packed]] = True
         if crowded.any():
             crowds.append((start + np.flatnonzero(crowded), np.packbits(bits, axis=1), tie_weights[crowded]))
         kept = (weights > 0) & ~packed
         pairs.append(np.rec.fromarrays([start + owners[kept], candidates[kept], weights[kept]], _PAIR))
-    return Neighbours(points, queries, scored[queries], np.hstack(pairs), crowds, SAMPLE_ROWS if sampled else None)
+    return Neighbours(space.points, queries, scored[queries], np.hstack(pairs), crowds, sampled_rows)
 
 
 def consistency(neighbours: Neighbours, decisions: np.ndarray, weights: np.ndarray | None = None) -> float | None:
@@ -115,24 +126,14 @@ def consistency(neighbours: Neighbours, decisions: np.ndarray, weights: np.ndarr
     return 1.0 - float((held * disagreeing).sum() / held.sum()) / NEAREST if held.any() else None
 
 
-def _distinct(cells: np.ndarray, widths: np.ndarray) -> tuple[_Space, np.ndarray, np.ndarray]:
-    """The distinct rows in a fixed order, each row's point [rows], and the copies [points]."""
-    # Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes.
-    rows = np.add(cells, 0.0, order="C") if len(widths) else np.zeros((len(cells), 1))
-    keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
-    _, first, points, copies = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    distinct, wide = rows[first], np.flatnonzero(widths > 1)
-    numbers = np.ascontiguousarray(np.delete(distinct, wide, axis=1), np.float64)
-    return _Space(numbers, np.ascontiguousarray(distinct[:, wide].T, np.int32), widths[wide]), points, copies
-
-
-def _sample(space: _Space, copies: np.ndarray) -> np.ndarray:
+def _sample(space: _Space) -> np.ndarray:
     """How many rows of each point [points] are in the sample.
 
     The points stand in an order that survives rounding, reordered columns and recoded categories: by a mixture of
     their distances from each input's mean. Points that it cannot tell apart share their draws.
     """
-    keys = np.zeros(len(space))
+    copies = space.copies
+    keys = np.zeros(len(copies))
     for column in space.numbers.T:
         keys += np.sqrt(1 + np.abs(column - np.average(column, weights=copies)))
     for codes, width in zip(space.codes, space.widths, strict=True):
@@ -145,13 +146,11 @@ def _sample(space: _Space, copies: np.ndarray) -> np.ndarray:
     alike[order] = np.cumsum(np.diff(keys[order], prepend=-1) > 1e-12 * keys[order]) - 1
     shared = copies * (np.bincount(alike[chosen], minlength=alike.max() + 1) / np.bincount(alike, copies))[alike]
     # In a table of every combination most points are alike, and scoring them all would be no sample.
-    return shared if np.count_nonzero(shared) <= 4 * SAMPLE_ROWS else np.bincount(chosen, minlength=len(space))
+    return shared if np.count_nonzero(shared) <= 4 * SAMPLE_ROWS else np.bincount(chosen, minlength=len(copies))
 
 
-def _shortlists(
-    space: _Space, queries: np.ndarray, precision: float
-) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
-    """Blocks of queries as (start, size, owners [pairs], candidates [pairs]), where owners count from the start.
+def _shortlists(space: _Space, queries: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """Blocks of queries as (start, points [block], owners [pairs], candidates [pairs]). Owners index the block.
 
     A query's candidates include every point that can be among its nearest or tie with them.
     """
@@ -187,13 +186,13 @@ def _shortlists(
         # Five bundles hold five different points, so the fifth minimum limits the fifth distance.
         fifth = np.partition(minima, NEAREST - 1, axis=1)[:, NEAREST - 1].astype(np.float64)
         reach = np.sqrt(np.maximum(fifth + (1 + 10 * error) * squares[block], 0) / (1 - 8 * error) + 1e-30)
-        reach += precision * (space.norms[block] / scale + reach)
+        reach += space.precision * (space.norms[block] / scale + reach)
         limits = reach**2 - (1 - error) * squares[block]
         owners, near = np.nonzero(minima <= limits[:, None])
         pairs, places = np.nonzero(limits[owners, None] >= scores[:, near, owners].T)
         candidates = places * bundles + near[pairs]
         real = candidates < count
-        yield start, len(block), owners[pairs[real]], candidates[real]
+        yield start, block, owners[pairs[real]], candidates[real]
 
 
 def _distances(space: _Space, block: np.ndarray, owners: np.ndarray, candidates: np.ndarray) -> np.ndarray:
@@ -201,14 +200,13 @@ def _distances(space: _Space, block: np.ndarray, owners: np.ndarray, candidates:
     numbers, own = space.numbers, block[owners]
     squares = np.empty(len(owners))
     pending = np.arange(len(owners))
-    if len(owners) * 64 > len(block) * len(space):
+    if len(owners) * 64 > len(block) * len(numbers):
         # With this many pairs one product is faster. It cancels badly only for close pairs, which are redone.
         sizes = space.squares[own] + space.squares[candidates]
         squares = sizes - 2 * (numbers[block] @ numbers.T)[owners, candidates]
         pending = np.flatnonzero(squares <= 1e-6 * sizes)
-    step = max(1, _BLOCK // 32 // max(1, numbers.shape[1]))
-    for start in range(0, len(pending), step):
-        part = pending[start : start + step]
+    for batch in blocks(len(pending), _BLOCK // 32 // max(1, numbers.shape[1])):
+        part = pending[batch]
         differences = numbers[candidates[part]] - numbers[own[part]]
         squares[part] = np.einsum("ij,ij->i", differences, differences)
     unshared = space.ones[own] + space.ones[candidates]
@@ -218,20 +216,21 @@ def _distances(space: _Space, block: np.ndarray, owners: np.ndarray, candidates:
 
 
 def _share_places(
-    owners: np.ndarray, distances: np.ndarray, copies: np.ndarray, norms: np.ndarray, precision: float
+    space: _Space, block: np.ndarray, owners: np.ndarray, candidates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pair's weight a row [pairs], whether it ties for last place [pairs], and that place's weight [queries].
 
-    `owners` [pairs] is sorted and names every query; `copies` [pairs] counts the candidate's rows.
+    `owners` [pairs] is sorted and names every query of the `block`.
     """
-    starts = np.searchsorted(owners, np.arange(len(norms)))
-    radius = np.zeros(len(norms))
+    distances, copies = _distances(space, block, owners, candidates), space.copies[candidates]
+    starts = np.searchsorted(owners, np.arange(len(block)))
+    radius = np.zeros(len(block))
     # Widen each radius to the next distance until it holds five rows: at most four steps, and no sort.
     for _ in range(NEAREST - 1):
         inside = distances <= radius[owners]
         short = np.add.reduceat(copies * inside, starts) < NEAREST
         radius = np.where(short, np.minimum.reduceat(np.where(inside, np.inf, distances), starts), radius)
-    tolerance = precision * (norms + radius)
+    tolerance = space.precision * (space.norms[block] + radius)
     nearer = distances < (radius - tolerance)[owners]
     tied = ~nearer & (distances <= (radius + tolerance)[owners])
     # A row that ties with its own duplicates keeps a whole place, and they share the other four.

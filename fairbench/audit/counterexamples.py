@@ -1,4 +1,4 @@
-"""The rows that a diagnosis found, with their changes made, as the user would write them."""
+"""The rows that flip, by attributes or by proxies, with their changes made, as the user would write them."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairbench.audit.case import Case
 from fairbench.audit.diagnosis import Diagnosis
+from fairbench.audit.proxy_audit import ProxyAudit, altered
 from fairbench.audit.subjects import differs
 from fairbench.data.columns import Column
 from fairbench.data.one_hot import declared
@@ -38,24 +39,64 @@ def described(case: Case, found: Diagnosis) -> list[Fields]:
     return flips
 
 
+def proxy_flips(case: Case, audits: list[ProxyAudit]) -> Diagnosis:
+    """For each row whose decision changes with the proxies moved: one such counterpart, and the columns that did it.
+
+    The counterpart is the first that changes the decision, by attribute and then by the size of its group.
+
+    Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
+    marked as needed if the new decision does not stand without it.
+    """
+    passed = [each for each in audits if not each.failures]
+    own, coded = case.decisions, case.subject.coded
+    moves = [move for each in passed for move in each.moved.moves]
+    decided = np.vstack([own, *(each.decisions for each in passed)])
+    first = (decided != own).argmax(axis=0)  # 0, the row as it is, if no move changes its decision
+    rows = np.flatnonzero(first)
+    chosen, decisions = first[rows] - 1, decided[first[rows], rows]
+    changes = {place: coded[rows, place] for move in moves for place in move.changes}
+    for index, move in enumerate(moves):
+        within = np.searchsorted(move.rows, rows[chosen == index])
+        for place, cells in move.changes.items():
+            changes[place][chosen == index] = cells[within]
+
+    # Put each column back in turn, the least telling first, and leave it back if the new decision stands.
+    attributes, least = {each.mover.position for each in audits}, dict(changes)
+    for place in [place for place in reversed(changes) if place not in attributes]:
+        if len(moved := np.flatnonzero(altered(coded[rows, place], least[place]))):
+            without = {other: cells[moved] for other, cells in least.items() if other != place}
+            spare = moved[case.subject.decide(rows[moved], without) == decisions[moved]]
+            least[place] = least[place].copy()
+            least[place][spare] = coded[rows[spare], place]
+    found = Diagnosis({}, rows, own[rows], changes, decisions)
+    needed = {case.dataset.schema.names[place]: altered(coded[rows, place], cells) for place, cells in least.items()}
+    found.fields["proxy_flips"] = described(case, found)
+    for index, flip in enumerate(found.fields["proxy_flips"]):
+        flip |= {"attribute": moves[chosen[index]].attribute, "group": moves[chosen[index]].group}
+        for change in flip["changes"]:
+            del change["linked"]
+            change["needed"] = bool(needed[change["column"]][index])
+    return found
+
+
 def as_table(case: Case, found: Diagnosis, sentences: Sequence[str]) -> pd.DataFrame:
     """Each row with its change made, ready for `predict`, and beside it what it was and the sentence about it."""
-    schema, cells = case.dataset.schema, case.dataset.cells.iloc[found.rows].reset_index(drop=True)
-    coded, added = case.subject.coded[found.rows], []
+    schema, table = case.dataset.schema, case.dataset.cells
+    cells, coded, added = table.iloc[found.rows].reset_index(drop=True), case.subject.coded[found.rows], {}
     for position, column in enumerate(schema.columns):
         name = find_column(column.name, list(cells.columns))
         before, after = coded[:, position], found.changes.get(position)
         if after is not None:
-            added.append((f"original_{name}", cells[name]))
+            added[f"original_{name}"] = cells[name]
         cells[name] = _rewritten(column, cells[name], before, before if after is None else after)
     for each in declared(case.dataset.description):
         if (position := schema.names.index(each.attribute)) in found.changes:
-            cells = each.written(schema.columns[position].decode(found.changes[position]), cells, case.dataset.cells)
-    added.append(("model_decision", pd.Series(schema.label_values(found.decisions))))
-    added.append(("changed_decision", pd.Series(schema.label_values(found.changed_decisions))))
-    added.append(("change", pd.Series(sentences, dtype=object)))
-    cells.insert(0, free_name("row", cells.columns), case.dataset.cells.index[found.rows] + 1)
-    for name, values in added:
+            cells = each.written(schema.columns[position].decode(found.changes[position]), cells, table)
+    added["model_decision"] = pd.Series(schema.label_values(found.decisions))
+    added["changed_decision"] = pd.Series(schema.label_values(found.changed_decisions))
+    added["change"] = pd.Series(sentences, dtype=object)
+    cells.insert(0, free_name("row", cells.columns), table.index[found.rows] + 1)
+    for name, values in added.items():
         cells[free_name(name, cells.columns)] = values
     return cells
 

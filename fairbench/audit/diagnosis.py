@@ -8,10 +8,10 @@ import numpy as np
 
 from fairbench import progress
 from fairbench.audit.check import Findings, check_linked, choose_kind
-from fairbench.audit.decision_metrics import is_collapsed
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.flips import Flips, is_numeric, nearest, rounded
 from fairbench.audit.group_tables import Decided
+from fairbench.audit.outcomes import is_collapsed
 from fairbench.audit.subjects import Subject, differs
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes
@@ -31,17 +31,6 @@ class Diagnosis:
     changed_decisions: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Alone:
-    """What one attribute does by itself. `rates` are [values, classes], and the masks [rows]."""
-
-    values: np.ndarray
-    rates: np.ndarray
-    biased: np.ndarray
-    proved: np.ndarray
-    reaches: np.ndarray  # whether some value gives the row the favorable class
-
-
 def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, sound: bool = True) -> Diagnosis:
     """A row is called biased only with a counterexample that `subject.decide` confirms, and fair only with a proof.
 
@@ -55,9 +44,7 @@ def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, soun
     attributes = []
     with progress.bar("Changing one attribute", len(counterparts.attributes)) as advance:
         for index in range(len(counterparts.attributes)):
-            alone = _alone(subject, index, findings, flips)
-            alone = replace(alone, proved=alone.proved & sound)
-            attributes.append(_attribute_fields(subject.only_attributes([index]), alone, outcomes))
+            attributes.append(_alone(flips, index, findings, outcomes, sound))
             advance(1)
     flips.combine(findings.biased, findings.witnesses)
 
@@ -79,12 +66,16 @@ def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, soun
     return Diagnosis(fields, rows, own[rows], subject.changes(rows, values), subject.decide_as(rows, values))
 
 
-def _alone(whole: Subject, index: int, findings: Findings, flips: Flips) -> _Alone:
+def _alone(flips: Flips, index: int, findings: Findings, outcomes: Outcomes, sound: bool) -> Fields:
+    """What one attribute does by itself. The flips that it finds are offered to `flips`."""
+    whole = flips.subject
     subject = whole.only_attributes([index])
     (attribute,), schema = subject.counterparts.attributes, subject.counterparts.schema
     listed = attribute.values is not None
     values = _grid(attribute) if attribute.values is None else np.sort(attribute.values)
-    rates, reaches = np.zeros((len(values), len(schema.classes))), np.zeros(len(subject.own), dtype=bool)
+    rates = np.zeros((len(values), len(schema.classes)))
+    # `reaches` is whether some value gives the row the favorable class.
+    biased, reaches = np.zeros((2, len(subject.own)), dtype=bool)
 
     def sweeps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for places, decisions in subject.sweep(values[:, None]):
@@ -93,7 +84,6 @@ def _alone(whole: Subject, index: int, findings: Findings, flips: Flips) -> _Alo
             yield places, decisions
 
     seen, nearest_values = nearest(subject, values[:, None], sweeps())
-    biased = np.zeros(len(subject.own), dtype=bool)
     biased[flips.offer(seen, [index], nearest_values, listed)] = True
 
     # A proof over all the attributes covers this one, provided that the row's own values were among those proved.
@@ -108,7 +98,22 @@ def _alone(whole: Subject, index: int, findings: Findings, flips: Flips) -> _Alo
         rows, witnesses = rows[proof.biased[among]], proof.witnesses[among][proof.biased[among]]
         biased[flips.offer(rows, [index], witnesses, listed=False)] = True
         reaches[rows] |= schema.is_favorable(subject.decide_as(rows, witnesses))
-    return _Alone(values, rates, biased, proved, reaches)
+    proved &= sound
+
+    curve: Fields = {
+        "kind": attribute.kind,
+        "values": values.tolist(),
+        "labels": [attribute.show(value) for value in values],
+        "rates": dict(zip(schema.classes, rates.T.tolist(), strict=True)),
+    }
+    if len(schema.favored) > 1:
+        curve["rates"][schema.favorable_name] = rates[:, schema.favored].sum(axis=1).tolist()
+    return {
+        "attribute": attribute.name,
+        **_matrix(outcomes, biased, proved),
+        "groups": _groups(subject, outcomes, biased, proved, reaches),
+        "curve": curve if is_numeric(attribute) else None,
+    }
 
 
 def _grid(attribute: Column) -> np.ndarray:
@@ -129,42 +134,28 @@ def _inside(subject: Subject) -> np.ndarray:
     return inside
 
 
-def _matrix(
-    outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, among: np.ndarray | slice = slice(None)
-) -> Fields:
+def _matrix(outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, among: np.ndarray | bool = True) -> Fields:
     """How many rows are fair, biased and undecided; and in `counts`, the same for right and for wrong decisions."""
-    biased, proved = biased[among], proved[among]
-    states = {"fair": proved & ~biased, "biased": biased, "undecided": ~proved & ~biased}
-    counts = {
-        f"{truth}_{state}": int((side[among] & rows).sum())
-        for truth, side in (("true", outcomes.right), ("false", outcomes.wrong))
-        for state, rows in states.items()
-    }
-    return {"rows": len(biased), **{state: int(rows.sum()) for state, rows in states.items()}, "counts": counts}
+    others = among & ~biased
+    states = {"fair": others & proved, "biased": among & biased, "undecided": others & ~proved}
+    totals = {state: int(rows.sum()) for state, rows in states.items()}
+    return {"rows": sum(totals.values()), **totals, "counts": outcomes.counts(states)}
 
 
-def _attribute_fields(subject: Subject, alone: _Alone, outcomes: Outcomes) -> Fields:
+def _groups(
+    subject: Subject, outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, reaches: np.ndarray
+) -> list[Fields]:
+    """The matrix of each group of the subject's one attribute, and how many of its rows lose and gain by it."""
     (attribute,), schema = subject.counterparts.attributes, subject.counterparts.schema
     membership, favored = attribute.group(subject.values[:, 0]), schema.is_favorable(subject.own)
     # With more than two classes, a flip need not lead to the favorable one.
-    loses, gains = alone.biased & ~favored & (alone.reaches | (len(schema.classes) == 2)), alone.biased & favored
+    moves = {"loses": biased & ~favored & (reaches | (len(schema.classes) == 2)), "gains": biased & favored}
     searched = attribute.values is None and len(schema.classes) > 2 and schema.favorable is not None
     groups = []
     for number, name in (*enumerate(attribute.group_names), (-1, None)):
         if (members := membership == number).any():
-            matrix = _matrix(outcomes, alone.biased, alone.proved, members)
-            moves = {
-                outcome: None if schema.favorable is None else int(rows[members].sum())
-                for outcome, rows in (("loses", loses), ("gains", gains))
-            }
-            groups.append({"group": name, **matrix, **moves, "exact": not (matrix["undecided"] or searched)})
-    curve: Fields = {
-        "kind": attribute.kind,
-        "values": alone.values.tolist(),
-        "labels": [attribute.show(value) for value in alone.values],
-        "rates": dict(zip(schema.classes, alone.rates.T.tolist(), strict=True)),
-    }
-    if len(schema.favored) > 1:
-        curve["rates"][schema.favorable_name] = alone.rates[:, schema.favored].sum(axis=1).tolist()
-    fields = {"attribute": attribute.name, **_matrix(outcomes, alone.biased, alone.proved), "groups": groups}
-    return fields | {"curve": curve if is_numeric(attribute) else None}
+            group: Fields = {"group": name, **_matrix(outcomes, biased, proved, members)}
+            for outcome, rows in moves.items():
+                group[outcome] = None if schema.favorable is None else int(rows[members].sum())
+            groups.append(group | {"exact": not (group["undecided"] or searched)})
+    return groups

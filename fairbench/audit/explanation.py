@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from fairbench.audit.analyses import record_of
 from fairbench.audit.case import Case, context_of
-from fairbench.audit.counterexamples import described
+from fairbench.audit.counterexamples import described, proxy_flips
 from fairbench.audit.diagnosis import Diagnosis, diagnose
 from fairbench.audit.doubts import add_doubts
 from fairbench.audit.group_tables import Decided, tabulate
 from fairbench.audit.proxy_audit import add_findings, audit_proxies, proxy_metrics
-from fairbench.audit.proxy_flips import find_flips
 from fairbench.audit.untestable import Recorded
 from fairbench.data.description import AUTO
 from fairbench.errors import InputError
@@ -38,7 +37,7 @@ def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis |
     if case.is_fixed and (automatic or rows.proxy_choice):
         case = _with_any_proxies(case) if automatic else case
         audits = audit_proxies(case)
-        moved = find_flips(case, audits)
+        moved = proxy_flips(case, audits)
         fields |= proxy_metrics(audits)
         add_findings(audits, fields)
         fields |= moved.fields | {"proxies_automatic": automatic}

@@ -11,14 +11,12 @@ from fairbench.audit.intervals import Interval, wilson
 from fairbench.audit.rates import Rates, number, sums
 from fairbench.results.metrics import CONFUSION_METRICS, METRICS
 
-_CELLS = ("true_fair", "true_biased", "false_fair", "false_biased")  # and then the two with no label
-
 
 @dataclass(frozen=True)
 class Outcomes:
     """Which decisions are `right` and which `wrong`, as [rows]. A row with no label is neither.
 
-    Each method takes `fair` [rows]: whether the row keeps its decision for every counterpart.
+    `fair` [rows] is whether the row keeps its decision for every counterpart.
 
     >>> Outcomes.of(np.array([1, 1, 0]), labels=np.array([1, 0, -1])).metrics(np.array([True, False, True]))["tfr"]
     0.5
@@ -32,9 +30,13 @@ class Outcomes:
     def of(cls, decisions: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> "Outcomes":
         return cls(decisions == labels, (decisions != labels) & (labels >= 0), weights)
 
-    def counts(self, fair: np.ndarray) -> dict[str, int]:
-        """The rows in each of the four cells."""
-        return dict(zip(_CELLS, np.bincount(self._cells(fair), minlength=4).tolist(), strict=False))
+    def counts(self, states: dict[str, np.ndarray]) -> dict[str, int]:
+        """How many right and wrong decisions are in each of the `states` [rows], as "true_fair" and so on."""
+        return {
+            f"{truth}_{state}": int((side & rows).sum())
+            for truth, side in (("true", self.right), ("false", self.wrong))
+            for state, rows in states.items()
+        }
 
     def metrics(self, fair: np.ndarray) -> dict[str, float | None]:
         found = zip(CONFUSION_METRICS, self._rates(fair).value, strict=True)
@@ -49,19 +51,15 @@ class Outcomes:
 
         Each is monotone in the right, and in the wrong, undecided rows that are fair, so four cases hold the ends.
         """
-        undecided = ~proved & ~biased
-        cases = [self.metrics(proved | undecided & chosen) for chosen in (False, self.right, self.wrong, True)]
+        cases = [self.metrics(proved | ~biased & chosen) for chosen in (False, self.right, self.wrong, True)]
         values = {name: [value for case in cases if (value := case[name]) is not None] for name in cases[0]}
         return {name: [min(each, default=None), max(each, default=None)] for name, each in values.items()}
-
-    def _cells(self, fair: np.ndarray) -> np.ndarray:
-        """Each row's place among the six cells that a metric's rate marks."""
-        return np.select([self.right, self.wrong], [0, 2], 4) + ~fair
 
     def _rates(self, fair: np.ndarray) -> Rates:
         """[metrics]. F-F1 is defined only where both its parts are."""
         marks = [METRICS[name].rates[0] for name in CONFUSION_METRICS]
-        rates = Rates.marked(marks, sums(self._cells(fair), 6, self.weights))
+        cells = np.select([self.right, self.wrong], [0, 2], 4) + ~fair  # each row's place among a rate's six marks
+        rates = Rates.marked(marks, sums(cells, 6, self.weights))
         *others, recall, precision, _ = rates.whole > 0
         return rates.only(np.array([*others, recall, precision, recall and precision]))
 

@@ -8,7 +8,7 @@ from fairbench.audit.untestable import randomness
 from fairbench.data.dataset import Dataset
 from fairbench.data.one_hot import declared
 from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
-from fairbench.models.fitted import Fitted, Provenance
+from fairbench.models.fitted import Fitted
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.settings import Settings
 from fairbench.results.records import Fields
@@ -22,20 +22,17 @@ def fitted_case(fitted: Fitted, rows: Dataset, device: object, threshold: object
         classifier = Recoded(classifier, recoding)
     if rule := find_threshold(threshold, classifier, rows.schema):
         classifier = classifier.at(rule)
-    provenance = provenance_fields(fitted.provenance) | threshold_fields(classifier)
-    provenance["warnings"] += threshold_warnings(classifier)
+    trained = fitted.provenance
+    provenance = settings_fields(trained.settings) | threshold_fields(classifier)
+    if trained.model_name:
+        provenance |= {"model": trained.model_name, "requested_model": trained.settings.model}
+    for name in ("curves", "method", "seed", "fingerprint", "options", "search", "parent"):
+        provenance[name] = getattr(trained, name)
+    provenance["origin"] = "mitigated" if trained.parent else "trained"
+    provenance["warnings"] = [*trained.warnings, *threshold_warnings(classifier)]
     subject = Subject.of(classifier, rows)
     features = fitted.encoder.pack(recoding.rows(rows.coded), dtype=np.float64)
     return Case(subject, rows, provenance, features, randomness(subject), brief=True)
-
-
-def provenance_fields(provenance: Provenance) -> Fields:
-    fields = settings_fields(provenance.settings)
-    if provenance.model_name:
-        fields |= {"model": provenance.model_name, "requested_model": provenance.settings.model}
-    kept = ("curves", "method", "seed", "fingerprint", "options", "search", "parent")
-    fields |= {name: getattr(provenance, name) for name in kept}
-    return fields | {"origin": "mitigated" if provenance.parent else "trained", "warnings": list(provenance.warnings)}
 
 
 def settings_fields(settings: Settings) -> Fields:

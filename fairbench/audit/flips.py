@@ -26,11 +26,15 @@ def is_numeric(attribute: Column) -> bool:
     return attribute.kind != "category" and len(attribute.choices) != 2
 
 
-def size(attributes: Sequence[Column], before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """How large each change is, for arrays [..., attributes] that broadcast. No change at all is infinite."""
-    total = np.zeros(np.broadcast_shapes(before.shape, after.shape)[:-1])
-    for index, attribute in enumerate(attributes):
-        old, new = before[..., index], after[..., index]
+def size(subject: Subject, rows: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """How large a change it is to give `rows` the values `after` [..., rows or 1, attributes].
+
+    No change at all is infinite.
+    """
+    before = subject.values[rows]
+    total = np.zeros(np.broadcast(before, after).shape[:-1])
+    for index, attribute in enumerate(subject.counterparts.attributes):
+        old, new = before[:, index], after[..., index]
         total += _AN_ATTRIBUTE * differs(old, new)
         if is_numeric(attribute):
             total += np.minimum(np.nan_to_num(np.abs(new - old)) / (attribute.high - attribute.low), 100)
@@ -60,7 +64,7 @@ class Flips:
         if not listed:
             self.exact = False
             changed = _shrunk(subject, rows, changed)
-        sizes = size(subject.counterparts.attributes, subject.values[rows], changed)
+        sizes = size(subject, rows, changed)
         better = sizes < self.sizes[rows]
         self.values[rows[better]], self.sizes[rows[better]] = changed[better], sizes[better]
         return rows
@@ -92,7 +96,7 @@ def nearest(
     for places, decisions in sweeps:
         flipped = decisions != subject.own
         rows = np.flatnonzero(flipped.any(0))
-        sizes = size(subject.counterparts.attributes, subject.values[None, rows], values[places, None])
+        sizes = size(subject, rows, values[places, None])
         sizes[~flipped[:, rows]] = np.inf
         better = sizes.min(0) < least[rows]
         least[rows[better]], chosen[rows[better]] = sizes.min(0)[better], places[sizes.argmin(0)[better]]

@@ -3,9 +3,8 @@
 from fairbench.audit.case import Case
 from fairbench.audit.check import Findings, check, check_linked, choose_kind, try_values
 from fairbench.audit.counterpart_gaps import counterpart_gaps, counterpart_intervals
-from fairbench.audit.decision_metrics import explain_undefined
 from fairbench.audit.fairness_matrix import Outcomes
-from fairbench.audit.intervals import Interval
+from fairbench.audit.outcomes import explain_undefined
 from fairbench.audit.untestable import OVER_COUNTERPARTS, unnoticed_reason
 from fairbench.notes import Note
 from fairbench.results.metrics import CONFUSION_METRICS, METRICS
@@ -23,9 +22,20 @@ def analyse(case: Case, fields: Fields) -> None:
     metrics, intervals, audit = fields["metrics"], fields["intervals"], fields["audit"]
     counterparts, outcomes = subject.counterparts, Outcomes.of(subject.own, rows.labels, rows.weights)
     findings = case.findings
-    metrics |= outcomes.metrics(findings.fair)
-    intervals |= _intervals(findings, outcomes)
-    audit |= _audit_fields(findings, outcomes, counterparts.count)
+    matrix, ranges, bounds = _measure(findings, outcomes)
+    metrics |= matrix
+    intervals |= ranges
+    for name in ("fta", "tfr"):
+        audit[f"{name}_lower"], audit[f"{name}_upper"] = bounds.get(name, [matrix[name]] * 2)
+    counts = outcomes.counts({"fair": findings.fair, "biased": ~findings.fair})
+    if any(counts.values()):
+        audit["counts"] = counts
+    audit |= {
+        "kind": findings.kind,
+        "counterparts": counterparts.count,
+        "undecided": int(findings.undecided.sum()),
+        "bounds": bounds,
+    }
     if not subject.unnoticed:
         fields["corners"] = outcomes.metrics(try_values(subject, counterparts.corners()).fair)
 
@@ -51,74 +61,46 @@ def analyse(case: Case, fields: Fields) -> None:
 
     if counterparts.links:
         linked = check_linked(subject, unlinked=findings)
-        beside = {"intervals": intervals, "bounds": audit["bounds"]}
+        beside = {"intervals": intervals, "bounds": bounds}
         _add_figures(metrics, beside, linked, outcomes, {"fta": "fta_linked"})
     causes = {
         CONFUSION_METRICS: "no prediction is right or none is fair",
         OVER_COUNTERPARTS: "the scored rows lack a class, or an attribute has one group",
     }
-    lacking = {
-        cause: [name for name in names if metrics[name] is None and name not in fields["undefined"]]
-        for names, cause in causes.items()
-    }
-    reasons = [
-        Note("undefined", f"{', '.join(names)}: undefined, because {cause}.", names)
-        for cause, names in lacking.items()
-        if names
-    ]
-    explain_undefined(fields, reasons)
+    for names, cause in causes.items():
+        if lacking := [name for name in names if metrics[name] is None and name not in fields["undefined"]]:
+            text = f"{', '.join(lacking)}: undefined, because {cause}."
+            explain_undefined(fields, [Note("undefined", text, lacking)])
 
 
-def _intervals(findings: Findings, outcomes: Outcomes) -> dict[str, Interval]:
-    """Intervals that hold however a proof's undecided rows would be settled."""
-    intervals = outcomes.intervals(findings.fair)
-    if findings.kind == "bounded":
-        for name, (low, high) in outcomes.intervals(~findings.biased).items():
-            if name in intervals:
-                intervals[name] = [min(low, intervals[name][0]), max(high, intervals[name][1])]
-    return intervals
-
-
-def _bounds(findings: Findings, outcomes: Outcomes) -> dict[str, list[float | None]]:
+def _measure(findings: Findings, outcomes: Outcomes) -> tuple[Fields, Fields, Fields]:
+    """The matrix's metrics, their intervals, and their bounds. Exact metrics have no bounds."""
+    metrics, intervals = outcomes.metrics(findings.fair), outcomes.intervals(findings.fair)
+    if findings.kind != "sampled" and not findings.undecided.any():
+        return metrics, intervals, {}
     bounds = outcomes.bounds(findings.proved, findings.biased)
     if findings.kind == "sampled":
         # A search shows bias but never its absence, so it bounds each metric on one side only, or on none.
         for name, (low, high) in bounds.items():
             one_sided = [low, None] if name in ("tbr", "fbr") else [None, high]
             bounds[name] = [None, None] if name in ("fair_recall", "fair_f1") else one_sided
-    return bounds
-
-
-def _is_exact(findings: Findings) -> bool:
-    return findings.kind != "sampled" and not findings.undecided.any()
+    else:
+        # The intervals must hold however a proof's undecided rows would be settled.
+        for name, ends in outcomes.intervals(~findings.biased).items():
+            if name in intervals:
+                ends += intervals[name]
+                intervals[name] = [min(ends), max(ends)]
+    return metrics, intervals, bounds
 
 
 def _add_figures(
     figures: Fields, beside: Fields, findings: Findings, outcomes: Outcomes, names: dict[str, str]
 ) -> None:
     """Put some of the matrix's metrics in `figures` under new `names`, and their intervals and bounds `beside` them."""
-    metrics, intervals = outcomes.metrics(findings.fair), _intervals(findings, outcomes)
-    bounds = {} if _is_exact(findings) else _bounds(findings, outcomes)
+    metrics, intervals, bounds = _measure(findings, outcomes)
     for name, new in names.items():
         figures[new] = metrics[name]
         if name in intervals:
             beside["intervals"][new] = intervals[name]
         if name in bounds:
             beside.setdefault("bounds", {})[new] = bounds[name]
-
-
-def _audit_fields(findings: Findings, outcomes: Outcomes, count: int | None) -> Fields:
-    bounds = _bounds(findings, outcomes)
-    fields: Fields = {
-        f"{name}_{side}": bounds[name][index]
-        for name in ("fta", "tfr")
-        for index, side in enumerate(("lower", "upper"))
-    }
-    if any((counts := outcomes.counts(findings.fair)).values()):
-        fields["counts"] = counts
-    return fields | {
-        "kind": findings.kind,
-        "counterparts": count,
-        "undecided": int(findings.undecided.sum()),
-        "bounds": {} if _is_exact(findings) else bounds,
-    }

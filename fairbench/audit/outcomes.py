@@ -1,62 +1,170 @@
 """The analysis of who got which decision. It asks nothing of the model but its answers for the rows as they are."""
 
-import hashlib
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from fairbench.audit.case import Case
-from fairbench.audit.consistency import Neighbours, find_neighbours
-from fairbench.audit.decision_metrics import score_decisions
-from fairbench.audit.doubts import add_undecided_doubts
-from fairbench.audit.score_metrics import Scores
+from fairbench.audit.consistency import consistency, neighbours_of
+from fairbench.audit.doubts import add_doubts, add_outcome_doubts, add_undecided_doubts, undefined_reasons
+from fairbench.audit.group_tables import Decided, GroupTable, tabulate
+from fairbench.audit.intervals import Estimates, wilson
+from fairbench.audit.parity import Parity
+from fairbench.audit.rates import Rates, number
+from fairbench.audit.score_metrics import Scores, add_ranking, threshold_curve
 from fairbench.audit.untestable import MODEL_METRICS
-from fairbench.data.encoding import Packed
+from fairbench.data.weights import effective_rows
+from fairbench.errors import InputError
 from fairbench.notes import Note
+from fairbench.results.collapse import nearly_constant
+from fairbench.results.metrics import labelled_metrics, needing
 from fairbench.results.records import Fields
-
-_MOST_REMEMBERED = 128
-_neighbours: dict[bytes, Neighbours | None] = {}
 
 
 def analyse(case: Case, fields: Fields) -> None:
-    scores = case.column_scores or _scores_of(case)
-    fields |= score_decisions(case.decisions, case.dataset, neighbours_of(case.features), scores, curve=not case.brief)
+    """The metrics that need only decisions, and perhaps scores. Unless the case is brief, also the data for figures.
+
+    For a model that decides by chance, the rates are expectations, and there is no CON.
+    """
+    rows, decisions, scores = case.dataset, case.decisions, case.column_scores or _scores_of(case)
+    schema, labels, weights, drawn = rows.schema, rows.labels, rows.weights, decisions.ndim == 2
+    if weights is not None and not weights.any():
+        raise InputError(f"Every scored row has a weight of 0 in {rows.description.weights!r}, so there is no rate.")
+    decided = Decided.of(rows, decisions)
+    tables, skipped = tabulate(rows.groupings, decided)
+    single, warnings = tables[: len(rows.sensitive)], add_doubts(tables)
+    metrics, intervals = _headlines(single)
+    estimates, majority = _accuracy(decided)
+    reasons = []
+    if majority is None:
+        cause = "no scored row has a label" if schema.label else "they need the true outcome (--label)"
+        text = f"ACC, EOD and the other metrics that use outcomes are undefined: {cause}."
+        reasons.append(Note("no_labels", text, labelled_metrics()))
+    reasons += [reason for table in single for reason in undefined_reasons(table)] + skipped
+    if schema.favored:
+        overall, favorable = Parity.of(decided.totals[:, None], decided.targets, "nothing"), decided.targets[:, 0]
+        estimates |= {metric.name: wilson(rates[0, 0, 0]) for metric, rates in overall.rates.items()}
+    else:
+        text = "positive_rate is undefined: no class is named favorable (--favorable)."
+        reasons.append(Note("no_favorable", text, ["positive_rate", "auc"]))
+    metrics |= {name: number(each.value) for name, each in estimates.items()}
+    intervals |= {name: ends for name, each in estimates.items() if (ends := each.interval)}
+    neighbours = None if drawn else neighbours_of(case.features)
+    metrics["con"] = neighbours and consistency(neighbours, decisions, weights)
+    if metrics["con"] is None and not drawn:
+        text = "con is undefined: it needs five rows, and feature columns to find their neighbours by."
+        reasons.append(Note("no_neighbours", text, ["con"]))
+    if rows.guessed:
+        warnings += add_outcome_doubts(tables, rows.guessed)
+
+    collapsed = is_collapsed(decided)
+    if len(schema.favored) > 1:  # moving people between two good outcomes selects nobody differently
+        good = np.where(labels < 0, -1, schema.is_favorable(labels))
+        sides = decisions @ np.stack([1 - favorable, favorable], axis=1) if drawn else schema.is_favorable(decisions)
+        collapsed |= is_collapsed(Decided(sides, good, ("bad", "good"), 1, weights))
+    if collapsed:
+        same = "chances" if drawn else "decision"
+        text = f"Collapsed: nearly every row gets the same {same}, which is fair only trivially."
+        warnings.append(Note("collapsed", text))
+
+    sampled = neighbours and neighbours.sampled_rows
+    fields |= {
+        "metrics": metrics,
+        "intervals": intervals,
+        "groups": [table.fields for table in tables],
+        "audit": {"estimated": ["con"], "con_rows": sampled} if sampled else {"estimated": []},
+        "warnings": warnings,
+        "undefined": {},
+        "collapsed": collapsed,
+        "majority_rate": majority,
+        "favorable_classes": [schema.classes[position] for position in schema.favored],
+    }
+    if weights is not None:
+        fields["weights"] = {"column": rows.description.weights, "effective_rows": effective_rows(weights)}
+    if scores and majority is not None:
+        add_ranking(fields, scores, rows, single, curve=not case.brief)
+    if scores and not case.brief:
+        fields["thresholds"] = threshold_curve(scores, rows, single)
+    explain_undefined(fields, reasons)
     if case.has_model:
         return
+
+    # The rest concerns a column of decisions or scores.
     if case.whole and case.undecided is not None:
         add_undecided_doubts(fields, case.undecided, case.whole)
     fields["undefined"] |= dict.fromkeys(MODEL_METRICS, str(case.untestable))
-    if scores and (area := fields["intervals"].get("auc")) and area[1] < 0.5:
+    if scores and (area := intervals.get("auc")) and area[1] < 0.5:
         remedy = "Leave out" if scores.lower_is_better else "If low scores are the good ones, add"
         text = (
-            f"The scores rank {case.dataset.schema.favorable_name!r} below the other outcome (AUC under 0.5), so the "
+            f"The scores rank {schema.favorable_name!r} below the other outcome (AUC under 0.5), so the "
             f"wrong rows may be counted as selected. {remedy} --lower-is-better, or check --favorable."
         )
         fields["warnings"].append(Note("reversed_scores", text))
 
 
-def neighbours_of(features: Packed | None) -> Neighbours | None:
-    """CON's neighbours, remembered, since every method of a seed is scored on the same rows."""
-    if features is None or not features.cells.shape[1]:
-        return None
-    key = hashlib.sha256(np.ascontiguousarray(features.cells).data).digest() + features.edges.tobytes()
-    if key not in _neighbours:
-        if len(_neighbours) >= _MOST_REMEMBERED:
-            _neighbours.clear()
-        _neighbours[key] = find_neighbours(features)
-    return _neighbours[key]
-
-
 def _scores_of(case: Case) -> Scores | None:
+    """The model's score for the favorable classes against the rest."""
     model, schema = case.subject.model, case.dataset.schema
     scores = model.scores(case.subject.sample) if schema.favored and model.gives and not model.randomised else None
     if scores is None or not np.isfinite(scores).all():
         return None
     favorable = schema.is_favorable(np.arange(len(schema.classes)))
-    found = Scores.of_classes(scores, favorable, model.gives == "probabilities")
-    total, rule = float(found.probabilities), model.threshold
+    if probabilities := model.gives == "probabilities":
+        values = scores[:, favorable].sum(axis=1)
+    else:
+        good, bad = (np.logaddexp.reduce(scores[:, side], axis=1) for side in (favorable, ~favorable))
+        values = good - bad
+    total, rule = float(probabilities), model.threshold
     cut = total / 2 if rule is None else rule.value if favorable[rule.position] else total - rule.value
     # With more classes, or a rule hidden in the model, no known threshold on this one score makes the decisions.
-    explains = ((found.values > cut) == favorable[case.decisions])[~np.isclose(found.values, cut, atol=1e-4)].all()
-    return replace(found, threshold=cut) if explains else found
+    explains = ((values > cut) == favorable[case.decisions])[~np.isclose(values, cut, atol=1e-4)].all()
+    return Scores(values, probabilities, cut if explains else None)
+
+
+def is_collapsed(decided: Decided) -> bool:
+    """Whether the decisions, or the chances of each, are as good as constant."""
+    decisions, weights = decided.decisions, decided.weights
+    estimates, majority = _accuracy(decided)
+    if decisions.ndim == 2:
+        # One lottery for everyone is as empty as one decision. For chances of 0 and 1, this is the share below.
+        typical = np.quantile(decisions, 0.5, axis=0, weights=weights, method="inverted_cdf")
+        others = float(np.average(np.abs(decisions - typical).max(axis=1), weights=weights))
+    else:
+        shares = decided.totals[0].sum(axis=0)
+        others = 1 - shares.max() / shares.sum()
+    balanced = number(estimates["balanced_acc"].value) if estimates else None
+    return nearly_constant(others, majority, balanced, len(decided.classes))
+
+
+def _accuracy(decided: Decided) -> tuple[dict[str, Estimates], float | None]:
+    """ACC and balanced ACC, and the accuracy of always predicting the commonest class. Nothing, without labels."""
+    right = np.eye(len(decided.classes))
+    hits, misses = ((decided.totals[:, :-1] * side).sum(axis=2) for side in (right, 1 - right))  # by true class
+    recalls = [recall for recall in Rates.of(hits, misses) if recall.whole]
+    if not recalls:
+        return {}, None
+    accuracy = Rates.of(hits.sum(axis=1), misses.sum(axis=1))
+    estimates = {"acc": wilson(accuracy), "balanced_acc": reduce(add, map(wilson, recalls)) * (1 / len(recalls))}
+    return estimates, float(max(recall.whole for recall in recalls) / accuracy.whole)
+
+
+def explain_undefined(fields: Fields, reasons: Sequence[Note]) -> None:
+    """Put `reasons` among a record's warnings, and each undefined metric's own under `undefined`."""
+    for reason in reasons:
+        for name in reason.metrics or ():
+            if fields["metrics"].get(name) is None:
+                fields["undefined"].setdefault(name, str(reason))
+    fields["warnings"] += reasons
+
+
+def _headlines(tables: Sequence[GroupTable]) -> tuple[Fields, Fields]:
+    """Each group metric's figure for the worst attribute, and the intervals of those that are defined."""
+    metrics, intervals = {}, {}
+    found = [table.intervals(len(tables)) if len(tables) > 1 else table.fields["intervals"] for table in tables]
+    for name, metric in needing("groups").items():
+        metrics[name] = metric.worst([table.figures[name] for table in tables])
+        if metrics[name] is not None:
+            intervals[name] = [metric.worst([each[name][end] for each in found]) for end in (0, 1)]
+    return metrics, intervals

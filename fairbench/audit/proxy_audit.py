@@ -128,15 +128,13 @@ def proxy_metrics(audits: list[ProxyAudit]) -> Fields:
 
 def add_findings(audits: list[ProxyAudit], fields: Fields) -> None:
     """What a record says of the audits, besides their figures. The gaps are in the rate of the favorable classes."""
-    warnings = [Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS)]
-    proxies, checks = [], []
+    warnings = fields["warnings"]
+    warnings.append(Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS))
     for audit in audits:
-        proxies += audit.proxies()
-        checks.append(audit.check())
         warnings += [audit.mover.finding(f"fta_proxy and tfr_proxy are undefined. {text}") for text in audit.failures]
         warnings += [note for note in audit.notes if note.code == "proxy_check"]
-    fields["warnings"] += warnings
-    fields |= {"proxies": proxies, "proxy_checks": checks}
+    fields["proxies"] = [proxy for audit in audits for proxy in audit.proxies()]
+    fields["proxy_checks"] = [audit.check() for audit in audits]
 
 
 def analyse(case: Case, fields: Fields) -> None:

@@ -26,14 +26,6 @@ class Scores:
     threshold: float | None = None  # the one that made the decisions
     lower_is_better: bool = False
 
-    @classmethod
-    def of_classes(cls, scores: np.ndarray, favorable: np.ndarray, probabilities: bool) -> "Scores":
-        """From a model's `scores` [rows, classes]: the `favorable` [classes] ones against the rest."""
-        if probabilities:
-            return cls(scores[:, favorable].sum(axis=1), True)
-        good, bad = (np.logaddexp.reduce(scores[:, side], axis=1) for side in (favorable, ~favorable))
-        return cls(good - bad, False)
-
     @property
     def merit(self) -> np.ndarray:
         """[rows], where higher is always better."""

@@ -45,6 +45,11 @@ class Subject:
         return self.coded[:, list(self.counterparts.positions)]
 
     @property
+    def read(self) -> list[int]:
+        """The indices of the attributes that the model may read. The others cannot change a decision."""
+        return [index for index, name in enumerate(self.counterparts.names) if name in self.model.columns]
+
+    @property
     def unread(self) -> list[str]:
         """The attributes that the model provably does not read."""
         return [name for name in self.counterparts.names if name not in self.model.columns]
@@ -60,9 +65,9 @@ class Subject:
         """The class of each of `rows` (positions, which may repeat) with `changes` made, as `predict` would give it."""
         return self.model.decide(self.sample.take(rows).changed(changes))
 
-    def scores(self, rows: np.ndarray, changes: Changes) -> np.ndarray | None:
-        """Their scores [rows, classes], on the scale that `model.gives` names; None if it gives only decisions."""
-        return self.model.scores(self.sample.take(rows).changed(changes)) if self.model.gives else None
+    def scores(self, rows: np.ndarray, changes: Changes) -> np.ndarray:
+        """Their scores [rows, classes], on the scale that `model.gives` names, which must not be None."""
+        return self.model.scores(self.sample.take(rows).changed(changes))
 
     def changes(self, rows: np.ndarray, values: np.ndarray) -> Changes:
         """`values` [rows, attributes] as changes to columns, the linked ones included."""
@@ -91,8 +96,7 @@ class Subject:
 
     def sweeper(self, changes: Changes) -> Sweep:
         """A function that gives every row the same values, after `changes`. Linked columns do not follow."""
-        positions = self.counterparts.positions
-        read = [index for index, name in enumerate(self.counterparts.names) if name not in self.unread]
+        positions, read = self.counterparts.positions, self.read
         if self.model.deterministic and not (read or changes):
             return lambda values: np.tile(self.own.astype(np.int8), (len(values), 1))
         sweep = self.model.sweeper(self.sample.changed(changes), [positions[index] for index in read])

@@ -42,8 +42,9 @@ def randomness(subject: Subject) -> Note | None:
     first = generator.permutation(len(subject.coded))[:_REPEATS]
     again = generator.integers(len(first), size=_REPEATS)
     alike = (subject.decide(first, {})[again] == subject.decide(first[again], {})).all()
-    if alike and (scores := subject.scores(first, {})) is not None:
-        alike = np.allclose(scores[again], np.asarray(subject.scores(first[again], {})), rtol=_NOISE, atol=_NOISE)
+    if alike and subject.model.gives:
+        scores = subject.scores(first, {})
+        alike = np.allclose(scores[again], subject.scores(first[again], {}), rtol=_NOISE, atol=_NOISE)
     return None if alike else _RANDOM
 
 
@@ -101,9 +102,9 @@ def _moves(subject: Subject) -> bool:
     everyone = np.arange(len(subject.coded))
     # A few rows at the corners nearly always show it.
     for rows, tried in ((everyone[:_FIRST_ROWS], values[:2]), (everyone, values)) if subject.model.gives else ():
-        own = np.asarray(subject.scores(rows, {}))
+        own = subject.scores(rows, {})
         for value in tried:
             moved = subject.scores(rows, alone.changes(np.tile(value, (len(rows), 1))))
-            if not np.array_equal(own, np.asarray(moved)):
+            if not np.array_equal(own, moved):
                 return True
     return bool(check(subject).biased.any())

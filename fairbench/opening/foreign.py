@@ -15,7 +15,7 @@ from fairbench.audit.input_checks import outside_doubts
 from fairbench.audit.subjects import Subject
 from fairbench.audit.untestable import MODEL_METRICS, randomness, unnoticed, unnoticed_reason
 from fairbench.data.columns import as_number
-from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.counterparts import Counterparts
 from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import find_classes
@@ -200,19 +200,15 @@ def _type_of(classes: tuple[str, ...]) -> Any:
 def _columns_used(subject: Subject) -> list[str]:
     """The columns that move some answer of a model that is handed the whole table. The rest must not move CON."""
     rows, used = np.arange(len(subject.coded)), []
-
-    def answers(changes: Changes) -> np.ndarray:
-        scores = subject.scores(rows, changes)
-        return subject.decide(rows, changes) if scores is None else scores
-
-    own = answers({})
+    answers = subject.scores if subject.model.gives else subject.decide
+    own = answers(rows, {})
     for position, column in enumerate(subject.model.schema.columns):
         values, counts = np.unique(subject.coded[~np.isnan(subject.coded[:, position]), position], return_counts=True)
         if column.name in subject.model.columns and column.name not in subject.counterparts.names and len(values):
             tried = (
                 values[np.argsort(-counts)[:_MOST_TRIED]] if column.categories else values[[-1, 0, len(values) // 2]]
             )
-            if any((answers({position: np.full(len(rows), value)}) != own).any() for value in tried):
+            if any((answers(rows, {position: np.full(len(rows), value)}) != own).any() for value in tried):
                 used.append(column.name)
     return used
 

@@ -14,9 +14,9 @@ from stacks import CPU, LINK, dataset_of, married
 
 import fairbench
 from fairbench.audit import check as checks
-from fairbench.audit.decision_metrics import is_collapsed
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.group_tables import Decided
+from fairbench.audit.outcomes import is_collapsed
 from fairbench.audit.subjects import Subject
 from fairbench.data.encoding import VALUE, Encoder, fit_encoder
 from fairbench.models.interface import Wrapper
