@@ -32,7 +32,7 @@ Faults = dict[str, str]  # by column, what is wrong with it
 def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer) -> list[Note]:
     """For a bound model, in which `structure` was found. It stops where the model seems to have been fed otherwise."""
     trees = structure if isinstance(structure, WalkedTrees) else trees_inside(outside)
-    if offer.stated.model_missing is None:
+    if outside.blanks:
         check_missing(outside, trees)
     cells = outside.table_cells()[(structure or outside).columns]
     if trees:

@@ -10,7 +10,7 @@ from fairbench.bench.cell import Cell, checked_seed
 from fairbench.bench.execution import run_cell
 from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
-from fairbench.data.sources import Origin, open_source
+from fairbench.data.sources import Origin
 from fairbench.errors import Declined, InputError
 from fairbench.files import write_file
 from fairbench.methods.registry import Method
@@ -115,11 +115,13 @@ def _outside_start(model: ForeignModel, seed: int) -> tuple[Fitted, Dataset, Fie
     kept = (*outside.choose(offer).columns, *offer.sensitive)
     dropped = tuple(name for name in (*description.drop, *offer.columns) if name not in kept)
     exact = description.replaced(keep=kept, drop=dropped)
-    model.whole = load_dataset(replace(open_source(model.origin, **model.table), description=exact))
+    model.whole = load_dataset(replace(model.source, description=exact))
     rows = in_setting(model.whole)
     split = rows.split(seed)
+    narrowed = model.offer()
+    narrowed.columns, narrowed.confirmed = offer.columns, offer.confirmed
     with one_thread():
-        outside.bind(replace(model.offer(), columns=offer.columns, confirmed=offer.confirmed))
+        outside.bind(narrowed)
         try:
             dense = find_layers(outside, split.training)
             confirm(dense, outside, rows.counterparts)
@@ -132,5 +134,5 @@ def _outside_start(model: ForeignModel, seed: int) -> tuple[Fitted, Dataset, Fie
     key = str(outside.digest)[:MODEL_KEY_LENGTH]
     provenance = Provenance("outside", {}, settings, seed, rows.name, rows.digest, rows.origin, rows.sensitive, key, "")
     notes = [*outside.warnings, *([] if rows.fixed_test else [_SEEN])]
-    fields = outside_fields(outside, model.given) | {"warnings": notes}
+    fields = outside_fields(outside) | {"warnings": notes}
     return Fitted(rows.schema, dense.encoder, Network.from_arrays(dense.layers), provenance), rows, fields

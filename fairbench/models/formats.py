@@ -165,7 +165,7 @@ def outside_format(path: Path, start: bytes) -> str | None:
 
 def open_outside(model: Any, trust: bool) -> Outside:
     """A model file or a Python object, not yet bound to a table. Without `trust`, no file's code is run."""
-    digest = None
+    path = digest = None
     if isinstance(model, str | os.PathLike):
         path = Path(model).expanduser().absolute()
         try:
@@ -181,5 +181,5 @@ def open_outside(model: Any, trust: bool) -> Outside:
         model = FORMATS[name].load(path, content, trust)
     estimator = getattr(model, "__self__", None) if getattr(model, "__name__", "") in DECIDING else model
     outside = adopt(best_of(estimator)) or adapt(model)
-    outside.digest, outside.given = outside.digest or digest, model
+    outside.digest, outside.given, outside.path = outside.digest or digest, model, path
     return outside

@@ -1,9 +1,7 @@
 """A model that someone else trained, together with the rows to audit it on."""
 
 import hashlib
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +18,6 @@ from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import find_classes
 from fairbench.data.loading import in_setting, load_dataset, resolve_names
-from fairbench.data.one_hot import declared
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
@@ -51,28 +48,27 @@ class ForeignModel(Opened):
     """It is audited on every row of its table; or with --test-data, on those rows alone."""
 
     def __init__(self, given: Any, table: Fields, decision: DecisionOptions, trust: bool) -> None:
-        self.given, self.outside, self.table, self.decision = given, open_outside(given, trust), table, decision
+        self.outside, self.table, self.decision = open_outside(given, trust), table, decision
 
     def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
         if dataset is None:
             raise InputError("An outside model does not know its table. Add --dataset, with --label and --sensitive.")
-        loaded = load_dataset(open_source(dataset, **self.table), "outside")
+        self.source = open_source(dataset, **self.table)
         # Identifiers and free text stay out of the schema, and so out of CON, but the model gets them.
-        self.origin, self.whole = dataset, replace(in_setting(loaded), left_out={})
+        self.whole = replace(in_setting(load_dataset(self.source, "outside")), left_out={})
         return self
 
     def case(self, rows: Dataset | None = None, new: Any = None) -> Case:
         if rows is None:
             first = -self.whole.fixed_test if "test_data" in self.table else 0
-            return self._case(self.outside, self.given, self.whole.positions[first:], checked=True)
+            return self._case(self.outside, self.whole.positions[first:], checked=True)
         # `to_repair` has held the table against the old model.
-        outside, given = (self.outside, self.given) if new is None else (open_outside(new, False), new)
-        return self._case(outside, given, rows.positions, checked=False)
+        return self._case(self.outside if new is None else open_outside(new, False), rows.positions, checked=False)
 
-    def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
-        self.origin, self.whole = dataset, _as_it_stands(source)
+    def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+        self.source, self.whole = source, _as_it_stands(source)
         outside = self.outside.bind(self.offer())
-        if self.decision.model_missing is None:
+        if outside.blanks:
             check_missing(outside, trees_inside(outside))
         rule = None if self.decision.threshold else outside.own_threshold()
         for warning in outside.warnings:
@@ -83,7 +79,7 @@ class ForeignModel(Opened):
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
         # Opening a case tries the model in many ways. A few rows will do for that, and the search needs only scores.
         tried = np.sort(stream(seed, "repair trial").permutation(self.whole.positions)[:_ROWS_TRIED])
-        case = self._case(self.outside, self.given, tried, checked=True)
+        case = self._case(self.outside, tried, checked=True)
         for note in case.provenance["warnings"]:
             # The search would balance the refusals, and the test rows would agree with it.
             if getattr(note, "code", "") == "other_classes" and not self.decision.classes:
@@ -95,56 +91,33 @@ class ForeignModel(Opened):
 
     def offer(self, rows: np.ndarray | slice = slice(None)) -> Offer:
         """What the table has for the model in these of its rows."""
-        description, table, dataset = self.whole.description, self.whole.table, self.whole
-        excluded = dict.fromkeys(description.drop, "it is dropped. Take it out of --drop, or name it in --keep")
-        if description.split_by and description.split_by not in description.sensitive:
-            excluded[description.split_by] = "it is the --split-by column"
-        if description.weights and description.weights not in description.keep:
-            excluded[description.weights] = "it is the --weights column. To use it as both, name it in --keep"
-        excluded |= dict.fromkeys(description.one_hot, "--one-hot gives that name to other columns")
-        if description.label:
-            excluded[description.label] = "it is the label"
-        if not (columns := [name for name in table.raw.columns if name not in excluded]):
-            raise InputError("No column is left for the model. Take some out of --drop.")
-        # The columns that --one-hot adds come last.
-        own = [name for name in table.raw.columns if name not in table.from_index]
-        labels = dict(zip(own, self.origin.columns, strict=False)) if isinstance(self.origin, pd.DataFrame) else {}
-        schema, coded = dataset.schema, dataset.coded[rows]
-        if schema.columns and (one_hot := declared(description)):
-            recoding = Recoding.spreading(schema, one_hot)
-            schema, coded = recoding.inner, recoding.rows(coded)
-        # A label with one class, as when every loan so far was repaid, leaves the model to say what the classes are.
-        if len(schema.classes) < 2:
-            schema = replace(schema, classes=())
-        spread = [name for each in declared(description) for name in each.columns]
-        setting = description.sensitive, self.decision, description.keep, spread
-        return Offer(table, dataset.positions[rows], schema, coded, columns, excluded, *setting, labels)
+        return Offer(self.source, self.whole, rows, self.decision)
 
     @one_thread()
-    def _case(self, outside: Outside, given: Any, rows: np.ndarray, checked: bool) -> Case:
+    def _case(self, outside: Outside, rows: np.ndarray, checked: bool) -> Case:
         """If `checked`, the table is held against what the model knows of its inputs."""
-        whole, description, decision, offer = self.whole, self.whole.description, self.decision, self.offer(rows)
+        whole, decision, offer = self.whole, self.decision, self.offer(rows)
         model: Classifier = outside.bind(offer)
         if len(whole.schema.classes) < 2:
-            whole = whole.with_classes(outside.schema.classes, description.favorable)
+            whole = whole.with_classes(outside.schema.classes, whole.description.favorable)
         rule = find_threshold(decision.threshold, outside, whole.schema) or outside.own_threshold()
-        audited, one_hot, structure, obstacle = whole.take(rows), declared(description), None, ""
+        audited, structure, obstacle = whole.take(rows), None, ""
         try:
             varied = Counterparts.of(outside.schema, [*audited.sensitive, *offer.spread])
             accelerated = accelerate(outside, varied, rule)
             model, structure = accelerated, accelerated.structure
         except Unrecognised as error:
             obstacle = str(error)
-        if one_hot:
-            model = Recoded(model, Recoding(audited.schema, outside.schema, one_hot))
+        if offer.one_hot:
+            model = Recoded(model, Recoding(audited.schema, outside.schema, offer.one_hot))
         subject = Subject.of(model.at(rule) if rule else model, audited)
         own, untestable = subject.own, randomness(subject)
 
         taken = outside.columns_of(outside.taken)
-        taken += [each.attribute for each in one_hot if set(each.columns) & set(taken)]
+        taken += [each.attribute for each in offer.one_hot if set(each.columns) & set(taken)]
         notes: list[str] = [*outside_doubts(outside, structure, offer)] if checked else []
         notes += [*outside.warnings, *_unused_notes([*taken, *outside.taken], offer)]
-        if not untestable and (names := unnoticed(subject, description.drop)):
+        if not untestable and (names := unnoticed(subject, whole.description.drop)):
             subject = replace(subject, unnoticed=names)
             reason = unnoticed_reason(subject)
             if set(audited.sensitive) - {*names, *subject.unread}:
@@ -161,18 +134,25 @@ class ForeignModel(Opened):
         # An object has no file to hash, so its decisions stand for it.
         digest, context = outside.digest or hashlib.sha256(own.tobytes()).hexdigest(), context_of(whole)
         key = decided_key(digest, rule, decision.classes, *filter(None, [decision.codes, decision.model_missing]))
-        provenance = outside_fields(outside, given) | threshold_fields(subject.model)
-        provenance |= {"seed": 0, "key": key + context, "context": context, "rows": {"test": len(rows)}}
-        provenance |= {"model_columns": outside.taken, "warnings": notes}
+        provenance = {
+            **outside_fields(outside),
+            **threshold_fields(subject.model),
+            "seed": 0,
+            "key": key + context,
+            "context": context,
+            "rows": {"test": len(rows)},
+            "model_columns": outside.taken,
+            "warnings": notes,
+        }
         read = taken if outside.named else _columns_used(subject)
         features = encode_alone(audited.grouped, subject.coded, read)
         audited = replace(audited, pool=Pool(whole.coded, read=tuple(read)))
         return Case(subject, audited, provenance, features, untestable, whole=whole)
 
 
-def outside_fields(outside: Outside, given: Any) -> Fields:
+def outside_fields(outside: Outside) -> Fields:
     """What a record calls an outside model that the user gave as a path or an object."""
-    path = str(Path(given).expanduser().absolute()) if isinstance(given, str | os.PathLike) else None
+    path = outside.path and str(outside.path)
     return {"origin": "outside", "method": "outside", "model": outside.name, "device": "cpu", "model_file": path}
 
 
@@ -183,7 +163,7 @@ def _as_it_stands(source: Source) -> Dataset:
     description = resolve_names(source.description, list(table.frame.columns))
     label, count = description.label, len(table.frame)
     classes = find_classes(table.frame[label], label, least=0) if label else ()
-    schema = Schema((), label, classes if len(classes) > 1 else (), None)
+    schema = Schema((), label, classes, None)
     return Dataset(schema, np.empty((count, 0)), np.full(count, -1), np.arange(count), table, description)
 
 

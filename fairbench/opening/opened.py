@@ -37,7 +37,7 @@ class Opened(ABC):
         """The model on some of `whole`'s rows, by default its test rows; or a `new` model, as its form built it."""
 
     @abstractmethod
-    def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+    def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
         """A table that needs no label: its cells as its file had them, the model, its rows and their schema."""
 
     @abstractmethod

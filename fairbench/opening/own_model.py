@@ -109,7 +109,7 @@ class SavedModel(Opened):
         }
         return replace(case, provenance=provenance, brief=False, whole=self.whole)
 
-    def to_predict(self, source: Source, dataset: Origin) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+    def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
         """A column that the model does not read is left missing."""
         self.check_options()
         classifier, schema = self.fitted.classifier(), self.fitted.schema

@@ -20,7 +20,7 @@ def predict_table(
     """A table's cells as its file had them, and the model's columns for the same rows."""
     table, stated = sort_keywords(keywords, PredictionOptions, DecisionOptions)
     opened, source = open_model(model, table, stated, trust), open_source(dataset, **table)
-    cells, classifier, sample, schema = opened.to_predict(source, dataset)
+    cells, classifier, sample, schema = opened.to_predict(source)
     favorable, cut = source.description.favorable, opened.decision.threshold
     notices: list[str] = []
     if cut and "=" not in cut and (favorable or not schema.favored):

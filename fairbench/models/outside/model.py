@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ class Outside(Classifier):
     """It is opened first, and then bound to the rows of a table, which become its `sample`."""
 
     name: str  # the record's `model`
+    path: Path | None = None  # its file
     digest: str | None = None  # of its file, where the file alone is not the whole model
     taken: list[str]  # its inputs in its own order, under the table's names
     feeding: list[Feeder]  # how each of those is made
@@ -107,7 +109,7 @@ class Outside(Classifier):
         self.known = self.known_categories(chosen, offer)
         feeders = offer.feeders(self.taken)
         self.feeding = [offer.as_stated(each, chosen[each.name], self.known.get(each.name)) for each in feeders]
-        self.blanks = offer.stated.model_missing is None
+        self.blanks = offer.stated.model_missing is None  # whether the table's own blanks are the model's
         for name in self.known.keys() & set(offer.table.raw):
             chosen[name] = as_known(offer.table, chosen[name], self.known[name])
         sources = offer.sources([feeder for feeder in self.feeding if feeder.column not in chosen])
@@ -200,7 +202,7 @@ class Outside(Classifier):
 
     def detached(self) -> Self:
         """A copy that can still `score_cells`, and holds nothing of the table, so that it can be saved."""
-        forgotten = {id(each): None for each in (self.sample, self._rewriter, self.schema, self.warnings)}
+        forgotten = {id(each): None for each in (self.sample, self._rewriter, self.schema, self.warnings, self.path)}
         return copy.deepcopy(self, forgotten)
 
     def _find_scores(self, output: np.ndarray, decisions: np.ndarray) -> None:

@@ -1,53 +1,66 @@
 """What a table has for someone else's model, and where in it each of the model's inputs comes from."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import as_number
-from fairbench.data.reading import Table, find_column
-from fairbench.data.schema import Schema
+from fairbench.data.dataset import Dataset
+from fairbench.data.one_hot import declared
+from fairbench.data.reading import find_column
+from fairbench.data.sources import Source
 from fairbench.errors import InputError
 from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, numbered, text_of
 from fairbench.models.outside.native import find_name, native_cells
+from fairbench.models.recoded import Recoding
 from fairbench.options import DecisionOptions
 from fairbench.spelling import fold, truth
 
 
-@dataclass(frozen=True)
 class Offer:
-    """`coded` [rows, columns] are the table's `rows`, as `schema` codes them.
+    """Some `rows` of a dataset's table. `coded` [rows, columns] are those rows as `schema` codes them.
 
     The model chooses among `columns`, and `excluded` says why each other column is kept from it. `stated` is what the
     user says of the model, and `confirmed` the columns in --keep. `spread` are the columns in --one-hot, and `labels`
     the column names of the user's own DataFrame, which need not be text.
     """
 
-    table: Table
-    rows: np.ndarray
-    schema: Schema
-    coded: np.ndarray
-    columns: list[str]
-    excluded: Mapping[str, str]
-    sensitive: tuple[str, ...]
-    stated: DecisionOptions
-    confirmed: Collection[str]
-    spread: Collection[str]
-    labels: Mapping[str, Any]
+    def __init__(self, source: Source, dataset: Dataset, rows: np.ndarray | slice, stated: DecisionOptions) -> None:
+        description, names = dataset.description, list(dataset.table.raw)
+        self.table, self.rows, self.stated = dataset.table, dataset.positions[rows], stated
+        self.sensitive, self.confirmed = description.sensitive, description.keep
+        self.excluded = dict.fromkeys(description.drop, "it is dropped. Take it out of --drop, or name it in --keep")
+        if description.split_by and description.split_by not in self.sensitive:
+            self.excluded[description.split_by] = "it is the --split-by column"
+        if description.weights and description.weights not in self.confirmed:
+            self.excluded[description.weights] = "it is the --weights column. To use it as both, name it in --keep"
+        self.excluded |= dict.fromkeys(description.one_hot, "--one-hot gives that name to other columns")
+        if description.label:
+            self.excluded[description.label] = "it is the label"
+        self.columns = [name for name in names if name not in self.excluded]
+        if not self.columns:
+            raise InputError("No column is left for the model. Take some out of --drop.")
+        self.codes = {find_column(name, names): values for name, values in (stated.codes or {}).items()}
+        # The columns that --one-hot adds come last.
+        own = [name for name in names if name not in self.table.from_index]
+        self.labels = dict(zip(own, source.frames.get("file", ()), strict=False))
+
+        self.one_hot = declared(description)
+        self.spread = [name for each in self.one_hot for name in each.columns]
+        schema, self.coded = dataset.schema, dataset.coded[rows]
+        if schema.columns and self.one_hot:
+            recoding = Recoding.spreading(schema, self.one_hot)
+            schema, self.coded = recoding.inner, recoding.rows(self.coded)
+        # A label with one class, as when every loan so far was repaid, leaves the model to say what the classes are.
+        self.schema = replace(schema, classes=()) if len(schema.classes) < 2 else schema
 
     @property
     def available(self) -> list[str]:
         """A dropped attribute is given all the same, in case the model does read it."""
         return list(dict.fromkeys([*self.columns, *self.sensitive]))
-
-    @property
-    def codes(self) -> dict[str, tuple[str, ...]]:
-        """The user's --codes, by the table's names."""
-        columns = list(self.table.raw)
-        return {find_column(name, columns): values for name, values in (self.stated.codes or {}).items()}
 
     def has(self, name: object) -> bool:
         """Whether a model's `name` for an input means one of the table's columns, even an excluded one."""

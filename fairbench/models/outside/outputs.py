@@ -94,9 +94,9 @@ class OutputMeaning:
         cls,
         output: np.ndarray,
         classes: tuple[str, ...],
-        vocabulary: Sequence[Any] | None = None,
-        stated: Sequence[str] | None = None,
-        numbered: bool = False,
+        vocabulary: Sequence[Any] | None,
+        stated: Sequence[str] | None,
+        numbered: bool,
     ) -> Self:
         """`vocabulary` is every class that the model knows, where it says, and `stated` is the user's --classes.
 
@@ -114,7 +114,12 @@ class OutputMeaning:
         are_numbers = kind != "labels" or output.dtype.kind == "b" or _positions(values, numbers) is not None
 
         if stated:
-            order = _stated_order(stated, classes)
+            order = _positions(stated, classes) or ()
+            if tuple(sorted(order)) != in_order:
+                raise InputError(
+                    f"--classes gives {', '.join(stated)}, but must name each of the label's classes once, in the "
+                    f"order of the model's outputs. The classes: {', '.join(classes[:20])}."
+                )
             if are_labels and None in map(as_number, values) and output.dtype.kind != "b":
                 if known and _positions(known, classes) != order:
                     raise InputError(
@@ -202,13 +207,3 @@ def _positions(values: Sequence[Any], names: tuple[str, ...]) -> tuple[int, ...]
     """Each value's position in `names`, provided that there are values and that all are there."""
     coded = code_categories(pd.Series(list(values), dtype=object), names)
     return None if not len(coded) or np.isnan(coded).any() else tuple(coded.astype(int).tolist())
-
-
-def _stated_order(stated: Sequence[str], classes: tuple[str, ...]) -> tuple[int, ...]:
-    order = _positions(stated, classes)
-    if order is None or sorted(order) != list(range(len(classes))):
-        raise InputError(
-            f"--classes gives {', '.join(stated)}, but must name each of the label's classes once, in the order of "
-            f"the model's outputs. The classes: {', '.join(classes[:20])}."
-        )
-    return order
