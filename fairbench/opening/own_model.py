@@ -115,7 +115,7 @@ class SavedModel(Opened):
         classifier, schema = self.fitted.classifier(), self.fitted.schema
         read = [schema.names.index(name) for name in classifier.columns]
         needed = replace(schema, columns=tuple(schema.columns[position] for position in read))
-        table = read_for_model(replace(self.fitted, schema=needed), source)
+        table, _ = read_for_model(replace(self.fitted, schema=needed), source)
         coded = np.full((len(table.frame), len(schema.columns)), np.nan)
         coded[:, read] = needed.code(table.frame, source)[0]
         source.tell(missing_notice(needed, coded[:, read]))

@@ -1,7 +1,7 @@
 """Reading a table for a model that fairbench trained: its own table again, or another as that one was read."""
 
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,6 @@ from fairbench.data.loading import (
     resolve_names,
     rows_for_model,
 )
-from fairbench.data.one_hot import declared
 from fairbench.data.reading import Table
 from fairbench.data.sources import Origin, Source, edition_of, reopen_source
 from fairbench.errors import InputError
@@ -31,8 +30,8 @@ from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
 
-def as_in_training(model: Fitted, source: Source) -> Source:
-    """`source`, read as the model's own table was wherever the user does not say otherwise."""
+def read_for_model(model: Fitted, source: Source, label: str | None = None) -> tuple[Table, Description]:
+    """A table, read and typed as the model's own was wherever the user does not say otherwise; and how that is."""
     trained = Description.model_validate(model.provenance.origin.get("description", {}))
     described = source.description
     inherited = {
@@ -40,19 +39,10 @@ def as_in_training(model: Fitted, source: Source) -> Source:
     }
     one_hot = {name: columns for name, columns in trained.one_hot.items() if name in model.schema.names}
     described = described.replaced(read=described.read.replaced(**inherited), one_hot=one_hot | described.one_hot)
-    return replace(source, description=described, edition=edition_of(model.provenance.origin))
-
-
-def read_for_model(model: Fitted, source: Source, label: str | None = None) -> Table:
-    """A table typed as the model's training table was."""
-    source = as_in_training(model, source)
+    source = replace(source, description=described, edition=edition_of(model.provenance.origin))
     table = source.read(kinds=model.schema.kinds | ({label: "text"} if label else {}))
     source.tell(table.notices)
-    return replace(table, frame=table.frame.assign(**_categories_taken_for_missing(model, table)))
-
-
-def _categories_taken_for_missing(model: Fitted, table: Table) -> dict[str, pd.Series]:
-    """The reader judges a word such as NA by the cells around it. The model knows, so other rows must not matter."""
+    # The reader judges a word such as NA by the cells around it. The model knows, so other rows must not matter.
     categories = {fold(column.name): column.categories for column in model.schema.columns if column.categories}
     restored = {}
     for name, cells in table.frame.items():
@@ -60,7 +50,7 @@ def _categories_taken_for_missing(model: Fitted, table: Table) -> dict[str, pd.S
             written = table.raw[name][cells.isna()].astype("str").str.strip()
             if (found := written.isin(known)).any():
                 restored[name] = cells.astype("str").fillna(written[found])
-    return restored
+    return replace(table, frame=table.frame.assign(**restored)), described
 
 
 def own_setting(model: Fitted, moved: Origin | None, table: Fields) -> Dataset:
@@ -83,7 +73,7 @@ def own_setting(model: Fitted, moved: Origin | None, table: Fields) -> Dataset:
 
 def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Description) -> Dataset:
     """`rows` with a column of `frame` for each attribute that they lack, and without the one-hot columns of any."""
-    spread = {name for each in declared(description) for name in each.columns}
+    spread = set(chain(*description.one_hot.values()))
     kept = [position for position, name in enumerate(rows.schema.names) if name not in spread]
     names = [
         name for name in dict.fromkeys([*description.sensitive, *description.one_hot]) if name not in rows.schema.names
@@ -127,23 +117,21 @@ def own_dataset(model: Fitted, moved: Origin | None, table: Fields) -> Dataset:
 
 def other_dataset(model: Fitted, source: Source) -> Dataset:
     """Every row of a table that the model may not have met, in its schema, widened to the values that they hold."""
-    source = as_in_training(model, source)
-    schema, described = model.schema, source.description
-    table = read_for_model(model, source, described.label or schema.label)
+    table, described = read_for_model(model, source, source.description.label or model.schema.label)
     trained = Description.model_validate(model.provenance.origin.get("description", {}))
     # The model's label and weights apply where this table has them.
     present = {fold(name) for name in table.frame.columns}
     inherited: Fields
     inherited = {key: name for key in ("label", "weights") if (name := getattr(trained, key)) and fold(name) in present}
-    given = {key: name for key in ("label", "weights") if (name := getattr(described, key))}
-    inherited |= {key: getattr(described, key) or getattr(trained, key) for key in ("proxies", "known_proxies")}
-    inherited["legitimate"] = (*(name for name in trained.legitimate if fold(name) in present), *described.legitimate)
-    description = resolve_names(described.replaced(**inherited | given), list(table.frame.columns))
+    inherited |= {"proxies": trained.proxies, "known_proxies": trained.known_proxies}
+    settled = {key: getattr(described, key) or value for key, value in inherited.items()}
+    legitimate = (*(name for name in trained.legitimate if fold(name) in present), *described.legitimate)
+    description = resolve_names(described.replaced(**settled, legitimate=legitimate), list(table.frame))
     stated = {key: getattr(trained, key) | getattr(description, key) for key in ("bins", "values", "ranges")}
-    dataset = rows_for_model(source, schema, table, description.replaced(**stated, read=table.options))
+    dataset = rows_for_model(source, model.schema, table, description.replaced(**stated, read=table.options))
 
-    columns = tuple(map(_widened, schema.columns, dataset.coded.T, repeat(description)))
-    schema = replace(dataset.schema, columns=columns, links=describe_links(description, columns) or schema.links)
+    columns = tuple(map(_widened, model.schema.columns, dataset.coded.T, repeat(description)))
+    schema = replace(dataset.schema, columns=columns, links=describe_links(description, columns) or model.schema.links)
     if described.favorable is not None:
         schema = replace(schema, favorable=find_favorable(described.favorable, schema.classes)[0])
     dataset = replace(dataset, schema=schema)
