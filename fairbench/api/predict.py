@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.data.sources import Origin
-from fairbench.opening.predictions import predict_table
+from fairbench.opening.any_model import predict_table
 
 
 def predict(model: Any, dataset: Origin, *, scores: bool = False, trust: bool = False, **keywords: Any) -> pd.DataFrame:

@@ -253,7 +253,7 @@ def predict(
 ) -> None:
     """Write a table's rows as CSV with a `prediction` column, in the label's own values."""
     from fairbench.data.writing import check_csv_name, free_name, write_csv
-    from fairbench.opening.predictions import predict_table
+    from fairbench.opening.any_model import predict_table
 
     check_csv_name(to)
     cells, predicted = predict_table(model, dataset, scores, trust, given)

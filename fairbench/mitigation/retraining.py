@@ -25,8 +25,7 @@ from fairbench.models.structure import confirm
 from fairbench.notes import Note
 from fairbench.opening.foreign import ForeignModel, outside_fields
 from fairbench.opening.opened import Opened
-from fairbench.opening.own_model import SavedModel, read_stored
-from fairbench.opening.own_tables import own_dataset
+from fairbench.opening.own_model import SavedModel, own_dataset, read_stored
 from fairbench.options import ExecutionOptions, Training
 from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import BEFORE, names_proxies

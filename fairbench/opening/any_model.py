@@ -1,21 +1,27 @@
-"""Opening whatever the user gave, and the cases that `evaluate` and `explain` make of it."""
+"""Opening whatever the user gave, and what `evaluate`, `explain` and `predict` make of it."""
 
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fairbench.audit.case import Case
-from fairbench.data.sources import Origin
+from fairbench.data.labels import find_favorable
+from fairbench.data.sources import Origin, open_source
 from fairbench.errors import InputError
+from fairbench.models.decision_rule import find_threshold, threshold_warnings
 from fairbench.models.fitted import is_own_file
 from fairbench.notes import blocking
 from fairbench.opening.column import column_case
 from fairbench.opening.foreign import ForeignModel
 from fairbench.opening.opened import Opened
 from fairbench.opening.own_model import SavedModel, Stored, read_stored
-from fairbench.options import CaseOptions, DecisionOptions, TableArguments, sort_keywords
+from fairbench.options import CaseOptions, DecisionOptions, PredictionOptions, TableArguments, sort_keywords
+from fairbench.progress import log
 from fairbench.results.records import Fields
 
 
@@ -58,3 +64,32 @@ def open_baseline(model: Any, dataset: Origin | None, keywords: Fields) -> Case:
         return open_case(model, dataset, keywords)
     except InputError as error:
         raise InputError(f"--baseline: {error}") from error
+
+
+def predict_table(
+    model: object, dataset: Origin, scores: bool, trust: bool, keywords: Fields
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A table's cells as its file had them, and the model's columns for the same rows."""
+    table, stated = sort_keywords(keywords, PredictionOptions, DecisionOptions)
+    opened, source = open_model(model, table, stated, trust), open_source(dataset, **table)
+    cells, classifier, sample, schema = opened.to_predict(source)
+    favorable, cut = source.description.favorable, opened.decision.threshold
+    notices: list[str] = []
+    if cut and "=" not in cut and (favorable or not schema.favored):
+        position, notices = find_favorable(favorable, schema.classes)
+        schema = replace(schema, favorable=position)
+    if threshold := find_threshold(cut, classifier, schema):
+        classifier = classifier.at(threshold)
+    for notice in (*notices, *threshold_warnings(classifier)):
+        log.warning(notice)
+    if classifier.randomised:
+        log.warning(
+            "This model decides by chance, so each decision is a draw. The draws are seeded by the table: the same "
+            "rows in the same order get the same decisions. --scores adds each row's chances."
+        )
+    predicted = pd.DataFrame({"prediction": schema.label_values(classifier.decide(sample))})
+    if scores:
+        if classifier.gives is None:
+            raise InputError("This model gives only decisions, so it has no scores to write. Leave out --scores.")
+        predicted[[f"score_{name}" for name in schema.classes]] = classifier.scores(sample)
+    return cells, predicted

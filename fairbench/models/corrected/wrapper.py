@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fairbench.models.interface import Scale, Threshold, as_logits, on_scale
+from fairbench.models.outside.feeding import find_name
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.native import find_name
 from fairbench.models.trees.ensemble import Ensemble
 
 _MOST_CATEGORIES = 1_000

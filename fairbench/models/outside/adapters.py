@@ -11,8 +11,8 @@ import pandas as pd
 
 from fairbench.data.columns import as_number
 from fairbench.errors import InputError
+from fairbench.models.outside.feeding import native_cells
 from fairbench.models.outside.model import Outside
-from fairbench.models.outside.native import native_cells
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.python import PythonModel
 

@@ -16,8 +16,7 @@ import pandas as pd
 from fairbench.data.columns import sorted_names
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
-from fairbench.models.outside.feeding import Feeder, as_known
-from fairbench.models.outside.native import check_spellings
+from fairbench.models.outside.feeding import Feeder, as_known, check_spellings
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter

@@ -13,8 +13,16 @@ from fairbench.data.one_hot import declared
 from fairbench.data.reading import find_column
 from fairbench.data.sources import Source
 from fairbench.errors import InputError
-from fairbench.models.outside.feeding import Feeder, as_known, following, named_dummies, numbered, text_of
-from fairbench.models.outside.native import find_name, native_cells
+from fairbench.models.outside.feeding import (
+    Feeder,
+    as_known,
+    find_name,
+    following,
+    named_dummies,
+    native_cells,
+    numbered,
+    text_of,
+)
 from fairbench.models.recoded import Recoding
 from fairbench.options import DecisionOptions
 from fairbench.spelling import fold, truth

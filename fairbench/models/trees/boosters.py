@@ -21,7 +21,7 @@ from scipy.special import expit, softmax
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Threshold
 from fairbench.models.outside.declarations import scikit_kind
-from fairbench.models.outside.native import codes_of
+from fairbench.models.outside.feeding import codes_of
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.python import PythonModel
 from fairbench.models.trees import lightgbm_text, xgboost_json

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.errors import InputError
-from fairbench.models.outside.native import codes_of
+from fairbench.models.outside.feeding import codes_of
 from fairbench.spelling import as_text
 
 TYPED_TABLE = "Give the table as Parquet or a DataFrame, with the category types that the model was trained on."
