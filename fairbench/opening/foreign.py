@@ -91,7 +91,7 @@ class ForeignModel(Opened):
 
     def offer(self, rows: np.ndarray | slice = slice(None)) -> Offer:
         """What the table has for the model in these of its rows."""
-        return Offer(self.source, self.whole, rows, self.decision)
+        return Offer(self.whole, rows, self.decision, labels=self.source.frames.get("file", ()))
 
     @one_thread()
     def _case(self, outside: Outside, rows: np.ndarray, checked: bool) -> Case:
@@ -212,8 +212,8 @@ def _class_notes(outside: Outside, decisions: np.ndarray, rows: Dataset) -> list
     counts = np.zeros((len(classes), len(classes)))  # [decided, true]
     np.add.at(counts, (decisions[known], rows.labels[known]), 1)
     recalls = counts / np.maximum(counts.sum(axis=0), 1) / len(classes)
-    meant = linear_sum_assignment(recalls, maximize=True)[1]
-    now, then = recalls.trace(), recalls[np.arange(len(classes)), meant].sum()
+    decided, meant = linear_sum_assignment(recalls, maximize=True)
+    now, then = recalls.trace(), recalls[decided, meant].sum()
     if then - now <= _SUSPECT_GAIN:
         return []
     order = ",".join(classes[meant[position]] for position in outside.order)

@@ -99,15 +99,32 @@ class SavedModel(Opened):
         if dataset is None:
             if "label" in self.table and fold(self.table["label"]) != fold(label):
                 raise InputError(f"The model predicts {label!r}. --label applies only with --dataset.")
-            own = own_setting(self.fitted, None, self.table)
+            own = self._own_setting(None)
         elif may_be_own:
             with suppress(InputError):
-                own = own_setting(self.fitted, dataset, self.table)
+                own = self._own_setting(dataset)
         self.whole = own or other_dataset(self.fitted, open_source(dataset, **self.table))
         self.own_seed = self.fitted.provenance.seed if own else None
         if may_be_own and not own:  # each part of a split moves its proxies by what the whole table shows
             self.whole = replace(self.whole, pool=Pool(self.whole.coded))
         return self
+
+    def _own_setting(self, moved: Origin | None) -> Dataset:
+        """The model's own table under the user's attributes, which it need not read."""
+        provenance, table = self.fitted.provenance, self.table
+        known = set(map(fold, self.fitted.schema.names))
+        if "one_hot" not in table and known.issuperset(map(fold, split_names(table.get("sensitive")))):
+            loaded = wider = own_dataset(self.fitted, moved, table)
+        else:
+            # The rows are found as training read them, and then read again for the columns that it left out.
+            own = own_dataset(
+                self.fitted, moved, {key: table[key] for key in table.keys() - {"sensitive", "one_hot", "reference"}}
+            )
+            wider = load_dataset(reopen_source(provenance.origin, moved, provenance.sensitive, table), "rows")
+            loaded = _with_attributes(own, wider.table.frame, wider.description)
+            loaded = replace(loaded, table=replace(wider.table, excused=own.table.excused))
+        sensitive = wider.description.sensitive if "sensitive" in table else provenance.sensitive
+        return in_setting(loaded, sensitive)
 
     def case(self, rows: Dataset | None = None, new: Any = None) -> Case:
         sizes = self.whole.split(self.own_seed).sizes if rows is None and self.own_seed is not None else {}
@@ -169,24 +186,6 @@ def read_for_model(model: Fitted, source: Source, label: str | None = None) -> t
             if (found := written.isin(known)).any():
                 restored[name] = cells.astype("str").fillna(written[found])
     return replace(table, frame=table.frame.assign(**restored)), described
-
-
-def own_setting(model: Fitted, moved: Origin | None, table: Fields) -> Dataset:
-    """The model's own table under the user's attributes, which it need not read."""
-    provenance = model.provenance
-    known = set(map(fold, model.schema.names))
-    if "one_hot" not in table and known.issuperset(map(fold, split_names(table.get("sensitive")))):
-        loaded = wider = own_dataset(model, moved, table)
-    else:
-        # The rows are found as training read them, and then read again for the columns that it left out.
-        own = own_dataset(
-            model, moved, {key: table[key] for key in table.keys() - {"sensitive", "one_hot", "reference"}}
-        )
-        wider = load_dataset(reopen_source(provenance.origin, moved, provenance.sensitive, table), "rows")
-        loaded = _with_attributes(own, wider.table.frame, wider.description)
-        loaded = replace(loaded, table=replace(wider.table, excused=own.table.excused))
-    sensitive = wider.description.sensitive if "sensitive" in table else provenance.sensitive
-    return in_setting(loaded, sensitive)
 
 
 def _with_attributes(rows: Dataset, frame: pd.DataFrame, description: Description) -> Dataset:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -164,7 +164,7 @@ class Outside(Classifier):
         """Those of `taken` that can move a score."""
         return self.taken
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.columns_of(self.used)
 

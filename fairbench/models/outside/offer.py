@@ -1,6 +1,6 @@
 """What a table has for someone else's model, and where in it each of the model's inputs comes from."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from fairbench.data.columns import as_number
 from fairbench.data.dataset import Dataset
 from fairbench.data.one_hot import declared
 from fairbench.data.reading import find_column
-from fairbench.data.sources import Source
 from fairbench.errors import InputError
 from fairbench.models.outside.feeding import (
     Feeder,
@@ -36,7 +35,9 @@ class Offer:
     the column names of the user's own DataFrame, which need not be text.
     """
 
-    def __init__(self, source: Source, dataset: Dataset, rows: np.ndarray | slice, stated: DecisionOptions) -> None:
+    def __init__(
+        self, dataset: Dataset, rows: np.ndarray | slice, stated: DecisionOptions, labels: Iterable[Any]
+    ) -> None:
         description, names = dataset.description, list(dataset.table.raw)
         self.table, self.rows, self.stated = dataset.table, dataset.positions[rows], stated
         self.sensitive, self.confirmed = description.sensitive, description.keep
@@ -54,7 +55,7 @@ class Offer:
         self.codes = {find_column(name, names): values for name, values in (stated.codes or {}).items()}
         # The columns that --one-hot adds come last.
         own = [name for name in names if name not in self.table.from_index]
-        self.labels = dict(zip(own, source.frames.get("file", ()), strict=False))
+        self.labels = dict(zip(own, labels, strict=False))
 
         self.one_hot = declared(description)
         self.spread = [name for each in self.one_hot for name in each.columns]

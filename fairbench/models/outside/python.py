@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -88,10 +88,6 @@ class PythonModel(Outside):
         """The inputs that a pipeline's first step does not discard."""
         used = {name for step, names in first_steps(self.owner, self.taken) if step != "drop" for name in names}
         return [name for name in self.taken if name in used]
-
-    @cached_property
-    def columns(self) -> list[str]:
-        return self.columns_of(self.used)
 
     def known_categories(self, cells: pd.DataFrame, offer: Offer) -> dict[str, list[Any]]:
         """Those of each input that goes straight to one of scikit-learn's encoders."""
