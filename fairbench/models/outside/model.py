@@ -6,7 +6,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +16,7 @@ import pandas as pd
 from fairbench.data.columns import sorted_names
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
-from fairbench.models.outside.feeding import Feeder, as_known
-from fairbench.models.outside.native import check_spellings
+from fairbench.models.outside.feeding import Feeder, as_known, check_spellings
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
@@ -32,6 +32,7 @@ class Outside(Classifier):
     """It is opened first, and then bound to the rows of a table, which become its `sample`."""
 
     name: str  # the record's `model`
+    path: Path | None = None  # its file
     digest: str | None = None  # of its file, where the file alone is not the whole model
     taken: list[str]  # its inputs in its own order, under the table's names
     feeding: list[Feeder]  # how each of those is made
@@ -107,7 +108,7 @@ class Outside(Classifier):
         self.known = self.known_categories(chosen, offer)
         feeders = offer.feeders(self.taken)
         self.feeding = [offer.as_stated(each, chosen[each.name], self.known.get(each.name)) for each in feeders]
-        self.blanks = offer.stated.model_missing is None
+        self.blanks = offer.stated.model_missing is None  # whether the table's own blanks are the model's
         for name in self.known.keys() & set(offer.table.raw):
             chosen[name] = as_known(offer.table, chosen[name], self.known[name])
         sources = offer.sources([feeder for feeder in self.feeding if feeder.column not in chosen])
@@ -163,7 +164,7 @@ class Outside(Classifier):
         """Those of `taken` that can move a score."""
         return self.taken
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.columns_of(self.used)
 
@@ -200,7 +201,7 @@ class Outside(Classifier):
 
     def detached(self) -> Self:
         """A copy that can still `score_cells`, and holds nothing of the table, so that it can be saved."""
-        forgotten = {id(each): None for each in (self.sample, self._rewriter, self.schema, self.warnings)}
+        forgotten = {id(each): None for each in (self.sample, self._rewriter, self.schema, self.warnings, self.path)}
         return copy.deepcopy(self, forgotten)
 
     def _find_scores(self, output: np.ndarray, decisions: np.ndarray) -> None:
