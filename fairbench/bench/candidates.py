@@ -113,10 +113,9 @@ def draws(space: Space, options: Collection[str]) -> Iterator[Fields]:
     from scipy.stats import qmc
 
     # Stored runs' keys depend on this order: the settings with factors, the other settings, and then the options.
-    settings = list(dict.fromkeys([*SHARED_FACTORS, *SETTINGS]))
-    own = [key for key in space if key in options]
-    places = {key: place for place, key in enumerate(settings + own)}
-    sequence = qmc.Sobol(max(_DIMENSIONS, len(settings + own)), seed=stream(0, "candidates"))
+    order = [*dict.fromkeys([*SHARED_FACTORS, *SETTINGS]), *(key for key in space if key in options)]
+    places = {key: place for place, key in enumerate(order)}
+    sequence = qmc.Sobol(max(_DIMENSIONS, len(order)), seed=stream(0, "candidates"))
     for _ in range(int(min(1_024, 8 * size(space)))):
         for point in sequence.random(128):
             yield {key: value_at(values, float(point[places[key]])) for key, values in space.items()}
@@ -149,7 +148,6 @@ def swept(method: Method, space: Space) -> list[Method]:
     elif isinstance(own, int | float):
         for factor in _SWEEP_FACTORS:
             with suppress(InputError):  # beyond what the option allows
-                scaled = {weight: float(f"{(own or 1) * factor:.3g}")}
-                values.append(registry.configure(method.name, scaled).options[weight])
+                values += checked(method.name, weight, float(f"{(own or 1) * factor:.3g}"))
     distinct = [value for index, value in enumerate(values) if value not in values[:index]]
     return [registry.configure(method.name, method.options | {weight: value}) for value in distinct]

@@ -1,11 +1,15 @@
-"""A cell of the grid: one method, model, dataset and sensitive setting, and the keys under which its runs are kept."""
+"""A cell of the grid: one method, model, dataset and sensitive setting, and the keys under which its runs are kept.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+A job makes the runs that cells lack. It and its outcomes are plain data, so they can pass to and from a worker.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from fairbench.audit.case import context_of, setting_of
+from fairbench.bench.candidates import without
 from fairbench.bench.criteria import Criterion
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import layout
@@ -15,7 +19,7 @@ from fairbench.models.fitted import Fitted
 from fairbench.models.settings import Settings
 from fairbench.options import Training
 from fairbench.results import keys, store
-from fairbench.results.records import Fields
+from fairbench.results.records import Fields, Record
 from fairbench.training.trainers import model_names, trainer_of
 
 Resolver = Callable[[Fields], Settings]
@@ -99,7 +103,12 @@ class Cell:
     @property
     def training(self) -> Fields:
         """Its settings, as a record gives them."""
-        return {name: value for name, value in self.settings.described().items() if name != "model"}
+        return without(self.settings.described(), "model")
+
+    @cached_property
+    def inputs(self) -> int:
+        """How many its model reads, once the columns are encoded."""
+        return len(layout(self.dataset.schema.columns, self.settings.encoding)[0])
 
     @property
     def uses_gpu(self) -> bool:
@@ -123,6 +132,53 @@ class Cell:
 
     def __str__(self) -> str:
         return f"{self.method.name} on {self.dataset.name} ({', '.join(self.dataset.sensitive)}; {self.settings.model})"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What has become of one run. One that failed has no `model`.
+
+    A model comes first with no `record`, and is kept at once, so that an interrupt during its audit does not lose it.
+    """
+
+    seed: int
+    slot: Path
+    model: bytes
+    record: Record | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model's seeds, to train and to audit in every setting that shares the model.
+
+    `wanted` gives, for each seed, the cells that lack it. `saved` holds the models that need no training.
+    """
+
+    wanted: dict[int, list[Cell]]
+    saved: dict[int, bytes]
+    device: str
+    fingerprint: str  # of the command's code, which a worker's must equal
+
+    @property
+    def cell(self) -> Cell:
+        """Any of the cells; they train alike."""
+        return next(iter(self.wanted.values()))[0]
+
+    @property
+    def untrained(self) -> list[int]:
+        return [seed for seed in self.wanted if seed not in self.saved]
+
+    def only(self, seeds: Iterable[int]) -> "Job":
+        wanted = {seed: self.wanted[seed] for seed in seeds}
+        return replace(self, wanted=wanted, saved={seed: self.saved[seed] for seed in wanted if seed in self.saved})
+
+    def advance(self, outcome: Outcome) -> None:
+        """Leave only what is still to do after `outcome`."""
+        if outcome.record:
+            self.wanted.pop(outcome.seed, None)
+            self.saved.pop(outcome.seed, None)
+        else:
+            self.saved[outcome.seed] = outcome.model
 
 
 def resolver(dataset: Dataset, model: str, training: Training) -> Resolver:

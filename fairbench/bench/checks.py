@@ -36,17 +36,17 @@ def gate_checks(given: Sequence[str], recipes: Sequence[Recipe], grids: Sequence
 
 def _gates_over(texts: Sequence[str], grids: Sequence[Grid]) -> list[Check]:
     gates = [parse_gate(text, method_names(grids)) for text in texts]
+    cells = [cell for grid in grids for cell in grid.cells]
     if not any(grid.skipped for grid in grids):
-        audited = {name for grid in grids for cell in grid.cells for name in cell.dataset.sensitive}
-        check_attributes(gates, sorted(audited))
-    return [partial(_judge_gate, gate, grids) for gate in gates]
+        check_attributes(gates, sorted({name for cell in cells for name in cell.dataset.sensitive}))
 
+    def verdicts(gate: Gate, records: list[Record]) -> list[Verdict]:
+        wanted = {(cell.dataset.name, cell.key) for cell in cells}
+        own = [record for record in records if (record.dataset, record.key) in wanted]
+        absent = _unjudged(gate.text, grids)
+        return judge([gate], own) + absent if own or not absent else absent
 
-def _judge_gate(gate: Gate, grids: Sequence[Grid], records: list[Record]) -> list[Verdict]:
-    wanted = {(cell.dataset.name, cell.key) for grid in grids for cell in grid.cells}
-    own = [record for record in records if (record.dataset, record.key) in wanted]
-    absent = _unjudged(gate.text, grids)
-    return judge([gate], own) + absent if own or not absent else absent
+    return [partial(verdicts, gate) for gate in gates]
 
 
 def baseline_checks(

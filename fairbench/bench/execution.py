@@ -5,8 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from fairbench.bench.cell import Cell
-from fairbench.bench.jobs import Job, Outcome
+from fairbench.bench.cell import Cell, Job, Outcome
 from fairbench.bench.sizing import check_memory
 from fairbench.errors import Declined, InputError, NewerFormat
 from fairbench.models.fitted import provenance_of
@@ -72,7 +71,6 @@ class Plan:
 
     def rows(self) -> list[Fields]:
         """What `Comparison.plan` says of each cell."""
-        counts = [sum(cell.slot(seed) in self.stored for seed in cell.seeds) for cell in self.cells]
         return [
             {
                 "dataset": cell.dataset.name,
@@ -81,10 +79,10 @@ class Plan:
                 "method": cell.method.name,
                 "candidates": len(cell.candidates),
                 "options": cell.method.options,
-                "stored": stored,
+                "stored": (stored := sum(cell.slot(seed) in self.stored for seed in cell.seeds)),
                 "missing": len(cell.seeds) - stored,
             }
-            for cell, stored in zip(self.cells, counts, strict=True)
+            for cell in self.cells
         ]
 
     def run(self) -> list[Record]:

@@ -7,9 +7,8 @@ import torch
 
 from fairbench.audit.analyses import make_record, record_of
 from fairbench.audit.fitted_case import fitted_case, settings_fields
-from fairbench.bench.choosing import validation_of
-from fairbench.bench.fitting import fit_stack
-from fairbench.bench.jobs import Job, Outcome
+from fairbench.bench.cell import Job, Outcome
+from fairbench.bench.fitting import fit_stack, validation_of
 from fairbench.bench.sizing import stack_size
 from fairbench.errors import Declined, InputError, first_line
 from fairbench.methods import registry
@@ -23,6 +22,8 @@ from fairbench.training.trainers import trainer_of
 def run_step(job: Job) -> Iterator[Outcome]:
     """Audit the job's saved models, or if it has none, train its next stack. A failure is an outcome too."""
     try:
+        if job.cell.refusal:
+            raise Declined(job.cell.refusal)
         device = find_device(job.device if job.cell.uses_gpu else "cpu")
         stacks = 0 if job.saved else -(-len(job.wanted) // stack_size(job.cell, device))
     except Exception as error:
@@ -51,17 +52,18 @@ def _train(job: Job, device: torch.device) -> Iterator[Outcome]:
         if len(seeds) == 1 or isinstance(error, Declined):
             yield from failures(job, error)
             return
-        models = None
-    if models is None:
-        # The cause may be one seed, or the stack's size, so the others get their own chance.
-        for seed in seeds:
-            yield from _train(job.only([seed]), device)
+    else:
+        for seed, model in zip(seeds, models, strict=True):
+            if model:
+                yield Outcome(seed, job.wanted[seed][0].slot(seed), model)
+            else:
+                yield from failures(
+                    job.only([seed]), "training diverged; lower --learning-rate or the method's weights"
+                )
         return
-    for seed, model in zip(seeds, models, strict=True):
-        if model is None:
-            yield from failures(job.only([seed]), "training diverged; lower --learning-rate or the method's weights")
-        else:
-            yield Outcome(seed, job.wanted[seed][0].slot(seed), model)
+    # The cause may be one seed, or the stack's size, so the others get their own chance.
+    for seed in seeds:
+        yield from _train(job.only([seed]), device)
 
 
 def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
@@ -83,10 +85,9 @@ def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
                 "device": str(device),
             }
             record = record_of(fitted_case(own, dataset.audited(seed), device), fields)
-            outcome = Outcome(seed, cell.slot(seed), own.to_bytes(), record)
+            yield Outcome(seed, cell.slot(seed), own.to_bytes(), record)
         except (Exception, SystemExit) as error:
-            (outcome,) = failures(replace(job, wanted={seed: [cell]}), error)
-        yield outcome
+            yield from failures(replace(job, wanted={seed: [cell]}), error)
 
 
 def failures(job: Job, cause: BaseException | str) -> list[Outcome]:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, product
+from itertools import chain
 
 from fairbench.bench.candidates import (
     checked,
@@ -26,6 +26,7 @@ from fairbench.methods.registry import Method
 from fairbench.options import Training
 from fairbench.progress import log
 from fairbench.results.comparison import canonical
+from fairbench.results.names import metric_of
 from fairbench.results.records import Fields
 from fairbench.spaces import Choices, Range, size
 
@@ -35,7 +36,7 @@ RANGE_BUDGET = 16  # where every space is endless, and no budget is given
 class Tuner:
     """A recipe's methods with their options and their search, checked.
 
-    `methods` are those that run; under a sweep, one for each value. `references` are those that the criterion names,
+    `methods` are those that run; under a sweep, one for each value. `references` holds those that the criterion names,
     whether or not they run. For both, `fixed` holds the options that were set, and `spaces` the values to search.
     """
 
@@ -43,38 +44,67 @@ class Tuner:
         self.recipe = recipe
         self.tunes = (recipe.tune or 1) > 1
         with recipe.at("methods"):
-            names = list(dict.fromkeys(map(registry.find, recipe.methods)))
-            for name in names:
+            self.names = list(dict.fromkeys(map(registry.find, recipe.methods)))
+            for name in self.names:
                 registry.load(name)
         options: defaultdict[str, Fields] = defaultdict(dict)
         for spelt, table in recipe.options.items():
             with recipe.at(f"options.{spelt}"):
-                options[_running(spelt, names)] |= table
-        everyone = {}
-        for name in names:
+                options[self._running(spelt)] |= table
+        self.methods = []
+        for name in self.names:
             with recipe.at(f"options.{name}"):
-                everyone[name] = registry.configure(name, options[name])
-        self.methods = list(everyone.values())
+                self.methods.append(registry.configure(name, options[name]))
         with recipe.at("selection.where" if recipe.selection.where else "selection.metric"):
-            self.criterion = Criterion.of(recipe.selection.metric, recipe.selection.where, registry.names())
-            self.references = [everyone.get(name) or registry.configure(name) for name in self.criterion.references]
-        everyone |= {method.name: method for method in self.references}
-        selects_on_proxies = self.criterion.moves_proxies
-        self.uses_proxies = selects_on_proxies or any(method.trait("uses_proxies") for method in everyone.values())
+            self.criterion = Criterion(recipe.selection.metric, recipe.selection.where, registry.names())
+            terms = self.criterion.terms
+            self.references = {name: registry.configure(name, options[name]) for name, _ in terms if name}
+        everyone = [*self.methods, *self.references.values()]
+        selects_on_proxies = any(metric_of(metric).needs == "proxies" for _, metric in terms)
+        self.uses_proxies = selects_on_proxies or any(method.trait("uses_proxies") for method in everyone)
 
-        self.fixed = {name: {find_key(name, key) for key in options[name]} for name in everyone}
-        self.spaces = _spaces(recipe, names, self.fixed)
-        used: set[str] = set()
-        for (name, method), model in product(everyone.items(), models):
-            used.update(usable(self.spaces[name], method, model))
+        self.fixed = {each.name: {find_key(each.name, key) for key in options[each.name]} for each in everyone}
+        self._read_search(recipe)
+        used = {
+            key for method in everyone for model in models for key in usable(self.spaces[method.name], method, model)
+        }
         for key in dict.fromkeys(chain(*self.spaces.values())):
             if key not in used:
                 log.warning(f"{key} is not searched, since these methods and models have no use for it.")
         if recipe.sweep:
             with recipe.at("sweep"):
                 self._sweep()
-        for method in everyone.values() if self.tunes else ():
+        for method in everyone if self.tunes else ():
             declared_space(method)
+
+    def _running(self, spelt: str) -> str:
+        """The method that one of the recipe's tables is for."""
+        name = registry.find(spelt)
+        if name not in self.names:
+            raise InputError(f"{name} has options but is not among the methods that run: {', '.join(self.names)}.")
+        return name
+
+    def _read_search(self, recipe: Recipe) -> None:
+        """Fill `spaces`. A training setting at the top of the recipe's `search` is for every method."""
+        self.spaces: dict[str, dict[str, Choices]] = {name: {} for name in self.fixed}
+        shared, tables = recipe.searches
+        for spelt, values in shared.items():
+            with recipe.at(f"search.{spelt}"):
+                key = find_key(None, spelt)
+                if key in recipe.training.given():
+                    raise InputError(f"{key} is both searched and fixed. Keep one of the two.")
+                for name, space in self.spaces.items():
+                    if key not in self.fixed[name]:
+                        space[key] = checked(name, key, values)
+        for spelt, given in tables.items():
+            with recipe.at(f"search.{spelt}"):
+                name = self._running(spelt)
+            for option, values in given.items():
+                with recipe.at(f"search.{name}.{option}"):
+                    key = find_key(name, option)
+                    if key in self.fixed[name]:
+                        raise InputError(f"{name}.{key} is searched, and also fixed as an option. Keep one of the two.")
+                    self.spaces[name][key] = checked(name, key, values)
 
     def _sweep(self) -> None:
         """Put each method's points in its place. Its space gives their weights, and is then spent."""
@@ -110,11 +140,11 @@ class Tuner:
             raise InputError("A search chooses on validation rows, and train_on_all leaves none. Keep one of the two.")
         self.criterion.check_attributes(cell.dataset.sensitive)
         references = {}
-        for method in self.references:
+        for name, method in self.references.items():
             other = replace(cell, method=method)
             if other.refusal:
-                raise InputError(f"The selection compares with {method.name}, but {other.refusal}.")
-            references[method.name] = self._candidates(other, settings_of, training) or (other,)
+                raise InputError(f"The selection compares with {name}, but {other.refusal}.")
+            references[name] = self._candidates(other, settings_of, training) or (other,)
         given = self._given(cell.method, cell.settings.model)
         lists_of_options = _only_lists(given) and given.keys() <= cell.method.options.keys()
         plain = lists_of_options and not (self.tunes or self.criterion.conditions)
@@ -166,8 +196,8 @@ class Tuner:
         for pick in chain([{}], points) if self.tunes else points:
             if len(found) == budget:
                 break
-            if canonical(pick) not in tried:
-                tried.add(canonical(pick))
+            if (point := canonical(pick)) not in tried:
+                tried.add(point)
                 each = candidate(pick)
                 found.setdefault(canonical([each.method.options, each.training]), each)
         return tuple(found.values())
@@ -175,35 +205,3 @@ class Tuner:
 
 def _only_lists(space: Mapping[str, Choices]) -> bool:
     return not any(isinstance(values, Range) for values in space.values())
-
-
-def _spaces(recipe: Recipe, running: Sequence[str], fixed: Mapping[str, set[str]]) -> dict[str, dict[str, Choices]]:
-    """The recipe's `search`, for each method of `fixed`. A training setting at its top is for every method."""
-    spaces: dict[str, dict[str, Choices]] = {name: {} for name in fixed}
-    shared, tables = recipe.searches
-    for spelt, values in shared.items():
-        with recipe.at(f"search.{spelt}"):
-            key = find_key(None, spelt)
-            if key in recipe.training.given():
-                raise InputError(f"{key} is both searched and fixed. Keep one of the two.")
-            for name in fixed:
-                if key not in fixed[name]:
-                    spaces[name][key] = checked(name, key, values)
-    for spelt, given in tables.items():
-        with recipe.at(f"search.{spelt}"):
-            name = _running(spelt, running)
-        for option, values in given.items():
-            with recipe.at(f"search.{name}.{option}"):
-                key = find_key(name, option)
-                if key in fixed[name]:
-                    raise InputError(f"{name}.{key} is searched, and also fixed as an option. Keep one of the two.")
-                spaces[name][key] = checked(name, key, values)
-    return spaces
-
-
-def _running(spelt: str, running: Sequence[str]) -> str:
-    """The method that one of the recipe's tables is for."""
-    name = registry.find(spelt)
-    if name not in running:
-        raise InputError(f"{name} has options but is not among the methods that run: {', '.join(running)}.")
-    return name

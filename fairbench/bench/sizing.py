@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
-from fairbench.bench.cell import Cell
-from fairbench.bench.jobs import Job
-from fairbench.data.encoding import layout
+from fairbench.bench.cell import Cell, Job
 from fairbench.errors import InputError
 from fairbench.memory import free_bytes
 from fairbench.methods.registry import BUILT_IN, Method, option_fields
@@ -45,8 +43,7 @@ def stack_size(cell: Cell, device: "torch.device") -> int:
     """How many seeds to train at once on `device`."""
     import torch
 
-    if not cell.refusal:
-        check_memory(cell)
+    check_memory(cell)
     gpu = device.type == "cuda"
     budget = min(torch.cuda.mem_get_info(device)[0] if gpu else 2 * STACK_BYTES, free_bytes()) / 2
     return min(max(int(budget // _needs(cell, gpu).total()), 1), MOST_STACKED)
@@ -92,9 +89,9 @@ def share_out(jobs: Sequence[Job], workers: int) -> list[Job]:
 def seconds(job: Job) -> float:
     """The time that a job takes on one core, to within a few times."""
     cell, counterparts = job.cell, job.cell.dataset.counterparts.count
-    rows, inputs = len(cell.dataset.labels), _inputs(cell)
+    rows = len(cell.dataset.labels)
     # In microseconds, where the default network on a hundred inputs has a size of 1.
-    sizes = [max(1, _weights(inputs, *each.settings.hidden) / 4e3) for each in cell.trained]
+    sizes = [max(1, _weights(cell.inputs, *each.settings.hidden) / 4e3) for each in cell.trained]
     steps = sum(
         size * each.settings.epochs * (each.method.trait("step_cost") + each.method.pairs(counterparts) / 10)
         for size, each in zip(sizes, cell.trained, strict=True)
@@ -116,8 +113,8 @@ def _needs(cell: Cell, gpu: bool = False) -> Counter[str]:
     needs = max((_needs_of(each, gpu) for each in cell.trained), key=Counter.total)
     if cell.search:
         # Every candidate's weights are held until the seed has chosen.
-        inputs, classes = _inputs(cell), len(cell.dataset.schema.classes)
-        weights = sum(_weights(inputs, *each.settings.hidden, classes) for each in cell.candidates)
+        classes = len(cell.dataset.schema.classes)
+        weights = sum(_weights(cell.inputs, *each.settings.hidden, classes) for each in cell.candidates)
         needs["Try fewer candidates"] = 4 * weights
     return needs
 
@@ -127,7 +124,7 @@ def _weights(*widths: int) -> int:
 
 
 def _needs_of(cell: Cell, gpu: bool) -> Counter[str]:
-    dataset, method, settings, inputs = cell.dataset, cell.method, cell.settings, _inputs(cell)
+    dataset, method, settings, inputs = cell.dataset, cell.method, cell.settings, cell.inputs
     rows, pairs = int(0.8 * len(dataset.labels)), method.pairs(dataset.counterparts.count)
     trainer, fewer = trainer_of(settings.model), _fewer_inputs(cell)
     # Categories stay codes but for a sample of rows, unless a GPU, a plugin or the model needs them one-hot.
@@ -136,12 +133,8 @@ def _needs_of(cell: Cell, gpu: bool) -> Counter[str]:
     floats = Counter[str]({fewer: table})
     floats.update(trainer.floats(settings, inputs, len(dataset.schema.classes), pairs))
     # Each counterpart of a row may have a multiplier.
-    floats.update({_lower_options(method, fewer): rows * pairs + method.floats(rows, inputs)})
+    floats.update({_lower_options(method) or fewer: rows * pairs + method.floats(rows, inputs)})
     return Counter({remedy: 4 * count for remedy, count in floats.items()})
-
-
-def _inputs(cell: Cell) -> int:
-    return len(layout(cell.dataset.schema.columns, cell.settings.encoding)[0])
 
 
 def _fewer_inputs(cell: Cell) -> str:
@@ -152,7 +145,8 @@ def _fewer_inputs(cell: Cell) -> str:
     return f"Each category takes an input, so use --encoding ordinal, or --drop the columns that have many: {named}"
 
 
-def _lower_options(method: Method, fewer_inputs: str) -> str:
+def _lower_options(method: Method) -> str:
+    """Empty if none was changed."""
     fields = option_fields(method.name)
     changed = ", ".join(f"{key}={value}" for key, value in method.options.items() if value != fields[key].default)
-    return f"Lower the options of {method.name} ({changed})" if changed else fewer_inputs
+    return changed and f"Lower the options of {method.name} ({changed})"

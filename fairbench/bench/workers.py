@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fairbench.bench.jobs import Job, Outcome
+from fairbench.bench.cell import Job, Outcome
 from fairbench.bench.runs import answer, failures, run_step
 from fairbench.bench.sizing import STACK_BYTES, cores, share_out, worker_count
 from fairbench.errors import InputError, first_line

@@ -8,7 +8,7 @@ import pytest
 from commands.checks import edit_record, process, refused
 from examples import people
 
-from fairbench.bench import choosing, fitting, recipe
+from fairbench.bench import fitting, recipe
 from fairbench.data.loading import load_dataset
 from fairbench.data.sources import Source, open_source
 
@@ -85,13 +85,13 @@ def test_table4_on_generated_files(cli):
 
 
 def test_a_search_has_one_budget_and_sees_only_validation_rows(cli, table, monkeypatch):
-    scored, fitted_case = [], choosing.fitted_case
+    scored, fitted_case = [], fitting.fitted_case
 
     def watched(model, rows, *others, **keywords):
         scored.append((model.provenance.seed, rows.positions.tolist()))
         return fitted_case(model, rows, *others, **keywords)
 
-    monkeypatch.setattr(choosing, "fitted_case", watched)
+    monkeypatch.setattr(fitting, "fitted_case", watched)
     name = written(
         PEOPLE + 'methods = ["bl", "sf", "sf_3"]\nruns = 2' + BRIEF + '[selection]\nmetric = "fta"\n'
         "[search.sf]\nmultiplier_rate = [0, 1, 10, 100]\n[search.sf_3]\nmultiplier_rate = [0, 100]"
@@ -179,12 +179,12 @@ def test_a_diverged_run_is_exit_3_and_is_tried_again(cli, table, trained):
 
 
 def test_one_failed_cell_does_not_stop_the_rest(cli, table, monkeypatch):
-    fit_method = fitting._fit_method
+    fit = fitting._fit
 
-    def failing(cell, method, task):
-        return 1 / 0 if method.name == "sf" and 1 in task.seeds else fit_method(cell, method, task)
+    def failing(cell, candidate, task):
+        return 1 / 0 if candidate.method.name == "sf" and 1 in task.seeds else fit(cell, candidate, task)
 
-    monkeypatch.setattr(fitting, "_fit_method", failing)
+    monkeypatch.setattr(fitting, "_fit", failing)
     result = cli("compare", *table, "--method", "sf,bl", "--runs", 2, "--gate", "sf.acc >= 0", "--json")
     assert [each["status"] for each in json.loads(result.out)] == ["ok", "failed", "ok", "ok"]
     assert result.code == 3
