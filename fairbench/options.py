@@ -393,3 +393,4 @@ class Presentation(Options):
         "The attribute whose group metrics --pooled shows, under each of its names.", "A,B", default=("sex", "gender")
     )
     published: tuple[Published, ...] = ()  # only a recipe has these
+    held_out: Names = ()  # and these: the mechanisms and tables of planted bias to report apart

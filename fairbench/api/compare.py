@@ -13,6 +13,7 @@ from fairbench.bench.presenting import entries_beside, view_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
+from fairbench.methods import registry
 from fairbench.options import (
     ExecutionOptions,
     Presentation,
@@ -33,7 +34,8 @@ def compare(
     recipe: str | os.PathLike[str] | None = None,
     *,
     dataset: Origin | Sequence[Origin] | None = None,
-    method: Names | None = None,
+    method: str | type | Sequence[str | type] | None = None,
+    mechanism: Names | None = None,
     model: Names | None = None,
     seed: int | None = None,
     runs: int | None = None,
@@ -51,6 +53,7 @@ def compare(
     A recipe is a TOML file that lists the datasets, methods, models and seeds; the other arguments override it. With
     `dataset` there need be none, and with neither it reads ./fairbench.toml, or else the shipped `quick`. Runs that are
     stored already are not repeated. `tune`, `search`, `select` and `sweep` are the flags of docs/tuning.md.
+    A `method` is a name, FILE.py:Class, or the class itself. A `mechanism` plants a bias: see docs/planted.md.
     `save_entries` writes the runs in compact form, for a recipe's key `entries`.
 
         result = fairbench.compare(dataset="german", method=["bl", "sf"], gates="sf.acc >= bl.acc - 0.02")
@@ -60,8 +63,12 @@ def compare(
     *_, tuning, execution, shown = sort_keywords(keywords, *groups)
     where = where_to_run(execution)
     saved = None if save_entries is None else entries_path(save_entries)
-    methods, models = _listed(method, "--method"), _listed(model, "--model")
-    recipes = recipes_for(recipe, _datasets(dataset), methods, models, seed, runs, options, **keywords)
+    named = [
+        each if isinstance(each, str) else registry.find(each) for each in several(() if method is None else method)
+    ]
+    methods, models = _listed(named, "--method"), _listed(model, "--model")
+    mechanisms = _listed(mechanism, "--mechanism")
+    recipes = recipes_for(recipe, _datasets(dataset), methods, models, seed, runs, options, mechanisms, **keywords)
     grids = grids_of(recipes)
 
     view = view_of(recipes, shown, [grid.skipped for grid in grids if grid.skipped])

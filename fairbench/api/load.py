@@ -71,12 +71,14 @@ class Model(Stored, MadeFromFiles):
 
 
 @sparing_inputs
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str], trust: bool = False) -> Model:
     """Open a model file, or the model beside a record. Nothing is unpickled.
+
+    With `trust`, a model that a method in a file made may run that file, if it needs its code.
 
     Example:
         (record,) = fairbench.train("sf", "german")
         fairbench.load(record["model_file"]).predict("german")
     """
-    stored = read_stored(path)
+    stored = read_stored(path, trust)
     return Model(stored.fitted, stored.path)

@@ -12,7 +12,7 @@ from fairbench.results.records import Fields, as_dicts
 
 
 def train(
-    method: str,
+    method: str | type,
     dataset: Origin,
     *,
     model: str = "fcnn3",
@@ -32,5 +32,5 @@ def train(
     *_, execution = sort_keywords(keywords, TableArguments, Training, ExecutionOptions)
     where = where_to_run(execution)
     seed = 0 if seed is None and runs is None else seed
-    (grid,) = grids_of(recipes_for(None, [dataset], [method], [model], seed, runs, options, **keywords))
+    (grid,) = grids_of(recipes_for(None, [dataset], [method], [model], seed, runs, options, (), **keywords))
     return as_dicts(run_cell(grid.cells[0], where))

@@ -11,6 +11,7 @@ from pathlib import Path
 from fairbench.audit.case import context_of, setting_of
 from fairbench.bench.candidates import without
 from fairbench.bench.criteria import Criterion
+from fairbench.bench.planting import Planting
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import layout
 from fairbench.errors import InputError
@@ -58,10 +59,12 @@ class Cell:
     search: Search | None = None
     start: Fitted | None = None  # the saved model that `mitigate` continues from
     parent: Fields | None = None  # what the new model's record says of it
+    planting: Planting | None = None  # which makes each seed's rows, where `dataset` is a blank
 
     @cached_property
     def context(self) -> str:
-        return context_of(self.dataset)
+        own = context_of(self.dataset)
+        return keys.digest([own, self.planting.key], keys.CONTEXT_LENGTH) if self.planting else own
 
     @cached_property
     def model_key(self) -> str:
@@ -74,6 +77,8 @@ class Cell:
             "search": [self.search.described(), self.context] if self.search else None,
             "start": self.start.provenance.model_key if self.start else None,
         }
+        if self.planting:
+            parts["planting"] = self.context
         if self.dataset.weights is not None:
             parts["weights"] = self.dataset.weights_digest
         if self.method.trait("uses_proxies"):

@@ -36,6 +36,8 @@ class Criterion:
             raise InputError(f"Cannot select by {text[:200]!r}: {error} {_EXAMPLE}") from None
         self.where = [condition.text for condition in self.conditions]
         self.terms: list[Term] = [(None, self.metric), *(term for each in self.conditions for term in each.terms)]
+        if any(name == "regret" for _, name in self.terms):
+            raise InputError("Cannot select by regret: it is measured on the clean labels, which no search may see.")
 
     def check_attributes(self, attributes: Sequence[str]) -> None:
         for _, metric in self.terms:

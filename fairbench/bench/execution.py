@@ -33,7 +33,8 @@ def where_to_run(given: Fields) -> ExecutionOptions:
 class Plan:
     """The runs of some cells: those that are `stored`, by their slots, and the `jobs` that would make the rest.
 
-    A run that other code made is kept, and the user is told. If the runs are `gated`, it is made again.
+    A run that other code made is kept, and the user is told. It is made again if the runs are `gated`, or if its
+    method is not installed, since that one is still being written.
     """
 
     def __init__(self, cells: Sequence[Cell], where: ExecutionOptions, gated: bool = False) -> None:
@@ -48,7 +49,10 @@ class Plan:
                 record, models = store.read_run(where.store / slot), store.model_files(where.store / slot)
                 # A failed or declined run is tried again: the cause may have gone.
                 if record and record.status == "ok":
-                    current, fresh = record.fingerprint == cell.fingerprint, where.refresh or gated
+                    current, fresh = (
+                        record.fingerprint == cell.fingerprint,
+                        where.refresh or gated or cell.method.is_unlisted,
+                    )
                     if (current or not fresh) and _usable(Path(record.model_file or ""), cell, seed, fresh):
                         self.stored[slot] = record
                         stale += not current

@@ -32,14 +32,15 @@ BRIEF_PROOF = 30  # boxes a row, which settle most rows; the rest stay between t
 
 
 def fit_stack(cell: Cell, seeds: Sequence[int], device: torch.device) -> list[Fitted | None]:
-    """A model for each seed, on the CPU; None for one that diverged."""
+    """A model for each seed, on the CPU; None for one that diverged. A planted cell takes one seed at a time."""
     began = time.perf_counter()
     start = cell.start
+    dataset = cell.planting.shown(seeds[0]) if cell.planting else cell.dataset
     first = (start.encoder, start.predictor) if start else None
-    task = make_task(cell.dataset, seeds, cell.settings, device, first)
+    task = make_task(dataset, seeds, cell.settings, device, first)
     if start and len(unread := start.unread_slots()):
         task = task.without(unread)
-    models = _choose(cell, cell.search, task) if cell.search else _fit(cell, cell, task)
+    models = _choose(cell, cell.search, task, dataset) if cell.search else _fit(cell, cell, task)
     seconds = (time.perf_counter() - began) / len(seeds)
     return [model and model.with_provenance(seconds=seconds) for model in models]
 
@@ -75,6 +76,7 @@ def _fit(cell: Cell, candidate: Cell, task: Task) -> list[Fitted | None]:
             fingerprint=cell.fingerprint,
             warnings=tuple(task.warnings),
             parent=cell.parent,
+            method_file=method.file,
             model_name=None if method.name in BUILT_IN else other_name(predictor, task.settings),
             curves={name: list(map(_point, points)) for name, points in task.curves.get(seed, {}).items()},
         )
@@ -96,14 +98,14 @@ def _is_sound(predictor: Predictor, features: torch.Tensor, classes: int) -> boo
     return predictor.is_finite() and bool(scores.isfinite().all())
 
 
-def _choose(cell: Cell, search: Search, task: Task) -> list[Fitted | None]:
+def _choose(cell: Cell, search: Search, task: Task, dataset: Dataset) -> list[Fitted | None]:
     """For each seed, the best candidate's model with the search in its provenance; None if all diverged."""
 
     def keys(candidate: Cell) -> list[Hashable]:
         return [(candidate.key, candidate.fingerprint, task.device, seed) for seed in task.seeds]
 
     def validated(candidate: Cell, models: list[Fitted | None]) -> list[Record | None]:
-        records = [_validate(model, cell.dataset, task.device, choosing=True) if model else None for model in models]
+        records = [_validate(model, dataset, task.device, choosing=True) if model else None for model in models]
         if candidate.method.name in search.references:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()

@@ -6,14 +6,17 @@ from functools import cached_property
 from itertools import product
 
 from fairbench.bench.cell import Cell, resolver
+from fairbench.bench.mechanisms import find_mechanism
+from fairbench.bench.planting import Planting, plantings
 from fairbench.bench.recipe import Recipe
 from fairbench.bench.searches import Tuner
 from fairbench.data.catalogue import NotDownloaded
+from fairbench.data.dataset import Dataset
 from fairbench.data.loading import in_setting, load_dataset
 from fairbench.data.reading import find_columns
 from fairbench.data.sources import Source, open_source
 from fairbench.errors import InputError
-from fairbench.options import flag_of
+from fairbench.options import Training, flag_of
 from fairbench.progress import log
 from fairbench.training.trainers import find_model, trainer_of
 
@@ -34,6 +37,10 @@ class Grid:
             self.hidden = {find_model(model): widths for model, widths in recipe.hidden.items()}
         with recipe.at("most_runs"):
             self.most_runs = {find_model(model): count for model, count in recipe.most_runs.items()}
+        with recipe.at("defaults"):
+            self.defaults = {find_model(model): training for model, training in recipe.defaults.items()}
+        for mechanism in recipe.mechanisms:
+            find_mechanism(mechanism)
         _check_training(recipe, self.models)
         self.tuner = Tuner(recipe, self.models)
         self.sources: list[Source] = []
@@ -54,6 +61,7 @@ class Grid:
     def runs(self) -> int:
         """How many it makes at most, with each candidate of a search as one."""
         tables = sum(len(self._settings(source)) for source in self.sources)
+        tables = 2 * len(self.recipe.mechanisms) * len(self.sources) or tables
         trials = sum(map(self.tuner.trials, self.models))
         return tables * trials * (self.recipe.runs or len(self.recipe.seed_range))
 
@@ -74,14 +82,21 @@ class Grid:
             find_columns(attributes, list(table.frame.columns))
         with recipe.at("datasets", name):
             loaded = load_dataset(source, also_sensitive=attributes, table=table)
-        with recipe.at("sensitive", name):
-            datasets = [in_setting(loaded, setting).without_cells() for setting in settings]
+        datasets: list[tuple[Dataset, Planting | None]]
+        if recipe.mechanisms:
+            with recipe.at("datasets", name):
+                datasets = [(each.blank(), each) for each in plantings(loaded, recipe.mechanisms)]
+        else:
+            with recipe.at("sensitive", name):
+                datasets = [(in_setting(loaded, setting).without_cells(), None) for setting in settings]
         for model in self.models:
-            training = recipe.training.replaced(hidden=self.hidden.get(model, recipe.training.hidden))
-            settings_of = resolver(loaded, model, training)
+            training = self.defaults.get(model, Training()).updated(recipe.training.given())
+            training = training.replaced(hidden=self.hidden.get(model, training.hidden))
+            settings_of = resolver(datasets[0][0], model, training)
             seeds = tuple(recipe.seed_range[: self.most_runs.get(model)])
-            for dataset, method in product(datasets, self.tuner.methods):
-                yield self.tuner.searched(Cell(dataset, method, settings_of({}), seeds), settings_of, training)
+            for (dataset, planting), method in product(datasets, self.tuner.methods):
+                cell = Cell(dataset, method, settings_of({}), seeds, planting=planting)
+                yield self.tuner.searched(cell, settings_of, training)
 
     def _settings(self, source: Source) -> list[tuple[str, ...]]:
         """The sets of attributes in which one dataset is audited."""

@@ -21,11 +21,12 @@ LOCAL_RECIPE = "fairbench.toml"
 def recipes_for(
     name: str | os.PathLike[str] | None,
     datasets: Sequence[Origin] = (),
-    methods: Sequence[str] = (),
+    methods: Sequence[str | type] = (),
     models: Sequence[str] = (),
     seed: int | None = None,
     runs: int | None = None,
     options: Mapping[str, Any] | None = None,
+    mechanisms: Sequence[str] = (),
     **keywords: Any,
 ) -> list[Recipe]:
     """The recipe `name` and then those that it includes. With `datasets` and no name, the arguments stand alone.
@@ -38,6 +39,8 @@ def recipes_for(
     entries = tuple(DatasetEntry(dataset=each) for each in datasets)
     recipes = [Recipe(datasets=entries)] if entries and name is None else _read(name)
     chosen = tuple(map(registry.find, methods))
+    # From here on, a method in a file goes by its name.
+    recipes = [each if chosen else each.replaced(methods=tuple(map(registry.named, each.methods))) for each in recipes]
     # An option for a method of any one recipe is no error in the others.
     named = chosen or [method for recipe in recipes if recipe.datasets for method in recipe.methods]
     everywhere = list(dict.fromkeys(method.strip().lower() for method in named))
@@ -51,6 +54,8 @@ def recipes_for(
     changes = without(tuning.given(), "search", "select")
     if chosen:
         changes["methods"] = chosen
+    if mechanisms:
+        changes["mechanisms"] = tuple(mechanisms)
     if models:
         changes["models"] = tuple(models)
     if "sensitive" in table:

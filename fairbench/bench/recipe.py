@@ -13,6 +13,7 @@ from fairbench.bench.candidates import plain_key, without
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.documents import Section, read_toml, validate
 from fairbench.errors import InputError, unknown
+from fairbench.methods.plugin_code import anchored
 from fairbench.options import CommaList, Names, Presentation, TableArguments, Training, Widths, several
 from fairbench.results.records import Fields
 
@@ -52,12 +53,14 @@ class Recipe(Section):
     datasets: Annotated[tuple[DatasetEntry, ...], BeforeValidator(_as_entries)] = ()
     # Each entry is one setting: a column, a list of columns, "each" or "all".
     sensitive: Annotated[tuple[Names, ...], BeforeValidator(several)] = Field(default=(("all",),), min_length=1)
+    mechanisms: CommaList = ()  # of bias, to plant in place of the datasets' own attributes
     models: CommaList = Field(default=("fcnn3",), min_length=1)
     methods: CommaList = Field(default=DEFAULT_METHODS, min_length=1)
     runs: StrictInt | None = Field(default=None, ge=1)
     seeds: tuple[Annotated[StrictInt, Field(ge=0, lt=2**32)], ...] | None = Field(default=None, min_length=1)
     most_runs: dict[str, Annotated[StrictInt, Field(ge=1)]] = {}  # by model, where one is too slow for every seed
     training: Training = Training()
+    defaults: dict[str, Training] = {}  # by model, for what `training` leaves unsaid
     hidden: dict[str, Widths] = {}  # by model, where one `training.hidden` cannot serve them all
     options: dict[str, Fields] = {}
     tune: StrictInt | None = Field(default=None, ge=1)
@@ -143,7 +146,10 @@ def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
     with recipe.at("datasets"):
         datasets = tuple(_anchored(entry, path.parent) for entry in recipe.datasets)
     entries = recipe.entries and str(path.parent / Path(recipe.entries).expanduser())
-    found = [recipe.replaced(datasets=datasets, entries=entries)]
+    files = {
+        key: tuple(anchored(name, path.parent) for name in getattr(recipe, key)) for key in ("methods", "mechanisms")
+    }
+    found = [recipe.replaced(datasets=datasets, entries=entries, **files)]
     for name in recipe.include:
         with recipe.at("include"):
             included = find_recipe(name, path.parent)

@@ -10,8 +10,8 @@ from fairbench.audit.fitted_case import fitted_case, settings_fields
 from fairbench.bench.cell import Job, Outcome
 from fairbench.bench.fitting import fit_stack, validation_of
 from fairbench.bench.sizing import stack_size
+from fairbench.bench.truth import planted_record
 from fairbench.errors import Declined, InputError, first_line
-from fairbench.methods import registry
 from fairbench.models.fitted import from_bytes
 from fairbench.progress import log
 from fairbench.threads import one_thread
@@ -71,7 +71,7 @@ def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
     for cell in job.wanted[seed]:
         dataset = cell.dataset
         try:
-            model = from_bytes(job.saved[seed], "that was trained", registry.load)
+            model = from_bytes(job.saved[seed], "that was trained")
             # Each setting gets its own copy of the model, so that `evaluate` on it gives that setting's record.
             named = model.with_provenance(dataset=dataset.name, origin=dataset.origin, sensitive=dataset.sensitive)
             own = replace(named, schema=dataset.schema)
@@ -81,10 +81,13 @@ def _audits(job: Job, seed: int, device: torch.device) -> Iterator[Outcome]:
                 "training": cell.training,  # as it was asked for, so that seeds share a table whatever a search chose
                 "rows": dataset.split(seed).sizes,
                 "timings": {"train": model.provenance.seconds},
-                "validation": validation_of(own, dataset, device),
                 "device": str(device),
             }
-            record = record_of(fitted_case(own, dataset.audited(seed), device), fields)
+            if cell.planting:
+                record = planted_record(cell, cell.planting, own, device, fields)
+            else:
+                validation = {"validation": validation_of(own, dataset, device)}
+                record = record_of(fitted_case(own, dataset.audited(seed), device), fields, validation)
             yield Outcome(seed, cell.slot(seed), own.to_bytes(), record)
         except (Exception, SystemExit) as error:
             yield from failures(replace(job, wanted={seed: [cell]}), error)
@@ -111,6 +114,7 @@ def failures(job: Job, cause: BaseException | str) -> list[Outcome]:
                 "context": cell.context,
                 "fingerprint": cell.fingerprint,
             }
-            record = make_record(cell.dataset, settings_fields(cell.settings), fields)
+            planted = {"planted": cell.planting.described} if cell.planting else {}
+            record = make_record(cell.dataset, settings_fields(cell.settings), fields, planted)
             outcomes.append(Outcome(seed, cell.slot(seed), b"", record))
     return outcomes

@@ -44,6 +44,8 @@ def stack_size(cell: Cell, device: "torch.device") -> int:
     import torch
 
     check_memory(cell)
+    if cell.planting:
+        return 1  # each seed has a table of its own
     gpu = device.type == "cuda"
     budget = min(torch.cuda.mem_get_info(device)[0] if gpu else 2 * STACK_BYTES, free_bytes()) / 2
     return min(max(int(budget // _needs(cell, gpu).total()), 1), MOST_STACKED)

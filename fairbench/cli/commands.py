@@ -61,13 +61,14 @@ FOR_CI = {
     ExecutionOptions,
     Presentation,
     recipe=_argument(
-        "A TOML file, or quick, leaderboard, benchmark, table3 to table6 or paper. Default: ./fairbench.toml, "
-        "else quick.",
+        "A TOML file, or quick, planted, leaderboard, benchmark, table3 to table6 or paper. Default: "
+        "./fairbench.toml, else quick.",
         "[RECIPE]",
         default=None,
     ),
     dataset=_names("Datasets. With no RECIPE, none is read."),
-    method=_names("Methods. Default: the paper's seven and unaware."),
+    method=_names("Methods, by name or as FILE.py:Class. Default: the paper's seven and unaware."),
+    mechanism=_names("Plant these biases, by name or as FILE.py:function, and score on the clean labels."),
     model=_names("Models. Default: fcnn3"),
     seed=SEED,
     runs=RUNS,
@@ -99,7 +100,7 @@ def compare(**given: Any) -> None:
     TableArguments,
     Training,
     ExecutionOptions,
-    method=Flag("bl, sf, sf_3, … (see `fairbench methods`).", "NAME", default=...),
+    method=Flag("bl, sf, sf_3, … (see `fairbench methods`), or FILE.py:Class.", "NAME", default=...),
     dataset=DATASET,
     model=Flag("fcnn3, fcnn5, lr, svm or gbdt.", "NAME", default="fcnn3"),
     seed=SEED,
@@ -217,7 +218,7 @@ def explain(limit: int, **given: Any) -> None:
 
 @command(
     Presentation,
-    folder=_argument("A result store, or leaderboard. Default: ./results", "[DIR]", Path, default=None),
+    folder=_argument("A result store, or planted or leaderboard. Default: ./results", "[DIR]", Path, default=None),
     results=Flag("The same as DIR.", "DIR", Path),
     dataset=_names("Only these datasets."),
     method=_names("Only these methods."),

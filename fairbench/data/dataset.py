@@ -62,6 +62,7 @@ class Dataset:
     score_labels: np.ndarray | None = None  # what test rows are scored against in place of `labels`
     unseen: dict[str, np.ndarray] = field(default_factory=dict)  # by column: a category that the schema lacks
     fixed_test: int = 0  # how many of the last rows are a test set that the user fixed
+    fixed_split: Split | None = None  # where the rows were made for one seed
     everyone: "Dataset | None" = None
     # What loading found, for the record.
     unlabelled: int = 0
@@ -204,7 +205,8 @@ class Dataset:
         return replace(self, schema=schema, labels=np.append(moved, -1)[self.labels], guessed=guessed)
 
     def split(self, seed: int) -> Split:
-        return split_rows(self.labels, seed, self.fixed_test, self.units, self.description.train_on_all)
+        on_all = self.description.train_on_all
+        return self.fixed_split or split_rows(self.labels, seed, self.fixed_test, self.units, on_all)
 
     def with_sensitive(self, names: tuple[str, ...] | None = None) -> "Dataset":
         """The same rows with these attributes, by default the description's. They are kept in the table's order."""

@@ -52,6 +52,8 @@ if TYPE_CHECKING:
         Prototypes as Prototypes,
         Represented as Represented,
     )
+    from fairbench.models.smoothed import Smoothed as Smoothed
+    from fairbench.models.transported import Transported as Transported
     from fairbench.repair.stacks import repair_stack as repair_stack
     from fairbench.spaces import Range as Range
     from fairbench.training.counterpart_loss import paper_losses as paper_losses

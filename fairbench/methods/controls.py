@@ -1,8 +1,8 @@
-"""The baseline, and the controls that train as it does: without some columns, or with `mitigate`'s repair after."""
+"""The baseline, and the methods that train as it does: with columns dropped or moved, or with a repair after."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
@@ -43,6 +43,31 @@ class DropProxies(Mitigator):
 
     def fit(self, task: Task) -> Predictor:
         return task.without_sensitive().fit_without(task.proxy_slots())
+
+
+@dataclass(frozen=True)
+class DropFound(DropProxies):
+    """A control that ignores the sensitive columns, and only those proxies that are shown to depend on them."""
+
+    def fit(self, task: Task) -> Predictor:
+        return task.without_sensitive().fit_without(task.proxy_slots(shown=True))
+
+
+@dataclass(frozen=True)
+class Transport(DropProxies):
+    """Moves everyone's proxies to the largest group, as their learned counterparts' are, and ignores the attributes."""
+
+    continues = False
+    step_cost = 3
+
+    def fit(self, task: Task) -> Predictor:
+        from fairbench.methods import Apart
+
+        runs = []
+        for own in map(task.only, range(len(task.seeds))):
+            route = own.transport()
+            runs.append(replace(route, members=[own.mapped(route.drawn).without_sensitive().fit_classifier()]))
+        return Apart(runs)
 
 
 @dataclass(frozen=True)

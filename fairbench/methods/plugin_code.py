@@ -1,30 +1,118 @@
-"""Which code is a plugin's own, so that a change to it is noticed and a fault in it can be pointed at."""
+"""A plugin's code: running a file of it, noticing a change to it, and pointing at a fault in it."""
 
 import ast
+import inspect
+import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, packages_distributions
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
 
+from fairbench.errors import InputError, first_line, unknown
+from fairbench.files import as_input
 from fairbench.results import keys
 
 # Code, and the settings that a package keeps beside it.
 _SUFFIXES = {".py", ".so", ".pyd", ".json", ".toml", ".yaml", ".yml"}
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _distributions = cache(packages_distributions)
+_IN_A_FILE = re.compile(r"(.+\.py)(?::(.*))?")
+_files_run: dict[str, tuple[Path, bytes]] = {}  # by module: the file that was last run for it, and its text then
 
 
-def digest(entry: EntryPoint) -> str:
-    """A hash of the plugin's own files, and of the versions of the libraries that they import."""
-    files, libraries = _code(entry)
+def names_a_file(name: str) -> bool:
+    return bool(_IN_A_FILE.fullmatch(name))
+
+
+def anchored(name: str, folder: Path) -> str:
+    """FILE.py:NAME as it is found from `folder`. Any other name stays."""
+    return str(folder / Path(name).expanduser()) if names_a_file(name) else name
+
+
+def from_file(given: str, role: str, fits: Callable[[Any], bool]) -> Any:
+    """What FILE.py:NAME names. With no NAME, it is the one thing that the file defines and that `fits` the `role`."""
+    file, wanted = _IN_A_FILE.findall(given)[0]
+    module = _module_of(Path(file).expanduser().absolute())
+    found = {name: each for name, each in vars(module).items() if fits(each) and each.__module__ == module.__name__}
+    if not found:
+        raise InputError(f"{file} defines no {role}. docs/{'plugins' if role == 'method' else 'planted'}.md shows one.")
+    if not wanted and len(found) > 1:
+        raise InputError(f"{file} defines {', '.join(found)}. Name the {role}, as in {file}:{next(iter(found))}.")
+    if wanted and wanted not in found:
+        raise unknown(f"{role} in {file}", wanted, found)
+    return found[wanted or next(iter(found))]
+
+
+def _module_of(path: Path) -> ModuleType:
+    """The file is run again only if it has changed. It can import the files beside it."""
+    # A saved model knows its class by this name, so it must not depend on the folder, or hide another module.
+    name = "fairbench_file_" + re.sub(r"\W", "_", path.stem)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    text = as_input(path).read_bytes()
+    if _files_run.get(name) != (path, text):
+        _files_run.pop(name, None)
+        sys.modules[name] = module = module_from_spec(spec_from_file_location(name, path))  # type: ignore[arg-type]
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        try:
+            exec(compile(text, path, "exec", dont_inherit=True), vars(module))  # cached bytecode could miss an edit
+        except (Exception, SystemExit) as error:
+            raise InputError(f"Cannot run {path}: {first_line(error)}{place(name, error)}.") from error
+        _files_run[name] = path, text
+    return sys.modules[name]
+
+
+def file_of(kind: type) -> str | None:
+    """FILE.py:Class, for a class that `from_file` gave."""
+    return f"{_files_run[kind.__module__][0]}:{kind.__name__}" if kind.__module__ in _files_run else None
+
+
+def class_digest(kind: type) -> str:
+    """A hash of a class that may have no file, as in a notebook: of its code, and of all that this refers to."""
+    import joblib
+
+    met: set[int] = set()
+    imported: set[str] = set()
+
+    def parts(value: Any, names: dict[str, Any]) -> Any:
+        value = getattr(value, "fget", getattr(value, "__func__", value))  # a property, or a static or class method
+        if isinstance(value, CodeType):
+            used = [names[name] for name in value.co_names if name in names]
+            return [value.co_code.hex(), value.co_names, parts([*value.co_consts, *used], names)]
+        if isinstance(value, list | tuple):
+            return [parts(each, names) for each in value]
+        if isinstance(value, ModuleType | type) or inspect.isfunction(value):
+            home = getattr(value, "__module__", None) or value.__name__
+            imported.add(home.partition(".")[0])
+            if home != kind.__module__ or id(value) in met or isinstance(value, ModuleType):
+                return [home, value.__name__]
+            met.add(id(value))
+            if isinstance(value, type):
+                return parts([*value.__bases__, *(each for each in vars(value).items() if each[0] != "__doc__")], {})
+            closure = [cell.cell_contents for cell in value.__closure__ or ()]
+            return parts([value.__code__, value.__defaults__, value.__kwdefaults__, closure], value.__globals__)
+        with suppress(Exception):  # not everything can be pickled
+            return joblib.hash(value)
+        return type(value).__name__
+
+    own = parts(kind, {})
+    return keys.digest([own, digest(kind.__module__, imported)], 8)
+
+
+def digest(entry: EntryPoint | str, imported: Iterable[str] = ()) -> str:
+    """A hash of the own files of a plugin or a module, and of the versions of the libraries that they import."""
+    files, libraries = _code(entry, imported)
     return keys.digest([keys.file_digests(files), {name: keys.installed_version(name) for name in libraries}], 8)
 
 
-def place(entry: EntryPoint, error: BaseException) -> str:
+def place(entry: EntryPoint | str, error: BaseException) -> str:
     """The last line of the plugin's that `error` passed through, as " (FILE, line N)"; nothing if it met none."""
     files, _ = _code(entry)
     own = {path.resolve() for path in files.values()}
@@ -32,19 +120,19 @@ def place(entry: EntryPoint, error: BaseException) -> str:
     return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
 
 
-def _code(entry: EntryPoint) -> tuple[dict[str, Path], set[str]]:
+def _code(entry: EntryPoint | str, imported: Iterable[str] = ()) -> tuple[dict[str, Path], set[str]]:
     """A plugin's files, by a name that is the same on every machine, and the installed libraries that they import.
 
     The files are the entry's package and distribution, and whatever they import that is not such a library. Imports
     are read from the source, because one inside `fit` has not run yet, and because an editable install lists no files.
     """
-    own = {entry.module.partition(".")[0]}
-    if entry.dist:
+    own = {(entry if isinstance(entry, str) else entry.module).partition(".")[0]}
+    if isinstance(entry, EntryPoint) and entry.dist:
         own.update(path.parts[0].removesuffix(".py") for path in entry.dist.files or () if path.suffix == ".py")
         own.update((entry.dist.read_text("top_level.txt") or "").split())
     files: dict[str, Path] = {}
     libraries: set[str] = set()
-    waiting, met = set(own), {"fairbench", *keys.NUMERIC_LIBRARIES, *sys.stdlib_module_names}
+    waiting, met = {*own, *imported}, {"fairbench", *keys.NUMERIC_LIBRARIES, *sys.stdlib_module_names}
     while waiting := waiting - met:
         name = waiting.pop()
         met.add(name)

@@ -87,7 +87,7 @@ class AdversarialDebiasing(Mitigator):
 
         from fairbench.methods import Adam
 
-        counts = [len(attribute.group_names) for attribute in task.counterparts.attributes]
+        counts = task.group_counts
         classes, groups = task.tensor(np.arange(task.classes)), task.tensor(task.groups().astype(np.int64))
         told_label = self.constraint == "equalized_odds"
         adversary = _new_adversary(task, task.classes**2 if told_label else task.classes, counts)

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from fairbench.errors import InputError, first_line, unknown
 from fairbench.methods import plugin_code
 from fairbench.methods.base import Mitigator, options_of
+from fairbench.models.fitted import Provenance
 from fairbench.progress import log
 from fairbench.results import keys
 from fairbench.results.records import Fields
@@ -32,12 +33,17 @@ BUILT_IN = {
     "sf_proxy": "siamese:SiameseProxy",
     "unaware": "controls:Unaware",
     "drop_proxies": "controls:DropProxies",
+    "drop_found": "controls:DropFound",
     "cda": "siamese:CounterfactualAugmentation",
     "reweighing": "references:Reweighing",
     "repair": "controls:Repair",
     "adversarial": "references:AdversarialDebiasing",
     "reductions": "references:Reductions",
     "thresholds": "references:Thresholds",
+    "glif": "graph_smoothing:Glif",
+    "label_bias": "relabelling:LabelBias",
+    "transport": "controls:Transport",
+    "twins": "relabelling:Twins",
 }
 
 
@@ -47,6 +53,20 @@ class Method:
 
     name: str
     options: Fields
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker finds a method that is not installed by its file, or is sent the class itself."""
+        kind, digest = _unlisted.get(self.name, (None, ""))
+        return _received, (self.name, self.options, self.file or kind, digest)
+
+    @property
+    def is_unlisted(self) -> bool:
+        return self.name in _unlisted
+
+    @property
+    def file(self) -> str | None:
+        """As FILE.py:Class, if that is where it came from."""
+        return plugin_code.file_of(load(self.name))
 
     def build(self) -> Any:
         """An instance of its class. Each option is first checked, and given the type of its field's annotation."""
@@ -87,6 +107,8 @@ class Method:
         """A hash of the code that can move this method's figures: ours, and then a plugin's."""
         if self.name in BUILT_IN:
             return keys.source_fingerprint()
+        if self.is_unlisted and not self.file:
+            return keys.source_fingerprint() + _unlisted[self.name][1]
         loaded, current = _digests_at_import[load(self.name)], plugin_code.digest(_entries()[self.name])
         if loaded != current:
             # Some of what runs may be old and some new, so these runs must pass for neither.
@@ -103,7 +125,7 @@ class Method:
 
 
 _digests_at_import: dict[type, str] = {}
-_unlisted: dict[str, type] = {}
+_unlisted: dict[str, tuple[type, str]] = {}  # the classes that no package declares, each with a hash of its code
 
 
 @cache
@@ -116,19 +138,51 @@ def _entries() -> dict[str, EntryPoint]:
 def registered(kind: type) -> Iterator[str]:
     """Inside this block, a class that no package declares has a name, which this yields."""
     name = f"{kind.__name__.lower()}@{id(kind):x}"
-    _entries()[name], _unlisted[name] = EntryPoint(name, f"{kind.__module__}:{kind.__name__}", GROUP), kind
     try:
-        yield name
+        yield _adopt(name, kind)
     finally:
         del _entries()[name], _unlisted[name]
+
+
+def _adopt(name: str, kind: type, digest: str = "") -> str:
+    if name in _entries() and name not in _unlisted:
+        raise InputError(f"A method that is installed is called {name!r}. Rename the class {kind.__name__}.")
+    _entries()[name] = EntryPoint(name, f"{kind.__module__}:{kind.__name__}", GROUP)
+    _unlisted[name] = kind, digest or ("" if plugin_code.file_of(kind) else plugin_code.class_digest(kind))
+    load.cache_clear()
+    return name
+
+
+def _received(name: str, options: Fields, source: str | type | None, digest: str) -> Method:
+    if source:
+        _adopt(name, _class_in(source) if isinstance(source, str) else source, digest)
+    return Method(name, options)
+
+
+def _class_in(file: str) -> type:
+    return plugin_code.from_file(file, "method", lambda each: isinstance(each, type) and hasattr(each, "fit"))
 
 
 def names() -> list[str]:
     return list(_entries())
 
 
-def find(name: str) -> str:
-    """A method's registered name, however `name` is capitalised."""
+def named(method: str | type) -> str:
+    """A name as it is. A class, or FILE.py:Class, gets the name that it is installed under, or else its own."""
+    if isinstance(method, str) and not plugin_code.names_a_file(method):
+        return method
+    kind = _class_in(method) if isinstance(method, str) else method
+    if not isinstance(kind, type):
+        raise InputError(f"A method is a name, FILE.py:Class or a class, not {kind!r}. Give its options apart.")
+    for name, entry in _entries().items():
+        if entry.value == f"{kind.__module__}:{kind.__name__}" and name not in _unlisted:
+            return name
+    return _adopt(kind.__name__.lower(), kind)
+
+
+def find(method: str | type) -> str:
+    """A method's registered name, however it is capitalised."""
+    name = named(method)
     wanted = name.strip().lower()
     for spelling in (wanted, wanted.replace("-", "_")):
         if spelling in _entries():
@@ -141,7 +195,7 @@ def load(name: str) -> Any:
     """The method's class. A plugin is imported only when it is asked for, so a broken one fails only itself."""
     entry = _entries()[find(name)]
     try:
-        kind = _unlisted.get(entry.name) or entry.load()
+        kind = _unlisted[entry.name][0] if entry.name in _unlisted else entry.load()
         if not (isinstance(kind, type) and dataclasses.is_dataclass(kind) and hasattr(kind, "fit")):
             raise TypeError("it is not a dataclass with a fit method")
         typing.get_type_hints(kind)
@@ -151,6 +205,18 @@ def load(name: str) -> Any:
     if name not in BUILT_IN:
         _digests_at_import.setdefault(kind, plugin_code.digest(entry))
     return kind
+
+
+def load_for(provenance: Provenance, trust: bool) -> None:
+    """Import the method whose predictor a saved model holds. A model's word alone never runs a file."""
+    if file := provenance.method_file:
+        if not trust:
+            raise InputError(f"This model needs the code in {file}. If you trust that file, add --trust to run it.")
+        _class_in(file)
+    elif provenance.method in _entries():
+        load(provenance.method)
+    else:
+        raise InputError(f"This model needs the method {provenance.method!r}. Install it, or define its class first.")
 
 
 def option_fields(name: str) -> dict[str, dataclasses.Field[Any]]:

@@ -5,8 +5,10 @@ has `Module` and `ModuleMethod`, and a scikit-learn estimator has `Estimator` an
 """
 
 import copy
+import inspect
 import json
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -72,6 +74,7 @@ class Separate(SingleRun):
     inputs: int
     classes: int
     ignored: list[int]  # the inputs that were zero in training, and so must be whenever the model is called
+    groups: Sequence[int] = ()  # how many each attribute has
 
     method_class: ClassVar[type]
 
@@ -135,9 +138,8 @@ class SeedBySeed(Mitigator):
         ignored = [] if task.ignored is None else task.ignored.tolist()
         with own_randomness(run.seed, task.device):
             model = self.fit_run(run)
-        trained = self.predictor_class(model, [run.seed], options_of(self), task.inputs, task.classes, ignored).to(
-            "cpu"
-        )
+        shape = task.inputs, task.classes, ignored, task.group_counts
+        trained = self.predictor_class(model, [run.seed], options_of(self), *shape).to("cpu")
         saved, sample = trained.from_saved_arrays(trained.saved_arrays()), task.first_rows(_ROWS_COMPARED)
         with own_randomness(0, task.device):
             if not torch.allclose(saved(sample), trained(sample), atol=1e-5, equal_nan=True):
@@ -164,7 +166,7 @@ class Module(Separate):
         return as_arrays(self.model.state_dict())
 
     def restore(self, method: Any, learned: Arrays) -> nn.Module:
-        module = method.build(self.inputs, self.classes)
+        module = _built(method, self.inputs, self.classes, self.groups)
         module.load_state_dict(as_tensors(learned))
         return module.eval()
 
@@ -202,7 +204,10 @@ class ModuleMethod(SeedBySeed):
 
     @abstractmethod
     def build(self, inputs: int, classes: int) -> nn.Module:
-        """An untrained module. It is called again to load a saved one, so only the options may shape it."""
+        """An untrained module. It is called again to load a saved one, so only the options may shape it.
+
+        If it takes a third argument, `groups`, that says how many groups each attribute has.
+        """
 
     def loss(self, module: nn.Module, batch: Batch, run: Run) -> Tensor:
         """One number for a batch of training rows."""
@@ -233,10 +238,15 @@ class ModuleMethod(SeedBySeed):
                     run.log("validation_acc", held.mean(module.eval()(held.features).argmax(1) == held.labels))
 
     def fit_run(self, run: Run) -> nn.Module:
-        module = self.build(run.task.inputs, run.task.classes).to(run.task.device)
+        module = _built(self, run.task.inputs, run.task.classes, run.task.group_counts).to(run.task.device)
         with flushing_denormals():
             self.train(module.train(), run)
         return module.eval()
+
+
+def _built(method: Any, inputs: int, classes: int, groups: Sequence[int]) -> nn.Module:
+    told = {"groups": list(groups)} if "groups" in inspect.signature(method.build).parameters else {}
+    return method.build(inputs, classes, **told)
 
 
 class Estimator(Separate):

@@ -26,7 +26,7 @@ from fairbench.results.store import MODEL_SUFFIX
 
 FORMAT = 2  # the one that is written. Format 1 differs only in how it held trees, and still opens.
 # The modules that define our predictors, which registers their kinds. All but the first two load torch.
-_PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "corrected.own_model")
+_PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "transported", "smoothed", "corrected.own_model")
 WITHOUT_TORCH = ("trees", "network")  # the kinds that those two define
 _adapter = cache(TypeAdapter)
 
@@ -50,6 +50,7 @@ class Provenance:
     parent: Fields | None = None  # the model that `mitigate` started from
     seconds: float = 0.0  # this seed's share of its stack's training time
     model_name: str | None = None  # what the model is, where a plugin did not return what `settings` describe
+    method_file: str | None = None  # as FILE.py:Class, where the method was in no package
     curves: dict[str, list[float | None]] = field(default_factory=dict)
 
 
@@ -100,7 +101,7 @@ def is_own_file(path: Path) -> bool:
     return (is_record or path.match("seed-*.json") or path.suffix == MODEL_SUFFIX) and not outside_format(path, start)
 
 
-def read_model(path: Path, load_method: Callable[[str], object] | None = None) -> Fitted:
+def read_model(path: Path, load_method: Callable[[Provenance], object] | None = None) -> Fitted:
     """The model at `path`. `load_method` imports a plugin, in case the predictor is of the plugin's own kind."""
     try:
         content = path.read_bytes()
@@ -109,7 +110,7 @@ def read_model(path: Path, load_method: Callable[[str], object] | None = None) -
     return from_bytes(content, path, load_method)
 
 
-def from_bytes(content: bytes, source: object, load_method: Callable[[str], object] | None = None) -> Fitted:
+def from_bytes(content: bytes, source: object, load_method: Callable[[Provenance], object] | None = None) -> Fitted:
     with _reading(source):
         header, tensors, provenance = _unpack(content, source)
     kind = header["kind"]
@@ -117,7 +118,7 @@ def from_bytes(content: bytes, source: object, load_method: Callable[[str], obje
         import_module(f"fairbench.models.{module}")
     with _reading(source):
         if kind not in KINDS and load_method:
-            load_method(provenance.method)
+            load_method(provenance)
         parts, schema = by_prefix(tensors, "."), _adapter(Schema).validate_python(header["schema"])
         predictor = KINDS[kind].from_saved_arrays(parts.get("predictor", {}))
         return Fitted(schema, Encoder(**parts["encoder"]), predictor, provenance)

@@ -13,6 +13,8 @@ def other_name(predictor: Predictor, settings: Settings) -> str | None:
         return predictor.model_name
     if isinstance(predictor, Represented):
         return other_name(predictor.head, settings)
+    if (members := getattr(predictor, "members", None)) is not None:
+        return next(filter(None, (other_name(member, settings) for member in members)), None)
     boosted = settings.model == "gbdt"
     if isinstance(predictor, Trees):
         return None if boosted else "gbdt"

@@ -16,15 +16,13 @@ from fairbench.models.predictor import KINDS, Arrays, Predictor, SingleRun, by_p
 
 
 @dataclass(frozen=True, eq=False)
-class Randomised(SingleRun):
-    """One run, on the CPU, whose scores are its chances of deciding each class. It draws on its `members`' scores.
+class Composite(SingleRun):
+    """One run, on the CPU, that draws on its `members`' scores.
 
     A subclass adds arrays as fields, which are saved with the members.
     """
 
     members: Sequence[Predictor]
-
-    decides_by_chance = True
 
     @staticmethod
     @torch.no_grad()
@@ -35,14 +33,6 @@ class Randomised(SingleRun):
         """
         scores = member(features.float().double())[0]
         return (scores[:, 1] - scores[:, 0]).float().double().cpu().numpy()
-
-    @abstractmethod
-    def chances(self, features: Tensor) -> np.ndarray:
-        """The chance [rows] of the second class, for `features` [1, rows, inputs] on the CPU."""
-
-    def __call__(self, features: Tensor) -> Tensor:
-        second = self.chances(features.detach().cpu()).clip(0, 1)
-        return features.new_tensor(np.stack([1 - second, second], axis=1))[None]
 
     def columns_read(self, schema: Schema, encoder: Encoder) -> set[str]:
         return {name for member in self.members for name in member.classifier(schema, encoder, False).columns}
@@ -69,6 +59,20 @@ class Randomised(SingleRun):
             for kind, own in by_prefix(places[place], "|").items()
         ]
         return cls(members, *(arrays[each.name] for each in fields(cls)[1:]))
+
+
+class Randomised(Composite):
+    """One whose scores are its chances of deciding each class."""
+
+    decides_by_chance = True
+
+    @abstractmethod
+    def chances(self, features: Tensor) -> np.ndarray:
+        """The chance [rows] of the second class, for `features` [1, rows, inputs] on the CPU."""
+
+    def __call__(self, features: Tensor) -> Tensor:
+        second = self.chances(features.detach().cpu()).clip(0, 1)
+        return features.new_tensor(np.stack([1 - second, second], axis=1))[None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ def open_model(
     """A path or an object. This is the only place that asks who trained it. `stated` are `DecisionOptions`."""
     decision = DecisionOptions().updated(stated or {})
     if isinstance(model, str | os.PathLike) and is_own_file(Path(model).expanduser()):
-        model = read_stored(model)
+        model = read_stored(model, trust)
     if isinstance(model, Stored):
         return SavedModel(model, table, decision, device)
     return ForeignModel(model, table, decision, trust)

@@ -54,7 +54,7 @@ class Stored:
     path: Path | None
 
 
-def read_stored(given: str | os.PathLike[str]) -> Stored:
+def read_stored(given: str | os.PathLike[str], trust: bool = False) -> Stored:
     """A model file, or the model beside a record."""
     from fairbench.methods import registry
 
@@ -69,7 +69,7 @@ def read_stored(given: str | os.PathLike[str]) -> Stored:
         if not record.model_file:
             raise InputError(f"The run in {path} left no model: {record.reason or 'it was only scored'}.")
         path = Path(record.model_file)
-    fitted, path = read_model(as_input(path), registry.load), path.absolute()
+    fitted, path = read_model(as_input(path), lambda made: registry.load_for(made, trust)), path.absolute()
     provenance = replace(fitted.provenance, origin=relocated(fitted.provenance.origin, path))
     return Stored(replace(fitted, provenance=provenance), path)
 

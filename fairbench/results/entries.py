@@ -19,7 +19,7 @@ _KEPT = (
     *("format", "status", "reason", "method", "dataset", "model", "requested_model", "seed", "sensitive"),
     *("key", "context", "fingerprint", "versions", "label", "classes", "favorable", "favorable_classes"),
     *("options", "training", "rows", "fixed_test", "metrics", "corners", "audit", "collapsed", "majority_rate"),
-    *("needs_attribute", "randomised", "warnings", "caveats"),
+    *("needs_attribute", "randomised", "warnings", "caveats", "planted"),
 )
 _OF_A_SEARCH = ("metric", "rows", "budget", "where", "met")
 _MOST_BYTES = 1 << 28  # unpacked; some 50,000 runs

@@ -22,7 +22,16 @@ _FAIR, _RIGHT_AND_FAIR = "+-+-+-", "+---.."
 
 # What a metric is measured from, besides the decisions. "gaps over counterparts" sets every row in every group.
 Needs = Literal[
-    "nothing", "labels", "scores", "neighbours", "groups", "gaps over counterparts", "counterparts", "links", "proxies"
+    "nothing",
+    "labels",
+    "scores",
+    "neighbours",
+    "groups",
+    "gaps over counterparts",
+    "counterparts",
+    "links",
+    "proxies",
+    "planting",
 ]
 
 
@@ -107,6 +116,7 @@ METRICS = {
         Metric("fta_linked", "FTA (linked)", HIGHER, "links", (_FAIR,)),
         Metric("fta_proxy", "FTA (proxy)", HIGHER, "proxies", (_FAIR,)),
         Metric("tfr_proxy", "TFR (proxy)", HIGHER, "proxies", (_RIGHT_AND_FAIR,)),
+        Metric("regret", "Regret", LOWER, "planting"),
         Metric("balanced_acc", "Balanced ACC", HIGHER, "labels"),
         Metric("auc", "AUC", HIGHER, "scores"),
         Metric("positive_rate", "Positive rate", NEITHER, "nothing", (SELECTION,)),

@@ -115,6 +115,7 @@ class Record(BaseModel):
     validation: Fields | None = None  # the `metrics` and `rows` of the validation rows
     needs_attribute: bool | None = None  # whether it must be told an attribute to decide; None in 0.1.0
     randomised: bool = False  # whether it decides by chance, so that its rates are expectations
+    planted: Fields = {}  # the `table`, `mechanism` and `columns` of a planted bias, and two scores on clean labels
     scores: Fields | None = None  # how a column of scores was cut
     model_columns: list[str] = []  # what an outside model was given
     tables: list[Fields] = []  # each a `title` and `rows` of {column: value}, which a report shows as they are
@@ -165,7 +166,7 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
     if "favorable_classes" not in fields:  # which every release after 0.1.0 writes
         record.collapsed = is_collapsed(vars(record))
     # Some are present only where a description links a column to an attribute, or names proxies.
-    usual = [name for name, metric in METRICS.items() if metric.needs not in ("links", "proxies")]
+    usual = [name for name, metric in METRICS.items() if metric.needs not in ("links", "proxies", "planting")]
     record.metrics = dict.fromkeys(usual) | record.metrics
     return record
 

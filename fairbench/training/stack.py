@@ -91,6 +91,11 @@ class Stack:
         return self.encoders[0].width
 
     @property
+    def group_counts(self) -> list[int]:
+        """How many groups each attribute has. `groups` numbers them from 0."""
+        return [len(attribute.group_names) for attribute in self.counterparts.attributes]
+
+    @property
     def sensitive_slots(self) -> np.ndarray:
         """The positions of the inputs that encode the sensitive attributes."""
         return self.encoders[0].slots(self.counterparts.positions)

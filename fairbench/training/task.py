@@ -32,6 +32,7 @@ from fairbench.training.stack import CodedRows, Learner, Stack
 from fairbench.training.trainers import trainer_of
 
 if TYPE_CHECKING:
+    from fairbench.models.transported import Transported
     from fairbench.proxies.learning import Learned
 
 # The global generators belong to the whole process, and a cluster's worker may run several jobs on threads.
@@ -71,11 +72,15 @@ class Task(Stack):
                 self.warn("no_proxy", f"Training found no proxy of {mover.attribute.name!r}, so the method uses none.")
         return learned
 
-    def proxy_slots(self) -> list[np.ndarray]:
-        """For each run, the inputs that encode proxies: those that --proxies names, or else those found in its rows."""
+    def proxy_slots(self, shown: bool = False) -> list[np.ndarray]:
+        """For each run, the inputs that encode proxies: those that --proxies names, or else those found in its rows.
+
+        With `shown`, a column that is named counts only if the rows show that it depends on an attribute.
+        """
         choice = self._proxy_choice()
         named = [place for place, name in enumerate(self.grouped.schema.names) if choice.may_move(name)]
-        found = [named if choice.named else self.learn_proxies(coded).proxies for coded in self.training_table.by_run()]
+        tables = self.training_table.by_run()
+        found = [named if choice.named and not shown else self.learn_proxies(coded).proxies for coded in tables]
         return [self.encoders[0].slots(columns) for columns in found]
 
     def learned_counterparts(self, count: int) -> Population:
@@ -91,6 +96,13 @@ class Task(Stack):
                 for place, cells in own.items():
                     changes.setdefault(place, table.coded[:, :, place].copy())[run, table.real[run]] = cells
         return self.populations.changed([dict(sorted(changes.items())) for changes in counterparts])
+
+    def transport(self) -> "Transported":
+        """For a stack of one: how to move any row to the largest group, as its learned counterpart would be."""
+        from fairbench.models.transported import Transported
+
+        (coded,) = self.training_table.by_run()
+        return Transported.learn(self.learn_proxies(coded), self.counterparts, self.encoders[0], coded)
 
     def _proxy_choice(self) -> ProxyChoice:
         if self.proxies is None:
