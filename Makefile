@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= build/lowest
 
-.PHONY: setup run test lint lowest bench leaderboard
+.PHONY: setup run test lint lowest bench planted leaderboard
 
 setup: .venv/installed
 
@@ -39,6 +39,9 @@ bench: setup
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.trees
 	$(BIN)/python -m benchmarks.repair $(if $(ACS),--acs $(ACS))
+
+planted: setup
+	$(BIN)/fairbench compare planted --save-entries recipes/planted.json.xz
 
 leaderboard: setup
 	$(BIN)/fairbench compare leaderboard --save-entries recipes/leaderboard.json.xz

@@ -387,6 +387,7 @@ class Presentation(Options):
     against: str | None = _flag("The method that the others are tested against. Default: bl", "METHOD")
     metrics: Names = _columns("Show only these metrics, in this order.", adds=False)
     across: bool = _switch("Rank the methods in one table across the datasets.", negatable=True)
+    at: str | None = _flag("Across a sweep, show accuracy at this level. Default: 'fta >= 0.95'", "GATE")
     corners: bool = _switch("Show the paper's two-corner check, not the exhaustive one.", negatable=True)
     pooled: bool = _switch("Average over settings and datasets, as the paper's Table 3.", negatable=True)
     pool_by: CommaList = _repeated(

@@ -1,6 +1,7 @@
 import json
 import random
 import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,3 +85,15 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference material in ../shared is absent")
     return folder
+
+
+@pytest.fixture
+def own_methods(monkeypatch):
+    """Forgets the methods that a test gives as files or classes."""
+    from fairbench.methods import registry
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    registry._unlisted.clear()
+    registry._entries.cache_clear()
+    registry.load.cache_clear()

@@ -38,6 +38,7 @@ def brief(name, **options):
     """The method, with its own loops cut short."""
     known = registry.option_fields(name)
     short = {key: value for key, value in {"steps": 15, "warm_up": 3, "attack_steps": 3}.items() if key in known}
+    short |= {"fits": 3} if name == "label_bias" else {}
     return registry.configure(name, short | options)
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Names = str | Sequence[str]
-LEADERBOARD = "leaderboard"
+WITH_ENTRIES = ("planted", "leaderboard")  # the recipes that ship with some
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +87,7 @@ def report(
 ) -> Comparison:
     """Compare runs that exist already: those in a results folder or a file of entries, or a list of records.
 
-    "leaderboard", if no folder has that name, is the one that ships with fairbench. Nothing is ever trained.
+    "planted" and "leaderboard", if no folder has the name, are the entries that ship. Nothing is ever trained.
 
     `dataset`, `method` and `model` keep only the runs with one of those names, and `sensitive` only those with exactly
     those attributes.
@@ -99,23 +99,28 @@ def report(
     view = View(groups=True, **Presentation().updated(shown).given())
     if not isinstance(results, str | os.PathLike):
         place, records = "the list", list(map(complete, [results] if isinstance(results, dict) else results))
-    elif str(results) == LEADERBOARD and not os.path.exists(LEADERBOARD):
+    elif str(results) in WITH_ENTRIES and not os.path.exists(results):
         from fairbench.bench.presenting import shipped_entries
 
-        place, (records, view) = "the leaderboard", shipped_entries(LEADERBOARD, shown)
+        place, (records, view) = f"the entries of {results}", shipped_entries(str(results), shown)
     else:
         place, path = str(results), as_input(Path(results).expanduser())
         records = read_entries(path) if place.endswith(SUFFIX) else read_folder(path, skip_damaged=True)
     for key, names in {"dataset": dataset, "method": method, "model": model}.items():
-        present, wanted = {getattr(record, key).lower() for record in records}, _lowered(names)
+        present, wanted = {_name(record, key) for record in records}, _lowered(names)
         for name in sorted(wanted - present):
             raise unknown(f"{key} in {place}", name, sorted(present))
-        records = [record for record in records if not wanted or getattr(record, key).lower() in wanted]
+        records = [record for record in records if not wanted or _name(record, key) in wanted]
     records = [record for record in records if not sensitive or _lowered(sensitive) == _lowered(record.sensitive)]
     if not records:
         raise InputError(f"There are no such records in {place}. Run `fairbench train` or `fairbench compare` first.")
     view.check_against(record.method for record in records)
     return Comparison(as_dicts(records), [], [], view)
+
+
+def _name(record: Record, key: str) -> str:
+    """A planted run goes by its table, whatever was planted in it."""
+    return str(record.planted["table"] if record.planted and key == "dataset" else getattr(record, key)).lower()
 
 
 def _lowered(names: Names | None) -> set[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, ndtr, ndtri
 
-from fairbench.bench.mechanisms import POSTCODE_GAP, People, find_mechanism
+from fairbench.bench.mechanisms import MECHANISMS, POSTCODE_GAP, People, find_mechanism
 from fairbench.data.columns import Column
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description
@@ -100,6 +100,8 @@ class Planting:
 def plantings(loaded: Dataset, mechanisms: Sequence[str]) -> Iterator[Planting]:
     clean = _clean_table(loaded)
     for mechanism in mechanisms:
+        if mechanism not in MECHANISMS:
+            Planting(clean, mechanism, False).shown(0)  # so that a fault in it is known before anything trains
         for shifted in (False, True):
             yield Planting(clean, mechanism, shifted)
 

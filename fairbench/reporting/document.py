@@ -26,6 +26,7 @@ class TextCell:
     best: bool = False
     alert: bool = False
     share: float | None = None  # drawn as a bar, where the format can
+    shade: float = 0  # from 0 to 1, in a heat map, where the format can
     mark: str = ""  # follows the text, and keeps digits in line where the format can
 
 
@@ -103,7 +104,7 @@ class Document:
     @property
     def opens_with_findings(self) -> bool:
         """A comparison of methods opens with its table."""
-        return self.audit or self.view.across
+        return self.audit or any(isinstance(section.table, Board) for section in self.sections)
 
     @property
     def ending(self) -> list[str]:

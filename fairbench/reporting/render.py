@@ -68,7 +68,8 @@ def write_report(
     if format in _FIGURE_FORMATS:
         from fairbench.reporting.figures.gallery import write_figures
 
-        return write_figures(view.boards(records) if view.across else view.tables(records), view, path, format)
+        ordinary = view.boards(records) if view.across else view.tables(records)
+        return write_figures([*ordinary, *view.planted(records)], view, path, format)
     write_file(path, render(records, format, view, verdicts))
     return [path]
 

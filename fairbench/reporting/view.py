@@ -6,11 +6,13 @@ from typing import Any
 from fairbench.errors import InputError, unknown
 from fairbench.options import Presentation, Published
 from fairbench.results.comparison import ResultTable, tables
+from fairbench.results.gates import Gate, parse_gate
 from fairbench.results.metrics import CONFUSION_METRICS, IMPACT_RATIO, METRICS
 from fairbench.results.names import CORNERS, direction, is_method, metric_name, metric_names
 from fairbench.results.pooling import pool
 from fairbench.results.ranking import Board, Standings, boards
 from fairbench.results.records import Record
+from fairbench.results.regret import Regrets, planted_boards
 from fairbench.results.statistics import TIE
 
 
@@ -26,6 +28,10 @@ class View(Presentation):
         if self.metrics and not metrics:
             raise InputError("--metrics is empty. Give names with commas between, or leave it out.")
         vars(self).update(primary=primary, metrics=metrics)  # it is frozen from here on
+        if self.at is not None and not self.across:
+            raise InputError("--at is a part of the report that --across makes. Add --across.")
+        if any("[" in name for name in self.level.names):
+            raise InputError("--at takes a metric over all the attributes, with no brackets.")
         if self.across and self.pooled:
             raise InputError("--across ranks the datasets that --pooled averages. Choose one, or add --no-pooled.")
         if self.across and not direction(self.primary):
@@ -45,13 +51,21 @@ class View(Presentation):
     def fta(self) -> str:
         return self.metric("fta")
 
+    @property
+    def level(self) -> Gate:
+        return parse_gate("fta >= 0.95" if self.at is None else self.at, None)
+
+    def planted(self, records: Iterable[Record]) -> list[Regrets]:
+        """The runs on planted bias, which take no part in `tables` or `boards`."""
+        return planted_boards(records, self.held_out)
+
     def tables(self, records: Iterable[Record]) -> list[ResultTable]:
-        found = tables(records, self.against)
+        found = tables((record for record in records if not record.planted), self.against)
         return pool(found, self.pool_by) if self.pooled else found
 
     def boards(self, records: Iterable[Record]) -> list[Board]:
         """For each model, its tables side by side. They are never pooled."""
-        return boards(tables(records, self.against))
+        return boards(tables((record for record in records if not record.planted), self.against))
 
     def standings(self, board: Board) -> tuple[Standings, dict[str, Standings]]:
         """The board ranked on the primary metric; and on each metric of its summary, among which that always is."""

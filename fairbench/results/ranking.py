@@ -67,6 +67,7 @@ class Board:
                 column.label = entrant.label
             takes_part = any(record.status != "declined" for record in entrant.records)
             (self.entrants if takes_part else self.declined).append(entrant)
+        self.working: list[ResultColumn] = [entrant for entrant in self.entrants if entrant.ok]
         references = {table.reference for table in self.tables}
         self.reference = next((each for each in self.entrants if references.intersection(each.columns.values())), None)
 

@@ -76,11 +76,14 @@ def test_the_shipped_entries_are_those_of_todays_recipe():
     planned = {(cell.key, seed) for cell in grids_of([recipe])[0].cells for seed in cell.seeds}
     assert {(entry.key, entry.seed) for entry in entries} == planned
     assert {entry.status for entry in entries} == {"ok", "declined"}
-    assert set(recipe.methods) == set(registry.names())
+    assert {*recipe.methods, *read_recipes(find_recipe("planted"))[0].methods} == set(registry.names())
 
 
 def test_the_leaderboard_says_what_its_ranks_hide():
-    text = " ".join(fairbench.report("leaderboard", model="fcnn3").report().split())
+    result = fairbench.report("leaderboard", model="fcnn3", primary="tfr_proxy")
+    text = " ".join(result.report().split())
+    assert read_recipes(find_recipe("leaderboard"))[0].report.primary == "tfr"
+    assert "cannot see bias in them" in text and "The recipe planted" in text
     assert "of the 15 ranked methods do not beat" in text and "9 datasets for TFR (proxy)" in text
 
 
@@ -108,7 +111,9 @@ class Redlining(Mitigator):
 
 def test_a_model_that_discriminates_through_proxies_ranks_below_an_honest_blind_one():
     with registry.registered(Redlining) as name:
-        result = fairbench.compare("leaderboard", dataset="adult", method=name, model="fcnn3", runs=1)
+        result = fairbench.compare(
+            "leaderboard", dataset="adult", method=name, model="fcnn3", runs=1, primary="tfr_proxy"
+        )
     ranks = result.ranks.set_index("method")
     gaps = {each["method"]: read(complete(each), "spd[sex]").value for each in result.shown}
     assert ranks.fta[name] == ranks.fta["unaware"] == 1 and gaps[name] > gaps["unaware"] + 0.05

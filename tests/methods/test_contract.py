@@ -72,7 +72,10 @@ def test_a_misspelt_option_is_an_error_that_lists_the_real_ones(name):
 
 
 # These train as `bl` does, and do the rest on the CPU by design.
-@pytest.mark.parametrize("name", [name for name in METHODS if name not in ("repair", "reductions", "thresholds")])
+ON_THE_CPU = ("repair", "reductions", "thresholds", "glif", "label_bias", "transport", "twins")
+
+
+@pytest.mark.parametrize("name", [name for name in METHODS if name not in ON_THE_CPU])
 @pytest.mark.parametrize("model", ["fcnn3", "lr", "svm"])
 @pytest.mark.parametrize("continuous", [(), ("age",)])
 def test_no_tensor_stays_on_the_cpu_or_is_read_back(name, model, continuous):

@@ -3,7 +3,7 @@ import shutil
 import subprocess
 
 import pytest
-from results.made_up import decisions, group
+from results.made_up import benchmark, decisions, group
 
 from fairbench.reporting.render import View, render
 
@@ -33,3 +33,13 @@ def test_every_row_reaches_the_pdf(tmp_path, columns, name):
     # pdftotext leaves out whatever lies beyond the page's edge.
     text = subprocess.run(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, check=True, capture_output=True).stdout
     assert {int(row) for row in re.findall(rb"(\d+)x", text)} == set(range(ROWS))
+
+
+@pytest.mark.parametrize("sentences", [1, 70, 400])
+def test_no_note_has_a_float_of_its_own_or_names_a_flag(sentences):
+    notes = (*(f"This is remark number {count}." for count in range(sentences)), "Use --tune to choose one.")
+    text = render(benchmark(), "latex", View(across=True, notes=notes))
+    assert all(r"\toprule" in table for table in text.split(r"\begin{table*}")[1:])
+    printed = re.sub(r"(?m)^%.*", "", text)
+    assert len(re.findall(r"remark number", printed)) == sentences
+    assert "tune" not in printed and "% Use --tune to choose one." in text

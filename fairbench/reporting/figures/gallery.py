@@ -10,6 +10,7 @@ from fairbench.reporting.figures.bar_figures import confusion_figure, proxy_figu
 from fairbench.reporting.figures.curve_figures import calibration_figure, learning_figure, thresholds_figure
 from fairbench.reporting.figures.drawing import Page, styled
 from fairbench.reporting.figures.rank_figure import ranks_figure
+from fairbench.reporting.figures.regret_figure import regret_figure
 from fairbench.reporting.figures.tradeoff_figures import (
     frontier_figure,
     proxy_tradeoff_figure,
@@ -19,6 +20,7 @@ from fairbench.reporting.figures.tradeoff_figures import (
 from fairbench.reporting.view import View
 from fairbench.results.comparison import ResultTable
 from fairbench.results.ranking import Board
+from fairbench.results.regret import Regrets
 
 FIGURES = {
     "confusion": confusion_figure,
@@ -31,12 +33,14 @@ FIGURES = {
     "calibration": calibration_figure,
     "learning": learning_figure,
 }
-BOARD_FIGURES = {"ranks": ranks_figure, "learning": learning_figure}
+BOARD_FIGURES = {"ranks": ranks_figure, "sweep": sweep_figure, "learning": learning_figure}
 
 
 def draw(table: ResultTable | Board, view: View, format: str, names: list[str] | None = None) -> dict[str, bytes]:
     """Those of the named figures, or of all, that `table` has the metrics for."""
     figures: Mapping[str, Callable[..., Page | None]] = BOARD_FIGURES if isinstance(table, Board) else FIGURES
+    if isinstance(table, Regrets):
+        figures = {"regret": regret_figure}
     with styled():
         return {name: page.saved(format) for name in names or figures if (page := figures[name](table, view))}
 

@@ -20,6 +20,8 @@ from fairbench.results.evidence import DOMINATED
 from fairbench.results.fairea import Line, Point, fairea, pareto_front, region_names
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
 from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label
+from fairbench.results.ranking import Board, Standings
+from fairbench.results.readings import Reading
 from fairbench.results.records import Fields
 
 _MARKERS = "os^DvP<h>p*"
@@ -193,15 +195,18 @@ def proxy_tradeoff_figure(table: ResultTable, view: View) -> Page | None:
     return tradeoff_figure(table, view.replaced(corners=False), "fta_proxy")
 
 
-def sweep_figure(table: ResultTable, view: View) -> Page | None:
-    """A panel for each kind of fairness that the runs define. None where no method was swept."""
+def sweep_figure(table: ResultTable | Board, view: View) -> Page | None:
+    """A panel for each kind of fairness that the runs define. None where no method was swept.
+
+    On a board, a point is the mean over the datasets.
+    """
     series = [  # the columns of each curve or lone point, with its label, shape and colour
         (list(by_value.values()), f"{method}: {option} {min(by_value):g} to {max(by_value):g}", "o-", f"C{index}")
         for index, (method, option, by_value) in enumerate(sweeps(table))
     ]
     on_curves = [column for columns, *_ in series for column in columns]
     kinds = dict.fromkeys([view.fta, "fta_proxy", IMPACT_RATIO.name])
-    metrics = [name for name in kinds if _places(on_curves, name)]
+    metrics = [name for name in kinds if _places(table, on_curves, name)]
     if not metrics:
         return None
     lone = [column for column in table.working if column not in on_curves]
@@ -217,7 +222,7 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
     for metric in metrics:
         axes = page.plot(2.5, min(len(metrics), 2))
         for columns, label, shape, colour in series:
-            places = _places(columns, metric)
+            places = _places(table, columns, metric)
             if places:
                 axes.plot(
                     *zip(*places.values(), strict=True), shape, color=colour, mfc="none", label=drawable(label, 48)
@@ -225,19 +230,28 @@ def sweep_figure(table: ResultTable, view: View) -> Page | None:
             for column, place in places.items():
                 if len(columns) > 1 and column is columns[-1]:
                     axes.plot(*place, "o", color=colour)
-                if not column.sound("acc"):
+                if column.collapsed or column.broken:
                     axes.plot(*place, "x", ms=9, color=colour)
-        if constant := constant_mean(table, "acc"):
+        if (
+            constant := Standings(table, "acc").constant_mean
+            if isinstance(table, Board)
+            else constant_mean(table, "acc")
+        ):
             axes.axhline(constant.value, label="constant model", **GUIDE)
         axes.set(xlabel=f"{metric_label(metric)}: higher is fairer", ylabel="Accuracy")
     return page.finished(notes)
 
 
-def _places(columns: list[ResultColumn], metric: str) -> dict[ResultColumn, Point]:
+def _places(table: ResultTable | Board, columns: list[Any], metric: str) -> dict[ResultColumn, Point]:
+    def means(name: str) -> Iterator[Reading | None]:
+        if isinstance(table, Board):
+            return map(Standings(table, name).mean, columns)
+        return (column.mean(name) for column in columns)
+
     return {
         column: (fairness.value, accuracy.value)
-        for column in columns
-        if (fairness := column.mean(metric)) and (accuracy := column.mean("acc"))
+        for column, fairness, accuracy in zip(columns, means(metric), means("acc"), strict=True)
+        if fairness and accuracy
     }
 
 

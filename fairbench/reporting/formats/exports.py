@@ -16,6 +16,7 @@ from fairbench.reporting.sections.board_section import (
     record_warnings,
 )
 from fairbench.reporting.sections.disparity import RATIO, attribute_name, group_name, interval_of
+from fairbench.reporting.sections.planted_section import planted_metrics
 from fairbench.reporting.sections.table_section import table_warnings
 from fairbench.reporting.view import View
 from fairbench.results.comparison import TRAITS, Mean, ResultColumn, ResultTable, constant_mean, reasons
@@ -63,6 +64,8 @@ def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) 
         "tables": [] if view.across else [_table(table, view) for table in view.tables(records)],
         "verdicts": [verdict.as_dict() for verdict in verdicts],
     }
+    if planted := _planted_lines(records, view):
+        content["planted"] = planted
     if view.across:
         content["rankings"] = [_board(board, view) for board in view.boards(records)]
     elif view.groups and len(records) == 1:
@@ -75,11 +78,17 @@ def to_json(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) 
 def to_csv(records: Sequence[Record], view: View) -> str:
     """One line for each column and metric. A column with no figures still has one, for its status."""
     fields, lines = (_RANK_FIELDS, _rank_lines) if view.across else (_CSV_FIELDS, _lines)
+    planted, ordinary = _planted_lines(records, view), list(lines(records, view))
+    names = dict.fromkeys([*(() if planted and not ordinary else fields), *(name for line in planted for name in line)])
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(fields)
-    writer.writerows([_inert(line.get(name)) for name in fields] for line in lines(records, view))
+    writer.writerow(names)
+    writer.writerows([_inert(line.get(name)) for name in names] for line in ordinary + planted)
     return stream.getvalue()
+
+
+def _planted_lines(records: Sequence[Record], view: View) -> list[Fields]:
+    return [line for board in view.planted(records) for line in board.lines(planted_metrics(view))]
 
 
 def _lines(records: Sequence[Record], view: View) -> Iterator[Fields]:
@@ -175,7 +184,7 @@ def _board(board: Board, view: View) -> Fields:
             }
             for name, each in standings.items()
         },
-        "notes": list(board_notes(primary)),
+        "notes": list(board_notes(board)),
         "warnings": list(board_warnings(primary)),
         "record_warnings": [
             {"warning": warning}
@@ -266,7 +275,7 @@ def rank_frame(records: Sequence[Record], view: View) -> "pd.DataFrame":
     """The summaries of every model, with each method's rank on each dataset as `rank[DATASET]`."""
     import pandas as pd
 
-    rows = []
+    rows = _planted_lines(records, view)
     for board in view.boards(records):
         primary, standings = view.standings(board)
         for entrant in primary.order:

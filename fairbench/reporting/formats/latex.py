@@ -1,6 +1,7 @@
 """LaTeX tables to \\input into a paper. They need the booktabs package."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +21,7 @@ _MOST_WHOLE = 14  # a table that shrinks to fit is still legible with so many
 _MOST_LINES, _LINES_A_HEADER, _CHARACTERS_A_LINE = 52, 5, 85
 _LONGEST_NAME, _CHARACTERS_A_NAME_LINE = 45, 28  # a longer name of a row wraps
 _MOST_WAITING = 15  # floats; LaTeX stops with an error when too many wait for a page
+_SENTENCE_END, _FLAG = re.compile(r"(?<=[.?])\s+"), re.compile(r"(?:^|[ (])--[a-z]")
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     # After the \\ that ends a row, a bare [ or * would be read as its argument.
@@ -37,6 +39,8 @@ def escaped(text: str) -> str:
 def to_latex(document: Document) -> str:
     shrinks = any(grid.whole for section in document.sections for grid in section.grids)
     parts = [r"% Needs \usepackage{booktabs}" + (r", and \usepackage{graphicx} to fit the page." if shrinks else ".")]
+    if any(cell.shade for section in document.sections for grid in section.grids for cell in grid.cells):
+        parts.append(r"% With \usepackage{colortbl}, heat maps are shaded.")
     floats: list[str] = []
     for section in document.sections:
         findings = section.findings if document.opens_with_findings else []
@@ -60,6 +64,8 @@ def to_latex(document: Document) -> str:
 
 def _cell(cell: TextCell) -> str:
     text = rf"\textbf{{{escaped(cell.text)}}}" if cell.best else escaped(cell.text)
+    if cell.shade:
+        text = rf"\cellcolor[gray]{{{1 - 0.4 * cell.shade:.2f}}}{text}"
     return text + (rf"\rlap{{\textsuperscript{{{escaped(cell.mark)}}}}}" if cell.mark else "")
 
 
@@ -70,6 +76,8 @@ def _tabular(grid: TextGrid) -> str:
     names = r"p{0.35\linewidth}" if _wraps(grid) else "l"
     start = rf"\begin{{tabular}}{{{names}{'r' * (len(grid.header) - 1)}}}"
     text = "\n".join([start, r"\toprule", top, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"])
+    if any(cell.shade for cell in grid.cells):
+        text = r"\providecommand{\cellcolor}[2][]{}" + text
     if grid.whole:
         # Without graphicx it still compiles, at its full width.
         shrink = r"\providecommand{\resizebox}[3]{#3}\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
@@ -87,25 +95,34 @@ def _wraps(grid: TextGrid) -> bool:
 
 
 def _floats(grid: TextGrid, caption: str, more_notes: list[str]) -> Iterator[str]:
-    """The grid and its notes, in as many floats as it takes for each to fit a page."""
+    """The grid in as many floats as it takes for each to fit a page, with its notes under the last of its rows.
+
+    A sentence that names a flag is for the paper's author, and becomes a comment. Notes beyond half a page follow the
+    float as running text.
+    """
     most = _MOST_WHOLE if grid.whole else _MOST_STACKED if grid.stacked else _MOST_COLUMNS
-    pieces = [piece for block in grid.blocks(most) for piece in _pieces(block)]
     notes = joined(grid.best_note and f"Bold {grid.best_note}", *grid.repeated, *grid.notes, *more_notes)
-    for text in textwrap.wrap(notes, _CHARACTERS_A_LINE * _MOST_LINES // 2, break_on_hyphens=False):
-        pieces.append((math.ceil(len(text) / _CHARACTERS_A_LINE), rf"\parbox{{\linewidth}}{{{escaped(text)}}}\par"))
-    for index, (_, page) in enumerate(_packed(pieces, _MOST_LINES)):
+    sentences = list(filter(None, _SENTENCE_END.split(notes)))
+    printed = [(len(each) + 1, each) for each in sentences if not _FLAG.search(each)]
+    (length, under), *beyond = _packed(printed, _CHARACTERS_A_LINE * _MOST_LINES // 2)
+    room = _MOST_LINES - min(math.ceil(length / _CHARACTERS_A_LINE), _MOST_LINES // 2)
+    pages = [page for _, page in _packed([each for part in grid.blocks(most) for each in _pieces(part, room)], room)]
+    pages[-1] += [rf"\parbox{{\linewidth}}{{{escaped(' '.join(under))}}}\par"] if under else []
+    pages[-1] += [f"% {printable(each)}" for each in sentences if _FLAG.search(each)]
+    after = [rf"{{\footnotesize {escaped(' '.join(more))}\par}}" for _, more in beyond]
+    for index, page in enumerate(pages):
         start = [r"\begin{table*}[tbp]", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
         title = rf"\caption{{{escaped(caption)}{' (continued)' if index else ''}}}"
-        yield "\n".join([*start, title, *page, r"\end{table*}"])
+        yield "\n".join([*start, title, *page, r"\end{table*}", *(after if page is pages[-1] else ())])
 
 
-def _pieces(block: TextGrid) -> list[tuple[int, str]]:
-    """Tabulars of `block`'s rows that each fit a page, with their heights in lines."""
+def _pieces(block: TextGrid, room: int) -> list[tuple[int, str]]:
+    """Tabulars of `block`'s rows that each fit `room`, with their heights in lines."""
     wraps = _wraps(block)
     rows = [(len(textwrap.wrap(row[0].text, _CHARACTERS_A_NAME_LINE)) or 1 if wraps else 1, row) for row in block.rows]
     return [
         (_LINES_A_HEADER + height, _tabular(replace(block, body=part)))
-        for height, part in _packed(rows, _MOST_LINES - _LINES_A_HEADER)
+        for height, part in _packed(rows, room - _LINES_A_HEADER)
     ]
 
 

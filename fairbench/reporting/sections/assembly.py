@@ -6,6 +6,7 @@ from fairbench.reporting.document import Document, ReportSection, TextGrid
 from fairbench.reporting.sections.audit_grids import group_grids, proxy_grids, score_grids
 from fairbench.reporting.sections.board_section import board_sections
 from fairbench.reporting.sections.overview import with_overview
+from fairbench.reporting.sections.planted_section import planted_section
 from fairbench.reporting.sections.repair_section import repair_findings, repair_grids
 from fairbench.reporting.sections.table_section import table_section, table_warnings
 from fairbench.reporting.view import View
@@ -34,6 +35,12 @@ RECORD_GRIDS = (group_grids, proxy_grids, score_grids, own_grids)
 
 
 def build(records: Sequence[Record], view: View, verdicts: Sequence[Verdict] = ()) -> Document:
+    document = _ordinary([record for record in records if not record.planted], view, verdicts)
+    document.sections.extend(planted_section(board, view) for board in view.planted(records))
+    return document
+
+
+def _ordinary(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> Document:
     if view.across:
         return Document(view, list(board_sections(view.boards(records), view)), verdicts)
     if len(records) == 2 and bool(records[0].repair) != bool(records[1].repair):

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 
 from fairbench.notes import Note
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
+from fairbench.reporting.sections.level_grid import level_grid
 from fairbench.reporting.sections.table_section import mark_legend, seeds_wanted
 from fairbench.reporting.sections.unequal_terms import (
     search_warnings,
+    sweeps,
     trait_notes,
     tuning_notes,
     tuning_warnings,
@@ -45,6 +47,8 @@ def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
     for board in boards:
         primary, standings = view.standings(board)
         grids = [_summary(primary, list(standings.values()))]
+        if view.at or any(sweeps(board)):
+            grids.append(level_grid(board, view.level))
         grids += [
             _by_dataset(standings[metric], primary.order)
             for metric in dict.fromkeys([view.tested, *view.asked])
@@ -55,7 +59,7 @@ def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
             grid.notes += [note for note in legend if note not in said]
             grid.repeated = [note for note in legend if note in said]
             said.update(legend)
-        warnings = [*board_warnings(primary), *_shortened(board, said)]
+        warnings = [*board_warnings(primary), *shortened_warnings(board, said)]
         yield ReportSection(view.heading(board), board_findings(primary), grids, warnings, board)
 
 
@@ -90,7 +94,7 @@ def _summary(primary: Standings, shown: list[Standings]) -> TextGrid:
         rows.append([with_traits(entrant), *_rank_cells(primary, entrant), tally, forfeits, *means])
     rows += _constant_rows([each.constant_mean for each in shown], "", "", "", "")
     header = ["Method", "Mean rank", "Win rate", against, "Forfeits", *(each.label for each in shown)]
-    notes = [*board_notes(primary), *left_out_notes(primary), _unlike_means(shown), _too_few_seeds(primary)]
+    notes = [*board_notes(board), *left_out_notes(primary), _unlike_means(shown), _too_few_seeds(primary)]
     grid = TextGrid(f"Ranked by {primary.label}", header, rows, notes, stacked=True, whole=True)
     grid.repeated = [
         "Rank 1 is the best, and each dataset counts once. The win rate is the share of the other methods that one "
@@ -228,9 +232,8 @@ def board_findings(standings: Standings) -> list[str]:
     return found
 
 
-def board_notes(standings: Standings) -> Iterator[str]:
+def board_notes(board: Board) -> Iterator[str]:
     """Who takes no part, and every collapse and failure, whichever metrics are shown."""
-    board = standings.board
     if counts := sorted({len(column.records) for table in board.tables for column in table.working}):
         yield f"Seeds for each dataset: {listed(counts)}."
     yield from tuning_notes(board.entrants)
@@ -344,7 +347,7 @@ def record_warnings(board: Board) -> dict[Note, list[Record]]:
     return {runs[0].note(warning): runs for warning, runs in holders.items()}
 
 
-def _shortened(board: Board, said: set[str]) -> list[str]:
+def shortened_warnings(board: Board, said: set[str]) -> list[str]:
     """An example of each kind of the records' warnings, but for those `said` already, to which it adds.
 
     Those that only some methods have come first: they can change the order, where the others bear on all alike.

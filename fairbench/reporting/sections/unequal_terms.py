@@ -17,6 +17,7 @@ from fairbench.results.comparison import (
     varied_keys,
 )
 from fairbench.results.names import BASE_METHOD, counted, listed, method_label
+from fairbench.results.ranking import Board
 
 _TRAITS = {
     "needs_attribute": ("†", "needs a sensitive attribute at decision time."),
@@ -38,9 +39,9 @@ def trait_notes(columns: Sequence[ResultColumn]) -> list[str]:
     return [" ".join(notes)] if notes else []
 
 
-def guarantee_notes(table: ResultTable) -> Iterator[str]:
+def guarantee_notes(table: ResultTable | Board) -> Iterator[str]:
     """For any grid or figure that would show some columns as perfectly fair."""
-    if blind := [column for column in table.columns if column.blind]:
+    if blind := [column for column in table.working if column.blind]:
         yield (
             f"{subject(blind, 'reads', 'read')} no sensitive attribute, so {'its' if len(blind) == 1 else 'their'} "
             "FTA of 1 is guaranteed. Some groups may still fare worse."
@@ -88,7 +89,7 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
         )
 
 
-def sweeps(table: ResultTable) -> Iterator[tuple[str, str, dict[float, ResultColumn]]]:
+def sweeps(table: ResultTable | Board) -> Iterator[tuple[str, str, dict[float, ResultColumn]]]:
     """Each method whose columns differ in one number alone: its label, that option, and the columns by rising value.
 
     They are found from the options, so runs that a shell loop made count as those of --sweep do.
