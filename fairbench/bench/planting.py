@@ -37,7 +37,7 @@ _worlds: dict[object, tuple[People, np.ndarray]] = {}  # every method and mechan
 
 @dataclass(frozen=True, eq=False)
 class Planting:
-    """One mechanism, with or without `shifted` proxies, in the `clean` table, whose last two columns are to be planted."""
+    """One mechanism, with or without `shifted` proxies, in the `clean` table, whose last two columns it fills."""
 
     clean: Dataset
     mechanism: str  # as the user wrote it

@@ -44,7 +44,7 @@ class Transported(Composite):
 
     @classmethod
     def learn(cls, learned: "Learned", attributes: Counterparts, encoder: Encoder, coded: np.ndarray) -> Self:
-        """With no member yet. It pairs the cells of `coded` [rows, columns] with those of their learned counterparts."""
+        """With no member yet. It pairs the cells of `coded` [rows, columns] with their learned counterparts'."""
         packed, (ruler, cuts) = encoder.pack(coded), GroupThresholds.scales(attributes, encoder)
         groups = GroupThresholds.groups(torch.from_numpy(packed.unpack())[None], ruler, cuts)
         steps, pairs = [], []

@@ -46,6 +46,8 @@ class Regrets(Board):
     """
 
     def __init__(self, same: Sequence[ResultTable], held_out: Sequence[str]) -> None:
+        by_method = grouped((run for table in same for run in table.records), lambda run: run.method)
+        self._seeds = set.intersection(*({run.seed for run in runs} for runs in by_method))
         super().__init__(same, untrained=False)
         self.facts = {
             key: list(dict.fromkeys(run.planted[key] for run in self.records))
@@ -60,11 +62,17 @@ class Regrets(Board):
         self.beats = self.contest(lambda run: True)
         self.order = [*self.beats, *self.unranked]
 
+    def _on_shared_seeds(self, table: ResultTable) -> ResultTable:
+        """The same seeds in every condition, or a method could be rid of a hard run by lacking it."""
+        kept = [run for run in table.records if run.seed in self._seeds or not self._seeds]
+        self.unshared += [run for run in table.records if self._seeds and run.seed not in self._seeds]
+        return tables(kept)[0] if 0 < len(kept) < len(table.records) else table
+
     def is_held_out(self, run: Record) -> bool:
         return any(run.planted[key] in self.held_out for key in self.facts)
 
     def contest(self, counts: Callable[[Record], bool]) -> dict[Entrant, list[Entrant]]:
-        """The ranked methods, lowest regret first on the runs that count, each with those that it is shown to beat."""
+        """The ranked methods, best first on the runs that count, each with those that it is shown to beat."""
         worlds = {each: by_world(filter(counts, each.ok)) for each in self.complete if each not in self.unranked}
         order = sorted(worlds, key=lambda each: fmean(worlds[each].values()))
         pairs = list(combinations(order, 2))
@@ -76,7 +84,7 @@ class Regrets(Board):
         return self.order.index(entrant) + 1 if entrant in self.beats else None
 
     def figures(self, runs: Sequence[Record], figure: Figure = regret) -> Fields:
-        """The mean of `figure` with its margin, and its mean in each part of the runs. Nothing, if there are no runs."""
+        """The mean of `figure` with its margin, over all the runs and in each part. Nothing, if there are none."""
         parts = {"regret": runs}
         if 0 < sum(map(self.is_held_out, runs)) < len(runs):
             parts["regret[in sight]"] = [run for run in runs if not self.is_held_out(run)]

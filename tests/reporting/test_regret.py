@@ -38,7 +38,9 @@ def test_regret_its_interval_and_what_is_shown():
     lines = {each["label"]: each for each in json.loads(render(RUNS, "json", View(held_out=("c",))))["planted"]}
     by_seed = [np.mean([run.metrics["regret"] for run in planted("bl", 0.04) if run.seed == seed]) for seed in range(4)]
     interval = stats.ttest_1samp(by_seed, 0).confidence_interval()
-    assert [lines["BL"]["regret"] + sign * lines["BL"]["regret_margin"] for sign in (-1, 1)] == pytest.approx(interval)
+    assert [lines["BL"]["regret"] + sign * lines["BL"]["regret_margin"] for sign in (-1, 1)] == pytest.approx(
+        [*interval]
+    )
     assert lines["BL"]["regret[mechanism=demote]"] == pytest.approx(0.08, abs=0.001)
     assert lines["BL"]["regret[held out]"] == lines["BL"]["regret[table=c]"] != lines["BL"]["regret[in sight]"]
     assert (lines["Clean labels"]["regret"], lines["Constant"]["regret"]) == pytest.approx((0.01, 0.2))
@@ -63,7 +65,8 @@ def test_planted_and_ordinary_runs_share_a_report_and_no_table(tmp_path):
 def test_a_weight_is_chosen_on_validation_rows_and_judged_on_test_rows():
     runs = []
     # The second weight is the best on test rows, and the third on validation rows.
-    for dataset, (weight, acc, fta, checked) in product("ab", [(1, 0.9, 0.9, 0.9), (2, 0.85, 0.96, 0.94), (3, 0.8, 0.97, 0.99)]):  # fmt: skip
+    points = [(1, 0.9, 0.9, 0.9), (2, 0.85, 0.96, 0.94), (3, 0.8, 0.97, 0.99)]
+    for dataset, (weight, acc, fta, checked) in product("ab", points):
         metrics = {"acc": acc, "fta": fta - 0.03 * (dataset == "b")}
         fields = {
             "options": {"weight": weight},
