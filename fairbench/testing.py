@@ -64,10 +64,13 @@ def _reproducible(method: Method) -> None:
     def global_states() -> object:
         return torch.get_rng_state().tolist(), repr(np.random.get_state()), random.getstate()
 
-    task, before = _task(_dataset(), seeds=(5, 1)), global_states()
+    # The second fit is the one to watch, since a library may draw as it is imported. Seeding must then show too.
+    task = _task(_dataset(), seeds=(5, 1))
     first = _scores(method, task)
+    torch.rand(1), np.random.random(), random.random()
+    before, second = global_states(), _scores(method, task)
     _require(global_states() == before, "it uses or seeds a global generator; draw from task.generators")
-    _require(torch.equal(first, _scores(method, task)), "the same seeds gave other scores the second time")
+    _require(torch.equal(first, second), "the same seeds gave other scores the second time")
 
 
 def _independent(method: Method) -> None:
