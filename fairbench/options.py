@@ -238,7 +238,9 @@ class TableOptions(Options):
     score_label: Text | None = _flag(
         "Score against this column, such as unbiased outcomes. Training uses --label.", "COLUMN"
     )
-    split_by: Text | None = _flag("Keep rows that share this column's value in one split.", "COLUMN")
+    split_by: Text | None = _flag(
+        "Rows that share this column's value are one person, in splits and intervals.", "COLUMN"
+    )
     train_on_all: bool = _switch("Train on the validation rows too.")
     proof_budget: int | None = _whole_number("Boxes that a proof may open for a row. Default: 30000", ge=1)
     read: ReadOptions = ReadOptions()
@@ -287,7 +289,7 @@ class CaseOptions(Options):
 
     predictions: Text | None = _flag("Audit the decisions in this column, with no model.", "COLUMN")
     scores: Text | None = _flag("Cut this column at --threshold T or --threshold median.", "COLUMN")
-    lower_is_better: bool = _switch("Select the low --scores.")
+    lower_is_better: bool | None = _flag("Select the low --scores; or with --no-, the high ones.", negatable=True)
     trust: bool = _switch("Open a pickle or joblib file, which can run any code.")
     device: Any = _flag("auto (default), cpu, cuda or cuda:N.", "NAME", default="auto")
 

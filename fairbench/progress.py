@@ -34,6 +34,16 @@ def showing_bars() -> Iterator[None]:
 
 
 @contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back the notices of work that the user has been told of once already."""
+    disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = disabled
+
+
+@contextmanager
 def bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar by some amount. Bars nest."""
     display = _display.get()

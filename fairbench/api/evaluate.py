@@ -1,6 +1,7 @@
 """`fairbench.evaluate`, and the evaluation that it returns."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import pandas as pd
@@ -11,13 +12,17 @@ from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
+from fairbench.notes import Note
 from fairbench.opening.any_model import open_baseline, open_case
+from fairbench.progress import quietly
 from fairbench.reporting.formats.exports import group_frames
 from fairbench.reporting.view import View
-from fairbench.results.gates import check_attributes, judge_record, parse_gate
-from fairbench.results.records import Record, complete
+from fairbench.results.certainty import with_margin
+from fairbench.results.gates import check_attributes, judge_record, parse_gate, unless_blind
+from fairbench.results.names import metric_of
+from fairbench.results.records import Fields, Record, complete
 from fairbench.results.regressions import DEFAULT_TOLERANCE, check_tolerance
-from fairbench.results.verdicts import Verdict
+from fairbench.results.verdicts import Verdict, with_guesses
 
 
 class Evaluation(dict[str, Any], Reported):
@@ -65,6 +70,7 @@ def evaluate(
     dataset: Origin | None = None,
     *,
     gates: str | Sequence[str] | None = None,
+    margin: float | None = None,
     baseline: Any = None,
     baseline_threshold: Any = None,
     tolerance: float | None = None,
@@ -79,7 +85,10 @@ def evaluate(
     With a model, `threshold=0.3` decides the favorable class wherever its probability is at least 0.3, and
     `classes=["refused", "approved"]` says what the outputs 0 and 1 mean.
 
-    `gates` are conditions such as "impact_ratio[sex] >= 0.8". `baseline` is an older model, audited on the same rows
+    `gates` are conditions such as "impact_ratio[sex] >= 0.8". One passes if its estimate meets it, and the estimate's
+    95% bound misses it by no more than `margin` (0.1 for a ratio, and otherwise 0.05).
+
+    `baseline` is an older model, audited on the same rows
     and at the same threshold unless `baseline_threshold` gives its own. The new one fails if its ACC, its FTA or an
     attribute's impact ratio is worse by more than `tolerance` (0.005), and a paired bootstrap over rows agrees.
 
@@ -93,14 +102,27 @@ def evaluate(
     others = [] if baseline is None else ["baseline"]
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
     check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
-    case = open_case(model, dataset, keywords, baseline=baseline)
-    check_attributes(conditions, case.dataset.sensitive)
-    if baseline is None:
-        record = record_of(case)
-        return Evaluation.of(record, judge_record(conditions, record))
+    conditions = with_margin(conditions, margin)
     rule = {} if baseline_threshold is None else {"threshold": baseline_threshold}
-    earlier = open_baseline(baseline, dataset, keywords | rule | {"sensitive": case.dataset.sensitive})
-    check_same_rows(case, earlier)
-    new, old = record_of(case), record_of(earlier)
-    verdicts = [*judge_record(conditions, new, {"baseline": old}), *regressions(case, earlier, new, old, tolerance)]
-    return Evaluation.of(new.replaced(baseline=old), verdicts)
+
+    def judged(stated: Fields) -> tuple[Record, list[Verdict]]:
+        case = open_case(model, dataset, stated, baseline=baseline)
+        check_attributes(conditions, case.dataset.sensitive)
+        if baseline is None:
+            record = record_of(case)
+            return record, unless_blind(judge_record(conditions, record), conditions, record)
+        earlier = open_baseline(baseline, dataset, stated | rule | {"sensitive": case.dataset.sensitive})
+        check_same_rows(case, earlier)
+        new, old = record_of(case), record_of(earlier)
+        verdicts = unless_blind(judge_record(conditions, new, {"baseline": old}), conditions, new)
+        return new.replaced(baseline=old), [*verdicts, *regressions(case, earlier, new, old, tolerance)]
+
+    def otherwise(guess: Note) -> list[Verdict]:
+        named = {metric_of(name).name for gate in conditions for name in gate.names}
+        if baseline is not None or guess.metrics is None or named.intersection(guess.metrics):
+            with quietly(), suppress(InputError):
+                return judged(keywords | (guess.alternative or {}))[1]
+        return []
+
+    record, verdicts = judged(keywords)
+    return Evaluation.of(record, with_guesses(verdicts, record.notes, otherwise))

@@ -22,6 +22,7 @@ from fairbench.repair.forms.form import check_own_file
 from fairbench.repair.requirements import parse_requirements
 from fairbench.reporting.render import choose_format
 from fairbench.reporting.view import View
+from fairbench.results.certainty import with_margin
 from fairbench.results.records import Record, complete
 from fairbench.results.store import check_store, keep_evaluation
 from fairbench.results.verdicts import Verdict
@@ -101,6 +102,7 @@ def mitigate(
     dataset: Origin | None = None,
     *,
     require: str | Sequence[str] = (),
+    margin: float | None = None,
     to: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
     trust: bool = False,
@@ -126,7 +128,7 @@ def mitigate(
     """
     groups = TableArguments, DecisionOptions, Training, ExecutionOptions
     table, stated, training, execution = sort_keywords(keywords, *groups)
-    gates = parse_requirements(require)
+    gates = with_margin(parse_requirements(require), margin)
     if method is None and not gates:
         raise InputError(
             "Say what the new model must meet, as in --require 'impact_ratio >= 0.8'; or name a --method, such as sf, "

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from fairbench.audit import individuals, outcomes, proxy_audit
+from fairbench.audit import guesses, individuals, outcomes, proxy_audit
 from fairbench.audit.case import Case
 from fairbench.data.dataset import Dataset
 from fairbench.results.keys import installed_version
@@ -40,6 +40,7 @@ class Analysis:
 
 ANALYSES = [
     Analysis("outcomes", outcomes.analyse),
+    Analysis("guesses", guesses.analyse, lambda case: not case.brief),
     # A model that ignores an attribute has no FTA to speak of, and is the very one whose proxies matter.
     Analysis("proxies", proxy_audit.analyse, lambda case: case.has_model and case.dataset.proxy_choice),
     Analysis("individuals", individuals.analyse, lambda case: case.has_model),

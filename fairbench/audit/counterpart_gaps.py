@@ -9,6 +9,7 @@ from fairbench.audit.check import try_values
 from fairbench.audit.group_tables import target_matrix
 from fairbench.audit.intervals import Interval, paired_gap
 from fairbench.audit.parity import Figures, Parity
+from fairbench.audit.people import evidence
 from fairbench.audit.rates import Rates, rows_of
 from fairbench.audit.subjects import Subject
 from fairbench.data.columns import Column
@@ -37,11 +38,11 @@ def counterpart_intervals(gaps: Figures, case: Case, groups: int) -> dict[str, I
     """The intervals of `gaps` among that many `groups`. A fair row adds nothing to any of them."""
     rows = case.dataset
     targets = target_matrix(len(rows.schema.classes), rows.schema.favorable).T > 0
-    intervals = {}
+    intervals, weights = {}, evidence(rows, case.findings.fair)
     for name, gap in gaps.items():
         if gap is not None:
             among = (rows_of(rate, rows.labels, target) for rate in METRICS[name].rates for target in targets)
-            changing = (Rates.among(~case.findings.fair, each, rows.weights) for each in among)
+            changing = (Rates.among(~case.findings.fair, each, weights) for each in among)
             ends = [paired_gap(gap, each, math.comb(groups, 2) * len(targets)) for each in changing if each.whole]
             intervals[name] = [min(low for low, _ in ends), max(high for _, high in ends)]
     return intervals

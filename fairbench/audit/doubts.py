@@ -4,27 +4,28 @@ A *doubt* is one way in which the figures pass over some people, with the figure
 only while they are left out is inconclusive.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fairbench.audit.group_tables import Decided, GroupTable, quoted, tabulate
-from fairbench.audit.parity import Figures, Parity, stand_out
+from fairbench.audit.parity import Parity, stand_out
 from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import EMPTY
-from fairbench.data.labels import sounds_bad, sounds_good
-from fairbench.notes import Note
-from fairbench.results.metrics import FOUR_FIFTHS, FPR, IMPACT_RATIO, SELECTION, TPR, labelled_metrics
+from fairbench.notes import Concern, Note
+from fairbench.results.metrics import FPR, IMPACT_RATIO, SELECTION, TPR, labelled_metrics
 from fairbench.results.records import Fields
 from fairbench.results.statistics import ALPHA
+from fairbench.results.verdicts import AGE
 
 _WITHIN_BINS = 0.01  # stricter than for groups, since nobody asked about these values
+_AS_TABLES = 10  # an age is held to the level of one table in ten, so that it adds few false alarms
 _REASONS = {
-    "small": "counting the small groups ({}) would widen a gap, though not significantly. To leave them out, or to "
-    "count them, state --min-group.",
-    "unknown": "rows whose group is unknown ({}) fare significantly worse than the best group, and are in no figure. "
-    "To accept that, name their spellings with --missing ('' for an empty cell).",
+    "small": "the small groups ({}) have too few rows to show whether they fare alike. To leave them out, or to count "
+    "them, state --min-group.",
+    "unknown": "rows whose group is unknown ({}) fare significantly otherwise than the best group, and are in no "
+    "figure. To accept that, name their spellings with --missing ('' for an empty cell).",
     "binned": "the bins hide a wider, significant gap at {}. To compare each value, name the column in --categorical; "
     "to accept bins, state them under [bins] in a description.",
     "undecided": "significantly more rows have no decision in {}, and are in no figure. Fill in their cells, or take "
@@ -42,20 +43,29 @@ def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
         found = []
         for kind, find in {"small": _small, "unknown": _unknown, "binned": _binned}.items():
             parity, names = find(table) or (table.counted, [])
-            if names and (figures := table.figures_of(parity)) != table.figures:
-                changed = [name for name in figures if figures[name] != table.figures[name]]
-                found.append(_doubt(table.fields, kind, names, figures, changed))
+            if names:
+                changed = [name for name, value in table.figures_of(parity).items() if value != table.figures[name]]
+                note = _noted(table, kind, names, changed)
+                # A small group that moves no figure can still leave too wide an interval for a pass.
+                if changed or kind == "small":
+                    _add_doubt(table.fields, note, names, table, parity)
+                found += [note] if changed else []
         if len(table.members) == 1:
             notes += found + _cautions(table)
     return notes
 
 
-def _doubt(entry: Fields, kind: str, names: list[str], figures: Figures, metrics: Iterable[str]) -> Note:
-    """Add a doubt about the groups `names` to a table's `entry`, and give its note."""
-    attribute = " × ".join(entry["attributes"])
-    reason = f"{attribute}: {_REASONS[kind].format(quoted(names))}"
-    entry["doubts"].append({"kind": kind, "groups": names, "figures": figures, "reason": reason})
-    return Note(kind, reason, metrics, attribute)
+def _noted(table: GroupTable, kind: str, names: list[str], metrics: Iterable[str]) -> Note:
+    attribute = table.groups.attribute
+    return Note(kind, f"{attribute}: {_REASONS[kind].format(quoted(names))}", metrics, attribute)
+
+
+def _add_doubt(
+    entry: Fields, reason: Note, names: list[str], other: GroupTable, parity: Parity | None = None, tables: int = 1
+) -> None:
+    """Add to a table's `entry` a doubt about the groups `names`, whom the `other` table, or `parity` of it, counts."""
+    doubt = {"kind": reason.code, "groups": names, "figures": other.figures_of(parity or other.counted)}
+    entry["doubts"].append(doubt | other.evidence(tables, parity) | {"reason": str(reason)})
 
 
 def _small(table: GroupTable) -> _Counting:
@@ -72,7 +82,7 @@ def _unknown(table: GroupTable) -> _Counting:
     if len(names) > 1:  # several small kinds can add up to a significant gap
         cells = np.hstack([cells, cells.sum(axis=1, keepdims=True)])
         names.append(" or ".join(names))
-    return _with_outliers(table, cells, names, ALPHA, lower_only=True)
+    return _with_outliers(table, cells, names, ALPHA)
 
 
 def _binned(table: GroupTable) -> _Counting:
@@ -86,48 +96,38 @@ def _binned(table: GroupTable) -> _Counting:
         if not table.minimum.stated or rows.sum() >= table.minimum.rows:
             cells.append(table.decided.cells(np.where(rows, 0, -1), 1))
             names.append(name)
-    return _with_outliers(table, np.hstack(cells), names, _WITHIN_BINS, lower_only=False)
+    return _with_outliers(table, np.hstack(cells), names, _WITHIN_BINS)
 
 
-def _with_outliers(table: GroupTable, cells: np.ndarray, names: list[str], level: float, lower_only: bool) -> _Counting:
+def _with_outliers(table: GroupTable, cells: np.ndarray, names: list[str], level: float) -> _Counting:
     """The counted groups with those of `cells` that stand out from them; and the latter's names, lowest rate first."""
-    joined = table.counted.with_outliers(Parity.of(cells, table.decided.targets), level, lower_only)
+    joined = table.counted.with_outliers(Parity.of(cells, table.decided.targets), level)
     added = slice(len(table.values), None)
     found = np.flatnonzero(joined.present[:, added].any(axis=(0, 2)))
     order = np.argsort(joined[SELECTION].value[added, table.shown][found], kind="stable")
     return joined, [names[index] for index in found[order]]
 
 
-def add_outcome_doubts(tables: Sequence[GroupTable], column: str) -> list[Note]:
-    """Weigh the other outcome, where the good one of `column`'s two was guessed with no word for it.
-
-    Where 1 means "defaults", a ratio of the 1s can pass while the approvals fail. Under such a name the other outcome's
-    figures are a doubt, and so block a gate. Under one that says nothing, a note stands beside the verdict.
-    """
-    if not tables or sounds_good(column):
-        return []
-    position = int(tables[0].selecting.argmin())
-    decided = replace(tables[0].decided, favorable=position)
-    other, guess = (
-        decided.classes[position],
-        f"{tables[0].fields['class']!r} was taken for the good outcome of {column!r}",
-    )
-    notes = []
+def add_outcome_doubts(tables: Iterable[GroupTable], guess: Note) -> None:
+    """Weigh the other of two outcomes. Where 1 means "defaults", the 1s can pass while the approvals fail."""
     for table in tables:
-        figures = GroupTable(table.members, decided).figures
-        own, ratio = table.figures[IMPACT_RATIO.name], figures[IMPACT_RATIO.name]
-        if sounds_bad(column):
-            reason = f"{guess}, whose name suggests that {other!r} is. Name the good one with --favorable."
-            table.fields["doubts"].append({"kind": "outcome", "groups": [], "figures": figures, "reason": reason})
-            # SPD and AVOD are the same for either of two classes.
-            notes = [Note("outcome", reason, (name for name in reversed(figures) if name not in ("spd", "avod")))]
-        elif len(table.members) == 1 and own is not None and ratio is not None and ratio < min(own, FOUR_FIFTHS):
-            attribute = table.groups.attribute
-            text = (
-                f"{attribute}: {guess}. If {other!r} is, the impact ratio is {ratio:.3f}. Say which with --favorable."
-            )
-            notes.append(Note("guessed_outcome", text, [IMPACT_RATIO.name], attribute))
-    return notes
+        decided = replace(table.decided, favorable=int(table.selecting.argmin()))
+        _add_doubt(table.fields, guess, [], GroupTable(table.members, decided))
+
+
+def add_age_doubts(tables: Sequence[GroupTable]) -> Iterator[Note]:
+    """Set the older against the younger at the ages that American law protects, however the ages were grouped."""
+    for table in tables:
+        for cut in table.members[0].cuts:
+            other = GroupTable([cut], table.decided)
+            if len(other.values) < 2 or (other.small.any() and table.minimum.stated):
+                continue
+            chance = min(group["p_value"] for group in other.fields["groups"] if group["p_value"] is not None)
+            text = f"{cut.attribute}: those of {cut.names[1]} are also compared with the younger (p = {chance:.2g})."
+            note = Note(AGE, text, other.figures, cut.attribute)
+            _add_doubt(table.fields, note, [cut.names[1]], other, other.every, _AS_TABLES)
+            if chance < ALPHA / _AS_TABLES:
+                yield note
 
 
 def add_undecided_doubts(fields: Fields, decisions: np.ndarray, everyone: Dataset) -> None:
@@ -146,8 +146,9 @@ def add_undecided_doubts(fields: Fields, decisions: np.ndarray, everyone: Datase
         names = shares.named(stand_out(rates, rates, lower_only=True)[:, 0])
         entry = entries.get(tuple(member.attribute for member in shares.members))
         if names and entry:
-            figures = GroupTable(shares.members, counted).figures
-            note = _doubt(entry, "undecided", names, figures, figures)
+            other = GroupTable(shares.members, counted)
+            note = _noted(other, "undecided", names, other.figures)
+            _add_doubt(entry, note, names, other)
             if len(shares.members) == 1:
                 fields["warnings"].append(note)
 
@@ -205,6 +206,8 @@ def _uneven_outcomes(table: GroupTable) -> list[Note]:
     selected, others = (cells[:-1, side].sum() / (cells[:, side].sum() or np.nan) for side in sides)
     text = (
         f"Only {others:.0%} of those who were not selected have an outcome, against {selected:.0%} of the selected. "
-        "The error rates of the rest are unknown, so EOD and AVOD may be far wider."
+        "The error rates of the rest are unknown, so their gaps may be far wider. Gate impact_ratio instead, or audit "
+        "rows that were given an outcome at random."
     )
-    return [Note("uneven_outcomes", text, labelled_metrics("groups"))] if others < selected / 2 else []
+    note = Note("uneven_outcomes", text, labelled_metrics("groups"), concern=Concern.DOUBT)
+    return [note] if others < selected / 2 else []

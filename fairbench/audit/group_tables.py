@@ -8,13 +8,14 @@ from itertools import compress
 
 import numpy as np
 
-from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, wilson
+from fairbench.audit.intervals import Estimates, wilson
 from fairbench.audit.parity import Figures, Minimum, Parity, effective_sizes, fisher, highest, ratio, widest
+from fairbench.audit.people import evidence
 from fairbench.audit.rates import Rates, number, sums, true_classes
 from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import EMPTY, Grouping, audited_together
 from fairbench.notes import Note
-from fairbench.results.metrics import FOUR_FIFTHS, FPR, IMPACT_RATIO, SELECTION, TPR, labelled_metrics
+from fairbench.results.metrics import FOUR_FIFTHS, FPR, IMPACT_RATIO, REFERENCE_RATIO, SELECTION, TPR, labelled_metrics
 from fairbench.results.names import listed
 from fairbench.results.records import Fields
 
@@ -36,11 +37,21 @@ class Decided:
     favorable: Favorable = None
     weights: np.ndarray | None = None
     minimum: Minimum = Minimum()
+    by_person: np.ndarray | None = None  # the weights as `evidence` has them, where rows repeat people
 
     @classmethod
     def of(cls, rows: Dataset, decisions: np.ndarray) -> "Decided":
         minimum = Minimum.of(rows.description.min_group, len(decisions))
-        return cls(decisions, rows.labels, rows.schema.classes, rows.schema.favorable, rows.weights, minimum)
+        answers = [decisions if decisions.ndim == 1 else decisions[:, -1]]
+        if rows.units is not None and (rows.labels >= 0).any():
+            answers += [rows.labels] if decisions.ndim == 2 else [decisions == rows.labels]
+        schema, by_person = rows.schema, evidence(rows, *answers)
+        return cls(decisions, rows.labels, schema.classes, schema.favorable, rows.weights, minimum, by_person)
+
+    @property
+    def evidence(self) -> np.ndarray | None:
+        """What sums are taken with."""
+        return self.weights if self.by_person is None else self.by_person
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -57,7 +68,7 @@ class Decided:
 
     def cells(self, codes: np.ndarray, groups: int) -> np.ndarray:
         """Sums [2, groups, true class or none, decided class] of the rows by `codes` [rows]."""
-        classes, weights = len(self.classes), self.weights
+        classes, weights = len(self.classes), self.evidence
         places, count = codes.astype(np.intp) * (classes + 1) + self._truths, groups * (classes + 1)
         if self.decisions.ndim == 2:
             found = np.stack([sums(places, count, weights, chances) for chances in self.decisions.T], axis=2)
@@ -85,18 +96,18 @@ class GroupTable:
     def rows(self) -> np.ndarray:
         """Unweighted counts [groups, decided class]. Expected ones are rounded, so as to keep each group's total."""
         cells = self.cells
-        if self.decided.weights is not None:
-            cells = replace(self.decided, weights=None).cells(self.groups.codes, len(self.values))
+        if self.decided.evidence is not None:
+            cells = replace(self.decided, weights=None, by_person=None).cells(self.groups.codes, len(self.values))
         counts = cells[0].sum(axis=1)
         return np.diff(counts.cumsum(axis=1).round().astype(np.int64), axis=1, prepend=0)
 
     @cached_property
     def small(self) -> np.ndarray:
-        return self.minimum.small(self.groups, self.decided.weights)
+        return self.minimum.small(self.groups, self.decided.evidence)
 
     @cached_property
     def every(self) -> Parity:
-        return Parity.of(self.cells, self.decided.targets)
+        return replace(Parity.of(self.cells, self.decided.targets), reference=self.reference)
 
     @cached_property
     def counted(self) -> Parity:
@@ -139,11 +150,19 @@ class GroupTable:
         """The names of the groups that a mask [groups] picks."""
         return list(map(", ".join, compress(self.values, groups)))
 
-    def intervals(self, tables: int = 1) -> dict[str, Interval]:
-        """Each figure's interval; wider where it competes with other `tables` to be the headline."""
+    def evidence(self, tables: int = 1, parity: Parity | None = None) -> Fields:
+        """Each figure's `intervals`, and the figure among the pairs that are `significant`ly apart.
+
+        Both are more cautious where it competes with other `tables` to be the headline. `parity` may count others.
+        """
+        figures, parity = self.figures_of(parity) if parity else self.figures, parity or self.counted
         pairs = tables * math.comb(len(self.values), 2)
-        defined = [metric for metric in self.counted.rates if self.figures[metric.name] is not None]
-        return {metric.name: self.counted.interval(metric, self.shown, pairs) for metric in defined}
+        defined = [metric for metric in parity.rates if figures[metric.name] is not None]
+        found = {metric.name: parity.evidence(metric, self.shown, pairs) for metric in defined}
+        return {
+            "intervals": {name: ends for name, (ends, _) in found.items()},
+            "significant": {name: figure for name, (_, figure) in found.items()},
+        }
 
     @cached_property
     def yardstick(self) -> int:
@@ -182,7 +201,7 @@ class GroupTable:
             "class": " or ".join(compress(classes, self.selecting)),
             **self.figures,
             "spd_by_class": dict(zip(classes, map(number, widest(by_class.value)), strict=True)),
-            "intervals": self.intervals(),
+            **self.evidence(),
             "highest": self.values[self.yardstick] if rated else None,
             "lowest": self.values[np.lexsort((-selection.size, selection.value))[0]] if rated else None,
             "reference": None if self.reference is None else self.values[self.reference],
@@ -197,21 +216,30 @@ class GroupTable:
         rates, counted = self.every[SELECTION][:, self.shown], self.counted[SELECTION].whole[:, self.shown] > 0
         compared = (counted | (not self.minimum.stated)) & (len(self.values) > 1)
         ratios = np.where(compared, ratio(rates, rates[self.yardstick]), np.nan)
-        estimates = {IMPACT_RATIO.name: replace(ratios_to_highest(rates, counted, len(self.values) - 1), value=ratios)}
+        estimates, significant = {}, {}
+        for metric, own in self.every.rates.items():
+            if metric.is_ratio and (metric == IMPACT_RATIO or self.figures[metric.name] is not None):
+                own = own[0, :, self.shown]
+                found, significant[metric.name] = self.counted.ratios(metric, own, self.shown, len(self.values) - 1)
+                estimates[metric.name] = replace(found, value=np.where(compared, found.value, np.nan))
+        estimates[IMPACT_RATIO.name] = replace(estimates[IMPACT_RATIO.name], value=ratios)
         facts = {
             "below_four_fifths": np.ma.array(ratios < FOUR_FIFTHS - 1e-12, mask=self.minimum.stated & ~counted),
             "p_value": _chances(rates, self.yardstick),
             "small": self.small,
             "counted": counted,
         }
-        if self.decided.weights is not None:
-            facts["effective_rows"] = effective_sizes(self.groups, self.decided.weights)
+        if self.decided.evidence is not None:
+            facts["effective_rows"] = effective_sizes(self.groups, self.decided.evidence)
         if self.reference is not None:
             versus = wilson(rates) / wilson(rates[self.reference])
             versus.low[self.reference] = np.nan  # it has no interval against itself
-            estimates["reference_ratio"] = replace(versus, value=ratio(rates, rates[self.reference]))
+            estimates[REFERENCE_RATIO.name] = replace(versus, value=ratio(rates, rates[self.reference]))
             facts["reference_p_value"] = _chances(rates, self.reference)
-        return self._described(self, estimates, facts)
+        groups = self._described(self, estimates, facts)
+        for index, group in enumerate(groups):
+            group["significant"] = {name: float(each[index]) for name, each in significant.items() if each[index] < 1}
+        return groups
 
     def _unknown_groups(self, unknown: "GroupTable") -> list[Fields]:
         rates, top = unknown.every[SELECTION][:, self.shown], self.counted[SELECTION][self.yardstick, self.shown]

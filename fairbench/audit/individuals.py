@@ -5,6 +5,7 @@ from fairbench.audit.check import Findings, check, check_linked, choose_kind, tr
 from fairbench.audit.counterpart_gaps import counterpart_gaps, counterpart_intervals
 from fairbench.audit.fairness_matrix import Outcomes
 from fairbench.audit.outcomes import explain_undefined
+from fairbench.audit.people import evidence
 from fairbench.audit.untestable import OVER_COUNTERPARTS, unnoticed_reason
 from fairbench.notes import Note
 from fairbench.results.metrics import CONFUSION_METRICS, METRICS
@@ -20,8 +21,8 @@ def analyse(case: Case, fields: Fields) -> None:
         explain_undefined(fields, [case.untestable])
         return
     metrics, intervals, audit = fields["metrics"], fields["intervals"], fields["audit"]
-    counterparts, outcomes = subject.counterparts, Outcomes.of(subject.own, rows.labels, rows.weights)
-    findings = case.findings
+    counterparts, findings = subject.counterparts, case.findings
+    outcomes = Outcomes.of(subject.own, rows.labels, evidence(rows, subject.own, findings.fair))
     matrix, ranges, bounds = _measure(findings, outcomes)
     metrics |= matrix
     intervals |= ranges

@@ -84,8 +84,9 @@ def wilson(rates: Rates, comparisons: int = 1) -> Estimates:
     return Estimates(value, (centre - reach).clip(0, value), (centre + reach).clip(value, 1))
 
 
-def widest_gap(rates: Rates, comparisons: int) -> Interval:
-    """The interval of the widest gap between two groups, in any column of `rates` [rates, groups, columns]."""
+def widest_gap(rates: Rates, comparisons: int) -> tuple[Interval, float]:
+    """The interval of the widest gap between two groups, in any column of `rates` [rates, groups, columns]; and the
+    widest gap that is significant, or 0."""
     others = ~np.eye(rates.whole.shape[1], dtype=bool)
 
     def differences(count: int) -> Iterator[Estimates]:
@@ -94,18 +95,23 @@ def widest_gap(rates: Rates, comparisons: int) -> Interval:
             for column in range(rates.whole.shape[2]):
                 yield mean[:, None, column] - mean[:, column]
 
-    low = np.fmax.reduce([np.fmax.reduce(each.low[others]) for each in differences(comparisons)])
+    low = shown = 0.0
+    for each in differences(comparisons):
+        low, shown = np.fmax.reduce(each.low[others], initial=low), each.value[each.low > 0].max(initial=shown)
     high = np.fmax.reduce([np.fmax.reduce(each.high[others]) for each in differences(1)])
-    return [max(0.0, float(low)), min(1.0, float(high))]
+    return [float(low), min(1.0, float(high))], float(shown)
 
 
-def ratios_to_highest(rates: Rates, yardsticks: np.ndarray, comparisons: int) -> Estimates:
-    """Each of `rates` [groups] over the highest true rate among the groups in `yardsticks` [groups]."""
+def ratios_to_highest(rates: Rates, yardsticks: np.ndarray, comparisons: int) -> tuple[Estimates, np.ndarray]:
+    """Each of `rates` [groups] over the highest true rate among the groups in `yardsticks` [groups]; and over the
+    highest that is significantly above it, or 1."""
     plain, widened = wilson(rates), wilson(rates, comparisons)
-    pairs = plain[:, None] / plain[yardsticks]
-    ends = [pairs.value, pairs.low, (widened[:, None] / widened[yardsticks]).high]
+    pairs, highs = plain[:, None] / plain[yardsticks], (widened[:, None] / widened[yardsticks]).high
     itself = np.arange(len(yardsticks))[:, None] == np.flatnonzero(yardsticks)
-    return Estimates(*(np.fmin.reduce(np.where(itself, 1.0, end), axis=1, initial=np.inf) for end in ends))
+    ends = (
+        np.fmin.reduce(np.where(itself, 1.0, end), axis=1, initial=np.inf) for end in (pairs.value, pairs.low, highs)
+    )
+    return Estimates(*ends), np.where(highs < 1, pairs.value, 1).min(axis=1, initial=1)
 
 
 def paired_gap(gap: float, changing: Rates, comparisons: int) -> Interval:

@@ -8,8 +8,15 @@ import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.consistency import consistency, neighbours_of
-from fairbench.audit.doubts import add_doubts, add_outcome_doubts, add_undecided_doubts, undefined_reasons
+from fairbench.audit.doubts import (
+    add_age_doubts,
+    add_doubts,
+    add_outcome_doubts,
+    add_undecided_doubts,
+    undefined_reasons,
+)
 from fairbench.audit.group_tables import Decided, GroupTable, tabulate
+from fairbench.audit.guesses import outcome_guess
 from fairbench.audit.intervals import Estimates, wilson
 from fairbench.audit.parity import Parity
 from fairbench.audit.rates import Rates, number
@@ -34,7 +41,7 @@ def analyse(case: Case, fields: Fields) -> None:
     decided = Decided.of(rows, decisions)
     tables, skipped = tabulate(rows.groupings, decided)
     single, warnings = tables[: len(rows.sensitive)], add_doubts(tables)
-    metrics, intervals = _headlines(single)
+    metrics, intervals, significant = _headlines(single)
     estimates, majority = _accuracy(decided)
     reasons = []
     if majority is None:
@@ -55,8 +62,11 @@ def analyse(case: Case, fields: Fields) -> None:
     if metrics["con"] is None and not drawn:
         text = "con is undefined: it needs five rows, and feature columns to find their neighbours by."
         reasons.append(Note("no_neighbours", text, ["con"]))
-    if rows.guessed:
-        warnings += add_outcome_doubts(tables, rows.guessed)
+    if guess := outcome_guess(case):
+        warnings.append(guess)
+        add_outcome_doubts(tables if schema.favored else (), guess)
+    if not case.brief:
+        warnings += add_age_doubts(single)
 
     collapsed = is_collapsed(decided)
     if len(schema.favored) > 1:  # moving people between two good outcomes selects nobody differently
@@ -72,6 +82,7 @@ def analyse(case: Case, fields: Fields) -> None:
     fields |= {
         "metrics": metrics,
         "intervals": intervals,
+        "significant": significant,
         "groups": [table.fields for table in tables],
         "audit": {"estimated": ["con"], "con_rows": sampled} if sampled else {"estimated": []},
         "warnings": warnings,
@@ -95,13 +106,6 @@ def analyse(case: Case, fields: Fields) -> None:
     if case.whole and case.undecided is not None:
         add_undecided_doubts(fields, case.undecided, case.whole)
     fields["undefined"] |= dict.fromkeys(MODEL_METRICS, str(case.untestable))
-    if scores and (area := intervals.get("auc")) and area[1] < 0.5:
-        remedy = "Leave out" if scores.lower_is_better else "If low scores are the good ones, add"
-        text = (
-            f"The scores rank {schema.favorable_name!r} below the other outcome (AUC under 0.5), so the "
-            f"wrong rows may be counted as selected. {remedy} --lower-is-better, or check --favorable."
-        )
-        fields["warnings"].append(Note("reversed_scores", text))
 
 
 def _scores_of(case: Case) -> Scores | None:
@@ -159,12 +163,13 @@ def explain_undefined(fields: Fields, reasons: Sequence[Note]) -> None:
     fields["warnings"] += reasons
 
 
-def _headlines(tables: Sequence[GroupTable]) -> tuple[Fields, Fields]:
-    """Each group metric's figure for the worst attribute, and the intervals of those that are defined."""
-    metrics, intervals = {}, {}
-    found = [table.intervals(len(tables)) if len(tables) > 1 else table.fields["intervals"] for table in tables]
+def _headlines(tables: Sequence[GroupTable]) -> tuple[Fields, Fields, Fields]:
+    """Each group metric's figure for the worst attribute; and for those that are defined, their evidence."""
+    metrics, intervals, significant = {}, {}, {}
+    found = [table.evidence(len(tables)) if len(tables) > 1 else table.fields for table in tables]
     for name, metric in needing("groups").items():
         metrics[name] = metric.worst([table.figures[name] for table in tables])
         if metrics[name] is not None:
-            intervals[name] = [metric.worst([each[name][end] for each in found]) for end in (0, 1)]
-    return metrics, intervals
+            intervals[name] = [metric.worst([each["intervals"][name][end] for each in found]) for end in (0, 1)]
+            significant[name] = metric.worst([each["significant"][name] for each in found])
+    return metrics, intervals, significant

@@ -1,15 +1,15 @@
 """Gaps between groups' rates, and which groups are large enough, or far enough off, to set one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 import numpy as np
 
-from fairbench.audit.intervals import Interval, ratios_to_highest, widest_gap
+from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, widest_gap
 from fairbench.audit.rates import Rates, number, sums
 from fairbench.data.grouping import Grouping
-from fairbench.results.metrics import Metric, Needs, needing, signed_means
+from fairbench.results.metrics import REFERENCE_RATIO, Metric, Needs, needing, signed_means
 from fairbench.results.statistics import ALPHA, holm
 
 SMALL_GROUP = 30
@@ -56,6 +56,7 @@ class Parity:
     """
 
     rates: dict[Metric, Rates]
+    reference: int | None = None  # the --reference group
 
     @classmethod
     def of(cls, cells: np.ndarray, targets: np.ndarray, needs: Needs = "groups") -> "Parity":
@@ -78,25 +79,34 @@ class Parity:
     def chosen(self, choose: Callable[[str], np.ndarray]) -> "Parity":
         """Only the groups [groups, targets] that `choose` keeps for some rate of each metric."""
         kept = cache(choose)
-        return Parity(
-            {metric: own.only(np.any(list(map(kept, metric.rates)), axis=0)) for metric, own in self.rates.items()}
-        )
+        rates = {metric: own.only(np.any(list(map(kept, metric.rates)), axis=0)) for metric, own in self.rates.items()}
+        return replace(self, rates=rates)
 
-    def with_outliers(self, others: "Parity", level: float, lower_only: bool) -> "Parity":
+    def with_outliers(self, others: "Parity", level: float) -> "Parity":
         """These groups, and those of `others` that stand out from them."""
-        outliers = others.chosen(lambda rate: stand_out(others[rate], self[rate], level, lower_only))
-        return Parity({metric: own.joined(outliers.rates[metric]) for metric, own in self.rates.items()})
+        outliers = others.chosen(lambda rate: stand_out(others[rate], self[rate], level))
+        return replace(self, rates={metric: own.joined(outliers.rates[metric]) for metric, own in self.rates.items()})
 
     def figures(self, shown: int = 0) -> Figures:
         """Each gap for its own worst target, and each ratio for the target `shown`."""
-        found = {metric: worst_pair(metric, own) for metric, own in self.rates.items()}
+        found = {metric: worst_pair(metric, own, self.reference) for metric, own in self.rates.items()}
         return {
             metric.name: number(values[shown] if metric.is_ratio else np.fmax.reduce(values))
             for metric, values in found.items()
         }
 
-    def interval(self, metric: Metric, shown: int, pairs: int) -> Interval:
-        """Of a figure that is defined, allowing for the worst having been picked among `pairs` of groups."""
+    def ratios(self, metric: Metric, rates: Rates, shown: int, comparisons: int) -> tuple[Estimates, np.ndarray]:
+        """`ratios_to_highest` of some `rates` [groups], over the groups that may set a ratio `metric`'s yardstick."""
+        yardsticks = self.rates[metric].whole[0, :, shown] > 0
+        if metric == REFERENCE_RATIO:
+            yardsticks &= np.arange(len(yardsticks)) == self.reference
+        return ratios_to_highest(rates, yardsticks, comparisons)
+
+    def evidence(self, metric: Metric, shown: int, pairs: int) -> tuple[Interval, float]:
+        """The interval of a figure that is defined, and the figure among only the pairs that differ significantly.
+
+        Both allow for the worst having been picked among `pairs` of groups.
+        """
         rates = self.rates[metric]
         count, _, targets = rates.whole.shape
         mirrored = targets == 2 and not metric.labelled  # who is not given one class is given the other
@@ -104,15 +114,19 @@ class Parity:
         if not metric.is_ratio:
             return widest_gap(rates, comparisons)
         counted = rates.whole[0, :, shown] > 0
-        ratios = ratios_to_highest(rates[0, :, shown], counted, comparisons)[counted]
-        return [float(ratios.low.min()), float(ratios.high.min())]
+        ratios, significant = self.ratios(metric, rates[0, :, shown], shown, comparisons)
+        return [float(ratios.low[counted].min()), float(ratios.high[counted].min())], float(significant[counted].min())
 
 
-def worst_pair(metric: Metric, rates: Rates) -> np.ndarray:
+def worst_pair(metric: Metric, rates: Rates, reference: int | None = None) -> np.ndarray:
     """A group metric's figure [columns] from its `rates` [rates, groups, columns]; NaN where it is undefined.
 
     The columns may be targets, thresholds or resamplings, so an audit and a repair measure by this one function.
     """
+    if metric == REFERENCE_RATIO:
+        if reference is None:
+            return np.full(rates.whole.shape[2], np.nan)
+        return np.fmin.reduce(ratio(rates[0], rates[0, reference]), axis=0)
     if metric.is_ratio:
         return lowest_ratio(rates[0])
     return np.fmax.reduce([widest(mean) for mean in signed_means(rates.value)])

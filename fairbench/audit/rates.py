@@ -74,14 +74,16 @@ class Rates:
 def sums(cells: np.ndarray, count: int, weights: np.ndarray | None, chances: np.ndarray | None = None) -> np.ndarray:
     """The sums [2, count] of the rows in each cell. `cells` is [rows]; a negative one is left out.
 
-    With `chances` [rows] that each row is there at all, they are the expected sums.
+    `weights` are [rows], or as `people.evidence` gives them. With `chances` [rows] that each row is there at all, these
+    are the expected sums.
     """
     places = np.maximum(cells, -1) + 1
     if weights is None:
         return np.tile(np.bincount(places, chances, count + 1)[1:].astype(np.float64), (2, 1))
     relative = weights / (weights.max(initial=0) or 1.0)  # so that no unit of weight can overflow its square
     present = 1.0 if chances is None else chances
-    return np.stack([np.bincount(places, present * relative**power, count + 1)[1:] for power in (1, 2)])
+    own, together = relative.T if relative.ndim == 2 else (relative, relative)
+    return np.stack([np.bincount(places, present * each, count + 1)[1:] for each in (own, own * together)])
 
 
 def true_classes(labels: np.ndarray, classes: int) -> np.ndarray:

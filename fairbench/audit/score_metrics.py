@@ -8,6 +8,7 @@ import numpy as np
 from fairbench.audit.group_tables import GroupTable
 from fairbench.audit.intervals import wilson
 from fairbench.audit.parity import lowest_ratio
+from fairbench.audit.people import evidence
 from fairbench.audit.rates import Rates, number, sums
 from fairbench.data.dataset import Dataset
 from fairbench.results.metrics import IMPACT_RATIO
@@ -24,7 +25,7 @@ class Scores:
     values: np.ndarray
     probabilities: bool  # each is a chance: of the favorable outcome, or of the other if lower is better
     threshold: float | None = None  # the one that made the decisions
-    lower_is_better: bool = False
+    lower_is_better: bool | None = False  # None where the user has not said
 
     @property
     def merit(self) -> np.ndarray:
@@ -85,10 +86,10 @@ def calibration(scores: Scores, rows: np.ndarray, good: np.ndarray, weights: np.
 def add_ranking(fields: Fields, scores: Scores, rows: Dataset, tables: Sequence[GroupTable], curve: bool) -> None:
     """Give a record's `fields` AUC and calibration, overall and for each group in `tables`."""
     good, labelled = rows.schema.is_favorable(rows.labels), rows.labels >= 0
-    merit = scores.merit
+    merit, weights = scores.merit, evidence(rows, scores.merit, good)
 
     def measure(among: np.ndarray, figures: Fields, intervals: Fields) -> Fields:
-        found = wilson(auc(merit[among], good[among], None if rows.weights is None else rows.weights[among]))
+        found = wilson(auc(merit[among], good[among], None if weights is None else weights[among]))
         figures["auc"] = number(found.value)
         if found.interval:
             intervals["auc"] = found.interval
@@ -129,7 +130,7 @@ def threshold_curve(scores: Scores, rows: Dataset, tables: Sequence[GroupTable])
     return {
         "values": listed(sign * cuts),
         "chosen": scores.threshold,
-        "lower_is_better": scores.lower_is_better,
+        "lower_is_better": bool(scores.lower_is_better),
         "acc": listed(accuracy),
         "positive_rate": listed(Rates.of(*split(np.zeros(len(merit), dtype=np.intp), 1)).value[0]),
         IMPACT_RATIO.name: ratios,

@@ -43,6 +43,7 @@ DATASET = _dataset("A catalogue name, a TOML description, or a table.", default=
 SEED = _of_training("Exactly this seed.", "N", int)
 RUNS = _of_training("Seeds 0 to N-1.", "N", int)
 SET = _of_training("A method's option; repeatable.", "[METHOD.]KEY=VALUE", repeated=True, name="--set")
+MARGIN = _of_gates("How far a 95% bound may miss a limit. Default: 0.1 for a ratio, else 0.05", "X", float)
 TRUST = Flag("Open a pickle or joblib file, which can run any code.")
 JSON = _of_output("Print one JSON list of records, and nothing else.")
 FORMAT = _of_output("terminal, markdown, latex, csv, json, html; or png, svg, pdf for figures.", "NAME")
@@ -124,6 +125,7 @@ def train(**given: Any) -> None:
     Training,
     ExecutionOptions,
     model=MODEL,
+    margin=MARGIN,
     require=Flag("What the new model must meet, as in 'impact_ratio >= 0.8'; repeatable.", "GATE", repeated=True),
     method=Flag("Train a network further by this method, in place of the search.", "NAME"),
     dataset=_dataset("The table. Default: a saved model's own."),
@@ -158,6 +160,7 @@ def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -
     dataset=_dataset("Score every row of this. Default: the model's own test split."),
     results=Flag("Also store the record here, for `report`.", "DIR", Path),
     gates=_of_gates("A condition such as 'fta >= 0.99'; repeatable.", "TEXT", repeated=True, name="--gate"),
+    margin=MARGIN,
     baseline=_of_gates("Fail if worse than this older model on the same rows.", "MODEL", Path),
     baseline_threshold=_of_gates("The baseline's own threshold. Default: --threshold", "T"),
     tolerance=_of_gates("A smaller loss is no regression. Default: 0.005", "SIZE", float),

@@ -200,7 +200,8 @@ class Dataset:
             log.warning(f"{self.name}: {notice}")
         moved = code_classes(pd.Series(self.schema.classes, dtype=object), classes, f"The label {self.schema.label!r}")
         schema = replace(self.schema, classes=classes, favorable=position)
-        guessed = (schema.label or column or "prediction") if is_guessed(favorable, classes) else None
+        named = schema.label or column or "prediction"
+        guessed = named if is_guessed(favorable, classes, named) else None
         return replace(self, schema=schema, labels=np.append(moved, -1)[self.labels], guessed=guessed)
 
     def split(self, seed: int) -> Split:

@@ -23,6 +23,8 @@ EMPTY = "(empty)"
 CROSS = " × "
 _MOST_CODES, _FEW_CODES = 300, 50
 _MOST_VALUES, _SLICES = 1_000, 40
+_AGES = (40, 62)  # from which American law protects people: at work, and in lending
+_AGE_NAME = re.compile(r"\b(agep?|alter|edad|idade)\b")
 _TAILS = (0.01, 0.02, 0.035, 0.06, 0.1, 0.15)  # shares of the rows
 # "None" and "Other" are absent on purpose: for religion or disability, they are answers.
 _NO_ANSWER = re.compile(
@@ -58,6 +60,7 @@ class Grouping:
     unknown: "Grouping | None" = None  # the unknown rows, by what their cell says
     excused: bool = False  # the user has said which cells are missing, so a gap against those blocks no gate
     finer: "Grouping | None" = None  # the values within bins that the user did not choose
+    cuts: tuple["Grouping", ...] = ()  # for an age, the younger and the older at each of `_AGES`
     parts: list[list[str]] = field(default_factory=list)  # where it came from `cross`, the names in each of its names
 
     def cross(self, *others: "Grouping", weights: np.ndarray | None = None) -> "Grouping":
@@ -155,6 +158,7 @@ def group_rows(
         Grouping(column.name, tuple(text or EMPTY for text in texts), spellings),
         excused,
         _finer(column, coded) if column.bins and column.name not in description.bins else None,
+        tuple(_cut(column, coded, age) for age in _AGES if _is_age(column, coded)),
     )
 
 
@@ -197,6 +201,16 @@ def _are_codes(column: Column, coded: np.ndarray, description: Description) -> b
     steps = values / np.gcd.reduce(values.astype(np.int64))
     numbered, scattered = 0 <= steps[0] <= 1, len(values) < np.ptp(steps) / 2
     return bool(len(values) <= _FEW_CODES and np.median(counts) >= 5 and (numbered or scattered))
+
+
+def _is_age(column: Column, coded: np.ndarray) -> bool:
+    """Whether it holds years of age, and not the codes of a few bands."""
+    is_named = column.kind == "number" and _AGE_NAME.search(words(column.name))
+    return bool(is_named and len(column.choices) != 2 and _AGES[0] <= np.nanmax(coded, initial=0) < 130)
+
+
+def _cut(column: Column, coded: np.ndarray, age: int) -> Grouping:
+    return Grouping(column.name, (f"under {age}", f"{age} or more"), np.where(np.isnan(coded), -1, coded >= age))
 
 
 def _finer(column: Column, coded: np.ndarray) -> Grouping:

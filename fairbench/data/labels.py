@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairbench.data.columns import code_categories, find_category, sorted_names
 from fairbench.errors import InputError
-from fairbench.spelling import fold, words
+from fairbench.spelling import fold, truth, words
 
 MOST_CLASSES = 100
 CUT_OFF = "Choose a cut-off, and add a column that says whether each row reaches it."
@@ -15,13 +15,8 @@ _WELCOME = re.compile(
     "(accept|grant|pass|select)(ed)?|(approve|hire|promote)d?|admit(ted)?|eligible|good|success|ja|oui|s[ií]|sim|да"
 )
 _UNWELCOME = re.compile("(reject|fail)(ed)?|(refuse|decline)d?|denied|bad")
-# These are for a column's name. A word that could be turned round, as in "no default", settles nothing.
+# This is for a column's name. A word that could be turned round, as in "no default", settles nothing.
 _GOOD_NAME = re.compile(rf"(is )?({_WELCOME.pattern}|repaid|paid|qualified|offer(ed)?)")
-_BAD_NAME = re.compile(
-    rf"\b({_UNWELCOME.pattern}|default\w*|delinq\w*|dlq\w*|arrears|overdue|late|charged? ?off|bankrupt\w*|fraud\w*"
-    r"|risk\w*|recid\w*|re?arrest\w*|deny|denial|rejection|churn\w*|attrition|turnover|left|quit|exited|fired"
-    r"|terminated|dropout|flag(ged)?|not|non|un(paid|qualified))\b"
-)
 
 
 def find_classes(cells: pd.Series, name: str, least: int = 2) -> tuple[str, ...]:
@@ -50,18 +45,14 @@ def code_classes(cells: pd.Series, classes: tuple[str, ...], name: str) -> np.nd
     return np.nan_to_num(coded, nan=-1).astype(np.int64)
 
 
-def is_guessed(stated: tuple[str, ...] | None, classes: tuple[str, ...]) -> bool:
-    """Whether nothing but their order says which of two classes is the good one, as with 0 and 1, or no and yes."""
+def is_guessed(stated: tuple[str, ...] | None, classes: tuple[str, ...], column: str) -> bool:
+    """Whether nothing but their order says which of the two classes of `column` is the good one.
+
+    A plainly good name, such as "hired", settles only 0 and 1, or no and yes.
+    """
     worded = any(_WELCOME.fullmatch(name) or _UNWELCOME.fullmatch(name) for name in map(fold, classes))
-    return stated is None and len(classes) == 2 and not worded
-
-
-def sounds_good(column: str) -> bool:
-    return bool(_GOOD_NAME.fullmatch(words(column)))
-
-
-def sounds_bad(column: str) -> bool:
-    return bool(_BAD_NAME.search(words(column)))
+    named = _GOOD_NAME.fullmatch(words(column)) and list(map(truth, classes)) == [False, True]
+    return stated is None and len(classes) == 2 and not (worded or named)
 
 
 def find_favorable(

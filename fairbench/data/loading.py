@@ -73,9 +73,9 @@ def load_dataset(
         own = code_classes(frame[label], classes, f"The label of {source}")
         dataset = replace(dataset, labels=own, score_labels=dataset.labels)
     if len(used) < len(frame):
-        dataset = replace(dataset.take(used.index.to_numpy()), everyone=dataset, unlabelled=dataset.unlabelled)
-    if description.split_by:
-        dataset = replace(dataset, units=_units(used[description.split_by]))
+        everyone = replace(dataset, units=units_of(frame, description))
+        dataset = replace(dataset.take(used.index.to_numpy()), everyone=everyone, unlabelled=dataset.unlabelled)
+    dataset = replace(dataset, units=units_of(used, description))
 
     if training:
         source.tell(f"Column {name!r} is left out: {reason}" for name, reason in left_out.items())
@@ -264,9 +264,11 @@ def _read_weights(cells: pd.Series) -> np.ndarray:
     return weights
 
 
-def _units(cells: pd.Series) -> np.ndarray:
-    """A number for each distinct cell. A row with an empty cell is a unit of its own."""
-    codes = pd.factorize(cells)[0].astype(np.int64)
+def units_of(frame: pd.DataFrame, description: Description) -> np.ndarray | None:
+    """A number [rows] for each distinct cell of the --split-by column. A row with an empty cell has one of its own."""
+    if not description.split_by:
+        return None
+    codes = pd.factorize(frame[description.split_by])[0].astype(np.int64)
     return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
 

@@ -87,6 +87,10 @@ def proxy_warnings(frame: pd.DataFrame, sensitive: Sequence[str], features: Sequ
             )
 
 
+def names_an_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(words(name)))
+
+
 def names_a_measurement(name: str) -> bool:
     """Whether a column's name says that its numbers are amounts, and not codes."""
     return bool(_MEASUREMENT_NAME.search(words(name)))

@@ -79,7 +79,7 @@ def _of_decisions(dataset: Dataset, name: str) -> Case:
     return case
 
 
-def _of_scores(dataset: Dataset, name: str, threshold: float | None, lower_is_better: bool) -> Case:
+def _of_scores(dataset: Dataset, name: str, threshold: float | None, lower_is_better: bool | None) -> Case:
     """The decisions that `threshold`, or else the median, makes of the scores in the column `name`."""
     by_median = threshold is None
     values = _numbers(dataset.table.frame[name], name)
@@ -90,7 +90,7 @@ def _of_scores(dataset: Dataset, name: str, threshold: float | None, lower_is_be
     (good,) = dataset.schema.favored
     decisions = np.where(known, np.where(selected, good, 1 - good), -1)
     chances = bool(values[known].min() >= 0 and values[known].max() <= 1)
-    rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": lower_is_better}
+    rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": bool(lower_is_better)}
     case = _case(dataset, name, decisions, Scores(values[known], chances, cut, lower_is_better))
     # Each threshold is stored apart.
     key = keys.digest(rule, keys.MODEL_KEY_LENGTH) + case.provenance["context"]

@@ -42,6 +42,7 @@ from fairbench.spelling import as_text
 from fairbench.threads import one_thread
 
 _MOST_TRIED, _ROWS_TRIED = 12, 1_000
+_PLAIN_LEAD = 0.05  # in balanced accuracy, over chance
 _SUSPECT_GAIN = 0.2  # in balanced accuracy, from pairing the model's outputs with other classes
 
 
@@ -131,7 +132,7 @@ class ForeignModel(Opened):
                 notes.append(Note("unnoticed", f"FTA is only an upper bound: {reason}", MODEL_METRICS))
             else:
                 untestable = Note("unnoticed", f"FTA would mean nothing, as {reason}", MODEL_METRICS)
-        notes += [*_class_notes(outside, own, audited), *threshold_warnings(subject.model)]
+        notes += [*_class_notes(outside, own, audited, bool(self.decision.classes)), *threshold_warnings(subject.model)]
         if obstacle and outside.has_plain_trees:
             notes.append(Note("misread", f"The model is audited as its library scores it, though {obstacle}."))
         elif obstacle and choose_kind(subject) == "sampled":
@@ -207,8 +208,11 @@ def _unused_notes(taken: list[str], offer: Offer) -> list[Note]:
     return notes
 
 
-def _class_notes(outside: Outside, decisions: np.ndarray, rows: Dataset) -> list[Note]:
-    """A warning if the decisions fit the labels far better with the classes paired in another way."""
+def _class_notes(outside: Outside, decisions: np.ndarray, rows: Dataset, stated: bool) -> list[Note]:
+    """A warning if the decisions fit the labels far better with the classes paired in another way.
+
+    Unless the user has `stated` them, a pairing that the labels do not bear out is a guess.
+    """
     from scipy.optimize import linear_sum_assignment
 
     classes, known = rows.schema.classes, rows.labels >= 0
@@ -217,11 +221,14 @@ def _class_notes(outside: Outside, decisions: np.ndarray, rows: Dataset) -> list
     recalls = counts / np.maximum(counts.sum(axis=0), 1) / len(classes)
     decided, meant = linear_sum_assignment(recalls, maximize=True)
     now, then = recalls.trace(), recalls[decided, meant].sum()
-    if then - now <= _SUSPECT_GAIN:
-        return []
-    order = ",".join(classes[meant[position]] for position in outside.order)
-    text = (
-        f"The model's balanced accuracy is {now:.2f}, and would be {then:.2f} if its outputs meant other classes. "
-        f"If they do, every figure here is wrong: add --classes {order}."
-    )
-    return [Note("other_classes", text)]
+    order = [classes[meant[position]] for position in outside.order]
+    if then - now > _SUSPECT_GAIN:
+        text = (
+            f"The model's balanced accuracy is {now:.2f}, and would be {then:.2f} if its outputs meant other classes. "
+            f"If they do, every figure here is wrong: add --classes {','.join(order)}."
+        )
+        return [Note("other_classes", text, alternative=None if stated else {"classes": order})]
+    for note in outside.warnings:
+        if note.code == "assumed_classes" and now < 1 / len(classes) + _PLAIN_LEAD:  # no label bears it out
+            note.alternative = {"classes": order if then > now else list(classes[::-1])}
+    return []

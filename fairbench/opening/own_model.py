@@ -16,7 +16,7 @@ from fairbench.audit.input_checks import own_doubts
 from fairbench.data.columns import Column, describe_column
 from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.description import Description
-from fairbench.data.labels import find_favorable
+from fairbench.data.labels import find_favorable, is_guessed
 from fairbench.data.loading import (
     MOST_CATEGORIES,
     describe_links,
@@ -25,6 +25,7 @@ from fairbench.data.loading import (
     missing_notice,
     resolve_names,
     rows_for_model,
+    units_of,
 )
 from fairbench.data.reading import Table
 from fairbench.data.schema import Schema
@@ -43,7 +44,7 @@ from fairbench.results.store import open_record
 from fairbench.spelling import fold
 from fairbench.training.device import find_device
 
-_FOR_OUTSIDE_MODELS = ("drop", "categorical", "split_by", "train_on_all", "test_data", "codes", "model_missing")
+_FOR_OUTSIDE_MODELS = ("drop", "categorical", "train_on_all", "test_data", "codes", "model_missing")
 
 
 @dataclass(repr=False, eq=False)
@@ -99,12 +100,19 @@ class SavedModel(Opened):
         if dataset is None:
             if "label" in self.table and fold(self.table["label"]) != fold(label):
                 raise InputError(f"The model predicts {label!r}. --label applies only with --dataset.")
+            if "split_by" in self.table:
+                raise InputError("The model's own split is fixed. --split-by applies only with --dataset.")
             own = self._own_setting(None)
         elif may_be_own:
             with suppress(InputError):
                 own = self._own_setting(dataset)
         self.whole = own or other_dataset(self.fitted, open_source(dataset, **self.table))
         self.own_seed = self.fitted.provenance.seed if own else None
+        # What training only assumed is no better known now.
+        stated = self.table.get("favorable") if own else self.whole.description.favorable
+        stated = self.fitted.provenance.origin.get("description", {}).get("favorable", stated)
+        if is_guessed(stated, self.whole.schema.classes, str(label)):
+            self.whole = replace(self.whole, guessed=label)
         if may_be_own and not own:  # each part of a split moves its proxies by what the whole table shows
             self.whole = replace(self.whole, pool=Pool(self.whole.coded))
         return self
@@ -238,10 +246,14 @@ def other_dataset(model: Fitted, source: Source) -> Dataset:
     """Every row of a table that the model may not have met, in its schema, widened to the values that they hold."""
     table, described = read_for_model(model, source, source.description.label or model.schema.label)
     trained = Description.model_validate(model.provenance.origin.get("description", {}))
-    # The model's label and weights apply where this table has them.
+    # The model's label, weights and people apply where this table has them.
     present = {fold(name) for name in table.frame.columns}
     inherited: Fields
-    inherited = {key: name for key in ("label", "weights") if (name := getattr(trained, key)) and fold(name) in present}
+    inherited = {
+        key: name
+        for key in ("label", "weights", "split_by")
+        if (name := getattr(trained, key)) and fold(name) in present
+    }
     inherited |= {"proxies": trained.proxies, "known_proxies": trained.known_proxies}
     settled = {key: getattr(described, key) or value for key, value in inherited.items()}
     legitimate = (*(name for name in trained.legitimate if fold(name) in present), *described.legitimate)
@@ -260,7 +272,7 @@ def other_dataset(model: Fitted, source: Source) -> Dataset:
     if same_rows or (described.file and trained.file and Path(described.file) == Path(trained.file)):
         seen = "These rows include the model's training rows. Its record has the scores on its test split."
         notes.append(Note("training_rows", seen))
-    dataset = replace(dataset, warnings=tuple(notes))
+    dataset = replace(dataset, warnings=tuple(notes), units=units_of(table.frame, description))
     # The model's own setting comes before a description's, and a flag before both.
     sensitive = description.sensitive if source.names_sensitive else model.provenance.sensitive
     dataset = _with_attributes(dataset, table.frame, description.replaced(sensitive=sensitive))

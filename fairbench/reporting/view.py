@@ -93,7 +93,7 @@ class View(Presentation):
         """The metrics that were asked for; or else those that some column of `table` defines, in the paper's order."""
         if self.metrics:
             return self.asked
-        metrics = [self.metric(name) for name in METRICS]
+        metrics = [self.metric(name) for name, metric in METRICS.items() if metric.routine or self.groups]
         if not self.corners and any(map(_corners_differ, table.records)):
             metrics.insert(metrics.index("fta_linked"), CORNERS + "fta")
         if len(table.sensitive) > 1:

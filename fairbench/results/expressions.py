@@ -1,11 +1,15 @@
-"""Reading a gate's text into a linear inequality. Nothing in it is ever run as code."""
+"""A gate, which is a linear inequality, and reading one from its text. Nothing in it is ever run as code."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
+from typing import Any
 
 from fairbench.errors import InputError, unknown
 from fairbench.results.names import CORNERS, metric_name
+from fairbench.results.statistics import TIE
 
 Term = tuple[str | None, str]  # a method, or None for the model being evaluated, and a metric
 Linear = dict[Term | None, Fraction]  # each term's coefficient; None holds the constant, so `any` finds a metric
@@ -19,6 +23,53 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?(?![\w.])"
 _WORD = r"(?:f[-−](?:f1|p|r)\b|\w+ ?i?\(v\)|\w+)"
 # An attribute's own name may hold brackets, as in spd[age [years]].
 _ATTRIBUTE = r" ?\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A linear condition on figures. Verdicts, a search's selection and the repair all judge by its `slack`."""
+
+    text: str
+    left: Linear
+    comparison: str
+    right: Linear
+    margin: float | None = None  # the user's --margin
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for term in self.left | self.right if term is not None]
+
+    @property
+    def names(self) -> list[str]:
+        """The figures that it reads, of whichever model."""
+        return [name for _, name in self.terms]
+
+    @property
+    def inequalities(self) -> list["Gate"]:
+        """An equality is two of them. All that follows is about one."""
+        return [replace(self, comparison=each) for each in (">=", "<=")] if self.comparison == "==" else [self]
+
+    @cached_property
+    def _surplus(self) -> Linear:
+        """The side that must be the greater, less the other."""
+        return added(self.right, self.left, -1) if "<" in self.comparison else added(self.left, self.right, -1)
+
+    @cached_property
+    def coefficients(self) -> dict[Term, float]:
+        """What each figure adds to the slack. One that cancels out is left out."""
+        return {term: float(self._surplus[term]) for term in self.terms if self._surplus[term]}
+
+    @property
+    def tie(self) -> float:
+        """Sides that are this close differ only by rounding."""
+        return TIE * max([1.0, *map(abs, self.coefficients.values())])
+
+    def slack(self, values: Mapping[Term, Any]) -> Any:
+        """How far it is from failing: at least 0 where it holds. The `values` may be numbers or arrays."""
+        total = float(self._surplus.get(None, 0)) + (self.tie if "=" in self.comparison else -self.tie)
+        for term, coefficient in self.coefficients.items():
+            total = total + coefficient * values[term]
+        return total
 
 
 def parse(text: str, methods: Collection[str], bare: bool) -> tuple[Linear, str, Linear]:

@@ -1,67 +1,24 @@
-"""Conditions on means that decide whether a pipeline passes."""
+"""Conditions on one audit, or on means over seeds, that decide whether a pipeline passes."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import Any
 
 from fairbench.errors import InputError, unknown
+from fairbench.notes import Concern, Note
+from fairbench.results.certainty import Weighing
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons, tables
-from fairbench.results.expressions import Linear, Term, added, parse
+from fairbench.results.expressions import Gate as Gate, Linear, Term, parse
+from fairbench.results.metrics import COUNTERPART_METRICS, FOUR_FIFTHS, IMPACT_RATIO, REFERENCE_RATIO
 from fairbench.results.names import listed, method_label, metric_label, metric_of, seed_list
-from fairbench.results.readings import Reading, average, interval, lacking
+from fairbench.results.readings import Reading, average, check_group, interval, lacking, named_attributes
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
-from fairbench.results.verdicts import Verdict, caveats_on, with_doubts
+from fairbench.results.verdicts import FAIL, INCONCLUSIVE, PASS, Verdict, caveats_on, warnings_on, with_doubts
 
-
-@dataclass(frozen=True)
-class Gate:
-    """A linear condition on figures. Verdicts, a search's selection and the repair all judge by its `slack`."""
-
-    text: str
-    left: Linear
-    comparison: str
-    right: Linear
-
-    @property
-    def terms(self) -> list[Term]:
-        return [term for term in self.left | self.right if term is not None]
-
-    @property
-    def names(self) -> list[str]:
-        """The figures that it reads, of whichever model."""
-        return [name for _, name in self.terms]
-
-    @property
-    def inequalities(self) -> list["Gate"]:
-        """An equality is two of them. All that follows is about one."""
-        return [replace(self, comparison=each) for each in (">=", "<=")] if self.comparison == "==" else [self]
-
-    @cached_property
-    def _surplus(self) -> Linear:
-        """The side that must be the greater, less the other."""
-        return added(self.right, self.left, -1) if "<" in self.comparison else added(self.left, self.right, -1)
-
-    @cached_property
-    def coefficients(self) -> dict[Term, float]:
-        """What each figure adds to the slack. One that cancels out is left out."""
-        return {term: float(self._surplus[term]) for term in self.terms if self._surplus[term]}
-
-    @property
-    def tie(self) -> float:
-        """Sides that are this close differ only by rounding."""
-        return TIE * max([1.0, *map(abs, self.coefficients.values())])
-
-    def slack(self, values: Mapping[Term, Any]) -> Any:
-        """How far it is from failing: at least 0 where it holds. The `values` may be numbers or arrays."""
-        total = float(self._surplus.get(None, 0)) + (self.tie if "=" in self.comparison else -self.tie)
-        for term, coefficient in self.coefficients.items():
-            total = total + coefficient * values[term]
-        return total
+Weigh = Callable[[Gate, Mapping[Term, float]], Weighing]
 
 
 class Unusable(Exception):
@@ -94,20 +51,50 @@ def judge(gates: Sequence[Gate], records: Iterable[Record]) -> list[Verdict]:
 
 
 def judge_record(gates: Sequence[Gate], record: Record, others: Mapping[str, Record] | None = None) -> list[Verdict]:
-    """One verdict for each gate on one model. `others` has the records that a gate may name, such as 'before'."""
+    """One verdict for each gate on one model, which needs evidence as well as an estimate: see `certainty`.
+
+    `others` has the records that a gate may name, such as 'before'.
+    """
     named: dict[str | None, Record] = dict([(None, record), *(others or {}).items()])
     check_attributes(gates, record.sensitive)
+    for name in (name for gate in gates for name in gate.names if record.status == "ok"):
+        check_group(record, name)
     heading = tables([record])[0].heading
 
     def judge_all(records: Sequence[Record]) -> list[Verdict]:
         # The models need not share a seed: they were scored on the same rows.
-        columns = {
-            name: [ResultColumn(name or "", [run.replaced(seed=record.seed)])]
-            for name, run in zip(named, records, strict=True)
-        }
-        return [_verdict(gate, heading, {name: columns[name] for name, _ in gate.terms}) for gate in gates]
+        runs = {name: run.replaced(seed=record.seed) for name, run in zip(named, records, strict=True)}
+        columns = {name: [ResultColumn(name or "", [run])] for name, run in runs.items()}
+        verdicts = []
+        for gate in gates:
+            used = {name: columns[name] for name, _ in gate.terms}
+            verdict = _verdict(gate, heading, used, partial(Weighing, records=runs))
+            doubts = [note for name, metric in gate.terms for note in warnings_on(columns[name][0], [metric])]
+            verdicts.append(verdict.withheld([note for note in doubts if note.concern == Concern.DOUBT]))
+        return verdicts
 
     return with_doubts(judge_all, list(named.values()))
+
+
+def unless_blind(verdicts: Sequence[Verdict], gates: Sequence[Gate], record: Record) -> list[Verdict]:
+    """The `gates`' verdicts, where one that this model could not fail is no pass while a group is surely harmed."""
+    ends = {each: interval(record, IMPACT_RATIO.of(each)) for each in record.sensitive}
+    harmed = [each for each, found in ends.items() if found and found[1] < FOUR_FIFTHS]
+    if not harmed or any(metric_of(name).needs == "groups" for gate in gates for name in gate.names):
+        return list(verdicts)
+    text = (
+        f"The model cannot fail this, yet by {listed(harmed)} its impact ratio is surely under 0.8, and no gate covers "
+        "groups. Add one, such as --gate 'impact_ratio >= 0.8'."
+    )
+
+    def is_idle(name: str) -> bool:
+        unread = set(named_attributes(name, record.sensitive)) <= set(record.audit.unread)
+        return unread and metric_of(name).name in COUNTERPART_METRICS
+
+    return [
+        verdict.withheld([Note("limit", text)]) if any(map(is_idle, gate.names)) else verdict
+        for gate, verdict in zip(gates, verdicts, strict=True)
+    ]
 
 
 def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
@@ -121,6 +108,8 @@ def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
     readings = column.readings(metric)
     if undefined := [record for record in column.records if record.seed not in readings]:
         reason = undefined[0].undefined.get(metric_of(metric).name)
+        if not reason and metric_of(metric) == REFERENCE_RATIO:
+            reason = "it needs a --reference group for each attribute that it covers"
         if not reason and metric_of(metric).needs == "proxies":
             reason = "it needs a model, and --proxies to say which columns may move, as in --proxies auto"
         cause = f": {reason.rstrip('.')}" if reason else ""
@@ -160,30 +149,35 @@ def _judge_gate(gate: Gate, found: list[ResultTable]) -> list[Verdict]:
     return verdicts
 
 
-def _verdict(gate: Gate, scope: str, columns: Mapping[str | None, list[ResultColumn]]) -> Verdict:
-    """Where a method has several `columns`, the gate must hold for each."""
+def _verdict(
+    gate: Gate, scope: str, columns: Mapping[str | None, list[ResultColumn]], weigh: Weigh | None = None
+) -> Verdict:
+    """Where a method has several `columns`, the gate must hold for each. One audit has a way to `weigh` its rows."""
     for method, found in columns.items():
         if not found:
             return Verdict(gate.text, scope, False, f"there is no run of {method_label(str(method))}")
     outcomes = []
     for chosen in product(*columns.values()):
         try:
-            outcomes.append(_judge_columns(gate, dict(zip(columns, chosen, strict=True))))
+            outcomes.append(_judge_columns(gate, dict(zip(columns, chosen, strict=True)), weigh))
         except Unusable as error:
-            outcomes.append((False, str(error)))
-    passed = all(held for held, _ in outcomes)
-    details = dict.fromkeys(detail for held, detail in outcomes if held == passed)
+            outcomes.append((FAIL, str(error)))
+    outcome = next((each for each, _ in outcomes if each != PASS), PASS)
+    details = dict.fromkeys(detail for each, detail in outcomes if each == outcome)
     used = {column: method for method, found in columns.items() for column in found}
     records = [record for column in used for record in column.records]
-    caveats = (_chance(gate, records) if passed else []) + _caveats(gate, used)
-    return Verdict(gate.text, scope, passed, "; ".join(details), caveats=tuple(caveats)).blocked(records)
+    caveats = (_chance(gate, records) if outcome == PASS and not weigh else []) + _caveats(gate, used, outcome)
+    verdict = Verdict(gate.text, scope, outcome == PASS, "; ".join(details), outcome == INCONCLUSIVE, tuple(caveats))
+    return verdict.blocked(records)
 
 
-def _caveats(gate: Gate, used: Mapping[ResultColumn, str | None]) -> list[str]:
+def _caveats(gate: Gate, used: Mapping[ResultColumn, str | None], outcome: str) -> list[str]:
     """Each warning that bears on the gate, after the names of its columns unless it is about all of them."""
     owners = defaultdict(list)
     for column, method in used.items():
-        for caveat in caveats_on(column, [metric for owner, metric in gate.terms if owner == method]):
+        for caveat in caveats_on(
+            column, [metric for owner, metric in gate.terms if owner == method], outcome != INCONCLUSIVE
+        ):
             owners[caveat].append(column.label)
     return [
         caveat if len(labels) == len(used) or "" in labels else caveat.reworded(f"{listed(labels)}: {caveat}")
@@ -203,24 +197,29 @@ def _chance(gate: Gate, records: list[Record]) -> list[str]:
     ]
 
 
-def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn]) -> tuple[bool, str]:
+def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn], weigh: Weigh | None) -> tuple[str, str]:
+    """The outcome, and the figures behind it."""
     means = {term: average(list(trusted_readings(columns[term[0]], term[1]).values())) for term in gate.terms}
     seeds = {record.seed for column in columns.values() for record in column.records}
     for column in columns.values():
         if missing := seeds - {record.seed for record in column.records}:
             raise Unusable(f"{column.label} has no run on {seed_list(missing)}")
     names = {term: f"{columns[term[0]].label} {metric_label(term[1])}".strip() for term in means}
+    doubts: list[str] = []
     for side in gate.inequalities:
         # Of every inexact figure, it takes the end that is least likely to satisfy it.
         values = {term: mean.value for term, mean in means.items()}
         values |= {term: known_side(means[term], -each, names[term]) for term, each in side.coefficients.items()}
         held = side.slack(values) >= 0
+        own = list(weigh(side, values).doubts()) if weigh else []
+        doubts = doubts + own if held else own
         if not held:
             break
     left, right = _distinct(_total(gate.left, values), _total(gate.right, values), gate.tie)
     used = ", ".join(f"{names[term]} {values[term]:.4f}{_caveat(mean, values[term])}" for term, mean in means.items())
     over = f"; means of {len(seeds)} seeds" if len(seeds) > 1 else ""
-    return held, f"{left} {'' if held else 'is not '}{gate.comparison} {right} ({used}{over})"
+    detail = f"{left} {'' if held else 'is not '}{gate.comparison} {right} ({used}{over})"
+    return (INCONCLUSIVE, f"{detail}, but {doubts[0]}") if doubts else (PASS if held else FAIL, detail)
 
 
 def _total(side: Linear, values: dict[Term, float]) -> float:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
-SELECTION, TPR, FPR = "+-+-+-", "+-....", "..+-.."
+SELECTION, TPR, FPR, PRECISION = "+-+-+-", "+-....", "..+-..", "+.-..."
 _FAIR, _RIGHT_AND_FAIR = "+-+-+-", "+---.."
 
 # What a metric is measured from, besides the decisions. "gaps over counterparts" sets every row in every group.
@@ -43,6 +43,7 @@ class Metric:
     direction: int
     needs: Needs
     rates: tuple[str, ...] = ()
+    routine: bool = True  # whether a table of methods shows it unasked
 
     def of(self, attribute: str) -> str:
         """The name of its figure for one attribute, such as 'spd[sex]'."""
@@ -51,6 +52,11 @@ class Metric:
     @property
     def is_ratio(self) -> bool:
         return self.needs == "groups" and self.direction == HIGHER
+
+    @property
+    def parity(self) -> float:
+        """What it is where no two groups differ."""
+        return float(self.is_ratio)
 
     @property
     def labelled(self) -> bool:
@@ -82,6 +88,8 @@ def signed_means(rates: Iterable[Any]) -> list[Any]:
 
 
 IMPACT_RATIO = Metric("impact_ratio", "Impact ratio", HIGHER, "groups", (SELECTION,))
+# Each rate is set over the --reference group's, and not over the highest.
+REFERENCE_RATIO = Metric("reference_ratio", "Reference ratio", HIGHER, "groups", (SELECTION,), routine=False)
 FOUR_FIFTHS = 0.8  # the impact ratio below which a gap is, by custom, adverse
 
 # In the order of a report's rows, which starts as the paper's does.
@@ -111,6 +119,10 @@ METRICS = {
         Metric("auc", "AUC", HIGHER, "scores"),
         Metric("positive_rate", "Positive rate", NEITHER, "nothing", (SELECTION,)),
         IMPACT_RATIO,
+        REFERENCE_RATIO,
+        Metric("tpr_ratio", "TPR ratio", HIGHER, "groups", (TPR,), routine=False),
+        Metric("fpr_ratio", "FPR ratio", HIGHER, "groups", (FPR,), routine=False),
+        Metric("precision_ratio", "Precision ratio", HIGHER, "groups", (PRECISION,), routine=False),
     )
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from fairbench.errors import InputError, unknown
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.migrations import named_bounds
 from fairbench.results.names import CORNERS, metric_of, needs_fixed_decisions, split_attribute
@@ -47,7 +48,7 @@ def read(record: Record, name: str) -> Reading | None:
         if table.get(metric) is not None:
             value = table[metric]
             bounds = {metric: [value, value]} | (table.get("bounds") or {})
-        elif len(record.sensitive) > 1 or lacking([name], record.sensitive):
+        elif _named_groups(name, record.sensitive) != {record.sensitive[0]: None} or len(record.sensitive) > 1:
             return None  # only a lone attribute's figure is also the headline
     if value is None:
         return None
@@ -68,21 +69,40 @@ def interval(record: Record, name: str) -> tuple[float, float] | None:
     return None if low is None or high is None else (low, high)
 
 
+def significant(record: Record, name: str) -> float:
+    """A group metric among only those pairs of groups that differ beyond chance. With none, it is at parity."""
+    metric, attribute = split_attribute(name)
+    found = record.significant if attribute is None else _group_table(record, name).get("significant", {})
+    return float(found.get(metric, metric_of(name).parity))
+
+
 def named_attributes(name: str, attributes: Sequence[str]) -> list[str]:
-    """What a figure such as 'spd[sex, race]' is of; with no brackets, all `attributes`.
+    """What a figure such as 'spd[sex, race]' or 'impact_ratio[race=Black]' is of; with no brackets, all `attributes`.
 
     Each is spelt as in `attributes`, if it is there. Case, spacing and quotes do not matter.
     """
+    return list(_named_groups(name, attributes))
 
-    def plain(spelling: str) -> str:
-        return " ".join(spelling.strip().strip("'\"").casefold().split())
 
+def _plain(spelling: str) -> str:
+    return " ".join(spelling.strip().strip("'\"").casefold().split())
+
+
+def _named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]:
+    """Each of `named_attributes`, with the group that follows it after an =, if one does."""
     text = split_attribute(name)[1]
     if text is None:
-        return list(attributes)
-    spellings = {plain(each): each for each in attributes}
-    parts = [text] if plain(text) in spellings else [part.strip() for part in re.split("[,×]", text)]
-    return [part if part in attributes else spellings.get(plain(part), part) for part in parts]
+        return dict.fromkeys(attributes)
+    spellings = {_plain(each): each for each in attributes}
+    if _plain(text) in spellings:
+        return {text if text in attributes else spellings[_plain(text)]: None}
+    found = {}
+    # A group's name may hold a comma, so after an = only one that leads to another = ends it.
+    for part in re.split("[,×](?=[^,×]*=)" if "=" in text else "[,×]", text):
+        attribute, equals, group = (each.strip() for each in part.partition("="))
+        spelt = attribute if attribute in attributes else spellings.get(_plain(attribute), attribute)
+        found[spelt] = group if equals else None
+    return found
 
 
 def lacking(names: Iterable[str], attributes: Sequence[str]) -> list[str]:
@@ -90,9 +110,31 @@ def lacking(names: Iterable[str], attributes: Sequence[str]) -> list[str]:
     return [each for name in names for each in named_attributes(name, attributes) if each not in attributes]
 
 
+def check_group(record: Record, name: str) -> None:
+    """Refuse a figure of one group that does not exist, or that no single group has."""
+    named = _named_groups(name, record.sensitive)
+    if set(named.values()) == {None}:
+        return
+    if not metric_of(name).is_ratio:
+        raise InputError(f"{name}: only a ratio is measured for one group, as in impact_ratio[race=Black].")
+    if not _group_table(record, name):
+        table = _group_table(record, f"{metric_of(name).name}[{'×'.join(named)}]")
+        known = [", ".join(group["values"]) for group in table.get("groups", ())]
+        raise InputError(f"{name}: {unknown('group', ', '.join(map(str, named.values())), known)}")
+
+
 def _group_table(record: Record, name: str) -> Fields:
-    members = set(named_attributes(name, record.sensitive))
-    return next((table for table in record.groups if set(table["attributes"]) == members), {})
+    """The table of the attributes that a figure names; or if it names a group, that group's entry in it."""
+    named = _named_groups(name, record.sensitive)
+    table = next((table for table in record.groups if set(table["attributes"]) == set(named)), {})
+    if not table or set(named.values()) == {None}:
+        return table
+    wanted = [named[attribute] or "" for attribute in table["attributes"]]
+    for spelling in (str, _plain):  # two groups may differ only in case
+        for group in table["groups"]:
+            if list(map(spelling, group["values"])) == list(map(spelling, wanted)):
+                return dict(group)
+    return {}
 
 
 def average(readings: Sequence[Reading]) -> Reading:

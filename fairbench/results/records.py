@@ -47,11 +47,13 @@ class _Scope(BaseModel):
     metrics: list[str] | None = None
     attribute: str | None = None
     concern: int = 0
+    alternative: Fields | None = None
 
     @classmethod
     def of(cls, note: Note) -> Self:
         metrics = None if note.metrics is None else list(note.metrics)
-        return cls(code=note.code, metrics=metrics, attribute=note.attribute, concern=int(note.concern))
+        guess: Fields = {"alternative": note.alternative} if note.alternative else {}
+        return cls(code=note.code, metrics=metrics, attribute=note.attribute, concern=int(note.concern), **guess)
 
 
 class Record(BaseModel):
@@ -105,6 +107,7 @@ class Record(BaseModel):
     left_out: dict[str, str] = {}  # why each column was
     undefined: dict[str, str] = {}  # why each metric is
     intervals: dict[str, list[Figure] | None] = {}
+    significant: dict[str, FiniteFloat] = {}  # each group metric, among only the pairs that differ beyond chance
     weights: Fields | None = None
     calibration: Fields = {}
     calibration_by_group: list[Fields] = []
@@ -123,7 +126,8 @@ class Record(BaseModel):
         """A warning as a note. One that a plugin gave as plain text, or an older release stored, is given a code."""
         scope = self.caveats.get(warning, _Scope())
         concern = Concern.INVALID if warning in self.blockers else Concern(scope.concern)
-        return Note(scope.code or code_from_text(warning), warning, scope.metrics, scope.attribute, concern)
+        code = scope.code or code_from_text(warning)
+        return Note(code, warning, scope.metrics, scope.attribute, concern, alternative=scope.alternative)
 
     @property
     def notes(self) -> list[Note]:
@@ -165,7 +169,7 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
     if "favorable_classes" not in fields:  # which every release after 0.1.0 writes
         record.collapsed = is_collapsed(vars(record))
     # Some are present only where a description links a column to an attribute, or names proxies.
-    usual = [name for name, metric in METRICS.items() if metric.needs not in ("links", "proxies")]
+    usual = [name for name, metric in METRICS.items() if metric.routine and metric.needs not in ("links", "proxies")]
     record.metrics = dict.fromkeys(usual) | record.metrics
     return record
 

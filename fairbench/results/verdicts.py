@@ -13,13 +13,14 @@ from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE
 
 PASS, FAIL, INCONCLUSIVE = "PASS", "FAIL", "INCONCLUSIVE"
+AGE = "age"  # the kind of doubt that sets the older against the younger
 
 
 @dataclass(frozen=True)
 class Verdict:
     """Whether one gate, or one comparison with a baseline, held in one table.
 
-    A check that held only because some people were left out is `inconclusive`, and has not `passed`.
+    A check that the rows cannot settle, or that a guess would decide, is `inconclusive`, and has not `passed`.
 
     >>> print(Verdict("acc >= 0.8", "loans (sex)", True, "0.9000 >= 0.8000", caveats=("A column leaks the label.",)))
     PASS acc >= 0.8 [loans (sex)]: 0.9000 >= 0.8000. Warning: A column leaks the label.
@@ -37,14 +38,20 @@ class Verdict:
         """PASS, FAIL or INCONCLUSIVE."""
         return PASS if self.passed else INCONCLUSIVE if self.inconclusive else FAIL
 
-    def doubted(self, wider: "Verdict", reason: Note) -> "Verdict":
-        """This pass as inconclusive, since the `wider` check, which counts more people, fails."""
-        return self._unsettled(f", but counted another way, {wider.detail}", [reason])
+    def doubted(self, other: "Verdict", reason: Note) -> "Verdict":
+        """This verdict as inconclusive, since the `other`, which counts or reads the rows otherwise, differs."""
+        if other.detail.startswith(self.detail):  # the estimate is the same, and only less sure
+            return self._unsettled(other.detail.removeprefix(self.detail), [reason])
+        return self._unsettled(f", but counted another way, {other.detail}", [reason])
+
+    def withheld(self, reasons: Iterable[Note]) -> "Verdict":
+        """A pass as inconclusive, if there are `reasons`."""
+        distinct = list(dict.fromkeys(reasons))
+        return self._unsettled("", distinct) if self.passed and distinct else self
 
     def blocked(self, records: Iterable[Record]) -> "Verdict":
         """A pass as inconclusive, if any of the `records` that it rests on may not be of the deployed model."""
-        reasons = list(dict.fromkeys(record.note(text) for record in records for text in record.blockers))
-        return self._unsettled("", reasons) if self.passed and reasons else self
+        return self.withheld(record.note(text) for record in records for text in record.blockers)
 
     def _unsettled(self, remark: str, reasons: Sequence[Note]) -> "Verdict":
         """The `reasons` move from among the caveats into the detail, so that each is printed once."""
@@ -76,7 +83,9 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
     """
     verdicts = judge(*sides)
     reasons = {
-        _key(record, table, doubt): record.note(doubt["reason"])
+        _key(record, table, doubt): Note(
+            doubt["kind"], doubt["reason"], attribute=record.note(doubt["reason"]).attribute
+        )
         for records in reversed(sides)
         for record in records
         for table in record.groups
@@ -84,37 +93,71 @@ def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -
     }
     for key, reason in reasons.items():
         others = judge(*([_counting(record, key) for record in records] for records in sides))
-        verdicts = [
-            own.doubted(other, reason) if own.passed and not other.passed else own
-            for own, other in zip(verdicts, others, strict=True)
-        ]
+        for index, (own, other) in enumerate(zip(verdicts, others, strict=True)):
+            if reason.code == AGE and other.outcome == FAIL != own.outcome:  # these are groups in their own right
+                verdicts[index] = replace(other, detail=f"{other.detail}. {reason.rstrip('.')}", caveats=())
+            elif own.passed and not other.passed:
+                verdicts[index] = own.doubted(other, reason)
     return verdicts
+
+
+def with_guesses(
+    verdicts: Sequence[Verdict], notes: Iterable[Note], judge: Callable[[Note], Sequence[Verdict]]
+) -> list[Verdict]:
+    """`verdicts`, where one is inconclusive if a guess among the `notes` decided it.
+
+    `judge` gives the same checks' verdicts under a guess's other reading; or none, if that reading is impossible.
+    """
+    found = list(verdicts)
+    for guess in notes:
+        if guess.alternative and not all(each.inconclusive for each in found):
+            others = {each.name: each for each in judge(guess)}
+            for index, own in enumerate(found):
+                if not own.inconclusive and others.get(own.name, own).outcome != own.outcome:
+                    found[index] = own.doubted(others[own.name], guess)
+    return found
 
 
 def _key(record: Record, table: Fields, doubt: Fields) -> Hashable:
     """The same for one kind of doubt about one table, in every run on a dataset."""
-    return record.dataset, *table["attributes"], doubt["kind"]
+    return record.dataset, *table["attributes"], doubt["kind"], doubt["kind"] == AGE and doubt["groups"][0]
 
 
 def _counting(record: Record, key: Hashable) -> Record:
     """`record` as it would be if it counted the people of one doubt."""
-    metrics, tables = dict(record.metrics), list(map(dict, record.groups))
-    for table in tables:
+    headline: Fields = {**record.metrics, "intervals": record.intervals, "significant": record.significant}
+    tables = list(record.groups)
+    for index, table in enumerate(record.groups):
         for doubt in table.get("doubts", ()):
-            for name, value in doubt["figures"].items():
-                if value is not None and _key(record, table, doubt) == key:
-                    table[name] = value
-                    if len(table["attributes"]) == 1:
-                        metrics[name] = metric_of(name).worst([metrics.get(name), value])
-    return record.replaced(metrics=metrics, groups=tables)
+            if _key(record, table, doubt) == key:
+                tables[index] = _worsened(table, doubt)
+                headline = _worsened(headline, doubt) if len(table["attributes"]) == 1 else headline
+    evidence = {name: headline.pop(name) for name in ("intervals", "significant")}
+    return record.replaced(metrics=headline, groups=tables, **evidence)
 
 
-def caveats_on(column: ResultColumn, metrics: Collection[str]) -> list[Note]:
-    """The warnings of `column` that could bear on any of `metrics`, and what its figures cannot show."""
+def _worsened(figures: Fields, doubt: Fields) -> Fields:
+    """`figures`, with their intervals and what is significant, wherever the doubt's are worse."""
+    found = figures | {part: dict(figures.get(part, {})) for part in ("intervals", "significant")}
+    for name, value in doubt["figures"].items():
+        if value is None or figures.get(name) is None:
+            continue
+        metric = metric_of(name)
+        found[name] = metric.worst([figures[name], value])
+        if name in doubt.get("intervals", ()):  # an older record's doubts have none
+            ends = zip(found["intervals"][name], doubt["intervals"][name], strict=True)
+            found["intervals"][name] = list(map(metric.worst, ends))
+            found["significant"][name] = metric.worst([found["significant"][name], doubt["significant"][name]])
+    return found
+
+
+def caveats_on(column: ResultColumn, metrics: Collection[str], settled: bool = True) -> list[Note]:
+    """The warnings of `column` that could bear on any of `metrics`, and what its figures cannot show.
+
+    A verdict that is not `settled` has named any intersection that matters.
+    """
     own = [_guarantee(column, record, metric) for record in column.ok for metric in metrics]
-    if any(metric_of(metric).is_ratio for metric in metrics):
-        own += map(_assumed_outcome, column.ok)
-    if IMPACT_RATIO.name in metrics and column.ok:
+    if IMPACT_RATIO.name in metrics and column.ok and settled:
         own.append(_intersections(column))
     if column.dominated():
         own.append("The model is no more accurate than giving everyone the commonest class, which is perfectly fair.")
@@ -174,14 +217,3 @@ def _lowest_ratio(column: ResultColumn, attributes: Iterable[str]) -> tuple[str,
     """The one of `attributes` with the lowest mean impact ratio, and that ratio. If none has one, '' and 1."""
     ratios = [(each, found.value) for each in attributes if (found := column.mean(IMPACT_RATIO.of(each)))]
     return min(ratios, key=itemgetter(1), default=("", 1))
-
-
-def _assumed_outcome(record: Record) -> str | None:
-    """A ratio of the wrong outcome can be near 1 while the right one's is near 0."""
-    assumed = {f"“{entry['class']}”" for entry in record.groups if len(entry["attributes"]) == 1}
-    if record.favorable is not None or not record.classes or not assumed:
-        return None
-    return (
-        f"No outcome is named as the good one, so the impact ratio is that of {either(sorted(assumed))}. "
-        "Another outcome's may be lower. Name it with --favorable."
-    )

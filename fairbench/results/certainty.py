@@ -1,0 +1,127 @@
+"""Whether one audit's rows are evidence enough for a gate's verdict. docs/gates.md has the rule and its error rates.
+
+A pass needs the estimate to meet the limit, and its one-sided 95% bound to miss it by no more than the *margin*. Asking
+the whole interval to clear the limit would refuse most fair models. A failure of a gap between groups needs that gap to
+be significant, or the worst of many fair groups would nearly always fail.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fairbench.errors import InputError
+from fairbench.results.expressions import Gate, Term
+from fairbench.results.names import metric_label, metric_of, split_attribute
+from fairbench.results.readings import interval, significant
+from fairbench.results.records import Record
+
+RATIO_MARGIN, OTHER_MARGIN = 0.1, 0.05
+_ONE_SIDED = 1.6449 / 1.96  # how much of a two-sided 95% interval's reach a one-sided bound takes
+_MULTIPLES = [1.1**step for step in range(4, 150)]  # of the rows, that are tried for how many would settle a gate
+
+
+def with_margin(gates: Sequence[Gate], margin: float | None) -> list[Gate]:
+    """The `gates` under the user's --margin, if there is one."""
+    if margin is not None and not 0 <= margin <= 1:
+        raise InputError(f"--margin must be from 0 to 1, such as {RATIO_MARGIN}, not {margin}.")
+    if margin is not None and not gates:
+        raise InputError("--margin applies only to a --gate, or to what you --require.")
+    return [replace(gate, margin=margin) for gate in gates]
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """One inequality, the `values` of its figures, and the `records` that they came from, by model."""
+
+    gate: Gate
+    values: Mapping[Term, float]
+    records: Mapping[str | None, Record]
+
+    def doubts(self) -> Iterator[str]:
+        """Why the verdict of the estimates alone cannot stand, with what would settle it."""
+        if self.gate.margin == 1:
+            return
+        if self.gate.slack(self.values) < 0:
+            shown = {term: significant(self.records[term[0]], term[1]) for term in self._gaps}
+            if self.gate.slack({**self.values, **shown}) >= 0:
+                multiple = next(filter(self._would_show_gap, _MULTIPLES), None)
+                yield f"that gap could be chance. {self._rows_wanted(multiple)}"
+        elif not self._would_pass(1):
+            bounds = (f"{metric_label(term[1])} could be {self._worst(term, 1):.3f}" for term in self.gate.coefficients)
+            multiple = next(filter(self._would_pass, _MULTIPLES), None)
+            yield f"on so few rows {' and '.join(bounds)}. {self._rows_wanted(multiple)}"
+        else:
+            yield from self._intersections()
+
+    @property
+    def _gaps(self) -> list[Term]:
+        """The figures that compare groups, where a wider gap takes the gate further from holding."""
+        return [
+            term
+            for term, coefficient in self.gate.coefficients.items()
+            if metric_of(term[1]).needs == "groups" and metric_of(term[1]).direction * coefficient > 0
+        ]
+
+    @property
+    def _allowed(self) -> float:
+        """The margin, in the units of the gate's slack."""
+        margins = [0.0]
+        for (_, name), coefficient in self.gate.coefficients.items():
+            usual = RATIO_MARGIN if metric_of(name).is_ratio else OTHER_MARGIN
+            margins.append(abs(coefficient) * (usual if self.gate.margin is None else self.gate.margin))
+        return max(margins)
+
+    def _toward(self, term: Term, sign: float, share: float) -> float:
+        """The figure, moved a `share` of the way to the high end of its interval; or for a negative `sign`, the low."""
+        value, ends = self.values[term], interval(self.records[term[0]], term[1])
+        end = ends[sign > 0] if ends else value
+        if metric_of(term[1]).is_ratio and value and end:
+            return float(value * (end / value) ** share)
+        return value + (end - value) * share
+
+    def _worst(self, term: Term, multiple: float) -> float:
+        """The figure's one-sided bound, if there were that `multiple` of the rows."""
+        return self._toward(term, -self.gate.coefficients[term], _ONE_SIDED / math.sqrt(multiple))
+
+    def _would_pass(self, multiple: float) -> bool:
+        # Two models err alike on the same rows, so their errors at most add in squares. Two metrics' may add in full.
+        reaches: dict[str, float] = {}
+        for term, coefficient in self.gate.coefficients.items():
+            reach = coefficient * (self.values[term] - self._worst(term, multiple))
+            reaches[term[1]] = math.hypot(reaches.get(term[1], 0), reach)
+        return bool(sum(reaches.values()) <= self.gate.slack(self.values) + self._allowed)
+
+    def _would_show_gap(self, multiple: float) -> bool:
+        """Whether, with that `multiple` of the rows, each gap's interval would leave out parity."""
+        for term in self._gaps:
+            metric = metric_of(term[1])
+            if (self._toward(term, metric.direction, 1 / math.sqrt(multiple)) - metric.parity) * metric.direction >= 0:
+                return False
+        return True
+
+    def _rows_wanted(self, multiple: float | None) -> str:
+        record = next(iter(self.records.values()))
+        if multiple is None:
+            return "No number of rows like these would settle it: change the limit, or --margin"
+        rows = record.rows.get("test", 0) * multiple
+        wanted = f"About {float(f'{rows:.2g}'):,.0f} rows would settle it"
+        several = any(len(table["groups"]) > 2 for table in record.groups[: len(record.sensitive)])
+        return wanted + (", or perhaps a --min-group that leaves out the smallest" if several and self._gaps else "")
+
+    def _intersections(self) -> Iterator[str]:
+        """A gate that names no attribute cannot pass over an intersection that is surely beyond the margin."""
+        unnamed = [term for term in self.gate.coefficients if metric_of(term[1]).needs == "groups"]
+        if not unnamed or any(split_attribute(name)[1] for _, name in unnamed):
+            return
+        record = next(iter(self.records.values()))
+        for table in record.groups[len(record.sensitive) :]:
+            named, kindest = ", ".join(table["attributes"]), dict(self.values)
+            for term in unnamed:
+                if ends := interval(self.records[term[0]], f"{term[1]}[{named}]"):
+                    kindest[term] = ends[self.gate.coefficients[term] > 0]
+            if self.gate.slack(kindest) < -self._allowed:
+                name, first = unnamed[0][1], table["attributes"][0]
+                yield (
+                    f"together the attributes surely fare worse: {name}[{named}] is {table[name]:.3f}. Gate that; or "
+                    f"to judge each attribute alone, name it, as in {name}[{first}]"
+                )
