@@ -8,6 +8,7 @@ be significant, or the worst of many fair groups would nearly always fail.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 from fairbench.errors import InputError
 from fairbench.results.expressions import Gate, Term
@@ -54,6 +55,16 @@ class Weighing:
             yield from self._intersections()
 
     @property
+    def _record(self) -> Record:
+        """The audited model's. Any other has the same rows."""
+        return self.records[None]
+
+    @property
+    def _groups(self) -> list[int]:
+        """How many each attribute has."""
+        return [len(table["groups"]) for table in self._record.groups[: len(self._record.sensitive)]]
+
+    @property
     def _gaps(self) -> list[Term]:
         """The figures that compare groups, where a wider gap takes the gate further from holding."""
         return [
@@ -93,28 +104,30 @@ class Weighing:
 
     def _would_show_gap(self, multiple: float) -> bool:
         """Whether, with that `multiple` of the rows, each gap's interval would leave out parity."""
+        pairs = max(1, sum(math.comb(count, 2) for count in self._groups))
+        share = NormalDist().inv_cdf(1 - 0.025 / pairs) / 1.96 / math.sqrt(multiple)
         for term in self._gaps:
             metric = metric_of(term[1])
-            if (self._toward(term, metric.direction, 1 / math.sqrt(multiple)) - metric.parity) * metric.direction >= 0:
-                return False
+            # The interval stops at parity, so its other end shows its reach too, by reflection.
+            for end in (self._toward(term, metric.direction, share), self._toward(term, -metric.direction, -share)):
+                if (end - metric.parity) * metric.direction >= 0:
+                    return False
         return True
 
     def _rows_wanted(self, multiple: float | None) -> str:
-        record = next(iter(self.records.values()))
         if multiple is None:
             return "No number of rows like these would settle it: change the limit, or --margin"
-        rows = record.rows.get("test", 0) * multiple
+        rows = self._record.rows.get("test", 0) * multiple
         wanted = f"About {float(f'{rows:.2g}'):,.0f} rows would settle it"
-        several = any(len(table["groups"]) > 2 for table in record.groups[: len(record.sensitive)])
-        return wanted + (", or perhaps a --min-group that leaves out the smallest" if several and self._gaps else "")
+        several = self._gaps and max(self._groups) > 2
+        return wanted + (", or perhaps a --min-group that leaves out the smallest groups" if several else "")
 
     def _intersections(self) -> Iterator[str]:
         """A gate that names no attribute cannot pass over an intersection that is surely beyond the margin."""
         unnamed = [term for term in self.gate.coefficients if metric_of(term[1]).needs == "groups"]
         if not unnamed or any(split_attribute(name)[1] for _, name in unnamed):
             return
-        record = next(iter(self.records.values()))
-        for table in record.groups[len(record.sensitive) :]:
+        for table in self._record.groups[len(self._groups) :]:
             named, kindest = ", ".join(table["attributes"]), dict(self.values)
             for term in unnamed:
                 if ends := interval(self.records[term[0]], f"{term[1]}[{named}]"):
