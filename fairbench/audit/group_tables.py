@@ -238,7 +238,7 @@ class GroupTable:
             facts["reference_p_value"] = _chances(rates, self.reference)
         groups = self._described(self, estimates, facts)
         for index, group in enumerate(groups):
-            group["significant"] = {name: float(each[index]) for name, each in significant.items() if each[index] < 1}
+            group["significant"] = {name: float(each[index]) for name, each in significant.items()}
         return groups
 
     def _unknown_groups(self, unknown: "GroupTable") -> list[Fields]:

@@ -43,7 +43,7 @@ class Weighing:
         if self.gate.margin == 1:
             return
         if self.gate.slack(self.values) < 0:
-            shown = {term: significant(self.records[term[0]], term[1]) for term in self._gaps}
+            shown = {term: significant(self.records[term[0]], term[1], self.values[term]) for term in self._gaps}
             if self.gate.slack({**self.values, **shown}) >= 0:
                 multiple = next(filter(self._would_show_gap, _MULTIPLES), None)
                 yield f"that gap could be chance. {self._rows_wanted(multiple)}"

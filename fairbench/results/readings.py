@@ -69,11 +69,14 @@ def interval(record: Record, name: str) -> tuple[float, float] | None:
     return None if low is None or high is None else (low, high)
 
 
-def significant(record: Record, name: str) -> float:
-    """A group metric among only those pairs of groups that differ beyond chance. With none, it is at parity."""
+def significant(record: Record, name: str, otherwise: float) -> float:
+    """A group metric among only those pairs of groups that differ beyond chance. With none, it is at parity.
+
+    Where the record does not say, it is `otherwise`.
+    """
     metric, attribute = split_attribute(name)
     found = record.significant if attribute is None else _group_table(record, name).get("significant", {})
-    return float(found.get(metric, metric_of(name).parity))
+    return float(found.get(metric, otherwise))
 
 
 def named_attributes(name: str, attributes: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ def decided(counts, name="group"):
 
 
 def audit(counts, name="group", **keywords):
-    return fairbench.evaluate(dataset=decided(counts, name), predictions="p", sensitive=name, **keywords)
+    return fairbench.evaluate(dataset=decided(counts, name), predictions="p", sensitive=name, favorable=1, **keywords)
 
 
 def by_group(record, key):
@@ -32,7 +32,18 @@ def gate(cli):
     def call(counts, *flags, name="group", gate=GATE):
         decided(counts, name).to_csv("made.csv", index=False)
         return cli(
-            "evaluate", "--predictions", "p", "--dataset", "made.csv", "--sensitive", name, "--gate", gate, *flags
+            "evaluate",
+            "--predictions",
+            "p",
+            "--favorable",
+            1,
+            "--dataset",
+            "made.csv",
+            "--sensitive",
+            name,
+            "--gate",
+            gate,
+            *flags,
         )
 
     return call
@@ -90,7 +101,7 @@ def test_a_reference_changes_the_tables_but_no_headline(gate):
     counts = {"A": (80, 100), "B": (40, 100), "C": (36, 100)}
     record = audit(counts, reference={"GROUP": "b"})
     assert by_group(record, "reference_ratio") == {"A": 2, "B": 1, "C": 0.9}
-    assert record["metrics"] == audit(counts)["metrics"]
+    assert record["metrics"] == audit(counts)["metrics"] | {"reference_ratio": 0.9}
     result = gate(counts, "--reference", "group=B")
     assert result.code == 1 and "2.000" in result.out
     with pytest.raises(fairbench.InputError, match=r"--reference.*'Z'"):
@@ -128,7 +139,7 @@ def test_bins_do_not_hide_a_narrow_band_of_a_continuous_attribute():
     age = np.random.default_rng(0).uniform(20, 60, 4000)
     table = pd.DataFrame({"age": age, "p": (np.arange(4000) % 2 == 0) & ((age < 43) | (age > 44.5))})
     record = fairbench.evaluate(dataset=table, predictions="p", sensitive="age")
-    (doubt,) = record["groups"][0]["doubts"]
+    (doubt,) = (each for each in record["groups"][0]["doubts"] if each["kind"] == "binned")
     assert record["metrics"]["impact_ratio"] > 0.8 > 0.4 > doubt["figures"]["impact_ratio"]
 
 
@@ -147,18 +158,18 @@ def test_an_answer_is_a_group(word):
 
 @pytest.mark.parametrize("word", ["Unknown", None])
 def test_a_gate_does_not_pass_over_a_gap_against_unknown_rows(gate, word):
-    counts = {"F": (50, 100), "M": (50, 100), word: (2, 60)}
+    counts = {"F": (100, 200), "M": (100, 200), word: (2, 60)}
     result = gate(counts)
     assert result.code == 1 and "--missing" in result.out and "0.033" in result.out
     assert gate(counts, "--missing", word or "").code == 0
-    assert gate(counts | {word: (58, 60)}).code == 0
+    assert gate(counts | {word: (58, 60)}).code == 1 and gate(counts | {word: (33, 60)}).code == 0
 
 
 def test_naming_another_columns_missing_value_excuses_no_empty_cell(gate):
     assert gate({"F": (50, 100), "M": (50, 100), None: (2, 60)}, "--missing", "-999").code == 1
 
 
-@pytest.mark.parametrize("source", [{"predictions": "p"}, {"scores": "p", "threshold": 1}])
+@pytest.mark.parametrize("source", [{"predictions": "p"}, {"scores": "p", "threshold": 1, "lower_is_better": False}])
 def test_a_gate_does_not_pass_over_a_group_whose_rows_got_no_decision(source):
     table = decided({"A": (100, 200), "B": (40, 200)})
     keywords = {"sensitive": "group", **source}

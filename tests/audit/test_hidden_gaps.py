@@ -34,9 +34,9 @@ def test_a_model_of_default_is_judged_the_same_way_and_its_report_says_so():
     assert "may really be 0.53" in " ".join(result.report().split())
 
 
-def test_a_guess_under_a_name_that_says_nothing_stands_beside_the_verdict():
+def test_a_guess_under_a_name_that_says_nothing_passes_no_gate_either():
     found = verdict(decided(ONES), predictions="p", sensitive="group")
-    assert found.passed and any("the impact ratio is 0.526" in each for each in found.caveats)
+    assert found.inconclusive and "0.5263" in found.detail
     assert not verdict(decided(ONES).rename(columns={"p": "hired"}), predictions="hired", sensitive="group").caveats
 
 
@@ -47,11 +47,11 @@ def test_error_rates_are_undefined_where_only_the_approved_have_outcomes(gate):
     assert result["metrics"]["eod"] is None and "eod" not in result["intervals"]
 
 
-def test_error_rates_that_rest_on_a_few_of_the_refused_say_so():
+def test_error_rates_that_rest_on_a_few_of_the_refused_pass_no_gate():
     table = lender(5)
     table.loc[table.index[table.x == 0][::25], "y"] = 0
     found = verdict(table, "eod <= 0.01", predictions="x", label="y", sensitive="group")
-    assert found.passed and any("Only 4% of those who were not selected" in each for each in found.caveats)
+    assert found.inconclusive and "Only 4% of those who were not selected" in found.detail
 
 
 def test_a_group_with_no_outcomes_is_not_left_out_of_a_gate_on_error_rates():
@@ -68,7 +68,7 @@ def ages(oldest):
 
 def test_quartiles_do_not_hide_the_oldest():
     found = verdict(ages((2, 2)), predictions="p", sensitive="age", favorable=1)
-    assert found.outcome == "INCONCLUSIVE" and " or more'" in found.detail
+    assert found.outcome == "FAIL" and "62 or more" in found.detail
     assert verdict(ages((3, 4)), predictions="p", sensitive="age", favorable=1).passed
 
 
@@ -95,7 +95,7 @@ def test_a_group_under_a_stated_minimum_is_not_said_to_meet_the_rule():
 
 def test_a_command_that_stops_leaves_no_passing_junit_file(cli):
     decided(ONES).to_csv("made.csv", index=False)
-    flags = "--predictions", "p", "--sensitive", "group", "--gate", GATE, "--junit"
+    flags = "--predictions", "p", "--favorable", 1, "--sensitive", "group", "--gate", GATE, "--junit"
     assert cli("evaluate", "--dataset", "made.csv", *flags, "gate.xml").code == 0
     assert cli("evaluate", "--dataset", "gone.csv", *flags, "gate.xml").code == 2
     assert 'failures="1"' in Path("gate.xml").read_text()

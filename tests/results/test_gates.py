@@ -251,8 +251,8 @@ def test_a_pass_on_fta_says_when_it_was_guaranteed(ignored, text, phrase):
 
 def test_a_pass_within_the_margin_of_error_says_so():
     audit = audited({"sex": 0.82}, intervals={"impact_ratio": [0.71, 0.93]})
-    assert "0.710 to 0.930" in alone("impact_ratio >= 0.8", audit).caveats[0]
-    assert not alone("impact_ratio >= 0.7", audit).caveats
+    assert "0.710 to 0.930" in verdict("bl.impact_ratio >= 0.8", [audit]).caveats[0]
+    assert not verdict("bl.impact_ratio >= 0.7", [audit]).caveats
 
 
 def test_a_figure_with_proxies_is_always_an_estimate():
