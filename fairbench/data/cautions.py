@@ -12,7 +12,7 @@ from fairbench.data import screening
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, known
 from fairbench.data.dataset import Dataset
 from fairbench.data.labels import CUT_OFF
-from fairbench.notes import Note
+from fairbench.notes import Concern, Note
 from fairbench.progress import log
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import counted
@@ -54,6 +54,7 @@ def attribute_warnings(dataset: Dataset) -> Iterator[Note]:
                 f"Columns {', '.join(map(repr, family))} look like one attribute in one-hot form. Changing them one by "
                 "one makes people who cannot exist, so FTA is not that attribute's. Declare them as one, with "
                 f"--one-hot NAME={','.join(family)} --sensitive NAME.",
+                concern=Concern.DOUBT,
             )
         elif attribute.domain != "choice":
             distinct = np.unique(known(dataset.coded[:, position]))

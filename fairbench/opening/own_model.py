@@ -34,11 +34,12 @@ from fairbench.errors import InputError
 from fairbench.files import as_input
 from fairbench.models.fitted import WITHOUT_TORCH, Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier, Sample
-from fairbench.notes import Note
+from fairbench.notes import Concern, Note
 from fairbench.opening.opened import Opened, decided_key
 from fairbench.options import DecisionOptions, flag_of, split_names
 from fairbench.repair.forms.form import Form
 from fairbench.results import keys
+from fairbench.results.metrics import labelled_metrics
 from fairbench.results.records import Fields
 from fairbench.results.store import open_record
 from fairbench.spelling import fold
@@ -270,8 +271,8 @@ def other_dataset(model: Fitted, source: Source) -> Dataset:
     # A file that has changed since training is as much in doubt as any other.
     notes = [*([] if same_rows else own_doubts(model, dataset.coded, description.keep)), *dataset.warnings]
     if same_rows or (described.file and trained.file and Path(described.file) == Path(trained.file)):
-        seen = "These rows include the model's training rows. Its record has the scores on its test split."
-        notes.append(Note("training_rows", seen))
+        seen = "These rows include the model's training rows. Leave out --dataset to score its test split."
+        notes.append(Note("training_rows", seen, labelled_metrics(), concern=Concern.DOUBT))
     dataset = replace(dataset, warnings=tuple(notes), units=units_of(table.frame, description))
     # The model's own setting comes before a description's, and a flag before both.
     sensitive = description.sensitive if source.names_sensitive else model.provenance.sensitive

@@ -134,6 +134,13 @@ def test_a_saved_model_s_guessed_outcome_stays_a_guess():
     for dataset in (None, table):
         assert verdict(dataset, model=record["model_file"]).inconclusive
         assert verdict(dataset, model=record["model_file"], favorable=1).passed
+        assert verdict(dataset, "acc >= 0.9", record["model_file"]).passed == (dataset is None)  # its training rows
+
+
+def test_one_hot_columns_do_not_pass_as_separate_attributes():
+    table = counted(A=(250, 500), B=(250, 500), C=(250, 500))
+    table = pd.get_dummies(table, columns=["sex"], dtype=int)
+    assert verdict(table, sensitive="sex_A,sex_B").inconclusive and verdict(table, one_hot="sex=sex_*").passed
 
 
 def test_an_ignored_weight_is_a_guess():

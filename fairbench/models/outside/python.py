@@ -13,7 +13,7 @@ from fairbench.models.interface import Sample
 from fairbench.models.outside.declarations import first_readers, first_steps, recorded_inputs
 from fairbench.models.outside.model import ModelFunction, Outside
 from fairbench.models.outside.offer import Offer
-from fairbench.notes import Note
+from fairbench.notes import Concern, Note
 from fairbench.progress import log
 
 _LIBRARIES = ("catboost", "fairlearn", "lightgbm", "statsmodels", "xgboost")  # any other estimator is called sklearn
@@ -59,7 +59,7 @@ class PythonModel(Outside):
             "The model refuses text, so it gets each column of text as pandas categories, in sorted order. If it was "
             "fitted on others, give the table as Parquet or a DataFrame, with the types used in training."
         )
-        self.warnings.append(Note("sorted_categories", text))
+        self.warnings.append(Note("sorted_categories", text, concern=Concern.DOUBT))
         return self
 
     def choose(self, offer: Offer) -> pd.DataFrame:
