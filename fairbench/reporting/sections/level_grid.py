@@ -6,7 +6,7 @@ from functools import partial
 from fairbench.reporting.document import Row, TextGrid
 from fairbench.reporting.wording import marked
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped
-from fairbench.results.gates import Gate
+from fairbench.results.expressions import Gate
 from fairbench.results.names import method_label, metric_label
 from fairbench.results.ranking import Board, by_dataset, over_datasets
 from fairbench.results.readings import Reading
