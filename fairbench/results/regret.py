@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from statistics import fmean
 
-from fairbench.results.comparison import ResultTable, canonical, grouped, tables
+from fairbench.results.comparison import ResultTable, grouped, qualified, tables
 from fairbench.results.names import counted
 from fairbench.results.ranking import INCOMPLETE, Board, Entrant
 from fairbench.results.records import Fields, Record
@@ -50,11 +50,13 @@ class Regrets(Board):
         self._seeds = set.intersection(*({run.seed for run in runs} for runs in by_method))
         super().__init__(same, untrained=False)
         self.facts = {
-            key: list(dict.fromkeys(run.planted[key] for run in self.records))
+            key: sorted({run.planted[key] for run in self.records}, key=lambda name: (name in held_out, name))
             for key in ("mechanism", "columns", "table")
         }
         self.held_out = [name for names in self.facts.values() for name in names if name in held_out]
-        self.heading = f"Planted bias, {self.model} on {counted(len(self.facts['table']), 'table')}"
+        self.heading = (
+            f"Planted bias, {qualified(self.model, same[0].variant)} on {counted(len(self.facts['table']), 'table')}"
+        )
         places = len({(table, run.seed) for table in self.tables for run in table.records})
         self.unranked = {each: OWN_LEARNER for each in self.entrants if any(run.model != self.model for run in each.ok)}
         self.unranked |= {each: INCOMPLETE for each in self.entrants if len(each.ok) < places}
@@ -114,7 +116,7 @@ class Regrets(Board):
 
 
 def planted_boards(records: Iterable[Record], held_out: Sequence[str]) -> list[Regrets]:
-    """One for each learner: a model with its training settings."""
+    """One for each model. Where a condition was run in two ways, as with other training settings, each is apart."""
     found = tables(record for record in records if record.planted)
-    learners = grouped(found, lambda table: (table.first.asked_model, canonical(table.first.training)))
+    learners = grouped(found, lambda table: (table.first.asked_model, table.variant))
     return [Regrets(same, held_out) for same in learners]

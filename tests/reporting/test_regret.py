@@ -21,6 +21,7 @@ def planted(method, regret, spread=0.001, **fields):
         facts = {"table": table, "mechanism": mechanism, "columns": "clean", "ceiling": 0.8, "reference": 0.79}
         metrics = {"regret": regret * (2 if mechanism == "demote" else 0) + generator.normal(0, spread), "acc": 0.7}
         place = {"dataset": f"{table}/{mechanism}", "planted": facts, "majority_rate": 0.6, "favorable_classes": ["y"]}
+        place["training"] = {"epochs": ord(table)}  # the defaults follow a table's size
         found.append(record(method, seed, metrics=metrics, **place | fields))
     return found
 

@@ -255,7 +255,7 @@ def _where(entrant: Entrant, runs: list[Record]) -> str:
 
 
 def _datasets(runs: Iterable[Record]) -> str:
-    names = dict.fromkeys(run.dataset for run in runs)
+    names = dict.fromkeys(run.planted.get("table", run.dataset) for run in runs)
     return listed(names) if len(names) <= 3 else counted(len(names), "dataset")
 
 

@@ -65,7 +65,7 @@ def planted_section(board: Regrets, view: View) -> ReportSection:
     conditions = "A mechanism biases the labels. The last two columns part the same runs by whether proxies were moved."
     apart = {f"regret[{name}]": name for name in ("in sight", "held out") if _is_parted(board)}
     by_table = apart | {f"regret[table={name}]": name for name in board.facts["table"]}
-    held_out = f"Held out are the runs with any of {listed(board.held_out)}, which had no part in the design of twins."
+    held_out = f"Held out are the runs with any of {listed(board.held_out)}."
     grids = [
         summary,
         grid("Regret by mechanism", heat_columns(board), conditions),
