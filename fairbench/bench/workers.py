@@ -167,9 +167,7 @@ class Cluster:
         return threads
 
     def submit(self, job: Job) -> Any:
-        import cloudpickle  # which sends a notebook's class whole
-
-        return self.client.submit(pickle.loads, cloudpickle.dumps(_Sealed(job)), pure=False)
+        return self.client.submit(pickle.loads, pickle.dumps(_Sealed(job)), pure=False)
 
     def wait(self, futures: Collection[Any]) -> list[Any]:
         # Polling, because waiting on a future never ends once the workers, or the network, have gone.

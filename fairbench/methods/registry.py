@@ -1,6 +1,7 @@
 """Finding methods by name, ours and other packages', and setting their options."""
 
 import dataclasses
+import pickle
 import typing
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -56,8 +57,11 @@ class Method:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker finds a method that is not installed by its file, or is sent the class itself."""
+        from joblib import wrap_non_picklable_objects
+
         kind, digest = _unlisted.get(self.name, (None, ""))
-        return _received, (self.name, self.options, self.file or kind, digest)
+        source = kind and (self.file or pickle.dumps(wrap_non_picklable_objects([kind], keep_wrapper=False)))
+        return _received, (self.name, self.options, source, digest)
 
     @property
     def is_unlisted(self) -> bool:
@@ -153,9 +157,12 @@ def _adopt(name: str, kind: type, digest: str = "") -> str:
     return name
 
 
-def _received(name: str, options: Fields, source: str | type | None, digest: str) -> Method:
-    if source:
-        _adopt(name, _class_in(source) if isinstance(source, str) else source, digest)
+def _received(name: str, options: Fields, source: str | bytes | None, digest: str) -> Method:
+    if isinstance(source, str):
+        _adopt(name, _class_in(source))
+    elif source and _unlisted.get(name, (None, ""))[1] != digest:
+        # Only once: unpickling a class again would leave an empty copy of its predictor among the kinds.
+        _adopt(name, pickle.loads(source)[0], digest)
     return Method(name, options)
 
 

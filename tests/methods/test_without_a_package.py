@@ -1,10 +1,10 @@
 """A method in one file, or a class in a notebook."""
 
+import pickle
 import sys
 from pathlib import Path
 from types import ModuleType
 
-import cloudpickle
 import pytest
 from commands.checks import refused
 from examples import PEOPLE, people
@@ -74,9 +74,11 @@ def test_a_notebooks_class_is_trained_again_when_anything_that_it_uses_changes(m
     assert width_of(train(SOURCE.replace("WIDTH)", "WIDTH + 3)").replace("(WIDTH,", "(6,"))) == 6
     # A worker has never met it.
     method = registry.configure("mine")
-    sent, fingerprint = cloudpickle.dumps(method), method.fingerprint
+    sent, fingerprint = pickle.dumps(method), method.fingerprint
     del registry._unlisted["mine"], registry._entries()["mine"]
-    assert cloudpickle.loads(sent).fingerprint == fingerprint
+    assert pickle.loads(sent).fingerprint == fingerprint
+    kind = KINDS["__main__.Mine"]
+    assert pickle.loads(sent) == method and KINDS["__main__.Mine"] is kind
 
 
 @pytest.mark.parametrize(

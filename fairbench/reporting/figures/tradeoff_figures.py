@@ -212,7 +212,7 @@ def sweep_figure(table: ResultTable | Board, view: View) -> Page | None:
     lone = [column for column in table.working if column not in on_curves]
     series += [([column], column.label, marker, INK) for column, marker in zip(lone, cycle(_MARKERS[1:]))]
     notes = [
-        "A point is the mean over seeds, on test rows, so do not choose a weight from it: use --tune.",
+        "A point is the mean over seeds, on test rows, so do not choose a weight from it.",
         "A curve's filled point is its largest value. A cross marks a point with a collapsed or failed run.",
         *guarantee_notes(table),
     ]
