@@ -19,7 +19,7 @@ from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.opening.any_model import open_case
 from fairbench.progress import log
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
-from fairbench.reporting.sections.diagnosis_section import change_sentence, proxy_sentence, verdict
+from fairbench.reporting.sections.diagnosis_section import flip_sentence, verdict
 from fairbench.results.records import Fields, complete
 
 
@@ -50,12 +50,14 @@ class Explanation(MadeFromFiles):
     @cached_property
     def counterexamples(self) -> pd.DataFrame:
         """Each biased row with its smallest change made, ready for `predict`, and what it was before."""
-        return as_table(self._case, self._found, list(map(change_sentence, self.diagnosis["flips"])))
+        return as_table(
+            self._case, self._found, [flip_sentence(self.diagnosis, flip) for flip in self.diagnosis["flips"]]
+        )
 
     @cached_property
     def proxy_counterexamples(self) -> pd.DataFrame | None:
         """The same for each row whose decision changes with the proxies moved; None if they were not moved."""
-        sentences = list(map(proxy_sentence, self.diagnosis.get("proxy_flips", ())))
+        sentences = [flip_sentence(self.diagnosis, flip) for flip in self.diagnosis.get("proxy_flips", ())]
         return self._moved and as_table(self._case, self._moved, sentences)
 
     @sparing_inputs
@@ -100,8 +102,8 @@ def explain(
 ) -> Explanation:
     """Diagnose a model on its own test split or on every row of `dataset`. It takes what `evaluate` takes.
 
-    With `linked`, the columns that a description links to an attribute change together with it. If no attribute
-    changes a decision by itself, as when the model reads none, `proxies` is "auto" unless it is given.
+    With `linked`, the columns that a description links to an attribute change together with it. `proxies` is
+    "auto" if the attributes change under 1% of the decisions by themselves, or with `reference` or `legitimate`.
 
     With `predictions` or `scores` in place of a model, only the gaps between groups can be shown.
 

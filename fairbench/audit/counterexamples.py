@@ -33,7 +33,7 @@ def described(case: Case, found: Diagnosis) -> list[Fields]:
     ]
     for position, cells in found.changes.items():
         column, own = schema.columns[position], case.subject.coded[found.rows, position]
-        moved, linked = np.flatnonzero(differs(own, cells)), column.name not in case.dataset.sensitive
+        moved, linked = np.flatnonzero(altered(own, cells)), column.name not in case.dataset.sensitive
         for index, old, new in zip(moved, _shown(column, own[moved]), _shown(column, cells[moved]), strict=True):
             flips[index]["changes"].append({"column": column.name, "from": old, "to": new, "linked": linked})
     return flips
@@ -42,19 +42,22 @@ def described(case: Case, found: Diagnosis) -> list[Fields]:
 def proxy_flips(case: Case, audits: list[ProxyAudit]) -> Diagnosis:
     """For each row whose decision changes with the proxies moved: one such counterpart, and the columns that did it.
 
-    The counterpart is the first that changes the decision, by attribute and then by the size of its group.
+    The counterpart is the first that changes the decision, in a group that its attribute's gaps are measured
+    against, or else by attribute and then by the size of its group.
 
     Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
     marked as needed if the new decision does not stand without it.
     """
     passed = [each for each in audits if not each.failures]
     own, coded = case.decisions, case.subject.coded
-    moves = [move for each in passed for move in each.moved.moves]
-    decided = np.vstack([own, *(each.decisions for each in passed)])
+    yardsticks = {(each.mover.attribute.name, gap.names[1]) for each in passed for gap in each.gaps.harmed}
+    tried = [pair for each in passed for pair in zip(each.moved.moves, each.decisions, strict=True)]
+    tried.sort(key=lambda pair: (pair[0].attribute, pair[0].group) not in yardsticks)
+    moves, decided = [move for move, _ in tried], np.vstack([own, *(decisions for _, decisions in tried)])
     first = (decided != own).argmax(axis=0)  # 0, the row as it is, if no move changes its decision
     rows = np.flatnonzero(first)
     chosen, decisions = first[rows] - 1, decided[first[rows], rows]
-    changes = {place: coded[rows, place] for move in moves for place in move.changes}
+    changes = {place: coded[rows, place] for each in passed for move in each.moved.moves for place in move.changes}
     for index, move in enumerate(moves):
         within = np.searchsorted(move.rows, rows[chosen == index])
         for place, cells in move.changes.items():
@@ -71,8 +74,12 @@ def proxy_flips(case: Case, audits: list[ProxyAudit]) -> Diagnosis:
     found = Diagnosis({}, rows, own[rows], changes, decisions)
     needed = {case.dataset.schema.names[place]: altered(coded[rows, place], cells) for place, cells in least.items()}
     found.fields["proxy_flips"] = described(case, found)
+    groupings = {grouping.attribute: grouping for grouping in case.dataset.groupings}
     for index, flip in enumerate(found.fields["proxy_flips"]):
-        flip |= {"attribute": moves[chosen[index]].attribute, "group": moves[chosen[index]].group}
+        move = moves[chosen[index]]
+        grouping = groupings[move.attribute]
+        own_group = grouping.names[grouping.codes[rows[index]]]
+        flip |= {"attribute": move.attribute, "own_group": own_group, "group": move.group}
         for change in flip["changes"]:
             del change["linked"]
             change["needed"] = bool(needed[change["column"]][index])
@@ -114,12 +121,12 @@ def _rewritten(column: Column, cells: pd.Series, before: np.ndarray, after: np.n
 
     So are numbers and dates in a local spelling, such as 1,5: beside the new values, they could be misread.
     """
-    stale = differs(before, after)
+    stale = altered(before, after)
     if pd.api.types.is_string_dtype(cells.dtype):
         if column.kind == "number":
             stale |= differs(pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan), before)
         elif column.kind == "date":
-            stale = ~np.isnan(after)
+            stale |= ~np.isnan(after)
         new = pd.Series(_shown(column, after[stale]), dtype=object)
     else:
         new = column.decode(after[stale])

@@ -31,7 +31,9 @@ class Diagnosis:
     changed_decisions: np.ndarray
 
 
-def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, sound: bool = True) -> Diagnosis:
+def diagnose(
+    subject: Subject, labels: np.ndarray, linked: bool = False, *, sound: bool = True, weights: np.ndarray | None = None
+) -> Diagnosis:
     """A row is called biased only with a counterexample that `subject.decide` confirms, and fair only with a proof.
 
     Unless counterparts are a `sound` test of this model, no row is called fair.
@@ -40,7 +42,7 @@ def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, soun
     schema = counterparts.schema if linked else replace(counterparts.schema, links=())
     own = subject.decide(np.arange(len(labels)), {})
     subject = replace(subject, counterparts=replace(counterparts, schema=schema), own=own)
-    findings, flips, outcomes = check_linked(subject), Flips(subject), Outcomes.of(own, labels)
+    findings, flips, outcomes = check_linked(subject), Flips(subject), Outcomes.of(own, labels, weights)
     attributes = []
     with progress.bar("Changing one attribute", len(counterparts.attributes)) as advance:
         for index in range(len(counterparts.attributes)):
@@ -60,7 +62,7 @@ def diagnose(subject: Subject, labels: np.ndarray, linked: bool = False, *, soun
         "beyond_audit": int((flips.found & ~findings.biased).sum()),
         "only_together": int((differs(subject.values, flips.values).sum(1) > 1).sum()),
         "smallest_is_exact": flips.exact,
-        "attributes": sorted(attributes, key=lambda attribute: -attribute["biased"]),
+        "attributes": sorted(attributes, key=lambda attribute: -attribute.get("weighted", attribute)["biased"]),
     }
     values = flips.values[rows]
     return Diagnosis(fields, rows, own[rows], subject.changes(rows, values), subject.decide_as(rows, values))
@@ -79,7 +81,8 @@ def _alone(flips: Flips, index: int, findings: Findings, outcomes: Outcomes, sou
 
     def sweeps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for places, decisions in subject.sweep(values[:, None]):
-            rates[places] = np.stack([(decisions == each).mean(1) for each in range(len(schema.classes))], axis=1)
+            for each in range(len(schema.classes)):
+                rates[places, each] = np.average(decisions == each, axis=1, weights=outcomes.weights)
             reaches[schema.is_favorable(decisions).any(0)] = True
             yield places, decisions
 
@@ -139,7 +142,16 @@ def _matrix(outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, among: n
     others = among & ~biased
     states = {"fair": others & proved, "biased": among & biased, "undecided": others & ~proved}
     totals = {state: int(rows.sum()) for state, rows in states.items()}
-    return {"rows": sum(totals.values()), **totals, "counts": outcomes.counts(states)}
+    weighted = _weighted(outcomes, among, {"biased": biased})
+    return {"rows": sum(totals.values()), **totals, "counts": outcomes.counts(states), **weighted}
+
+
+def _weighted(outcomes: Outcomes, among: np.ndarray | bool, kinds: dict[str, np.ndarray]) -> Fields:
+    """Where rows have weights, the weighted share of those `among` [rows] that is of each of the `kinds` [rows]."""
+    if outcomes.weights is None:
+        return {}
+    weights = outcomes.weights * among
+    return {"weighted": {kind: float(weights @ rows / (weights.sum() or 1)) for kind, rows in kinds.items()}}
 
 
 def _groups(
@@ -155,6 +167,7 @@ def _groups(
     for number, name in (*enumerate(attribute.group_names), (-1, None)):
         if (members := membership == number).any():
             group: Fields = {"group": name, **_matrix(outcomes, biased, proved, members)}
+            group |= _weighted(outcomes, members, moves | {"biased": biased})
             for outcome, rows in moves.items():
                 group[outcome] = None if schema.favorable is None else int(rows[members].sum())
             groups.append(group | {"exact": not (group["undecided"] or searched)})

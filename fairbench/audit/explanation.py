@@ -12,16 +12,17 @@ from fairbench.audit.proxy_audit import add_findings, audit_proxies, proxy_metri
 from fairbench.audit.untestable import Recorded
 from fairbench.data.description import AUTO
 from fairbench.errors import InputError
-from fairbench.notes import Note
 from fairbench.results.records import Fields
 from fairbench.threads import one_thread
+
+_FEW = 0.01  # of the rows: so few changed decisions cannot account for a gap between groups
 
 
 @one_thread()
 def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis | None]:
     """The case as it was explained, its diagnosis, and the rows that flip with the proxies moved, if they were.
 
-    If no attribute changes a decision by itself, the proxies are tried unasked.
+    The proxies are tried unasked if the attributes change few decisions by themselves, or if a flag bears on them.
     """
     rows, subject = case.dataset, case.subject
     if linked and not rows.counterparts.links:
@@ -31,9 +32,10 @@ def explain_case(case: Case, linked: bool) -> tuple[Case, Diagnosis, Diagnosis |
         )
     if not case.is_fixed:
         subject = replace(subject, model=Recorded(rows.schema, subject.own, []))
-    found = diagnose(subject, rows.labels, linked, sound=not case.untestable)
+    found = diagnose(subject, rows.labels, linked, sound=not case.untestable, weights=rows.weights)
     fields = _overview(case, found)
-    automatic, moved = not (len(found.rows) or rows.description.proxies), None
+    wanted = len(found.rows) < _FEW * len(rows.labels) or rows.description.reference or rows.description.legitimate
+    automatic, moved = bool(wanted) and not rows.description.proxies, None
     if case.is_fixed and (automatic or rows.proxy_choice):
         case = _with_any_proxies(case) if automatic else case
         audits = audit_proxies(case)
@@ -54,10 +56,6 @@ def _overview(case: Case, found: Diagnosis) -> Fields:
     else:  # the record is all that there is to say
         record = record_of(case)
         groups, notes = record.groups, [*record.notes]
-    if rows.weights is not None:
-        share = rows.weights[found.rows].sum() / rows.weights.sum()
-        text = f"Each row is counted once. Weighted by {rows.description.weights!r}, {share:.1%} are biased."
-        notes.append(Note("unweighted", text))
     return {
         "format": 1,
         "dataset": rows.name,

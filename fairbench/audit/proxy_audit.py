@@ -1,16 +1,19 @@
 """Whether decisions would change in another group, with the proxies moved to match, and through which columns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.fairness_matrix import Outcomes
+from fairbench.audit.group_tables import Decided, GroupTable
+from fairbench.audit.proxy_gaps import Gap, Gaps
 from fairbench.audit.subjects import Subject
 from fairbench.models.interface import blocks
-from fairbench.notes import Note
-from fairbench.proxies.learning import move_rows, sample_groups
+from fairbench.notes import Concern, Note
+from fairbench.proxies.learning import FEWEST_IN_A_GROUP, move_rows, sample_groups
 from fairbench.proxies.moved import Moved
 from fairbench.proxies.mover import Move, failures
 from fairbench.results.metrics import PROXY_METRICS
@@ -18,24 +21,6 @@ from fairbench.results.names import PROXY_ASSUMPTIONS
 from fairbench.results.records import Fields
 
 _ROWS_A_CALL, _MOST_BY_COLUMN = 100_000, 20_000
-_FEWEST_FOR_A_GAP = 30
-
-
-@dataclass(frozen=True)
-class _Gap:
-    """A `pair` of groups, the less selected first. `shares` [2, rows] are the rows' parts of each one's weight."""
-
-    classes: Sequence[int]
-    selected: np.ndarray
-    pair: np.ndarray
-    shares: np.ndarray
-    size: float
-
-    def closed(self, decisions: np.ndarray, stands_for: np.ndarray | float = 1) -> float:
-        """The share of the gap that closes when either group is moved to the other: the mean of the two ways."""
-        gained = np.isin(decisions[self.pair[::-1]], self.classes).astype(np.float64) - self.selected
-        up, down = (gained * self.shares * stands_for).sum(axis=1)
-        return float((up - down) / 2 / self.size)
 
 
 class ProxyAudit:
@@ -44,81 +29,117 @@ class ProxyAudit:
     `decisions` [groups, rows] are the model's with everybody moved to each group in turn.
     """
 
-    def __init__(self, case: Case, moved: Moved) -> None:
+    def __init__(self, case: Case, moved: Moved, table: GroupTable) -> None:
         weights = case.dataset.weights
         self.case, self.moved, self.mover = case, moved, moved.mover
         self.weights = np.ones(len(case.decisions)) if weights is None else weights
         self.decisions = _decide_moved(case.subject, moved.moves)
+        self.gaps = Gaps(table, moved, self.weights, len(case.dataset.sensitive))
         self.notes = moved.notes + moved.check_decisions(case.decisions, self.decisions)
-        self.failures, self.gap = failures(self.notes), self._widest_gap()
+        self.failures = failures(self.notes)
+        if not self.failures:
+            self.notes += self._unexplained()
 
     def check(self) -> Fields:
         """What a record says of the attribute."""
-        names, gap = self.mover.names, None
-        if self.gap:
-            low, high = (names[group] for group in self.gap.pair)
-            gap = {"low": low, "high": high, "size": self.gap.size, "closed": self.gap.closed(self.decisions)}
         return {
             "attribute": self.mover.attribute.name,
             **proxy_metrics([self]),
             "passed": not self.failures,
             "failures": self.failures,
-            "groups": names,
+            "doubts": [str(note) for note in self.notes if note.concern == Concern.DOUBT],
+            "groups": self.mover.names,
             "rows": int((self.moved.groups >= 0).sum()),
-            "gap": gap,
+            "gap": self.gaps.widest and self._described(self.gaps.widest),
+            "gaps": list(map(self._described, self.gaps.harmed)),
             **self.mover.figures,
         }
 
+    def _described(self, gap: Gap) -> Fields:
+        return {
+            "low": gap.names[0],
+            "high": gap.names[1],
+            "size": gap.size,
+            "ratio": float(gap.rates[0] / gap.rates[1]),
+            "closed": self.gaps.closed(gap, self.decisions) / gap.size if gap.moves else None,
+            "drivers": self._drivers(gap) if gap.moves else {},
+        }
+
+    def _drivers(self, gap: Gap) -> dict[str, float]:
+        """How far each column alone narrows the gap, as a selection rate."""
+        return {name: self.gaps.closed(gap, decisions, self._stands_for) for name, decisions in self._alone.items()}
+
     def proxies(self) -> list[Fields]:
-        """What each proxy does when it alone takes its counterpart's value, on a sample of the largest groups."""
-        subject, mover, groups, found = self.case.subject, self.mover, self.moved.groups, []
-        if not mover.steps or (groups < 0).all():
+        """What each proxy does when it alone takes its counterpart's value."""
+        mover, widest, found = self.mover, self.gaps.widest, []
+        if (self.moved.groups < 0).all():
             return []
-        sample = sample_groups(groups, self.moved.order, _MOST_BY_COLUMN, fewest=1)[0]
-        stands_for = np.zeros(len(groups))  # how many rows of its group each sampled row stands for
-        stands_for[sample] = (np.bincount(groups + 1)[1:] / np.bincount(groups[sample]).clip(min=1))[groups[sample]]
-        weights = self.weights * stands_for
+        weights = self.weights * self._stands_for
         for step in mover.steps:
-            place, alone = step.position, []
-            for move in self.moved.moves:
-                cells = np.where(stands_for[move.rows] > 0, move.changes[place], subject.coded[move.rows, place])
-                alone.append(replace(move, changes={place: cells}))
-            decisions = _decide_moved(subject, alone)
-            flipped = (decisions != subject.own).any(axis=0)
+            name = mover.counterparts.schema.names[step.position]
+            flipped = (self._alone[name] != self.case.subject.own).any(axis=0)
             found.append(
                 {
                     "attribute": mover.attribute.name,
-                    "column": mover.counterparts.schema.names[place],
+                    "column": name,
                     "reveals": step.reveals,
                     "changes": float(weights @ flipped / (weights.sum() or 1)),
-                    "gap_share": self.gap and self.gap.closed(decisions, stands_for),
-                    "moved_as": "number" if mover.levels[place].ordered else "category",
+                    "gap_share": widest and self.gaps.closed(widest, self._alone[name], self._stands_for) / widest.size,
+                    "moved_as": "number" if mover.levels[step.position].ordered else "category",
                 }
             )
         return sorted(found, key=lambda proxy: -proxy["changes"])
 
-    def _widest_gap(self) -> _Gap | None:
-        """The least and most selected groups, if they differ by more than chance. A share of less would be noise."""
-        groups, favored, own, gaps = self.moved.groups, self.case.dataset.schema.favored, self.case.decisions, []
-        large = np.flatnonzero(np.bincount(groups + 1, self.weights > 0)[1:] >= _FEWEST_FOR_A_GAP)
-        if len(large) < 2:
-            return None
-        members = (groups == large[:, None]) * self.weights
-        totals = members.sum(axis=1)
-        for classes in [favored] if favored else np.unique(own)[::-1, None].tolist():
-            selected = np.isin(own, classes)
-            rates = members @ selected / totals
-            pair = [rates.argmin(), rates.argmax()]
-            shares = members[pair] / totals[pair, None]
-            variance = (rates * (1 - rates))[pair] @ (shares**2).sum(axis=1)
-            if (size := float(np.ptp(rates))) > 2 * np.sqrt(variance):
-                gaps.append(_Gap(classes, selected, large[pair], shares, size))
-        return max(gaps, key=lambda gap: round(gap.size, 12), default=None)
+    @cached_property
+    def _stands_for(self) -> np.ndarray:
+        """The largest groups are sampled. This is how many of its group each row stands for [rows]; 0 if not drawn."""
+        groups = self.moved.groups
+        sample = sample_groups(groups, self.moved.order, _MOST_BY_COLUMN, fewest=1)[0]
+        stands_for = np.zeros(len(groups))
+        stands_for[sample] = (np.bincount(groups + 1)[1:] / np.bincount(groups[sample]).clip(min=1))[groups[sample]]
+        return stands_for
+
+    @cached_property
+    def _alone(self) -> dict[str, np.ndarray]:
+        """For each proxy, and the attribute if it is read: the decisions [groups, rows] when only that column moves."""
+        subject, mover, found = self.case.subject, self.mover, {}
+        own = [] if mover.attribute.name in subject.unread else [mover.position]
+        for place in own + [step.position for step in mover.steps]:
+            alone = []
+            for move in self.moved.moves:
+                cells = np.where(self._stands_for[move.rows] > 0, move.changes[place], subject.coded[move.rows, place])
+                alone.append(replace(move, changes={place: cells}))
+            # A byte each, since these are kept for every column.
+            found[mover.counterparts.schema.names[place]] = _decide_moved(subject, alone).astype(np.int8)
+        return found
+
+    def _unexplained(self) -> list[Note]:
+        """A doubt, if a gap has a cause that did not move. The figures then count as fair the people whom it harms."""
+        rows, name = self.case.dataset, self.mover.attribute.name
+        legitimate = {place for place, each in enumerate(rows.schema.names) if each in rows.description.legitimate}
+        found = self.gaps.unexplained(self.decisions, legitimate, set(rows.counterparts.positions))
+        if not found:
+            return []
+        gap, left = found
+        if not gap.moves:
+            remedy = f"audit {FEWEST_IN_A_GROUP} rows of each group, so that they can be moved"
+        elif rows.proxy_choice and rows.proxy_choice.named:
+            remedy = "let the others move too, with --proxies auto"
+        else:
+            remedy = "audit more rows, which weak proxies take to be found"
+        text = (
+            f"By {name!r}, {gap.names[0]!r} is selected {100 * gap.size:.1f} points less often than {gap.names[1]!r}, "
+            f"and {100 * left:.1f} of them are explained by no column that moved or is legitimate. So fta_proxy and "
+            f"tfr_proxy may be too high. Name the columns that justify the gap in --legitimate, or {remedy}."
+        )
+        return [Note("unexplained_gap", text, PROXY_METRICS, name, Concern.DOUBT)]
 
 
 def audit_proxies(case: Case) -> list[ProxyAudit]:
     """One for each attribute."""
-    return [ProxyAudit(case, moved) for moved in move_rows(case.dataset)]
+    rows, decided = case.dataset, Decided.of(case.dataset, case.decisions)
+    tables = [GroupTable([grouping], decided) for grouping in rows.groupings]
+    return [ProxyAudit(case, *each) for each in zip(move_rows(rows), tables, strict=True)]
 
 
 def proxy_metrics(audits: list[ProxyAudit]) -> Fields:
@@ -132,7 +153,7 @@ def add_findings(audits: list[ProxyAudit], fields: Fields) -> None:
     warnings.append(Note("proxy_assumptions", PROXY_ASSUMPTIONS, PROXY_METRICS))
     for audit in audits:
         warnings += [audit.mover.finding(f"fta_proxy and tfr_proxy are undefined. {text}") for text in audit.failures]
-        warnings += [note for note in audit.notes if note.code == "proxy_check"]
+        warnings += [note for note in audit.notes if note not in audit.failures]
     fields["proxies"] = [proxy for audit in audits for proxy in audit.proxies()]
     fields["proxy_checks"] = [audit.check() for audit in audits]
 

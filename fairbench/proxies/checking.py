@@ -11,7 +11,7 @@ from fairbench.proxies.mover import Mover
 from fairbench.proxies.telling import group_aucs, tell_apart
 
 _MOST_CHECKED = 12_000
-# Each pair is the level at which to warn, and that at which the figure is withheld.
+# Each pair is the level at which to doubt the figure, and that at which it is withheld.
 _EASIER_TO_TELL = 0.05, 0.15  # AUC, beyond what the fixed columns give
 _WITHOUT_PEERS = 0.1, 0.5  # a share of moves
 _RARE = 0.02  # of a group's usual share: with these fixed columns, it has next to nobody
@@ -28,9 +28,9 @@ def check_overlap(mover: Mover, groups: np.ndarray, expected: np.ndarray, gains:
     strongest = _strongest(mover, gains)
     text = (
         f"The groups of {name!r} overlap too little: in {share:.0%} of moves, the other group has next to nobody "
-        f"with the same fixed columns. Let {strongest!r} move, with --proxies."
+        "with the same fixed columns."
     )
-    mover.notes += mover.graded(share, text, _WITHOUT_PEERS)
+    mover.notes += mover.graded(share, text, _WITHOUT_PEERS, f"Let {strongest!r} move, with --proxies.")
     if telling > _TELLING and share <= _WITHOUT_PEERS[0]:
         text = (
             f"The columns held fixed, {strongest!r} most of all, still tell the groups of {name!r} apart "
@@ -75,4 +75,4 @@ def check_likeness(mover: Mover, coded: np.ndarray, groups: np.ndarray, expected
                 f"{after:.2f}, where the fixed columns alone give {before:.2f}), by {_strongest(mover, gains)!r} "
                 "most of all."
             )
-    mover.notes += mover.graded(worst, text, _EASIER_TO_TELL)
+    mover.notes += mover.graded(worst, text, _EASIER_TO_TELL, "Audit more rows, or name that column in --legitimate.")

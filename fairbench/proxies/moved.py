@@ -12,7 +12,7 @@ from fairbench.proxies.mover import Mover
 from fairbench.proxies.telling import by_size, tell_apart
 
 _MOST_COMPARED = 48_000
-_GAP_LEFT = 0.01, 0.03  # in the rate of a decision: the level at which to warn, and that at which to withhold
+_GAP_LEFT = 0.01, 0.03  # in the rate of a decision: the level at which to doubt, and that at which to withhold
 _EVIDENCE = 3.0
 
 
@@ -41,24 +41,22 @@ class Moved:
         screening missed, or a column that cannot be moved. The estimate is then too kind by about that much.
         """
         classes = np.unique(own[self._compared])
-        worst, text = 0.0, ""
+        worst = {True: (0.0, ""), False: (0.0, "")}  # by whether the gap that is left flatters the model
         for target, move in enumerate(self.moves):
             for outcome in classes[1:] if len(classes) == 2 else classes:
                 left, error = self._gap(target, decisions[target] == outcome)
                 excess = abs(left) - _EVIDENCE * error
-                if excess <= worst:
-                    continue
-                cause = "something that did not move still shows the group"
-                if left * self._gap(target, own == outcome)[0] <= 0:
-                    # Moving too far can only overstate the bias, so it earns a warning at most.
-                    excess, cause = min(excess, _GAP_LEFT[1]), "they may move too far"
-                if excess > worst:
-                    worst = excess
+                if excess > _GAP_LEFT[0]:
+                    flatters = bool(left * self._gap(target, own == outcome)[0] > 0)
+                    cause = "something that did not move still shows the group" if flatters else "they may move too far"
                     text = (
                         f"The model treats rows moved to {move.group!r} of {move.attribute!r} unlike that group's real "
                         f"rows, by {abs(left) * 100:.0f} points of its rate, so {cause}."
                     )
-        return self.mover.graded(worst, text, _GAP_LEFT)
+                    worst[flatters] = max(worst[flatters], (excess, text))
+        # Moving too far can only overstate the bias, so it earns a warning at most.
+        too_far = self.mover.graded(*worst[False], (0, np.inf))
+        return self.mover.graded(*worst[True], _GAP_LEFT, "Audit more rows, or gate impact_ratio instead.") + too_far
 
     @cached_property
     def _peers(self) -> tuple[np.ndarray, sparse.csr_array]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts
-from fairbench.notes import Note
+from fairbench.notes import Concern, Note
 from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, inputs
 from fairbench.proxies.levels import Levels
 from fairbench.proxies.transport import Spread, move_category, move_number, rank_numbers
@@ -66,9 +66,17 @@ class Mover:
         """What a check found. One that `fails` leaves the attribute's figures undefined."""
         return Note("proxy_failure" if fails else "proxy_check", text, PROXY_METRICS, self.attribute.name)
 
-    def graded(self, value: float, text: str, limits: tuple[float, float]) -> list[Note]:
-        """A finding, if `value` is beyond the first of `limits`. Beyond the second, it fails."""
-        return [self.finding(text, value > limits[1])] if value > limits[0] else []
+    def graded(self, value: float, text: str, limits: tuple[float, float], remedy: str = "") -> list[Note]:
+        """A finding, if `value` is beyond the first of `limits`. Beyond the second, it fails.
+
+        One with a `remedy` means that the figures may be too high, so no gate passes on them until it is settled.
+        """
+        if value <= limits[0]:
+            return []
+        note = self.finding(f"{text} {remedy}".strip(), value > limits[1])
+        if remedy and value <= limits[1]:
+            note.concern = Concern.DOUBT
+        return [note]
 
     def note(self, text: str, fails: bool = False) -> None:
         self.notes.append(self.finding(text, fails))

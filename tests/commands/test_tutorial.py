@@ -40,7 +40,7 @@ def test_the_spreadsheet_pages_commands_run_and_show_what_it_says(cli):
         result = cli(*arguments)
         assert (program, result.code) == ("fairbench", 0), line + result.out + result.err
         shown[arguments[0]] = result.out
-    assert "refused; approved if Sex were Male" in shown["explain"]
+    assert "is not selected, but would be if Sex were Male" in shown["explain"]
     assert len(pd.read_csv("decisions.csv")) == 1500
     assert all(Path(name).stat().st_size for name in ("past.html", "explained.html", "comparison.html", "fairness.xml"))
     assert cli("evaluate", variables["$baseline"], "--gate", "fta >= 0.97").code == 1

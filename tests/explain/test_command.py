@@ -88,7 +88,11 @@ def test_local_spellings_dates_and_gaps_survive_the_round_trip(cli, tmp_path):
     table.to_csv(path := tmp_path / "local.csv", sep=";", decimal=",", index=False)
     model = train(tmp_path, path, sensitive="sex,born", keep="born")
     assert cli("explain", model, "--to", "flips.csv").code == 0
-    assert assert_predict_agrees(cli, model, "flips.csv").change.str.contains(r"born were \d{4}-\d\d-\d\d$").any()
+    assert (
+        assert_predict_agrees(cli, model, "flips.csv")
+        .change.str.contains(r"born were \d{4}-\d\d-\d\d instead of")
+        .any()
+    )
 
 
 def test_a_data_frame_comes_back_typed(loans):
@@ -135,7 +139,8 @@ def test_an_outside_model_is_explained_in_its_own_values():
     found = fairbench.explain(rule, table, label="decision", favorable="approved", sensitive="sex,age")
     assert "By sex, “Female” loses most" in found.verdict
     assert list(found.counterexamples.row - 1) == list(table.index[(table.income > 47) & (table.income <= 55)])
-    assert set(found.counterexamples.change) == {
-        "refused; approved if sex were Male",
-        "approved; refused if sex were Female",
+    assert set(found.counterexamples.change.str.replace(r"^Row \d+ ", "", regex=True)) == {
+        "is not selected, but would be if sex were Male instead of Female.",
+        "is selected, but would not be if sex were Female instead of Male.",
     }
+    assert found.verdict.startswith("Changing only") and "Fisher" not in str(found)

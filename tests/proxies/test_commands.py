@@ -74,7 +74,7 @@ def test_explain_moves_the_proxies_of_a_blind_model_and_the_model_confirms_each_
     table = applicants().drop(columns="qualified")
     explanation = fairbench.explain(screen, table, **HIRING)
     flips, text = explanation.diagnosis["proxy_flips"], " ".join(str(explanation).split())
-    assert "--proxies auto was used" in text and "runs through hours" in text and "no unseen cause" in text
+    assert "as --proxies auto does" in text and "runs through hours" in text and "no unseen cause" in text
     assert explanation.diagnosis["flips"] == [] and explanation.counterexamples.empty
     assert len(flips) == round(len(table) * (1 - explanation.record["metrics"]["fta_proxy"])) > 300
 
@@ -82,7 +82,8 @@ def test_explain_moves_the_proxies_of_a_blind_model_and_the_model_confirms_each_
     written = pd.read_csv("people-proxies.csv")
     assert (screen(written) == written["changed_decision"]).all()
     assert (screen(table)[written["row"] - 1] != written["changed_decision"]).all()
-    assert written["change"].str.fullmatch(r"no; yes as Male \(sex\), whose hours would be \d+ \(now \d+\)").any()
+    line = r"Row \d+ is not selected, but would be if sex were Male instead of Female, with hours \d+ instead of \d+\."
+    assert written["change"].str.fullmatch(line).any()
     least = table.iloc[written["row"] - 1].reset_index(drop=True)
     for index, flip in enumerate(flips):
         for name in (change["column"] for change in flip["changes"] if change["needed"]):

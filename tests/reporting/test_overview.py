@@ -53,15 +53,18 @@ def test_a_blind_model_is_reported_by_its_gaps(blind):
     rates = pd.Series(model.predict_proba(table[["income"]])[:, 1] >= 0.4).groupby(table.race).mean()
     lead = f"By race, “Black” is selected at a rate of {rates.Black:.1%}, against {rates.White:.1%} for “White”."
     result, explanation = fairbench.evaluate(model, table, **keywords), fairbench.explain(model, table, **keywords)
-    assert explanation.verdict.startswith(lead)
+    cause = f"By race, “Black” is selected {100 * (rates.White - rates.Black):.1f} points less often than “White”."
+    assert explanation.verdict.startswith(f"{cause} The gap runs through income")
     for text in (result.report(), result.report("markdown"), str(explanation), explanation.render("markdown")):
         text = " ".join(text.split())
         assert text.index(lead) < text.index("an FTA of 1 is guaranteed") and "No bias" not in text
-    for page in (result.report("html"), explanation.render("html")):
-        assert part(page, "lead") == lead and part(page, "status") == "Some groups fare worse"
-        assert f"about {round((table.race == 'Black').sum() * (rates.White - rates.Black))} more" in part(
-            page, "finding"
-        )
+    shortfall = f"about {round((table.race == 'Black').sum() * (rates.White - rates.Black))} more"
+    for page, first, detail in (
+        (result.report("html"), lead, shortfall),
+        (explanation.render("html"), cause, "income"),
+    ):
+        assert part(page, "lead") == first and part(page, "status") == "Some groups fare worse"
+        assert detail in part(page, "finding")
         assert "fairbench mitigate" in part(page, "verdict") and f"{rates.Black / rates.White:.2f}" in part(
             page, "ratios"
         )

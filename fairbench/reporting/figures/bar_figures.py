@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from rich.cells import cell_len
 
 from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick
-from fairbench.reporting.sections.audit_grids import MEANINGS
+from fairbench.reporting.sections.proxy_section import MEANINGS, gaps_of
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_notes, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
@@ -27,7 +27,7 @@ _ROW, _NUMBER = 0.27, 0.58  # inches
 _PANELS = {
     "reveals": ("Reveals (AUC)", 0.5, ".2f"),
     "changes": ("Changes", 0, "z.1%"),
-    "gap_share": ("Gap share", 0, "z.1%"),
+    "closes": ("Closes (points)", 0, "z.1f"),
 }
 _MOST_SHOWN = 14
 
@@ -85,8 +85,10 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
     column = table.reference if table.reference in having else having[0]
     runs = defaultdict(list)
     for record in column.ok:
+        first = {check["attribute"]: gaps_of(vars(record), check)[:1] for check in record.proxy_checks}
         for proxy in record.proxies:
-            runs[proxy["attribute"], proxy["column"]].append(proxy)
+            closes = next((100 * gap["drivers"][proxy["column"]] for gap in first[proxy["attribute"]]), None)
+            runs[proxy["attribute"], proxy["column"]].append(proxy | {"closes": closes})
     means = {
         key: {name: fmean(values) for name in _PANELS if (values := [p[name] for p in found if p[name] is not None])}
         for key, found in runs.items()
@@ -94,7 +96,7 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
     shown = sorted(means, key=lambda key: -means[key]["changes"])[:_MOST_SHOWN]
     shown.sort(key=lambda key: key[0])
     failed = {check["attribute"] for record in column.ok for check in record.proxy_checks if not check["passed"]}
-    notes = [MEANINGS, PROXY_ASSUMPTIONS]
+    notes = [f"{MEANINGS} The gap is the one that harms most people.", PROXY_ASSUMPTIONS]
     if failed:
         notes.insert(0, f"Grey: the counterparts of {listed(sorted(failed))} failed their check.")
     if len(shown) < len(means):
@@ -113,6 +115,6 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
             axes.text(start + max(0, sizes[row]), row, text, va="center", size=7.5, color=MUTED)
         axes.set(title=title, xlim=(0.5, 1) if start else (min(0, *sizes), max(0.01, *sizes)))
         axes.locator_params("x", nbins=3)
-        if not start:
+        if digits.endswith("%"):
             axes.xaxis.set_major_formatter(percent_tick)
     return page.finished(notes)

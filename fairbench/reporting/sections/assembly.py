@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from fairbench.reporting.document import Document, ReportSection, TextGrid
-from fairbench.reporting.sections.audit_grids import group_grids, proxy_grids, score_grids
+from fairbench.reporting.sections.audit_grids import group_grids, score_grids
 from fairbench.reporting.sections.board_section import board_sections
 from fairbench.reporting.sections.overview import with_overview
+from fairbench.reporting.sections.proxy_section import proxy_grids
 from fairbench.reporting.sections.repair_section import repair_findings, repair_grids
 from fairbench.reporting.sections.table_section import table_section, table_warnings
 from fairbench.reporting.view import View

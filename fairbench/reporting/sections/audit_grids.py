@@ -1,4 +1,4 @@
-"""The grids of one audit's groups, proxies and scores. A diagnosis holds the first two in the same fields."""
+"""The grids of one audit's groups and scores. A diagnosis holds the first in the same fields."""
 
 from collections.abc import Iterator
 
@@ -12,18 +12,13 @@ from fairbench.reporting.sections.disparity import (
     group_name,
     interval_of,
     is_single,
-    proxies_of,
 )
-from fairbench.reporting.wording import UNDEFINED, joined, number, outward_span, probability
+from fairbench.reporting.wording import joined, number, outward_span, probability
 from fairbench.results.comparison import qualified
 from fairbench.results.names import counted, listed
 from fairbench.results.records import Fields
 
-MEANINGS = (
-    "Reveals: the AUC with which the column alone tells a group from the rest; 0.5 is a guess. Changes: the share of "
-    "decisions that change when it alone moves. Gap share: how much of the widest gap in selection rates that closes."
-)
-_MOST_IN_FULL, _LOWEST_SHOWN, _PROXIES_SHOWN, _THRESHOLDS_LISTED = 12, 5, 8, 9
+_MOST_IN_FULL, _LOWEST_SHOWN, _THRESHOLDS_LISTED = 12, 5, 9
 _QUALITIES = {"tpr": "TPR", "fpr": "FPR", "auc": "AUC", "calibration_error": "Calibration error"}
 
 
@@ -135,38 +130,6 @@ def _brief(groups: list[Fields]) -> list[int]:
     counting = [index for index, group in enumerate(groups) if counts(group)]
     top = max(range(len(groups)), key=lambda index: (groups[index].get("p_value") is None, rate(index)))
     return sorted({top, *sorted(counting, key=rate)[:_LOWEST_SHOWN]}) if counting else []
-
-
-def proxy_grids(audit: Fields) -> list[TextGrid]:
-    """A grid of each attribute's proxies."""
-    grids = []
-    for check in audit.get("proxy_checks", ()):
-        rows: list[Row] = [
-            [
-                proxy["column"],
-                f"{proxy['reveals']:.2f}",
-                TextCell(f"~{proxy['changes']:.1%}", share=proxy["changes"]),
-                UNDEFINED if proxy["gap_share"] is None else f"~{proxy['gap_share']:z.0%}",
-            ]
-            for proxy in proxies_of(audit, check)
-        ]
-        if rows:
-            title = f"Proxies of {check['attribute']} ({'estimated' if check['passed'] else 'failed their check'})"
-            header, notes = ["Column", "Reveals", "Changes", "Gap share"], [_gap_note(check["gap"])]
-            brief = range(_PROXIES_SHOWN) if rows[_PROXIES_SHOWN:] else ()
-            grids.append(TextGrid(title, header, rows, notes, brief=brief, brief_note="the columns that change most."))
-    if grids:
-        grids[-1].notes.append(MEANINGS)
-    return grids
-
-
-def _gap_note(gap: Fields | None) -> str:
-    if gap is None:
-        return "No two groups differ by more than chance, so there is no gap to share."
-    return (
-        f"“{gap['low']}” is selected {100 * gap['size']:.1f} points less often than “{gap['high']}”. "
-        f"Moving everything together closes about {gap['closed']:z.0%} of that."
-    )
 
 
 def evenly(length: int, count: int) -> list[int]:

@@ -3,12 +3,14 @@
 A *diagnosis* is the plain data that `explain --json` prints.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from operator import itemgetter
 
 from fairbench.notes import Concern, Note, blocking
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
-from fairbench.reporting.sections.audit_grids import evenly, group_grids, proxy_grids
-from fairbench.reporting.sections.disparity import gap_findings, is_single, proxy_findings
+from fairbench.reporting.sections.audit_grids import evenly, group_grids
+from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings, is_single
+from fairbench.reporting.sections.proxy_section import driver_findings, proxy_findings, proxy_grids
 from fairbench.reporting.wording import (
     collapse_finding,
     concern_for,
@@ -42,10 +44,11 @@ def diagnosis_section(diagnosis: Fields, limit: int, alone: bool) -> ReportSecti
 
 def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
     active, favorable = _active(diagnosis), diagnosis["favorable"]
-    # Where changing the attributes cannot tell the story, the groups' selection rates lead.
-    if alone and (diagnosis.get("unread") or not diagnosis["biased"]):
+    # The audit's tables are repeated only where there is nothing else to show.
+    if alone and not _has_news(diagnosis):
         yield from group_grids({"groups": list(filter(is_single, diagnosis.get("groups", ())))})
-    yield _attribute_grid(diagnosis)
+    if diagnosis["biased"] or not (alone and _is_blind(diagnosis)):
+        yield _attribute_grid(diagnosis)
     by_group = [_group_grid(attribute, favorable) for attribute in active]
     if active and favorable is not None:
         exact = all(group["exact"] for attribute in active for group in attribute["groups"])
@@ -74,6 +77,11 @@ def _matrix_cells(entry: Fields) -> Iterator[str]:
     yield f"{entry['undecided']:,}"
 
 
+def _part(entry: Fields, outcome: str) -> float:
+    """The share of an entry's rows that have the `outcome`; by weight, where they have weights."""
+    return entry["weighted"][outcome] if "weighted" in entry else entry[outcome] / entry["rows"]
+
+
 def _share_cell(share: float, exact: bool) -> TextCell:
     # "at least under 0.1%" says nothing; the count beside it does
     text = percent(share, "<0.1%", ">99.9%") if exact else "≥" + percent(share, "0.0%", "99.9%")
@@ -85,7 +93,7 @@ def _attribute_grid(diagnosis: Fields) -> TextGrid:
     if len(named) > 1:
         named = {f"{name} alone": entry for name, entry in named.items()} | {"Any of them": diagnosis}
     rows: list[Row] = [
-        [name, *_matrix_cells(entry), _share_cell(entry["biased"] / entry["rows"], not entry["undecided"])]
+        [name, *_matrix_cells(entry), _share_cell(_part(entry, "biased"), not entry["undecided"])]
         for name, entry in named.items()
     ]
     header = ["Change", *_matrix_header(list(named.values())), "Biased"]
@@ -95,6 +103,8 @@ def _attribute_grid(diagnosis: Fields) -> TextGrid:
 
 def _matrix_notes(diagnosis: Fields, undecided: bool) -> Iterator[str]:
     yield "Counts of rows. True means correct. Biased means that the change can alter the decision."
+    if "weighted" in diagnosis:
+        yield "Shares are weighted, and counts are not."
     if ignored := diagnosis.get("unread"):
         yield f"The model does not read {either(ignored)}, so no row can count as biased by that alone."
     labelled = sum(diagnosis["counts"].values())
@@ -116,7 +126,7 @@ def _group_grid(attribute: Fields, favorable: str | None) -> TextGrid:
         [
             _group_label(group),
             f"{group['rows']:,}",
-            *(_share_cell(group[outcome] / group["rows"], group["exact"]) for outcome in outcomes),
+            *(_share_cell(_part(group, outcome), group["exact"]) for outcome in outcomes),
             *_matrix_cells(group),
         ]
         for group in attribute["groups"]
@@ -143,13 +153,16 @@ def _curve_grid(attribute: Fields, favorable: str | None) -> TextGrid:
 def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
     """The people whose decision changes: by the attributes alone, and with their proxies."""
 
-    def listing(title: str, legend: str, flips: list[Fields], sentence: Callable[[Fields], str], rest: str) -> TextGrid:
+    def listing(title: str, legend: str, flips: list[Fields], rest: str) -> TextGrid:
         """`rest` says how many there are and where to find them, in case the lines are not all."""
-        lines = [f"Row {flip['row']}: {sentence(flip)}" for flip in flips[:limit]]
+        lines = [flip_sentence(diagnosis, flip) for flip in flips[:limit]]
+        meaning = f"Selected means “{favorable}”." if _is_selection(diagnosis) else ""
         cut = f"This lists {len(lines):,} of {rest}." if flips[limit:] else ""
-        return TextGrid(title, notes=[joined(legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])
+        return (
+            TextGrid(title, notes=[joined(meaning, legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])
+        )
 
-    flips, moved = diagnosis["flips"], diagnosis.get("proxy_flips", [])
+    flips, favorable = diagnosis["flips"], diagnosis["favorable"]
     legend = "Rows are numbered from 1, without the header."
     if not diagnosis["smallest_is_exact"]:
         legend += " Not every value could be tried, so a smaller change may exist."
@@ -157,14 +170,20 @@ def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
         "The smallest change that flips each biased row",
         legend,
         flips,
-        lambda flip: f"{change_sentence(flip)} (now {listed(_cell_text(each['from']) for each in flip['changes'])})",
         f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all",
     )
+    # The people behind the gaps come first: those of a harmed group, who would be selected in the one above it.
+    gaps = {
+        (check["attribute"], gap["low"], gap["high"], favorable)
+        for check in diagnosis.get("proxy_checks", ())
+        for gap in check["gaps"]
+    }
+    person = itemgetter("attribute", "own_group", "group", "changed_decision")
+    moved = sorted(diagnosis.get("proxy_flips", ()), key=lambda flip: person(flip) not in gaps)
     yield listing(
         "Who would get another decision in another group (estimated)",
         "Each line names the moved columns that it takes to change the decision.",
         moved,
-        proxy_sentence,
         f"{counted(len(moved), 'row')}; --to FILE.csv writes them all to FILE-proxies.csv",
     )
 
@@ -173,23 +192,27 @@ def _group_label(group: Fields) -> str:
     return "(unknown)" if group["group"] is None else group["group"]
 
 
-def change_sentence(flip: Fields) -> str:
-    """Such as 'refused; approved if sex were Male'."""
-    changes = [f"{change['column']} were {change['to']}" for change in flip["changes"]]
-    return f"{flip['decision']}; {flip['changed_decision']} if {listed(changes, len(changes))}"
+def flip_sentence(diagnosis: Fields, flip: Fields) -> str:
+    """Such as 'Row 12 is not selected, but would be if sex were Male instead of Female.'"""
+    causes, moved = [], []
+    if "group" in flip:
+        causes.append(f"{flip['attribute']} were {flip['group']} instead of {flip['own_group']}")
+    for change in flip["changes"]:
+        values = f"{_cell_text(change['to'])} instead of {_cell_text(change['from'])}"
+        if "group" not in flip:
+            causes.append(f"{change['column']} were {values}")
+        elif change["needed"] and change["column"] != flip["attribute"]:
+            moved.append(f"{change['column']} {values}")
+    outcome = f"gets “{flip['decision']}”, but would get “{flip['changed_decision']}”"
+    if _is_selection(diagnosis):
+        selected = flip["decision"] == diagnosis["favorable"]
+        outcome = "is selected, but would not be" if selected else "is not selected, but would be"
+    condition = joined(listed(causes, len(causes)), listed(moved, len(moved)), by=", with ")
+    return f"Row {flip['row']} {outcome} if {condition}."
 
 
-def proxy_sentence(flip: Fields) -> str:
-    """Such as 'refused; approved as Male (sex), whose hours would be 45 (now 38)'."""
-    attribute, group = flip["attribute"], flip["group"]
-    changes = [
-        f"{change['column']} would be {_cell_text(change['to'])} (now {_cell_text(change['from'])})"
-        for change in flip["changes"]
-        if change["needed"] and change["column"] != attribute
-    ]
-    whose = f", whose {listed(changes, len(changes))}" if changes else ""
-    who = f"{attribute} {group}" if any(map(str.isdigit, group)) else f"{group} ({attribute})"
-    return f"{flip['decision']}; {flip['changed_decision']} as {who}{whose}"
+def _is_selection(diagnosis: Fields) -> bool:
+    return len(diagnosis["classes"]) == 2 and diagnosis["favorable"] in diagnosis["classes"]
 
 
 def _cell_text(text: str | None) -> str:
@@ -207,27 +230,34 @@ def verdict(diagnosis: Fields) -> list[str]:
 
 
 def diagnosis_findings(diagnosis: Fields) -> Iterator[Note]:
-    """Decisions that an attribute changes come first, unless they are few and a gap between groups is worse."""
+    """What an audit does not say comes first: whose decisions change, and why. Only a worse gap leads ahead of it."""
     for text in blocking(diagnosis["warnings"]):
         yield finding("blocked", text, Concern.INVALID)
     if diagnosis["collapsed"]:
         yield collapse_finding()
-    gaps, flips = gap_findings(diagnosis) + proxy_findings(diagnosis), list(_flip_findings(diagnosis))
-    if diagnosis["biased"]:  # the sentences about changed decisions explain one another, so they stay together
-        worse = [each for each in gaps if each.concern > flips[0].concern]
-        yield from dict.fromkeys(worse + flips + gaps)
+    gaps, flips = gap_findings(diagnosis), list(_flip_findings(diagnosis))
+    drivers, moved = driver_findings(diagnosis), proxy_findings(diagnosis, drivers=False)
+    if _has_news(diagnosis):  # a sentence recalls a clear gap, and the rest is left to the audit
+        gaps = [finding(each.code, each, each.concern) if each.code in REQUIREMENTS else each for each in gaps]
+        others = worst_first(drivers + moved + [each for each in gaps if each.concern])
     else:
-        yield from worst_first(gaps + flips)
+        others = drivers + gaps + moved
+    if diagnosis["biased"]:  # the sentences about changed decisions explain one another, so they stay together
+        worse = [each for each in others if each.concern > flips[0].concern]
+        yield from dict.fromkeys(worse + flips + others)
+    else:
+        yield from worst_first(others + flips)
     if diagnosis.get("proxies_automatic"):
-        cause = "No attribute was found to change a decision by itself"
-        if _is_blind(diagnosis):
-            cause = "The model reads no attribute"
-        text = f"{cause}, so --proxies auto was used: any column that depends on an attribute moves with it."
+        text = "Any column that depends on an attribute was moved with it, as --proxies auto does."
         remedy = "Hold some still with --legitimate, or skip this with --proxies none."
         yield finding("proxies_automatic", text, detail=remedy)
-    elif diagnosis["links"] and not diagnosis["linked"]:
+    if diagnosis["links"] and not diagnosis["linked"] and (diagnosis["biased"] or "proxies" not in diagnosis):
         pairs = listed(f"{link['column']} goes with {link['attribute']}" for link in diagnosis["links"])
         yield finding("links_held", f"Linked columns were held still ({pairs}). Add --linked to change them too.")
+
+
+def _has_news(diagnosis: Fields) -> bool:
+    return bool(diagnosis["biased"] or diagnosis.get("proxy_flips"))
 
 
 def _is_blind(diagnosis: Fields) -> bool:
@@ -241,8 +271,8 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
     if diagnosis["linked"]:
         names += f", with {listed(dict.fromkeys(link['column'] for link in diagnosis['links']))} to match,"
     if biased:
-        text = f"Changing only {names} changes the model's decision for {_share(biased, rows, not undecided)}."
-        yield finding("biased", text, concern_for(biased / rows))
+        text = f"Changing only {names} changes the model's decision for {_share(diagnosis, 'biased', not undecided)}."
+        yield finding("biased", text, concern_for(_part(diagnosis, "biased")))
     if reason:
         yield finding("untested", reason, Concern.DOUBT)
     elif biased:
@@ -263,8 +293,9 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
         yield finding("blind", guaranteed(ignored, diagnosis["sensitive"]))
 
 
-def _share(count: int, rows: int, exact: bool) -> str:
-    return f"{'' if exact else 'at least '}{count:,} of {counted(rows, 'row')} ({percent(count / rows)})"
+def _share(entry: Fields, outcome: str, exact: bool) -> str:
+    share = percent(_part(entry, outcome)) + (" by weight" if "weighted" in entry else "")
+    return f"{'' if exact else 'at least '}{entry[outcome]:,} of {counted(entry['rows'], 'row')} ({share})"
 
 
 def _affected(diagnosis: Fields) -> Iterator[str]:
@@ -279,9 +310,9 @@ def _affected(diagnosis: Fields) -> Iterator[str]:
 def _leaders(active: list[Fields], only_together: int) -> str:
     if not active:
         return "Each change that was found takes several attributes together."
-    most, exact = active[0]["biased"], not any(attribute["undecided"] for attribute in active)
-    leaders = subject([each["attribute"] for each in active if each["biased"] == most], "changes", "each change")
-    share = _share(most, active[0]["rows"], exact)
+    most, exact = _part(active[0], "biased"), not any(attribute["undecided"] for attribute in active)
+    leaders = subject([each["attribute"] for each in active if _part(each, "biased") == most], "changes", "each change")
+    share = _share(active[0], "biased", exact)
     together = f" For {counted(only_together, 'row')}, the change takes several attributes." if only_together else ""
     return f"Alone, {leaders} the most decisions{'' if exact else ' that were found'}: {share}.{together}"
 
@@ -290,7 +321,7 @@ def _groups(attribute: Fields, favorable: str | None, at_length: bool) -> Iterat
     name, groups = attribute["attribute"], attribute["groups"]
     if favorable is None:
         if group := _foremost(groups, "biased"):
-            share = _share(group["biased"], group["rows"], not group["undecided"])
+            share = _share(group, "biased", not group["undecided"])
             yield f"By {name}, decisions change most often for “{_group_label(group)}”: {share}."
         return
     clauses = []
@@ -301,7 +332,7 @@ def _groups(attribute: Fields, favorable: str | None, at_length: bool) -> Iterat
         if group := _foremost(groups, outcome, opposite):
             clauses.append(f"“{_group_label(group)}” {outcome} most")
             if at_length:
-                share = _share(group[outcome], group["rows"], group["exact"])
+                share = _share(group, outcome, group["exact"])
                 yield f"By {name}, {clauses[-1]} on balance: {share} {text}."
     if clauses and not at_length:
         yield f"By {name}, {' and '.join(clauses)}."
@@ -310,8 +341,8 @@ def _groups(attribute: Fields, favorable: str | None, at_length: bool) -> Iterat
 def _foremost(groups: list[Fields], outcome: str, opposite: str = "") -> Fields | None:
     """The group with most of `outcome` for its size. One whose rows move both ways equally neither loses nor gains."""
 
-    def net(group: Fields) -> int:
-        return group[outcome] - group.get(opposite, 0)
+    def net(group: Fields) -> float:
+        return _part(group, outcome) - (_part(group, opposite) if opposite else 0)
 
     ahead = [group for group in groups if net(group) > 0]
-    return max(ahead, key=lambda group: (group["rows"] >= _FEW_ROWS, net(group) / group["rows"]), default=None)
+    return max(ahead, key=lambda group: (group["rows"] >= _FEW_ROWS, net(group)), default=None)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from fairbench.notes import Concern, Note
-from fairbench.reporting.wording import concern_for, finding, outward_span, percent, worst_first
+from fairbench.reporting.wording import finding, outward_span, percent, worst_first
 from fairbench.results.metrics import FOUR_FIFTHS
 from fairbench.results.names import counted, either, listed
 from fairbench.results.records import Fields
@@ -18,7 +18,6 @@ from fairbench.results.statistics import ALPHA, TIE
 RATIO = "impact_ratio"  # its key in a group
 REQUIREMENTS = {"ratio_gap": f"{RATIO} >= 0.8", "opportunity_gap": "eod <= 0.05"}  # what would repair each finding
 _WIDE_GAP = 0.05  # in true positive rate; a narrower one is left to the tables
-_MOST_PROXIES, _LEAST_GAP_SHARE = 3, 0.05
 _REAL = "gap is too large to be chance"
 _RULE = "below the four-fifths rule of thumb (0.8)"
 _UNCOUNTED = {"undecided": "rows with no decision", "unknown": "rows of unknown group", "binned": "narrower ranges"}
@@ -209,35 +208,3 @@ def _opportunity(table: Fields) -> Iterator[Note]:
     if high["tpr"] - low["tpr"] >= _WIDE_GAP:  # else the wide gap is in another class than the table describes
         among = f"By {attribute_name(table)}, among rows whose true outcome is “{table['class']}”"
         yield finding("opportunity_gap", f"{among}, {_rates(low, high, 'tpr')}.", Concern.HARM, f"The {_REAL}.")
-
-
-def proxies_of(audit: Fields, check: Fields) -> list[Fields]:
-    return [proxy for proxy in audit["proxies"] if proxy["attribute"] == check["attribute"]]
-
-
-def proxy_findings(audit: Fields) -> list[Note]:
-    """For each attribute, how many decisions change and through which columns; the worst first."""
-    checks = sorted(audit.get("proxy_checks", ()), key=lambda check: (not check["passed"], check["fta_proxy"] or 0))
-    return [_proxy_finding(check, proxies_of(audit, check)) for check in checks]
-
-
-def _proxy_finding(check: Fields, proxies: list[Fields]) -> Note:
-    name = check["attribute"]
-    if not check["passed"]:
-        text = f"What the proxies of {name} do could not be estimated."
-        return finding("proxies_unchecked", text, Concern.DOUBT, check["failures"][0])
-    changed = 1 - check["fta_proxy"]
-    if not proxies and not changed:
-        return finding("no_proxies", f"No column that may move was found to depend on {name}.")
-    if not changed:
-        text = f"With the proxies of {name} moved to match another group, no decision is estimated to change."
-        return finding("proxies_unbiased", text)
-    text = f"With another {name}, and its proxies moved to match, an estimated {percent(changed)} of decisions change."
-    behind = [proxy for proxy in proxies if (proxy["gap_share"] or 0) >= _LEAST_GAP_SHARE]
-    behind.sort(key=lambda proxy: -proxy["gap_share"])
-    shares = [f"{proxy['column']} ({proxy['gap_share']:.0%})" for proxy in behind[:_MOST_PROXIES]]
-    active = [proxy["column"] for proxy in proxies[:_MOST_PROXIES] if proxy["changes"]]
-    detail = f"Most change through {listed(active)}." if active else ""
-    if shares:
-        detail = f"The gap between “{check['gap']['low']}” and “{check['gap']['high']}” runs through {listed(shares)}."
-    return finding("proxies_biased", text, concern_for(changed), detail)

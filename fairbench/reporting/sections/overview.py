@@ -7,7 +7,8 @@ from pathlib import PurePath
 
 from fairbench.notes import Concern, Note
 from fairbench.reporting.document import Document
-from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings, proxy_findings
+from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings
+from fairbench.reporting.sections.proxy_section import proxy_findings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import (
     collapse_finding,
