@@ -18,7 +18,7 @@ from fairbench.results.statistics import ALPHA
 
 _NEGLIGIBLE = 0.02  # of the higher rate
 _LEARNING_ERROR, _MOST = 0.1, 0.75  # shares of a gap: so much left is always excused, and more than so much never
-_SURE = 0.01  # the level of the test for what is left of a gap
+_SURE = 0.025  # the level of the test for what is left of a gap
 
 
 @dataclass(frozen=True)
@@ -126,14 +126,17 @@ class Gaps:
     def _left(self, gap: Gap, selected: np.ndarray, controls: dict[int, Levels]) -> tuple[float, float]:
         """The gap in `selected` [rows] between people alike in `controls`, and its standard error.
 
-        The outcome and the group are each predicted from the controls. Either prediction makes up for the other's
-        faults: the outcome's residuals are compared, under weights that favor people who have peers in the other group.
+        The group and the outcome are each predicted from the controls, and what is left of one is regressed on what is
+        left of the other. Boosting stops short of a trend, so a linear fit takes out the rest.
         """
         order = self.moved.order
         rows = order[np.isin(order, np.concatenate(gap.rows))]
         coded = self.moved.mover.neutral(self.moved.coded[rows])
-        side, outcome = np.isin(rows, gap.rows[1]).astype(np.int64), selected[rows].astype(np.int64)
-        higher, expected = (tell_apart(controls, coded, each, by_size(each, 2))[0][:, 1] for each in (side, outcome))
-        weights = self.weights[rows] * (side - higher)
-        terms = weights / np.bincount(side, np.abs(weights))[side] * (outcome - expected)
+        targets = np.stack([np.isin(rows, gap.rows[1]), selected[rows]]).astype(np.int64)
+        chances = [tell_apart(controls, coded, each, by_size(each, 2))[0] for each in targets]
+        scores = [levels.scores(coded[:, place]) for place, levels in controls.items()]
+        root = np.sqrt(self.weights[rows, None] / self.weights[rows].mean())
+        design, observed = root * np.column_stack(chances + scores), root * targets.T
+        side, outcome = (observed - design @ np.linalg.lstsq(design, observed)[0]).T
+        terms = side * outcome / max(side @ side, 1)  # the controls may give the group away entirely
         return float(terms.sum()), float(np.linalg.norm(terms))

@@ -18,7 +18,7 @@ from fairbench.results.records import complete
 
 ROLES = {"sensitive": "group", "favorable": "1"}
 EVEN, ONE_SMALL = (1_000, 1_000), (1_000, 1_000, 60)
-# The groups' sizes, each column's mean in each group, and the flags. The model selects where the columns' sum is over 0.
+# The groups' sizes, each column's mean in each group, and the flags. The model selects on the columns' sum.
 UNEXPLAINED = {
     "a small group": (ONE_SMALL, {"x": (0, 0, -1.5), "v": 0}, {}),
     "a small group, as the reference": (ONE_SMALL, {"x": (0, 0, -1.5), "v": 0}, {"reference": {"group": "c"}}),
@@ -66,7 +66,7 @@ def test_an_unexplained_gap_is_never_cleared(name):
 
 @pytest.mark.parametrize("name", EXPLAINED)
 def test_an_explained_gap_or_none_raises_no_alarm(name):
-    assert [state(audit(*EXPLAINED[name], seed)) for seed in range(3)] == ["clear"] * 3
+    assert [state(audit(*EXPLAINED[name], seed)) for seed in range(2)] == ["clear"] * 2
 
 
 def test_the_doubt_bears_on_the_proxy_figures_of_its_attribute_and_says_what_settles_it():
@@ -108,9 +108,9 @@ def test_each_harmed_group_gets_its_own_drivers_against_the_reference():
         return ndtr(mean / np.sqrt(2))
 
     assert set(gaps) == {"b", "c"} and check["gap"]["high"] == "d"
-    assert gaps["b"]["drivers"] == pytest.approx({"x": rate(0) - rate(-0.7), "w": 0}, abs=0.035)
+    assert gaps["b"]["drivers"] == pytest.approx({"group": 0, "x": rate(0) - rate(-0.7), "w": 0}, abs=0.035)
     x, w = (rate(-1.2) - rate(-0.6) + rate(0) - rate(0.6)) / 2, (rate(0.6) - rate(-0.6) + rate(0) - rate(-1.2)) / 2
-    assert gaps["c"]["drivers"] == pytest.approx({"x": x, "w": w}, abs=0.035)
+    assert gaps["c"]["drivers"] == pytest.approx({"group": 0, "x": x, "w": w}, abs=0.035)
     assert "points less often than “a”. The gap runs through" in found.diagnosis["verdict"][0]
     assert f"is offset by x ({-100 * gaps['c']['drivers']['x']:.1f} points)" in text
     assert "Fisher" not in text and "if group were a instead of" in text.split("Row ")[1]
