@@ -14,6 +14,7 @@ from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed
+from fairbench.results.records import Fields
 
 # Dark is correct and pale is wrong; blue is fair and orange biased. That survives grey print and colour blindness.
 _PARTS = {
@@ -83,7 +84,7 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
     if not having:
         return None
     column = table.reference if table.reference in having else having[0]
-    runs = defaultdict(list)
+    runs: dict[tuple[str, str], list[Fields]] = defaultdict(list)
     for record in column.ok:
         first = {check["attribute"]: gaps_of(vars(record), check)[:1] for check in record.proxy_checks}
         for proxy in record.proxies:

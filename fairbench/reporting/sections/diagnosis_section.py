@@ -237,9 +237,10 @@ def diagnosis_findings(diagnosis: Fields) -> Iterator[Note]:
         yield collapse_finding()
     gaps, flips = gap_findings(diagnosis), list(_flip_findings(diagnosis))
     drivers, moved = driver_findings(diagnosis), proxy_findings(diagnosis, drivers=False)
-    if _has_news(diagnosis):  # a sentence recalls a clear gap, and the rest is left to the audit
-        gaps = [finding(each.code, each, each.concern) if each.code in REQUIREMENTS else each for each in gaps]
-        others = worst_first(drivers + moved + [each for each in gaps if each.concern])
+    if _has_news(diagnosis):  # one sentence recalls the worst plain gap, and the rest are left to the audit
+        recalled = [finding(each.code, each, each.concern) for each in gaps if each.code in REQUIREMENTS][:1]
+        limits = [each for each in gaps if each.concern and each.code not in REQUIREMENTS]
+        others = worst_first(drivers + moved + recalled + limits)
     else:
         others = drivers + gaps + moved
     if diagnosis["biased"]:  # the sentences about changed decisions explain one another, so they stay together
