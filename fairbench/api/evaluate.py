@@ -13,6 +13,7 @@ from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.reporting.formats.exports import group_frames
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.view import View
 from fairbench.results.gates import check_attributes, judge_record, parse_gate
 from fairbench.results.records import Record, complete
@@ -32,12 +33,17 @@ class Evaluation(dict[str, Any], Reported):
         result.save("audit.html")
     """
 
-    view = View(groups=True)
+    view = View(groups=True, short=True)
 
     @classmethod
     def of(cls, record: Record, verdicts: Sequence[Verdict] = ()) -> Self:
         judged = {"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}
         return cls(record.as_dict() | judged)
+
+    def asked_by(self, invocation: Invocation) -> Self:
+        """Its reports will then say what to run next."""
+        self.view = self.view.replaced(invocation=invocation)
+        return self
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -95,12 +101,13 @@ def evaluate(
     check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
     case = open_case(model, dataset, keywords, baseline=baseline)
     check_attributes(conditions, case.dataset.sensitive)
+    asked = Invocation.of(keywords | {"model": model, "dataset": dataset})
     if baseline is None:
         record = record_of(case)
-        return Evaluation.of(record, judge_record(conditions, record))
+        return Evaluation.of(record, judge_record(conditions, record)).asked_by(asked)
     rule = {} if baseline_threshold is None else {"threshold": baseline_threshold}
     earlier = open_baseline(baseline, dataset, keywords | rule | {"sensitive": case.dataset.sensitive})
     check_same_rows(case, earlier)
     new, old = record_of(case), record_of(earlier)
     verdicts = [*judge_record(conditions, new, {"baseline": old}), *regressions(case, earlier, new, old, tolerance)]
-    return Evaluation.of(new.replaced(baseline=old), verdicts)
+    return Evaluation.of(new.replaced(baseline=old), verdicts).asked_by(asked)

@@ -18,6 +18,7 @@ from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.opening.any_model import open_case
 from fairbench.progress import log
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
 from fairbench.reporting.sections.diagnosis_section import change_sentence, proxy_sentence, verdict
 from fairbench.results.records import Fields, complete
@@ -32,6 +33,8 @@ class Explanation(MadeFromFiles):
         explanation.counterexamples.head()
         explanation.write("explained.html")
     """
+
+    invocation: Invocation | None = None
 
     def __init__(self, case: Case, linked: bool = False) -> None:
         self._case, self._found, self._moved = explain_case(case, linked)
@@ -81,7 +84,8 @@ class Explanation(MadeFromFiles):
         format = choose_diagnosis_format(None, format)
         if format == "csv":
             raise InputError("For CSV, use `write`, or the `counterexamples` table.")
-        return render_diagnosis(self.diagnosis, format, limit, complete(self.record) if format == "html" else None)
+        record = complete(self.record) if format == "html" else None
+        return render_diagnosis(self.diagnosis, format, limit, record, self.invocation)
 
     def __str__(self) -> str:
         return self.render()
@@ -107,4 +111,6 @@ def explain(
 
         print(fairbench.explain(model, applicants, label="repaid", sensitive=["sex", "age"]))
     """
-    return Explanation(open_case(model, dataset, keywords, linked=linked or None), linked)
+    explanation = Explanation(open_case(model, dataset, keywords, linked=linked or None), linked)
+    explanation.invocation = Invocation.of(keywords | {"model": model, "dataset": dataset})
+    return explanation

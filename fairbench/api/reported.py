@@ -17,7 +17,7 @@ class Reported(MadeFromFiles):
 
     def report(self, format: str = "terminal") -> str:
         """The report as terminal, markdown, latex, csv, json or html text."""
-        return render(self.completed, format, self.view, self.verdicts)
+        return render(self.completed, format, self.view, self.verdicts, on_screen=True)
 
     @sparing_inputs
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> list[Path]:

@@ -168,12 +168,12 @@ def fisher(rates: Rates, yardstick: Rates) -> list[float]:
     rows = np.round(np.append(rates.size, yardstick.size))
     selected = np.round(np.append(rates.value, yardstick.value) * rows)
     *counts, other = np.column_stack([selected, rows]).astype(int).tolist()
-    return [_fisher(*own, *other) for own in counts]
+    return [fisher_test(*own, *other) for own in counts]
 
 
 # SciPy's fisher_exact is not used: importing scipy.stats takes longer than a whole audit of a column of decisions.
 @lru_cache(maxsize=4096)
-def _fisher(selected: int, rows: int, other_selected: int, other_rows: int) -> float:
+def fisher_test(selected: int, rows: int, other_selected: int, other_rows: int) -> float:
     """Two-sided Fisher test: the chance, given the margins, of a table no likelier than the one seen."""
     total = selected + other_selected
     least = max(0, total - other_rows)

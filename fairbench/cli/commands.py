@@ -168,17 +168,17 @@ def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -
 )
 def evaluate(results: Path | None = None, **given: Any) -> None:
     """Audit a model, or decisions already made. Never trains."""
-    from fairbench.reporting.view import View
+    from fairbench.reporting.invocation import Invocation
     from fairbench.results.records import complete
     from fairbench.results.store import check_store, keep_evaluation
 
     output = Output.taken_from(given)
     if results:
         check_store(results)
-    record = fairbench.evaluate(**given)
+    record = fairbench.evaluate(**given).asked_by(Invocation.of(given, shell=True))
     if results:
         keep_evaluation(results, complete(record))
-    audit = fairbench.Comparison([record], record.verdicts, [], View(groups=True))
+    audit = fairbench.Comparison([record], record.verdicts, [], record.view)
     output.show(audit)
     finish(audit)
 
@@ -198,11 +198,13 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
 def explain(limit: int, **given: Any) -> None:
     """Show who a model treats unfairly, and the smallest change that flips each biased row."""
     from fairbench.data.writing import write_csv
+    from fairbench.reporting.invocation import Invocation
     from fairbench.reporting.render import choose_diagnosis_format
 
     chosen = choose_diagnosis_format(given.get("to"), given.get("format"))
     output = Output.taken_from(given)
     explanation = fairbench.explain(**given)
+    explanation.invocation = Invocation.of(given, shell=True)
     if output.to:
         log.info(f"Wrote {explanation.write(output.to, chosen, limit)}")
     printed = "json" if output.json else "terminal" if output.to else chosen

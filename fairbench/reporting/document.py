@@ -96,7 +96,7 @@ class Document:
     # What someone needs who reads only the top of one model's report:
     overview: Sequence[Note] = ()  # the findings, the worst first
     cautions: Sequence[str] = ()  # the warnings that bear on them
-    steps: Sequence[str] = ()  # what to run next
+    steps: Sequence[tuple[str, str]] = ()  # what to do next, each with the lines of its command if it has one
     facts: dict[str, str] = field(default_factory=dict)  # what was audited
     limit: int = 0  # HTML folds a list of people away after so many
 

@@ -12,9 +12,11 @@ from fairbench.reporting.formats.html import to_html
 from fairbench.reporting.formats.latex import to_latex
 from fairbench.reporting.formats.markdown import to_markdown
 from fairbench.reporting.formats.terminal import to_terminal
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.sections.assembly import build
 from fairbench.reporting.sections.diagnosis_section import diagnosis_findings, diagnosis_section
 from fairbench.reporting.sections.overview import next_steps
+from fairbench.reporting.sections.short_answer import shortened
 from fairbench.reporting.view import View
 from fairbench.results.records import Fields, Record
 from fairbench.results.verdicts import Verdict
@@ -46,14 +48,23 @@ def choose_format(path: Path | None, format: str | None) -> str:
     return name
 
 
-def render(records: Sequence[Record], format: str, view: View = _DEFAULT_VIEW, verdicts: Sequence[Verdict] = ()) -> str:
-    """The report in one of the text formats."""
+def render(
+    records: Sequence[Record],
+    format: str,
+    view: View = _DEFAULT_VIEW,
+    verdicts: Sequence[Verdict] = (),
+    on_screen: bool = False,
+) -> str:
+    """The report in one of the text formats. Only the terminal's names the user's folders, and only `on_screen`."""
     format = choose_format(None, format)
     if format == "csv":
         return to_csv(records, view)
     if format == "json":
         return to_json(records, view, verdicts)
-    return _LAYOUTS[format](build(records, view, verdicts))
+    document = build(records, view, verdicts)
+    if format == "terminal" and view.short and document.overview:
+        document = shortened(document, records[0], on_screen)
+    return _LAYOUTS[format](document)
 
 
 def write_report(
@@ -80,7 +91,9 @@ def choose_diagnosis_format(path: Path | None, format: str | None) -> str:
     return chosen
 
 
-def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record: Record | None = None) -> str:
+def render_diagnosis(
+    diagnosis: Fields, format: str, limit: int = LIMIT, record: Record | None = None, asked: Invocation | None = None
+) -> str:
     """A document of the diagnosis, which lists `limit` people. HTML takes a `record`, whose audit follows it."""
     if format == "json":
         return json_text(diagnosis)
@@ -92,4 +105,5 @@ def render_diagnosis(diagnosis: Fields, format: str, limit: int = LIMIT, record:
     audit.sections.insert(0, section)
     # A diagnosis can find more than the audit, so its own findings stand at the top.
     found = list(diagnosis_findings(diagnosis))
-    return to_html(replace(audit, overview=found, cautions=section.warnings, steps=next_steps(found), limit=limit))
+    steps = next_steps(found, asked, record, explained=True)
+    return to_html(replace(audit, overview=found, cautions=section.warnings, steps=steps, limit=limit))

@@ -5,6 +5,7 @@ from typing import Any
 
 from fairbench.errors import InputError, unknown
 from fairbench.options import Presentation, Published
+from fairbench.reporting.invocation import Invocation
 from fairbench.results.comparison import ResultTable, tables
 from fairbench.results.metrics import CONFUSION_METRICS, IMPACT_RATIO, METRICS
 from fairbench.results.names import CORNERS, direction, is_method, metric_name, metric_names
@@ -18,6 +19,8 @@ class View(Presentation):
     title: str | None = None
     notes: tuple[str, ...] = ()
     groups: bool = False  # each group's selection rate, in a report of one record
+    short: bool = False  # whether a terminal gets only that record's findings, groups and verdicts
+    invocation: Invocation | None = None  # without it, a report suggests no command
 
     def __init__(self, **choices: Any) -> None:
         super().__init__(**choices)

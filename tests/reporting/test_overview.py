@@ -62,7 +62,7 @@ def test_a_blind_model_is_reported_by_its_gaps(blind):
         assert f"about {round((table.race == 'Black').sum() * (rates.White - rates.Black))} more" in part(
             page, "finding"
         )
-        assert "fairbench mitigate" in part(page, "verdict") and f"{rates.Black / rates.White:.2f}" in part(
+        assert "fairbench.mitigate(" in part(page, "verdict") and f"{rates.Black / rates.White:.2f}" in part(
             page, "ratios"
         )
         assert all(each in part(page, "facts") for each in ("0.4 for “yes”", "1,500 rows"))
@@ -124,7 +124,7 @@ def test_rounding_hides_no_failure():
     assert "a ratio of 0.799 " in text
 
 
-@pytest.mark.parametrize("format", TEXT_FORMATS)
+@pytest.mark.parametrize("format", ["markdown", "latex", "html"])
 def test_rates_and_ratios_have_their_intervals(format):
     result = hires(("F", "A", 200, 60), ("M", "A", 300, 150), reference="sex=F")
     low, high = binomtest(60, 200).proportion_ci(method="wilson")
@@ -149,7 +149,7 @@ def test_figures_say_when_fairness_is_guaranteed(blind):
 
 def test_the_surest_wide_gap_leads_and_the_lowest_is_still_named():
     page = hires(("F", "A", 3000, 300), ("M", "A", 3000, 1200), ("X", "A", 31, 1)).report("html")
-    assert "“F”" in part(page, "lead") and "the lowest is “X” at 0.08" in part(page, "finding")
+    assert "“F”" in part(page, "lead") and "Also below the rule: “X” at 0.08" in part(page, "finding")
 
 
 def test_a_group_under_a_stated_minimum_is_named_beside_the_plot():

@@ -1,6 +1,7 @@
 """GitHub-flavoured Markdown: the report, and the summary of a job in continuous integration."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from tabulate import tabulate
@@ -68,7 +69,9 @@ def _bullets(items: Iterable[str]) -> str:
 def _body(document: Document, section: ReportSection, level: int) -> Iterator[str]:
     """What follows a section's findings. Its grids have headings of that `level`."""
     yield _bullets(f"{name}: {_escaped(text)}" for name, text in document.facts.items())
-    yield from document.steps  # our own words, whose backticks are meant
+    for purpose, command in document.steps:
+        yield purpose
+        yield textwrap.indent(command, "    ")  # a block of code that no backtick in a name can end
     for grid in section.grids:
         yield _heading(level, grid.title)
         if grid.rows:

@@ -33,12 +33,13 @@ def _paragraphs(document: Document) -> Iterator[str]:
         yield _underlined(section.heading)
         if document.opens_with_findings:
             yield from map(_wrapped, section.findings)
-        yield _items(f"{name}: {text}" for name, text in document.facts.items() if name in _FACTS)
-        yield _items(document.steps)
         for grid in section.grids:
             if not grid.detailed:
                 yield from _grid(grid)
         yield _items(as_warnings(section.warnings))
+    facts = (f"{name}: {text}." for name, text in document.facts.items() if name in _FACTS)
+    steps = (joined(_wrapped(purpose), textwrap.indent(command, "  "), by="\n") for purpose, command in document.steps)
+    yield joined(_wrapped(joined(*facts)), *steps, by="\n")
     yield from map(_wrapped, document.ending)
     if document.verdicts:
         yield from _checks(document)
@@ -119,12 +120,14 @@ def _block(grid: TextGrid, blank: str) -> str:
 
 
 def _checks(document: Document) -> Iterator[str]:
-    yield _underlined("Checks")
+    short = document.view.short
+    yield "" if short else _underlined("Checks")
     for same in grouped(document.checks, lambda verdict: verdict.scope):
-        lines = [_wrapped(same[0].scope)]
+        lines = [] if short else [_wrapped(same[0].scope)]
         for verdict in same:
             lines.append(_wrapped(f"{verdict.outcome}  {verdict.name}", indent=_UNDER_NAME))
             for text in (verdict.detail, *as_warnings(verdict.caveats)):
                 lines.append(textwrap.indent(_wrapped(text, WIDTH - len(_UNDER_NAME)), _UNDER_NAME))
         yield "\n".join(lines)
-    yield _wrapped(document.tally)
+    if not short or document.verdicts[1:]:
+        yield _wrapped(document.tally)

@@ -12,6 +12,7 @@ from fairbench.reporting.sections.disparity import (
     group_name,
     interval_of,
     is_single,
+    judged,
     proxies_of,
 )
 from fairbench.reporting.wording import UNDEFINED, joined, number, outward_span, probability
@@ -38,12 +39,45 @@ def group_grids(audit: Fields) -> list[TextGrid]:
             "Fisher's exact test compares each group with the one that has the highest rate."
             + (" A small group has too few rows to rely on its figures." if small else "")
         )
+        grids[0].notes += _weights_note(audit)
+    return [*grids, *_quality_grids(tables)]
+
+
+def joint_grid(audit: Fields) -> TextGrid:
+    """The chief columns of all those grids, as one."""
+    tables, rows, notes = judged(audit["groups"]), [], []
+    for table in tables:
+        groups = table["groups"]
+        shown = [groups[index] for index in _brief(table)] or groups
+        rows.append([attribute_name(table) + ("" if shown is groups else f" ({len(shown)} of {len(groups)})")])
+        rows += [_joint_row(group, _name(group)) for group in shown]
+        rows += [_joint_row(group, f"{group_name(group)} (unknown)") for group in table.get("unknown_groups", ())]
+        if is_single(table):
+            notes += [f"{attribute_name(table)}: {note}" for note in _uncounted(table)]
+    names = ["Group", "Rows", "Rate", "Ratio", "95% interval", "4/5", "To reference", "TPR", "FPR"]
+    header = [name if any(row[place:] and row[place] for row in rows) else None for place, name in enumerate(names)]
+    legend = joined(
+        "Ratio: to the highest rate.",
+        "TPR, FPR: the rate among good and bad outcomes." if "TPR" in header else "",
+        "A gap marked ? could be chance." if any("below?" in row for row in rows) else "",
+    )
+    return TextGrid("", header, rows, [legend, *notes, *_weights_note(audit)], stacked=True)
+
+
+def _joint_row(group: Fields, name: str) -> list[str]:
+    rate, ratio, *others = (
+        "" if group.get(key) is None else number(group[key]) for key in ("rate", RATIO, "reference_ratio", "tpr", "fpr")
+    )
+    flag = "" if not group.get("below_four_fifths") else "below" if group["significant"] else "below?"
+    return [f"  {name}", f"{group['rows']:,}", rate, ratio, outward_span(interval_of(group)), flag, *others]
+
+
+def _weights_note(audit: Fields) -> Iterator[str]:
     if weights := audit.get("weights"):
-        grids[0].notes.append(
+        yield (
             f"Rates are weighted by {weights['column']!r}, and counts are not. Intervals and tests use the effective "
             f"sample size, {weights['effective_rows']:,.0f} rows in all."
         )
-    return [*grids, *_quality_grids(tables)]
 
 
 def _selection_grid(table: Fields) -> TextGrid:
@@ -61,7 +95,7 @@ def _selection_grid(table: Fields) -> TextGrid:
         rows,
         [joined(*_notes(table, reference))],
         stacked=True,
-        brief=_brief(groups) if not is_single(table) and len(groups) > _MOST_IN_FULL else (),
+        brief=_brief(table),
         brief_note="the highest rate, and the lowest among the groups that count.",
     )
 
@@ -115,6 +149,12 @@ def _with_interval(holder: Fields, name: str) -> str:
 def _notes(table: Fields, reference: str) -> Iterator[str]:
     if gaps := [name for name in ("spd", "eod", "avod") if table.get(name) is not None]:
         yield ", ".join(f"{name.upper()} {_with_interval(table, name)}" for name in gaps) + "."
+    if reference:
+        yield f"The last two columns compare each group with the reference, {reference}."
+    yield from _uncounted(table)
+
+
+def _uncounted(table: Fields) -> Iterator[str]:
     if left_out := [f"“{group_name(group)}”" for group in table["groups"] if not group.get("counted", True)]:
         minimum = table["minimum"]
         why = "as --min-group says" if minimum["stated"] else "since their gaps are not significant"
@@ -122,13 +162,16 @@ def _notes(table: Fields, reference: str) -> Iterator[str]:
             f"Left out of the headline figures: {counted(table['left_out'], 'row')} in "
             f"{counted(len(left_out), 'group')} under {minimum['rows']:,} rows ({listed(left_out, 4)}), {why}."
         )
-    if reference:
-        yield f"The last two columns compare each group with the reference, {reference}."
     if table.get("unknown"):
         yield f"Unknown: {counted(table['unknown'], 'row')}, counted in no group."
 
 
-def _brief(groups: list[Fields]) -> list[int]:
+def _brief(table: Fields) -> list[int]:
+    """The places of the groups that a terminal shows of a large intersection; none if it shows them all."""
+    groups = table["groups"]
+    if is_single(table) or len(groups) <= _MOST_IN_FULL:
+        return []
+
     def rate(index: int) -> float:
         return groups[index].get("rate") or 0
 

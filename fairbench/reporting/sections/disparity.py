@@ -1,13 +1,15 @@
 """The gaps between one audit's groups, in plain words: who, how many, how sure, and through which proxies.
 
 A record's `groups` hold a *table* for each attribute and intersection. Each *group* of a table has its selection rate
-and its *ratio*, which is that rate over the table's highest.
+and its *ratio*, which is that rate over the table's highest, or over that of its reference group.
 """
 
 import math
 from collections.abc import Iterator
 from operator import itemgetter
 
+from fairbench.audit.intervals import normal_quantile
+from fairbench.audit.parity import fisher_test
 from fairbench.notes import Concern, Note
 from fairbench.reporting.wording import concern_for, finding, outward_span, percent, worst_first
 from fairbench.results.metrics import FOUR_FIFTHS
@@ -21,7 +23,7 @@ _WIDE_GAP = 0.05  # in true positive rate; a narrower one is left to the tables
 _MOST_PROXIES, _LEAST_GAP_SHARE = 3, 0.05
 _REAL = "gap is too large to be chance"
 _RULE = "below the four-fifths rule of thumb (0.8)"
-_UNCOUNTED = {"undecided": "rows with no decision", "unknown": "rows of unknown group", "binned": "narrower ranges"}
+_UNCOUNTED = {"undecided": "rows with no decision", "unknown": "rows of unknown group", "small": "small groups"}
 
 
 def group_name(group: Fields) -> str:
@@ -57,24 +59,82 @@ def shown_ratio(group: Fields) -> str:
     return f"{math.floor(ratio * 1000) / 1000:.3f}" if is_below(ratio) and ratio >= 0.795 else f"{ratio:.2f}"
 
 
-def is_significant(group: Fields) -> bool:
-    """Whether the rows show that the group is selected less. An interval allows for its being the worst of many."""
-    if ends := interval_of(group):
-        return ends[1] < 1
-    return group.get("p_value") is not None and group["p_value"] <= ALPHA
+def judged(tables: list[Fields], to_reference: bool = False) -> list[Fields]:
+    """Each of one audit's tables with its `top`, the group that its ratios are to; and more about each group.
+
+    A group's gap is `significant` after allowing for every pair of groups in every table (Bonferroni), so that at most
+    5% of fair audits have one. `surely_short` is how many more of its rows would surely be selected at the top's rate.
+    """
+    found = []
+    for table in tables:
+        groups = table["groups"]
+        if to_reference:
+            groups = list(map(_to_reference, groups))
+        yardsticks = [
+            each for each in groups if (each["values"] == table.get("reference") if to_reference else counts(each))
+        ]
+        yardsticks = [each for each in yardsticks or groups if each.get("rate") is not None]
+        top = max(yardsticks, key=itemgetter("rate", "rows"), default={})
+        # A handful of rows can be highest by chance, which must not hide a gap between two large groups.
+        surest = max(yardsticks, key=lambda each: _rate_ends(each)[0], default={})
+        level = ALPHA / max(len(tables) * math.comb(len(groups), 2), 1)
+        groups = [
+            group | _gap(group, top, surest, level) if group.get(RATIO) is not None else group for group in groups
+        ]
+        found.append(table | {"groups": groups, "top": top, "to_reference": to_reference})
+    return found
 
 
-def _concern(group: Fields) -> Concern:
+def _to_reference(group: Fields) -> Fields:
+    """A group under a stated minimum has no ratio either way."""
+    ratio = None if group.get(RATIO) is None else group.get("reference_ratio")
+    return group | {
+        RATIO: ratio,
+        "intervals": group.get("intervals", {}) | {RATIO: interval_of(group, "reference_ratio")},
+    }
+
+
+def _rate_ends(group: Fields) -> list[float]:
+    return interval_of(group, "rate") or [group["rate"]] * 2
+
+
+def _sample(group: Fields) -> tuple[int, int]:
+    """The selected rows, and all rows, of a plain sample as precise as the group's rate: Wilson's interval undone."""
+    rate = group["rate"]
+    end = max(_rate_ends(group), key=lambda end: abs(end - rate))
+    size = group["rows"] if end == rate else normal_quantile() ** 2 * end * (1 - end) / (end - rate) ** 2
+    return round(rate * round(size)), round(size)
+
+
+def _gap(group: Fields, top: Fields, surest: Fields, level: float) -> Fields:
+    above = [other for other in (top, surest) if other["rate"] > group["rate"]]
+    significant = any(fisher_test(*_sample(group), *_sample(other)) <= level for other in above)
     if is_below(group[RATIO]):
-        return Concern.HARM if is_significant(group) and counts(group) else Concern.DOUBT
-    ends = interval_of(group)
-    return Concern.DOUBT if ends and ends[0] < FOUR_FIFTHS else Concern.NONE
+        concern = Concern.HARM if significant and counts(group) else Concern.DOUBT
+    else:
+        concern = Concern.DOUBT if min(interval_of(group), default=1) < FOUR_FIFTHS else Concern.NONE
+    surely_short = group["rows"] * (_rate_ends(surest)[0] - _rate_ends(group)[1])
+    return {"significant": significant, "concern": concern, "surely_short": surely_short}
+
+
+def _comparisons(tables: list[Fields]) -> Iterator[Fields]:
+    """Each table that has ratios; first to its reference, if it has one, and then to its highest rate.
+
+    The second has no `concern` for a group that the first reports, and keeps it for any that the first would hide.
+    """
+    for highest, reference in zip(judged(tables), judged(tables, to_reference=True), strict=True):
+        if _rated(reference):
+            yield reference
+            for own, other in zip(highest["groups"], reference["groups"], strict=True):
+                if "concern" in own and own["concern"] <= other["concern"]:
+                    own["concern"] = Concern.NONE
+        if _rated(highest):
+            yield highest | {"second": bool(_rated(reference))}
 
 
 def _rank(group: Fields) -> tuple[int, float]:
-    """Lower is worse. Among clear gaps, the one that is surest to be wide beats a wider one in a few rows."""
-    concern, ends = _concern(group), interval_of(group)
-    return -concern, ends[1] if ends and concern == Concern.HARM else group[RATIO]
+    """Lower is worse. Among clear gaps, the one that surely costs the most people beats a wider one in a few rows."""
+    return -group["concern"], -group["surely_short"] if group["concern"] == Concern.HARM else group[RATIO]
 
 
 def _rated(table: Fields, kind: str = "groups") -> list[Fields]:
@@ -82,14 +142,15 @@ def _rated(table: Fields, kind: str = "groups") -> list[Fields]:
     return sorted((group for group in table.get(kind, ()) if group.get(RATIO) is not None), key=itemgetter(RATIO))
 
 
-def _top(table: Fields) -> Fields:
-    return max(table["groups"], key=lambda group: (group.get(RATIO) == 1, group.get("counted", True), group["rows"]))
-
-
 def _worst(table: Fields) -> Fields:
     """A gap that the rows can support comes before the most extreme handful of people."""
-    rated, top = _rated(table), _top(table)
-    return min([group for group in rated if counts(group) and group is not top] or rated, key=_rank)
+    rated = _rated(table)
+    others = [group for group in rated if counts(group) and group["values"] != table["top"]["values"]]
+    return min(others or rated, key=_rank)
+
+
+def _concern(table: Fields) -> Concern:
+    return _worst(table)["concern"]
 
 
 def _failing(table: Fields) -> list[Fields]:
@@ -97,41 +158,49 @@ def _failing(table: Fields) -> list[Fields]:
 
 
 def ratio_plots(tables: list[Fields]) -> Iterator[tuple[str, list[Fields], str]]:
-    """For each attribute, and an intersection that shows what they hide: its name, its groups, and who is absent.
+    """For each attribute, and an intersection that shows what they hide: a title, its groups, and who is absent.
 
     The groups that count come first. Those under a stated minimum have no ratio, and must not vanish without a word.
     """
     harm_shown = False
-    for table in tables:
-        plotted = sorted(_rated(table), key=lambda group: not counts(group))
-        harm = Concern.HARM in map(_concern, plotted)
-        if plotted and (is_single(table) or (harm and not harm_shown)):
+    for table in _comparisons(tables):
+        harm = _concern(table) == Concern.HARM
+        if (not table.get("second") or _concern(table)) if is_single(table) else (harm and not harm_shown):
             harm_shown |= harm
-            unknown = [group | {"counted": False, "unknown": True} for group in _rated(table, "unknown_groups")]
+            plotted = sorted(_rated(table), key=lambda group: not counts(group))
+            if not table["to_reference"]:  # their ratios are to the highest rate
+                plotted += [group | {"counted": False, "unknown": True} for group in _rated(table, "unknown_groups")]
             absent = [group for group in table["groups"] if group.get(RATIO) is None and group.get("rate") is not None]
             absent.sort(key=itemgetter("rate"))
             names = [f"{group_name(group)} ({percent(group['rate'])} of {group['rows']:,})" for group in absent]
-            yield attribute_name(table), plotted + unknown, listed(names, 6)
+            yardstick = "reference" if table["to_reference"] else "highest"
+            yield (
+                f"{attribute_name(table)}, to “{group_name(table['top'])}”, the {yardstick}",
+                plotted,
+                listed(names, 6),
+            )
 
 
 def gap_findings(audit: Fields) -> list[Note]:
     """What the selection rates and the true positive rates of a record or a diagnosis show, the worst first."""
     tables = audit.get("groups", [])
-    single = list(filter(is_single, tables))
+    single = list(filter(is_single, judged(tables)))
     # Where no outcome is named as the good one, how many there are to choose from.
     choices = len(single[0].get("spd_by_class", ())) if single and audit["favorable"] is None else 0
     if choices > 2:
         text = "The four-fifths rule needs to know which outcome is the good one. Name it with --favorable."
         return [finding("no_favorable", text, Concern.DOUBT)]
-    ranked = sorted((table for table in tables if _rated(table)), key=lambda table: _rank(_worst(table)))
+    ranked = [table for table in _comparisons(tables) if _concern(table) or not table["to_reference"]]
+    ranked.sort(key=lambda table: (-_concern(table), not table["to_reference"], _rank(_worst(table))))
     alone = list(filter(is_single, ranked))
-    found = [_selection(table, table is alone[0]) for table in alone if _concern(_worst(table)) or table is alone[0]]
-    # Among many intersections some look bad by chance, so one is named only when the rows are clear about it.
-    lowest = min((_worst(table)[RATIO] for table in alone), default=math.inf)
+    found = [_selection(table, table is alone[0]) for table in alone if _concern(table) or table is alone[0]]
+    # An intersection is named only where the rows are clear that it fares worse than the attributes alone.
+    lowest = min((_worst(table)[RATIO] for table in alone if _concern(table) == Concern.HARM), default=math.inf)
     for table in ranked:
-        if not is_single(table) and _concern(_worst(table)) == Concern.HARM and _worst(table)[RATIO] < lowest:
+        worse = [group for group in _rated(table) if group["concern"] == Concern.HARM and group[RATIO] < lowest]
+        if worse and not is_single(table):
             found = [each for each in found if each.concern]  # "every group" would be untrue
-            found.append(_selection(table, in_full=all(each.concern < Concern.HARM for each in found)))
+            found.append(_selection(table | {"groups": worse}, in_full=lowest == math.inf))
             break
     for table in single:
         found += [*_left_out(table), *_opportunity(table)]
@@ -152,13 +221,14 @@ def _rates(low: Fields, high: Fields, figure: str) -> str:
 
 
 def _selection(table: Fields, in_full: bool) -> Note:
-    group, top, name = _worst(table), _top(table), attribute_name(table)
-    concern, ends = _concern(group), interval_of(group)
+    group, top, name = _worst(table), table["top"], attribute_name(table)
+    concern, ends = group["concern"], interval_of(group)
     rates = _rates(group, top, "rate") + (f" (only {counted(top['rows'], 'row')})" if top.get("small") else "")
+    rates += ", the reference" if table["to_reference"] else ""
     ratio = f"a ratio of {shown_ratio(group)}" + (f" (95% interval {outward_span(ends, ' to ')})" if ends else "")
     if not concern:
         text = "Every group that was compared is selected at four fifths or more of the highest group's rate."
-        real = f" That meets the rule of thumb, but the {_REAL}." if is_significant(group) else ""
+        real = f" That meets the rule of thumb, but the {_REAL}." if group["significant"] else ""
         return finding("no_gap", text, concern, f"The widest gap is by {name}: {rates}, {ratio}.{real}")
     if not is_below(group[RATIO]):
         text = f"By {name}, there are too few rows to rule out that “{group_name(group)}” is selected much less."
@@ -170,32 +240,33 @@ def _selection(table: Fields, in_full: bool) -> Note:
         shortfall, rows = round(group["rows"] * (top["rate"] - group["rate"])), counted(group["rows"], "row")
         close = ", though the true ratio may reach 0.8" if ends and ends[1] >= FOUR_FIFTHS else ""
         detail += f" At the higher rate, about {shortfall:,} more of its {rows} would be selected. The {_REAL}{close}."
-    lowest, *others = _failing(table)
-    if others:
-        named = "" if lowest is group else f", and the lowest is “{group_name(lowest)}” at {shown_ratio(lowest)}"
-        detail += f" In all, {len(others) + 1} groups are below the rule{named}."
-    return finding("ratio_gap" if is_single(table) else "hidden_gap", text, concern, detail)
+    if others := [each for each in sorted(_failing(table), key=_rank) if each is not group]:
+        names = (f"“{group_name(each)}” at {shown_ratio(each)}" for each in others)
+        detail += f" Also below the rule: {listed(names, 6)}."
+    return finding("ratio_gap" if is_single(table) else "crossed_gap", text, concern, detail)
 
 
 def _left_out(table: Fields) -> Iterator[Note]:
-    """People whom the ratio skips, where counting them would take it below the rule."""
-    rated = _rated(table)
-    doubts = {each["kind"]: each for each in table.get("doubts", ()) if is_below(each["figures"].get(RATIO))}
-    lowest = min((each[RATIO] for each in (*rated, *(doubt["figures"] for doubt in doubts.values()))), default=None)
-    if not rated or _failing(table) or not is_below(lowest):
+    """Each way in which the ratio skips people, where counting them would show a gap that it does not."""
+    rated, subject = _rated(table), f"By {attribute_name(table)}, the ratio of selection rates"
+    if not rated or _concern(table) == Concern.HARM:
         return
-    ratio = f"By {attribute_name(table)}, the ratio of selection rates"
-    if "outcome" in doubts:
-        reason = doubts["outcome"]["reason"]
-        yield finding("other_outcome", f"{ratio} may really be {lowest:.2f}.", Concern.DOUBT, reason)
-        return
-    who = next((text for kind, text in _UNCOUNTED.items() if kind in doubts), "small groups")
-    text = f"{ratio} falls to {lowest:.2f} once {who} are counted."
-    if doubts.keys() - {"small"}:
-        yield finding("hidden_gap", text, Concern.HARM, f"That is {_RULE}, and the {_REAL}.")
-    else:
-        detail = f"That is {_RULE}, but they have too few rows to rule out chance."
-        yield finding("unsure_gap", text, Concern.DOUBT, detail)
+    ratios = {"small": rated[0][RATIO]} if not _failing(table) else {}
+    ratios |= {doubt["kind"]: doubt["figures"].get(RATIO) for doubt in table.get("doubts", ())}
+    for kind, ratio in ratios.items():
+        if not is_below(ratio) or ratio == table[RATIO]:
+            continue
+        text = (
+            f"{subject} falls to {shown_ratio({RATIO: ratio})} once {_UNCOUNTED.get(kind, 'other ranges')} are counted."
+        )
+        if kind == "outcome":
+            yield finding("other_outcome", f"{subject} may really be {ratio:.2f}.", Concern.DOUBT)
+        elif kind == "small":
+            yield finding(
+                "unsure_gap", text, Concern.DOUBT, f"That is {_RULE}, but they have too few rows to rule out chance."
+            )
+        else:
+            yield finding("hidden_gap", text, Concern.HARM, f"That is {_RULE}.")
 
 
 def _opportunity(table: Fields) -> Iterator[Note]:

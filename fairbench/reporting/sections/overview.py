@@ -1,12 +1,13 @@
 """What someone who reads only the top of one model's report needs: the worst finding first, and what was audited."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import PurePath
 
 from fairbench.notes import Concern, Note
 from fairbench.reporting.document import Document
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.sections.disparity import REQUIREMENTS, gap_findings, proxy_findings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import (
@@ -21,6 +22,7 @@ from fairbench.reporting.wording import (
     worst_first,
 )
 from fairbench.results.comparison import ResultColumn, constant_mean
+from fairbench.results.gates import judge_record, parse_gate
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
 from fairbench.results.names import counted, either, listed, method_label
 from fairbench.results.readings import interval
@@ -38,8 +40,9 @@ def with_overview(document: Document, column: ResultColumn) -> Document:
     """The `document` of one audit, with its top."""
     (record,), found = column.ok, model_findings(column, document.view)
     shown = [metric for metric in (IMPACT_RATIO.name, "fta", "fta_proxy", "acc") if column.readings(metric)]
-    cautions = [warning for warning in warnings_on(column, shown) if warning.concern < Concern.INVALID]
-    return replace(document, overview=found, cautions=cautions, steps=next_steps(found, record), facts=_facts(record))
+    cautions = [each for each in warnings_on(column, shown) if each.concern < Concern.INVALID and each not in found]
+    steps = next_steps(found, document.view.invocation, record)
+    return replace(document, overview=found, cautions=cautions, steps=steps, facts=_facts(record))
 
 
 def model_findings(column: ResultColumn, view: View) -> list[Note]:
@@ -48,37 +51,27 @@ def model_findings(column: ResultColumn, view: View) -> list[Note]:
     return found or [finding("no_metrics", "No metric is defined here.", Concern.DOUBT)]
 
 
-def next_steps(findings: list[Note], record: Record | None = None) -> list[str]:
-    """What to run next, by the findings' codes. Without the `record` of an audit, only what follows a diagnosis."""
-    harm = any(each.concern >= Concern.HARM for each in findings)
-    has_model = record is None or record.origin != "decisions"
-    # One repair is suggested, for the worst gap.
-    requirement = next((REQUIREMENTS[each.code] for each in findings if each.code in REQUIREMENTS), None)
-    steps = []
-    for note in findings:
-        if note.code == "unsure_gap" and not harm:
-            steps.append("To settle it, audit more rows.")
-        if note.code in REQUIREMENTS and has_model:
-            steps.append(
-                f"To search for a model that closes the gap, run `fairbench mitigate --require '{requirement}'` on the "
-                "same model and table."
-            )
-        if record:
-            steps += _after_audit(note, record)
-    # Each step stands once, where it last came up.
-    return list(dict.fromkeys(reversed(steps)))[::-1]
-
-
-def _after_audit(note: Note, record: Record) -> Iterator[str]:
-    is_gap = note.code in (*REQUIREMENTS, "hidden_gap")
-    if is_gap and record.origin == "decisions":
-        if record.scores:
-            yield "To learn whether another threshold narrows the gap, see the figure of thresholds in the HTML report."
-        yield "If a model made these decisions, find the cause with `fairbench explain MODEL` on the same table."
-    elif (is_gap or note.code == "blind") and not record.proxy_checks:
-        yield "To test whether other columns stand in for the attributes, add `--proxies auto` to this audit."
-    elif note.code == "biased" or (note.code == "proxies_biased" and note.concern == Concern.HARM):
-        yield "To see who is affected, and through which columns, run `fairbench explain` on the same model and table."
+def next_steps(
+    findings: Sequence[Note], asked: Invocation | None, record: Record, explained: bool = False
+) -> list[tuple[str, str]]:
+    """What to do next, by the findings' codes. A command is whole, so there is none unless we know what was `asked`."""
+    codes = {each.code for each in findings}
+    harm = [each.code for each in findings if each.concern >= Concern.HARM]
+    is_gap = codes & {*REQUIREMENTS, "hidden_gap", "crossed_gap"}
+    steps = [("To settle it, audit more rows.", "")] if "unsure_gap" in codes and not harm else []
+    if is_gap and record.scores:
+        steps.append(("Another threshold may narrow the gap: see the figure of thresholds in the HTML report.", ""))
+    if asked is None or record.origin == "decisions":
+        return steps
+    if not explained and (is_gap or "blind" in codes) and not record.proxy_checks:
+        steps.append(asked.step("To find the columns that stand in for the attributes", "explain", proxies="auto"))
+    elif not explained and ("biased" in codes or "proxies_biased" in harm):
+        steps.append(asked.step("To see who is affected, and through which columns", "explain"))
+    # One repair is suggested, for the worst gap. It needs a model that gives scores, and a table that suits it.
+    requirement = next((REQUIREMENTS[code] for code in harm if code in REQUIREMENTS), None)
+    if requirement and record.thresholds and not record.blockers:
+        steps.append(asked.step("To search for a model that closes the gap", "mitigate", require=requirement))
+    return steps
 
 
 def bias(column: ResultColumn, view: View, subject: str) -> Note | None:
@@ -129,10 +122,21 @@ def where_collapsed(column: ResultColumn) -> str:
 
 def _gaps(column: ResultColumn) -> Iterator[Note]:
     if len(column.ok) == 1:
-        yield from gap_findings(vars(column.first))
+        yield from _audit_gaps(column.first)
     elif ratio := column.mean(IMPACT_RATIO.name):
         text = f"On average, the least selected group's rate is {ratio.value:.2f} of the highest group's."
         yield finding("mean_ratio", text, Concern.HARM if ratio.value < FOUR_FIFTHS else Concern.NONE)
+
+
+def _audit_gaps(record: Record) -> list[Note]:
+    """The top of a report must not be calmer than a gate would be, so where nothing else is amiss it asks the gate."""
+    found = gap_findings(vars(record)) + [note for note in record.notes if note.concern == Concern.DOUBT]
+    if not any(each.concern for each in found):
+        (verdict,) = judge_record([parse_gate(REQUIREMENTS["ratio_gap"], None)], record)
+        if not (verdict.passed or record.blockers or record.collapsed):  # those two are findings already
+            text = "These rows do not show that the four-fifths rule is met."
+            found.append(finding("unsettled", text, Concern.DOUBT, f"Found: {verdict.detail}."))
+    return found
 
 
 def _individuals(column: ResultColumn, view: View) -> Iterator[Note]:
