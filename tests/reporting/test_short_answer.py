@@ -6,10 +6,11 @@ import shutil
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
+from reporting.test_overview import blind as blind, hires, part
 from rich.cells import cell_len
-from test_overview import blind as blind, hires, part
 
 import fairbench
 from fairbench.api.evaluate import Evaluation
@@ -44,7 +45,8 @@ def test_the_short_answer_keeps_every_warning_and_who_is_left_out():
     for gates in (None, "impact_ratio >= 0.8"):
         result = hires(*cells, min_group=50, gates=gates)
         text = prose(result)
-        assert [each for each in result["warnings"] if text.count(each.rstrip(".")) != 1] == []
+        limits = [each for each in result["warnings"] if "undefined" not in each]
+        assert len(limits) > 2 and [each for each in limits if text.count(each.rstrip(".")) != 1] == []
         assert "X (left out) 25 0.080" in text and "Unknown (unknown) 300 0.100" in text
 
 
@@ -62,7 +64,7 @@ def test_a_few_rows_that_are_highest_by_chance_hide_no_gap():
 
 def test_a_cell_far_below_a_larger_one_is_named():
     result = hires(("F", "A", 5000, 1700), ("M", "A", 5000, 2500), ("F", "B", 100, 0), ("M", "B", 200, 150))
-    assert "By sex × race, “F, B” is selected at a rate of 0.0%" in prose(result)
+    assert "“F, B” at 0.00" in part(result.report("html"), "verdict") and "F, B 100 0.000 0.000" in prose(result)
 
 
 RACES = ("F", "Asian", 2000, 1400), ("F", "White", 2000, 1200), ("F", "Black", 2000, 800), ("F", "Other", 2000, 1000)
@@ -90,10 +92,15 @@ def test_a_doubt_of_any_kind_leads_an_even_table():
     page = Evaluation.of(warned).report("html")
     assert (part(page, "status"), part(page, "lead")) == ("This needs a closer look", "A weight was ignored.")
     assert prose(Evaluation.of(warned)).count("A weight was ignored.") == 1
-    doubted = hires(*EVEN)
-    doubt = {"kind": "age", "groups": ["62+"], "figures": {"impact_ratio": 0.65}, "reason": "The oldest fare worse."}
-    doubted["groups"][0]["doubts"].append(doubt)
-    assert "falls to 0.65" in part(doubted.report("html"), "lead")
+
+
+def test_a_guess_and_the_oldest_lead_an_even_table():
+    rows = pd.DataFrame({"age": np.repeat(np.arange(20, 65), 100), "sex": ["F", "M"] * 2250})
+    rows["hired"] = np.arange(4500) % 100 < np.where(rows.age >= 62, 32, 50)
+    page = fairbench.evaluate(dataset=rows, predictions="hired", sensitive="age").report("html")
+    assert part(page, "status") == "Some groups fare worse" and f"falls to {32 / 50:.2f}" in part(page, "lead")
+    page = fairbench.evaluate(dataset=rows.assign(weight=rows.age), predictions="hired", sensitive="sex").report("html")
+    assert part(page, "status") == "This needs a closer look" and "--weights" in part(page, "lead")
 
 
 @pytest.mark.parametrize("rows", [2, 20, 200, 2000])

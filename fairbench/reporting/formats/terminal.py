@@ -109,7 +109,10 @@ def _block(grid: TextGrid, blank: str) -> str:
     # The names wrap into whatever room the figures leave.
     used = sum(max(map(_width, column)) + _GAP for column in columns)
     room = max(_NARROWEST_STACKED if grid.stacked else _NARROWEST_NAME, min(_WIDEST_NAME, WIDTH - used))
-    first = [_wrapped(name, room, " ") for name in (grid.header[0], *(cell.text for cell in names))]
+    first = [
+        _wrapped(name, room, "   " if name.startswith(" ") else " ")
+        for name in (grid.header[0], *(cell.text for cell in names))
+    ]
     # One line a row: tabulate trims the padding of cells that hold several.
     rows = [list(zip_longest(*(text.split("\n") for text in row))) for row in zip(first, *columns, strict=True)]
     alignment = ["left"] + ["right"] * len(columns)

@@ -53,7 +53,7 @@ def joint_grid(audit: Fields) -> TextGrid:
         rows += [_joint_row(group, _name(group)) for group in shown]
         rows += [_joint_row(group, f"{group_name(group)} (unknown)") for group in table.get("unknown_groups", ())]
         if is_single(table):
-            notes += [f"{attribute_name(table)}: {note}" for note in _uncounted(table)]
+            notes += [f"{attribute_name(table)}: {note}" for note in _left_out_note(table)]
     names = ["Group", "Rows", "Rate", "Ratio", "95% interval", "4/5", "To reference", "TPR", "FPR"]
     header = [name if any(row[place:] and row[place] for row in rows) else None for place, name in enumerate(names)]
     legend = joined(
@@ -68,7 +68,7 @@ def _joint_row(group: Fields, name: str) -> list[str]:
     rate, ratio, *others = (
         "" if group.get(key) is None else number(group[key]) for key in ("rate", RATIO, "reference_ratio", "tpr", "fpr")
     )
-    flag = "" if not group.get("below_four_fifths") else "below" if group["significant"] else "below?"
+    flag = "" if not group.get("below_four_fifths") else "below" if group["sure"] else "below?"
     return [f"  {name}", f"{group['rows']:,}", rate, ratio, outward_span(interval_of(group)), flag, *others]
 
 
@@ -151,10 +151,12 @@ def _notes(table: Fields, reference: str) -> Iterator[str]:
         yield ", ".join(f"{name.upper()} {_with_interval(table, name)}" for name in gaps) + "."
     if reference:
         yield f"The last two columns compare each group with the reference, {reference}."
-    yield from _uncounted(table)
+    yield from _left_out_note(table)
+    if table.get("unknown"):
+        yield f"Unknown: {counted(table['unknown'], 'row')}, counted in no group."
 
 
-def _uncounted(table: Fields) -> Iterator[str]:
+def _left_out_note(table: Fields) -> Iterator[str]:
     if left_out := [f"“{group_name(group)}”" for group in table["groups"] if not group.get("counted", True)]:
         minimum = table["minimum"]
         why = "as --min-group says" if minimum["stated"] else "since their gaps are not significant"
@@ -162,8 +164,6 @@ def _uncounted(table: Fields) -> Iterator[str]:
             f"Left out of the headline figures: {counted(table['left_out'], 'row')} in "
             f"{counted(len(left_out), 'group')} under {minimum['rows']:,} rows ({listed(left_out, 4)}), {why}."
         )
-    if table.get("unknown"):
-        yield f"Unknown: {counted(table['unknown'], 'row')}, counted in no group."
 
 
 def _brief(table: Fields) -> list[int]:

@@ -16,6 +16,7 @@ from fairbench.results.metrics import FOUR_FIFTHS
 from fairbench.results.names import counted, either, listed
 from fairbench.results.records import Fields
 from fairbench.results.statistics import ALPHA, TIE
+from fairbench.results.verdicts import AGE
 
 RATIO = "impact_ratio"  # its key in a group
 REQUIREMENTS = {"ratio_gap": f"{RATIO} >= 0.8", "opportunity_gap": "eod <= 0.05"}  # what would repair each finding
@@ -23,7 +24,12 @@ _WIDE_GAP = 0.05  # in true positive rate; a narrower one is left to the tables
 _MOST_PROXIES, _LEAST_GAP_SHARE = 3, 0.05
 _REAL = "gap is too large to be chance"
 _RULE = "below the four-fifths rule of thumb (0.8)"
-_UNCOUNTED = {"undecided": "rows with no decision", "unknown": "rows of unknown group", "small": "small groups"}
+_COUNTING = {
+    "undecided": "rows with no decision are counted",
+    "unknown": "rows of unknown group are counted",
+    "small": "small groups are counted",
+    AGE: "those of {} are set against the younger",
+}
 
 
 def group_name(group: Fields) -> str:
@@ -62,8 +68,9 @@ def shown_ratio(group: Fields) -> str:
 def judged(tables: list[Fields], to_reference: bool = False) -> list[Fields]:
     """Each of one audit's tables with its `top`, the group that its ratios are to; and more about each group.
 
-    A group's gap is `significant` after allowing for every pair of groups in every table (Bonferroni), so that at most
-    5% of fair audits have one. `surely_short` is how many more of its rows would surely be selected at the top's rate.
+    A group's gap is `sure` if it is significant after allowing for every pair of groups in every table (Bonferroni), so
+    at most 5% of fair audits have one. `surely_short` is how many more of its rows would surely be selected at the
+    top's rate.
     """
     found = []
     for table in tables:
@@ -108,13 +115,13 @@ def _sample(group: Fields) -> tuple[int, int]:
 
 def _gap(group: Fields, top: Fields, surest: Fields, level: float) -> Fields:
     above = [other for other in (top, surest) if other["rate"] > group["rate"]]
-    significant = any(fisher_test(*_sample(group), *_sample(other)) <= level for other in above)
+    sure = any(fisher_test(*_sample(group), *_sample(other)) <= level for other in above)
     if is_below(group[RATIO]):
-        concern = Concern.HARM if significant and counts(group) else Concern.DOUBT
+        concern = Concern.HARM if sure and counts(group) else Concern.DOUBT
     else:
         concern = Concern.DOUBT if min(interval_of(group), default=1) < FOUR_FIFTHS else Concern.NONE
     surely_short = group["rows"] * (_rate_ends(surest)[0] - _rate_ends(group)[1])
-    return {"significant": significant, "concern": concern, "surely_short": surely_short}
+    return {"sure": sure, "concern": concern, "surely_short": surely_short}
 
 
 def _comparisons(tables: list[Fields]) -> Iterator[Fields]:
@@ -228,7 +235,7 @@ def _selection(table: Fields, in_full: bool) -> Note:
     ratio = f"a ratio of {shown_ratio(group)}" + (f" (95% interval {outward_span(ends, ' to ')})" if ends else "")
     if not concern:
         text = "Every group that was compared is selected at four fifths or more of the highest group's rate."
-        real = f" That meets the rule of thumb, but the {_REAL}." if group["significant"] else ""
+        real = f" That meets the rule of thumb, but the {_REAL}." if group["sure"] else ""
         return finding("no_gap", text, concern, f"The widest gap is by {name}: {rates}, {ratio}.{real}")
     if not is_below(group[RATIO]):
         text = f"By {name}, there are too few rows to rule out that “{group_name(group)}” is selected much less."
@@ -248,25 +255,21 @@ def _selection(table: Fields, in_full: bool) -> Note:
 
 def _left_out(table: Fields) -> Iterator[Note]:
     """Each way in which the ratio skips people, where counting them would show a gap that it does not."""
-    rated, subject = _rated(table), f"By {attribute_name(table)}, the ratio of selection rates"
-    if not rated or _concern(table) == Concern.HARM:
-        return
-    ratios = {"small": rated[0][RATIO]} if not _failing(table) else {}
-    ratios |= {doubt["kind"]: doubt["figures"].get(RATIO) for doubt in table.get("doubts", ())}
-    for kind, ratio in ratios.items():
-        if not is_below(ratio) or ratio == table[RATIO]:
+    subject = f"By {attribute_name(table)}, the ratio of selection rates"
+    for doubt in table.get("doubts", ()):
+        kind, figures = doubt["kind"], doubt["figures"]
+        if not _rated(table) or not is_below(figures.get(RATIO)) or figures[RATIO] >= table[RATIO]:
             continue
-        text = (
-            f"{subject} falls to {shown_ratio({RATIO: ratio})} once {_UNCOUNTED.get(kind, 'other ranges')} are counted."
-        )
-        if kind == "outcome":
-            yield finding("other_outcome", f"{subject} may really be {ratio:.2f}.", Concern.DOUBT)
-        elif kind == "small":
-            yield finding(
-                "unsure_gap", text, Concern.DOUBT, f"That is {_RULE}, but they have too few rows to rule out chance."
-            )
-        else:
+        how = _COUNTING.get(kind, "narrower ranges are counted").format(*doubt["groups"])
+        text = f"{subject} falls to {shown_ratio(figures)} once {how}."
+        if kind not in ("small", "outcome") and is_below(doubt.get("significant", figures).get(RATIO)):
             yield finding("hidden_gap", text, Concern.HARM, f"That is {_RULE}.")
+        elif _concern(table) == Concern.HARM:
+            continue  # a mere doubt adds nothing to a sure gap
+        elif kind == "outcome":
+            yield finding("other_outcome", f"{subject} may really be {shown_ratio(figures)}.", Concern.DOUBT)
+        else:
+            yield finding("unsure_gap", text, Concern.DOUBT, f"That is {_RULE}, but there are too few rows to be sure.")
 
 
 def _opportunity(table: Fields) -> Iterator[Note]:

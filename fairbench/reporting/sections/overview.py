@@ -130,7 +130,11 @@ def _gaps(column: ResultColumn) -> Iterator[Note]:
 
 def _audit_gaps(record: Record) -> list[Note]:
     """The top of a report must not be calmer than a gate would be, so where nothing else is amiss it asks the gate."""
-    found = gap_findings(vars(record)) + [note for note in record.notes if note.concern == Concern.DOUBT]
+    # The tables' doubts have weighed a guess at the outcome. No other guess has had its other reading audited.
+    doubts = [
+        note for note in record.notes if note.concern == Concern.DOUBT or (note.alternative and note.code != "outcome")
+    ]
+    found = [*(finding(note.code, note, Concern.DOUBT) for note in doubts), *gap_findings(vars(record))]
     if not any(each.concern for each in found):
         (verdict,) = judge_record([parse_gate(REQUIREMENTS["ratio_gap"], None)], record)
         if not (verdict.passed or record.blockers or record.collapsed):  # those two are findings already

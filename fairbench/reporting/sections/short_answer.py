@@ -13,10 +13,11 @@ from fairbench.results.records import Record
 
 _FIGURES = ("acc", "auc", "spd", "eod", "avod", "con", "fta", "tfr", "fta_linked", "fta_proxy")
 _TABULATED = ("ratio_gap", "opportunity_gap", "crossed_gap")  # findings whose detail the table repeats
+_UNASKED = ("no_model", "no_neighbours")  # why a figure is undefined, which a gate on it would say
 
 
 def shortened(document: Document, record: Record, folders: bool) -> Document:
-    """Only figures are left out, and never a warning. The commands name the `folders` of the files if told to."""
+    """It keeps all that limits a figure or a verdict. Its commands may name the `folders` of the files."""
     (section,), (lead, *rest) = document.sections, document.overview
     judged = " ".join(map(str, document.verdicts))
     rest = [each for each in rest if each.code != "accuracy" and each.rstrip(".") not in judged]
@@ -27,6 +28,7 @@ def shortened(document: Document, record: Record, folders: bool) -> Document:
     replaced = {"", *(grid.title for grid in group_grids(vars(record)))}
     grids = [TextGrid("", lines=lines), groups, *(grid for grid in section.grids if grid.title not in replaced)]
     warnings = [each for each in section.warnings if each not in document.overview and each.rstrip(".") not in judged]
+    warnings = [each for each in warnings if record.note(each).code not in _UNASKED]
     asked = document.view.invocation
     return replace(
         document,
