@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, wi
 from fairbench.audit.rates import Rates, number, sums
 from fairbench.data.grouping import Grouping
 from fairbench.results.metrics import REFERENCE_RATIO, Metric, Needs, needing, signed_means
-from fairbench.results.statistics import ALPHA, holm
+from fairbench.results.statistics import ALPHA, fisher_test, holm
 
 SMALL_GROUP = 30
 
@@ -183,18 +183,3 @@ def fisher(rates: Rates, yardstick: Rates) -> list[float]:
     selected = np.round(np.append(rates.value, yardstick.value) * rows)
     *counts, other = np.column_stack([selected, rows]).astype(int).tolist()
     return [fisher_test(*own, *other) for own in counts]
-
-
-# SciPy's fisher_exact is not used: importing scipy.stats takes longer than a whole audit of a column of decisions.
-@lru_cache(maxsize=4096)
-def fisher_test(selected: int, rows: int, other_selected: int, other_rows: int) -> float:
-    """Two-sided Fisher test: the chance, given the margins, of a table no likelier than the one seen."""
-    total = selected + other_selected
-    least = max(0, total - other_rows)
-    steps = np.arange(least, min(rows, total), dtype=np.float64)
-    # Each table's chance follows from the one before it.
-    factors = (rows - steps) * (total - steps) / ((steps + 1) * (other_rows - total + steps + 1))
-    logs = np.concatenate([[0.0], np.cumsum(np.log(factors))])
-    chances = np.exp(logs - logs.max())
-    # The allowance keeps tables that are exactly as likely, which rounding would otherwise split.
-    return min(1.0, float(chances[logs <= logs[selected - least] + 1e-7].sum() / chances.sum()))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean, stdev
 
 import numpy as np
@@ -75,6 +76,21 @@ def _subset_sums(weights: np.ndarray) -> np.ndarray:
     for weight in weights:
         sums = np.concatenate([sums, sums + weight])
     return sums
+
+
+# SciPy's fisher_exact is not used: importing scipy.stats takes longer than a whole audit of a column of decisions.
+@lru_cache(maxsize=4096)
+def fisher_test(selected: int, rows: int, other_selected: int, other_rows: int) -> float:
+    """Two-sided Fisher test: the chance, given the margins, of a table no likelier than the one seen."""
+    total = selected + other_selected
+    least = max(0, total - other_rows)
+    steps = np.arange(least, min(rows, total), dtype=np.float64)
+    # Each table's chance follows from the one before it.
+    factors = (rows - steps) * (total - steps) / ((steps + 1) * (other_rows - total + steps + 1))
+    logs = np.concatenate([[0.0], np.cumsum(np.log(factors))])
+    chances = np.exp(logs - logs.max())
+    # The allowance keeps tables that are exactly as likely, which rounding would otherwise split.
+    return min(1.0, float(chances[logs <= logs[selected - least] + 1e-7].sum() / chances.sum()))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

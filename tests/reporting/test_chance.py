@@ -37,7 +37,8 @@ def claims(shares, rows, rate, audits, ratio=1.0):
 
 
 def test_at_most_one_fair_audit_in_twenty_says_that_a_gap_is_real():
-    assert claims(*SHAPES["sex and five races"], audits=100) <= 0.05
+    # A true 5% gives more than 9 of 100 in one run of 35. Correcting only within each table gives about 16.
+    assert claims(*SHAPES["sex and five races"], audits=100) <= 0.09
 
 
 @pytest.mark.parametrize("shape", ["two groups", "sex and five races"])

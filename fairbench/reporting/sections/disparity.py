@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from fairbench.audit.intervals import normal_quantile
-from fairbench.audit.parity import fisher_test
 from fairbench.notes import Concern, Note
 from fairbench.reporting.wording import concern_for, finding, outward_span, percent, worst_first
 from fairbench.results.metrics import FOUR_FIFTHS
 from fairbench.results.names import counted, either, listed
 from fairbench.results.records import Fields
-from fairbench.results.statistics import ALPHA, TIE
+from fairbench.results.statistics import ALPHA, TIE, fisher_test
 from fairbench.results.verdicts import AGE
 
 RATIO = "impact_ratio"  # its key in a group
 REQUIREMENTS = {"ratio_gap": f"{RATIO} >= 0.8", "opportunity_gap": "eod <= 0.05"}  # what would repair each finding
+_LEVEL = 0.8 * ALPHA  # for gaps in selection; the rest is left for those in true positive rate
 _WIDE_GAP = 0.05  # in true positive rate; a narrower one is left to the tables
 _MOST_PROXIES, _LEAST_GAP_SHARE = 3, 0.05
 _REAL = "gap is too large to be chance"
@@ -84,7 +84,7 @@ def judged(tables: list[Fields], to_reference: bool = False) -> list[Fields]:
         top = max(yardsticks, key=itemgetter("rate", "rows"), default={})
         # A handful of rows can be highest by chance, which must not hide a gap between two large groups.
         surest = max(yardsticks, key=lambda each: _rate_ends(each)[0], default={})
-        level = ALPHA / max(len(tables) * math.comb(len(groups), 2), 1)
+        level = _LEVEL / max(len(tables) * math.comb(len(groups), 2), 1)
         groups = [
             group | _gap(group, top, surest, level) if group.get(RATIO) is not None else group for group in groups
         ]

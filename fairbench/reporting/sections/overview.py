@@ -135,7 +135,7 @@ def _audit_gaps(record: Record) -> list[Note]:
         note for note in record.notes if note.concern == Concern.DOUBT or (note.alternative and note.code != "outcome")
     ]
     found = [*(finding(note.code, note, Concern.DOUBT) for note in doubts), *gap_findings(vars(record))]
-    if not any(each.concern for each in found):
+    if record.groups and not any(each.concern for each in found):
         (verdict,) = judge_record([parse_gate(REQUIREMENTS["ratio_gap"], None)], record)
         if not (verdict.passed or record.blockers or record.collapsed):  # those two are findings already
             text = "These rows do not show that the four-fifths rule is met."
