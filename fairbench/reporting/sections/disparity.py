@@ -81,9 +81,9 @@ def judged(tables: list[Fields], to_reference: bool = False) -> list[Fields]:
             each for each in groups if (each["values"] == table.get("reference") if to_reference else counts(each))
         ]
         yardsticks = [each for each in yardsticks or groups if each.get("rate") is not None]
-        top = max(yardsticks, key=itemgetter("rate", "rows"), default={})
+        top: Fields = max(yardsticks, key=itemgetter("rate", "rows"), default={})
         # A handful of rows can be highest by chance, which must not hide a gap between two large groups.
-        surest = max(yardsticks, key=lambda each: _rate_ends(each)[0], default={})
+        surest: Fields = max(yardsticks, key=lambda each: _rate_ends(each)[0], default={})
         level = _LEVEL / max(len(tables) * math.comb(len(groups), 2), 1)
         groups = [
             group | _gap(group, top, surest, level) if group.get(RATIO) is not None else group for group in groups
