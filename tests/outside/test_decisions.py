@@ -59,8 +59,9 @@ def test_the_favorable_class_decides_who_is_lower(score, favorable, ratios):
 def test_exactly_four_fifths_is_not_flagged(score, cli):
     record = score(s="AAABBBBBB", p="110111110")
     assert record["metrics"]["impact_ratio"] == 0.8 and not any(groups(record, "below_four_fifths").values())
-    assert cli(*COMMAND, "--sensitive", "s", "--gate", "impact_ratio >= 0.8").code == 0
-    assert cli(*COMMAND, "--sensitive", "s", "--gate", "impact_ratio >= 0.81").code == 1
+    flags = "--sensitive", "s", "--favorable", 1, "--margin", 1, "--gate"
+    assert cli(*COMMAND, *flags, "impact_ratio >= 0.8").code == 0
+    assert cli(*COMMAND, *flags, "impact_ratio >= 0.81").code == 1
 
 
 def test_too_little_evidence(score):

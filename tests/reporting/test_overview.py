@@ -73,8 +73,8 @@ def test_a_blind_model_is_reported_by_its_gaps(blind):
 
 def test_a_guaranteed_pass_states_the_gap_and_no_margin_of_error(blind):
     model, table, keywords = blind
-    result = fairbench.evaluate(model, table[:200], **keywords, gates="fta >= 0.99")
-    (verdict,) = result.verdicts
+    result = fairbench.evaluate(model, table[:200], **keywords, gates=["fta >= 0.99", "spd <= 1"])
+    verdict, _ = result.verdicts
     assert verdict.passed and f"By race, it is {result['metrics']['impact_ratio']:.3f}" in verdict.caveats[0]
     assert "other rows could fail" not in str(verdict)
 
@@ -163,7 +163,7 @@ def test_a_ratio_of_an_assumed_outcome_does_not_pass_in_silence():
     (verdict,) = fairbench.evaluate(
         dataset=table, predictions="made", sensitive="sex", gates="impact_ratio>=0.8"
     ).verdicts
-    assert verdict.passed and "“hold”" in verdict.caveats[0] and "--favorable" in verdict.caveats[0]
+    assert verdict.inconclusive and "--favorable" in verdict.detail
 
 
 def test_a_few_changed_decisions_do_not_lead_ahead_of_a_wide_gap(blind):

@@ -139,8 +139,9 @@ def test_a_saved_model_s_guessed_outcome_stays_a_guess():
 
 def test_one_hot_columns_do_not_pass_as_separate_attributes():
     table = counted(A=(250, 500), B=(250, 500), C=(250, 500))
-    table = pd.get_dummies(table, columns=["sex"], dtype=int)
-    assert verdict(table, sensitive="sex_A,sex_B").inconclusive and verdict(table, one_hot="sex=sex_*").passed
+    table, flags = pd.get_dummies(table, columns=["sex"], dtype=int), {"model": lambda rows: rows.hired, "favorable": 1}
+    assert verdict(table, sensitive="sex_A,sex_B", **flags).inconclusive
+    assert verdict(table, one_hot="sex=sex_*", **flags).passed
 
 
 def test_an_ignored_weight_is_a_guess():
