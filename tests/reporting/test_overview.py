@@ -65,7 +65,7 @@ def test_a_blind_model_is_reported_by_its_gaps(blind):
     ):
         assert part(page, "lead") == first and part(page, "status") == "Some groups fare worse"
         assert detail in part(page, "finding")
-        assert "fairbench mitigate" in part(page, "verdict") and f"{rates.Black / rates.White:.2f}" in part(
+        assert "fairbench.mitigate(" in part(page, "verdict") and f"{rates.Black / rates.White:.2f}" in part(
             page, "ratios"
         )
         assert all(each in part(page, "facts") for each in ("0.4 for “yes”", "1,500 rows"))
@@ -76,8 +76,8 @@ def test_a_blind_model_is_reported_by_its_gaps(blind):
 
 def test_a_guaranteed_pass_states_the_gap_and_no_margin_of_error(blind):
     model, table, keywords = blind
-    result = fairbench.evaluate(model, table[:200], **keywords, gates="fta >= 0.99")
-    (verdict,) = result.verdicts
+    result = fairbench.evaluate(model, table[:200], **keywords, gates=["fta >= 0.99", "spd <= 1"])
+    verdict, _ = result.verdicts
     assert verdict.passed and f"By race, it is {result['metrics']['impact_ratio']:.3f}" in verdict.caveats[0]
     assert "other rows could fail" not in str(verdict)
 
@@ -127,7 +127,7 @@ def test_rounding_hides_no_failure():
     assert "a ratio of 0.799 " in text
 
 
-@pytest.mark.parametrize("format", TEXT_FORMATS)
+@pytest.mark.parametrize("format", ["markdown", "latex", "html"])
 def test_rates_and_ratios_have_their_intervals(format):
     result = hires(("F", "A", 200, 60), ("M", "A", 300, 150), reference="sex=F")
     low, high = binomtest(60, 200).proportion_ci(method="wilson")
@@ -152,7 +152,7 @@ def test_figures_say_when_fairness_is_guaranteed(blind):
 
 def test_the_surest_wide_gap_leads_and_the_lowest_is_still_named():
     page = hires(("F", "A", 3000, 300), ("M", "A", 3000, 1200), ("X", "A", 31, 1)).report("html")
-    assert "“F”" in part(page, "lead") and "the lowest is “X” at 0.08" in part(page, "finding")
+    assert "“F”" in part(page, "lead") and "Also below the rule: “X” at 0.08" in part(page, "finding")
 
 
 def test_a_group_under_a_stated_minimum_is_named_beside_the_plot():
@@ -166,7 +166,7 @@ def test_a_ratio_of_an_assumed_outcome_does_not_pass_in_silence():
     (verdict,) = fairbench.evaluate(
         dataset=table, predictions="made", sensitive="sex", gates="impact_ratio>=0.8"
     ).verdicts
-    assert verdict.passed and "“hold”" in verdict.caveats[0] and "--favorable" in verdict.caveats[0]
+    assert verdict.inconclusive and "--favorable" in verdict.detail
 
 
 def test_a_few_changed_decisions_do_not_lead_ahead_of_a_wide_gap(blind):
