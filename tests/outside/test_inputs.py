@@ -97,9 +97,9 @@ def test_other_codes_block_a_pass(kind):
 def test_the_training_file_is_checked_once_it_has_changed():
     people(0).to_csv("people.csv", index=False)
     (record,) = fairbench.train("unaware", "people.csv", label="repaid", sensitive="sex", model="lr", epochs=5)
-    assert fairbench.evaluate(record["model_file"], "people.csv", gates="acc >= 0").passed
+    assert fairbench.evaluate(record["model_file"], "people.csv", gates="positive_rate >= 0").passed
     people(0).assign(district="east").to_csv("people.csv", index=False)
-    assert not fairbench.evaluate(record["model_file"], "people.csv", gates="acc >= 0").passed
+    assert not fairbench.evaluate(record["model_file"], "people.csv", gates="positive_rate >= 0").passed
 
 
 def test_a_function_is_doubted_only_for_a_column_that_it_reads():
