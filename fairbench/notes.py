@@ -43,9 +43,11 @@ class Note(str):
         attribute: str | None = None,
         concern: Concern = Concern.NONE,
         detail: str = "",
+        alternative: dict[str, Any] | None = None,
     ) -> Self:
         note = super().__new__(cls, text)
         note.code, note.attribute, note.concern, note.detail = code, attribute, concern, detail
+        note.alternative = alternative
         note.metrics = None if metrics is None else tuple(metrics)
         return note
 

@@ -219,6 +219,8 @@ class TableOptions(Options):
     categorical: Names = _columns("Numeric columns that are codes for categories.")
     continuous: Names = _columns("Sensitive numbers that range over an interval, not a list of values.")
     weights: Text | None = _flag("Row weights, for training and for every rate.", "COLUMN")
+    counts: Text | None = _flag("How many observed people each row stands for.", "COLUMN")
+    selected: Text | None = _flag("How many of a row's --counts were selected; in place of --predictions.", "COLUMN")
     one_hot: Annotated[dict[Text, Names], BeforeValidator(_assignments)] = _repeated(
         "One attribute that is spread over 0/1 columns, as in race=race_*; repeatable.", "NAME=A,B", default={}
     )
@@ -260,6 +262,8 @@ class PredictionOptions(Options):
     sensitive: Names = _columns("For a model whose predict takes sensitive_features.", adds=False)
     drop: Names = _columns("Columns to keep from an outside model.")
     keep: Names = _columns("Columns that hold the model's own category numbers.")
+    weights: Text | None = _flag("Row weights, for --threshold P%.", "COLUMN")
+    counts: Text | None = _flag("How many people each row stands for, for --threshold P%.", "COLUMN")
     read: ReadOptions = ReadOptions()
 
 
@@ -269,7 +273,7 @@ class DecisionOptions(Options):
     panel = "The model"
 
     threshold: Text | None = _flag(
-        "Decide the favorable class, or VALUE, when its probability is at least T.", "[VALUE=]T"
+        "Decide the favorable class, or VALUE, when its probability is at least T; or for the top P%.", "[VALUE=]T|P%"
     )
     classes: CommaList | None = _repeated("What the model's outputs 0, 1, … mean.", "A,B")
     codes: Annotated[dict[Text, CommaList], BeforeValidator(_assignments)] | None = _repeated(
@@ -286,7 +290,7 @@ class CaseOptions(Options):
     panel = "What is audited"
 
     predictions: Text | None = _flag("Audit the decisions in this column, with no model.", "COLUMN")
-    scores: Text | None = _flag("Cut this column at --threshold T or --threshold median.", "COLUMN")
+    scores: Text | None = _flag("Cut this column at --threshold T, P% or median.", "COLUMN")
     lower_is_better: bool = _switch("Select the low --scores.")
     trust: bool = _switch("Open a pickle or joblib file, which can run any code.")
     device: Any = _flag("auto (default), cpu, cuda or cuda:N.", "NAME", default="auto")

@@ -9,8 +9,8 @@ from fairbench.api.reported import Reported
 from fairbench.audit.against_baseline import check_same_rows, regressions
 from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
-from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
+from fairbench.idle_flags import check_flags
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.reporting.formats.exports import group_frames
 from fairbench.reporting.view import View
@@ -74,7 +74,8 @@ def evaluate(
 
     `model` is a `Model` or its file, an ONNX or skops file (with `trust`, a pickle), an estimator, or any callable on
     a DataFrame. With `predictions` in its place, the decisions in that column of `dataset` are scored; with
-    `scores`, those that `threshold` (a number, or "median") makes of that column.
+    `scores`, those that `threshold` (a number, "10%" or "median") makes of that column. With `counts`, each row stands
+    for that many people, and `selected` may say how many of them were.
 
     With a model, `threshold=0.3` decides the favorable class wherever its probability is at least 0.3, and
     `classes=["refused", "approved"]` says what the outputs 0 and 1 mean.
@@ -86,14 +87,12 @@ def evaluate(
         result = fairbench.evaluate("model.json", "applicants.csv", label="repaid", sensitive="sex", threshold=0.3)
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]
     """
-    if baseline is None and (tolerance is not None or baseline_threshold is not None):
-        raise InputError(
-            f"--{'baseline-threshold' if tolerance is None else 'tolerance'} applies only with --baseline."
-        )
+    check_flags({"tolerance": tolerance, "baseline_threshold": baseline_threshold}, no_baseline=baseline is None)
     others = [] if baseline is None else ["baseline"]
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
     check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
     case = open_case(model, dataset, keywords, baseline=baseline)
+    check_flags(keywords, no_proxies=case.has_model and not case.dataset.proxy_choice)
     check_attributes(conditions, case.dataset.sensitive)
     if baseline is None:
         record = record_of(case)

@@ -13,6 +13,7 @@ from fairbench.data.sources import Origin, open_source
 from fairbench.data.writing import check_csv_name, write_csv
 from fairbench.errors import InputError
 from fairbench.files import planning_to_write, sparing_inputs
+from fairbench.idle_flags import check_flags
 from fairbench.options import TableArguments, sort_keywords
 from fairbench.progress import log
 from fairbench.proxies.augmented import augmented_rows
@@ -31,7 +32,9 @@ def inspect(dataset: Origin, **keywords: Any) -> Inspection:
         found.save("loans.toml")
     """
     (table,) = sort_keywords(keywords, TableArguments)
-    return inspect_source(open_source(dataset, **table))
+    source = open_source(dataset, **table)
+    check_flags(table, inspect=True, no_label=not source.description.label)
+    return inspect_source(source)
 
 
 def augment(
@@ -61,6 +64,15 @@ def augment(
     check_csv_name(path)
     with planning_to_write(path):
         loaded = load_dataset(open_source(dataset, **table), "rows")
+    moves, links = loaded.proxy_choice, linked and loaded.description.links
+    check_flags(
+        table | {"seed": seed or None, "linked": linked},
+        augment=True,
+        copies=not (moves or links),
+        no_proxies=not moves,
+        no_draws=not (moves or counterparts),
+        no_links=moves or not links,
+    )
     chunks = augmented_rows(loaded, counterparts, linked, seed, allow_large)
     if path is None:
         return pd.concat(chunks, ignore_index=True)

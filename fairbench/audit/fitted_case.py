@@ -9,6 +9,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.one_hot import declared
 from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
 from fairbench.models.fitted import Fitted
+from fairbench.models.interface import Sample
 from fairbench.models.recoded import Recoded, Recoding
 from fairbench.models.settings import Settings
 from fairbench.results.records import Fields
@@ -20,7 +21,7 @@ def fitted_case(fitted: Fitted, rows: Dataset, device: object, threshold: object
     recoding = Recoding(rows.schema, fitted.schema, declared(rows.description))
     if rows.schema.names != fitted.schema.names:
         classifier = Recoded(classifier, recoding)
-    if rule := find_threshold(threshold, classifier, rows.schema):
+    if rule := find_threshold(threshold, classifier, rows.schema, Sample.of(rows.coded), rows.weights):
         classifier = classifier.at(rule)
     trained = fitted.provenance
     provenance = settings_fields(trained.settings) | threshold_fields(classifier)

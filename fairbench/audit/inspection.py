@@ -10,6 +10,7 @@ import tomli_w
 
 from fairbench.data import screening
 from fairbench.data.columns import sorted_names
+from fairbench.data.counts import counts_warnings
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import Description, Download
 from fairbench.data.labels import find_favorable
@@ -103,7 +104,7 @@ def inspect_source(source: Source) -> Inspection:
     table = pd.DataFrame(rows, columns=["column", "type", "role", "missing", "values"])
     for name in table.column[table.role == "too wide"]:
         remarks.append(f"{name!r} has over {MOST_CATEGORIES:,} categories; leave it out with --drop.")
-    remarks += dataset.warnings
+    remarks += [*dataset.warnings, *counts_warnings(frame, description, ())]
     return Inspection(facts, table, remarks, description, found)
 
 
@@ -128,6 +129,7 @@ def _role(name: str, dataset: Dataset) -> str:
         "sensitive": description.sensitive,
         "splits": [description.split_by],
         "weights": [description.weights],
+        "counts": description.counting,
         "dropped": description.drop,
         "left out": dataset.left_out,
         "feature": dataset.schema.names,

@@ -138,7 +138,7 @@ def _wild_values(dataset: Dataset, metrics: list[str] | None) -> Iterator[Note]:
             others = f" (and {len(wild) - 1:,} more like it)" if len(wild) > 1 else ""
             ordinary = known(np.delete(cells, wild))
             log.warning(
-                f"Row {dataset.positions[wild[0]] + 1:,} of column {column.name!r} holds {column.show(cells[wild[0]])}"
+                f"Row {dataset.cells.index[wild[0]] + 1:,} of column {column.name!r} holds {column.show(cells[wild[0]])}"
                 f"{others}, where the rest run from {column.show(ordinary.min())} to {column.show(ordinary.max())}."
             )
             yield Note(

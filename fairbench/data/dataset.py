@@ -80,12 +80,12 @@ class Dataset:
 
     @property
     def cells(self) -> pd.DataFrame:
-        """These rows as the table had them. The index gives each one's position there."""
-        return self.table.raw.iloc[self.positions]
+        """These rows as the table had them. The index gives each one's position in the user's file."""
+        return self.table.raw.iloc[self.positions].set_axis(self.table.origins[self.positions])
 
     def without_cells(self) -> "Dataset":
         """The coded rows alone, which is all that training needs, and all that should be sent to a worker."""
-        table = replace(self.table, frame=pd.DataFrame(), raw=pd.DataFrame())
+        table = replace(self.table, frame=pd.DataFrame(), raw=pd.DataFrame(), origins=np.empty(0))
         return replace(self, table=table, everyone=self.everyone and self.everyone.without_cells())
 
     @property

@@ -98,6 +98,11 @@ class Description(TableOptions):
         named = tuple(self.known_proxies) if word == KNOWN else () if word else self.proxies
         return ProxyChoice(tuple(sorted(named)), tuple(sorted(set(self.legitimate))))
 
+    @property
+    def counting(self) -> list[str]:
+        """The columns that count people, which are never features."""
+        return [name for name in (self.counts, self.selected) if name]
+
     def with_proxies(self) -> Self:
         """For something that cannot do without proxies: the user's choice, else the known ones, else any column."""
         usual = KNOWN if self.known_proxies else AUTO

@@ -107,6 +107,7 @@ def _with_test_rows(table: Table, source: Source, description: Description) -> t
         table,
         frame=pd.concat([table.frame, added], ignore_index=True),
         raw=pd.concat([table.raw, added_raw], ignore_index=True),
+        origins=np.append(table.origins, table.origins[-1] + 1 + test.origins),
         notices=(*table.notices, *(f"Test data: {each}" for each in test.notices)),
     )
     return joined, warnings
@@ -164,7 +165,7 @@ def rows_for_model(source: Source, schema: Schema, table: Table, description: De
         description,
         unlabelled=unlabelled,
         warnings=tuple(warnings),
-        weights=None if weights is None else _read_weights(frame[weights]),
+        weights=None if weights is None else read_weights(table, weights),
         unseen=unseen,
     )
 
@@ -243,8 +244,9 @@ def _label_type(table: Table, label: str | None) -> Literal["text", "number", "b
     return "number" if table.frame[label].dtype.kind in "if" else "text"
 
 
-def _read_weights(cells: pd.Series) -> np.ndarray:
+def read_weights(table: Table, name: str) -> np.ndarray:
     """The weights [rows] in a column. Each must be a number of at least 0, and not all may be 0."""
+    cells = table.frame[find_column(name, table.frame.columns)]
     weights = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     if cells.dtype.kind == "M":
         raise InputError(f"--weights: column {cells.name!r} holds dates. Name a column of numbers.")
@@ -254,8 +256,8 @@ def _read_weights(cells: pd.Series) -> np.ndarray:
             "no weight" if pd.isna(cell) else f"a negative weight, {cell}" if weights[faulty[0]] < 0 else f"'{cell}'"
         )
         raise InputError(
-            f"--weights: row {faulty[0] + 1:,} of column {cells.name!r} has {found}. Every weight must be a number "
-            "of at least 0; a weight of 0 leaves the row out of every rate."
+            f"--weights: row {table.origins[faulty[0]] + 1:,} of column {cells.name!r} has {found}. Every weight must "
+            "be a number of at least 0; a weight of 0 leaves the row out of every rate."
         )
     if not weights.any():
         raise InputError(
@@ -274,7 +276,7 @@ def resolve_names(description: Description, columns: list[str]) -> Description:
     """The description with every column spelt as the table spells it."""
     update: dict[str, object] = {}
     for key, stated in description:
-        if key in ("label", "score_label", "split_by", "weights") and stated is not None:
+        if key in ("label", "score_label", "split_by", "weights", "counts", "selected") and stated is not None:
             update[key] = find_column(stated, columns)
         elif key in ("sensitive", "drop", "keep", "categorical", "continuous", "legitimate"):
             update[key] = find_columns(stated, columns)
@@ -285,7 +287,7 @@ def resolve_names(description: Description, columns: list[str]) -> Description:
         raise InputError(f"{found.label!r} cannot be both the label and a sensitive attribute.")
     if found.weights and found.weights in (found.label, *found.sensitive):
         raise InputError(f"{found.weights!r} cannot be both the weights and the label or a sensitive attribute.")
-    drop = [name for name in found.drop if name not in found.keep]
+    drop = [name for name in dict.fromkeys([*found.drop, *found.counting]) if name not in found.keep]
     if found.score_label and found.score_label not in drop:
         drop.append(found.score_label)  # as a feature, it would be a leak
     links = tuple(

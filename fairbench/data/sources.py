@@ -10,12 +10,14 @@ from typing import Any, Literal, TypeAlias
 import pandas as pd
 
 from fairbench.data import catalogue
+from fairbench.data.counts import one_row_each
 from fairbench.data.description import Description, read_description
 from fairbench.data.one_hot import with_attributes
 from fairbench.data.reading import EDITION, Kind, Table, read_table
 from fairbench.documents import validate
 from fairbench.errors import InputError, unknown
 from fairbench.files import as_input
+from fairbench.idle_flags import check_flags
 from fairbench.options import split_names
 from fairbench.progress import log
 from fairbench.results.records import Fields
@@ -35,6 +37,7 @@ class Source:
     names_sensitive: bool = False  # whether a flag, and not the description, named the attributes
     edition: int = EDITION  # of the reading rules
     reopened: bool = False  # whether a model was trained on it, and must find the same rows
+    repeats: bool = True  # whether a row is read once for each person that it counts
 
     @property
     def name(self) -> str:
@@ -57,10 +60,14 @@ class Source:
         described = self.description
         single = described.label, described.score_label, described.split_by, described.weights
         used = _with_parts(*filter(None, single), *described.sensitive, *described.keep, *needed)
+        check_flags(vars(described), no_counts=not described.counts)
+        if described.counts and fold(described.counts) in map(fold, [*used, *(kinds or ()), described.selected]):
+            raise InputError(f"{described.counts!r} cannot be both the --counts and used in another way.")
         # A column that is dropped must not stop the file from being read.
         unused = [name for name in _with_parts(*described.drop) if fold(name) not in map(fold, used)]
         forced: Any = dict.fromkeys(_with_parts(*described.categorical) + unused, "text") | dict(kinds or {})
-        used += _with_parts(*described.continuous, *described.proxies, *described.ranges, *described.bins)
+        forced |= dict.fromkeys(described.counting, "number")
+        used += _with_parts(*described.counting, *described.continuous, *described.proxies, *described.ranges, *described.bins)
         joined = set(map(fold, described.one_hot))
         table = read_table(
             self.frames[part] if part in self.frames else as_input(Path(described.files[part])),
@@ -70,7 +77,11 @@ class Source:
             needs_all=self.reopened,
             edition=self.edition,
         )
-        return with_attributes(table, described.one_hot)
+        # The layout lists what this kind of table has: a sheet, a separator, a header row, a text encoding.
+        lacking = {name: value for name, value in described.read if name.replace("_", " ") not in table.layout}
+        check_flags(lacking, other_format=part == "file")
+        table = with_attributes(table, described.one_hot)
+        return one_row_each(table, described.counts, described.selected) if described.counts and self.repeats else table
 
     def origin(self, description: Description) -> Fields:
         """What a model saves so that `reopen_source` finds these rows. `description` is this one's, resolved."""

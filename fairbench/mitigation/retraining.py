@@ -15,7 +15,6 @@ from fairbench.errors import Declined, InputError
 from fairbench.files import write_file
 from fairbench.methods.registry import Method
 from fairbench.mitigation.mitigated import Mitigated
-from fairbench.models.decision_rule import find_threshold
 from fairbench.models.fitted import Fitted, Provenance
 from fairbench.models.interface import Unrecognised
 from fairbench.models.network import Network
@@ -61,7 +60,7 @@ def continue_training(
     provenance, threshold = fitted.provenance, model.decision.threshold
     rows = rows.with_proxies() if names_proxies(gates) else rows
     check_attributes(gates, rows.sensitive)
-    find_threshold(threshold, fitted.classifier(), rows.schema)  # a mistake in it must cost no training
+    fitted_case(fitted, rows.audited(provenance.seed), "cpu", threshold)  # a mistaken threshold must cost no training
     parent = {"method": provenance.method, "model_file": fields["model_file"], "digest": fitted.weights_digest}
     settings = replace(provenance.settings, **Training().updated(training).given())
     cell = Cell(rows, method, settings, (provenance.seed,), start=fitted, parent=parent)

@@ -1,23 +1,31 @@
 """From the user's --threshold to a decision rule."""
 
+import numpy as np
+
 from fairbench.data.columns import as_number, find_category
 from fairbench.data.schema import Schema
 from fairbench.errors import InputError
-from fairbench.models.interface import Classifier, Threshold
+from fairbench.models.interface import Classifier, Sample, Threshold
+from fairbench.models.top_share import is_share, top_share
 from fairbench.notes import Note
 from fairbench.results.records import Fields
 
 
-def find_threshold(stated: object, model: Classifier, schema: Schema) -> Threshold | None:
-    """The rule that "T" or "VALUE=T" means for `model`. Alone, T is for `schema`'s favorable classes together."""
+def find_threshold(
+    stated: object, model: Classifier, schema: Schema, rows: Sample | None = None, weights: np.ndarray | None = None
+) -> Threshold | None:
+    """The rule that "T" or "VALUE=T" means for `model`. Alone, T is for `schema`'s favorable classes together.
+
+    "P%" in place of T is the score that selects that share of the `rows`, by their `weights` [rows].
+    """
     if stated is None:
         return None
     name, _, number = (part.strip() for part in str(stated).rpartition("="))  # a class may itself hold an =
-    value = as_number(number)
+    value = as_number(number.removesuffix("%"))
     if value is None:
         raise InputError(
-            f"--threshold takes a number, such as 0.3, or a class and a number, such as {schema.classes[-1]}=0.3; "
-            f"not {stated!r}."
+            f"--threshold takes a number, such as 0.3, a share, such as 10%, or a class and either, such as "
+            f"{schema.classes[-1]}=0.3; not {stated!r}."
         )
     if model.randomised:
         raise InputError(
@@ -29,9 +37,11 @@ def find_threshold(stated: object, model: Classifier, schema: Schema) -> Thresho
             "--threshold needs scores, and this model gives only decisions. Give a model that has predict_proba, or "
             "a function that returns probabilities; or leave out --threshold."
         )
-    if model.gives == "probabilities" and not 0 <= value <= 1:
-        raise InputError(f"--threshold must be a probability, from 0 to 1, not {number}.")
-    if not name:
+    if model.gives == "probabilities" and not (0 <= value <= 1 or is_share(number)):
+        raise InputError(f"--threshold must be a probability, from 0 to 1, or a share such as 10%; not {number}.")
+    if name:
+        first, also = find_category(name, schema.classes, "--threshold class"), []
+    else:
         if not schema.favored:
             raise InputError(
                 f"--threshold {number} needs a favorable class. Name one with --favorable, or as in "
@@ -43,8 +53,16 @@ def find_threshold(stated: object, model: Classifier, schema: Schema) -> Thresho
                 f"--threshold {number} adds up the favorable classes' probabilities, and this model gives margins. "
                 f"Name one class, as in --threshold {schema.classes[first]}={number}."
             )
+    if not is_share(number):
         return Threshold(first, value, tuple(also))
-    return Threshold(find_category(name, schema.classes, "--threshold class"), value)
+    if rows is None:
+        raise InputError(
+            f"--threshold {number} is a share of a table's rows, and there is no table here. Give the score that "
+            "`evaluate` reports for that share."
+        )
+    # Equal rows can score a last digit apart, and so can one row in two calls. So round, and cut between two scores.
+    top = top_share(str(stated), model.scores(rows)[:, [first, *also]].sum(axis=1).round(12), weights)
+    return Threshold(first, (top.lowest + top.refused) / 2, tuple(also), top)
 
 
 def threshold_fields(model: Classifier) -> Fields:
@@ -53,10 +71,12 @@ def threshold_fields(model: Classifier) -> Fields:
     if rule is None:
         return {}
     name = " or ".join(model.schema.classes[each] for each in (rule.position, *rule.also))
-    return {"threshold": {"class": name, "value": rule.value, "on": model.gives}}
+    return {"threshold": {"class": name, "value": rule.value, "on": model.gives, **(rule.top.fields if rule.top else {})}}
 
 
 def threshold_warnings(model: Classifier) -> list[Note]:
-    """A user who has a probability in mind must be told that it was not taken for one."""
+    """Ties at a share's cut. And a user who has a probability in mind must be told that it was not taken for one."""
+    if model.threshold and model.threshold.top:
+        return model.threshold.top.notes
     text = "The model gives margins, not probabilities, so --threshold was applied to its margin. Its own rule is 0."
     return [Note("margin_threshold", text)] if model.threshold and model.gives == "margins" else []

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from fairbench.data.counterparts import Changes, Counterparts, changed
 from fairbench.data.schema import Schema
+from fairbench.models.top_share import TopShare
 
 _ROWS_A_CALL, _CELLS_A_CALL = 100_000, 1 << 23
 BUDGET = 30_000  # boxes a row, for a proof
@@ -81,6 +82,7 @@ class Threshold:
     position: int
     value: float
     also: tuple[int, ...] = ()
+    top: TopShare | None = field(default=None, repr=False, compare=False)  # where `value` came from a share
 
     def side(self, classes: int) -> np.ndarray:
         """Which classes [classes] the rule selects."""

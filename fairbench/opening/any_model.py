@@ -7,16 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairbench.audit.case import Case
+from fairbench.data.counts import counts_warnings
 from fairbench.data.labels import find_favorable
+from fairbench.data.loading import read_weights
 from fairbench.data.sources import Origin, open_source
 from fairbench.errors import InputError
+from fairbench.idle_flags import check_flags
 from fairbench.models.decision_rule import find_threshold, threshold_warnings
 from fairbench.models.fitted import is_own_file
+from fairbench.models.top_share import is_share
 from fairbench.notes import blocking
-from fairbench.opening.column import column_case
+from fairbench.opening.column import ONE_SUBJECT, column_case
 from fairbench.opening.foreign import ForeignModel
 from fairbench.opening.opened import Opened
 from fairbench.opening.own_model import SavedModel, Stored, read_stored
@@ -33,6 +38,7 @@ def open_model(
     if isinstance(model, str | os.PathLike) and is_own_file(Path(model).expanduser()):
         model = read_stored(model)
     if isinstance(model, Stored):
+        check_flags({"trust": trust}, saved=True)
         return SavedModel(model, table, decision, device)
     return ForeignModel(model, table, decision, trust)
 
@@ -44,13 +50,19 @@ def open_case(model: Any, dataset: Origin | None, keywords: Fields, **for_models
     """
     own, table, stated = sort_keywords(keywords, CaseOptions, TableArguments, DecisionOptions)
     options = CaseOptions().updated(own)
-    if sum(each is not None for each in (model, options.predictions, options.scores)) != 1:
-        raise InputError("Give either a model, or --predictions COLUMN for decisions already made, or --scores COLUMN.")
-    if options.scores is None and options.lower_is_better:
-        raise InputError("--lower-is-better applies to --scores. Leave it out.")
+    if sum(each is not None for each in (model, options.predictions, options.scores, table.get("selected"))) > 1:
+        raise InputError(ONE_SUBJECT)
+    check_flags(keywords | for_models, column=model is None, no_scores=options.scores is None)
     if model is None:
-        return column_case(dataset, table, options, **for_models, **stated)
-    return open_model(model, table, stated, options.trust, options.device).load(dataset).case()
+        case = column_case(dataset, table, options, stated.get("threshold"))
+        used = [case.provenance["method"]]
+    else:
+        opened = open_model(model, table, stated, options.trust, options.device)
+        check_flags(keywords, outside=isinstance(opened, ForeignModel))
+        case = opened.load(dataset).case()
+        used = (case.dataset.pool and case.dataset.pool.read) or case.dataset.schema.names
+    case.provenance["warnings"] += counts_warnings(case.dataset.table.frame, case.dataset.description, used)
+    return case
 
 
 def open_baseline(model: Any, dataset: Origin | None, keywords: Fields) -> Case:
@@ -72,13 +84,17 @@ def predict_table(
     """A table's cells as its file had them, and the model's columns for the same rows."""
     table, stated = sort_keywords(keywords, PredictionOptions, DecisionOptions)
     opened, source = open_model(model, table, stated, trust), open_source(dataset, **table)
-    cells, classifier, sample, schema = opened.to_predict(source)
-    favorable, cut = source.description.favorable, opened.decision.threshold
+    described, cut = source.description, opened.decision.threshold
+    check_flags(table, no_threshold=not cut or "=" in cut)
+    # Each row gets one decision, so counts do not repeat it. They only weigh it, for a share.
+    read, classifier, sample, schema = opened.to_predict(replace(source, repeats=False))
+    sizes = [read_weights(read, name) for name in (described.weights, described.counts) if name and is_share(cut)]
+    favorable = described.favorable
     notices: list[str] = []
     if cut and "=" not in cut and (favorable or not schema.favored):
         position, notices = find_favorable(favorable, schema.classes)
         schema = replace(schema, favorable=position)
-    if threshold := find_threshold(cut, classifier, schema):
+    if threshold := find_threshold(cut, classifier, schema, sample, np.prod(sizes, axis=0) if sizes else None):
         classifier = classifier.at(threshold)
     for notice in (*notices, *threshold_warnings(classifier)):
         log.warning(notice)
@@ -92,4 +108,4 @@ def predict_table(
         if classifier.gives is None:
             raise InputError("This model gives only decisions, so it has no scores to write. Leave out --scores.")
         predicted[[f"score_{name}" for name in schema.classes]] = classifier.scores(sample)
-    return cells, predicted
+    return read.raw, predicted

@@ -19,11 +19,18 @@ from fairbench.data.loading import load_dataset
 from fairbench.data.reading import find_column
 from fairbench.data.sources import Origin, Source, open_source
 from fairbench.errors import InputError
+from fairbench.idle_flags import check_flags
+from fairbench.models.top_share import is_share, top_share
 from fairbench.notes import Note
-from fairbench.options import CaseOptions, flag_of
+from fairbench.options import CaseOptions
 from fairbench.results import keys
 from fairbench.results.records import Fields
 
+ONE_SUBJECT = (
+    "Give either a model, or --predictions COLUMN for decisions already made, or --scores COLUMN; or for a table of "
+    "counts, --counts COLUMN with --selected COLUMN."
+)
+_IF_COUNTS = "If it counts those who were selected, give it to --selected, and the column of all people to --counts."
 _MOST_GRADES = 5  # more whole numbers than this, with nothing to say that they are classes, are a score
 _OPPOSITES = {"0": "1", "1": "0", "false": "True", "true": "False", "no": "yes", "yes": "no"}
 _NO_MODEL = Note(
@@ -33,33 +40,29 @@ _NO_MODEL = Note(
 )
 
 
-def column_case(
-    origin: Origin | None, table: Fields, options: CaseOptions, threshold: Any = None, **for_models: Any
-) -> Case:
-    """The column of `predictions`, or else of `scores`. It is an error to give any of the options `for_models`."""
-    scores = options.scores
-    for name, value in {**for_models, "proxies": table.get("proxies")}.items():
-        if value is not None:
-            raise InputError(
-                f"{flag_of(name)} needs a model, and a column of decisions or scores is none. Leave it out."
-            )
-    if scores is None and threshold is not None:
-        raise InputError("--threshold applies to a model or to --scores, not to decisions that are already made.")
-    flag, role = ("--predictions", "the decisions") if scores is None else ("--scores", "the scores")
+def column_case(origin: Origin | None, table: Fields, options: CaseOptions, threshold: Any) -> Case:
+    """The column of `predictions` or of `scores`; or else that of how many were selected, which a description may name."""
+    scores, cut = options.scores, str(threshold).strip().lower()
     if origin is None:
-        raise InputError(f"{flag} needs the table that holds them. Add --dataset.")
-    by_median = str(threshold).strip().lower() == "median"
-    if scores is not None and not by_median and as_number(threshold) is None:
+        raise InputError(f"{ONE_SUBJECT} A column needs the table that holds it: add --dataset.")
+    source = open_source(origin, **table)
+    column = options.predictions or scores or source.description.selected
+    if not column:
+        raise InputError(ONE_SUBJECT)
+    check_flags({"threshold": threshold}, decisions=not scores)
+    if scores and cut != "median" and as_number(cut.removesuffix("%")) is None:
         raise InputError(
-            "--scores needs --threshold T, which selects scores of at least T, or --threshold median, which selects "
-            "those above the median" + ("." if threshold is None else f"; not {threshold!r}.")
+            "--scores needs --threshold T, which selects scores of at least T; P%, which selects the top P%; or "
+            "median, which selects those above the median" + ("." if threshold is None else f"; not {threshold!r}.")
         )
-    if "test_data" in table:
-        raise InputError(f"--test-data does not apply to {flag}: every row of --dataset is scored.")
-    dataset, name = _load(open_source(origin, **table), options.predictions or scores or "", role)
-    if scores is None:
+    dataset, name = _load(source, column, "the scores" if scores else "the decisions")
+    if options.predictions:
         return _of_decisions(dataset, name)
-    return _of_scores(dataset, name, None if by_median else float(str(threshold)), options.lower_is_better)
+    check_flags(table, no_label=not dataset.schema.classes)
+    if scores:
+        return _of_scores(_two_classes(dataset), name, cut, options.lower_is_better)
+    dataset = _two_classes(dataset)
+    return _case(dataset, name, _decide(dataset, dataset.table.frame[name].to_numpy()))
 
 
 def _of_decisions(dataset: Dataset, name: str) -> Case:
@@ -79,23 +82,31 @@ def _of_decisions(dataset: Dataset, name: str) -> Case:
     return case
 
 
-def _of_scores(dataset: Dataset, name: str, threshold: float | None, lower_is_better: bool) -> Case:
-    """The decisions that `threshold`, or else the median, makes of the scores in the column `name`."""
-    by_median = threshold is None
-    values = _numbers(dataset.table.frame[name], name)
+def _of_scores(dataset: Dataset, name: str, threshold: str, lower_is_better: bool) -> Case:
+    """The decisions that `threshold`, a number, a share or the median, makes of the scores in the column `name`."""
+    values = _numbers(dataset.table.frame[name].set_axis(dataset.table.origins), name)
     known, sign = ~np.isnan(values), -1 if lower_is_better else 1
-    cut = _weighted_median(values, dataset.weights) if threshold is None else threshold
+    by_median = threshold == "median"
+    top = top_share(threshold, sign * values, dataset.weights) if is_share(threshold) else None
+    cut = sign * top.lowest if top else _weighted_median(values, dataset.weights) if by_median else float(threshold)
     selected = sign * values > sign * cut if by_median else sign * values >= sign * cut
-    dataset = _two_classes(dataset)
-    (good,) = dataset.schema.favored
-    decisions = np.where(known, np.where(selected, good, 1 - good), -1)
+    decisions = np.where(known, _decide(dataset, selected), -1)
     chances = bool(values[known].min() >= 0 and values[known].max() <= 1)
     rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": lower_is_better}
     case = _case(dataset, name, decisions, Scores(values[known], chances, cut, lower_is_better))
+    if top:
+        rule |= top.fields
+        case.provenance["warnings"] += top.notes
     # Each threshold is stored apart.
     key = keys.digest(rule, keys.MODEL_KEY_LENGTH) + case.provenance["context"]
     case.provenance.update(model="scores", scores=rule, key=key)
     return case
+
+
+def _decide(dataset: Dataset, selected: np.ndarray) -> np.ndarray:
+    """Each row's class [rows], of the dataset's two."""
+    (good,) = dataset.schema.favored
+    return np.where(selected, good, 1 - good)
 
 
 def _load(source: Source, column: str, role: str) -> tuple[Dataset, str]:
@@ -145,8 +156,8 @@ def _numbers(cells: pd.Series, name: str) -> np.ndarray:
     values = values.to_numpy(dtype=np.float64, na_value=np.nan)
     if len(faulty := np.flatnonzero(~np.isfinite(values) & cells.notna().to_numpy())):
         raise InputError(
-            f"--scores: row {faulty[0] + 1:,} of column {name!r} holds '{cells.iloc[faulty[0]]}', which is not a "
-            "number. If the column holds decisions, give it to --predictions."
+            f"--scores: row {cells.index[faulty[0]] + 1:,} of column {name!r} holds '{cells.iloc[faulty[0]]}', which is "
+            "not a number. If the column holds decisions, give it to --predictions."
         )
     if np.isnan(values).all():
         raise InputError(f"--scores: column {name!r} has no values. Name another.")
@@ -173,8 +184,13 @@ def _two_classes(dataset: Dataset) -> Dataset:
 
 
 def _refuse_scores(cells: pd.Series, dataset: Dataset) -> list[Note]:
-    """Stop if the decisions are really scores, and warn if they may be."""
+    """Stop if the decisions are really counts or scores, and warn if they may be."""
     distinct, known = cells.dropna().drop_duplicates(), dataset.schema.classes
+    if cells.dtype.kind == "i" and cells.max() > 2 and not (known or dataset.description.favorable):
+        # With one row a group, any numbers would pass for a few kinds of decision.
+        rows = dataset.cells
+        if not rows[~rows.index.duplicated()].duplicated(dataset.sensitive).any():
+            raise InputError(f"{cells.name!r} holds one number for each group, and no decisions. {_IF_COUNTS}")
     numbers = pd.to_numeric(distinct.astype("str"), errors="coerce")
     if (
         len(distinct) <= 2
@@ -187,7 +203,7 @@ def _refuse_scores(cells: pd.Series, dataset: Dataset) -> list[Note]:
     if (numbers % 1).any() or not graded or (len(known) > 1 and unseen > 1):
         raise InputError(
             f"{cells.name!r} holds scores ({numbers.min():g} to {numbers.max():g}), not decisions. In place of "
-            f"--predictions, {remedy}."
+            f"--predictions, {remedy}. {_IF_COUNTS}"
         )
     text = (
         f"Each of the {len(distinct)} numbers in {cells.name!r} is taken for a decision. If they are scores, {remedy}."

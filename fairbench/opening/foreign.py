@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from fairbench.audit.case import Case, context_of
 from fairbench.audit.check import choose_kind
@@ -19,6 +18,7 @@ from fairbench.data.encoding import encode_alone
 from fairbench.data.labels import find_classes
 from fairbench.data.loading import in_setting, load_dataset, resolve_names
 from fairbench.data.randomness import stream
+from fairbench.data.reading import Table
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, open_source
 from fairbench.errors import InputError
@@ -66,7 +66,7 @@ class ForeignModel(Opened):
         # `to_repair` has held the table against the old model.
         return self._case(self.outside if new is None else open_outside(new, False), rows.positions, checked=False)
 
-    def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+    def to_predict(self, source: Source) -> tuple[Table, Classifier, Sample, Schema]:
         self.source, self.whole = source, _as_it_stands(source)
         outside = self.outside.bind(self.offer())
         if outside.blanks:
@@ -75,7 +75,7 @@ class ForeignModel(Opened):
         for warning in outside.warnings:
             log.warning(warning)
         schema = replace(outside.schema, label_type=_type_of(outside.schema.classes))
-        return self.whole.table.raw, outside.at(rule) if rule else outside, outside.sample, schema
+        return self.whole.table, outside.at(rule) if rule else outside, outside.sample, schema
 
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
         # Opening a case tries the model in many ways. A few rows will do for that, and the search needs only scores.
@@ -107,8 +107,9 @@ class ForeignModel(Opened):
         model: Classifier = outside.bind(offer)
         if len(whole.schema.classes) < 2:
             whole = whole.with_classes(outside.schema.classes, whole.description.favorable)
-        rule = find_threshold(decision.threshold, outside, whole.schema) or outside.own_threshold()
         audited, structure, obstacle = whole.take(rows), None, ""
+        rule = find_threshold(decision.threshold, outside, whole.schema, outside.sample, audited.weights)
+        rule = rule or outside.own_threshold()
         try:
             varied = Counterparts.of(outside.schema, [*audited.sensitive, *offer.spread])
             accelerated = accelerate(outside, varied, rule)

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-import pandas as pd
-
 from fairbench.audit.case import Case
 from fairbench.data.dataset import Dataset
+from fairbench.data.reading import Table
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source
 from fairbench.models.interface import Classifier, Sample
@@ -37,8 +36,8 @@ class Opened(ABC):
         """The model on some of `whole`'s rows, by default its test rows; or a `new` model, as its form built it."""
 
     @abstractmethod
-    def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
-        """A table that needs no label: its cells as its file had them, the model, its rows and their schema."""
+    def to_predict(self, source: Source) -> tuple[Table, Classifier, Sample, Schema]:
+        """A table that needs no label: the table as read, the model, its rows and their schema."""
 
     @abstractmethod
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:

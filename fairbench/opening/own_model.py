@@ -31,19 +31,19 @@ from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source, edition_of, open_source, relocated, reopen_source
 from fairbench.errors import InputError
 from fairbench.files import as_input
+from fairbench.idle_flags import check_flags
 from fairbench.models.fitted import WITHOUT_TORCH, Fitted, is_own_file, read_model
 from fairbench.models.interface import Classifier, Sample
+from fairbench.models.top_share import is_share
 from fairbench.notes import Note
 from fairbench.opening.opened import Opened, decided_key
-from fairbench.options import DecisionOptions, flag_of, split_names
+from fairbench.options import DecisionOptions, split_names
 from fairbench.repair.forms.form import Form
 from fairbench.results import keys
 from fairbench.results.records import Fields
 from fairbench.results.store import open_record
 from fairbench.spelling import fold
 from fairbench.training.device import find_device
-
-_FOR_OUTSIDE_MODELS = ("drop", "categorical", "split_by", "train_on_all", "test_data", "codes", "model_missing")
 
 
 @dataclass(repr=False, eq=False)
@@ -86,16 +86,15 @@ class SavedModel(Opened):
 
     def check_options(self) -> None:
         """Refuse the options that only an outside model can use."""
-        for key in _FOR_OUTSIDE_MODELS:
-            if key in self.table | self.decision.given():
-                raise InputError(f"{flag_of(key)} does not apply to a saved model, which knows its columns.")
         known = self.fitted.schema.classes
         if self.decision.classes and list(map(fold, self.decision.classes)) != list(map(fold, known)):
             raise InputError(f"--classes does not apply to a saved model, which knows its classes: {', '.join(known)}.")
+        check_flags(self.table | self.decision.given(), saved=True)
 
     def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
         self.check_options()
         own, label = None, self.fitted.schema.label
+        check_flags(self.table, own_rows=dataset is None)
         if dataset is None:
             if "label" in self.table and fold(self.table["label"]) != fold(label):
                 raise InputError(f"The model predicts {label!r}. --label applies only with --dataset.")
@@ -140,9 +139,10 @@ class SavedModel(Opened):
         }
         return replace(case, provenance=provenance, brief=False, whole=self.whole)
 
-    def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
+    def to_predict(self, source: Source) -> tuple[Table, Classifier, Sample, Schema]:
         """A column that the model does not read is left missing."""
         self.check_options()
+        check_flags(self.table, saved_predicts=True, no_share=not is_share(self.decision.threshold))
         classifier, schema = self.fitted.classifier(), self.fitted.schema
         read = [schema.names.index(name) for name in classifier.columns]
         needed = replace(schema, columns=tuple(schema.columns[position] for position in read))
@@ -150,7 +150,7 @@ class SavedModel(Opened):
         coded = np.full((len(table.frame), len(schema.columns)), np.nan)
         coded[:, read] = needed.code(table.frame, source)[0]
         source.tell(missing_notice(needed, coded[:, read]))
-        return table.raw, classifier, Sample.of(coded), schema
+        return table, classifier, Sample.of(coded), schema
 
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
         from fairbench.repair.forms.own import FittedForm

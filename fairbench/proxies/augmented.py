@@ -76,4 +76,4 @@ def _changed_rows(dataset: Dataset, rows: np.ndarray, changes: Changes) -> pd.Da
     for position, cells in changes.items():
         column = dataset.schema.columns[position]
         chunk[column.name] = column.decode(cells)
-    return chunk.assign(**{free_name("source_row", chunk.columns): rows + 1})
+    return chunk.assign(**{free_name("source_row", chunk.columns): dataset.table.origins[rows] + 1})

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairbench.data.reading.arff import is_arff, read_arff
@@ -32,6 +33,7 @@ class Table:
     layout: dict[str, str]
     options: ReadOptions  # as given, plus what was detected
     faults: dict[str, str]  # by column: why it is text, where that was a last resort
+    origins: np.ndarray  # [rows]: each one's position in the user's table, whose rows --counts repeats
     from_index: tuple[str, ...] = ()  # the columns that were levels of a DataFrame's index
     excused: frozenset[str] = frozenset()  # the folded names of the columns whose missing cells --missing names
 
@@ -109,4 +111,5 @@ def _numbered(frame: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
 def _typed(cells: pd.DataFrame, context: ReadContext) -> Table:
     frame = type_columns(cells, context)
     options = context.options.replaced(**context.detected | context.options.given())
-    return Table(frame, cells.reset_index(drop=True), tuple(context.notices), context.layout, options, context.faults)
+    raw, origins = cells.reset_index(drop=True), np.arange(len(frame))
+    return Table(frame, raw, tuple(context.notices), context.layout, options, context.faults, origins)

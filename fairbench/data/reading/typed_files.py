@@ -70,6 +70,7 @@ def read_statistics(content: bytes, context: ReadContext) -> pd.DataFrame:
     import pyreadstat
 
     encoding = context.options.text_encoding
+    context.layout["text encoding"] = encoding or "the file's own"
     reader = getattr(pyreadstat, f"read_{STATISTICS[context.layout['format']]}")
     read = partial(reader, encoding=encoding) if encoding else reader
     metadata = read(io.BytesIO(content), metadataonly=True)[1]

@@ -200,12 +200,14 @@ def _model(record: Record) -> str:
 
 
 def _threshold(record: Record) -> str:
+    top = (record.scores or record.threshold or {}).get("top")
+    share = f", for the top {top:g}%" if top else ""
     if rule := record.scores:
         beyond, reaching = ("below", "of at most") if rule["lower_is_better"] else ("above", "of at least")
         value = f"{rule['threshold']:g}"
-        return f"scores {beyond} {value}, the median" if rule["median"] else f"scores {reaching} {value}"
+        return f"scores {beyond} {value}, the median" if rule["median"] else f"scores {reaching} {value}{share}"
     if rule := record.threshold:
-        return f"{rule['value']:g} for “{rule['class']}”" + (", on margins" if rule["on"] == "margins" else "")
+        return f"{rule['value']:g} for “{rule['class']}”{share}" + (", on margins" if rule["on"] == "margins" else "")
     if record.origin == "decisions":
         return ""
     chosen = (record.thresholds or {}).get("chosen")
