@@ -57,7 +57,7 @@ SITUATIONS = {
     ),
     "no_draws": Idle("applies only with --counterparts or --proxies", ignored="seed"),
     "no_links": Idle("needs [[links]] in a description, and no --proxies", ignored="linked"),
-    "no_listing": Idle("applies only to the terminal's and Markdown reports", ignored="limit"),
+    "no_listing": Idle("does not apply to JSON or CSV, which list every row", ignored="limit"),
     "other_format": Idle("does not apply to this kind of table", ignored="sheet separator header_row text_encoding"),
 }
 

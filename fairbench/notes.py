@@ -13,7 +13,7 @@ class Concern(IntEnum):
     """How much a note should worry its reader."""
 
     NONE = 0
-    DOUBT = 1  # it is small, or the rows cannot settle it
+    DOUBT = 1  # it is small, or the rows cannot settle it. No gate of one audit passes on a figure that it bears on.
     HARM = 2
     INVALID = 3  # the figures cannot be taken at face value. No check passes on a record with such a note.
 
@@ -34,6 +34,7 @@ class Note(str):
     attribute: str | None
     concern: Concern
     detail: str  # how many and how sure; a report that leads with the sentence sets this apart from it
+    alternative: dict[str, Any] | None  # for a guess, the keywords of the other reading
 
     def __new__(
         cls,
@@ -47,8 +48,8 @@ class Note(str):
     ) -> Self:
         note = super().__new__(cls, text)
         note.code, note.attribute, note.concern, note.detail = code, attribute, concern, detail
-        note.alternative = alternative
         note.metrics = None if metrics is None else tuple(metrics)
+        note.alternative = alternative
         return note
 
     @property
@@ -58,7 +59,7 @@ class Note(str):
 
     def reworded(self, text: str) -> "Note":
         """The same note in another sentence, such as one that names whose it is."""
-        return Note(self.code, text, self.metrics, self.attribute, self.concern, self.detail)
+        return Note(self.code, text, self.metrics, self.attribute, self.concern, self.detail, self.alternative)
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.code, str(self)

@@ -13,6 +13,7 @@ import fairbench
 from fairbench.cli.flags import command, make_app as make_app
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
+from fairbench.idle_flags import check_flags
 from fairbench.options import (
     CaseOptions,
     DecisionOptions,
@@ -190,22 +191,24 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
     model=OPTIONAL_MODEL,
     dataset=_dataset("Explain every row of this. Default: the model's own test split."),
     linked=Flag("Let linked columns change with their attribute."),
-    limit=_of_output("How many biased rows to list.", "N", int, default=10, least=0),
+    limit=_of_output("How many biased rows to list. Default: 10", "N", int, least=0),
     json=_of_output("Print the diagnosis as JSON, and nothing else."),
     format=_of_output("terminal, markdown, json, html; or csv for every biased row.", "NAME"),
     to=TO,
 )
-def explain(limit: int, **given: Any) -> None:
+def explain(**given: Any) -> None:
     """Show who a model treats unfairly, and the smallest change that flips each biased row."""
     from fairbench.data.writing import write_csv
-    from fairbench.reporting.render import choose_diagnosis_format
+    from fairbench.reporting.render import LIMIT, choose_diagnosis_format
 
     chosen = choose_diagnosis_format(given.get("to"), given.get("format"))
     output = Output.taken_from(given)
+    printed = "json" if output.json else "terminal" if output.to else chosen
+    check_flags(given, no_listing=printed in ("csv", "json") and not output.to)
+    limit = given.pop("limit", LIMIT)
     explanation = fairbench.explain(**given)
     if output.to:
         log.info(f"Wrote {explanation.write(output.to, chosen, limit)}")
-    printed = "json" if output.json else "terminal" if output.to else chosen
     if printed == "csv":
         write_csv([explanation.counterexamples], None)
     else:

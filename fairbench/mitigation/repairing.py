@@ -85,6 +85,8 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
 
     old, saved = model.case(tested), form.as_saved(new, to)
     cases = old, _like(old, model, tested, saved)
+    if (rule := cases[1].subject.model.threshold) and rule.top:  # the new scores reach the share at another cut
+        new = form.at(new, rule)
     was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
     account = search_fields(outcome, attributes, figures) | {
         "requirements": [gate.text for gate in gates],

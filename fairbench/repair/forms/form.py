@@ -16,7 +16,7 @@ import numpy as np
 from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.models.formats import FORMATS
-from fairbench.models.interface import Classifier, Sample
+from fairbench.models.interface import Classifier, Sample, Threshold
 from fairbench.models.trees.ensemble import Ensemble
 from fairbench.repair.forms.nodes import Forest, Node, averaged, forest_of, trees_of, with_constants_folded
 from fairbench.results.store import MODEL_SUFFIX
@@ -80,6 +80,10 @@ class Form(ABC):
     def save(self, built: Any, path: Path) -> None:
         self.check_file(path)
         write_file(path, pickled(built) if is_pickle(path) else self.to_bytes(built, path))
+
+    def at(self, built: Any, threshold: Threshold | None) -> Any:
+        """The new model under another decision rule, if its form holds one."""
+        return built
 
     def as_saved(self, built: Any, path: Path | None) -> Any:
         """What an audit of the new model is given: it is read back, since pickling may lose some of its state."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairbench.errors import InputError, first_line
 from fairbench.models.corrected.wrapper import Coding, Correction, RepairedClassifier
-from fairbench.models.interface import Classifier, Sample
+from fairbench.models.interface import Classifier, Sample, Threshold
 from fairbench.models.outside.model import Outside
 from fairbench.repair.forms.form import Form, Plan, is_pickle, pickled
 
@@ -78,7 +78,9 @@ class WrapperForm(Form):
         # A categorical type lists every value. A model that reads the column may go by their order.
         return cells.cat.remove_unused_categories() if cells.dtype == "category" and not is_read else cells
 
+    def at(self, built: RepairedClassifier, threshold: Threshold | None) -> RepairedClassifier:
+        return RepairedClassifier(built.old, replace(built.correction, threshold=threshold))
+
     def as_saved(self, built: RepairedClassifier, path: Path | None) -> Any:
         # The audit applies the threshold, and takes margins for scores only if the model's decisions are their signs.
-        saved = super().as_saved(built, path)
-        return RepairedClassifier(saved.old, replace(saved.correction, threshold=None))
+        return self.at(super().as_saved(built, path), None)
