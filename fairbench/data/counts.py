@@ -57,7 +57,7 @@ def _read_counts(cells: pd.Series, flag: str) -> np.ndarray:
         found = "no value" if np.isnan(numbers[row]) else numbers[row]
         raise InputError(
             f"{flag}: row {row + 1:,} of column {cells.name!r} has {found}, and needs a whole number of people, 0 or "
-            "more. For shares or a survey's weights, use --weights."
+            "more. If a point marks thousands, add --decimal ','. For a survey's weights, use --weights."
         )
     return numbers
 

@@ -22,12 +22,12 @@ from fairbench.progress import log
 ROWS = np.arange(60)
 TRAINING = people(60).drop(columns="debt").assign(age=ROWS % 5 + 20)
 TABLE = TRAINING.assign(k=ROWS % 2 + 1, some=ROWS % 3 == 0, truth=TRAINING.decision[::-1].to_numpy())
-TABLE = TABLE.assign(id=[f"p{row}" for row in ROWS])
+TABLE = TABLE.assign(id=[f"p{row}" for row in ROWS], score=TABLE.income)
 
 
 def model(rows):
     """It notices which columns it gets, and how they are written."""
-    odd = len(rows.columns) / 3 - 3 + rows.age.isna() + 2 * (rows.region == "north")
+    odd = len(rows.columns) / 3 - 4 + ("truth" in rows) + rows.age.isna() + 2 * (rows.region == "north")
     return 1 / (1 + np.exp((rows.income - 50) / 9 + (rows.sex == "Male") + odd))
 
 
@@ -83,22 +83,25 @@ WHEN_NEEDED = {"decimal", "date_order", "century", "allow_large"}
 
 SUBJECTS = {
     "decisions": {"predictions": "decision"},
-    "scores": {"scores": "income", "threshold": 50},
+    "scores": {"scores": "score", "threshold": 50},
     "outside": {"model": model, "label": "decision"},
 }
 COLUMNS = "label sensitive continuous weights counts one_hot score_label missing"
 AUDIT = f"{COLUMNS} reference min_group gates"
-UNSAVED = "drop keep categorical split_by"
+UNSAVED = "drop categorical split_by"
 FEEDING = "threshold classes codes model_missing"
 # By command and subject: the flags that act, and those that would on another model or table, such as a pickle.
 ACTING = {
-    ("evaluate", "decisions"): (f"{AUDIT} {UNSAVED} favorable predictions", ""),
-    ("evaluate", "scores"): (f"{AUDIT} {UNSAVED} scores threshold lower_is_better", ""),
-    ("evaluate", "outside"): (f"{AUDIT} {UNSAVED} {FEEDING} favorable proxies test_data baseline", "trust proof_budget"),
+    ("evaluate", "decisions"): (f"{AUDIT} {UNSAVED} keep favorable predictions", ""),
+    ("evaluate", "scores"): (f"{AUDIT} {UNSAVED} keep scores threshold lower_is_better", ""),
+    ("evaluate", "outside"): (
+        f"{AUDIT} {UNSAVED} {FEEDING} favorable proxies test_data baseline",
+        "keep trust proof_budget",
+    ),
     ("evaluate", "saved"): (f"{AUDIT} favorable proxies threshold baseline device", "keep proof_budget"),
     ("predict", "outside"): (f"{FEEDING} label drop weights counts missing scores", "trust keep sensitive"),
     ("predict", "saved"): ("threshold missing scores", ""),
-    ("inspect", "table"): (f"{COLUMNS} {UNSAVED} test_data", ""),
+    ("inspect", "table"): (f"{COLUMNS} {UNSAVED} keep test_data", ""),
     ("augment", "table"): ("sensitive continuous counts one_hot missing proxies test_data counterparts", "categorical"),
 }
 for (name, subject), (acting, elsewhere) in list(ACTING.items()):
