@@ -74,7 +74,9 @@ def counts_warnings(frame: pd.DataFrame, description: Description, used: Collect
         is_small = len(frame) <= _FEW_ROWS
         looks_so = _NAME.fullmatch(words(name)) or (is_small and _is_cross_table(frame.drop(columns=name)))
         if name != description.weights and looks_so:
-            text = f"Column {name!r} looks like counts, yet each row was taken for one person. {remedy}; else --drop it."
+            text = (
+                f"Column {name!r} looks like counts, yet each row was taken for one person. {remedy}; else to --keep."
+            )
             return [Note("guessed_counts", text, alternative={"counts": name})]
         if name == description.weights and (looks_so or is_small):
             text = f"--weights adds no certainty, so these are only {len(frame):,} rows. {remedy} instead."

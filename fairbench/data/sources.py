@@ -67,7 +67,9 @@ class Source:
         unused = [name for name in _with_parts(*described.drop) if fold(name) not in map(fold, used)]
         forced: Any = dict.fromkeys(_with_parts(*described.categorical) + unused, "text") | dict(kinds or {})
         forced |= dict.fromkeys(described.counting, "number")
-        used += _with_parts(*described.counting, *described.continuous, *described.proxies, *described.ranges, *described.bins)
+        used += _with_parts(
+            *described.counting, *described.continuous, *described.proxies, *described.ranges, *described.bins
+        )
         joined = set(map(fold, described.one_hot))
         table = read_table(
             self.frames[part] if part in self.frames else as_input(Path(described.files[part])),

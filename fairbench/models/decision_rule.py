@@ -71,7 +71,9 @@ def threshold_fields(model: Classifier) -> Fields:
     if rule is None:
         return {}
     name = " or ".join(model.schema.classes[each] for each in (rule.position, *rule.also))
-    return {"threshold": {"class": name, "value": rule.value, "on": model.gives, **(rule.top.fields if rule.top else {})}}
+    return {
+        "threshold": {"class": name, "value": rule.value, "on": model.gives, **(rule.top.fields if rule.top else {})}
+    }
 
 
 def threshold_warnings(model: Classifier) -> list[Note]:

@@ -7,6 +7,9 @@ import numpy as np
 from fairbench.data.columns import as_number
 from fairbench.errors import InputError
 from fairbench.notes import Concern, Note
+from fairbench.results.records import Record
+
+_TIED = "tied_at_cut"
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,17 @@ def top_share(stated: str, merit: np.ndarray, weights: np.ndarray | None) -> Top
         "were made with --predictions."
     )
     if above:
-        note = Note("tied_at_cut", text, alternative={"threshold": f"{prefix}{equals}{above}%"})
+        note = Note(_TIED, text, alternative={"threshold": f"{prefix}{equals}{above}%"})
     else:  # without them nobody is selected, so the tie-break alone decides
-        note = Note("tied_at_cut", text, concern=Concern.DOUBT)
+        note = Note(_TIED, text, concern=Concern.DOUBT)
     scores = -np.append(levels, levels[-1] + 1e-6)
-    return TopShare(float(scores[last]), float(scores[last + 1]), {"top": percent, "tied": tied}, [note] if tied else [])
+    return TopShare(
+        float(scores[last]), float(scores[last + 1]), {"top": percent, "tied": tied}, [note] if tied else []
+    )
+
+
+def ties_in(record: Record) -> list[Note]:
+    return [note for note in record.notes if note.code == _TIED]
 
 
 def is_share(stated: object) -> bool:

@@ -52,7 +52,8 @@ def open_case(model: Any, dataset: Origin | None, keywords: Fields, **for_models
     options = CaseOptions().updated(own)
     if sum(each is not None for each in (model, options.predictions, options.scores, table.get("selected"))) > 1:
         raise InputError(ONE_SUBJECT)
-    check_flags(keywords | for_models, column=model is None, no_scores=options.scores is None)
+    negated = {"no_lower_is_better": options.lower_is_better is False}
+    check_flags(keywords | for_models | negated, column=model is None, no_scores=options.scores is None)
     if model is None:
         case = column_case(dataset, table, options, stated.get("threshold"))
         used = [case.provenance["method"]]

@@ -82,7 +82,7 @@ def _of_decisions(dataset: Dataset, name: str) -> Case:
     return case
 
 
-def _of_scores(dataset: Dataset, name: str, threshold: str, lower_is_better: bool) -> Case:
+def _of_scores(dataset: Dataset, name: str, threshold: str, lower_is_better: bool | None) -> Case:
     """The decisions that `threshold`, a number, a share or the median, makes of the scores in the column `name`."""
     values = _numbers(dataset.table.frame[name].set_axis(dataset.table.origins), name)
     known, sign = ~np.isnan(values), -1 if lower_is_better else 1
@@ -92,7 +92,7 @@ def _of_scores(dataset: Dataset, name: str, threshold: str, lower_is_better: boo
     selected = sign * values > sign * cut if by_median else sign * values >= sign * cut
     decisions = np.where(known, _decide(dataset, selected), -1)
     chances = bool(values[known].min() >= 0 and values[known].max() <= 1)
-    rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": lower_is_better}
+    rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": bool(lower_is_better)}
     case = _case(dataset, name, decisions, Scores(values[known], chances, cut, lower_is_better))
     if top:
         rule |= top.fields

@@ -66,7 +66,9 @@ def test_every_command_cuts_a_model_alike():
         assert record["metrics"]["positive_rate"] == pytest.approx(np.average(selected, weights=table.n))
     explained = fairbench.explain(model, table, threshold="30%", counts="n", proxies="none", **FLAGS)
     assert explained.diagnosis["threshold"] == record["threshold"]
-    assert (fairbench.predict(model, table, threshold="refused=10%", label="decision").prediction == "refused").sum() == 20
+    assert (
+        fairbench.predict(model, table, threshold="refused=10%", label="decision").prediction == "refused"
+    ).sum() == 20
     both = fairbench.evaluate(model, table, threshold="30%", baseline=lambda rows: model(rows) ** 3, drop="n", **FLAGS)
     assert both["metrics"]["positive_rate"] == both["baseline"]["metrics"]["positive_rate"] == pytest.approx(0.3)
 
@@ -91,8 +93,8 @@ def test_a_tie_decides_no_verdict(women, men, share, outcome):
 
 
 def test_a_repair_keeps_the_share():
-    table = people(1500)
-    result = fairbench.mitigate(model, dataset=table, threshold="40%", require="impact_ratio >= 0.7", **FLAGS)
+    table = people(600)
+    result = fairbench.mitigate(model, dataset=table, threshold="40%", require="impact_ratio >= 0.7", margin=1, **FLAGS)
     assert [record["metrics"]["positive_rate"] for record in result] == pytest.approx([0.4, 0.4], abs=0.01)
     assert result.before["metrics"]["impact_ratio"] < 0.7 < result.after["metrics"]["impact_ratio"]
     # The wrapper decides at the cut that was reported, and not at the old model's.

@@ -87,8 +87,8 @@ SUBJECTS = {
     "outside": {"model": model, "label": "decision"},
 }
 COLUMNS = "label sensitive continuous weights counts one_hot score_label missing"
-AUDIT = f"{COLUMNS} reference min_group gates"
-UNSAVED = "drop categorical split_by"
+AUDIT = f"{COLUMNS} reference min_group gates split_by"
+UNSAVED = "drop categorical"
 FEEDING = "threshold classes codes model_missing"
 # By command and subject: the flags that act, and those that would on another model or table, such as a pickle.
 ACTING = {
@@ -101,7 +101,7 @@ ACTING = {
     ("evaluate", "saved"): (f"{AUDIT} favorable proxies threshold baseline device", "keep proof_budget"),
     ("predict", "outside"): (f"{FEEDING} label drop weights counts missing scores", "trust keep sensitive"),
     ("predict", "saved"): ("threshold missing scores", ""),
-    ("inspect", "table"): (f"{COLUMNS} {UNSAVED} keep test_data", ""),
+    ("inspect", "table"): (f"{COLUMNS} {UNSAVED} keep split_by test_data", ""),
     ("augment", "table"): ("sensitive continuous counts one_hot missing proxies test_data counterparts", "categorical"),
 }
 for (name, subject), (acting, elsewhere) in list(ACTING.items()):
@@ -175,15 +175,16 @@ def test_the_others_act(situation, saved):
 
 def test_the_list_names_only_real_flags():
     named = {name for idle in SITUATIONS.values() for name in f"{idle.refused} {idle.ignored}".split()}
-    assert named <= {*VALUES, *FILES}
+    assert named <= {*VALUES, *FILES, "no_lower_is_better"}
 
 
 def test_a_notice_stops_no_command(cli):
     TABLE.to_csv("t.csv", index=False)
     line = "explain --predictions decision --dataset t.csv --sensitive sex --legitimate income --json --limit 3"
-    result = cli(*line.split(), "--separator", ",")
+    result = cli(*line.split(), "--separator", ",", "--no-lower-is-better")
     assert result.code == 0
-    assert [line.split()[1] for line in result.err.splitlines() if "no effect" in line] == ["--limit", "--legitimate"]
+    named = [line.split()[1] for line in result.err.splitlines() if "no effect" in line]
+    assert named == ["--limit", "--legitimate", "--no-lower-is-better"]
 
 
 if __name__ == "__main__":  # with tests/ on PYTHONPATH

@@ -86,6 +86,7 @@ def test_rows_keep_their_numbers():
     flipped = table[(model(table) > 0.5) != (model(other) > 0.5)]
     assert found.diagnosis["biased"] == flipped.n.sum() > 0
     assert set(found.counterexamples.row) == set(flipped.index[flipped.n > 0] + 1)
+    assert str(found).count(f"Row {found.diagnosis['flips'][0]['row']}:") == 1
     copies = fairbench.augment(table, counts="n", sensitive="sex")
     assert copies.groupby("source_row").n.sum().tolist() == (2 * table.n[table.n > 0]).tolist()
     assert (copies.income.to_numpy() == table.income[copies.source_row - 1]).all()
@@ -135,7 +136,7 @@ def test_undeclared_counts_decide_no_verdict(name):
     assert f"--counts '{name}'" in guessed.verdicts[0].detail
     assert fairbench.evaluate(dataset=table, gates=GATE, counts=name, **flags).verdicts[0].outcome == "FAIL"
     assert codes(fairbench.evaluate(dataset=table, weights=name, **flags)) == ["counts_as_weights"]
-    assert codes(fairbench.evaluate(dataset=table, drop=name, **flags)) == []
+    assert codes(fairbench.evaluate(dataset=table, keep=name, **flags)) == []
 
 
 def test_only_an_unused_column_is_taken_for_counts():

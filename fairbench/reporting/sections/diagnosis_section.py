@@ -145,6 +145,7 @@ def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
 
     def listing(title: str, legend: str, flips: list[Fields], sentence: Callable[[Fields], str], rest: str) -> TextGrid:
         """`rest` says how many there are and where to find them, in case the lines are not all."""
+        flips = list({flip["row"]: flip for flip in flips}.values())  # --counts repeats a row
         lines = [f"Row {flip['row']}: {sentence(flip)}" for flip in flips[:limit]]
         cut = f"This lists {len(lines):,} of {rest}." if flips[limit:] else ""
         return TextGrid(title, notes=[joined(legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])
