@@ -63,16 +63,17 @@ def augment(
     path = None if to is None else Path(to).expanduser()
     check_csv_name(path)
     with planning_to_write(path):
-        loaded = load_dataset(open_source(dataset, **table), "rows")
-    moves, links = loaded.proxy_choice, linked and loaded.description.links
-    check_flags(
-        table | {"seed": seed or None, "linked": linked},
-        augment=True,
-        copies=not (moves or links),
-        no_proxies=not moves,
-        no_draws=not (moves or counterparts),
-        no_links=moves or not links,
-    )
+        source = open_source(dataset, **table)
+        moves, links = source.description.proxy_choice, linked and source.description.links
+        check_flags(
+            table | {"seed": seed or None, "linked": linked},
+            augment=True,
+            copies=not (moves or links),
+            no_proxies=not moves,
+            no_draws=not (moves or counterparts),
+            no_links=moves or not links,
+        )
+        loaded = load_dataset(source, "rows")
     chunks = augmented_rows(loaded, counterparts, linked, seed, allow_large)
     if path is None:
         return pd.concat(chunks, ignore_index=True)

@@ -138,8 +138,9 @@ def _wild_values(dataset: Dataset, metrics: list[str] | None) -> Iterator[Note]:
             others = f" (and {len(wild) - 1:,} more like it)" if len(wild) > 1 else ""
             ordinary = known(np.delete(cells, wild))
             log.warning(
-                f"Row {dataset.cells.index[wild[0]] + 1:,} of column {column.name!r} holds {column.show(cells[wild[0]])}"
-                f"{others}, where the rest run from {column.show(ordinary.min())} to {column.show(ordinary.max())}."
+                f"Row {dataset.cells.index[wild[0]] + 1:,} of column {column.name!r} holds "
+                f"{column.show(cells[wild[0]])}{others}, where the rest run from "
+                f"{column.show(ordinary.min())} to {column.show(ordinary.max())}."
             )
             yield Note(
                 "wild_value",

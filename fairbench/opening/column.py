@@ -41,7 +41,7 @@ _NO_MODEL = Note(
 
 
 def column_case(origin: Origin | None, table: Fields, options: CaseOptions, threshold: Any) -> Case:
-    """The column of `predictions` or of `scores`; or else that of how many were selected, which a description may name."""
+    """The column of `predictions` or of `scores`; or else of `selected`, which a description may name."""
     scores, cut = options.scores, str(threshold).strip().lower()
     if origin is None:
         raise InputError(f"{ONE_SUBJECT} A column needs the table that holds it: add --dataset.")
@@ -156,8 +156,8 @@ def _numbers(cells: pd.Series, name: str) -> np.ndarray:
     values = values.to_numpy(dtype=np.float64, na_value=np.nan)
     if len(faulty := np.flatnonzero(~np.isfinite(values) & cells.notna().to_numpy())):
         raise InputError(
-            f"--scores: row {cells.index[faulty[0]] + 1:,} of column {name!r} holds '{cells.iloc[faulty[0]]}', which is "
-            "not a number. If the column holds decisions, give it to --predictions."
+            f"--scores: row {cells.index[faulty[0]] + 1:,} of column {name!r} holds '{cells.iloc[faulty[0]]}', which "
+            "is not a number. If the column holds decisions, give it to --predictions."
         )
     if np.isnan(values).all():
         raise InputError(f"--scores: column {name!r} has no values. Name another.")

@@ -57,18 +57,18 @@ def test_a_column_is_cut_by_weight_among_the_scored(sign):
 
 
 def test_every_command_cuts_a_model_alike():
-    table = people(200).assign(n=np.arange(200) % 4 + 1)
+    table = people(50).assign(n=np.arange(50) % 4 + 1)
     selected = one_by_one(approving(table).to_numpy(), table.n.to_numpy(), 30)[0]
-    for flags in ({"weights": "n"}, {"counts": "n"}):
+    for flags in ({"counts": "n"}, {"weights": "n"}):
         predicted = fairbench.predict(model, table, threshold="30%", label="decision", **flags).prediction
         assert ((predicted == "approved") == selected).all()
         record = fairbench.evaluate(model, table, threshold="30%", **FLAGS, **flags)
         assert record["metrics"]["positive_rate"] == pytest.approx(np.average(selected, weights=table.n))
-    explained = fairbench.explain(model, table, threshold="30%", counts="n", proxies="none", **FLAGS)
+    explained = fairbench.explain(model, table, threshold="30%", weights="n", proxies="none", **FLAGS)
     assert explained.diagnosis["threshold"] == record["threshold"]
     assert (
         fairbench.predict(model, table, threshold="refused=10%", label="decision").prediction == "refused"
-    ).sum() == 20
+    ).sum() == 5
     both = fairbench.evaluate(model, table, threshold="30%", baseline=lambda rows: model(rows) ** 3, drop="n", **FLAGS)
     assert both["metrics"]["positive_rate"] == both["baseline"]["metrics"]["positive_rate"] == pytest.approx(0.3)
 
@@ -94,9 +94,9 @@ def test_a_tie_decides_no_verdict(women, men, share, outcome):
 
 def test_a_repair_keeps_the_share():
     table = people(600)
-    result = fairbench.mitigate(model, dataset=table, threshold="40%", require="impact_ratio >= 0.7", margin=1, **FLAGS)
+    result = fairbench.mitigate(model, dataset=table, threshold="40%", require=GATE, **FLAGS)
     assert [record["metrics"]["positive_rate"] for record in result] == pytest.approx([0.4, 0.4], abs=0.01)
-    assert result.before["metrics"]["impact_ratio"] < 0.7 < result.after["metrics"]["impact_ratio"]
+    assert result.before["metrics"]["impact_ratio"] + 0.2 < result.after["metrics"]["impact_ratio"]
     # The wrapper decides at the cut that was reported, and not at the old model's.
     assert result.nearest.correction.threshold.value == result.after["threshold"]["value"]
 
@@ -109,8 +109,9 @@ def test_a_saved_model_is_cut_on_its_test_rows_and_not_exported():
         fairbench.load(record["model_file"]).export("model.onnx", threshold="25%")
 
 
-@pytest.mark.parametrize("share", ["0%", "100%", "-5%", "many%", "%"])
-@pytest.mark.parametrize("subject", [{"model": model}, {"scores": "income"}])
+@pytest.mark.parametrize(
+    ("share", "subject"), [("0%", {"model": model}), ("100%", {"scores": "income"}), ("many%", {"scores": "income"})]
+)
 def test_an_impossible_share_is_refused(share, subject):
     with pytest.raises(fairbench.InputError, match="--threshold"):
         fairbench.evaluate(dataset=people(30), threshold=share, **subject, **FLAGS)

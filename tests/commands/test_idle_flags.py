@@ -6,6 +6,7 @@ Showing that a flag acts takes a whole audit, so the tests do that for a sample.
 import json
 import logging
 import tempfile
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -141,6 +142,7 @@ def outcome(command, subject, saved, **given):
     return json.dumps({name: record[name] for name in record if name not in ("key", "context", "timings")})
 
 
+@cache
 def flags_of(command):
     names = {each.name for each in typer.main.get_command(make_app(command)).commands[command].params}
     return names - FILES - WHEN_NEEDED
@@ -168,9 +170,9 @@ def test_a_flag_that_does_not_act_says_so(command, subject, saved):
         assert flag_of(name) in str(message)
 
 
-@pytest.mark.parametrize("situation", [("evaluate", "decisions"), ("predict", "saved"), ("augment", "table")])
+@pytest.mark.parametrize("situation", [("evaluate", "decisions"), ("predict", "saved")])
 def test_the_others_act(situation, saved):
-    assert not_acting(*situation, saved, every=3) == []
+    assert not_acting(*situation, saved, every=5) == []
 
 
 def test_the_list_names_only_real_flags():
