@@ -61,7 +61,7 @@ def open_case(model: Any, dataset: Origin | None, keywords: Fields, **for_models
         opened = open_model(model, table, stated, options.trust, options.device)
         check_flags(keywords, outside=isinstance(opened, ForeignModel))
         case = opened.load(dataset).case()
-        used = (case.dataset.pool and case.dataset.pool.read) or case.dataset.schema.names
+        used = list((case.dataset.pool and case.dataset.pool.read) or case.dataset.schema.names)
     case.provenance["warnings"] += counts_warnings(case.dataset.table.frame, case.dataset.description, used)
     return case
 

@@ -162,7 +162,8 @@ def saved(tmp_path_factory):
     return train(tmp_path_factory.mktemp("idle"))
 
 
-@pytest.mark.parametrize(("command", "subject"), list(ACTING))
+# explain opens its subject as evaluate does, so one subject stands for all.
+@pytest.mark.parametrize(("command", "subject"), [each for each in ACTING if each[0] != "explain" or "saved" in each])
 def test_a_flag_that_does_not_act_says_so(command, subject, saved):
     for name in sorted(flags_of(command) - set(" ".join(ACTING[command, subject]).split())):
         message = outcome(command, subject, saved, **{name: VALUES[name]})
@@ -194,4 +195,5 @@ if __name__ == "__main__":  # with tests/ on PYTHONPATH
     with tempfile.TemporaryDirectory() as folder:
         trained = train(folder)
         for situation in ACTING:
+            test_a_flag_that_does_not_act_says_so(*situation, trained)
             print(*situation, not_acting(*situation, trained) or "ok", flush=True)
