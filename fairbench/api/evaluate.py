@@ -18,6 +18,7 @@ from fairbench.notes import Note
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.progress import quietly
 from fairbench.reporting.formats.exports import group_frames
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.view import View
 from fairbench.results.certainty import with_margin
 from fairbench.results.gates import check_attributes, judge_record, parse_gate, unless_blind
@@ -39,12 +40,17 @@ class Evaluation(dict[str, Any], Reported):
         result.save("audit.html")
     """
 
-    view = View(groups=True)
+    view = View(groups=True, short=True)
 
     @classmethod
     def of(cls, record: Record, verdicts: Sequence[Verdict] = ()) -> Self:
         judged = {"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}
         return cls(record.as_dict() | judged)
+
+    def asked_by(self, invocation: Invocation) -> Self:
+        """Its reports will then say what to run next."""
+        self.view = self.view.replaced(invocation=invocation)
+        return self
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -128,4 +134,5 @@ def evaluate(
 
     record, verdicts = judged(keywords)
     guesses = record.notes + (ties_in(record.baseline) if record.baseline else [])
-    return Evaluation.of(record, with_guesses(verdicts, guesses, otherwise))
+    asked = Invocation.of(keywords | {"model": model, "dataset": dataset})
+    return Evaluation.of(record, with_guesses(verdicts, guesses, otherwise)).asked_by(asked)

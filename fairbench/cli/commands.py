@@ -172,17 +172,17 @@ def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -
 )
 def evaluate(results: Path | None = None, **given: Any) -> None:
     """Audit a model, or decisions already made. Never trains."""
-    from fairbench.reporting.view import View
+    from fairbench.reporting.invocation import Invocation
     from fairbench.results.records import complete
     from fairbench.results.store import check_store, keep_evaluation
 
     output = Output.taken_from(given)
     if results:
         check_store(results)
-    record = fairbench.evaluate(**given)
+    record = fairbench.evaluate(**given).asked_by(Invocation.of(given, shell=True))
     if results:
         keep_evaluation(results, complete(record))
-    audit = fairbench.Comparison([record], record.verdicts, [], View(groups=True))
+    audit = fairbench.Comparison([record], record.verdicts, [], record.view)
     output.show(audit)
     finish(audit)
 
@@ -202,6 +202,7 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
 def explain(**given: Any) -> None:
     """Show who a model treats unfairly, and the smallest change that flips each biased row."""
     from fairbench.data.writing import write_csv
+    from fairbench.reporting.invocation import Invocation
     from fairbench.reporting.render import LIMIT, choose_diagnosis_format
 
     chosen = choose_diagnosis_format(given.get("to"), given.get("format"))
@@ -210,6 +211,7 @@ def explain(**given: Any) -> None:
     check_flags(given, no_listing=printed in ("csv", "json") and not output.to)
     limit = given.pop("limit", LIMIT)
     explanation = fairbench.explain(**given)
+    explanation.invocation = Invocation.of(given, shell=True)
     if output.to:
         log.info(f"Wrote {explanation.write(output.to, chosen, limit)}")
     if printed == "csv":
