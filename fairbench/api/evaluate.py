@@ -12,6 +12,8 @@ from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
+from fairbench.idle_flags import check_flags
+from fairbench.models.top_share import ties_in
 from fairbench.notes import Note
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.progress import quietly
@@ -86,7 +88,8 @@ def evaluate(
 
     `model` is a `Model` or its file, an ONNX or skops file (with `trust`, a pickle), an estimator, or any callable on
     a DataFrame. With `predictions` in its place, the decisions in that column of `dataset` are scored; with
-    `scores`, those that `threshold` (a number, or "median") makes of that column.
+    `scores`, those that `threshold` (a number, "10%" or "median") makes of that column. With `counts`, each row stands
+    for that many people, and `selected` may say how many of them were.
 
     With a model, `threshold=0.3` decides the favorable class wherever its probability is at least 0.3, and
     `classes=["refused", "approved"]` says what the outputs 0 and 1 mean.
@@ -101,10 +104,8 @@ def evaluate(
         result = fairbench.evaluate("model.json", "applicants.csv", label="repaid", sensitive="sex", threshold=0.3)
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]
     """
-    if baseline is None and (tolerance is not None or baseline_threshold is not None):
-        raise InputError(
-            f"--{'baseline-threshold' if tolerance is None else 'tolerance'} applies only with --baseline."
-        )
+    given = {"margin": margin, "tolerance": tolerance, "baseline_threshold": baseline_threshold}
+    check_flags(given, no_baseline=baseline is None, no_checks=baseline is None and not gates)
     others = [] if baseline is None else ["baseline"]
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
     check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
@@ -113,6 +114,7 @@ def evaluate(
 
     def judged(stated: Fields) -> tuple[Record, list[Verdict]]:
         case = open_case(model, dataset, stated, baseline=baseline)
+        check_flags(stated, no_proxies=case.has_model and not case.dataset.proxy_choice)
         check_attributes(conditions, case.dataset.sensitive)
         if baseline is None:
             record = record_of(case)
@@ -131,5 +133,6 @@ def evaluate(
         return []
 
     record, verdicts = judged(keywords)
+    guesses = record.notes + (ties_in(record.baseline) if record.baseline else [])
     asked = Invocation.of(keywords | {"model": model, "dataset": dataset})
-    return Evaluation.of(record, with_guesses(verdicts, record.notes, otherwise)).asked_by(asked)
+    return Evaluation.of(record, with_guesses(verdicts, guesses, otherwise)).asked_by(asked)

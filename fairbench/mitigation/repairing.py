@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from fairbench.bench.cell import checked_seed
 from fairbench.data.dataset import Dataset
 from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
+from fairbench.models.top_share import ties_in
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
 from fairbench.proxies.learning import move_rows
@@ -32,7 +34,7 @@ from fairbench.repair.requirements import (
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.records import Fields, complete
-from fairbench.results.verdicts import Verdict
+from fairbench.results.verdicts import Verdict, with_guesses
 from fairbench.threads import one_thread
 
 # Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.
@@ -85,6 +87,8 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
 
     old, saved = model.case(tested), form.as_saved(new, to)
     cases = old, _like(old, model, tested, saved)
+    if (rule := cases[1].subject.model.threshold) and rule.top:  # the new scores reach the share at another cut
+        new = form.at(new, rule)
     was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
     account = search_fields(outcome, attributes, figures) | {
         "requirements": [gate.text for gate in gates],
@@ -111,7 +115,12 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     }
     after = complete(scored, shared, made)
 
-    verdicts = judge_record(gates, after, {BEFORE: before})
+    def without_the_tied(tie: Note) -> list[Verdict]:
+        other = copy(model)
+        other.decision = model.decision.updated(tie.alternative or {})
+        return judge_record(gates, record_of(_like(old, other, tested, saved)), {BEFORE: before})
+
+    verdicts = with_guesses(judge_record(gates, after, {BEFORE: before}), ties_in(after), without_the_tied)
     if not outcome.chosen.meets:
         detail = "none meets every requirement on the validation rows, so the checks above are of the nearest"
         verdicts.append(Verdict("a candidate was found", tables([after])[0].heading, False, detail))

@@ -155,6 +155,7 @@ def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
 
     def listing(title: str, legend: str, flips: list[Fields], rest: str) -> TextGrid:
         """`rest` says how many there are and where to find them, in case the lines are not all."""
+        flips = list({flip["row"]: flip for flip in flips}.values())  # --counts repeats a row
         lines = [flip_sentence(diagnosis, flip) for flip in flips[:limit]]
         meaning = f"Selected means “{favorable}”." if _is_selection(diagnosis) else ""
         cut = f"This lists {len(lines):,} of {rest}." if flips[limit:] else ""
