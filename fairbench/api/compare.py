@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairbench.api.report import Comparison, Names
-from fairbench.bench.checks import baseline_checks, gate_checks
+from fairbench.bench.checks import baseline_checks, gate_checks, unmet_selections
 from fairbench.bench.execution import Plan, where_to_run
 from fairbench.bench.grid import grids_of, method_names
 from fairbench.bench.overrides import recipes_for
@@ -77,7 +77,7 @@ def compare(
 
     plan = Plan(cells, where, gated=bool(checks or saved))
     records = [] if dry_run else plan.run()
-    verdicts = [verdict for check in checks for verdict in check(records)]
+    verdicts = [verdict for check in [*checks, unmet_selections] for verdict in check(records)]
     if saved and not dry_run:
         write_entries(records, saved)
     return Comparison(as_dicts(records), verdicts, plan.rows(), view, as_dicts(entries))

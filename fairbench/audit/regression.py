@@ -1,59 +1,184 @@
-"""Whether a new model is worse than an old one on the same rows, by a paired bootstrap.
+"""Whether a new model is worse than an old one on the same rows: overall, or for any one group.
 
-Each draw counts every row a Poisson number of times. Rows that both models treat alike are interchangeable, so only
-their total is drawn, and the cost does not grow with the table. With weights, a total is drawn from its effective size.
-
-A figure here is an array [2, 1 + draws]: the old model's and the new one's, as observed and then in each draw.
+Both models decide the same people, so only the rows on which they differ carry noise. Each row is in one of four cells,
+by what the old model and the new one say of it, and every test follows from those cells' sums.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
-from fairbench.audit.rates import sums
-from fairbench.data.randomness import stream
+from fairbench.audit.intervals import normal_quantile, wilson
+from fairbench.audit.parity import SMALL_GROUP
+from fairbench.audit.rates import Rates, rows_of, sums
+from fairbench.data.grouping import Grouping
+from fairbench.results.metrics import FPR, SELECTION, TPR
+from fairbench.results.regressions import LARGE_FALL, crosses_four_fifths
+from fairbench.results.statistics import ALPHA, TIE
 
-DRAWS = 10_000
+_ANSWERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])  # [cells, old and new]
+_RATE_NAMES = {SELECTION: "selection rate", TPR: "TPR", FPR: "FPR"}
+_SURE_LEAD = 50  # a leader is judged by an interval this strict, so that luck seldom makes a small group one
 
 
-def share_change(old: np.ndarray, new: np.ndarray, rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Of the share of `rows` that are true in `old`, and in `new`. All four are [rows].
+@dataclass(frozen=True)
+class Loss:
+    """How much worse a figure got, and by how many standard `errors`. It is the worst of so many `tests`."""
+
+    size: float = 0
+    errors: float = 0
+    tests: int = 0  # none where the two models agree on every row, as chance can then find nothing
+    story: str = ""
+    crosses: bool = False  # whether it is a large fall to under four fifths
+
+    @property
+    def p_value(self) -> float:
+        return min(1.0, NormalDist().cdf(-self.errors) * max(self.tests, 1))
+
+    @property
+    def likely(self) -> bool:
+        """Whether chance alone would give so bad a worst case less than half the time."""
+        return self.size > 0 and self.p_value < 0.5
+
+    def growth_needed(self, level: float) -> float:
+        """How many times the rows would make the same loss significant at `level`."""
+        return (NormalDist().inv_cdf(level / self.tests) / self.errors) ** 2
+
+
+def worst(losses: Sequence[Loss]) -> Loss:
+    """The surest of `losses`, corrected for all of them."""
+    surest = max(losses, key=lambda loss: (loss.size > 0, loss.errors), default=Loss())
+    return replace(surest, tests=sum(loss.tests for loss in losses))
+
+
+def shared_level(losses: Iterable[Loss]) -> float:
+    """The p-value that each of one command's checks must reach, for all together to err in 5% of tables."""
+    return ALPHA / max(sum(loss.tests > 0 for loss in losses), 1)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Some groups' `sums` [2, groups, cells]."""
+
+    sums: np.ndarray
+
+    @cached_property
+    def rates(self) -> Rates:
+        """[groups, old and new]."""
+        return Rates.of(self.sums @ _ANSWERS, self.sums @ (1 - _ANSWERS))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """Effective rows [groups]."""
+        total, squares = self.sums.sum(axis=2)
+        return total**2 / squares
+
+    def variance(self, factors: np.ndarray) -> np.ndarray:
+        """Of each group's old and new rate, times `factors` [groups, old and new] and summed.
+
+        Each cell gains half a row, since one that happens to be empty would make a few rows look certain.
+        """
+        total, squares = self.sums.sum(axis=2, keepdims=True)
+        deviations = ((_ANSWERS - self.rates.value[:, None]) * factors[:, None]).sum(axis=2)
+        return ((self.sums[1] + (squares / total) ** 2 / 2) * (deviations / total) ** 2).sum(axis=1)
+
+    def leader(self, model: int) -> int:
+        """The group whose rate is most surely high. A small one leads only if all are small."""
+        return int(np.argmax(wilson(self.rates[:, model], _SURE_LEAD).low + (self.sizes >= SMALL_GROUP)))
+
+    def lost_to(self, leader: "_Cells", as_ratio: bool) -> tuple[np.ndarray, np.ndarray]:
+        """What each group lost against one `leader`, as a ratio or in points; and its standard error. [groups]."""
+        rates, lead = self.rates.value, leader.rates.value
+        units = np.fmax(lead, TIE) if as_ratio else np.ones_like(lead)
+        factors = np.array([1, -1]) / units
+        lead_factors = factors * (rates / units)[:, ::-1] if as_ratio else factors
+        size = ((rates if as_ratio else rates - lead) * factors).sum(axis=1)
+        apart = self.variance(factors) + leader.variance(lead_factors)
+        # Had both groups moved alike, a small one would be as noisy by the row as the other, whatever it shows.
+        pooled = self.variance(factors) * self.sizes**2 + leader.variance(factors) * leader.sizes**2
+        return size, np.sqrt(np.fmax(apart, pooled / (self.sizes * leader.sizes)))
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """What the old model said of each row (`before`) and what the new one says (`after`), as [rows] of true or false.
+
+    `weights` are as `sums` takes them. A loss within the `tolerance` is none.
 
     >>> right = np.arange(100) < 80
-    >>> change = share_change(right, right & (np.arange(100) > 9), np.ones(100, bool), None)
-    >>> change[:, 0].tolist(), p_value(change) < 0.05
-    ([0.8, 0.7], True)
+    >>> loss = Pairing(right, right & (np.arange(100) > 9), None, 0.005).overall(np.ones(100, bool))
+    >>> round(loss.size, 2), loss.p_value < 0.05
+    (0.1, True)
     """
-    return _rates(old, new, np.where(rows, 0, -1), weights)[..., 0]
 
+    before: np.ndarray
+    after: np.ndarray
+    weights: np.ndarray | None
+    tolerance: float
 
-def ratio_change(
-    old: np.ndarray, new: np.ndarray, groupings: Sequence[np.ndarray], weights: np.ndarray | None
-) -> np.ndarray:
-    """Of the lowest group's selection rate over the highest's. `old` and `new` [rows] say who is selected.
+    def overall(self, rows: np.ndarray) -> Loss:
+        """The loss in the share of `rows` [rows] that are true."""
+        cells = _Cells(self._sums(np.where(rows, 0, -1), 1))
+        size = float(cells.rates.value[0] @ [1, -1])
+        errors = size / float(cells.variance(np.array([[1, -1]]))[0]) ** 0.5
+        return Loss(size * (size > self.tolerance + TIE), errors, int((self.before != self.after)[rows].any()))
 
-    Each of `groupings` [rows] numbers some groups, with -1 for a row in none. All their groups are compared.
-    """
-    rates = np.dstack([_rates(old, new, codes, weights, index) for index, codes in enumerate(groupings)])
-    with np.errstate(invalid="ignore"):
-        return np.fmin.reduce(rates, axis=-1) / np.fmax.reduce(rates, axis=-1)
+    def in_selection(self, *groupings: Grouping) -> Loss:
+        """The surest loss of a group's selection rate, as a ratio. The groups of all `groupings` are compared."""
+        found = np.hstack([self._sums(each.codes, len(each.names)) for each in groupings])
+        return self._worst_group(SELECTION, [name for each in groupings for name in each.names], found, found)
 
+    def in_errors(self, groups: Grouping, good: np.ndarray) -> Loss:
+        """The surest loss of a group's TPR or FPR, in points. `good` [rows] is 1, 0, or -1 with no outcome."""
+        selection = _Cells(self._sums(groups.codes, len(groups.names)))
+        before = selection.rates.value[:, 0]
+        lagged = before < (1 - LARGE_FALL) * before[selection.leader(0)]
+        losses = []
+        for rate in (TPR, FPR):
+            among = rows_of(rate, good, np.array([False, True]))
+            found = self._sums(np.where(among, groups.codes, -1), len(groups.names))
+            # Selecting more of a group that lagged raises both of its error rates, and harms nobody else.
+            gained = lagged & (found[0, :, 1] > found[0, :, 2])
+            unchanged = found @ np.eye(4)[[0, 0, 3, 3]]
+            losses.append(self._worst_group(rate, groups.names, found, np.where(gained[:, None], unchanged, found)))
+        return worst(losses)
 
-def p_value(change: np.ndarray) -> float:
-    """The share of draws in which the new model is no worse, on a figure where higher is better."""
-    before, after = change[:, 1:]
-    return (DRAWS - int((after < before - 1e-12).sum()) + 1) / (DRAWS + 1)
+    def _sums(self, codes: np.ndarray, groups: int) -> np.ndarray:
+        cells = codes.astype(np.intp) * 4 + self.before * 2 + self.after
+        return sums(cells, groups * 4, self.weights).reshape(2, groups, 4)
 
+    def _worst_group(self, rate: str, names: Sequence[str], found: np.ndarray, as_leaders: np.ndarray) -> Loss:
+        """A group must have lost ground to the old leader and to the new one, and be behind the new one.
 
-def _rates(
-    old: np.ndarray, new: np.ndarray, codes: np.ndarray, weights: np.ndarray | None, part: int = 0
-) -> np.ndarray:
-    """Each group's rate, [2, 1 + draws, groups]. NaN where a draw leaves a group empty."""
-    cells = np.where(codes < 0, -1, codes.astype(np.intp) * 4 + old * 2 + new)
-    totals, squares = sums(cells, 4 * (int(codes.max()) + 1), weights).reshape(2, -1, 2, 2)
-    totals, squares = (each[totals.any(axis=(1, 2))] for each in (totals, squares))
-    unit = np.divide(squares, totals, out=np.ones_like(totals), where=totals > 0)
-    drawn = stream(part, "paired bootstrap").poisson(totals / unit, (DRAWS, *totals.shape)) * unit
-    totals = np.concatenate([totals[None], drawn])  # [1 + draws, groups, old, new]
-    with np.errstate(invalid="ignore"):
-        return np.stack([totals[:, :, 1].sum(axis=-1), totals[..., 1].sum(axis=-1)]) / totals.sum(axis=(2, 3))
+        So neither a gain for a group that lagged nor a loss for one that led counts, until it opens a new gap.
+        """
+        present = np.flatnonzero(found[0].any(axis=1))
+        if len(present) < 2 or not found[0, :, 1:3].any():
+            return Loss()
+        groups, leaders, as_ratio = _Cells(found[:, present]), _Cells(as_leaders[:, present]), rate == SELECTION
+        old, new = leaders.leader(0), leaders.leader(1)
+        gaps = wilson(leaders.rates[new, 1]) - wilson(groups.rates[:, 1])
+        errors = gaps.value / np.fmax(gaps.value - gaps.low, TIE) * normal_quantile()
+        ratios = groups.rates.value / np.fmax(leaders.rates.value[[old, new], [0, 1]], TIE)
+        sizes = 1 - ratios[:, 1] if as_ratio else gaps.value
+        for leader in {old, new}:
+            cells = _Cells(leaders.sums[:, [leader]])
+            (size, error), (other, other_error) = (groups.lost_to(cells, scale) for scale in (as_ratio, not as_ratio))
+            # A threshold that moves all groups alike worsens a ratio or a gap, but not both; unless the fall is large.
+            sure = np.fmax(np.fmin(size / error, other / other_error), (size - LARGE_FALL) / error)
+            others = (np.arange(len(present)) != leader) | (leader == new)
+            sizes, errors = np.fmin(sizes, size, out=sizes, where=others), np.fmin(errors, sure, out=errors, where=others)
+        lost = sizes > self.tolerance + TIE
+        crossed = lost & as_ratio & crosses_four_fifths(*ratios.T)
+        losses = []
+        for index, name in enumerate(present):
+            own, lead = groups.rates.value[[index, new]]
+            story = (
+                f"the {_RATE_NAMES[rate]} of {names[name]!r} went from {own[0]:.1%} to {own[1]:.1%}, and that of "
+                f"{names[present[new]]!r} from {lead[0]:.1%} to {lead[1]:.1%}"
+            )
+            losses.append(Loss(float(sizes[index] * lost[index]), float(errors[index]), 1, story, bool(crossed[index])))
+        return worst(losses[:new] + losses[new + 1 :])

@@ -1,4 +1,4 @@
-"""What `compare` must judge: its gates and its baseline. A check that cannot run fails; it is never dropped.
+"""What `compare` must judge: its gates, baseline and selection. A check that cannot run fails; it is never dropped.
 
 Checks are made before anything trains, so that a mistake in one costs no time, and are called with the records after.
 """
@@ -12,7 +12,9 @@ from fairbench.bench.grid import Grid, method_names
 from fairbench.bench.recipe import Recipe, read_recipes
 from fairbench.errors import InputError
 from fairbench.progress import log
+from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge, parse_gate
+from fairbench.results.names import seed_list
 from fairbench.results.records import Record
 from fairbench.results.regressions import check_enough_seeds, check_tolerance, regressions
 from fairbench.results.store import read_folder
@@ -71,6 +73,22 @@ def baseline_checks(
         elif any(str(entry.name or entry.dataset).lower() in held for entry in grid.recipe.datasets):
             absent += _unjudged("no regression", [grid])
     return [lambda records: regressions(records, earlier, metrics, tolerance) + absent]
+
+
+def unmet_selections(records: list[Record]) -> list[Verdict]:
+    """A failure for each method whose search found no candidate that meets the selection's conditions."""
+    verdicts = []
+    for table in tables(records):
+        for column in table.columns:
+            unmet = {run.seed: run.search for run in column.ok if run.search and run.search.get("met") is False}
+            if unmet:
+                where = " and ".join(unmet[min(unmet)]["where"])
+                detail = (
+                    f"no candidate met it on the validation rows of {seed_list(unmet)}, so the nearest was kept. "
+                    "Widen --search or --tune, or loosen --select"
+                )
+                verdicts.append(Verdict(f"{column.label} is selected where {where}", table.heading, False, detail))
+    return verdicts
 
 
 def _unjudged(check: str, grids: Sequence[Grid]) -> list[Verdict]:

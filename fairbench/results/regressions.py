@@ -4,12 +4,14 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import fmean
+from typing import Any
 
 from fairbench.errors import InputError
 from fairbench.results.comparison import ResultColumn, ResultTable, base_label, canonical, fixed_options, tables
 from fairbench.results.gates import Unusable, known_side, trusted_readings
-from fairbench.results.metrics import IMPACT_RATIO, group_metrics
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, group_metrics
 from fairbench.results.names import counted, direction, metric_label, metric_name, metric_of
 from fairbench.results.readings import lacking
 from fairbench.results.records import Record
@@ -18,6 +20,7 @@ from fairbench.results.verdicts import Verdict, caveats_on, with_doubts
 
 DEFAULT_METRICS = ("acc", "fta", "tfr")
 DEFAULT_TOLERANCE = 0.005
+LARGE_FALL = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,13 @@ class _Change:
     after: float
     losses: list[float]  # by seed; positive is worse
     remarks: list[str]
+    is_ratio: bool
+
+    @property
+    def alarming(self) -> bool:
+        """Whether a ratio fell too far to pass on thin evidence: to under four fifths, or on every seed."""
+        steady = min(self.losses) > TIE and self.before - self.after > LARGE_FALL + TIE
+        return self.is_ratio and (steady or crosses_four_fifths(self.before, self.after))
 
 
 def _metrics(texts: Sequence[str]) -> list[str]:
@@ -45,6 +55,11 @@ def _by_attribute(metrics: list[str], attributes: Sequence[str]) -> list[str]:
         if name in group_metrics() and len(attributes) > 1:
             names += [f"{name}[{each}]" for each in attributes]
     return list(dict.fromkeys(names))
+
+
+def crosses_four_fifths(before: Any, after: Any) -> Any:
+    """Whether a ratio has fallen far, and from four fifths or more to under it. They may be numbers or arrays."""
+    return (before - after > LARGE_FALL + TIE) & (before >= FOUR_FIFTHS - TIE) & (after < FOUR_FIFTHS - TIE)
 
 
 def check_tolerance(tolerance: float) -> None:
@@ -71,7 +86,11 @@ def check_enough_seeds(baseline: list[Record], seeds: Collection[int], methods: 
 def regressions(
     records: Iterable[Record], baseline: Iterable[Record], metrics: Sequence[str], tolerance: float
 ) -> list[Verdict]:
-    """One verdict for each column and metric, with Holm's correction over those of one table."""
+    """One verdict for each column and metric, with Holm's correction over those of one table.
+
+    With no `metrics` named, each attribute's impact ratio is checked too. Those are corrected among themselves, so that
+    they call for no more seeds.
+    """
     check_tolerance(tolerance)
     names = _metrics(metrics)
 
@@ -80,7 +99,12 @@ def regressions(
         if not current:
             return [Verdict("no regression", "no results", False, "there are no runs to judge")]
         checked = {name for table in current for name in _by_attribute(names, table.sensitive)}
-        verdicts = [verdict for table in current for verdict in _judge_table(table, stored, names, tolerance)]
+        verdicts = []
+        for table in current:
+            checks = list(product(table.columns, _by_attribute(names, table.sensitive)))
+            verdicts += _judge_table(table, stored, checks, seeds_needed(len(checks), 1), tolerance)
+            if not metrics:
+                verdicts += _judge_table(table, stored, _stored_ratios(table, stored), 1, tolerance)
         return verdicts + [
             Verdict(f"no regression in {metric_label(name)}", "every table", False, "none audits that attribute")
             for name in names
@@ -90,13 +114,24 @@ def regressions(
     return with_doubts(judge, list(records), list(baseline))
 
 
-def _judge_table(table: ResultTable, stored: list[ResultTable], metrics: list[str], tolerance: float) -> list[Verdict]:
-    metrics = _by_attribute(metrics, table.sensitive)
-    checks = [(column, metric) for column in table.columns for metric in metrics]
+def _stored_ratios(table: ResultTable, stored: list[ResultTable]) -> list[tuple[ResultColumn, str]]:
+    """Each column with each attribute's impact ratio, where its baseline has one for every seed."""
+    checks = []
+    for column, metric in product(table.columns, map(IMPACT_RATIO.of, table.sensitive)):
+        with suppress(Unusable):  # the other checks fail, and say why
+            old = _match(column, table, stored)
+            if len(old.readings(metric)) == len(old.ok):
+                checks.append((column, metric))
+    return checks
+
+
+def _judge_table(
+    table: ResultTable, stored: list[ResultTable], checks: list[tuple[ResultColumn, str]], seeds: int, tolerance: float
+) -> list[Verdict]:
     changes: list[_Change | str] = []
     for column, metric in checks:
         try:
-            changes.append(_change(column, table, stored, metric, seeds_needed(len(checks), 1)))
+            changes.append(_change(column, table, stored, metric, seeds))
         except Unusable as error:
             changes.append(str(error))
     on_these_splits, corrected = (
@@ -106,11 +141,8 @@ def _judge_table(table: ResultTable, stored: list[ResultTable], metrics: list[st
     verdicts = []
     for (column, metric), change, *p_values in zip(checks, changes, on_these_splits, corrected, strict=True):
         failure = Verdict(f"no regression in {column.label} {metric_label(metric)}", table.heading, False, str(change))
-        caveats: Sequence[str] = caveats_on(column, [metric])
-        if metric == metrics[0] and not any(metric_of(name) == IMPACT_RATIO for name in metrics):
-            caveats = [*_unwatched_falls(column, table, stored, tolerance), *caveats]
         verdict = failure if isinstance(change, str) else _decide(failure, change, p_values, tolerance)
-        verdicts.append(replace(verdict, caveats=tuple(caveats)))
+        verdicts.append(replace(verdict, caveats=tuple(caveats_on(column, [metric]))))
     return verdicts
 
 
@@ -127,11 +159,16 @@ def _decide(failure: Verdict, change: _Change, p_values: Sequence[float], tolera
             f". The seeds agree (Holm p = {plain:.2g}), but they share rows, so it may not hold on other data "
             f"(corrected p = {corrected:.2g}). Renew the baseline or raise --tolerance to accept it"
         )
+    elif change.alarming:
+        evidence = (
+            f". That is too large a fall to pass, though the seeds do not settle it (Holm p = {corrected:.2g}). Use "
+            "more --runs, here and for the baseline; or renew the baseline to accept it"
+        )
     else:
         evidence = f", but on too little evidence; more seeds may settle it (Holm p = {corrected:.2g})"
     summary = f"{change.before:.4f} before, {change.after:.4f} now, over {counted(len(change.losses), 'seed')}"
     detail = "; ".join([f"{summary}: {loss_in_words(loss, tolerance)}{evidence}", *change.remarks])
-    regressed = large and plain <= ALPHA
+    regressed = large and (plain <= ALPHA or change.alarming)
     return replace(failure, passed=not regressed, inconclusive=regressed and corrected > ALPHA, detail=detail)
 
 
@@ -140,22 +177,6 @@ def loss_in_words(loss: float, tolerance: float) -> str:
     if loss <= TIE:
         return "no worse"
     return f"worse by {loss:.4f}, {'above' if loss > tolerance + TIE else 'within'} the tolerance of {tolerance:g}"
-
-
-def _unwatched_falls(
-    column: ResultColumn, table: ResultTable, stored: list[ResultTable], tolerance: float
-) -> list[str]:
-    """A warning for each attribute whose impact ratio would have failed, had it been checked."""
-    warnings = []
-    for attribute in table.sensitive:
-        with suppress(Unusable):
-            change = _change(column, table, stored, IMPACT_RATIO.of(attribute), 1)
-            if fmean(change.losses) > tolerance + TIE and paired_test_greater(change.losses, 0) <= ALPHA:
-                warnings.append(
-                    f"{column.label}'s impact ratio for {attribute} fell from {change.before:.3f} to "
-                    f"{change.after:.3f}, and is not checked. Add impact_ratio to --baseline-metric."
-                )
-    return warnings
 
 
 def _change(column: ResultColumn, table: ResultTable, stored: list[ResultTable], metric: str, needed: int) -> _Change:
@@ -177,7 +198,8 @@ def _change(column: ResultColumn, table: ResultTable, stored: list[ResultTable],
         "the baseline has other data or audit settings": old.records[0].context != column.records[0].context,
     }
     losses = [sign * (was - new) for was, new in zip(before, after, strict=True)]
-    return _Change(fmean(before), fmean(after), losses, [text for text, applies in remarks.items() if applies])
+    said = [text for text, applies in remarks.items() if applies]
+    return _Change(fmean(before), fmean(after), losses, said, metric_of(metric).is_ratio)
 
 
 def _match(column: ResultColumn, table: ResultTable, stored: list[ResultTable]) -> ResultColumn:
