@@ -88,9 +88,9 @@ def evaluate(
     `gates` are conditions such as "impact_ratio[sex] >= 0.8". One passes if its estimate meets it, and the estimate's
     95% bound misses it by no more than `margin` (0.1 for a ratio, and otherwise 0.05).
 
-    `baseline` is an older model, audited on the same rows
-    and at the same threshold unless `baseline_threshold` gives its own. The new one fails if its ACC, its FTA or an
-    attribute's impact ratio is worse by more than `tolerance` (0.005), and a paired bootstrap over rows agrees.
+    `baseline` is an older model, audited on the same rows and at the same threshold unless `baseline_threshold` gives
+    its own. The new one fails if its ACC, its FTA, or any group's selection or error rates against the leading group's
+    are worse by more than `tolerance` (0.005), and a paired test over rows agrees.
 
         result = fairbench.evaluate("model.json", "applicants.csv", label="repaid", sensitive="sex", threshold=0.3)
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]

@@ -1,28 +1,43 @@
 """`evaluate --baseline`: a new model against an old one, on the same rows."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fairbench.audit.case import Case
-from fairbench.audit.group_tables import Decided, GroupTable
-from fairbench.audit.regression import p_value, ratio_change, share_change
+from fairbench.audit.group_tables import Decided, GroupTable, tabulate
+from fairbench.audit.people import evidence
+from fairbench.audit.regression import Loss, Pairing, shared_level, worst
 from fairbench.data.grouping import Grouping
 from fairbench.errors import InputError
+from fairbench.notes import Note
 from fairbench.results.comparison import ResultColumn, tables
 from fairbench.results.gates import Unusable, trusted_readings
-from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, SELECTION
-from fairbench.results.names import listed, metric_label
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
+from fairbench.results.names import listed, metric_label, metric_of
 from fairbench.results.readings import read
 from fairbench.results.records import Fields, Record
 from fairbench.results.regressions import loss_in_words
-from fairbench.results.statistics import ALPHA, TIE
-from fairbench.results.verdicts import Verdict, caveats_on, warnings_on
+from fairbench.results.statistics import TIE
+from fairbench.results.verdicts import FAIL, INCONCLUSIVE, PASS, Verdict, caveats_on, warnings_on
 
 _NO_LABELS = "ACC was not compared with the baseline's, as no row has a label."
-_UNSETTLED = "The new model looks worse, and passes only because that could be chance. More rows may settle it."
+_NO_ERRORS = "The error rates were not compared with the baseline's, as EOD is undefined."
+_UNSETTLED = "The new model looks worse, and passes only because that could be chance."
 _STILL_BELOW = "The ratio is below four fifths, which a comparison does not judge. To set a floor, gate impact_ratio."
 _SEARCHED = "Counterparts were only searched, so this compares the bias that was found. There may be more."
+
+
+@dataclass(frozen=True)
+class _Check:
+    """A `loss` in `metric`; or under another `name`, in several figures for which that one stands."""
+
+    metric: str
+    loss: Loss
+    name: str = ""
+    caveats: list[str] = field(default_factory=list)
+    wider: dict[Note, Loss] = field(default_factory=dict)  # the loss if those whom each doubt is about are counted
 
 
 def check_same_rows(new: Case, old: Case) -> None:
@@ -47,85 +62,115 @@ def check_same_rows(new: Case, old: Case) -> None:
 
 
 def regressions(new: Case, old: Case, record: Record, baseline: Record, tolerance: float) -> list[Verdict]:
-    """A verdict on ACC, on FTA and on each attribute's impact ratio. `record` is of `new`, and `baseline` of `old`."""
-    rows, heading = new.dataset, tables([record])[0].heading
+    """Verdicts on ACC, FTA, each attribute's impact ratio, the error rates and the intersections.
+
+    `record` is of `new`, and `baseline` of `old`.
+    """
+    checks = [*_overall_checks(new, old, tolerance), *_group_checks(new, old, record, baseline, tolerance)]
+    level, heading = shared_level(check.loss for check in checks), tables([record])[0].heading
     column, earlier = ResultColumn("", [record]), ResultColumn("the baseline", [baseline.replaced(collapsed=False)])
-    labelled, ratios = rows.labels >= 0, list(map(IMPACT_RATIO.of, rows.sensitive))
     verdicts = []
-    for metric in ["acc", "fta", *ratios] if labelled.any() else ["fta", *ratios]:
-        caveats: list[str] = [*caveats_on(column, [metric])]
+    for check in checks:
+        metric = check.metric
+        caveats = [*check.caveats, *caveats_on(column, [metric])]
         caveats += [
             note.reworded(f"Baseline: {note}") for note in warnings_on(earlier, [metric]) if note not in caveats
         ]
-        if metric == "fta" and not labelled.any():
-            caveats.append(_NO_LABELS)
         if any(reading and reading.low is None for reading in (read(record, metric), read(baseline, metric))):
             caveats.append(_SEARCHED)
-        verdict = Verdict(f"no regression in {metric_label(metric)}", heading, False, "", caveats=tuple(caveats))
+        name = f"no regression in {check.name or metric_label(metric)}"
+        blank = Verdict(name, heading, False, "", caveats=tuple(caveats))
         try:
-            trusted_readings(column, metric)
-            trusted_readings(earlier, metric)
+            (after,), (before,) = (trusted_readings(each, metric).values() for each in (column, earlier))
         except Unusable as error:
-            verdicts.append(replace(verdict, detail=str(error)))
+            verdicts.append(replace(blank, detail=str(error)))
             continue
-        if metric == "acc":
-            before, after = (each.decisions == each.dataset.labels for each in (old, new))
-            verdict = _decide(verdict, share_change(before, after, labelled, rows.weights), tolerance)
-        elif metric == "fta":
-            change = share_change(old.findings.fair, new.findings.fair, np.ones_like(labelled), rows.weights)
-            verdict = _decide(verdict, change, tolerance)
+        summary = "" if check.name else f"{before.value:.4f} before, {after.value:.4f} now: "
+        if metric_of(metric).needs == "groups":
+            summary += check.loss.story if check.loss.notable else "no group clearly lost ground"
         else:
-            verdict = _judge_ratio(verdict, new, old, record, ratios.index(metric), tolerance)
+            summary += loss_in_words(before.value - after.value, tolerance)
+        verdict = _decide(blank, summary, check.loss, level, len(new.decisions))
+        for reason, loss in check.wider.items():
+            wider = _decide(blank, loss.story, loss, level, len(new.decisions))
+            verdict = verdict.doubted(wider, reason) if verdict.passed and not wider.passed else verdict
+        if verdict.passed and not check.name and metric_of(metric).is_ratio and after.value < FOUR_FIFTHS - TIE:
+            verdict = replace(verdict, caveats=(_STILL_BELOW, *verdict.caveats))
         verdicts.append(verdict.blocked([record, baseline]))
     return verdicts
 
 
-def _decide(failure: Verdict, change: np.ndarray, tolerance: float) -> Verdict:
-    (before, after), chance = change[:, 0].tolist(), p_value(change)
-    detail = f"{before:.4f} before, {after:.4f} now: {loss_in_words(before - after, tolerance)}"
-    if not before - after > tolerance + TIE:
-        return replace(failure, passed=True, detail=detail)
-    test = f"(paired bootstrap p = {chance:.2g})"
-    if chance <= ALPHA:
-        return replace(failure, detail=f"{detail}, and the rows agree {test}")
-    detail += f", but on too little evidence {test}"
-    return replace(failure, passed=True, detail=detail, caveats=(_UNSETTLED, *failure.caveats))
-
-
-def _judge_ratio(failure: Verdict, new: Case, old: Case, record: Record, index: int, tolerance: float) -> Verdict:
-    """Both models are judged on the same groups: those that count for either. Then on those left out, too."""
-    rows, entry = new.dataset, record.groups[index]
-    grouping, classes = rows.groupings[index], record.favorable_classes or [entry["class"]]
-    # Two models may number their classes differently.
-    before, after = (np.isin(each.dataset.schema.classes, classes)[each.decisions] for each in (old, new))
-    counted = set()
-    for selected in (before, after):
-        table = GroupTable([grouping], replace(Decided.of(rows, selected), favorable=1))  # selected is class 1
-        counted.update(table.named(table.counted[SELECTION].whole[:, 0] > 0))
-    codes = grouping.only(counted).codes
-    verdict = _decide(failure, ratio_change(before, after, [codes], rows.weights), tolerance)
-    if not verdict.passed:
-        return verdict
-    for doubt in entry["doubts"]:
-        if doubt["kind"] == "outcome":
-            change = ratio_change(~before, ~after, [codes], rows.weights)
+def _decide(blank: Verdict, summary: str, loss: Loss, level: float, rows: int) -> Verdict:
+    outcome, caveats = loss.outcome(level), blank.caveats
+    if outcome == FAIL:
+        summary += f" (p {'< 0.001' if loss.p_value < 0.001 else f'= {loss.p_value:.2g}'})"
+    elif loss.notable:
+        needed = float(f"{rows * loss.growth_needed(level):.2g}")
+        summary += f" (p = {loss.p_value:.2g}, and {level:.2g} is needed). About {needed:,.0f} rows would settle it"
+        if outcome == PASS:
+            caveats = (_UNSETTLED, *caveats)
         else:
-            change = ratio_change(before, after, [codes, _left_out(grouping, doubt, counted)], rows.weights)
-        wider = _decide(failure, change, tolerance)
-        if not wider.passed:
-            return verdict.doubted(wider, record.note(doubt["reason"]))
-    below = entry[IMPACT_RATIO.name] < FOUR_FIFTHS - TIE
-    return replace(verdict, caveats=(_STILL_BELOW, *verdict.caveats)) if below else verdict
+            summary += "; until then, a large fall to under four fifths cannot pass"
+    return replace(blank, passed=outcome == PASS, inconclusive=outcome == INCONCLUSIVE, detail=summary, caveats=caveats)
 
 
-def _left_out(grouping: Grouping, doubt: Fields, counted: set[str]) -> np.ndarray:
-    """[rows]: codes for the people whom `doubt` is about."""
+def _pairing(case: Case, before: np.ndarray, after: np.ndarray, tolerance: float) -> Pairing:
+    return Pairing(before, after, evidence(case.dataset, before, after, before != after), tolerance)
+
+
+def _overall_checks(new: Case, old: Case, tolerance: float) -> Iterator[_Check]:
+    labelled = new.dataset.labels >= 0
+    if labelled.any():
+        before, after = (each.decisions == each.dataset.labels for each in (old, new))
+        yield _Check("acc", _pairing(new, before, after, tolerance).overall(labelled))
+    loss = _pairing(new, old.findings.fair, new.findings.fair, tolerance).overall(np.ones_like(labelled))
+    yield _Check("fta", loss, caveats=[] if labelled.any() else [_NO_LABELS])
+
+
+def _group_checks(new: Case, old: Case, record: Record, baseline: Record, tolerance: float) -> Iterator[_Check]:
+    rows = new.dataset
+    errors, crossed = {}, {}
+    for table, entry in zip(tabulate(rows.groupings, Decided.of(rows, new.decisions))[0], record.groups, strict=True):
+        attributes, classes = ", ".join(entry["attributes"]), record.favorable_classes or [entry["class"]]
+        ratio, gap = IMPACT_RATIO.of(attributes), f"eod[{attributes}]"
+        # Two models may number their classes differently.
+        before, after = (np.isin(each.dataset.schema.classes, classes)[each.decisions] for each in (old, new))
+        pairing, groups = _pairing(new, before, after, tolerance), _compared(table)
+        if len(table.members) > 1:
+            if read(record, ratio) and read(baseline, ratio):
+                crossed[ratio] = replace(pairing.in_selection(groups), crosses=False)
+            continue
+        (grouping,), caveats = table.members, []
+        if read(record, gap) and read(baseline, gap):
+            good = np.append(np.isin(rows.schema.classes, classes), -1)[rows.labels]
+            errors[gap] = pairing.in_errors(groups, good)
+        elif (rows.labels >= 0).any():
+            caveats.append(_NO_ERRORS)
+        ages = [_compared(GroupTable([cut], table.decided)) for cut in grouping.cuts]
+        wider = {
+            record.note(doubt["reason"]): pairing.in_selection(groups, _left_out(grouping, doubt))
+            for doubt in entry["doubts"]
+            if doubt["kind"] in ("unknown", "binned")
+        }
+        yield _Check(ratio, worst([pairing.in_selection(each) for each in (groups, *ages)]), "", caveats, wider)
+    for name, losses in {"error rates (EOD, AVOD)": errors, "intersections": crossed}.items():
+        if losses:
+            yield _Check(max(losses, key=lambda metric: losses[metric].errors), worst(list(losses.values())), name)
+
+
+def _compared(table: GroupTable) -> Grouping:
+    """A test allows for a group's size, so a small one is left out only where the user says so."""
+    return table.groups.only(np.array(table.groups.names)[~(table.small & table.minimum.stated)].tolist())
+
+
+def _left_out(grouping: Grouping, doubt: Fields) -> Grouping:
+    """The people whom `doubt` is about."""
     names, binned = doubt["groups"], doubt["kind"] == "binned"
-    if doubt["kind"] == "small":
-        return grouping.only(set(names) - counted).codes
     others = grouping.finer if binned else grouping.unknown
     if others and binned and names[0] in others.tails:
-        return np.where(others.tails[names[0]], 0, -1)
-    if others and (codes := others.only(names).codes).max() >= 0:
-        return codes
-    return np.where(grouping.codes < 0, 0, -1)  # only all the unknown rows together stand out
+        rows = others.tails[names[0]]
+    elif others and (found := others.only(names)).names:
+        return found
+    else:
+        rows = grouping.codes < 0  # only all the unknown rows together stand out
+    return Grouping(grouping.attribute, (names[0],), np.where(rows, 0, -1))

@@ -18,6 +18,7 @@ from fairbench.data.grouping import Grouping
 from fairbench.results.metrics import FPR, SELECTION, TPR
 from fairbench.results.regressions import LARGE_FALL, crosses_four_fifths
 from fairbench.results.statistics import ALPHA, TIE
+from fairbench.results.verdicts import FAIL, INCONCLUSIVE, PASS
 
 _ANSWERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])  # [cells, old and new]
 _RATE_NAMES = {SELECTION: "selection rate", TPR: "TPR", FPR: "FPR"}
@@ -32,7 +33,7 @@ class Loss:
     errors: float = 0
     tests: int = 0  # none where the two models agree on every row, as chance can then find nothing
     story: str = ""
-    crosses: bool = False  # whether it is a large fall to under four fifths
+    crosses: bool = False  # whether a group's ratio fell far, and to under four fifths
 
     @property
     def p_value(self) -> float:
@@ -43,6 +44,16 @@ class Loss:
         """Whether chance alone would give so bad a worst case less than half the time."""
         return self.size > 0 and self.p_value < 0.5
 
+    @property
+    def notable(self) -> bool:
+        """Whether to speak of it. Among many groups, one nearly always slips a little."""
+        return self.likely and (self.p_value <= ALPHA or self.size > LARGE_FALL or self.crosses or not self.story)
+
+    def outcome(self, level: float) -> str:
+        if self.size > 0 and self.p_value <= level:
+            return FAIL
+        return INCONCLUSIVE if self.crosses else PASS
+
     def growth_needed(self, level: float) -> float:
         """How many times the rows would make the same loss significant at `level`."""
         return (NormalDist().inv_cdf(level / self.tests) / self.errors) ** 2
@@ -50,8 +61,9 @@ class Loss:
 
 def worst(losses: Sequence[Loss]) -> Loss:
     """The surest of `losses`, corrected for all of them."""
-    surest = max(losses, key=lambda loss: (loss.size > 0, loss.errors), default=Loss())
-    return replace(surest, tests=sum(loss.tests for loss in losses))
+    corrected = [replace(loss, tests=sum(each.tests for each in losses)) for loss in losses]
+    surest = max(corrected, key=lambda loss: (loss.size > 0, loss.errors), default=Loss())
+    return replace(surest, crosses=any(loss.crosses and loss.likely for loss in corrected))
 
 
 def shared_level(losses: Iterable[Loss]) -> float:
@@ -71,6 +83,11 @@ class _Cells:
         return Rates.of(self.sums @ _ANSWERS, self.sums @ (1 - _ANSWERS))
 
     @property
+    def refusals(self) -> "_Cells":
+        """The same rows, with every answer reversed."""
+        return _Cells(self.sums[..., ::-1])
+
+    @cached_property
     def sizes(self) -> np.ndarray:
         """Effective rows [groups]."""
         total, squares = self.sums.sum(axis=2)
@@ -90,15 +107,16 @@ class _Cells:
         return int(np.argmax(wilson(self.rates[:, model], _SURE_LEAD).low + (self.sizes >= SMALL_GROUP)))
 
     def lost_to(self, leader: "_Cells", as_ratio: bool) -> tuple[np.ndarray, np.ndarray]:
-        """What each group lost against one `leader`, as a ratio or in points; and its standard error. [groups]."""
+        """What each group lost against one `leader`, as a ratio or in points; and its standard error: [groups]."""
         rates, lead = self.rates.value, leader.rates.value
         units = np.fmax(lead, TIE) if as_ratio else np.ones_like(lead)
         factors = np.array([1, -1]) / units
         lead_factors = factors * (rates / units)[:, ::-1] if as_ratio else factors
         size = ((rates if as_ratio else rates - lead) * factors).sum(axis=1)
-        apart = self.variance(factors) + leader.variance(lead_factors)
+        own = self.variance(factors)
+        apart = own + leader.variance(lead_factors)
         # Had both groups moved alike, a small one would be as noisy by the row as the other, whatever it shows.
-        pooled = self.variance(factors) * self.sizes**2 + leader.variance(factors) * leader.sizes**2
+        pooled = own * self.sizes**2 + leader.variance(factors) * leader.sizes**2
         return size, np.sqrt(np.fmax(apart, pooled / (self.sizes * leader.sizes)))
 
 
@@ -166,19 +184,21 @@ class Pairing:
         sizes = 1 - ratios[:, 1] if as_ratio else gaps.value
         for leader in {old, new}:
             cells = _Cells(leaders.sums[:, [leader]])
-            (size, error), (other, other_error) = (groups.lost_to(cells, scale) for scale in (as_ratio, not as_ratio))
-            # A threshold that moves all groups alike worsens a ratio or a gap, but not both; unless the fall is large.
-            sure = np.fmax(np.fmin(size / error, other / other_error), (size - LARGE_FALL) / error)
-            others = (np.arange(len(present)) != leader) | (leader == new)
-            sizes, errors = np.fmin(sizes, size, out=sizes, where=others), np.fmin(errors, sure, out=errors, where=others)
+            size, error = groups.lost_to(cells, as_ratio)
+            # Moving all groups alike, by points, by a factor or in odds, worsens only one of these two ratios.
+            selected = np.divide(*groups.lost_to(cells, as_ratio=True))
+            refused = -np.divide(*groups.refusals.lost_to(cells.refusals, as_ratio=True))
+            sure = np.fmax(np.fmin(selected, refused), (size - LARGE_FALL) / error)
+            size[leader] = sure[leader] = np.inf
+            sizes, errors = np.fmin(sizes, size), np.fmin(errors, sure)
         lost = sizes > self.tolerance + TIE
         crossed = lost & as_ratio & crosses_four_fifths(*ratios.T)
         losses = []
         for index, name in enumerate(present):
             own, lead = groups.rates.value[[index, new]]
             story = (
-                f"the {_RATE_NAMES[rate]} of {names[name]!r} went from {own[0]:.1%} to {own[1]:.1%}, and that of "
-                f"{names[present[new]]!r} from {lead[0]:.1%} to {lead[1]:.1%}"
+                f"{names[name]!r} lost ground in {_RATE_NAMES[rate]}, from {own[0]:.1%} to {own[1]:.1%}, while "
+                f"{names[present[new]]!r} went from {lead[0]:.1%} to {lead[1]:.1%}"
             )
             losses.append(Loss(float(sizes[index] * lost[index]), float(errors[index]), 1, story, bool(crossed[index])))
         return worst(losses[:new] + losses[new + 1 :])

@@ -76,7 +76,11 @@ FOR_CI = {
     dry_run=Flag("Show the plan, and train nothing."),
     gates=_of_gates("A condition such as 'sf.acc >= bl.acc - 0.01'; repeatable.", "TEXT", repeated=True, name="--gate"),
     baseline=_of_gates("Fail on a regression against these results.", "DIR", Path),
-    baseline_metrics=_names("What may not regress. Default: acc, fta, tfr and each attribute's impact_ratio", panel="Gates", name="--baseline-metric"),
+    baseline_metrics=_names(
+        "What may not regress. Default: acc, fta, tfr and each attribute's impact_ratio",
+        panel="Gates",
+        name="--baseline-metric",
+    ),
     tolerance=_of_gates("The size below which a change is no regression.", "SIZE", float, default=0.005),
     **FOR_CI,
     format=FORMAT,

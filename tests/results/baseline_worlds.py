@@ -1,13 +1,11 @@
 """How often `evaluate --baseline` is wrong: `PYTHONPATH=.:tests python tests/results/baseline_worlds.py [TABLES]`."""
 
 import sys
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 
 from fairbench.audit.people import evidence
 from fairbench.audit.regression import Pairing, shared_level, worst
@@ -56,95 +54,92 @@ class Change:
     likeness: float = 0.9  # the correlation of the two models' errors
     factor: float = 1
     points: float = 0
+    shift: float = 0  # of the one threshold on every group's scores
+
+    @property
+    def keeps_accuracy(self):
+        """Any other change truly moves ACC, so a verdict on that is neither right nor wrong about fairness."""
+        return self == Change(self.before, self.before, self.likeness)
 
 
 HARMLESS = {
     "Retrained, ratio 1": Change(1, 1),
     "Retrained, ratio 0.85": Change(0.85, 0.85),
-    "Retrained, ratio 0.6": Change(0.6, 0.6),
     "Unrelated, ratio 0.91": Change(0.91, 0.91, likeness=0),
     "Threshold, by a factor": Change(0.7, 0.7, likeness=1, factor=0.8),
-    "Threshold, by points": Change(0.7, 0.7, likeness=1, points=0.1),
+    "Threshold, by points": Change(0.7, 0.7, likeness=1, points=-0.08),
+    "Threshold, by score": Change(0.7, 0.7, likeness=1, shift=-0.15),
     "Gain, 0.7 to 1": Change(0.7, 1, likeness=1),
 }
 HARMFUL = {
-    "0.91 to 0.76, one model": Change(0.91, 0.76, likeness=1),
     "0.91 to 0.76, retrained": Change(0.91, 0.76),
     "0.91 to 0.76, unrelated": Change(0.91, 0.76, likeness=0),
     "0.7 to 0.55, retrained": Change(0.7, 0.55),
 }
 
 
-def draw(world, change, generator):
-    """A table in which each model sees a person's merit through noise of its own, and cuts it at the group's rate."""
-    people = world.rows // world.repeats
-    person = np.repeat(np.arange(people), world.repeats)
+class Table:
+    """Some people with a merit, and the noise through which each of two models sees it."""
 
-    def normal():
-        return 0.9 * generator.normal(size=people)[person] + 0.19**0.5 * generator.normal(size=len(person))
+    def __init__(self, world, generator):
+        self.world, people = world, world.rows // world.repeats
+        self.person = np.repeat(np.arange(people), world.repeats)
+        self.group = generator.choice(len(world.shares), people, p=world.shares)[self.person]
+        self.other = generator.integers(2, size=people)[self.person]
+        lasting, passing = generator.normal(size=(3, people))[:, self.person], generator.normal(size=(3, world.rows))
+        self.merit, *self.noises = 0.9 * lasting + 0.19**0.5 * passing
+        weights = generator.lognormal(0, 0.8, world.rows) if world.weighted else None
+        self.rows = SimpleNamespace(units=self.person if world.repeats > 1 else None, weights=weights)
+        attributes = [self.group, self.other] if world.crossed else [self.group]
+        self.groupings = [Grouping("", tuple("01234567"), codes).cross() for codes in attributes]
+        self.crossed = [Grouping.cross(*self.groupings)] if world.crossed else []
 
-    group = generator.choice(len(world.shares), people, p=world.shares)[person]
-    merit, noise = normal(), normal()
-    noises = noise, change.likeness * noise + (1 - change.likeness**2) ** 0.5 * normal()
-    others = [1] * (len(world.shares) - 1)
-    old_rates = world.top * np.array([change.before, *others])
-    new_rates = world.top * (np.array([change.after, *others]) * change.factor + change.points)
-    old, new = (
-        (merit + each) / 2**0.5 < quantile(rates)[group]
-        for each, rates in zip(noises, (old_rates, new_rates), strict=True)
-    )
-    # Outcomes are as common as the mean of the two models' selections, so a new threshold is about as accurate.
-    good = merit < quantile((old_rates + new_rates) / 2)[group]
-    table = {"group": group, "other": generator.integers(2, size=people)[person], "person": person}
-    table |= {"old": old, "new": new, "y": good, "weight": generator.lognormal(0, 0.8, len(person))}
-    return table
+    def decided(self, change):
+        """Who is selected by the old model and by the new one, and who has the good outcome."""
+        first, second = self.noises
+        noises = first, change.likeness * first + (1 - change.likeness**2) ** 0.5 * second
+        others = [1] * (len(self.world.shares) - 1)
+        before = self.world.top * np.array([change.before, *others])
+        after = self.world.top * (np.array([change.after, *others]) * change.factor + change.points)
+        cuts = quantile(before), quantile(after) + change.shift
+        old, new = ((self.merit + noise) / 2**0.5 < cut[self.group] for noise, cut in zip(noises, cuts, strict=True))
+        return old, new, self.merit < quantile(before)[self.group]
 
+    def pairing(self, before, after):
+        return Pairing(before, after, evidence(self.rows, before, after, before != after), TOLERANCE)
 
-def outcomes(world, table):
-    """Those of the command's checks, by the tests that it calls. FTA cannot move, as no model reads an attribute."""
-    old, new, good = table["old"], table["new"], table["y"]
-    rows = SimpleNamespace(
-        units=table["person"] if world.repeats > 1 else None, weights=table["weight"] if world.weighted else None
-    )
-
-    def pairing(before, after):
-        return Pairing(before, after, evidence(rows, before, after, before != after), TOLERANCE)
-
-    names = ["group", "other"] if world.crossed else ["group"]
-    groupings = [Grouping(name, tuple(map(str, range(8))), table[name]).cross() for name in names]
-    selected = pairing(old, new)
-    losses = [pairing(old == good, new == good).overall(np.ones(len(good), bool))]
-    losses += map(selected.in_selection, groupings)
-    losses.append(worst([selected.in_errors(each, good.astype(int)) for each in groupings]))
-    if world.crossed:
-        losses.append(selected.in_selection(groupings[0].cross(groupings[1])))
-    level, ratios = shared_level(losses), range(1, 1 + len(names))
-    return [
-        "FAIL"
-        if loss.size and loss.p_value <= level
-        else "INCONCLUSIVE"
-        if loss.crosses and loss.likely and index in ratios
-        else "PASS"
-        for index, loss in enumerate(losses)
-    ]
+    def outcomes(self, change):
+        """Those of the command's checks, in its order. FTA cannot move, as no model reads an attribute."""
+        old, new, good = self.decided(change)
+        selected = self.pairing(old, new)
+        losses = [
+            self.pairing(old == good, new == good).overall(np.ones_like(good)),
+            *map(selected.in_selection, self.groupings),
+            worst([selected.in_errors(each, good.astype(int)) for each in self.groupings]),
+            *(replace(selected.in_selection(each), crosses=False) for each in self.crossed),
+        ]
+        return [loss.outcome(shared_level(losses)) for loss in losses]
 
 
-def shares(world, change, tables):
-    """The share of tables in which some check fails, and that in which some check does not pass."""
-    generator, found = np.random.default_rng(0), Counter()
+def shares(world, changes, tables):
+    """For each change, the share of tables in which a check fails, and that in which one does not pass."""
+    generator, counts = np.random.default_rng(0), np.zeros((len(changes), 2))
     for _ in range(tables):
-        each = outcomes(world, draw(world, change, generator))
-        if change.factor < 1 or change.points or change.before != change.after:
-            each = each[1:]  # such a change truly moves ACC
-        found.update(fails="FAIL" in each, stops=set(each) != {"PASS"})
-    return found["fails"] / tables, found["stops"] / tables
+        table = Table(world, generator)
+        for count, change in zip(counts, changes.values(), strict=True):
+            outcomes = table.outcomes(change)[0 if change.keeps_accuracy else 1 :]
+            count += "FAIL" in outcomes, set(outcomes) != {"PASS"}
+    return dict(zip(changes, (counts / tables).tolist(), strict=True))
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    for changes in (HARMLESS, HARMFUL):
-        cells = {
-            title: {name: "{:.1%} / {:.1%}".format(*shares(world, change, count)) for name, change in changes.items()}
-            for title, world in WORLDS.items()
-        }
-        print(pd.DataFrame(cells).T.to_markdown(), "\n", flush=True)
+    changes = HARMLESS | HARMFUL
+    print("| World |", " | ".join(changes), "|")
+    for title, world in WORLDS.items():
+        found = shares(world, changes, int(sys.argv[1]) if sys.argv[1:] else 1000)
+        print(
+            f"| {title} |",
+            " | ".join(f"{100 * fails:.1f} / {100 * stops:.1f}" for fails, stops in found.values()),
+            "|",
+            flush=True,
+        )
