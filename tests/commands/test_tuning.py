@@ -73,6 +73,14 @@ def test_a_condition_that_nothing_meets_is_said_beside_a_gate():
     result = compare(method="sf", tune=2, epochs=2, select="fta where acc >= 1.5", gates="sf.fta >= 0")
     assert not any(record["search"]["met"] for record in result.records)
     assert "No sound candidate met" in str(result.verdicts[0].caveats)
+    assert result.verdicts[1].name == "SF is selected where acc >= 1.5" and result.verdicts[1].outcome == "FAIL"
+
+
+def test_a_condition_that_nothing_meets_fails_the_command(cli):
+    people().to_csv("people.csv", index=False)
+    table = "--dataset", "people.csv", "--label", "decision", "--favorable", "approved", "--sensitive", "sex"
+    flags = *table, "--method", "bl", "--model", "lr", "--tune", 2, "--runs", 1
+    assert [cli("compare", *flags, "--select", f"fta where acc >= {bar}").code for bar in (1.5, 0)] == [1, 0]
 
 
 def test_test_rows_cannot_move_the_choice():

@@ -120,4 +120,39 @@ def test_a_baseline_sees_each_attribute():
     }
     assert outcomes("SPD[Race]") == {"BL SPD [Race]": True}
     assert outcomes("spd[age]") == {"SPD [age]": False}
-    assert "for sex fell from 0.800 to 0.690" in verdict(new, old).caveats[0]
+
+
+def by_default(before, after, attributes=("sex",)):
+    """The verdicts on ratios, when no metric is named. Only the first attribute's ratio moves."""
+    metrics = dict.fromkeys(DEFAULT_METRICS, 0.8)
+    old, new = (
+        [
+            audited(dict.fromkeys(attributes, 0.9) | {attributes[0]: ratio}, seed=seed, metrics=metrics)
+            for seed, ratio in enumerate(ratios)
+        ]
+        for ratios in (before, after)
+    )
+    check_enough_seeds(old, range(6), 1, [])
+    verdicts = regressions(new, old, [], 0.005)
+    assert len(verdicts) == 3 + len(attributes) and all(each.passed for each in verdicts[:3] + verdicts[4:])
+    return verdicts[3]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "attributes", "outcome"),
+    [
+        (0.95, [0.95] * 6, "abcde", "PASS"),
+        (0.95, [0.48] * 6, "abc", "FAIL"),
+        (0.95, [0.4] * 4 + [0.97] * 2, "a", "INCONCLUSIVE"),
+        (0.95, [0.8] * 4 + [0.97] * 2, "a", "PASS"),  # still over four fifths
+        (0.82, [0.75] * 4 + [0.85] * 2, "a", "PASS"),  # under it, but by a small fall
+        (0.7, [0.4] * 6, "abcde", "INCONCLUSIVE"),  # six seeds are too few for five tests
+    ],
+)
+def test_ratios_are_checked_by_default_on_six_seeds(before, after, attributes, outcome):
+    found = by_default([before] * 6, after, attributes)
+    assert found.outcome == outcome and ("--runs" in found.detail) == (outcome == "INCONCLUSIVE")
+
+
+def test_a_baseline_that_has_no_ratio_is_not_asked_for_one():
+    assert [each.passed for each in regressions(full("bl", 0.8, 0.9), full("bl", 0.8, 0.9), [], 0.005)] == [True] * 3
