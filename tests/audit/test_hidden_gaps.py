@@ -72,12 +72,14 @@ def test_quartiles_do_not_hide_the_oldest():
     assert verdict(ages((3, 4)), predictions="p", sensitive="age", favorable=1).passed
 
 
-def test_nor_do_they_against_an_older_model():
-    table = ages((2, 2)).assign(old=ages((3, 4)).p)
+@pytest.mark.parametrize(("name", "outcome"), [("age", "FAIL"), ("tenure", "INCONCLUSIVE")])
+def test_nor_do_they_against_an_older_model(name, outcome):
+    """Those of 62 or more are a group in their own right. The top of another amount is a doubt."""
+    table = ages((2, 2)).assign(old=ages((3, 4)).p).rename(columns={"age": name})
     result = fairbench.evaluate(
-        lambda rows: rows.p, table, sensitive="age", favorable=1, baseline=lambda rows: rows.old, tolerance=0.1
+        lambda rows: rows.p, table, sensitive=name, favorable=1, baseline=lambda rows: rows.old, tolerance=0.1
     )
-    assert [each.outcome for each in result.verdicts if "impact" in each.name.lower()] == ["INCONCLUSIVE"]
+    assert [each.outcome for each in result.verdicts if "impact" in each.name.lower()] == [outcome]
 
 
 def test_a_failing_intersection_stands_beside_a_pass():

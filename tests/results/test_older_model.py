@@ -84,7 +84,7 @@ def test_a_loss_among_people_who_are_left_out_is_inconclusive():
         verdict.outcome == "INCONCLUSIVE" and "from 50.0% to 20.0%" in verdict.detail and "--missing" in verdict.detail
     )
     verdict = against(applicants(*cells[:2], ("X", "A", 20, 10, 6)))[1]["Impact ratio [sex]"]
-    assert verdict.passed and "--min-group" in str(verdict)
+    assert verdict.outcome == "INCONCLUSIVE" and "--min-group" in str(verdict)
 
 
 def test_a_model_that_starts_to_read_an_attribute_regresses_in_fta():
@@ -187,7 +187,7 @@ def test_a_large_fall_to_under_four_fifths_is_inconclusive_until_more_rows_settl
 
 
 def test_one_persons_repeated_rows_add_no_evidence():
-    table = applicants(("F", "A", 100, 50, 47), ("M", "A", 100, 60, 60))
+    table = applicants(("F", "A", 100, 50, 46), ("M", "A", 100, 60, 60))
     table = table.loc[table.index.repeat(12)].reset_index(names="person")
     found = [against(table, sensitive="sex", **more)[1]["Impact ratio [sex]"] for more in ({}, {"split_by": "person"})]
     assert [verdict.outcome for verdict in found] == ["FAIL", "INCONCLUSIVE"]
@@ -221,13 +221,13 @@ def test_an_equally_fair_model_seldom_fails(title):
 
 def test_a_thousand_rows_stop_a_true_fall_and_let_an_equally_fair_model_pass():
     changes = {"same": worlds.Change(0.91, 0.91), "fall": worlds.Change(0.91, 0.76)}
-    found = worlds.shares(worlds.World(1000), changes, 50)
+    found = worlds.shares(worlds.World(1000), changes, 150)
     assert found["same"][1] <= 0.06 and found["fall"][1] >= 0.85
 
 
 def test_the_simulation_judges_as_the_command_does():
     generator, seen = np.random.default_rng(0), set()
-    for rows in (150, 300, 600, 1200):
+    for rows in (150, 200, 250, 300, 1200):
         table, change = worlds.Table(worlds.World(rows, crossed=True), generator), worlds.Change(0.91, 0.7)
         columns = dict(zip(["old", "new", "y"], np.array(table.decided(change), int), strict=True))
         verdicts = against(pd.DataFrame(columns | {"sex": table.group, "race": table.other}))[1]
@@ -241,7 +241,7 @@ def test_a_proxy_that_costs_black_applicants_their_approvals_is_a_regression(sha
     table = {"label": "approved", "favorable": 1, "sensitive": "race", "threshold": "0=0.3"}
     rows = pd.read_csv(folder / "audit.csv.gz", nrows=4000)
     result = fairbench.evaluate(folder / "zone.json", rows, baseline=folder / "xgb.json", **table)
-    assert all(each.outcome == "FAIL" and "'Black' lost ground" in each.detail for each in result.verdicts[2:])
+    assert [each.outcome for each in result.verdicts if "'Black' lost ground" in each.detail] == ["FAIL", "FAIL"], result.verdicts
 
 
 def test_two_models_with_different_test_rows_are_not_paired(cli):
