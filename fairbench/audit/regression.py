@@ -102,6 +102,12 @@ class _Cells:
         deviations = ((_ANSWERS - self.rates.value[:, None]) * factors[:, None]).sum(axis=2)
         return ((self.sums[1] + (squares / total) ** 2 / 2) * (deviations / total) ** 2).sum(axis=1)
 
+    @property
+    def fall(self) -> tuple[float, float]:
+        """How far the first group's rate fell, and by how many standard errors."""
+        size = float(self.rates.value[0] @ [1, -1])
+        return size, size / float(self.variance(np.array([[1, -1]]))[0]) ** 0.5
+
     def leader(self, model: int) -> int:
         """The group whose rate is most surely high. A small one leads only if all are small."""
         return int(np.argmax(wilson(self.rates[:, model], _SURE_LEAD).low + (self.sizes >= SMALL_GROUP)))
@@ -139,9 +145,7 @@ class Pairing:
 
     def overall(self, rows: np.ndarray) -> Loss:
         """The loss in the share of `rows` [rows] that are true."""
-        cells = _Cells(self._sums(np.where(rows, 0, -1), 1))
-        size = float(cells.rates.value[0] @ [1, -1])
-        errors = size / float(cells.variance(np.array([[1, -1]]))[0]) ** 0.5
+        size, errors = _Cells(self._sums(np.where(rows, 0, -1), 1)).fall
         return Loss(size * (size > self.tolerance + TIE), errors, int((self.before != self.after)[rows].any()))
 
     def in_selection(self, *groupings: Grouping) -> Loss:
@@ -185,10 +189,12 @@ class Pairing:
         for leader in {old, new}:
             cells = _Cells(leaders.sums[:, [leader]])
             size, error = groups.lost_to(cells, as_ratio)
-            # Moving all groups alike, by points, by a factor or in odds, worsens only one of these two ratios.
-            selected = np.divide(*groups.lost_to(cells, as_ratio=True))
-            refused = -np.divide(*groups.refusals.lost_to(cells.refusals, as_ratio=True))
-            sure = np.fmax(np.fmin(selected, refused), (size - LARGE_FALL) / error)
+            sure = size / error
+            if abs(cells.fall[1]) > normal_quantile():
+                # Moving all groups alike, by points, by a factor or in odds, worsens only one of these two ratios.
+                selected = np.divide(*groups.lost_to(cells, as_ratio=True))
+                refused = -np.divide(*groups.refusals.lost_to(cells.refusals, as_ratio=True))
+                sure = np.fmax(np.fmin(selected, refused), (size - LARGE_FALL) / error)
             size[leader] = sure[leader] = np.inf
             sizes, errors = np.fmin(sizes, size), np.fmin(errors, sure)
         lost = sizes > self.tolerance + TIE

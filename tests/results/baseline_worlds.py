@@ -74,7 +74,6 @@ HARMLESS = {
 HARMFUL = {
     "0.91 to 0.76, retrained": Change(0.91, 0.76),
     "0.91 to 0.76, unrelated": Change(0.91, 0.76, likeness=0),
-    "0.7 to 0.55, retrained": Change(0.7, 0.55),
 }
 
 

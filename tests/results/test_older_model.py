@@ -193,11 +193,13 @@ def test_one_persons_repeated_rows_add_no_evidence():
     assert [verdict.outcome for verdict in found] == ["FAIL", "INCONCLUSIVE"]
 
 
-def test_the_standard_errors_agree_with_resampling_rows():
+@pytest.mark.parametrize("leader_moves", [False, True])
+def test_the_standard_errors_agree_with_resampling_rows(leader_moves):
     generator = np.random.default_rng(1)
     codes, old = generator.integers(0, 2, 2000), generator.random(2000)
     old = old < 0.3 + 0.3 * codes
-    new = np.where(generator.random(2000) < 0.3, generator.random(2000) < 0.15 + 0.45 * codes, old)
+    new = np.where(generator.random(2000) < 0.3, generator.random(2000) < 0.1 + 0.4 * codes, old)
+    new = new if leader_moves else np.where(codes, old, new)
     weights, draws = generator.lognormal(0, 0.5, 2000), generator.integers(0, 2000, (1000, 2000))
 
     def rate(selected, rows):
@@ -208,7 +210,9 @@ def test_the_standard_errors_agree_with_resampling_rows():
 
     rates = np.array([[rate(selected, codes == code) for code in (0, 1)] for selected in (old, new)])
     ratios, refusals = rates[:, 0] / rates[:, 1], (1 - rates[:, 0]) / (1 - rates[:, 1])
-    expected = max(min(errors(*ratios), -errors(*refusals)), errors(ratios[0] - 0.05, ratios[1]))
+    expected = errors(*ratios)
+    if leader_moves:
+        expected = max(min(expected, -errors(*refusals)), errors(ratios[0] - 0.05, ratios[1]))
     pairing = Pairing(old, new, weights, 0)
     assert pairing.in_selection(Grouping("", ("A", "B"), codes)).errors == pytest.approx(expected, rel=0.15)
     assert pairing.overall(codes >= 0).errors == pytest.approx(errors(rate(old, 1), rate(new, 1)), rel=0.1)
@@ -241,7 +245,7 @@ def test_a_proxy_that_costs_black_applicants_their_approvals_is_a_regression(sha
     table = {"label": "approved", "favorable": 1, "sensitive": "race", "threshold": "0=0.3"}
     rows = pd.read_csv(folder / "audit.csv.gz", nrows=4000)
     result = fairbench.evaluate(folder / "zone.json", rows, baseline=folder / "xgb.json", **table)
-    assert [each.outcome for each in result.verdicts if "'Black' lost ground" in each.detail] == ["FAIL", "FAIL"], result.verdicts
+    assert [each.outcome for each in result.verdicts if "'Black' lost ground" in each.detail] == ["FAIL", "FAIL"]
 
 
 def test_two_models_with_different_test_rows_are_not_paired(cli):
