@@ -200,7 +200,7 @@ class Pairing:
         lost = sizes > self.tolerance + TIE
         crossed = lost & as_ratio & crosses_four_fifths(*ratios.T)
         losses = []
-        for index, name in enumerate(present):
+        for index, name in enumerate(present.tolist()):
             own, lead = groups.rates.value[[index, new]]
             story = (
                 f"{names[name]!r} lost ground in {_RATE_NAMES[rate]}, from {own[0]:.1%} to {own[1]:.1%}, while "
