@@ -12,10 +12,13 @@ from fairbench.audit.analyses import record_of
 from fairbench.data.sources import Origin
 from fairbench.errors import InputError
 from fairbench.files import sparing_inputs
+from fairbench.idle_flags import check_flags
+from fairbench.models.top_share import ties_in
 from fairbench.notes import Note
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.progress import quietly
 from fairbench.reporting.formats.exports import group_frames
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.view import View
 from fairbench.results.certainty import with_margin
 from fairbench.results.gates import check_attributes, judge_record, parse_gate, unless_blind
@@ -37,12 +40,17 @@ class Evaluation(dict[str, Any], Reported):
         result.save("audit.html")
     """
 
-    view = View(groups=True)
+    view = View(groups=True, short=True)
 
     @classmethod
     def of(cls, record: Record, verdicts: Sequence[Verdict] = ()) -> Self:
         judged = {"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}
         return cls(record.as_dict() | judged)
+
+    def asked_by(self, invocation: Invocation) -> Self:
+        """Its reports will then say what to run next."""
+        self.view = self.view.replaced(invocation=invocation)
+        return self
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -80,7 +88,8 @@ def evaluate(
 
     `model` is a `Model` or its file, an ONNX or skops file (with `trust`, a pickle), an estimator, or any callable on
     a DataFrame. With `predictions` in its place, the decisions in that column of `dataset` are scored; with
-    `scores`, those that `threshold` (a number, or "median") makes of that column.
+    `scores`, those that `threshold` (a number, "10%" or "median") makes of that column. With `counts`, each row stands
+    for that many people, and `selected` may say how many of them were.
 
     With a model, `threshold=0.3` decides the favorable class wherever its probability is at least 0.3, and
     `classes=["refused", "approved"]` says what the outputs 0 and 1 mean.
@@ -88,17 +97,15 @@ def evaluate(
     `gates` are conditions such as "impact_ratio[sex] >= 0.8". One passes if its estimate meets it, and the estimate's
     95% bound misses it by no more than `margin` (0.1 for a ratio, and otherwise 0.05).
 
-    `baseline` is an older model, audited on the same rows
-    and at the same threshold unless `baseline_threshold` gives its own. The new one fails if its ACC, its FTA or an
-    attribute's impact ratio is worse by more than `tolerance` (0.005), and a paired bootstrap over rows agrees.
+    `baseline` is an older model, audited on the same rows and at the same threshold unless `baseline_threshold` gives
+    its own. The new one fails if its ACC, its FTA, or any group's selection or error rates against the leading group's
+    are worse by more than `tolerance` (0.005), and a paired test over rows agrees.
 
         result = fairbench.evaluate("model.json", "applicants.csv", label="repaid", sensitive="sex", threshold=0.3)
         result["metrics"]["impact_ratio"], result["intervals"]["impact_ratio"]
     """
-    if baseline is None and (tolerance is not None or baseline_threshold is not None):
-        raise InputError(
-            f"--{'baseline-threshold' if tolerance is None else 'tolerance'} applies only with --baseline."
-        )
+    given = {"margin": margin, "tolerance": tolerance, "baseline_threshold": baseline_threshold}
+    check_flags(given, no_baseline=baseline is None, no_checks=baseline is None and not gates)
     others = [] if baseline is None else ["baseline"]
     conditions = [parse_gate(text, None, others) for text in ([gates] if isinstance(gates, str) else gates or ())]
     check_tolerance(tolerance := DEFAULT_TOLERANCE if tolerance is None else tolerance)
@@ -107,6 +114,7 @@ def evaluate(
 
     def judged(stated: Fields) -> tuple[Record, list[Verdict]]:
         case = open_case(model, dataset, stated, baseline=baseline)
+        check_flags(stated, no_proxies=case.has_model and not case.dataset.proxy_choice)
         check_attributes(conditions, case.dataset.sensitive)
         if baseline is None:
             record = record_of(case)
@@ -125,4 +133,6 @@ def evaluate(
         return []
 
     record, verdicts = judged(keywords)
-    return Evaluation.of(record, with_guesses(verdicts, record.notes, otherwise))
+    guesses = record.notes + (ties_in(record.baseline) if record.baseline else [])
+    asked = Invocation.of(keywords | {"model": model, "dataset": dataset})
+    return Evaluation.of(record, with_guesses(verdicts, guesses, otherwise)).asked_by(asked)

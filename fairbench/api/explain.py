@@ -18,8 +18,9 @@ from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
 from fairbench.opening.any_model import open_case
 from fairbench.progress import log
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.render import LIMIT, choose_diagnosis_format, render_diagnosis
-from fairbench.reporting.sections.diagnosis_section import change_sentence, proxy_sentence, verdict
+from fairbench.reporting.sections.diagnosis_section import flip_sentence, verdict
 from fairbench.results.records import Fields, complete
 
 
@@ -32,6 +33,8 @@ class Explanation(MadeFromFiles):
         explanation.counterexamples.head()
         explanation.write("explained.html")
     """
+
+    invocation: Invocation | None = None
 
     def __init__(self, case: Case, linked: bool = False) -> None:
         self._case, self._found, self._moved = explain_case(case, linked)
@@ -50,12 +53,14 @@ class Explanation(MadeFromFiles):
     @cached_property
     def counterexamples(self) -> pd.DataFrame:
         """Each biased row with its smallest change made, ready for `predict`, and what it was before."""
-        return as_table(self._case, self._found, list(map(change_sentence, self.diagnosis["flips"])))
+        return as_table(
+            self._case, self._found, [flip_sentence(self.diagnosis, flip) for flip in self.diagnosis["flips"]]
+        )
 
     @cached_property
     def proxy_counterexamples(self) -> pd.DataFrame | None:
         """The same for each row whose decision changes with the proxies moved; None if they were not moved."""
-        sentences = list(map(proxy_sentence, self.diagnosis.get("proxy_flips", ())))
+        sentences = [flip_sentence(self.diagnosis, flip) for flip in self.diagnosis.get("proxy_flips", ())]
         return self._moved and as_table(self._case, self._moved, sentences)
 
     @sparing_inputs
@@ -81,7 +86,8 @@ class Explanation(MadeFromFiles):
         format = choose_diagnosis_format(None, format)
         if format == "csv":
             raise InputError("For CSV, use `write`, or the `counterexamples` table.")
-        return render_diagnosis(self.diagnosis, format, limit, complete(self.record) if format == "html" else None)
+        record = complete(self.record) if format == "html" else None
+        return render_diagnosis(self.diagnosis, format, limit, record, self.invocation)
 
     def __str__(self) -> str:
         return self.render()
@@ -100,11 +106,13 @@ def explain(
 ) -> Explanation:
     """Diagnose a model on its own test split or on every row of `dataset`. It takes what `evaluate` takes.
 
-    With `linked`, the columns that a description links to an attribute change together with it. If no attribute
-    changes a decision by itself, as when the model reads none, `proxies` is "auto" unless it is given.
+    With `linked`, the columns that a description links to an attribute change together with it. `proxies` is
+    "auto" if the attributes change under 1% of the decisions by themselves, or with `reference` or `legitimate`.
 
     With `predictions` or `scores` in place of a model, only the gaps between groups can be shown.
 
         print(fairbench.explain(model, applicants, label="repaid", sensitive=["sex", "age"]))
     """
-    return Explanation(open_case(model, dataset, keywords, linked=linked or None), linked)
+    explanation = Explanation(open_case(model, dataset, keywords, linked=linked or None), linked)
+    explanation.invocation = Invocation.of(keywords | {"model": model, "dataset": dataset})
+    return explanation

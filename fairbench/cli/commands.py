@@ -13,6 +13,7 @@ import fairbench
 from fairbench.cli.flags import command, make_app as make_app
 from fairbench.cli.output import Output, finish
 from fairbench.errors import InputError
+from fairbench.idle_flags import check_flags
 from fairbench.options import (
     CaseOptions,
     DecisionOptions,
@@ -77,7 +78,11 @@ FOR_CI = {
     dry_run=Flag("Show the plan, and train nothing."),
     gates=_of_gates("A condition such as 'sf.acc >= bl.acc - 0.01'; repeatable.", "TEXT", repeated=True, name="--gate"),
     baseline=_of_gates("Fail on a regression against these results.", "DIR", Path),
-    baseline_metrics=_names("What may not regress. Default: acc,fta,tfr", panel="Gates", name="--baseline-metric"),
+    baseline_metrics=_names(
+        "What may not regress. Default: acc, fta, tfr and each attribute's impact_ratio",
+        panel="Gates",
+        name="--baseline-metric",
+    ),
     tolerance=_of_gates("The size below which a change is no regression.", "SIZE", float, default=0.005),
     **FOR_CI,
     format=FORMAT,
@@ -172,17 +177,17 @@ def mitigate(to: Path | None = None, report: Path | None = None, **given: Any) -
 )
 def evaluate(results: Path | None = None, **given: Any) -> None:
     """Audit a model, or decisions already made. Never trains."""
-    from fairbench.reporting.view import View
+    from fairbench.reporting.invocation import Invocation
     from fairbench.results.records import complete
     from fairbench.results.store import check_store, keep_evaluation
 
     output = Output.taken_from(given)
     if results:
         check_store(results)
-    record = fairbench.evaluate(**given)
+    record = fairbench.evaluate(**given).asked_by(Invocation.of(given, shell=True))
     if results:
         keep_evaluation(results, complete(record))
-    audit = fairbench.Comparison([record], record.verdicts, [], View(groups=True))
+    audit = fairbench.Comparison([record], record.verdicts, [], record.view)
     output.show(audit)
     finish(audit)
 
@@ -194,22 +199,26 @@ def evaluate(results: Path | None = None, **given: Any) -> None:
     model=OPTIONAL_MODEL,
     dataset=_dataset("Explain every row of this. Default: the model's own test split."),
     linked=Flag("Let linked columns change with their attribute."),
-    limit=_of_output("How many biased rows to list.", "N", int, default=10, least=0),
+    limit=_of_output("How many biased rows to list. Default: 10", "N", int, least=0),
     json=_of_output("Print the diagnosis as JSON, and nothing else."),
     format=_of_output("terminal, markdown, json, html; or csv for every biased row.", "NAME"),
     to=TO,
 )
-def explain(limit: int, **given: Any) -> None:
+def explain(**given: Any) -> None:
     """Show who a model treats unfairly, and the smallest change that flips each biased row."""
     from fairbench.data.writing import write_csv
-    from fairbench.reporting.render import choose_diagnosis_format
+    from fairbench.reporting.invocation import Invocation
+    from fairbench.reporting.render import LIMIT, choose_diagnosis_format
 
     chosen = choose_diagnosis_format(given.get("to"), given.get("format"))
     output = Output.taken_from(given)
+    printed = "json" if output.json else "terminal" if output.to else chosen
+    check_flags(given, no_listing=printed in ("csv", "json") and not output.to)
+    limit = given.pop("limit", LIMIT)
     explanation = fairbench.explain(**given)
+    explanation.invocation = Invocation.of(given, shell=True)
     if output.to:
         log.info(f"Wrote {explanation.write(output.to, chosen, limit)}")
-    printed = "json" if output.json else "terminal" if output.to else chosen
     if printed == "csv":
         write_csv([explanation.counterexamples], None)
     else:

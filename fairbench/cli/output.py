@@ -86,6 +86,7 @@ class Output:
 def finish(result: "Comparison") -> None:
     """Exit with the code that the runs and the gates call for."""
     for record in result.failed:  # a reason that several seeds share is printed once, as every message is
-        log.error(f"{record['method']} failed on {record['dataset']}: {record['reason']}")
+        place = record.get("planted", {}).get("table", record["dataset"])
+        log.error(f"{record['method']} failed on {place}: {record['reason']}")
     if not result.passed:
         raise typer.Exit(RUN_FAILED if result.failed else GATE_FAILED)

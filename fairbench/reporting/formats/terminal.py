@@ -33,12 +33,13 @@ def _paragraphs(document: Document) -> Iterator[str]:
         yield _underlined(section.heading)
         if document.opens_with_findings:
             yield from map(_wrapped, section.findings)
-        yield _items(f"{name}: {text}" for name, text in document.facts.items() if name in _FACTS)
-        yield _items(document.steps)
         for grid in section.grids:
             if not grid.detailed:
                 yield from _grid(grid)
         yield _items(as_warnings(section.warnings))
+    facts = (f"{name}: {text}." for name, text in document.facts.items() if name in _FACTS)
+    steps = (joined(_wrapped(purpose), textwrap.indent(command, "  "), by="\n") for purpose, command in document.steps)
+    yield joined(_wrapped(joined(*facts)), *steps, by="\n")
     yield from map(_wrapped, document.ending)
     if document.verdicts:
         yield from _checks(document)
@@ -108,7 +109,10 @@ def _block(grid: TextGrid, blank: str) -> str:
     # The names wrap into whatever room the figures leave.
     used = sum(max(map(_width, column)) + _GAP for column in columns)
     room = max(_NARROWEST_STACKED if grid.stacked else _NARROWEST_NAME, min(_WIDEST_NAME, WIDTH - used))
-    first = [_wrapped(name, room, " ") for name in (grid.header[0], *(cell.text for cell in names))]
+    first = [
+        _wrapped(name, room, "   " if name.startswith(" ") else " ")
+        for name in (grid.header[0], *(cell.text for cell in names))
+    ]
     # One line a row: tabulate trims the padding of cells that hold several.
     rows = [list(zip_longest(*(text.split("\n") for text in row))) for row in zip(first, *columns, strict=True)]
     alignment = ["left"] + ["right"] * len(columns)
@@ -119,12 +123,14 @@ def _block(grid: TextGrid, blank: str) -> str:
 
 
 def _checks(document: Document) -> Iterator[str]:
-    yield _underlined("Checks")
+    short = document.view.short
+    yield "" if short else _underlined("Checks")
     for same in grouped(document.checks, lambda verdict: verdict.scope):
-        lines = [_wrapped(same[0].scope)]
+        lines = [] if short else [_wrapped(same[0].scope)]
         for verdict in same:
             lines.append(_wrapped(f"{verdict.outcome}  {verdict.name}", indent=_UNDER_NAME))
             for text in (verdict.detail, *as_warnings(verdict.caveats)):
                 lines.append(textwrap.indent(_wrapped(text, WIDTH - len(_UNDER_NAME)), _UNDER_NAME))
         yield "\n".join(lines)
-    yield _wrapped(document.tally)
+    if not short or document.verdicts[1:]:
+        yield _wrapped(document.tally)
