@@ -104,7 +104,7 @@ class Regrets(Board):
         lines = []
         for each in self.order:
             runs = each.ok if each in self.complete else []
-            line = {"method": each.method, "label": each.label, "rank": self.rank(each)}
+            line: Fields = {"method": each.method, "label": each.label, "rank": self.rank(each)}
             line |= {"unranked": self.unranked.get(each), "beats": list(map(self.rank, self.beats.get(each, ())))}
             for metric in metrics:
                 values = [value for run in runs if (value := run.metrics.get(metric)) is not None]

@@ -31,7 +31,7 @@ def level_grid(board: Board, level: Gate) -> TextGrid:
 
 def _mean(columns: dict[ResultTable, ResultColumn | None], metric: str, table: ResultTable) -> Reading | None:
     column = columns[table]
-    return column and column.mean(metric)
+    return column.mean(metric) if column else None
 
 
 def _slack(level: Gate, figures: Fields) -> float:

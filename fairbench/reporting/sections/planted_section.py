@@ -59,7 +59,7 @@ def planted_section(board: Regrets, view: View) -> ReportSection:
     summary = TextGrid("Ranked by regret", header, rows, notes, stacked=True, whole=True)
 
     def grid(title: str, columns: dict[str, str], note: str) -> TextGrid:
-        body = [[name, *(_cell(line, each) for each in columns)] for name, line in lines]
+        body: list[Row] = [[name, *(_cell(line, each) for each in columns)] for name, line in lines]
         return TextGrid(title, ["Method", *columns.values()], body, [note], stacked=True, whole=True, repeated=legend)
 
     conditions = "A mechanism biases the labels. The last two columns part the same runs by whether proxies were moved."
