@@ -87,6 +87,8 @@ def regressions(new: Case, old: Case, record: Record, baseline: Record, toleranc
             continue
         summary = "" if check.name else f"{before.value:.4f} before, {after.value:.4f} now: "
         if metric_of(metric).needs == "groups":
+            if check.loss.notable and summary and after.value >= before.value:  # the worst pair has changed
+                summary = f"though the lowest ratio went from {before.value:.4f} to {after.value:.4f}, "
             summary += check.loss.story if check.loss.notable else "no group clearly lost ground"
         else:
             summary += loss_in_words(before.value - after.value, tolerance)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairbench.audit.group_tables import Decided, GroupTable, quoted, tabulate
-from fairbench.audit.parity import Parity, stand_out
+from fairbench.audit.parity import SMALL_GROUP, Parity, stand_out
 from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import EMPTY
 from fairbench.notes import Concern, Note
@@ -194,18 +194,27 @@ def _cautions(table: GroupTable) -> list[Note]:
         texts["no_reference"] = f"no scored row is in the --reference group, {grouping.reference!r}"
     attribute = grouping.attribute
     notes = [Note(code, f"{attribute}: {text}.", table.figures, attribute) for code, text in texts.items()]
+    refused = table.named(~table.small & (table.every[SELECTION].part[:, table.shown] == 0))
+    if refused and table.figures["precision_ratio"] is not None:
+        text = f"{attribute}: nobody in {quoted(refused)} is selected, so they have no precision. Gate impact_ratio."
+        notes.append(Note("no_precision", text, ["precision_ratio"], attribute, Concern.DOUBT))
     return _uneven_outcomes(table) + notes
 
 
 def _uneven_outcomes(table: GroupTable) -> list[Note]:
     """A lender learns the outcomes of those whom it approved, and error rates then describe little else."""
-    cells = table.cells[0].sum(axis=0)
-    if table.figures["eod"] is None or not cells[-1].any():
+    if table.figures["eod"] is None or not table.cells[0, :, -1].any():
         return []
+    # All groups together, and then each that has enough rows on both sides to tell.
     sides = table.selecting, ~table.selecting
-    selected, others = (cells[:-1, side].sum() / (cells[:, side].sum() or np.nan) for side in sides)
+    large = np.all([table.rows @ side >= SMALL_GROUP for side in sides], axis=0)
+    cells = np.concatenate([table.cells[0].sum(axis=0, keepdims=True), table.cells[0, large]])
+    with np.errstate(invalid="ignore"):
+        shares = np.array([cells[:, :-1, side].sum(axis=(1, 2)) / cells[:, :, side].sum(axis=(1, 2)) for side in sides])
+    place = int((shares[1] < shares[0] / 2).argmax())
+    (selected, others), who = shares[:, place], ["those", *(f"those in {name!r}" for name in table.named(large))][place]
     text = (
-        f"Only {others:.0%} of those who were not selected have an outcome, against {selected:.0%} of the selected. "
+        f"Only {others:.0%} of {who} who were not selected have an outcome, against {selected:.0%} of the selected. "
         "The error rates of the rest are unknown, so their gaps may be far wider. Gate impact_ratio instead, or audit "
         "rows that were given an outcome at random."
     )

@@ -16,8 +16,10 @@ from fairbench.notes import Note
 from fairbench.spelling import words
 
 MOST_PEOPLE = 10_000_000
-_FEW_ROWS = 200
-_NAME = re.compile("n|(head ?)?counts?|freq(uency)?|(n |num |number of |total )?(people|persons|applicants|candidates)")
+_FEW_ROWS, _MOST_CROSSED = 200, 20_000
+_NAME = re.compile(
+    "n|n rows|(head ?)?counts?|freq(uency)?|(n |num |number of |total )?(people|persons|applica(nt|tion)s|candidates)"
+)
 
 
 def one_row_each(table: Table, counts: str, selected: str | None) -> Table:
@@ -71,8 +73,8 @@ def counts_warnings(frame: pd.DataFrame, description: Description, used: Collect
         if name in taken or cells.min() < 0 or cells.max() <= 2 or cells.to_numpy(float).sum() > MOST_PEOPLE:
             continue
         remedy = f"If each row stands for that many people who were observed, give it to --counts {name!r}"
-        is_small = len(frame) <= _FEW_ROWS
-        looks_so = _NAME.fullmatch(words(name)) or (is_small and _is_cross_table(frame.drop(columns=name)))
+        is_small, may_cross = len(frame) <= _FEW_ROWS, len(frame) <= _MOST_CROSSED
+        looks_so = _NAME.fullmatch(words(name)) or (may_cross and _is_cross_table(frame.drop(columns=name)))
         if name != description.weights and looks_so:
             text = (
                 f"Column {name!r} looks like counts, yet each row was taken for one person. {remedy}; else to --keep."
@@ -86,4 +88,4 @@ def counts_warnings(frame: pd.DataFrame, description: Description, used: Collect
 
 def _is_cross_table(cells: pd.DataFrame) -> bool:
     """Whether the rows list most combinations of the columns' values, each once. People would repeat some."""
-    return not cells.duplicated().any() and math.prod(cells.nunique().tolist()) < 2 * len(cells)
+    return math.prod(cells.nunique().tolist()) < 2 * len(cells) and not cells.duplicated().any()

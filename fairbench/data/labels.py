@@ -55,6 +55,10 @@ def is_guessed(stated: tuple[str, ...] | None, classes: tuple[str, ...], column:
     return stated is None and len(classes) == 2 and not (worded or named)
 
 
+def sounds_bad(column: str) -> bool:
+    return any(map(_UNWELCOME.fullmatch, words(column).split()))
+
+
 def find_favorable(
     stated: tuple[str, ...] | None, classes: tuple[str, ...]
 ) -> tuple[int | tuple[int, ...] | None, list[str]]:

@@ -25,9 +25,17 @@ from fairbench.opening.column import ONE_SUBJECT, column_case
 from fairbench.opening.foreign import ForeignModel
 from fairbench.opening.opened import Opened
 from fairbench.opening.own_model import SavedModel, Stored, read_stored
-from fairbench.options import CaseOptions, DecisionOptions, PredictionOptions, TableArguments, sort_keywords
+from fairbench.options import (
+    CaseOptions,
+    DecisionOptions,
+    PredictionOptions,
+    TableArguments,
+    sort_keywords,
+    split_names,
+)
 from fairbench.progress import log
 from fairbench.results.records import Fields
+from fairbench.spelling import fold
 
 
 def open_model(
@@ -76,6 +84,11 @@ def open_baseline(model: Any, dataset: Origin | None, keywords: Fields) -> Case:
     try:
         return open_case(model, dataset, keywords)
     except InputError as error:
+        # --drop vouches that the new model ignores an attribute, which the older one may well have read.
+        dropped = split_names(keywords.get("drop"))
+        others = [name for name in dropped if fold(name) not in map(fold, keywords["sensitive"])]
+        if others != dropped:
+            return open_baseline(model, dataset, keywords | {"drop": others})
         raise InputError(f"--baseline: {error}") from error
 
 

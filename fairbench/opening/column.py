@@ -14,7 +14,7 @@ from fairbench.audit.untestable import MODEL_METRICS, Recorded
 from fairbench.data.columns import MOST_LISTED_NUMBERS, as_number, code_categories, sorted_names
 from fairbench.data.dataset import Dataset
 from fairbench.data.encoding import encode_alone
-from fairbench.data.labels import code_classes, find_classes
+from fairbench.data.labels import code_classes, find_classes, sounds_bad
 from fairbench.data.loading import load_dataset
 from fairbench.data.reading import find_column
 from fairbench.data.sources import Origin, Source, open_source
@@ -49,6 +49,11 @@ def column_case(origin: Origin | None, table: Fields, options: CaseOptions, thre
     column = options.predictions or scores or source.description.selected
     if not column:
         raise InputError(ONE_SUBJECT)
+    if not (options.predictions or scores) and sounds_bad(column) and column not in source.description.keep:
+        raise InputError(
+            f"--selected counts those who got the good outcome, and {column!r} sounds like the bad one. Name a column "
+            f"of the others; or if it is the good one, confirm it with --keep {column!r}."
+        )
     check_flags({"threshold": threshold}, decisions=not scores)
     if scores and cut != "median" and as_number(cut.removesuffix("%")) is None:
         raise InputError(

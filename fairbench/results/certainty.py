@@ -13,7 +13,7 @@ from statistics import NormalDist
 from fairbench.errors import InputError
 from fairbench.results.expressions import Gate, Term
 from fairbench.results.names import metric_label, metric_of, split_attribute
-from fairbench.results.readings import interval, significant
+from fairbench.results.readings import interval, names_group, significant, whose
 from fairbench.results.records import Record
 
 RATIO_MARGIN, OTHER_MARGIN = 0.1, 0.05
@@ -48,7 +48,7 @@ class Weighing:
                 multiple = next(filter(self._would_show_gap, _MULTIPLES), None)
                 yield f"that gap could be chance. {self._rows_wanted(multiple)}"
         elif not self._would_pass(1):
-            bounds = (f"{metric_label(term[1])} could be {self._worst(term, 1):.3f}" for term in self.gate.coefficients)
+            bounds = map(self._bound_in_words, self.gate.coefficients)
             multiple = next(filter(self._would_pass, _MULTIPLES), None)
             yield f"on so few rows {' and '.join(bounds)}. {self._rows_wanted(multiple)}"
         else:
@@ -94,6 +94,10 @@ class Weighing:
         """The figure's one-sided bound, if there were that `multiple` of the rows."""
         return self._toward(term, -self.gate.coefficients[term], _ONE_SIDED / math.sqrt(multiple))
 
+    def _bound_in_words(self, term: Term) -> str:
+        group = whose(self.records[term[0]], term[1], self._toward(term, -1, 1))
+        return f"{metric_label(term[1])} could be {self._worst(term, 1):.3f}{group}"
+
     def _would_pass(self, multiple: float) -> bool:
         # Two models err alike on the same rows, so their errors at most add in squares. Two metrics' may add in full.
         reaches: dict[str, float] = {}
@@ -119,7 +123,7 @@ class Weighing:
             return "No number of rows like these would settle it: change the limit, or --margin"
         rows = self._record.rows.get("test", 0) * multiple
         wanted = f"About {float(f'{rows:.2g}'):,.0f} rows would settle it"
-        several = self._gaps and max(self._groups) > 2
+        several = max(self._groups) > 2 and any(not names_group(name, self._record.sensitive) for _, name in self._gaps)
         return wanted + (", or perhaps a --min-group that leaves out the smallest groups" if several else "")
 
     def _intersections(self) -> Iterator[str]:

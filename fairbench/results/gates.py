@@ -13,11 +13,21 @@ from fairbench.results.comparison import ResultColumn, ResultTable, grouped, rea
 from fairbench.results.expressions import Gate as Gate, Linear, Term, parse
 from fairbench.results.metrics import COUNTERPART_METRICS, FOUR_FIFTHS, IMPACT_RATIO, REFERENCE_RATIO
 from fairbench.results.names import listed, method_label, metric_label, metric_of, seed_list
-from fairbench.results.readings import Reading, average, check_group, interval, lacking, named_attributes
+from fairbench.results.readings import (
+    Reading,
+    average,
+    check_group,
+    interval,
+    lacking,
+    named_attributes,
+    names_group,
+    whose,
+)
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
 from fairbench.results.verdicts import FAIL, INCONCLUSIVE, PASS, Verdict, caveats_on, warnings_on, with_doubts
 
+_LEFT_OUT = ("unknown", "binned", "undecided")  # the codes of notes on people who fare significantly otherwise
 Weigh = Callable[[Gate, Mapping[Term, float]], Weighing]
 
 
@@ -57,23 +67,52 @@ def judge_record(gates: Sequence[Gate], record: Record, others: Mapping[str, Rec
     """
     named: dict[str | None, Record] = dict([(None, record), *(others or {}).items()])
     check_attributes(gates, record.sensitive)
-    for name in (name for gate in gates for name in gate.names if record.status == "ok"):
-        check_group(record, name)
+    for gate in gates if record.status == "ok" else ():
+        _check_groups(gate, record)
     heading = tables([record])[0].heading
 
     def judge_all(records: Sequence[Record]) -> list[Verdict]:
         # The models need not share a seed: they were scored on the same rows.
         runs = {name: run.replaced(seed=record.seed) for name, run in zip(named, records, strict=True)}
-        columns = {name: [ResultColumn(name or "", [run])] for name, run in runs.items()}
-        verdicts = []
-        for gate in gates:
-            used = {name: columns[name] for name, _ in gate.terms}
-            verdict = _verdict(gate, heading, used, partial(Weighing, records=runs))
-            doubts = [note for name, metric in gate.terms for note in warnings_on(columns[name][0], [metric])]
-            verdicts.append(verdict.withheld([note for note in doubts if note.concern == Concern.DOUBT]))
-        return verdicts
+        return [_judge_audit(gate, heading, runs) for gate in gates]
 
     return with_doubts(judge_all, list(named.values()))
+
+
+def _check_groups(gate: Gate, record: Record) -> None:
+    for name in gate.names:
+        check_group(record, name)
+    term, *others = gate.terms
+    metric = metric_of(term[1])
+    is_capped = metric.is_ratio and not (metric == REFERENCE_RATIO and names_group(term[1], record.sensitive))
+    if (
+        is_capped
+        and not others
+        and gate.coefficients.get(term, 0) < 0 <= gate.slack({term: 1})
+        and "==" not in gate.text
+    ):
+        raise InputError(
+            f"The gate {gate.text!r} cannot fail: that figure is a rate over a higher one, and never over 1. To cap "
+            "one group's selection against the --reference, write reference_ratio[race=Asian] <= 1.25."
+        )
+
+
+def _judge_audit(gate: Gate, heading: str, runs: Mapping[str | None, Record]) -> Verdict:
+    columns = {}
+    for name, _ in gate.terms:
+        run = runs[name]
+        # Selecting hardly anyone closes every gap, but no ratio. So a rare outcome is judged like any other.
+        if all(metric_of(each).is_ratio for each in gate.names) and (run.metrics["positive_rate"] or 1) < 0.5:
+            run = run.replaced(collapsed=False)
+        columns[name] = [ResultColumn(name or "", [run])]
+    doubts = [
+        note
+        for name, metric in gate.terms
+        for note in warnings_on(columns[name][0], [metric])
+        # One group's figure is not worked out again with those people counted, so they always leave it in doubt.
+        if note.concern == Concern.DOUBT or (note.code in _LEFT_OUT and names_group(metric, runs[name].sensitive))
+    ]
+    return _verdict(gate, heading, columns, partial(Weighing, records=runs)).withheld(doubts)
 
 
 def unless_blind(verdicts: Sequence[Verdict], gates: Sequence[Gate], record: Record) -> list[Verdict]:
@@ -109,7 +148,7 @@ def trusted_readings(column: ResultColumn, metric: str) -> dict[int, Reading]:
     if undefined := [record for record in column.records if record.seed not in readings]:
         reason = undefined[0].undefined.get(metric_of(metric).name)
         if not reason and metric_of(metric) == REFERENCE_RATIO:
-            reason = "it needs a --reference group for each attribute that it covers"
+            reason = "it needs a --reference group for each attribute that it covers, of at least --min-group rows"
         if not reason and metric_of(metric).needs == "proxies":
             reason = "it needs a model, and --proxies to say which columns may move, as in --proxies auto"
         cause = f": {reason.rstrip('.')}" if reason else ""
@@ -219,6 +258,9 @@ def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn], weigh: W
     used = ", ".join(f"{names[term]} {values[term]:.4f}{_caveat(mean, values[term])}" for term, mean in means.items())
     over = f"; means of {len(seeds)} seeds" if len(seeds) > 1 else ""
     detail = f"{left} {'' if held else 'is not '}{gate.comparison} {right} ({used}{over})"
+    if weigh and not held and len(means) == 1:
+        ((method, name),) = means
+        detail += whose(columns[method].records[0], name, values[method, name])
     return (INCONCLUSIVE, f"{detail}, but {doubts[0]}") if doubts else (PASS if held else FAIL, detail)
 
 

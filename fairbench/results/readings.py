@@ -104,6 +104,8 @@ def _named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]
     for part in re.split("[,×](?=[^,×]*=)" if "=" in text else "[,×]", text):
         attribute, equals, group = (each.strip() for each in part.partition("="))
         spelt = attribute if attribute in attributes else spellings.get(_plain(attribute), attribute)
+        if equals and spelt in found:
+            raise InputError(f"{name} names two groups of {spelt!r}. Give each a gate of its own.")
         found[spelt] = group if equals else None
     return found
 
@@ -113,11 +115,28 @@ def lacking(names: Iterable[str], attributes: Sequence[str]) -> list[str]:
     return [each for name in names for each in named_attributes(name, attributes) if each not in attributes]
 
 
+def whose(record: Record, name: str, figure: float) -> str:
+    """Words for the group whose ratio, or its low end, is `figure`; none where that is plain or unknown."""
+    metric, attribute = split_attribute(name)
+    tables = record.groups[: len(record.sensitive)] if attribute is None else [_group_table(record, name)]
+    groups = [group for table in tables for group in table.get("groups", ())]
+    for group in groups if len(groups) > 2 and metric_of(name).is_ratio else ():
+        own = [group.get(metric), *group.get("intervals", {}).get(metric, ())[:1]]
+        if any(each is not None and abs(each - figure) <= TIE for each in own):
+            return f" for {', '.join(group['values'])!r} ({group['rows']:,} rows)"
+    return ""
+
+
+def names_group(name: str, attributes: Sequence[str]) -> bool:
+    """Whether a figure is one group's, as 'impact_ratio[race=Black]' is."""
+    return any(group is not None for group in _named_groups(name, attributes).values())
+
+
 def check_group(record: Record, name: str) -> None:
     """Refuse a figure of one group that does not exist, or that no single group has."""
-    named = _named_groups(name, record.sensitive)
-    if set(named.values()) == {None}:
+    if not names_group(name, record.sensitive):
         return
+    named = _named_groups(name, record.sensitive)
     if not metric_of(name).is_ratio:
         raise InputError(f"{name}: only a ratio is measured for one group, as in impact_ratio[race=Black].")
     if not _group_table(record, name):
@@ -130,7 +149,7 @@ def _group_table(record: Record, name: str) -> Fields:
     """The table of the attributes that a figure names; or if it names a group, that group's entry in it."""
     named = _named_groups(name, record.sensitive)
     table = next((table for table in record.groups if set(table["attributes"]) == set(named)), {})
-    if not table or set(named.values()) == {None}:
+    if not table or not names_group(name, record.sensitive):
         return table
     wanted = [named[attribute] or "" for attribute in table["attributes"]]
     for spelling in (str, _plain):  # two groups may differ only in case

@@ -117,7 +117,7 @@ def test_known_categories_that_the_table_spells_otherwise_are_an_error(table):
     with pytest.raises(InputError, match=r"'sex' holds .*'Male'.* knows 'F', 'M'"):
         fairbench.evaluate(model, table, **BY_SEX)
     newcomer = table.assign(sex=table.sex.str[0].mask(table.index == 0, "X"))
-    assert warned(fairbench.evaluate(model, newcomer, **BY_SEX), "1 rows hold values of 'sex'")
+    assert warned(fairbench.evaluate(model, newcomer, **BY_SEX), "the 'sex' of 1 row")
 
 
 def test_an_onnx_encoder_that_knows_other_spellings_is_an_error(table):

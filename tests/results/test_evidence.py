@@ -270,3 +270,63 @@ def test_a_gate_on_a_group_that_has_no_such_figure_is_refused(gate, cause):
 def test_the_reference_cases(shared, file, flags, outcome, said):
     found = verdict(shared / "cases" / "verdicts" / f"{file}.csv", **flags)
     assert found.outcome == outcome and said in found.detail
+
+
+def test_a_verdict_names_the_group_that_decides_it():
+    assert "for 'C' (40 rows)" in verdict(counted(A=(500, 1000), B=(440, 1000), C=(19, 40))).detail
+    assert "for 'B' (1,000 rows)" in verdict(counted(A=(500, 1000), B=(300, 1000), C=(19, 40))).detail
+
+
+def test_one_group_s_gate_does_not_pass_over_rows_that_were_left_out():
+    table = counted(M=(500, 1000), F=(150, 1000))
+    undecided = table.assign(hired=table.hired.mask(table.index >= 1300))
+    unknown = counted(M=(500, 1000), F=(150, 300), Unknown=(0, 700))
+    for each in (undecided, unknown):
+        assert verdict(each, "impact_ratio[sex=F] >= 0.8").inconclusive
+    assert verdict(unknown, "impact_ratio[sex=F] >= 0.8", missing="Unknown").passed
+
+
+@pytest.mark.parametrize(
+    ("gate", "cause"),
+    [
+        ("impact_ratio[sex=F, sex=M] >= 0.8", "two groups"),
+        ("reference_ratio <= 1.25", "never over 1"),
+        ("impact_ratio[sex=F] <= 1.25", "never over 1"),
+    ],
+)
+def test_a_gate_that_would_pass_unjudged_is_refused(gate, cause):
+    with pytest.raises(fairbench.InputError, match=cause):
+        verdict(counted(F=(100, 1000), M=(500, 1000)), gate, reference="sex=F")
+
+
+def test_error_rates_do_not_pass_over_one_group_that_they_cannot_measure():
+    table = counted(M=(4000, 8000), F=(280, 2000)).assign(repaid=lambda table: (table.index % 7 > 0) * 1.0)
+    hidden = (table.sex == "F") & (table.hired == 0) & (table.index % 6 > 0)
+    found = verdict(table.assign(repaid=table.repaid.mask(hidden)), "tpr_ratio >= 0.8", label="repaid")
+    assert found.inconclusive and "those in 'F'" in found.detail
+    table = counted(A=(500, 1000), B=(500, 1000), C=(0, 1000)).assign(repaid=lambda table: (table.index % 7 > 0) * 1)
+    assert verdict(table, "precision_ratio >= 0.8", label="repaid").inconclusive
+
+
+def test_a_rare_outcome_is_judged_by_its_ratio_but_not_by_its_gap():
+    table = counted(F=(320, 40_000), M=(320, 40_000))
+    assert verdict(table).passed and "collapsed" in verdict(table, "spd <= 0.05").detail
+    assert verdict(counted(F=(160, 40_000), M=(320, 40_000))).outcome == "FAIL"
+    assert "collapsed" in verdict(counted(F=(39_900, 40_000), M=(39_950, 40_000))).detail
+
+
+def test_counts_of_the_rejected_and_counts_under_another_name_are_noticed():
+    table = pd.DataFrame({"sex": ["F", "M"], "n": 2000, "rejected": [1900, 1600]})
+    with pytest.raises(fairbench.InputError, match="sounds like the bad one"):
+        fairbench.evaluate(None, table, counts="n", selected="rejected", sensitive="sex")
+    cells = pd.MultiIndex.from_product([range(120), ["F", "M"], (0, 1)], names=["branch", "sex", "hired"]).to_frame(
+        index=False
+    )
+    cells["total"] = np.where((cells.sex == "F") & (cells.hired == 1), 2, 10)
+    assert verdict(cells).inconclusive and "--counts" in verdict(cells).detail
+
+
+def test_a_function_that_no_longer_reads_an_attribute_can_be_set_against_one_that_did():
+    table = counted("x", F=(200, 400), M=(200, 400))
+    old, new = (lambda rows: rows.x * (rows.sex == "M")), (lambda rows: rows.x)
+    assert fairbench.evaluate(new, table, sensitive="sex", favorable=1, drop="sex", baseline=old).passed

@@ -21,6 +21,7 @@ from fairbench.data.reading import Table
 from fairbench.errors import InputError
 from fairbench.notes import Note
 from fairbench.progress import log
+from fairbench.results.names import counted
 from fairbench.spelling import as_text, fold
 
 _MOST_DUMMIES = 1_000  # of one column
@@ -227,4 +228,4 @@ def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> 
             "Write the column as the model's training table had it."
         )
     log.warning(f"In column {cells.name!r}, the model has not seen {listed}.")  # a record must not quote a cell
-    return [Note("unseen_values", f"{len(unknown):,} rows hold values of {cells.name!r} that the model has not seen.")]
+    return [Note("unseen_values", f"The model has not seen the {cells.name!r} of {counted(len(unknown), 'row')}.")]
