@@ -14,8 +14,9 @@ setup: .venv/installed
 run: setup
 	$(BIN)/fairbench compare quick
 
+# Idle OpenMP threads would otherwise spin, and take the other worker's core.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --quiet
 
 lint: setup
 	$(BIN)/ruff check .

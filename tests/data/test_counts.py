@@ -86,7 +86,7 @@ def test_rows_keep_their_numbers():
     flipped = table[(model(table) > 0.5) != (model(other) > 0.5)]
     assert found.diagnosis["biased"] == flipped.n.sum() > 0
     assert set(found.counterexamples.row) == set(flipped.index[flipped.n > 0] + 1)
-    assert str(found).count(f"Row {found.diagnosis['flips'][0]['row']}:") == 1
+    assert str(found).count(f"Row {found.diagnosis['flips'][0]['row']} ") == 1
     copies = fairbench.augment(table, counts="n", sensitive="sex")
     assert copies.groupby("source_row").n.sum().tolist() == (2 * table.n[table.n > 0]).tolist()
     assert (copies.income.to_numpy() == table.income[copies.source_row - 1]).all()
