@@ -30,7 +30,7 @@ lowest:
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | grep -v setuptools > $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/lowest.txt --editable ".[dask]" \
 		pytest openpyxl skl2onnx xgboost-cpu xlwt
-	$(LOWEST)/bin/fairbench compare leaderboard --method sf --model fcnn3 --dataset compas --metrics acc,fta \
+	$(LOWEST)/bin/fairbench compare planted --method sf --model gbdt --dataset compas --to $(LOWEST)/ranks.tex \
 		--results $(LOWEST)/results --refresh
 	$(LOWEST)/bin/pytest --quiet -W default tests/commands/test_tutorial.py tests/reading/test_formats.py \
 		tests/reading/test_values.py tests/outside/test_export.py tests/outside/test_python_models.py \
