@@ -112,7 +112,8 @@ def mitigate(
 ) -> Mitigation:
     """Make a fairer model from `model`, and return the records before and after, with the new model.
 
-    With `require` and no `method`, it searches for the most accurate correction that meets every requirement. `model`
+    With `require` and no `method`, it searches for the best model that meets every requirement, selects as many
+    people, and keeps the old one's directions and its blindness. `drop` names columns that it must do without. `model`
     is anything that `evaluate` takes and that gives scores. XGBoost and LightGBM come back as their own kind, a
     fairbench model as one, and anything else in a `RepairedClassifier`.
 
@@ -129,7 +130,7 @@ def mitigate(
     groups = TableArguments, DecisionOptions, Training, ExecutionOptions
     table, stated, training, execution = sort_keywords(keywords, *groups)
     gates = with_margin(parse_requirements(require), margin)
-    if method is None and not gates:
+    if method is None and not gates and "drop" not in table:
         raise InputError(
             "Say what the new model must meet, as in --require 'impact_ratio >= 0.8'; or name a --method, such as sf, "
             "to train a network further."
@@ -149,9 +150,12 @@ def mitigate(
 
             for key in training:
                 raise InputError(f"{flag_of(key)} applies to a --method that trains. The search does not.")
-            gates += parse_requirements(configured.options["require"]) if "require" in given or not gates else []
-            opened = open_model(model, table, stated, trust).load(dataset, may_be_own=True)
-            result = Mitigation.of(repair(opened, seed, gates, configured.options["confidence"], model_path))
+            if "require" in given or (method and not gates):
+                gates += with_margin(parse_requirements(configured.options["require"]), margin)
+            opened = open_model(model, table, stated, trust).for_repair().load(dataset, may_be_own=True)
+            if not (gates or opened.unwanted):
+                raise InputError("The model records no input that --drop names, so there is nothing to repair.")
+            result = Mitigation.of(repair(opened, seed, gates, configured.options, model_path))
             for record in result if "results" in execution else ():
                 keep_evaluation(Path(execution["results"]), complete(record))
         else:

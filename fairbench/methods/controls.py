@@ -47,10 +47,11 @@ class DropProxies(Mitigator):
 
 @dataclass(frozen=True)
 class Repair(Mitigator):
-    """The baseline, plus the cheapest correction that meets some requirements."""
+    """The baseline, repaired as `mitigate` would to meet some requirements."""
 
     require: str = option("impact_ratio >= 0.8", "what the model must meet; part several with semicolons")
     confidence: Annotated[float, Field(gt=0, lt=1)] = option(0.95, "the chance of passing on test rows to aim for")
+    reversible: str = option("", "columns in which the score need not keep its direction; part several with commas")
 
     needs_gradients = False
     continues = False
@@ -63,4 +64,4 @@ class Repair(Mitigator):
     def fit(self, task: Task) -> Predictor:
         from fairbench.methods import repair_stack
 
-        return repair_stack(task, task.fit_classifier(), self.require, self.confidence)
+        return repair_stack(task, task.fit_classifier(), self.require, self.confidence, self.reversible)

@@ -1,8 +1,9 @@
 """`mitigate --require`: the search for a less discriminatory model, and the test of what it finds."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +18,34 @@ from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
+from fairbench.options import split_names
 from fairbench.proxies.learning import move_rows
-from fairbench.repair.account import cautions, change_fields, search_fields
-from fairbench.repair.planning import find_repair
+from fairbench.repair.account import (
+    cautions,
+    change_fields,
+    column_fields,
+    revealed_fields,
+    safeguard_fields,
+    search_fields,
+)
+from fairbench.repair.memorising import memorised
+from fairbench.repair.planning import Planner
+from fairbench.repair.probing import reliance
 from fairbench.repair.problem import Problem, shuffled_places
 from fairbench.repair.requirements import (
     BEFORE,
+    judged_groups,
     minimum_for,
     names_proxies,
     requirements_of,
     with_intersections,
-    without_small,
 )
+from fairbench.repair.safeguards import ON_TABLE, ON_TEST_ROWS, TITLES
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
-from fairbench.results.records import Fields, complete
-from fairbench.results.verdicts import Verdict
+from fairbench.results.names import metric_of
+from fairbench.results.records import Fields, Record, complete
+from fairbench.results.verdicts import FAIL, Verdict
 from fairbench.threads import one_thread
 
 # Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.
@@ -46,58 +59,83 @@ _SEEN = Note(
 
 
 @one_thread()
-def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: float, to: Path | None) -> Mitigated:
-    """Search on the validation rows, and then score the old model and the one choice on the test rows."""
+def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fields, to: Path | None) -> Mitigated:
+    """Search on the validation rows, and then score the old model and the one choice on the test rows.
+
+    `options` are those of the method `repair`. A model that is not shown to fall short is left as it is.
+    """
     if names_proxies(gates):
         model.whole = model.whole.with_proxies()
     if model.own_seed is not None and seed not in (None, model.own_seed):
         raise InputError(f"--seed does not apply here: the model keeps its own test rows, of seed {model.own_seed}.")
     seed = checked_seed(seed or model.own_seed or 0)
     searched, tested, table = _split(model, seed) if model.own_seed is None else _own_split(model.whole, seed)
-    began, attributes = time.perf_counter(), tested.sensitive
-    check_attributes(gates, attributes)
-    requirements = requirements_of(gates, attributes)
-    figures = list(dict.fromkeys(name for each in requirements for name in each.names))
-    options = {"require": "; ".join(gate.text for gate in gates), "confidence": confidence}
+    check_attributes(gates, tested.sensitive)
+    requirements = requirements_of(gates, tested.sensitive)
+    options = options | {"require": "; ".join(gate.text for gate in gates)}
+    first = model.case(table or searched)
 
-    case, form = model.to_repair(searched, seed, options)
-    for reason in blocking([*case.dataset.warnings, *case.provenance["warnings"]]):
-        raise InputError(reason)
-    if not case.is_fixed:
-        raise InputError(
-            "The model answers the same row differently from call to call, so no repair of it would hold. Turn off "
-            "whatever is random in it, such as dropout."
-        )
+    def case_of(rows: Dataset, new: Any = None) -> Case:
+        """As `rows` describe, and by the old model's learned counterparts whatever a `new` one has stopped reading."""
+        case = model.case(rows, new)
+        return replace(case, dataset=replace(case.dataset, pool=first.dataset.pool, description=rows.description))
+
+    standing = record_of(replace(first, dataset=replace(first.dataset, description=(table or searched).description)))
+    began = time.perf_counter()
+    case, form = model.to_repair(searched, seed, options | ({"drop": model.unwanted} if model.unwanted else {}))
+    _check_repairable(case, standing, gates)
     if to:
         form.check_file(to)
     # Of the test rows, the search learns only which groups they will be able to judge.
-    minimum = Minimum.of(tested.description.min_group, len(tested.labels))
-    groupings, every = (with_intersections(each.groupings, requirements) for each in (tested, case.dataset))
-    judged = [without_small(own, test, minimum, tested.weights) for own, test in zip(every, groupings, strict=True)]
-    rows, sample = case.dataset, case.subject.sample
-    problem = Problem(
-        sample, rows.counterparts, judged, rows.labels, _weights(rows), len(tested.labels), seed, rows.units
-    )
+    problem, schema = _problem(case, tested, requirements, seed), case.dataset.schema
+    problem.dropped = [at for at in map(schema.position, model.unwanted) if schema.names[at] in form.model.columns]
+    problem.kept = [at for at, name in enumerate(schema.names) if name in model.whole.description.keep]
+    problem.reversible = list(map(schema.position, split_names(options["reversible"])))
     if names_proxies(gates):
-        problem.moved = move_rows(rows, draw="repair")
-    new, outcome, doubts = find_repair(form, problem, requirements, confidence)
-    timings = {"search": time.perf_counter() - began}
+        problem.moved = move_rows(case.dataset, draw="repair")
+    planner = Planner(form, problem, requirements, options["confidence"])
+    search = planner.search
 
-    old, saved = model.case(tested), form.as_saved(new, to)
-    cases = old, _like(old, model, tested, saved)
-    was, now = (each.dataset.schema.is_favorable(each.decisions) for each in cases)
-    account = search_fields(outcome, attributes, figures) | {
+    def missed_by(built: Any) -> list[str]:
+        records = record_of(case_of(searched, form.as_saved(built, None))), record_of(case_of(searched))
+        unaimed = [replace(gate, margin=1) for gate in gates if gate.text in search.unaimed]
+        return [each.name for each in judge_record(unaimed, records[0], {BEFORE: records[1]}) if not each.passed]
+
+    outcomes = [verdict.outcome for verdict in judge_record(gates, standing, {BEFORE: standing})]
+    if needed := bool(problem.dropped) or FAIL in outcomes:
+        planner.explore(missed_by)
+    elif table and table is not searched:  # no row was searched, so all of them can test it
+        tested, table = table, None
+    new = planner.build(search.chosen)
+    timings, saved = {"search": time.perf_counter() - began}, form.as_saved(new, to)
+
+    old, repaired = case_of(tested), case_of(tested, saved)
+    figures = list(dict.fromkeys(name for each in requirements for name in each.names))
+    was, now = (schema.is_favorable(each.decisions) for each in (old, repaired))
+    groupings = with_intersections(tested.groupings, requirements)
+    account = {
         "requirements": [gate.text for gate in gates],
         "figures": figures,
-        "confidence": confidence,
-        "validation_rows": len(sample),
-        **change_fields(was, now, _weights(tested), groupings, judged),
+        "dropped": [schema.names[at] for at in problem.dropped],
+        "confidence": search.confidence,
+        "validation_rows": len(searched.labels) * needed,
+        "date": date.today().isoformat(),
+        "needed": needed,
+        **search_fields(search, tested.sensitive, figures),
+        **change_fields(was, now, _weights(tested), groupings, problem.groupings),
     }
-    notes = [*doubts, *cautions(account, outcome.unaimed)]
+    notes, broken = [], []
+    if needed:
+        effects, broken = _effects(planner, old, repaired, ON_TEST_ROWS)
+        broken += planner.reversals(old.subject.model, repaired.subject.model, old.subject.sample)
+        reliances = (reliance(each.subject.model, each.subject.sample, seed) for each in (old, repaired))
+        account |= effects | safeguard_fields(planner) | column_fields(schema.names, *reliances)
+        notes = [*memorised(problem, planner.starts.old), *cautions(account, search)]
 
     may_have_seen = old.provenance["origin"] == "outside" and model.whole.schema.label and not model.whole.fixed_test
-    shared = {"seed": seed, "rows": {"validation": len(sample)}, "warnings": [_SEEN] if may_have_seen else []}
-    before, scored = complete(record_of(cases[0]), shared), record_of(cases[1])
+    rows = {"validation": account["validation_rows"]}
+    shared = {"seed": seed, "rows": rows, "warnings": [_SEEN] if may_have_seen else []}
+    before, scored = complete(record_of(old), shared), record_of(repaired)
     parent = {"method": before.method, "model_file": before.model_file} | (scored.parent or {})
     made = {
         "origin": "mitigated",
@@ -111,19 +149,61 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], confidence: f
     }
     after = complete(scored, shared, made)
 
-    verdicts = judge_record(gates, after, {BEFORE: before})
-    if not outcome.chosen.meets:
-        detail = "none meets every requirement on the validation rows, so the checks above are of the nearest"
-        verdicts.append(Verdict("a candidate was found", tables([after])[0].heading, False, detail))
-    if table is not None and all(verdict.passed for verdict in verdicts):
-        account["table"], failures = _on_table(model, table, old, saved, gates)
-        verdicts += failures
+    scope = tables([after])[0].heading
+    verdicts = [*judge_record(gates, after, {BEFORE: before}), *_as_verdicts(broken, scope)]
+    if needed and not search.chosen.meets:
+        detail = "none meets the requirements and keeps what it must, so the other checks are of the nearest"
+        verdicts.append(Verdict("a candidate was found", scope, False, detail))
+    if table and all(verdict.passed for verdict in verdicts):
+        repaired, count = case_of(table, saved), len(table.labels)
+        record, broken = record_of(repaired), _effects(planner, case_of(table), repaired, ON_TABLE)[1] if needed else []
+        account["table"] = {"rows": count, "metrics": record.metrics}
+        checks = [*judge_record(gates, record, {BEFORE: standing}), *_as_verdicts(broken, scope)]
+        verdicts += [replace(each, name=f"{each.name} on all {count:,} rows") for each in checks if not each.passed]
     passed = all(verdict.passed for verdict in verdicts)
     after.repair = account | {"cautions": list(map(str, notes)), "passed": passed}
     if to and passed:
         form.save(new, to.absolute())
         after.model_file = str(to.absolute())
     return Mitigated(before, after, verdicts, new, lambda path: form.save(new, path))
+
+
+def _check_repairable(case: Case, record: Record, gates: Sequence[Gate]) -> None:
+    """Stop where the search would work on another model or outcome than the user means. `record` is the old model's."""
+    for reason in blocking([*case.dataset.warnings, *case.provenance["warnings"]]):
+        raise InputError(reason)
+    if not case.is_fixed:
+        raise InputError(
+            "The model answers the same row differently from call to call, so no repair of it would hold. Turn off "
+            "whatever is random in it, such as dropout."
+        )
+    named = {metric_of(name).name for gate in gates for name in gate.names}
+    for guess in record.notes:
+        if guess.alternative and (guess.metrics is None or named.intersection(guess.metrics)):
+            raise InputError(f"A repair must not rest on a guess. {guess}")
+
+
+def _problem(case: Case, tested: Dataset, requirements: Sequence[Gate], seed: int) -> Problem:
+    """The rows of `case`, in the groups that the `tested` rows can judge."""
+    rows, minimum = case.dataset, Minimum.of(tested.description.min_group, len(tested.labels))
+    groupings, others = judged_groups(rows.groupings, tested.groupings, requirements, minimum, tested.weights)
+    arrays = rows.labels, _weights(rows)
+    return Problem(
+        case.subject.sample, rows.counterparts, groupings, *arrays, len(tested.labels), seed, rows.units, others=others
+    )
+
+
+def _effects(planner: Planner, old: Case, new: Case, allowance: int) -> tuple[Fields, list[Note]]:
+    """On two cases' rows: what the change in score reveals, and the safeguards that the `new` model breaks."""
+    problem = replace(_problem(old, old.dataset, (), planner.problem.seed), test_rows=np.inf)
+    (estimator, before), (other, after) = (planner.measured(each.subject.model, problem) for each in (old, new))
+    revealed = revealed_fields(other.old.margins - estimator.old.margins, problem)
+    return revealed, list(planner.search.safeguards.broken(estimator, before, after, allowance))
+
+
+def _as_verdicts(broken: Sequence[Note], scope: str) -> Iterator[Verdict]:
+    for note in broken:
+        yield Verdict(f"it keeps {TITLES[note.code]}", scope, False, f"{note} {note.detail}".rstrip("."))
 
 
 def _split(model: Opened, seed: int) -> tuple[Dataset, Dataset, Dataset | None]:
@@ -151,23 +231,6 @@ def _own_split(whole: Dataset, seed: int) -> tuple[Dataset, Dataset, None]:
     """A model on its own table keeps its test rows, which it has never seen, and the search uses all the others."""
     test, everyone = whole.audited(seed), whole.everyone or whole
     return test.take(np.flatnonzero(~np.isin(everyone.positions, test.positions)), everyone), test, None
-
-
-def _like(old: Case, model: Opened, rows: Dataset, new: Any = None) -> Case:
-    """`model`, or `new`, as `rows` describe, and by `old`'s learned counterparts whatever it has stopped reading."""
-    case = model.case(rows, new)
-    return replace(case, dataset=replace(case.dataset, pool=old.dataset.pool, description=rows.description))
-
-
-def _on_table(
-    model: Opened, table: Dataset, old: Case, new: Any, gates: Sequence[Gate]
-) -> tuple[Fields, list[Verdict]]:
-    """The new model's figures on the table that it was repaired on, and any requirement that a gate there fails."""
-    record, rows = record_of(_like(old, model, table, new)), len(table.labels)
-    compared = any(owner == BEFORE for gate in gates for owner, _ in gate.terms)
-    verdicts = judge_record(gates, record, {BEFORE: record_of(_like(old, model, table))} if compared else {})
-    failures = [replace(each, name=f"{each.name} on all {rows:,} rows") for each in verdicts if not each.passed]
-    return {"rows": rows, "metrics": record.metrics}, failures
 
 
 def _weights(rows: Dataset) -> np.ndarray:

@@ -25,6 +25,7 @@ from fairbench.errors import InputError
 from fairbench.models.decision_rule import find_threshold, threshold_fields, threshold_warnings
 from fairbench.models.formats import open_outside
 from fairbench.models.interface import Classifier, Sample, Unrecognised
+from fairbench.models.outside.feeding import letters
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.recoded import Recoded, Recoding
@@ -77,6 +78,10 @@ class ForeignModel(Opened):
             log.warning(warning)
         schema = replace(outside.schema, label_type=_type_of(outside.schema.classes))
         return self.whole.table.raw, outside.at(rule) if rule else outside, outside.sample, schema
+
+    def may_read(self, column: str) -> bool:
+        inputs = [letters(str(name)) for name in self.outside.input_names()]
+        return any(name.startswith(letters(column)) for name in inputs)
 
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:
         # Opening a case tries the model in many ways. A few rows will do for that, and the search needs only scores.

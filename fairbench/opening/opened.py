@@ -10,7 +10,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.data.schema import Schema
 from fairbench.data.sources import Origin, Source
 from fairbench.models.interface import Classifier, Sample
-from fairbench.options import DecisionOptions
+from fairbench.options import DecisionOptions, split_names
 from fairbench.repair.forms.form import Form
 from fairbench.results import keys
 from fairbench.results.records import Fields
@@ -27,6 +27,7 @@ class Opened(ABC):
     table: Fields
     whole: Dataset  # every row of the table
     own_seed: int | None = None  # that of its training, where `whole` is the table that it was trained on
+    unwanted: tuple[str, ...] = ()  # the columns that a repair of it must do without
 
     @abstractmethod
     def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
@@ -39,6 +40,19 @@ class Opened(ABC):
     @abstractmethod
     def to_predict(self, source: Source) -> tuple[pd.DataFrame, Classifier, Sample, Schema]:
         """A table that needs no label: its cells as its file had them, the model, its rows and their schema."""
+
+    def may_read(self, column: str) -> bool:
+        """Whether its inputs are known to include a column of that name, or one that is made from it."""
+        return True
+
+    def for_repair(self) -> Self:
+        """Take --drop to ask for a model without those of its columns. The old one still needs them in its table."""
+        dropped = split_names(self.table.get("drop"))
+        self.unwanted = tuple(filter(self.may_read, dropped))
+        if self.unwanted:
+            others = [name for name in dropped if name not in self.unwanted]
+            self.table = {key: value for key, value in (self.table | {"drop": others}).items() if key != "drop" or others}
+        return self
 
     @abstractmethod
     def to_repair(self, rows: Dataset, seed: int, options: Fields) -> tuple[Case, Form]:

@@ -6,9 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairbench.audit.rates import number
+from fairbench.audit.score_metrics import auc
 from fairbench.data.grouping import Grouping
 from fairbench.notes import Note
-from fairbench.repair.search import Search
+from fairbench.repair.planning import Planner
+from fairbench.repair.problem import Problem
+from fairbench.repair.safeguards import TITLES
+from fairbench.repair.search import Candidate, Search
 from fairbench.results.comparison import grouped
 from fairbench.results.metrics import IMPACT_RATIO, needing
 from fairbench.results.names import listed
@@ -16,28 +20,91 @@ from fairbench.results.records import Fields
 
 _LEVELLED = 0.2  # the share of a ratio's gain that must come from selecting the lowest group more
 _SMALLEST_GAIN = 0.02
+_UNSURE = 0.85  # of the confidence that was asked for
 _RATE_SHIFT = 0.2  # as a share of the rarer decision
 _WIDEST_NOISE = 0.2  # of a group's ratio at 95%, past which the test rows can hardly tell 0.8 from parity
 
 
-def search_fields(outcome: Search, attributes: Sequence[str], figures: Sequence[str]) -> Fields:
-    """The candidates, each with its accuracy, its ratios and the `figures` that the requirements name."""
-    names = ["acc", "positive_rate", *map(IMPACT_RATIO.of, attributes)]
-    names += [name for name in figures if name in outcome.chosen.figures and name != IMPACT_RATIO.name]
+def search_fields(search: Search, attributes: Sequence[str], figures: Sequence[str]) -> Fields:
+    """The candidates, each with its cost, its ratios and the `figures` that the requirements name."""
+    names = ["auc", "acc", "positive_rate", *map(IMPACT_RATIO.of, attributes)]
+    names += [name for name in figures if name in search.before and name != IMPACT_RATIO.name]
+    families, chosen = grouped(search.candidates, lambda each: each.family), search.chosen
+    ordered = [each for family in families for each in sorted(family, key=lambda each: each.strength)]
     candidates = [
         {
+            "kind": each.kind,
+            "family": each.family,
             "start": each.start.name,
             "strength": number(each.strength),
-            "changed": each.start is not outcome.estimator.old or bool(each.weights.any()),
-            "metrics": {name: number(each.figures[name]) for name in names},
+            "changed": each is not ordered[0],
+            "metrics": {name: number(each.own[name][0]) for name in names},
+            "estimates": {name: number(each.figures[name][0]) for name in names},
             "chance": each.chance,
             "meets": each.meets,
-            "collapsed": each.collapsed,
+            "reason": "" if each is chosen else _reason(each, chosen),
         }
-        for each in outcome.candidates
+        for each in ordered
     ]
-    chosen = outcome.candidates.index(outcome.chosen)
-    return {"candidates": candidates, "chosen": chosen, "found": outcome.chosen.meets}
+    best = max(ordered, key=lambda each: (each.meets, each.merit))
+    return {
+        "candidates": candidates,
+        "chosen": ordered.index(chosen),
+        "cheapest": ordered.index(best),
+        "found": chosen.meets,
+    }
+
+
+def _reason(candidate: Candidate, chosen: Candidate) -> str:
+    """Why it was not chosen."""
+    if candidate.missed:
+        return f"misses {listed(candidate.missed)}"
+    if candidate.broken:
+        return f"may not keep {listed(dict.fromkeys(TITLES[each.code] for each in candidate.broken))}"
+    return "less sure to pass" if candidate.merit > chosen.merit else "less accurate"
+
+
+def safeguard_fields(planner: Planner) -> Fields:
+    """Each safeguard, with what it held the search to and what would waive it. One that did not apply is left out."""
+    safeguards, names = planner.search.safeguards, planner.starts.names
+    helped = listed(f"{attribute}: {group}" for attribute, group in sorted(safeguards.helped))
+    directions = [f"{names[at]} ({'up' if sign > 0 else 'down'})" for at, (sign, _) in planner.directions.items()]
+    stand_ins = listed(safeguards.stand_ins.values())
+    rules = [
+        ("rate", safeguards.holds_rate, "Within one point of the old rate", "--require a positive_rate"),
+        ("worth", "acc" not in safeguards.stated, "Half of its lead over the constant model", "--require an acc"),
+        ("others", True, "No ratio significantly worse and under 0.8", "--require impact_ratio[ATTRIBUTE]"),
+        ("helped", helped, f"No lower a rate for {helped}", "--require a lower positive_rate"),
+        ("directions", directions, f"One way in {listed(directions, 40)}", "--set reversible=COLUMN"),
+        ("blindness", stand_ins, f"No more decisions turn on {stand_ins}", "--keep COLUMN"),
+    ]
+    kept = [{"keeps": TITLES[code], "rule": rule, "waiver": waiver} for code, applies, rule, waiver in rules if applies]
+    return {"safeguards": kept}
+
+
+def column_fields(names: Sequence[str], before: dict[int, float], after: dict[int, float]) -> Fields:
+    """Each column's share of the old model's reliance and of the new one's, with the greatest change first."""
+    columns = [
+        {"column": names[at]}
+        | {side: each.get(at, 0) / (sum(each.values()) or 1) for side, each in (("before", before), ("after", after))}
+        for at in before | after
+    ]
+    return {"columns": sorted(columns, key=lambda each: -abs(each["after"] - each["before"]))}  # type: ignore[operator]
+
+
+def revealed_fields(change: np.ndarray, problem: Problem) -> Fields:
+    """For each attribute: the group that the `change` [rows] in score best tells from the rest, and with what AUC."""
+    revealed = []
+    for grouping in problem.groupings:
+        known = grouping.codes >= 0
+        members = (grouping.codes[known] == group for group in range(len(grouping.names)))
+        values = np.array([auc(change[known], each, problem.weights[known]).value for each in members])
+        if np.isfinite(values).any():
+            # Of two groups, it names the one whose scores rise.
+            best = np.nanargmax(np.abs(values - 0.5) + 1e-9 * values)
+            told = float(max(values[best], 1 - values[best]))
+            revealed.append({"attribute": grouping.attribute, "group": grouping.names[best], "auc": told})
+    return {"revealed": revealed}
 
 
 def change_fields(
@@ -71,32 +138,31 @@ def change_fields(
     return {"changes": among(slice(None)), "groups": groups}
 
 
-def cautions(account: Fields, unaimed: Sequence[str]) -> Iterator[Note]:
-    """What a reader must know before trusting the outcome."""
+def cautions(account: Fields, search: Search) -> Iterator[Note]:
+    """What a reader must know before trusting the outcome of a search."""
     gaps = dict.fromkeys([IMPACT_RATIO.name, *needing("groups")])
     for every in grouped(account["groups"], lambda group: group["attribute"]):
         attribute = every[0]["attribute"]
         for text in _side_effects(every):
             yield Note("side_effect", f"{attribute}: {text}", gaps, attribute)
     before, after = account["changes"]["before"], account["changes"]["after"]
-    limited = "positive_rate" in account["figures"]
-    if abs(after - before) > max(_RATE_SHIFT * min(before, 1 - before), 0.02) and not limited:
-        sign = "<= before.positive_rate + 0.02" if after > before else ">= before.positive_rate - 0.02"
+    if abs(after - before) > max(_RATE_SHIFT * min(before, 1 - before), 0.02):
         text = (
             f"The new model selects {after:.0%} of people, where the old one selected {before:.0%}. That alone "
-            f"moves the gaps between groups. To hold it, add --require 'positive_rate {sign}'."
+            "moves the gaps between groups."
         )
         yield Note("selection_moved", text, gaps)
-    chance = account["candidates"][account["chosen"]]["chance"]
-    if account["found"] and chance < account["confidence"]:
+    if account["found"] and search.chosen.chance < _UNSURE * search.confidence:
         text = (
-            f"No candidate was sure to pass: the chosen one had a chance of {chance:.0%} on the test rows. More "
-            "rows, or more room between the requirements, would raise it."
+            f"The chosen candidate had a chance of only {search.chosen.chance:.0%} of passing on new rows like the "
+            "test rows. More rows, or more room between the requirements, would raise it."
         )
         yield Note("unsure", text)
-    if unaimed:
-        text = f"The search cannot estimate {listed(map(repr, unaimed))}, so only the test rows judged that."
-        yield Note("unaimed", text, ())
+    blocked = [each for each in search.candidates if each.broken and not each.missed]
+    if blocked and not account["found"]:
+        broken = min(blocked, key=lambda each: (len(each.broken), -each.merit)).broken
+        reasons = " ".join(f"{each} {each.detail}" for each in broken)
+        yield Note("safeguard", f"A candidate meets the requirements, but at too high a risk of harm. {reasons}", ())
 
 
 def _side_effects(every: list[Fields]) -> Iterator[str]:

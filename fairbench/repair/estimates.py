@@ -6,55 +6,94 @@ figure such as the loss of accuracy against the old model is paired.
 """
 
 import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fairbench.audit.parity import worst_pair
 from fairbench.audit.rates import Rates, rows_of
+from fairbench.data.grouping import Grouping
 from fairbench.data.randomness import stream
 from fairbench.repair.problem import BLOCKS, Problem, StartingModel
-from fairbench.results.metrics import needing
-from fairbench.results.names import metric_of
+from fairbench.results.metrics import IMPACT_RATIO, REFERENCE_RATIO, SELECTION, Metric
+from fairbench.results.names import metric_of, split_attribute
+from fairbench.spelling import fold
 
-DRAWS = 1000
+DRAWS = 500
 
 Figures = dict[str, np.ndarray]
+
+
+class Contrast(NamedTuple):
+    """What a figure compares in one `grouping`: the rates of its `lower` groups with those of its `upper` ones.
+
+    Both hold the groups' numbers. `subsets` [rates, groups] says where the estimator has each rate.
+    """
+
+    grouping: Grouping
+    subsets: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
 
 
 class Estimator:
     """Figures from decisions, by way of the selection rates of some *subsets* of the rows.
 
-    The first subset is all rows. The others are, for each rate of a group metric, the rows of each group that it is
-    taken among. For a figure such as 'eod[sex]', `subsets` [rates, groups] says which they are.
+    There is a subset for each group and each set of rows that a rate is taken among. `overall` has the subset of each
+    figure that is one rate over all rows, and `contrasts` those of each figure that compares groups. They cover the
+    figures in `names`, and those that the safeguards read.
     """
 
-    def __init__(self, problem: Problem, old: StartingModel) -> None:
-        self.problem, self.old, count = problem, old, len(problem.labels)
-        self.singles = [each.attribute for each in problem.groupings if not each.parts]
-        # The search steers selection rates, so it cannot estimate a rate such as precision, whose rows it would change.
-        self.metrics = [
-            each for each in needing("groups").values() if re.fullmatch(r"(\+-|\.\.)+", "".join(each.rates))
-        ]
-        members = [np.ones(count, dtype=bool)]
-        self.subsets = {}
-        for grouping in problem.groupings:
-            groups, places = np.arange(len(grouping.names)), {}
-            for rate in dict.fromkeys(rate for metric in self.metrics for rate in metric.rates):
-                places[rate] = len(members) + groups
-                among = rows_of(rate, problem.labels, old.rule.favorable)
-                members.extend((grouping.codes == groups[:, None]) & among)
-            for metric in self.metrics:
-                self.subsets[metric.of(grouping.attribute)] = np.array([places[rate] for rate in metric.rates])
-        self.members = sparse.csr_array(np.array(members)).multiply(problem.weights).tocsr()  # [subsets, rows]
+    def __init__(self, problem: Problem, old: StartingModel, names: Collection[str] = ()) -> None:
+        self.problem, self.old = problem, old
+        self._members: list[np.ndarray] = []
+        self._places: dict[tuple[str, str], np.ndarray] = {}
+        self.overall, self.contrasts = {}, {}
+        everyone = Grouping("", ("",), np.zeros(len(problem.labels), dtype=int))
+        ratios = [IMPACT_RATIO.of(each.attribute) for each in problem.audited]
+        for name in ("positive_rate", *ratios, *names):
+            metric = metric_of(name)
+            # The search steers selection rates, so it has no subset for a rate such as precision, whose rows it moves.
+            if not re.fullmatch(r"(\+-|\.\.)+", "".join(metric.rates)):
+                continue
+            if metric.needs == "nothing":
+                self.overall[name] = self.subsets(everyone, metric.rates[0])[0]
+            elif metric.needs == "groups" and (contrasts := list(self._contrasts(name, metric))):
+                self.contrasts[name] = contrasts
+        self.members = sparse.vstack(self._members).multiply(problem.weights).tocsr()  # [subsets, rows]
         self.sizes = self.members.sum(axis=1)
+        self.shares = self.members.multiply(1 / np.maximum(self.sizes, 1e-300)[:, None]).tocsr()
 
         # The noise of these rows, plus that of the test rows, which is larger as they are fewer.
-        variance = 1 + count / problem.test_rows
+        self._variance = variance = 1 + len(problem.labels) / problem.test_rows
         draws = stream(problem.seed, "repair draws").gamma(1 / variance, variance, (DRAWS, BLOCKS))
         self._draws = np.vstack([np.ones(BLOCKS), draws])
         self._blocks = sparse.eye_array(BLOCKS, format="csr")[problem.blocks]  # [rows, blocks]
         self._totals = self._sums(self.members)
+
+    def subsets(self, grouping: Grouping, rate: str = SELECTION) -> np.ndarray:
+        """The subset [groups] that each group's `rate` is taken among."""
+        if (grouping.attribute, rate) not in self._places:
+            groups, first = np.arange(len(grouping.names)), sum(each.shape[0] for each in self._members)
+            among = rows_of(rate, self.problem.labels, self.old.rule.favorable)
+            self._members.append(sparse.csr_array((grouping.codes == groups[:, None]) & among))
+            self._places[grouping.attribute, rate] = first + groups
+        return self._places[grouping.attribute, rate]
+
+    def _contrasts(self, name: str, metric: Metric) -> Iterator[Contrast]:
+        named = split_attribute(name)[1]
+        for grouping in self.problem.audited:
+            groups = lower = upper = np.arange(len(grouping.names))
+            if named and named.startswith(f"{grouping.attribute}="):
+                wanted = fold(named.removeprefix(f"{grouping.attribute}="))
+                lower = np.flatnonzero([fold(each) == wanted for each in grouping.names])
+            elif grouping.attribute != named and (named or grouping.parts):
+                continue
+            if metric == REFERENCE_RATIO:
+                upper = groups[[each == grouping.reference for each in grouping.names]]
+            yield Contrast(grouping, np.array([self.subsets(grouping, rate) for rate in metric.rates]), lower, upper)
 
     def rates(self, selected: np.ndarray) -> Rates:
         """Each subset's selection rate, [subsets, 1 + draws]."""
@@ -63,34 +102,63 @@ class Estimator:
     def figures(self, start: StartingModel, corrections: np.ndarray | float) -> Figures:
         """What can be told of `start` with `corrections` [rows] added to its margins. NaN is undefined.
 
-        Beside the metrics is "worth": accuracy with errors weighed as the threshold weighs them; or, where no row has
-        a label, what the old model expects of these decisions.
+        Beside the metrics are "rates" [subsets, 1 + draws], and "worth": accuracy with errors weighed as the threshold
+        weighs them; or, where no row has a label, what the old model expects of these decisions.
         """
-        rule, labels, selected = start.rule, self.problem.labels, start.margins + corrections > 0
-        rates, labelled = self.rates(selected), labels >= 0
-        right = rule.decide(start.logits, selected) == labels
-        figures = {"positive_rate": rates[0].value, "acc": self._mean(right, labelled)}
+        rule, labels, margins = start.rule, self.problem.labels, start.margins + corrections
+        selected, labelled = margins > 0, labels >= 0
+        rates, right = self.rates(selected), rule.decide(start.logits, selected) == labels
+        figures = {name: rates.value[subset] for name, subset in self.overall.items()}
+        figures |= {"rates": rates.value, "acc": self.mean(right, labelled), "auc": self._auc(margins)}
         if self.problem.weights[labelled].any():
             classes = np.unique(labels[labelled])
-            figures["balanced_acc"] = np.mean([self._mean(right, labels == each) for each in classes], axis=0)
-            figures["worth"] = self._mean(right * rule.worth(labels), labelled)
+            figures["balanced_acc"] = np.mean([self.mean(right, labels == each) for each in classes], axis=0)
+            figures["worth"] = self.mean(right * rule.worth(labels), labelled)
         else:
-            figures["worth"] = self._mean(selected * rule.gains(self.old.logits))
-        figures |= {name: worst_pair(metric_of(name), rates[subsets]) for name, subsets in self.subsets.items()}
-        for metric in self.metrics:
+            figures["worth"] = self.mean(selected * rule.gains(self.old.logits))
+        for name, contrasts in self.contrasts.items():
+            metric = metric_of(name)
             worst = np.min if metric.is_ratio else np.max
-            figures[metric.name] = worst([figures[metric.of(each)] for each in self.singles], axis=0)
+            figures[name] = worst([_compared(metric, each, rates) for each in contrasts], axis=0)
         for name, extremes in start.extremes.items():
-            fair = ((extremes + corrections > 0) == selected).all(axis=0)
-            figures[name] = self._mean(fair)
-            figures[name.replace("fta", "tfr")] = self._mean(fair & right, labelled)
+            steady = ((extremes + corrections > 0) == selected).all(axis=0)
+            figures[name] = self.mean(steady)
+            if name.startswith("fta"):
+                figures[name.replace("fta", "tfr")] = self.mean(steady & right, labelled)
         return figures
+
+    def error(self, figure: np.ndarray) -> float:
+        """The standard error of a `figure` [1 + draws] on these rows."""
+        return float(np.nan_to_num(figure[1:] - figure[0], posinf=0, neginf=0).std() / np.sqrt(self._variance))
+
+    def mean(self, values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+        """[1 + draws], of `values` [rows] in the rows that `among` marks."""
+        weights = self.problem.weights * among
+        part, whole = (self._draws @ (each @ self._blocks) for each in (weights * values, weights))
+        return Rates(part, whole, whole).value
 
     def _sums(self, weights: sparse.csr_array) -> np.ndarray:
         """[subsets, 1 + draws], of `weights` [subsets, rows]."""
         return (self._draws @ (weights @ self._blocks).toarray().T).T
 
-    def _mean(self, values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
-        weights = self.problem.weights * among
-        part, whole = (self._draws @ (each @ self._blocks) for each in (weights * values, weights))
-        return Rates(part, whole, whole).value
+    def _auc(self, margins: np.ndarray) -> np.ndarray:
+        """Each draw moves it as it moves the rows' places among those with the other outcome (DeLong and others)."""
+        labels, places = self.problem.labels, np.unique(margins, return_inverse=True)[1]
+        good = (labels >= 0) & self.old.rule.favorable[labels]
+        bad = (labels >= 0) & ~good
+
+        def share_below(rows: np.ndarray) -> np.ndarray:
+            totals = np.bincount(places, self.problem.weights * rows)
+            return (np.cumsum(totals) - totals / 2)[places] / (totals.sum() or 1)
+
+        outranks, outranked = self.mean(share_below(bad), good), self.mean(1 - share_below(good), bad)
+        return outranks + outranked - outranks[0]
+
+
+def _compared(metric: Metric, contrast: Contrast, rates: Rates) -> np.ndarray:
+    if not metric.is_ratio:
+        return worst_pair(metric, rates[contrast.subsets])
+    values = rates.value[contrast.subsets[0]]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        lowest = np.fmin.reduce(values[contrast.lower], initial=np.nan)
+        return lowest / np.fmax.reduce(values[contrast.upper], initial=np.nan)

@@ -1,173 +1,142 @@
 """From any model and some of its rows to a new one, by a plan: which columns to average out, and which trees to add."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
-from fairbench.data.counterparts import Changes, Counterparts
-from fairbench.data.randomness import stream
 from fairbench.errors import Declined
-from fairbench.models.interface import Classifier, Sample, as_logits
+from fairbench.models.interface import Classifier, Sample
 from fairbench.notes import Note
-from fairbench.repair.correction import fit_basis, memberships, memorised
-from fairbench.repair.forms.form import Form, Plan, StandIns
-from fairbench.repair.problem import Problem, Rule, StartingModel
-from fairbench.repair.search import Search
+from fairbench.repair.estimates import Estimator, Figures
+from fairbench.repair.forms.form import Form, Plan, Substitutes
+from fairbench.repair.forms.nodes import Node, with_constants_folded
+from fairbench.repair.growing import Inputs
+from fairbench.repair.probing import reliance, rungs, slopes, stand_ins
+from fairbench.repair.problem import Problem
+from fairbench.repair.safeguards import reversal
+from fairbench.repair.search import Candidate, Search
+from fairbench.repair.starts import Starts
+from fairbench.repair.strategies import correction, leaving_out, multipliers
 from fairbench.results.gates import Gate
-from fairbench.results.metrics import COUNTERPART_METRICS
-from fairbench.results.names import listed
 
+STRATEGIES = (leaving_out, multipliers, correction)
 MOST_GROUPS = 40
-_MOST_COUNTERPARTS, _MOST_STAND_INS = 32, 16
-_ROWS_SHUFFLED, _ROWS_CHECKED = 400, 2_000
-_COLUMNS_A_CALL = 32
-_MOST_TIES = 0.005
-_PROXY_SHARES = (0.5, 0.75, 0.9)
+_MOST_AUDITS = 10
+_SCALES = (0.25, 4)  # the range of the factor that calibrates the log-odds
+_WORTH_SCALING = 0.002  # in log loss
 
 
-def find_repair(
-    form: Form, problem: Problem, requirements: Sequence[Gate], confidence: float
-) -> tuple[Any, Search, list[Note]]:
-    """The chosen candidate as `form` builds it, the record of the search, and any doubt about the rows."""
-    model, sample = form.model, problem.sample
-    if (count := sum(len(each.names) for each in problem.groupings)) > MOST_GROUPS:
-        raise Declined(
-            f"The search balances at most {MOST_GROUPS} groups, and these attributes have {count} that are large "
-            "enough to judge. Name fewer with --sensitive, merge some groups, or raise --min-group."
-        )
-    old, starts, moving = _starts(model, problem, {name for each in requirements for name in each.names})
+class Planner:
+    """One repair of the model in `form`: what it must keep, the `search`, and the model that a candidate gives.
 
-    targets = memberships(problem)
-    if starts[-1].guide is not None:
-        # The other columns can make up for some of what is lost with the proxies.
-        lost = old.rule.margins(starts[-1].guide) - starts[-1].margins
-        targets.append((lost - lost.mean()) / (lost.std() or 1))
-    barred = set(problem.counterparts.positions).union(*starts[-1].mixture)
-    readable = form.fed_by(sample, moving - barred) & ~form.fed_by(sample, barred)
-    inputs = np.where(readable, form.inputs(sample), 0)
-    basis = fit_basis(inputs, form.categorical & readable, targets, problem.weights, problem.blocks)
-
-    outcome = Search(problem, old, requirements, starts, basis, confidence)
-    chosen, parts = outcome.chosen, []
-    for positions, share in chosen.start.mixture.items():
-        values, shares = _stand_ins(problem, positions)
-        parts.append(StandIns(sample.first_with(positions, values), form.fed_by(sample, positions), shares * share))
-    plan = Plan(parts, basis.trees(chosen.weights), old.rule.favorable, chosen.start is not old, sample)
-    return form.build(plan), outcome, memorised(problem, old)
-
-
-def _stand_ins(problem: Problem, positions: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Coded values [stand-ins, columns] for the columns at `positions`, and their shares [stand-ins] of the rows.
-
-    They are each combination that occurs in the rows; or if there are many, an even sample.
+    `directions` has, by position, each column in which the old model only rises (1) or only falls (-1), with the
+    values that showed it.
     """
-    if not positions:  # the model as it is
-        return np.zeros((1, 0)), np.ones(1)
-    cells = np.nan_to_num(problem.sample.coded[:, positions], nan=np.inf)
-    values, which = np.unique(cells, axis=0, return_inverse=True)
-    shares = np.bincount(which.ravel(), problem.weights) / problem.weights.sum()
-    if len(values) > _MOST_STAND_INS:
-        marks = (np.arange(_MOST_STAND_INS) + 0.5) / _MOST_STAND_INS
-        chosen, counts = np.unique(np.searchsorted(np.cumsum(shares), marks), return_counts=True)
-        values, shares = values[chosen], counts / _MOST_STAND_INS
-    return np.where(np.isinf(values), np.nan, values), shares
 
+    def __init__(self, form: Form, problem: Problem, requirements: Sequence[Gate], confidence: float) -> None:
+        self.form, self.problem = form, problem
+        self.moving = reliance(form.model, problem.sample, problem.seed)
+        self.free = set(self.moving) - {*problem.counterparts.positions, *problem.dropped}
+        self.stand_ins = stand_ins(problem, sorted(self.free - set(problem.kept)))
+        figures = {name for each in requirements for name in each.names}
+        self.starts = Starts(form.model, problem, self.stand_ins, figures)
+        self.search = Search(problem, self.starts.old, requirements, confidence, list(self.stand_ins))
+        self.directions: dict[int, tuple[int, np.ndarray]] = {}
+        self.input_directions = np.zeros(len(form.categorical), dtype=int)
 
-def _check_rule(model: Classifier, sample: Sample, old: StartingModel) -> None:
-    """A model may keep a threshold of its own, as FixedThresholdClassifier does. A repair at 0.5 would drop it."""
-    rows = np.arange(0, len(sample), 1 + len(sample) // _ROWS_CHECKED)
-    selected = old.rule.favorable[model.decide(sample.take(rows))]
-    margins = old.margins[rows]
-    # A single tree's leaves often tie, and then either class is the likeliest.
-    differing = np.mean((selected != (margins > 0)) & (margins != 0))
-    if differing > _MOST_TIES and model.threshold is None:
-        raise Declined(
-            f"For {differing:.1%} of rows the model does not decide its likeliest class, so it has a rule of its own. "
-            "State that rule with --threshold."
-        )
+    def explore(self, audit: Callable[[Any], list[str]] | None = None) -> None:
+        """Run every strategy. `audit` gives those of the search's `unaimed` requirements that a built model misses."""
+        if (count := sum(len(each.names) for each in self.problem.groupings)) > MOST_GROUPS:
+            raise Declined(
+                f"The search balances at most {MOST_GROUPS} groups, and these attributes have {count} that are large "
+                "enough to judge. Name fewer with --sensitive, merge some groups, or raise --min-group."
+            )
+        search, starts = self.search, self.starts
+        starts.find(self.moving)
+        if not any(each is starts.old for each in starts.usable):
+            search.candidates[0].missed["the columns to leave out"] = np.inf
+        inputs = self._inputs()
+        for strategy in STRATEGIES:
+            strategy.propose(search, starts, inputs)
+        for _ in range(_MOST_AUDITS if search.unaimed else 0):
+            chosen = search.chosen
+            if not (audit and chosen.meets and (missed := audit(self.build(chosen)))):
+                break
+            chosen.missed |= dict.fromkeys(missed, 0.0)
 
+    def build(self, candidate: Candidate) -> Any:
+        """The model, as the form builds it. Its log-odds are calibrated by a factor that leaves the cut where it is."""
+        form, sample, rule = self.form, self.problem.sample, self.starts.rule
+        changed = candidate is not self.search.candidates[0]
+        scale, parts = self._scale(candidate) if changed else 1, []
+        for positions, share in candidate.start.mixture.items():
+            values, shares = self.starts.substitutes(positions)
+            used = slice(None if share else 1)
+            rows = sample.first_with(positions, values[used])
+            parts.append(Substitutes(rows, form.fed_by(sample, positions), shares[used] * share * scale))
+        constant = Node(scale * candidate.shift + (1 - scale) * rule.offset)
+        trees = with_constants_folded([constant, *(tree.mapped(scale) for tree in candidate.trees())])
+        rewrites = scale != 1 or candidate.start.mixture != {(): 1}
+        return form.build(Plan(parts, trees if changed else [], rule.favorable, rewrites, sample, self.input_directions))
 
-def _moving(model: Classifier, sample: Sample, taken: np.ndarray, seed: int) -> set[int]:
-    """Those of the `taken` columns that move a score when they are shuffled. A model may ignore the others."""
-    order = stream(seed, "repair columns").permutation(len(sample))
-    rows, others = sample.take(order[:_ROWS_SHUFFLED]), sample.coded[order[::-1][:_ROWS_SHUFFLED]]
-    moving: set[int] = set()
-    for some in np.array_split(taken, 1 + len(taken) // _COLUMNS_A_CALL):
-        copies = rows.take(np.tile(np.arange(len(rows)), 1 + len(some)))
-        for index, at in enumerate(some, 1):
-            copies.coded[index * len(rows) : (index + 1) * len(rows), at] = others[:, at]
-        own, *shuffled = model.scores(copies).reshape(1 + len(some), -1)
-        moving |= {int(at) for at, scores in zip(some, shuffled, strict=True) if not np.allclose(scores, own, 1e-9, 0)}
-    return moving
+    def measured(self, model: Classifier, problem: Problem) -> tuple[Estimator, Figures]:
+        """What the safeguards read of `model`, on the rows of another `problem`."""
+        start = Starts(model, problem, self.stand_ins).old
+        estimator = Estimator(problem, start)
+        return estimator, estimator.figures(start, 0)
 
+    def reversals(self, old: Classifier, new: Classifier, sample: Sample) -> Iterator[Note]:
+        """Whether, for some other rows, the `new` model goes against a direction that the `old` one keeps."""
+        rule, columns = self.starts.rule, []
+        for at, (sign, values) in self.directions.items():
+            if -sign in slopes(new, rule, sample, at, values) and -sign not in slopes(old, rule, sample, at, values):
+                columns.append(self.starts.names[at])
+        if columns:
+            yield reversal(columns)
 
-def _starts(
-    model: Classifier, problem: Problem, figures: set[str]
-) -> tuple[StartingModel, list[StartingModel], set[int]]:
-    """The old model, those that the search may start from, and the positions of the columns that move a score.
+    def _inputs(self) -> Inputs:
+        """What added trees may read: the inputs of the columns that move a score and are not barred."""
+        form, sample, schema = self.form, self.problem.sample, self.problem.counterparts.schema
+        hidden = form.fed_by(sample, self.starts.barred.union(self.problem.counterparts.positions))
+        fed = {at: form.fed_by(sample, [at]) for at in sorted(self.free)}
+        for at in sorted(self.free - set(self.problem.reversible)):
+            if schema.columns[at].categories or form.categorical[fed[at]].any():
+                continue
+            values = rungs(sample.coded[:, at])
+            inputs = form.inputs(sample.first_with([at], values))
+            known = ~np.isnan(inputs[:, fed[at]]).any(axis=1)  # a number that means "missing" has no place in the order
+            signs = slopes(form.model, self.starts.rule, sample, at, values[known]) if known.any() else set()
+            if not signs:  # it moves a score too seldom to show which way
+                hidden |= fed[at]
+            elif len(signs) == 1:
+                (sign,) = signs
+                self.directions[at] = sign, values[known]
+                steps = np.diff(inputs[known], axis=0)
+                rising, falling = (steps > 0).any(axis=0), (steps < 0).any(axis=0)
+                self.input_directions += sign * (rising.astype(int) - falling)
+                hidden |= rising & falling
+        fed = {at: own for at, own in fed.items() if (own & ~hidden).any()}
+        readable = ~hidden & np.any([np.zeros_like(hidden), *fed.values()], axis=0)
+        values, directions = np.where(readable, form.inputs(sample), 0), np.sign(self.input_directions)
+        return Inputs(values, form.categorical & readable, directions, fed)
 
-    `figures` are those that the requirements name. The last start averages out the most.
-    """
-    counterparts, names = problem.counterparts, problem.counterparts.schema.names
-    rule = Rule.of(model, counterparts.schema)
-    taken = np.flatnonzero([name in model.columns for name in names])
-    moving = _moving(model, problem.sample, taken, problem.seed)
-    blind = tuple(at for at in counterparts.positions if at in taken)
-    attributes = [names[at] for at in blind]
+    def _scale(self, candidate: Candidate) -> float:
+        """The factor on its margins that makes them the best probabilities; or 1, where that gains little."""
+        rule, problem = self.starts.rule, self.problem
+        if not rule.is_binary or self.form.model.gives != "probabilities":
+            return 1
+        labelled = problem.labels >= 0
+        good = rule.favorable[problem.labels] if labelled.any() else rule.chances(self.starts.old.logits)
+        weights = problem.weights * (labelled if problem.weights[labelled].any() else 1)
 
-    # For each figure, some changed copies of the rows: their positions, and the changes.
-    copies: dict[str, list[tuple[np.ndarray, Changes]]] = {}
-    sighted = True  # whether a start that reads the attributes can be told to meet the requirements
-    if individual := figures & set(COUNTERPART_METRICS):
-        read = Counterparts.of(counterparts.schema, attributes)
-        few = read.count is not None and read.count <= _MOST_COUNTERPARTS
-        generator, everyone = stream(problem.seed, "repair counterparts"), np.arange(len(problem.labels))
-        values = read.listed() if few else read.draw(generator, _MOST_COUNTERPARTS)
-        copies["fta"] = [(everyone, read.changes(each[None])) for each in values]
-        # An audit gives no FTA for a model that takes an attribute to no effect, in case it is misspelt.
-        sighted = few and moving >= set(blind) and individual <= {"fta", "tfr"}
-    bare = blind  # and then the proxies
-    if problem.moved:
-        moves = [move for attribute in problem.moved for move in attribute.moves]
-        copies["fta_proxy"] = [(move.rows, move.changes) for move in moves]
-        moved = {at for move in moves for at in move.changes} - set(counterparts.positions)
-        bare += tuple(sorted(at for at in moved if at in taken))
+        def loss(scale: float) -> float:
+            odds = scale * candidate.margins + rule.offset
+            return float(np.average(np.logaddexp(0, odds) - good * odds, weights=weights))
 
-    @cache
-    def averaged(positions: tuple[int, ...], metric: str = "", index: int = 0) -> np.ndarray:
-        """The log-odds of the rows, or of one move's copies of them, with the columns at `positions` averaged out."""
-        sample = problem.sample
-        if metric:
-            rows, changes = copies[metric][index]
-            if set(changes) <= set(positions):
-                return averaged(positions)[rows]
-            sample = sample.take(rows).changed(changes)
-        values, shares = _stand_ins(problem, positions)
-        scores = (model.scores(sample.changed(dict(zip(positions, each, strict=True)))) for each in values)
-        return np.asarray(sum(share * as_logits(each, model.gives) for share, each in zip(shares, scores, strict=True)))
-
-    def start(name: str, mixture: dict[tuple[int, ...], float]) -> StartingModel:
-        def logits(*copy: str | int) -> np.ndarray:
-            return np.asarray(sum(share * averaged(positions, *copy) for positions, share in mixture.items()))
-
-        guided = bare != blind and bare in mixture
-        found = StartingModel(name, rule, logits(), guide=averaged(blind) if guided else None, mixture=mixture)
-        for metric, moves in copies.items():
-            lowest, highest = found.extremes[metric] = np.tile(found.margins, (2, 1))
-            for index, (rows, _) in enumerate(moves):
-                margins = rule.margins(logits(metric, index))
-                lowest[rows], highest[rows] = np.minimum(lowest[rows], margins), np.maximum(highest[rows], margins)
-        return found
-
-    old = start("the old model", {(): 1.0})
-    _check_rule(model, problem.sample, old)
-    starts = [old] if sighted or not blind else []
-    if blind and (moving & set(blind) or not sighted):
-        starts.append(start(f"the model without {listed(attributes)}", {blind: 1.0}))
-    if bare != blind:
-        for share in _PROXY_SHARES:
-            starts.append(start(f"the model without {share:.0%} of the proxies", {blind: 1 - share, bare: share}))
-        starts.append(start("the model without the proxies", {bare: 1.0}))
-    return old, starts, moving
+        # No score may lean harder than before on a column that the new trees were kept from.
+        leaning = sum(share for at, share in candidate.start.mixture.items() if not self.starts.barred <= set(at))
+        highest = 1 / max(leaning, 1 / _SCALES[1])
+        best = minimize_scalar(loss, bounds=(_SCALES[0], highest), method="bounded")
+        return float(best.x) if best.fun < loss(1) - _WORTH_SCALING else 1

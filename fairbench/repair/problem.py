@@ -1,4 +1,4 @@
-"""What the search is given: the validation rows, and the models that it may correct."""
+"""What the search is given: the validation rows, and the models that it may start from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from fairbench.proxies.moved import Moved
 
 BLOCKS = 240
+
+# The share in which a model counts the old one's log-odds with each set of columns averaged out, by position.
+Mixture = dict[tuple[int, ...], float]
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,25 @@ class Rule:
             return cls(favorable, None, tie + (stated.value if good else -stated.value))
         return cls(favorable, stated.value if good else 1 - stated.value, tie)
 
+    @property
+    def is_binary(self) -> bool:
+        return len(self.favorable) == 2
+
+    @property
+    def offset(self) -> float:
+        """The log-odds of a good outcome at the cut."""
+        return self.cut + (0 if self.threshold is None else float(logit(self.threshold)))
+
+    def chances(self, logits: np.ndarray) -> np.ndarray:
+        """Each row's chance [rows] of a good outcome."""
+        return softmax(logits, axis=1)[:, self.favorable].sum(axis=1)
+
     def margins(self, logits: np.ndarray) -> np.ndarray:
         """How far each row of `logits` [rows, classes] is above the cut. Adding c to the good classes adds c to it."""
         good, bad = logits[:, self.favorable], logits[:, ~self.favorable]
         if self.threshold is None:
             return good.max(axis=1) - bad.max(axis=1) - self.cut
-        return logsumexp(good, axis=1) - logsumexp(bad, axis=1) - logit(self.threshold) - self.cut
+        return logsumexp(good, axis=1) - logsumexp(bad, axis=1) - self.offset
 
     def gains(self, logits: np.ndarray) -> np.ndarray:
         """What the model expects to gain by selecting each row, in accuracy as `worth` counts it."""
@@ -86,35 +102,41 @@ class Rule:
 
 @dataclass(frozen=True)
 class StartingModel:
-    """A model to correct: the old one, or the old one with some columns averaged out.
+    """A model to add trees to: the old one, or the old one with some columns averaged out.
 
-    Its `mixture` has the share in which it counts the old model with each set of columns averaged out, by position.
-
-    `logits` is [rows, classes]. For "fta" and "fta_proxy", `extremes` may hold each row's lowest and highest margin
-    over its counterparts, [2, rows]. The correction reads no column that they change, so it moves both alike.
-
-    A correction's cost is judged by the log-odds of its `guide`, by default its own. No start that is blind to an
-    attribute has a guide that reads it, or the cheapest correction would guess the attribute and put it back.
+    `logits` is [rows, classes]. For a figure such as "fta", `extremes` may hold each row's lowest and highest margin
+    over its changed copies, [2, rows]. Added trees read no column that those change, so they move both alike.
     """
 
     name: str
     rule: Rule
     logits: np.ndarray
     extremes: dict[str, np.ndarray] = field(default_factory=dict)
-    guide: np.ndarray | None = None
-    mixture: dict[tuple[int, ...], float] = field(default_factory=dict)
+    mixture: Mixture = field(default_factory=dict)
 
     @cached_property
     def margins(self) -> np.ndarray:
         return self.rule.margins(self.logits)
+
+    def scaled(self, share: float) -> "StartingModel":
+        """The same with a `share` of its log-odds."""
+        mixture = {positions: share * own for positions, own in self.mixture.items()}
+        found = StartingModel(self.name, self.rule, share * self.logits, mixture=mixture)
+        for name, extremes in self.extremes.items():
+            found.extremes[name] = found.margins + share * (extremes - self.margins)
+        return found
 
 
 @dataclass
 class Problem:
     """The rows that the search may use. `labels` (-1 for none), `weights` and `units` are [rows].
 
-    `groupings` have only the groups that are large enough to judge. An intersection among them counts only where a
-    requirement names it. `test_rows` is how many other rows will judge the choice.
+    `groupings` have only the groups that are large enough to judge. They are the attributes, and the intersections
+    that a requirement names; the `others` are the rest that an audit shows. `test_rows` is how many other rows will
+    judge the choice.
+
+    By position, the new model may not read the `dropped` columns. It may lean on the `kept` ones though they stand in
+    for an attribute, and go against the old model's direction in the `reversible` ones.
 
     The weights are scaled to a mean of 1. Rows are resampled a block at a time, by their `blocks` [rows]. Rows with the
     same value in `units`, such as one person's, share a block.
@@ -125,14 +147,19 @@ class Problem:
     groupings: Sequence[Grouping]
     labels: np.ndarray
     weights: np.ndarray
-    test_rows: int
+    test_rows: float
     seed: int
     units: np.ndarray | None = None
     moved: "list[Moved] | None" = None  # their counterparts with the proxies moved, where a requirement needs them
+    others: Sequence[Grouping] = ()
+    dropped: Sequence[int] = ()
+    kept: Sequence[int] = ()
+    reversible: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.weights = self.weights / self.weights.mean()
         self.blocks = shuffled_places(self.units, len(self.labels), self.seed, "repair blocks") % BLOCKS
+        self.audited = [*self.groupings, *self.others]
 
 
 def shuffled_places(units: np.ndarray | None, rows: int, seed: int, purpose: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from fairbench.data.grouping import CROSS, Grouping, audited_together
 from fairbench.results.expressions import Linear, added
 from fairbench.results.gates import Gate, parse_gate
 from fairbench.results.names import metric_of, split_attribute
-from fairbench.results.readings import named_attributes
+from fairbench.results.readings import named_groups
 
 BEFORE = "before"
 
@@ -45,26 +45,46 @@ def _figure(name: str, attributes: Sequence[str]) -> str:
     bare, attribute = split_attribute(name)
     if attribute is None or metric_of(name).needs != "groups":
         return bare
-    return metric_of(name).of(CROSS.join(each for each in attributes if each in named_attributes(name, attributes)))
+    groups = named_groups(name, attributes)
+    members = [each for each in attributes if each in groups]
+    group = CROSS.join(groups[each] or "" for each in members) if any(groups.values()) else None
+    return metric_of(name).of("=".join(filter(None, [CROSS.join(members), group])))
+
+
+def intersections(groupings: Sequence[Grouping]) -> list[Grouping]:
+    """Those that an audit shows."""
+    return [Grouping.cross(*members) for members in audited_together(groupings) if members[1:]]
 
 
 def with_intersections(groupings: Sequence[Grouping], requirements: Sequence[Gate]) -> list[Grouping]:
     """`groupings`, and then each intersection of them that a requirement names."""
-    found = {each.attribute: each for each in groupings}
     named = {split_attribute(figure)[1] or "" for each in requirements for figure in each.names}
-    for name in sorted(named - {"", *found}):
-        found[name] = Grouping.cross(*(found[part] for part in name.split(CROSS)))
-    return list(found.values())
+    named |= {each.partition("=")[0] for each in named}
+    return [*groupings, *(each for each in intersections(groupings) if each.attribute in named)]
 
 
-def without_small(searched: Grouping, tested: Grouping, minimum: Minimum, weights: np.ndarray | None) -> Grouping:
+def judged_groups(
+    searched: Sequence[Grouping],
+    tested: Sequence[Grouping],
+    requirements: Sequence[Gate],
+    minimum: Minimum,
+    weights: np.ndarray | None,
+) -> tuple[list[Grouping], list[Grouping]]:
+    """What the search balances, and the other intersections, without the groups that the `tested` rows cannot judge."""
+    named = {each.attribute for each in with_intersections(searched, requirements)}
+    pairs = zip([*searched, *intersections(searched)], [*tested, *intersections(tested)], strict=True)
+    judged = [_without_small(own, test, minimum, weights) for own, test in pairs]
+    return [each for each in judged if each.attribute in named], [each for each in judged if each.attribute not in named]
+
+
+def _without_small(searched: Grouping, tested: Grouping, minimum: Minimum, weights: np.ndarray | None) -> Grouping:
     """The groups of `searched` that are not small in `tested`, whose rows have these `weights`.
 
     As in an audit, all count if fewer than two are large.
     """
     present, tested = set(searched.cross().names), tested.cross(weights=weights)
     large = present.intersection(compress(tested.names, ~minimum.small(tested, weights)))
-    return searched.only(large if len(large) >= 2 else present)
+    return replace(searched.only(large if len(large) >= 2 else present), reference=searched.reference)
 
 
 def minimum_for(tested: np.ndarray, groupings: Sequence[Grouping], least: int) -> int:

@@ -1,49 +1,68 @@
-"""The search: candidates of rising strength from each start, and the choice among them."""
+"""The search: every strategy's candidates, each judged in one way, and the choice among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fairbench.repair.correction import Basis
+from fairbench.notes import Note
 from fairbench.repair.estimates import DRAWS, Estimator, Figures
+from fairbench.repair.forms.nodes import Node
+from fairbench.repair.limits import MOST_PAST, Aim, find_bounds, find_limits
 from fairbench.repair.problem import Problem, StartingModel
-from fairbench.repair.steering import find_limits, steering
+from fairbench.repair.safeguards import SEARCHING, Safeguards
+from fairbench.results.certainty import allowed_by
 from fairbench.results.gates import Gate
+from fairbench.results.names import metric_of
 
-# Below 0, a strength is the share of the way from the requirement back to the start. Above, it is the number of
+# Below 0, a strength is the share of the way from the requirement back to the old model. Above, it is the number of
 # standard errors by which to aim past the requirement.
-STRENGTHS = (-0.75, -0.5, -0.25, 0.0, 0.6, 1.2, 1.8, 2.4, 3.2)
-_OWN_STRENGTH = 0.6  # the most for the validation rows themselves, whose figures are not left to chance
-_REFINEMENTS = 2
-# A candidate is passed over when it keeps no more than this share of either of the old model's decisions. That is
-# well before an audit would call it collapsed, since such a candidate meets a limit on a gap only by erasing it.
-_NEARLY_CONSTANT = 0.1
+STRENGTHS = (-0.5, 0.0, 1.0, 1.8, 2.6)
+_OVERSHOOT = MOST_PAST + 0.01  # no strategy lands just where it aims
+_ONE_SIDED = 1.645
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Candidate:
-    """`start` plus a correction. `weights` [1 + targets] are a constant's and the basis's; all 0 is no correction."""
+    """`start`, plus some `trees` and a constant `shift`. It is one of a `family`, whose members differ in `strength`.
 
+    `figures` are estimates for new people, by trees that were fitted without each row. `own` are its file's, on the
+    validation rows. `margins` [rows] are those behind `figures`.
+    """
+
+    kind: str  # the strategy that proposed it
+    family: str
+    strength: float  # minus infinity where it aims at nothing
     start: StartingModel
-    strength: float  # minus infinity for the start as it is
-    weights: np.ndarray
-    figures: dict[str, float]  # those that its file gives on the validation rows
-    worth: float  # its accuracy, with errors weighed as the threshold weighs them
-    shortfall: float  # summed over the requirements that it misses there, as its file or with held-out estimates
+    trees: Callable[[], list[Node]]
+    shift: float
+    margins: np.ndarray
+    figures: Figures
+    own: Figures
+    missed: dict[str, float]  # by how much it misses each requirement that it does, in `figures` or in `own`
+    broken: list[Note]  # the safeguards that it does not keep
     chance: float  # that test rows will pass it
-    collapsed: bool
+    surplus: float  # how far it is past the nearest requirement on a ratio
 
     @property
     def meets(self) -> bool:
-        return self.shortfall == 0 and not self.collapsed
+        return not (self.missed or self.broken)
+
+    @property
+    def overshoots(self) -> bool:
+        return self.surplus > _OVERSHOOT
+
+    @property
+    def merit(self) -> float:
+        """Its decisions and its ranking count alike."""
+        return float(self.figures["worth"][0] + np.nan_to_num(self.figures["auc"][0]))
 
 
 class Search:
-    """The search for the most accurate candidate that test rows will pass with a chance of at least `confidence`.
+    """The search for the best candidate that keeps every safeguard, and passes with a chance of `confidence`.
 
-    It is `chosen` from all the `candidates`. Where none meets the requirements, it is the nearest.
-    `before` has the old model's figures, and `unaimed` the requirements on figures that the search cannot estimate.
+    The first of the `candidates` is the old model, whose figures are `before`. `unaimed` has the requirements on
+    figures that only an audit can give.
     """
 
     def __init__(
@@ -51,77 +70,108 @@ class Search:
         problem: Problem,
         old: StartingModel,
         requirements: Sequence[Gate],
-        starts: Sequence[StartingModel],
-        basis: Basis,
         confidence: float,
+        stand_ins: Sequence[int] = (),
     ) -> None:
-        self.estimator, self.basis, self.confidence = Estimator(problem, old), basis, confidence
+        self.problem, self.confidence = problem, confidence
+        self.estimator = Estimator(problem, old, [name for each in requirements for name in each.names])
         self.before = self.estimator.figures(old, 0)
         self.requirements = [each for each in requirements if self.before.keys() >= set(each.names)]
         self.unaimed = list(dict.fromkeys(each.text for each in requirements if each not in self.requirements))
-        self.limits = find_limits(self.requirements, self.estimator, self.before)
-        self.candidates = [candidate for start in starts for candidate in self._from(start)]
-        self.chosen = self._choose(self.candidates)
+        bounds = list(find_bounds(self.requirements, self.before))
+        self.limits = find_limits(bounds, self.estimator)
+        self.safeguards = Safeguards(self.estimator, self.before, bounds, self.limits, stand_ins)
+        self.candidates: list[Candidate] = []
+        self.add("old", old.name, old, recut=False)
+
+    @property
+    def chosen(self) -> Candidate:
+        """The best that will do; or where none meets the requirements, the nearest."""
+        return self._choose(self.candidates)
 
     def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
-        """Where few rows leave every candidate short of `confidence`, those about as sure as the surest will do."""
         if not (meeting := [each for each in candidates if each.meets]):
-            return min(candidates, key=lambda each: (each.collapsed, round(each.shortfall, 3), -each.worth))
-        surest = max(each.chance for each in meeting)
-        enough = self.confidence if surest >= self.confidence else 0.95 * surest
-        return max((each for each in meeting if each.chance >= enough), key=lambda each: each.worth)
+            return min(candidates, key=lambda each: (bool(each.broken), round(sum(each.missed.values()), 2), -each.merit))
+        # Where few rows leave every candidate short of `confidence`, those about as sure as the surest will do. One
+        # that overshoots sets no such standard: more rows are the remedy, and not a worse model.
+        modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
+        surest = max(each.chance for each in modest)
+        enough = self.confidence if surest >= self.confidence else 0.97 * surest
+        return max((each for each in meeting if each.chance >= enough), key=lambda each: each.merit)
 
-    def _from(self, start: StartingModel) -> list[Candidate]:
-        solve = steering(self.estimator, start, self.basis)
+    def aim(self, strength: float, like: Candidate | None = None, holding: bool = True) -> Aim:
+        """What to steer for at a `strength`, with the errors of a candidate `like` it. `holding` protects others."""
+        first, rates = (np.nan_to_num(each["rates"].T) for each in (self.before, like.figures if like else self.before))
+        limits = self.limits + self.safeguards.holds if holding else self.limits
+        aims = [limit.aim(strength, first[0], rates) for limit in limits]
+        coefficients = np.vstack([np.zeros((0, first.shape[1])), *(rows for rows, _ in aims)])
+        return coefficients, np.array([floor for _, floors in aims for floor in floors])
 
-        def rates_with(corrections: np.ndarray | float) -> np.ndarray:
-            return np.nan_to_num(self.estimator.rates(start.margins + corrections > 0).value.T)
+    def trace(self, propose: Callable[[float, Candidate | None], Candidate]) -> None:
+        """Have one family's candidates at rising strengths. `propose` is also given the nearest one so far."""
+        found = [propose(STRENGTHS[0], None)]
+        for strength in STRENGTHS[1:]:
+            found.append(propose(strength, found[-1]))
+            if found[-1].meets and found[-1].chance >= self.confidence:
+                # The cheapest strength that will do lies between this one and the one before it.
+                propose((strength + found[-2].strength) / 2, found[-1])
+                return
 
-        def next_from(latest: Candidate, strength: float) -> Candidate:
-            rates = rates_with(self.basis.held_out @ latest.weights)
-            aims = [
-                [limit.aim(each, first, rates) for limit in self.limits]
-                for each in (strength, min(strength, _OWN_STRENGTH))
-            ]
-            return self._score(start, strength, solve(aims, latest.weights))
+    def cut(self, margins: np.ndarray) -> float:
+        """The margin above which as many rows lie as should be selected. It is halfway between two of `margins`."""
+        values, places = np.unique(margins, return_inverse=True)
+        above = 1 - np.cumsum(np.bincount(places, self.problem.weights))[:-1] / self.problem.weights.sum()
+        if not len(above):
+            return 0.0
+        nearest = np.abs(above - self.safeguards.rate).argmin()
+        return float(values[nearest : nearest + 2].mean())
 
-        first = rates_with(0)[0]
-        found = [self._score(start, -np.inf, np.zeros_like(self.basis.held_out[0]))]
-        will_do = not self.limits or (found[0].meets and found[0].chance >= self.confidence)
-        if will_do and start.guide is None:
-            return found
-        for strength in STRENGTHS if self.limits else [0.0]:
-            found.append(next_from(found[-1], strength))
-        # The cheapest strength that will do lies between the best one so far and the one before it.
-        for _ in range(_REFINEMENTS):
-            best = self._choose(found)
-            weaker = [each.strength for each in found[1:] if each.strength < best.strength]
-            if weaker:
-                found.append(next_from(best, (best.strength + max(weaker)) / 2))
-        return sorted(found, key=lambda each: each.strength)
+    def add(
+        self,
+        kind: str,
+        family: str,
+        start: StartingModel,
+        held_out: np.ndarray | float = 0.0,
+        fitted: np.ndarray | float = 0.0,
+        trees: Callable[[], list[Node]] = list,
+        strength: float = -np.inf,
+        recut: bool = True,
+    ) -> Candidate:
+        """Judge `start` plus some `trees`, which add `fitted` [rows] to its margins, and `held_out` to a stranger's.
+
+        To `recut` it is to shift its scores so that it selects the number of people that it should.
+        """
+        shift = -self.cut(start.margins + fitted) if recut else 0.0
+        held_out = held_out - self.cut(start.margins + held_out) if recut else held_out
+        margins = start.margins + held_out
+        for twin in self.candidates:
+            if twin.family == family and np.allclose(twin.margins, margins, atol=0.01):
+                return twin
+        figures, own = (self.estimator.figures(start, each) for each in (held_out, fitted + shift))
+
+        missed, passes, surpluses = {}, np.ones(DRAWS, dtype=bool), []
+        for requirement in self.requirements:
+            slack = self._slack(requirement, figures)
+            if not (least := np.minimum(slack[0], self._slack(requirement, own)[0])) >= 0:
+                missed[requirement.text] = float(np.nan_to_num(-least, nan=1))
+            # A verdict also asks that the test rows' bound miss by no more than the margin.
+            error = self.estimator.error(slack) * np.sqrt(len(margins) / self.problem.test_rows)
+            passes &= slack[1:] >= max(_ONE_SIDED * error - allowed_by(requirement) / _unit(requirement), 0)
+            if any(metric_of(name).is_ratio for name in requirement.names):
+                surpluses.append(slack[0])
+        broken = list(self.safeguards.broken(self.estimator, self.before, figures, SEARCHING))
+        chance, surplus = float(passes.mean()), min(surpluses, default=0)
+        candidate = Candidate(
+            kind, family, strength, start, trees, shift, margins, figures, own, missed, broken, chance, surplus
+        )
+        self.candidates.append(candidate)
+        return candidate
 
     def _slack(self, requirement: Gate, after: Figures) -> np.ndarray:
         """[1 + draws]: at least 0 where it holds, in the units of the figure that counts most in it."""
         values = {(model, name): (self.before if model else after)[name] for model, name in requirement.terms}
-        unit = max(map(abs, requirement.coefficients.values()), default=1)
-        return np.broadcast_to(requirement.slack(values) / unit, 1 + DRAWS)
+        return np.broadcast_to(requirement.slack(values) / _unit(requirement), 1 + DRAWS)
 
-    def _score(self, start: StartingModel, strength: float, weights: np.ndarray) -> Candidate:
-        # Held-out estimates say how new people will fare, and fitted ones how the people of these rows will.
-        figures = self.estimator.figures(start, self.basis.held_out @ weights)
-        own = self.estimator.figures(start, self.basis.fitted @ weights)
-        slacks = np.reshape(  # [2, requirements, 1 + draws]
-            [self._slack(each, after) for after in (figures, own) for each in self.requirements],
-            (2, -1, 1 + DRAWS),
-        )
-        rate, old_rate = figures["positive_rate"][0], self.before["positive_rate"][0]
-        return Candidate(
-            start,
-            strength,
-            weights,
-            {name: values[0] for name, values in own.items()},
-            figures["worth"][0],
-            shortfall=float(np.nan_to_num(np.maximum(-slacks[:, :, 0].min(axis=0), 0), nan=1).sum()),
-            chance=float((slacks[0, :, 1:] >= 0).all(axis=0).mean()),
-            collapsed=bool(rate <= _NEARLY_CONSTANT * old_rate or 1 - rate <= _NEARLY_CONSTANT * (1 - old_rate)),
-        )
+
+def _unit(requirement: Gate) -> float:
+    return max(map(abs, requirement.coefficients.values()), default=1)

@@ -5,7 +5,8 @@ from importlib import import_module
 
 import numpy as np
 
-from fairbench.audit.parity import SMALL_GROUP, Minimum
+from fairbench.audit.parity import SMALL_GROUP, Minimum, stand_out
+from fairbench.audit.rates import Rates
 from fairbench.data.description import Description
 from fairbench.data.grouping import Grouping, grouped_column
 from fairbench.errors import Declined
@@ -13,15 +14,11 @@ from fairbench.models.apart import Apart
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
 from fairbench.repair.forms.own import PredictorForm
-from fairbench.repair.planning import find_repair
+from fairbench.options import split_names
+from fairbench.repair.planning import Planner
 from fairbench.repair.problem import Problem
-from fairbench.repair.requirements import (
-    names_proxies,
-    parse_requirements,
-    requirements_of,
-    with_intersections,
-    without_small,
-)
+from fairbench.repair.requirements import judged_groups, names_proxies, parse_requirements, requirements_of
+from fairbench.repair.search import Search
 from fairbench.results.gates import Gate
 from fairbench.results.names import listed
 from fairbench.results.readings import lacking
@@ -30,8 +27,8 @@ from fairbench.training.task import Task, own_randomness
 _TEST_SHARE = 0.25  # a split's test rows, as a share of its others
 
 
-def repair_stack(task: Task, stack: Predictor, require: str, confidence: float = 0.95) -> Predictor:
-    """`stack` with each run corrected to meet `require`, by the search of `mitigate` on its rows in `task`.
+def repair_stack(task: Task, stack: Predictor, require: str, confidence: float = 0.95, reversible: str = "") -> Predictor:
+    """`stack` with each run repaired to meet `require`, by the search of `mitigate` on its rows in `task`.
 
     Example:
         return repair_stack(task, task.fit_classifier(), "spd <= 0.05; fta >= 0.99")
@@ -46,13 +43,33 @@ def repair_stack(task: Task, stack: Predictor, require: str, confidence: float =
     for index, encoder in enumerate(task.encoders):
         predictor = stack.run(index).to("cpu")
         form = PredictorForm(predictor.classifier(schema, encoder, task.settings.hinge), predictor, encoder)
-        new, outcome, _ = find_repair(form, _problem(task, index, requirements), requirements, confidence)
-        runs.append(new)
-        for text in outcome.unaimed:
+        problem = _problem(task, index, requirements)
+        problem.reversible = list(map(schema.position, split_names(reversible)))
+        planner = Planner(form, problem, requirements, confidence)
+        search = planner.search
+        for text in search.unaimed:
             task.warn("unaimed", f"The search cannot estimate {text!r}, and did not aim at it.")
-        if not outcome.chosen.meets:
+        if not _falls_short(search):
+            runs.append(predictor)
+            continue
+        planner.explore()
+        runs.append(planner.build(search.chosen))
+        if not search.chosen.meets:
             task.warn("unmet", f"On some seeds no candidate met {require!r}, and the nearest was taken.")
     return Apart(runs)
+
+
+def _falls_short(search: Search) -> bool:
+    """Whether the old model misses a requirement; and if that compares groups, whether any differ beyond chance."""
+    estimator, old = search.estimator, search.candidates[0]
+    sizes = estimator.sizes[:, None]
+    rates = Rates(np.nan_to_num(old.figures["rates"][:, :1]) * sizes, sizes, sizes)
+    for requirement in search.requirements:
+        contrasts = [each for name in requirement.names for each in estimator.contrasts.get(name, ())]
+        gaps = [stand_out(rates[subsets], rates[subsets]).any() for each in contrasts for subsets in each.subsets]
+        if requirement.text in old.missed and (any(gaps) or not gaps):
+            return True
+    return False
 
 
 def _problem(task: Task, run: int, requirements: list[Gate]) -> Problem:
@@ -67,9 +84,9 @@ def _problem(task: Task, run: int, requirements: list[Gate]) -> Problem:
         grouped = grouped_column(column, coded[:, position], Description())
         groupings.append(Grouping(column.name, grouped.group_names, grouped.group(coded[:, position])))
     minimum = Minimum(SMALL_GROUP / _TEST_SHARE)
-    judged = [without_small(each, each, minimum, weights) for each in with_intersections(groupings, requirements)]
+    judged, others = judged_groups(groupings, groupings, requirements, minimum, weights)
     test_rows = math.ceil(_TEST_SHARE * len(labels))
-    problem = Problem(Sample.of(coded), counterparts, judged, labels, weights, test_rows, task.seeds[run])
+    problem = Problem(Sample.of(coded), counterparts, judged, labels, weights, test_rows, task.seeds[run], others=others)
     if task.proxies and names_proxies(requirements):
         problem.moved = task.learn_proxies(coded).move(coded, labels, draw="repair")
     return problem

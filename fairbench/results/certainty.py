@@ -29,6 +29,15 @@ def with_margin(gates: Sequence[Gate], margin: float | None) -> list[Gate]:
     return [replace(gate, margin=margin) for gate in gates]
 
 
+def allowed_by(gate: Gate) -> float:
+    """The margin, in the units of the gate's slack."""
+    margins = [0.0]
+    for (_, name), coefficient in gate.coefficients.items():
+        usual = RATIO_MARGIN if metric_of(name).is_ratio else OTHER_MARGIN
+        margins.append(abs(coefficient) * (usual if gate.margin is None else gate.margin))
+    return max(margins)
+
+
 @dataclass(frozen=True)
 class Weighing:
     """One inequality, the `values` of its figures, and the `records` that they came from, by model."""
@@ -62,15 +71,6 @@ class Weighing:
             if metric_of(term[1]).needs == "groups" and metric_of(term[1]).direction * coefficient > 0
         ]
 
-    @property
-    def _allowed(self) -> float:
-        """The margin, in the units of the gate's slack."""
-        margins = [0.0]
-        for (_, name), coefficient in self.gate.coefficients.items():
-            usual = RATIO_MARGIN if metric_of(name).is_ratio else OTHER_MARGIN
-            margins.append(abs(coefficient) * (usual if self.gate.margin is None else self.gate.margin))
-        return max(margins)
-
     def _toward(self, term: Term, sign: float, share: float) -> float:
         """The figure, moved a `share` of the way to the high end of its interval; or for a negative `sign`, the low."""
         value, ends = self.values[term], interval(self.records[term[0]], term[1])
@@ -89,7 +89,7 @@ class Weighing:
         for term, coefficient in self.gate.coefficients.items():
             reach = coefficient * (self.values[term] - self._worst(term, multiple))
             reaches[term[1]] = math.hypot(reaches.get(term[1], 0), reach)
-        return bool(sum(reaches.values()) <= self.gate.slack(self.values) + self._allowed)
+        return bool(sum(reaches.values()) <= self.gate.slack(self.values) + allowed_by(self.gate))
 
     def _would_show_gap(self, multiple: float) -> bool:
         """Whether, with that `multiple` of the rows, each gap's interval would leave out parity."""
@@ -119,7 +119,7 @@ class Weighing:
             for term in unnamed:
                 if ends := interval(self.records[term[0]], f"{term[1]}[{named}]"):
                     kindest[term] = ends[self.gate.coefficients[term] > 0]
-            if self.gate.slack(kindest) < -self._allowed:
+            if self.gate.slack(kindest) < -allowed_by(self.gate):
                 name, first = unnamed[0][1], table["attributes"][0]
                 yield (
                     f"together the attributes surely fare worse: {name}[{named}] is {table[name]:.3f}. Gate that; or "

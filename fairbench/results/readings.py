@@ -48,7 +48,7 @@ def read(record: Record, name: str) -> Reading | None:
         if table.get(metric) is not None:
             value = table[metric]
             bounds = {metric: [value, value]} | (table.get("bounds") or {})
-        elif _named_groups(name, record.sensitive) != {record.sensitive[0]: None} or len(record.sensitive) > 1:
+        elif named_groups(name, record.sensitive) != {record.sensitive[0]: None} or len(record.sensitive) > 1:
             return None  # only a lone attribute's figure is also the headline
     if value is None:
         return None
@@ -81,14 +81,14 @@ def named_attributes(name: str, attributes: Sequence[str]) -> list[str]:
 
     Each is spelt as in `attributes`, if it is there. Case, spacing and quotes do not matter.
     """
-    return list(_named_groups(name, attributes))
+    return list(named_groups(name, attributes))
 
 
 def _plain(spelling: str) -> str:
     return " ".join(spelling.strip().strip("'\"").casefold().split())
 
 
-def _named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]:
+def named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]:
     """Each of `named_attributes`, with the group that follows it after an =, if one does."""
     text = split_attribute(name)[1]
     if text is None:
@@ -112,7 +112,7 @@ def lacking(names: Iterable[str], attributes: Sequence[str]) -> list[str]:
 
 def check_group(record: Record, name: str) -> None:
     """Refuse a figure of one group that does not exist, or that no single group has."""
-    named = _named_groups(name, record.sensitive)
+    named = named_groups(name, record.sensitive)
     if set(named.values()) == {None}:
         return
     if not metric_of(name).is_ratio:
@@ -125,7 +125,7 @@ def check_group(record: Record, name: str) -> None:
 
 def _group_table(record: Record, name: str) -> Fields:
     """The table of the attributes that a figure names; or if it names a group, that group's entry in it."""
-    named = _named_groups(name, record.sensitive)
+    named = named_groups(name, record.sensitive)
     table = next((table for table in record.groups if set(table["attributes"]) == set(named)), {})
     if not table or set(named.values()) == {None}:
         return table

@@ -16,6 +16,7 @@ import pandas as pd
 from fairbench.data.columns import sorted_names
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
+from fairbench.models.outside.declarations import recorded_inputs
 from fairbench.models.outside.feeding import Feeder, as_known, check_spellings
 from fairbench.models.outside.offer import Offer
 from fairbench.models.outside.outputs import OutputMeaning, as_array, as_table, classes_of, score_names
@@ -52,6 +53,10 @@ class Outside(Classifier):
     @abstractmethod
     def run(self, cells: pd.DataFrame) -> Any:
         """The model's own decisions for a table like `cells(sample)`, in any form that `OutputMeaning` knows."""
+
+    def input_names(self) -> list[Any]:
+        """The names that it records for its inputs, if any. They are known before it is bound."""
+        return recorded_inputs(self.owner)[0] or []
 
     def scorers(self) -> list[ModelFunction]:
         """The functions that may give scores where `run` gives labels, the likeliest first."""

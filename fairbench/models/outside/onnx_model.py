@@ -105,6 +105,9 @@ class OnnxModel(Outside):
         meant = [name for name in numeric if cells[name].dtype.kind not in "iuf" and table.frame[name].dtype != "str"]
         return cells.assign(**{name: table.frame[name] for name in meant})
 
+    def input_names(self) -> list[Any]:
+        return [each.name for each in self.inputs]
+
     @property
     def used(self) -> list[str]:
         nodes = self.proto.graph.node

@@ -15,7 +15,7 @@ from fairbench.models.trees.xgboost_json import parse
 from fairbench.repair.forms import lightgbm_file, xgboost_file
 from fairbench.repair.forms.form import Form, Plan, is_pickle
 
-_ROWS_COUNTED = 5_000
+_ROWS_COUNTED = 20_000
 _XGBOOST, _OTHERS = (".json", ".ubj"), (".onnx", ".skops", ".safetensors")  # LightGBM takes any other suffix
 
 
@@ -53,19 +53,21 @@ class BoosterForm(Form):
             raise InputError(f"--to {path} names another format. The new model is {wanted}.")
 
     def build(self, plan: Plan) -> Any:
-        """The old trees stay as they are, unless something is averaged out of them or they are no plain sum."""
+        """The old trees stay as they are, unless the plan rewrites them or they are no plain sum."""
         old = self.booster
-        keep = old.is_plain_sum and not plan.averages
+        keep = old.is_plain_sum and not plan.rewrites
         if keep:
             forest = plan.forest(old.order, len(self.ensemble.base))
         else:
             forest = self.rewritten(self.ensemble, old.order, plan)
         inputs = self.inputs(plan.sample.at_most(_ROWS_COUNTED))
-        forest = [[tree.counted(inputs) for tree in trees] for trees in forest]
+        forest = [[tree.counted(inputs, np.arange(len(inputs))) for tree in trees] for trees in forest]
         if isinstance(old, XGBoost):
             self.content = xgboost_file.with_trees(old.content, forest, old.rounds if keep else 0, old.is_estimator)
         else:
-            self.content = lightgbm_file.with_trees(old.text, forest, keep, self.zero_missing).encode()
+            is_negated = len(forest) == 1 and not plan.favorable[old.order[1]]
+            directions = -plan.directions if is_negated else plan.directions
+            self.content = lightgbm_file.with_trees(old.text, forest, keep, self.zero_missing, directions).encode()
         return self._loaded(self.content)
 
     def to_bytes(self, built: Any, path: Path | None) -> bytes:

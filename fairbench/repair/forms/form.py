@@ -1,7 +1,7 @@
 """A repair's plan, and what every form offers: the inputs that added trees may read, and the model that a plan gives.
 
 A plan averages some columns out of a model, and adds trees. To average a column out, each row is scored with some
-*stand-ins'* values in place of its own.
+*substitutes'* values in place of its own.
 """
 
 import io
@@ -22,7 +22,7 @@ from fairbench.repair.forms.nodes import Forest, Node, averaged, forest_of, tree
 from fairbench.results.store import MODEL_SUFFIX
 
 
-class StandIns(NamedTuple):
+class Substitutes(NamedTuple):
     """Rows whose `fixed` [inputs] take the place of everyone's own, and the `shares` [rows] in which they count."""
 
     rows: Sample
@@ -32,13 +32,14 @@ class StandIns(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """The new log-odds are the sum of the `parts`' averages of the old, plus `trees` for each `favorable` class."""
+    """The new log-odds are the sum of the `parts`' weighted sums of the old, plus `trees` for each `favorable` class."""
 
-    parts: list[StandIns]
+    parts: list[Substitutes]
     trees: list[Node]
     favorable: np.ndarray  # [classes]
-    averages: bool  # whether any column is averaged out
+    rewrites: bool  # whether the old model is scaled, or has a column averaged out
     sample: Sample  # the rows that it was made on
+    directions: np.ndarray  # [inputs]: 1 where the trees only rise with an input, and -1 where they only fall
 
     def forest(self, classes: Sequence[int], outputs: int) -> Forest:
         """Its trees for a model whose outputs score `classes`. One output is the second class's lead."""
@@ -103,10 +104,12 @@ class Form(ABC):
     def rewritten(self, ensemble: Ensemble, classes: Sequence[int], plan: Plan) -> Forest:
         """The trees of `ensemble`, which scores `classes`, with the plan's columns averaged out and its trees added."""
         parts = [(fixed, ensemble.compared(self.inputs(rows)), shares) for rows, fixed, shares in plan.parts]
-        forest = []
-        for old, added in zip(forest_of(ensemble), plan.forest(classes, len(ensemble.base)), strict=True):
-            trees = [new for part in parts for tree in old for new in averaged(tree, *part)]
-            forest.append(with_constants_folded(trees) + added)
+        share, forest = float(sum(part.shares.sum() for part in plan.parts)), []
+        new_trees = plan.forest(classes, len(ensemble.base))
+        for old, added, base in zip(forest_of(ensemble), new_trees, ensemble.base.tolist(), strict=True):
+            trees = [new for part in parts if share for tree in old for new in averaged(tree, *part)]
+            # The ensemble keeps its base, of which only a share should stay.
+            forest.append(with_constants_folded([*trees, Node((share - 1) * base), *added]))
         return forest
 
 

@@ -10,12 +10,14 @@ from fairbench.models.trees.lightgbm_text import CATEGORICAL, DEFAULT_LEFT, NAN_
 from fairbench.repair.forms.nodes import Forest, Node, in_rounds
 
 
-def with_trees(model: LightGBMText, forest: Forest, keep: bool, zero_missing: np.ndarray) -> str:
+def with_trees(model: LightGBMText, forest: Forest, keep: bool, zero_missing: np.ndarray, directions: np.ndarray) -> str:
     """The text of `model` with `forest` after its own trees, or unless `keep`, in their place.
 
-    On the inputs that `zero_missing` [inputs] marks, the new splits take zero for missing, as the old ones do.
+    On the inputs that `zero_missing` [inputs] marks, the new splits take zero for missing, as the old ones do. The
+    new trees keep the `directions` [inputs], and the file goes on declaring only those that all its trees keep.
     """
-    trees = [*(model.trees if keep else []), *(_fields(tree, zero_missing) for _, tree in in_rounds(forest))]
+    added = [_fields(tree, zero_missing) for _, tree in in_rounds(forest)]
+    trees = model.trees + added if keep else added
     blocks = [f"Tree={index}\n{_lines(fields)}\n\n" for index, fields in enumerate(trees)]
     header = model.header | {"tree_sizes": " ".join(str(len(block.encode())) for block in blocks)}
     header.pop("average_output", None)
@@ -24,6 +26,15 @@ def with_trees(model: LightGBMText, forest: Forest, keep: bool, zero_missing: np
     names = header["feature_names"].split(" ")
     splits = Counter(names[int(index)] for fields in trees for index in fields["split_feature"].split())
     ending = model.tail.partition("\nparameters:\n")[2]
+    settings: dict[str, object] = {"boosting": "gbdt", "sigmoid": 1, "max_depth": -1, "interaction_constraints": ""}
+    settings["num_iterations"] = len(trees) // len(forest)
+    settings["num_leaves"] = max(2, *(int(fields["num_leaves"]) for fields in trees))
+    if declared := header.get("monotone_constraints", "").split():
+        read = {int(index) for fields in added for index in fields["split_feature"].split()}
+        true = [sign if index not in read or int(sign) == directions[index] else "0" for index, sign in enumerate(declared)]
+        header["monotone_constraints"], settings["monotone_constraints"] = " ".join(true), ",".join(true)
+    for name, value in settings.items() if added else ():
+        ending = re.sub(rf"^\[{name}: .*\]$", f"[{name}: {value}]", ending, flags=re.MULTILINE)
     header.pop("tree")
     return (
         f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\n"
@@ -46,7 +57,7 @@ def _fields(tree: Node, zero_missing: np.ndarray) -> dict[str, str]:
         "num_leaves": [len(leaves)],
         "num_cat": [len(sets)],
         "split_feature": [split.input for split in splits],
-        "split_gain": [0] * len(splits),
+        "split_gain": [split.gain for split in splits],
         "threshold": [split.threshold if split.categories is None else next(set_numbers) for split in splits],
         "decision_type": [_decision_type(split, zero_missing[split.input]) for split in splits],
         "left_child": [places[id(node.children[0])] for node in splits],

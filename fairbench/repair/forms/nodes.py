@@ -22,10 +22,11 @@ class Node(NamedTuple):
     categories: tuple[int, ...] | None = None
     missing_left: bool = False
     rows: int = 0
+    gain: float = 0.0  # how much of the variance of the tree's values a split explains, where counted
 
-    def goes_left(self, inputs: np.ndarray) -> np.ndarray:
-        """[rows] for `inputs` [rows, inputs], in which whatever counts as missing is NaN."""
-        cells = inputs[:, self.input]
+    def goes_left(self, inputs: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """For these `rows` of `inputs` [rows, inputs], in which whatever counts as missing is NaN."""
+        cells = inputs[rows, self.input]
         inside = cells <= self.threshold if self.categories is None else np.isin(np.trunc(cells), self.categories)
         return np.where(np.isnan(cells), self.missing_left, inside)
 
@@ -34,15 +35,19 @@ class Node(NamedTuple):
         children = tuple(child.mapped(factor, shift) for child in self.children)
         return self._replace(value=self.value * factor + shift, children=children)
 
-    def counted(self, inputs: np.ndarray) -> "Node":
-        """The tree with each node's rows and mean value, which SHAP values rest on. No leaf counts as empty."""
+    def counted(self, inputs: np.ndarray, reaching: np.ndarray) -> "Node":
+        """The tree with each node's rows and mean value, which SHAP values rest on. No leaf counts as empty.
+
+        `reaching` has the positions in `inputs` [rows, inputs] of the rows that reach this node.
+        """
         if not self.children:
-            return Node(self.value, rows=max(len(inputs), 1))
-        left = self.goes_left(inputs)
-        children = self.children[0].counted(inputs[left]), self.children[1].counted(inputs[~left])
-        rows = sum(child.rows for child in children)
-        mean = sum(child.value * child.rows for child in children) / rows
-        return self._replace(value=mean, children=children, rows=rows)
+            return Node(self.value, rows=max(len(reaching), 1))
+        goes = self.goes_left(inputs, reaching)
+        left, right = self.children[0].counted(inputs, reaching[goes]), self.children[1].counted(inputs, reaching[~goes])
+        rows = left.rows + right.rows
+        mean = (left.value * left.rows + right.value * right.rows) / rows
+        gain = left.rows * right.rows / rows * (left.value - right.value) ** 2
+        return self._replace(value=mean, children=(left, right), rows=rows, gain=gain)
 
     def by_level(self) -> tuple[list["Node"], list[int]]:
         """Every node, with each pair of children side by side and after their parent; and each one's left child."""
@@ -84,7 +89,7 @@ def trees_of(forest: Forest) -> list[Tree]:
     trees = []
     for output, roots in enumerate(forest):
         for nodes, lefts in map(Node.by_level, roots):
-            values, _, inputs, thresholds, sets, missing_left, _ = zip(*nodes, strict=True)
+            values, _, inputs, thresholds, sets, missing_left, *_ = zip(*nodes, strict=True)
             arrays = map(np.array, (inputs, thresholds, lefts, np.add(lefts, 1), values, missing_left))
             categories = {index: codes for index, codes in enumerate(sets) if codes is not None}
             trees.append(Tree(*arrays, categories=categories, output=output))  # type: ignore[misc, arg-type]
@@ -102,10 +107,10 @@ def in_rounds(forest: Forest, parallel: int = 1) -> Iterator[tuple[int, Node]]:
                 yield output, trees[index] if index < len(trees) else Node(rows=1)
 
 
-def averaged(node: Node, fixed: np.ndarray, stand_ins: np.ndarray, shares: np.ndarray) -> list[Node]:
-    """Trees that add up to Σ share × the tree's value, with the `fixed` [inputs] taken from each stand-in in turn.
+def averaged(node: Node, fixed: np.ndarray, substitutes: np.ndarray, shares: np.ndarray) -> list[Node]:
+    """Trees that add up to Σ share × the tree's value, with the `fixed` [inputs] taken from each substitute in turn.
 
-    `stand_ins` is [stand-ins, inputs] and `shares` [stand-ins]. No tree that is returned splits on a fixed input.
+    `substitutes` is [substitutes, inputs] and `shares` [substitutes]. No tree that is returned splits on a fixed input.
     """
     if not len(shares):
         return []
@@ -113,11 +118,11 @@ def averaged(node: Node, fixed: np.ndarray, stand_ins: np.ndarray, shares: np.nd
         return [Node(node.value * float(shares.sum()))]
     left, right = node.children
     if not fixed[node.input]:
-        sides = (averaged(child, fixed, stand_ins, shares) for child in (left, right))
+        sides = (averaged(child, fixed, substitutes, shares) for child in (left, right))
         return [node._replace(children=pair) for pair in zip_longest(*sides, fillvalue=Node())]
-    goes = node.goes_left(stand_ins)
+    goes = node.goes_left(substitutes)
     return with_constants_folded(
-        averaged(left, fixed, stand_ins[goes], shares[goes]) + averaged(right, fixed, stand_ins[~goes], shares[~goes])
+        averaged(left, fixed, substitutes[goes], shares[goes]) + averaged(right, fixed, substitutes[~goes], shares[~goes])
     )
 
 

@@ -46,4 +46,4 @@ class FittedForm(PredictorForm):
         self.fitted = fitted
 
     def build(self, plan: Plan) -> Fitted:
-        return replace(self.fitted, predictor=super().build(plan)) if plan.trees or plan.averages else self.fitted
+        return replace(self.fitted, predictor=super().build(plan)) if plan.trees or plan.rewrites else self.fitted

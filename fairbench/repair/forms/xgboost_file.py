@@ -67,7 +67,7 @@ def _tree(tree: Node, number: int, inputs: str) -> Fields:
         "default_left": [int(node.missing_left) for node in nodes],
         "id": number,
         "left_children": lefts,
-        "loss_changes": [0.0] * len(nodes),
+        "loss_changes": [node.gain for node in nodes],
         "parents": [_NO_PARENT, *(index for index, node in enumerate(nodes) for _ in node.children)],
         "right_children": [left + (left > 0) for left in lefts],
         "split_conditions": [_strict(node.threshold) if node.children else node.value for node in nodes],

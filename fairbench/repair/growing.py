@@ -1,0 +1,66 @@
+"""What every strategy grows its trees on: the inputs that they may read, and the directions that they must keep."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fairbench.models.trees.lightgbm_text import read_trees
+from fairbench.repair.forms.nodes import Forest, forest_of
+from fairbench.results.records import Fields
+
+FOLDS = 3
+_SETTINGS = {
+    "num_leaves": 16,
+    "lambda_l2": 10,
+    "max_cat_to_onehot": 8,
+    "feature_pre_filter": False,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbose": -1,
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`values` [rows, inputs] have NaN for a missing cell, and are constant in an input that no tree may read.
+
+    `categorical` and `directions` are [inputs]. A tree may only rise with an input whose direction is 1, and only fall
+    with one of -1. `fed` has the inputs [inputs] that each readable column feeds, by its position.
+    """
+
+    values: np.ndarray
+    categorical: np.ndarray
+    directions: np.ndarray
+    fed: dict[int, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def vary(self) -> bool:
+        """Whether a tree has anything to split on."""
+        cells = np.nan_to_num(self.values, nan=np.inf)
+        return bool((cells != cells[0]).any())
+
+    def without(self, positions: tuple[int, ...]) -> "Inputs":
+        hidden = np.any([self.fed[at] for at in positions], axis=0)
+        return replace(self, values=np.where(hidden, 0, self.values))
+
+    def table(self, target: np.ndarray, weights: np.ndarray, **own: Any) -> tuple[Fields, Any]:
+        """LightGBM's settings, with a strategy's `own`, and its binned table. `target` and `weights` are [rows]."""
+        import lightgbm
+
+        settings = _SETTINGS | {"min_data_in_leaf": int(np.clip(len(target) // 100, 5, 50))} | own
+        if self.directions.any():
+            settings["monotone_constraints"] = self.directions.tolist()
+        # XGBoost and ONNX compare in float32, so no split may fall between two values that it cannot tell apart.
+        values, columns = self.values.astype(np.float32), np.flatnonzero(self.categorical).tolist()
+        table = lightgbm.Dataset(values, target, weight=weights, categorical_feature=columns, params=settings)
+        return settings, table.construct()
+
+    def scored(self, booster: Any) -> np.ndarray:
+        """What the trees of a LightGBM `booster` add up to, [rows] or [rows, outputs]."""
+        return booster.predict(self.values.astype(np.float32), raw_score=True, num_threads=1)
+
+
+def grown(booster: Any) -> Forest:
+    return forest_of(read_trees(booster.model_to_string()))

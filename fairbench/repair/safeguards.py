@@ -1,0 +1,140 @@
+"""What a repair must keep, whatever it is asked for. A stated requirement on the same figure replaces a safeguard.
+
+The same checks judge every candidate on the validation rows, and the saved model on the test rows and on the table.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairbench.notes import Note
+from fairbench.repair.estimates import Estimator, Figures
+from fairbench.repair.limits import Bound, Limit, window
+from fairbench.repair.starts import steadiness
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
+from fairbench.results.names import listed
+
+RATE_ROOM, WORTH_KEPT = 0.01, 0.5
+# In standard errors, how far a figure may miss. A candidate needs room to spare, and few rows must raise no alarm.
+SEARCHING, ON_TABLE, ON_TEST_ROWS = -1, 0, 2
+_SIGNIFICANT = 2
+_HELD_RATIO = 0.85  # what strategies leave to an attribute that had more, so that it stays clear of four fifths
+_LEAST_LEAD = 0.01
+
+TITLES = {
+    "rate": "the number of people selected",
+    "worth": "most of its worth",
+    "others": "everyone else's position",
+    "helped": "the selection of those it was to help",
+    "directions": "its directions",
+    "blindness": "its blindness",
+}
+
+
+class Safeguards:
+    """Those that the requirements' `bounds` leave in force. `limits` are theirs, and `before` the old model's figures.
+
+    `rate` is the share of people that a strategy should select, and `holds` the limits that keep others from paying.
+    """
+
+    def __init__(
+        self,
+        estimator: Estimator,
+        before: Figures,
+        bounds: Sequence[Bound],
+        limits: Sequence[Limit],
+        stand_ins: Sequence[int],
+    ) -> None:
+        self.stated = {name for name, _, _ in bounds}
+        self.stand_ins = {at: estimator.problem.counterparts.schema.names[at] for at in stand_ins}
+        old_rate, (lowest, highest) = before["positive_rate"][0], window(bounds)
+        room = min(2 * RATE_ROOM, (highest - lowest) / 2)
+        self.rate = float(np.clip(old_rate, lowest + room * (lowest > 0), highest - room * (highest < 1)))
+        # Someone must lose if fewer are to be selected.
+        self.helped = set() if highest < old_rate else set(_behind(limits, estimator, before["rates"][:, 0]))
+        self.holds = []
+        for grouping in estimator.problem.groupings:
+            name = IMPACT_RATIO.of(grouping.attribute)
+            if limits and name not in self.stated and np.isfinite(before[name][0]):
+                floor = min(_HELD_RATIO, before[name][0])
+                limit = Limit.between(estimator.contrasts[name][0], IMPACT_RATIO, np.full(1, floor), estimator)
+                self.holds.append(replace(limit, ideal=floor))
+
+    @property
+    def holds_rate(self) -> bool:
+        return "positive_rate" not in self.stated
+
+    def broken(self, estimator: Estimator, before: Figures, after: Figures, allowance: int) -> Iterator[Note]:
+        """What the model with the figures `after` does not keep on the `estimator`'s rows, and what would waive it."""
+
+        def exceeds(excess: np.ndarray, errors: float = allowance) -> bool:
+            return bool(excess[0] > errors * estimator.error(excess) + 1e-9)
+
+        was, now = before["positive_rate"], after["positive_rate"]
+        sign = np.sign(now[0] - was[0])
+        if self.holds_rate and exceeds(sign * (now - was) - RATE_ROOM, max(allowance, 0)):
+            text = f"It selects {now[0]:.1%} of people, where the old model selects {was[0]:.1%}."
+            side = "<= before.positive_rate +" if sign > 0 else ">= before.positive_rate -"
+            yield _broken("rate", text, f"--require 'positive_rate {side} {abs(now[0] - was[0]) + 0.01:.2f}'")
+
+        figure, constant = _constant(estimator, before)
+        lead, left = before[figure] - constant, after[figure] - constant
+        if not self.stated & {"acc", figure} and exceeds(WORTH_KEPT * lead - left, allowance):
+            if exceeds(lead - left, 0):
+                text = f"Its lead over the constant model is {left[0]:.3f}, where the old model's is {lead[0]:.3f}."
+                waiver = f"--require 'acc >= before.acc - {lead[0] - left[0] + 0.01:.2f}'"
+                yield _broken("worth", text, waiver if figure != "worth" else "--label, and a requirement on acc")
+
+        for grouping in estimator.problem.audited:
+            name = IMPACT_RATIO.of(grouping.attribute)
+            was, now = before[name], after[name]
+            is_low = exceeds(FOUR_FIFTHS - now, min(allowance, 0))
+            if name not in self.stated and is_low and exceeds(was - now, _SIGNIFICANT + min(allowance, 0)):
+                text = f"The impact ratio for {grouping.attribute} falls from {was[0]:.3f} to {now[0]:.3f}."
+                yield _broken("others", text, f"--require '{name} >= {max(now[0] - 0.05, 0):.2f}'")
+            for group, subset in zip(grouping.names, estimator.subsets(grouping), strict=True):
+                was, now = before["rates"][subset], after["rates"][subset]
+                if (grouping.attribute, group) in self.helped and exceeds(was - now, max(allowance, 0)):
+                    text = f"In {grouping.attribute}, {group!r} falls from {was[0]:.1%} selected to {now[0]:.1%}."
+                    yield _broken("helped", text, "--require 'positive_rate <= before.positive_rate - 0.01'")
+
+        for position, column in self.stand_ins.items():
+            was, now = (1 - each[steadiness(position)] for each in (before, after))
+            if exceeds(now - was) and now[0] > 0:
+                text = f"{now[0]:.1%} of decisions turn on the stand-in {column!r}, where {was[0]:.1%} did."
+                yield _broken("blindness", text, f"--keep {column!r}")
+
+
+def reversal(columns: Sequence[str]) -> Note:
+    """That the new model does not keep the old one's direction in these columns."""
+    text = f"Its score goes the other way from the old model's in {listed(map(repr, columns))}."
+    return _broken("directions", text, f"--set 'reversible={','.join(columns)}'")
+
+
+def _broken(code: str, text: str, waiver: str) -> Note:
+    return Note(code, text, detail=f"To waive that, add {waiver}.")
+
+
+def _constant(estimator: Estimator, before: Figures) -> tuple[str, np.ndarray]:
+    """The figure in which the old model's worth is counted, and what giving everyone one answer scores in it."""
+    labels, old = estimator.problem.labels, estimator.old
+    if "balanced_acc" not in before:
+        return "worth", np.maximum(estimator.mean(old.rule.gains(old.logits)), 0)
+    totals = np.bincount(labels + 1, estimator.problem.weights)[1:]
+    commonest = estimator.mean(labels == totals.argmax(), labels >= 0)
+    # A model that is cut far from its likeliest class was never meant to lead in accuracy.
+    if before["acc"][0] - commonest[0] < _LEAST_LEAD:
+        return "balanced_acc", np.full_like(commonest, 1 / np.count_nonzero(totals))
+    return "acc", commonest
+
+
+def _behind(limits: Sequence[Limit], estimator: Estimator, rates: np.ndarray) -> Iterator[tuple[str, str]]:
+    """The groups to help, as an attribute and a name: those that miss a limit, and are selected less than most."""
+    for limit in limits:
+        if limit.contrast and limit.pairs is not None:
+            grouping = limit.contrast.grouping
+            own = rates[estimator.subsets(grouping)]
+            for lower, upper in limit.pairs[limit.values(rates) < limit.bound[0]]:
+                if own[lower] < min(own[upper], rates[estimator.overall["positive_rate"]]):
+                    yield grouping.attribute, grouping.names[lower]

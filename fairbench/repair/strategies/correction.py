@@ -1,0 +1,177 @@
+"""The correction: the old model, plus a weighted sum of estimates of each person's group.
+
+That is the form of the best model under limits on its groups' rates (Menon and Williamson, 2018), and it leaves only a
+handful of weights to find. With each decision softened to a sigmoid, the cost and the rates are smooth in them, and
+SLSQP solves for the weights and their multipliers together.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from fairbench.repair.forms.nodes import Node
+from fairbench.repair.growing import FOLDS, Inputs, grown
+from fairbench.repair.limits import Aim
+from fairbench.repair.problem import Problem, StartingModel
+from fairbench.repair.search import Candidate, Search
+from fairbench.repair.starts import Starts
+
+KIND = "correction"
+_ROUNDS = 30
+_OWN_STRENGTH = 0.6  # the most for the validation rows themselves, whose figures are not left to chance
+_SOFTNESS = 0.04  # the width of the sigmoid, as a share of the margins' spread
+_LARGEST_WEIGHT = 20  # likewise
+_COST_SCALE = 20  # makes the cost's curvature about 1, as SLSQP first assumes
+_RATE_ROOM = 0.002
+
+
+@dataclass(frozen=True)
+class Basis:
+    """One LightGBM booster for each target. `held_out` is what boosters that never saw a row make of it.
+
+    It and `fitted` are [rows, 1 + targets], and begin with a column of ones, for a constant.
+
+    The weights are chosen on `held_out`. A booster knows the groups of its own training rows too well, so weights
+    chosen on its own estimates would do less for new rows than they promise. Those estimates are `fitted`: they are
+    what the new model adds on these very rows.
+    """
+
+    boosters: list[Any]
+    held_out: np.ndarray
+    fitted: np.ndarray
+    one_way: bool = False  # whether the boosters keep some directions, which a negative weight would reverse
+
+    def trees(self, weights: np.ndarray) -> list[Node]:
+        """The trees that add up to `fitted @ weights`."""
+        trees = [Node(float(weights[0]))]
+        for booster, weight in zip(self.boosters, weights[1:], strict=True):
+            if abs(weight) > 1e-9:
+                trees += [tree.mapped(float(weight)) for tree in grown(booster)[0]]
+        return trees
+
+
+def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
+    if search.limits:
+        basis = fit_basis(inputs, memberships(search.problem), search.problem.weights, search.problem.blocks)
+        for start in starts.usable:
+            correct(search, start, basis)
+
+
+def memberships(problem: Problem) -> list[np.ndarray]:
+    """For each group but an attribute's largest, which is the rest: 1 for its rows and 0 for others, standardised."""
+    targets = []
+    for grouping in problem.groupings:
+        members = [grouping.codes == group for group in range(len(grouping.names))]
+        shares = [np.average(member, weights=problem.weights) for member in members]
+        for group, (member, share) in enumerate(zip(members, shares, strict=True)):
+            if group != np.argmax(shares) and share > 0:
+                targets.append((member - share) / np.sqrt(share * (1 - share)))
+    return targets
+
+
+def fit_basis(inputs: Inputs, targets: list[np.ndarray], weights: np.ndarray, blocks: np.ndarray) -> Basis:
+    """Estimate each of `targets` [rows] with as many trees as held-out rows gain from.
+
+    Any more would only memorise these rows, and treat them otherwise than new ones. A target that the inputs say
+    nothing about is left out. Where there are directions to keep, each target's negation gets an estimate of its own.
+    `weights` and `blocks` are [rows].
+    """
+    import lightgbm
+
+    ones, one_way = np.ones(len(weights)), bool(inputs.directions.any())
+    if not (targets and inputs.vary):
+        return Basis([], ones[:, None], ones[:, None])
+    # With squared error an estimate is a plain sum of leaves, so any weighted sum of estimates is a list of trees.
+    settings, table = inputs.table(targets[0], weights, objective="regression", learning_rate=0.2)
+    unseen = blocks[:, None] % FOLDS == np.arange(FOLDS)  # [rows, folds]
+    seen = weights[:, None] * ~unseen
+    boosters, held_out = [], [ones]
+    for target in [sign * each for each in targets for sign in (1, -1)[: 1 + one_way]]:
+        estimates: list[np.ndarray] = []  # after each number of trees
+
+        def objective(scores: np.ndarray, _: object, target: Any = target, estimates: Any = estimates) -> Any:
+            estimates.append(scores[unseen])
+            return seen * (scores - target[:, None]), seen
+
+        folded = settings | {"objective": objective, "num_class": FOLDS, "metric": "none"}
+        lightgbm.train(folded, table, 1 + _ROUNDS, keep_training_booster=True)
+        if rounds := int(((np.array(estimates) - target) ** 2 @ weights).argmin()):
+            boosters.append(lightgbm.train(settings, table.set_label(target), rounds, keep_training_booster=True))
+            held_out.append(estimates[rounds])
+    return Basis(boosters, np.transpose(held_out), np.transpose([ones, *map(inputs.scored, boosters)]), one_way)
+
+
+def correct(search: Search, start: StartingModel, basis: Basis) -> None:
+    """Add the corrections of `start` to the search."""
+    solve, safeguards = _solver(search, start, basis), search.safeguards
+    weights = np.zeros(basis.held_out.shape[1])
+
+    def at(strength: float, like: Candidate | None) -> Candidate:
+        nonlocal weights
+        coefficients, floors = search.aim(strength, like)
+        if safeguards.holds_rate:
+            signs = np.array([1, -1])
+            pick = np.eye(coefficients.shape[1])[search.estimator.overall["positive_rate"]]
+            coefficients = np.vstack([coefficients, np.outer(signs, pick)])
+            floors = np.append(floors, signs * safeguards.rate - _RATE_ROOM)
+        own = search.aim(min(strength, _OWN_STRENGTH), like, holding=False)
+        weights = solve([(coefficients, floors), own], weights)
+        added = basis.held_out @ weights, basis.fitted @ weights, partial(basis.trees, weights)
+        return search.add(KIND, f"a correction of {start.name}", start, *added, strength, safeguards.holds_rate)
+
+    search.trace(at)
+
+
+def _solver(search: Search, start: StartingModel, basis: Basis) -> Callable[[list[Aim], np.ndarray], np.ndarray]:
+    """A function that finds the weights of a correction of `start`, from two aims and a guess.
+
+    The correction is the basis's `held_out` @ its weights; or on these very rows, `fitted` @ them. Every row and
+    every subset is here twice, once for each, and each copy has its own aim. Only the first counts in the cost. The
+    weights may miss aims that cannot be met, so the caller must check them.
+    """
+    problem, spread = search.problem, float(np.clip(start.margins.std(), 0.1, 3))
+    softness, largest = _SOFTNESS * spread, _LARGEST_WEIGHT * spread
+    bounds = [(-largest, largest)] + [(0 if basis.one_way else -largest, largest)] * (basis.fitted.shape[1] - 1)
+    margins, parts = np.tile(start.margins, 2), np.vstack([basis.held_out, basis.fitted])
+    shares = sparse.block_diag([search.estimator.shares] * 2, format="csr")
+    costs = -_COST_SCALE * start.rule.gains(start.logits) * problem.weights / problem.weights.sum()
+
+    def solve(aims: list[Aim], guess: np.ndarray) -> np.ndarray:
+        coefficients, floors = block_diag(*(rows for rows, _ in aims)), np.concatenate([some for _, some in aims])
+        used = np.flatnonzero(coefficients.any(axis=0))
+        coefficients = coefficients[:, used]
+        # Row 0 gives the cost, and the others the rates, from the soft decisions.
+        readings = np.vstack([np.pad(costs, (0, len(costs))), shares[used].toarray()])
+
+        @lru_cache(1)  # SLSQP asks four times a point
+        def read(*weights: float) -> tuple[np.ndarray, np.ndarray]:
+            """The readings [1 + subsets] and their slopes [1 + subsets, weights]."""
+            soft = expit((margins + parts @ weights) / softness)
+            near = np.flatnonzero((soft > 1e-5) & (soft < 1 - 1e-5))
+            slopes = parts[near] * (soft[near] * (1 - soft[near]) / softness)[:, None]
+            return readings @ soft, readings[:, near] @ slopes
+
+        constraint = {
+            "type": "ineq",
+            "fun": lambda weights: coefficients @ read(*weights)[0][1:] - floors,
+            "jac": lambda weights: coefficients @ read(*weights)[1][1:],
+        }
+        found = minimize(
+            lambda weights: read(*weights)[0][0],
+            guess,
+            jac=lambda weights: read(*weights)[1][0].copy(),
+            method="SLSQP",
+            bounds=bounds,
+            constraints=[constraint],
+            options={"maxiter": 30, "ftol": 1e-4},
+        )
+        return np.clip(found.x, *np.transpose(bounds))
+
+    return solve

@@ -1,0 +1,103 @@
+"""Boosting under multipliers: new trees that learn the old model and the labels, while a price rises on each gap.
+
+At each round the scores are cut where they select as many people as before. Each limit that those decisions miss
+raises its multiplier, and the multipliers push on the rows near the cut. The push is centred, so that it changes who
+is selected and not how many.
+
+One model is grown for each fold, and the gaps are read from the rows that each has not seen. Otherwise the trees would
+close the gaps by memorising who is in which group. The result is their mean. It aims at the highest strength, and
+weaker candidates are blends of it with the old model.
+"""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fairbench.repair.forms.nodes import Node
+from fairbench.repair.growing import FOLDS, Inputs, grown
+from fairbench.repair.problem import StartingModel
+from fairbench.repair.search import Candidate, Search
+from fairbench.repair.starts import Starts
+
+KIND = "multipliers"
+_ROUNDS, _RATE = 70, 0.2
+_LABEL_SHARE = 0.3  # of the target; the rest is the old model's probability
+_WIDTH = 0.5  # of the sigmoid that softens a decision, in log-odds
+_STEP, _LEAD = 1.5, 4  # a multiplier is this step times the misses so far, with the latest counted this much more
+_AIM = 4  # a strength
+_LEAST_SHARE = 0.25  # of the old model that stays, where it must still rank several classes
+_BLENDS = np.linspace(0, 1, 51)
+
+
+def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
+    if not inputs.vary:
+        return
+    barest = starts.usable[-1]
+    least = 0.0 if starts.rule.is_binary else _LEAST_SHARE
+    booster, held_out, fitted = _boost(search, barest.scaled(least), starts.rule.chances(starts.guide), inputs)
+    forest = cache(partial(grown, booster))
+
+    def trees(part: float) -> list[Node]:
+        return [tree.mapped(part / FOLDS) for fold in forest() for tree in fold]
+
+    def blend(start: StartingModel, part: float, strength: float = -np.inf) -> Candidate:
+        kept = start.scaled(1 - part * (1 - least)) if least or part < 1 else starts.nothing()
+        family = f"new trees, blended with {start.name}" if kept.name == start.name else "new trees alone"
+        return search.add(KIND, family, kept, part * held_out, part * fitted, partial(trees, part), strength)
+
+    for start in starts.usable:
+        if not search.limits:
+            blend(start, 0.5)
+            continue
+        margins = (start.scaled(1 - part * (1 - least)).margins + part * held_out for part in _BLENDS)
+        rates = np.array([search.estimator.shares @ (each > search.cut(each)) for each in margins])
+
+        def at(strength: float, like: Candidate | None, start: Any = start, rates: np.ndarray = rates) -> Candidate:
+            coefficients, floors = search.aim(strength, like, holding=False)
+            misses = np.maximum(floors - rates @ coefficients.T, 0).sum(axis=1)
+            return blend(start, _BLENDS[misses.argmin()], strength)
+
+        search.trace(at)
+    blend(barest, 1)
+
+
+def _boost(
+    search: Search, start: StartingModel, chances: np.ndarray, inputs: Inputs
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """A booster with one output for each fold; what it adds [rows] to a stranger; and what it adds to these rows."""
+    import lightgbm
+
+    problem, rule, estimator = search.problem, start.rule, search.estimator
+    weights, good = problem.weights, rule.favorable[problem.labels]
+    target = np.where(problem.labels >= 0, chances + _LABEL_SHARE * (good - chances), chances)
+    first = start.margins - start.margins.mean() + logit(np.average(target, weights=weights))
+    unseen = problem.blocks[:, None] % FOLDS == np.arange(FOLDS)  # [rows, folds]
+    seen = weights[:, None] * ~unseen
+
+    coefficients, floors = search.aim(_AIM)
+    # A multiplier moves a small group's rate more than a large one's, so each limit takes steps of its own size.
+    sizes = np.maximum(estimator.sizes / len(weights), 1e-9)
+    steps = _STEP / (coefficients**2 @ (1 / sizes))
+    members = (estimator.members != 0).T.tocsr()  # [rows, subsets]
+    totals = np.zeros(len(floors))
+
+    def objective(scores: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
+        odds = first[:, None] + scores
+        held = odds[unseen]
+        cut = search.cut(held)
+        misses = floors - coefficients @ (estimator.shares @ (held > cut))
+        totals[:] = np.maximum(totals + misses, 0)
+        push = members @ (steps * np.maximum(totals + _LEAD * misses, 0) @ coefficients / sizes)
+
+        soft, predicted = expit((odds - cut) / _WIDTH), expit(odds)
+        nearness = soft * (1 - soft) / _WIDTH
+        push = (push[:, None] - np.average(push, weights=weights * nearness[unseen] + 1e-12)) * nearness
+        return seen * (predicted - target[:, None] - push), seen * (predicted * (1 - predicted) + 0.25 * np.abs(push))
+
+    settings, table = inputs.table(target, weights, learning_rate=_RATE)
+    settings |= {"objective": objective, "num_class": FOLDS, "metric": "none"}
+    booster = lightgbm.train(settings, table, _ROUNDS, keep_training_booster=True)
+    scores = inputs.scored(booster)
+    return booster, scores[unseen], scores.mean(axis=1)
