@@ -20,6 +20,7 @@ from fairbench.results.names import metric_of
 STRENGTHS = (-0.5, 0.0, 1.0, 1.8, 2.6)
 _OVERSHOOT = MOST_PAST + 0.01  # no strategy lands just where it aims
 _ONE_SIDED = 1.645
+_AS_SURE = 0.08  # the last points of a chance cost the most accuracy
 
 
 @dataclass(eq=False)
@@ -96,7 +97,7 @@ class Search:
         # that overshoots sets no such standard: more rows are the remedy, and not a worse model.
         modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
         surest = max(each.chance for each in modest)
-        enough = self.confidence if surest >= self.confidence else 0.97 * surest
+        enough = self.confidence if surest >= self.confidence else surest - min(1 - surest, _AS_SURE)
         return max((each for each in meeting if each.chance >= enough), key=lambda each: each.merit)
 
     def aim(self, strength: float, like: Candidate | None = None, holding: bool = True) -> Aim:

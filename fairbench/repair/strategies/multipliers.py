@@ -22,45 +22,49 @@ from fairbench.repair.search import Candidate, Search
 from fairbench.repair.starts import Starts
 
 KIND = "multipliers"
-_ROUNDS, _RATE = 70, 0.2
+_ROUNDS, _RATE = 60, 0.2
 _LABEL_SHARE = 0.3  # of the target; the rest is the old model's probability
-_WIDTH = 0.5  # of the sigmoid that softens a decision, in log-odds
+_WIDTH = 0.35  # of the sigmoid that softens a decision, in log-odds
 _STEP, _LEAD = 1.5, 4  # a multiplier is this step times the misses so far, with the latest counted this much more
 _AIM = 4  # a strength
-_LEAST_SHARE = 0.25  # of the old model that stays, where it must still rank several classes
-_BLENDS = np.linspace(0, 1, 51)
+# Of the old model's log-odds, by whether it has two classes. With more, some of it must stay to rank them.
+_SHARES = {True: (0.75, 0.0), False: (0.75, 0.25)}
+_BLENDS = np.linspace(0, 1, 41)[1:]
 
 
 def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
-    if not inputs.vary:
-        return
-    barest = starts.usable[-1]
-    least = 0.0 if starts.rule.is_binary else _LEAST_SHARE
-    booster, held_out, fitted = _boost(search, barest.scaled(least), starts.rule.chances(starts.guide), inputs)
+    if inputs.vary:
+        for share in _SHARES[starts.rule.is_binary]:
+            _grow(search, starts, inputs, share)
+
+
+def _grow(search: Search, starts: Starts, inputs: Inputs, share: float) -> None:
+    """Add the blends of one model, which is grown from a `share` of the old one's log-odds."""
+    barest, name = starts.usable[-1], f"trees grown from {f'{share:.0%} of the old score' if share else 'nothing'}"
+    booster, held_out, fitted = _boost(search, barest.scaled(share), starts.rule.chances(starts.guide), inputs)
     forest = cache(partial(grown, booster))
 
     def trees(part: float) -> list[Node]:
         return [tree.mapped(part / FOLDS) for fold in forest() for tree in fold]
 
     def blend(start: StartingModel, part: float, strength: float = -np.inf) -> Candidate:
-        kept = start.scaled(1 - part * (1 - least)) if least or part < 1 else starts.nothing()
-        family = f"new trees, blended with {start.name}" if kept.name == start.name else "new trees alone"
+        kept = start.scaled(1 - part * (1 - share)) if share or part < 1 else starts.nothing()
+        family = f"{name}, with {start.name}"
         return search.add(KIND, family, kept, part * held_out, part * fitted, partial(trees, part), strength)
 
+    def at(start: StartingModel, rates: np.ndarray, strength: float, like: Candidate | None) -> Candidate:
+        """The least of the `rates` [blends, subsets] that meets the aim, or else the nearest."""
+        coefficients, floors = search.aim(strength, like, holding=False)
+        misses = np.maximum(floors - rates @ coefficients.T, 0).sum(axis=1)
+        return blend(start, _BLENDS[misses.argmin()], strength)
+
     for start in starts.usable:
-        if not search.limits:
-            blend(start, 0.5)
-            continue
-        margins = (start.scaled(1 - part * (1 - least)).margins + part * held_out for part in _BLENDS)
-        rates = np.array([search.estimator.shares @ (each > search.cut(each)) for each in margins])
-
-        def at(strength: float, like: Candidate | None, start: Any = start, rates: np.ndarray = rates) -> Candidate:
-            coefficients, floors = search.aim(strength, like, holding=False)
-            misses = np.maximum(floors - rates @ coefficients.T, 0).sum(axis=1)
-            return blend(start, _BLENDS[misses.argmin()], strength)
-
-        search.trace(at)
-    blend(barest, 1)
+        if search.limits:
+            margins = (start.scaled(1 - part * (1 - share)).margins + part * held_out for part in _BLENDS)
+            rates = np.array([search.estimator.shares @ (each > search.cut(each)) for each in margins])
+            search.trace(partial(at, start, rates))
+        else:
+            blend(start, 1)
 
 
 def _boost(
