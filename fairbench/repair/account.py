@@ -20,6 +20,7 @@ from fairbench.results.records import Fields
 
 _LEVELLED = 0.2  # the share of a ratio's gain that must come from selecting the lowest group more
 _SMALLEST_GAIN = 0.02
+_NEARLY_CONSTANT = 0.1  # of the old model's rarer decision
 _UNSURE = 0.85  # of the confidence that was asked for
 _RATE_SHIFT = 0.2  # as a share of the rarer decision
 _WIDEST_NOISE = 0.2  # of a group's ratio at 95%, past which the test rows can hardly tell 0.8 from parity
@@ -31,6 +32,7 @@ def search_fields(search: Search, attributes: Sequence[str], figures: Sequence[s
     names += [name for name in figures if name in search.before and name != IMPACT_RATIO.name]
     families, chosen = grouped(search.candidates, lambda each: each.family), search.chosen
     ordered = [each for family in families for each in sorted(family, key=lambda each: each.strength)]
+    rarer = min(search.before["positive_rate"][0], 1 - search.before["positive_rate"][0])
     candidates = [
         {
             "kind": each.kind,
@@ -42,6 +44,7 @@ def search_fields(search: Search, attributes: Sequence[str], figures: Sequence[s
             "estimates": {name: number(each.figures[name][0]) for name in names},
             "chance": each.chance,
             "meets": each.meets,
+            "collapsed": bool(min(each.own["positive_rate"][0], 1 - each.own["positive_rate"][0]) <= _NEARLY_CONSTANT * rarer),
             "reason": "" if each is chosen else _reason(each, chosen),
         }
         for each in ordered

@@ -17,10 +17,11 @@ from fairbench.results.names import metric_of
 
 # Below 0, a strength is the share of the way from the requirement back to the old model. Above, it is the number of
 # standard errors by which to aim past the requirement.
-STRENGTHS = (-0.5, 0.0, 1.0, 1.8, 2.6)
+STRENGTHS = (-0.5, 0.0, 0.9, 1.3, 1.8, 2.6)
 _OVERSHOOT = MOST_PAST + 0.01  # no strategy lands just where it aims
 _ONE_SIDED = 1.645
-_AS_SURE = 0.08  # the last points of a chance cost the most accuracy
+# The last points of a chance cost the most. So many of them are bought only at this price, in merit for each.
+_NEARLY_AS_SURE, _PRICE = 0.12, 0.06
 
 
 @dataclass(eq=False)
@@ -83,22 +84,18 @@ class Search:
         self.limits = find_limits(bounds, self.estimator)
         self.safeguards = Safeguards(self.estimator, self.before, bounds, self.limits, stand_ins)
         self.candidates: list[Candidate] = []
-        self.add("old", old.name, old, recut=False)
+        self.add("old model", old.name, old, recut=False)
 
     @property
     def chosen(self) -> Candidate:
         """The best that will do; or where none meets the requirements, the nearest."""
-        return self._choose(self.candidates)
-
-    def _choose(self, candidates: Sequence[Candidate]) -> Candidate:
-        if not (meeting := [each for each in candidates if each.meets]):
-            return min(candidates, key=lambda each: (bool(each.broken), round(sum(each.missed.values()), 2), -each.merit))
-        # Where few rows leave every candidate short of `confidence`, those about as sure as the surest will do. One
-        # that overshoots sets no such standard: more rows are the remedy, and not a worse model.
+        if not (meeting := [each for each in self.candidates if each.meets]):
+            return min(self.candidates, key=lambda each: (bool(each.broken), round(sum(each.missed.values()), 2), -each.merit))
+        # One that overshoots sets no standard: where rows are few, the remedy is more of them and not a worse model.
         modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
-        surest = max(each.chance for each in modest)
-        enough = self.confidence if surest >= self.confidence else surest - min(1 - surest, _AS_SURE)
-        return max((each for each in meeting if each.chance >= enough), key=lambda each: each.merit)
+        surest = min(self.confidence, max(each.chance for each in modest))
+        sure = [each for each in meeting if each.chance >= surest - _NEARLY_AS_SURE]
+        return max(sure, key=lambda each: each.merit + _PRICE * min(each.chance, surest))
 
     def aim(self, strength: float, like: Candidate | None = None, holding: bool = True) -> Aim:
         """What to steer for at a `strength`, with the errors of a candidate `like` it. `holding` protects others."""
@@ -109,13 +106,11 @@ class Search:
         return coefficients, np.array([floor for _, floors in aims for floor in floors])
 
     def trace(self, propose: Callable[[float, Candidate | None], Candidate]) -> None:
-        """Have one family's candidates at rising strengths. `propose` is also given the nearest one so far."""
-        found = [propose(STRENGTHS[0], None)]
-        for strength in STRENGTHS[1:]:
-            found.append(propose(strength, found[-1]))
-            if found[-1].meets and found[-1].chance >= self.confidence:
-                # The cheapest strength that will do lies between this one and the one before it.
-                propose((strength + found[-2].strength) / 2, found[-1])
+        """Have one family's candidates at rising strengths. `propose` is also given the one before."""
+        latest = None
+        for strength in STRENGTHS:
+            latest = propose(strength, latest)
+            if latest.meets and latest.chance >= self.confidence:
                 return
 
     def cut(self, margins: np.ndarray) -> float:

@@ -98,6 +98,7 @@ class Document:
     cautions: Sequence[str] = ()  # the warnings that bear on them
     steps: Sequence[str] = ()  # what to run next
     facts: dict[str, str] = field(default_factory=dict)  # what was audited
+    leading: int = 0  # in HTML, so many grids and then the figures come before the checks
     limit: int = 0  # HTML folds a list of people away after so many
 
     @property

@@ -53,3 +53,15 @@ def named_bounds(audit: Mapping[str, Any], metric: str, value: float) -> list[fl
     if metric in ("fta", "tfr") and audit["kind"] == "bounded":
         return [value if end is None else end for end in (audit[f"{metric}_lower"], audit[f"{metric}_upper"])]
     return [value, value]
+
+
+def repair_account(account: Mapping[str, Any]) -> dict[str, Any]:
+    """The record of a search, with what 0.2.0 did not keep. It had one kind of candidate, and no safeguards."""
+    candidates = []
+    for each in account["candidates"]:
+        family = f"a correction of {each['start']}" if each.get("changed") else each["start"]
+        reason = "collapsed" if each.get("collapsed") else "meets" if each["meets"] else "misses"
+        candidates.append({"kind": "correction", "family": family, "estimates": each["metrics"], "reason": reason} | each)
+    absent = {"needed": True, "date": None, "cheapest": account["chosen"]}
+    absent |= {name: [] for name in ("dropped", "safeguards", "columns", "revealed")}
+    return {**absent, **account, "candidates": candidates}

@@ -5,13 +5,17 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio, equal_opportunity_difference
 from scipy.optimize import linprog
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from fairbench.data.grouping import Grouping
-from fairbench.repair.correction import Basis, fit_basis, memberships
+from fairbench.models.trees.ensemble import Ensemble
 from fairbench.repair.estimates import Estimator
+from fairbench.repair.forms.nodes import trees_of
+from fairbench.repair.growing import Inputs
 from fairbench.repair.problem import Problem, Rule, StartingModel
 from fairbench.repair.requirements import BEFORE, requirements_of
 from fairbench.repair.search import Search
+from fairbench.repair.strategies.correction import Basis, correct, fit_basis, memberships
 from fairbench.results.gates import parse_gate
 
 GOOD = np.array([False, True])
@@ -35,12 +39,15 @@ def problem_of(groups, margins, labels, test_rows=2000, threshold=None, weights=
 
 
 def basis_of(problem, values):
-    return fit_basis(values, np.zeros(values.shape[1], bool), memberships(problem), problem.weights, problem.blocks)
+    return fit_basis(Inputs(values, *np.zeros((2, values.shape[1]), bool)), memberships(problem), problem.weights, problem.blocks)
 
 
 def run(problem, old, basis, *texts):
     requirements = requirements_of([parse_gate(text, None, [BEFORE]) for text in texts], ["g"])
-    return Search(problem, old, requirements, [old], basis, 0.95)
+    search = Search(problem, old, requirements, 0.95)
+    if search.limits:
+        correct(search, old, basis)
+    return search
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +57,10 @@ def case():
     return problem, old, basis_of(problem, values)
 
 
-def on_fresh_rows(candidate, basis):
+def on_fresh_rows(candidate):
     values, groups, margins, labels = world(60_000, 1, noise_columns=6)
-    parts = np.column_stack([np.ones(len(values)), *(booster.predict(values) for booster in basis.boosters)])
-    return margins + parts @ candidate.weights > 0, groups, labels
+    trees = Ensemble.of(trees_of([candidate.trees()]), [candidate.shift], "sigmoid", values.shape[1])
+    return margins + trees.margins(values)[:, 0] > 0, groups, labels
 
 
 def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
@@ -61,7 +68,7 @@ def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
     weights = np.random.default_rng(0).uniform(0.2, 3, 3000)
     labels[::3] = -1
     problem, old = problem_of(groups, margins, labels, threshold=0.3, weights=weights)
-    figures = Estimator(problem, old).figures(old, np.zeros(3000))
+    figures = Estimator(problem, old, ["impact_ratio", "spd[g]", "eod", "impact_ratio[g=b]"]).figures(old, 0)
     selected, known = (expit(margins) >= 0.3).astype(int), labels >= 0
     everyone = {"y_true": selected, "y_pred": selected, "sensitive_features": groups, "sample_weight": weights}
     eod = equal_opportunity_difference(
@@ -69,6 +76,9 @@ def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
     )
     assert figures["impact_ratio"][0] == pytest.approx(demographic_parity_ratio(**everyone))
     assert figures["spd[g]"][0] == pytest.approx(demographic_parity_difference(**everyone))
+    rates = [np.average(selected[groups == each], weights=weights[groups == each]) for each in range(3)]
+    assert figures["impact_ratio[g=b]"][0] == pytest.approx(rates[1] / max(rates))
+    assert figures["auc"][0] == pytest.approx(roc_auc_score(labels[known], margins[known], sample_weight=weights[known]))
     assert figures["eod"][0] == pytest.approx(eod)
     assert figures["acc"][0] == pytest.approx(np.average((selected == labels)[known], weights=weights[known]))
 
@@ -88,26 +98,26 @@ def test_the_cost_is_near_that_of_the_best_rule_which_linear_programming_finds()
     problem, old = problem_of(groups, margins, labels)
     estimates = chances[:, 1:] / chances[:, 1:].std(axis=0)
     parts = np.column_stack([np.ones(3000), estimates])
-    outcome = run(problem, old, Basis([], parts, parts), "spd <= 0.1")
+    outcome = run(problem, old, Basis([], parts, parts), "spd <= 0.1", "positive_rate >= 0")
     (candidate,) = [each for each in outcome.candidates if each.strength == 0]
-    selected = margins + parts @ candidate.weights > 0
+    selected = candidate.margins > 0
 
     rates, gains = (chances / chances.sum(axis=0)).T, (2 * expit(margins) - 1) / 3000
     gaps = np.array([rates[a] - rates[b] for a in range(3) for b in range(3) if a != b])
     best = linprog(-gains, gaps, np.full(6, (gaps @ selected).max()), bounds=(0, 1))
-    assert candidate.figures["spd"] == pytest.approx(0.1, abs=0.015)
+    assert candidate.figures["spd"][0] == pytest.approx(0.1, abs=0.015)
     assert gains @ (margins > 0) + best.fun > 0.005
     assert gains @ selected > -best.fun - 0.002
 
 
 def test_the_choice_holds_on_fresh_rows_and_its_estimate_is_not_flattered(case):
     outcome = run(*case, "impact_ratio >= 0.7")
-    selected, groups, _ = on_fresh_rows(outcome.chosen, case[2])
+    selected, groups, _ = on_fresh_rows(outcome.chosen)
     fresh = demographic_parity_ratio(selected, selected, sensitive_features=groups)
     assert outcome.before["impact_ratio"][0] < 0.55
-    assert outcome.chosen.meets and fresh >= 0.75
-    assert fresh == pytest.approx(outcome.chosen.figures["impact_ratio"], abs=0.05)
-    assert outcome.chosen.worth == max(each.worth for each in outcome.candidates if each.chance >= 0.95)
+    assert outcome.chosen.meets and 0.7 <= fresh <= 0.8
+    assert fresh == pytest.approx(outcome.chosen.figures["impact_ratio"][0], abs=0.05)
+    assert not any(each.chance >= outcome.chosen.chance and each.merit > outcome.chosen.merit for each in outcome.candidates)
 
 
 def test_estimates_stop_where_they_would_only_memorise_their_rows():
@@ -119,39 +129,42 @@ def test_estimates_stop_where_they_would_only_memorise_their_rows():
     assert [0 < booster.num_trees() < 15 for booster in related.boosters] == [True, True]
 
 
-def test_fewer_test_rows_call_for_a_wider_allowance(case):
+def test_fewer_test_rows_call_for_a_wider_allowance_up_to_a_limit(case):
     problem, old, basis = case
     few, many = (
-        run(replace(problem, test_rows=rows), old, basis, "impact_ratio >= 0.7").chosen for rows in (1000, 10**6)
+        run(replace(problem, test_rows=rows), old, basis, "impact_ratio >= 0.7").chosen for rows in (500, 10**6)
     )
-    assert few.figures["impact_ratio"] > many.figures["impact_ratio"] + 0.03 > 0.73
+    assert 0.7 < many.figures["impact_ratio"][0] < few.figures["impact_ratio"][0] <= 0.77
 
 
 def test_gaps_and_the_selection_rate_are_steered_together(case):
     window = "positive_rate <= before.positive_rate - 0.05", "positive_rate >= 0.25"
     outcome = run(*case, "eod <= 0.12", *window)
-    selected, groups, labels = on_fresh_rows(outcome.chosen, case[2])
+    selected, groups, labels = on_fresh_rows(outcome.chosen)
     assert outcome.before["eod"][0] > 0.2
     assert equal_opportunity_difference(labels, selected, sensitive_features=groups) <= 0.12
     assert 0.25 <= selected.mean() <= outcome.before["positive_rate"][0] - 0.05
 
 
-def test_a_model_that_already_meets_the_requirements_is_left_alone(case):
-    outcome = run(*case, "impact_ratio >= 0.2")
-    assert outcome.chosen.meets and not outcome.chosen.weights.any()
+def test_a_requirement_on_auc_holds_the_search_back(case):
+    free = run(*case, "impact_ratio >= 0.7").chosen
+    floor = free.figures["auc"][0] + 0.003
+    held = run(*case, "impact_ratio >= 0.7", f"auc >= {floor}").chosen
+    assert held.meets and held.figures["auc"][0] >= floor
 
 
 def test_conflicting_requirements_give_the_nearest_candidate(case):
     outcome = run(*case, "impact_ratio >= 0.9", "acc >= before.acc")
     assert not any(each.meets for each in outcome.candidates)
-    assert outcome.chosen.shortfall <= min(each.shortfall for each in outcome.candidates) + 1e-3
+    shortfalls = {each: sum(each.missed.values()) for each in outcome.candidates if not each.broken}
+    assert shortfalls[outcome.chosen] <= min(shortfalls.values()) + 0.01
 
 
 def test_selecting_nearly_everyone_is_no_answer(case):
     problem, old, _ = case
-    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.97")
-    assert any(each.shortfall == 0 and each.figures["positive_rate"] > 0.95 for each in outcome.candidates)
-    assert not outcome.chosen.meets and not outcome.chosen.collapsed
+    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.97", "positive_rate <= 1")
+    assert any(not each.missed and each.figures["positive_rate"][0] > 0.95 for each in outcome.candidates)
+    assert not outcome.chosen.meets and outcome.chosen.figures["positive_rate"][0] < 0.8
 
 
 def test_a_requirement_that_cannot_be_estimated_is_named(case):

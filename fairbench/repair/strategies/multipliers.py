@@ -23,13 +23,13 @@ from fairbench.repair.starts import Starts
 
 KIND = "multipliers"
 _ROUNDS, _RATE = 60, 0.2
-_LABEL_SHARE = 0.3  # of the target; the rest is the old model's probability
+_LABEL_SHARE = 0.5  # of the target; the rest is the old model's probability
 _WIDTH = 0.35  # of the sigmoid that softens a decision, in log-odds
-_STEP, _LEAD = 1.5, 4  # a multiplier is this step times the misses so far, with the latest counted this much more
+_STEP, _LEAD = 0.7, 4  # a multiplier is this step times the misses so far, with the latest counted this much more
 _AIM = 4  # a strength
 # Of the old model's log-odds, by whether it has two classes. With more, some of it must stay to rank them.
-_SHARES = {True: (0.75, 0.0), False: (0.75, 0.25)}
-_BLENDS = np.linspace(0, 1, 41)[1:]
+_SHARES = {True: (0.5, 0.0), False: (0.5,)}
+_BLENDS = np.linspace(0, 1.5, 37)[1:]  # how much of the new trees to take; over 1 where they fell short
 
 
 def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
@@ -40,27 +40,27 @@ def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
 
 def _grow(search: Search, starts: Starts, inputs: Inputs, share: float) -> None:
     """Add the blends of one model, which is grown from a `share` of the old one's log-odds."""
-    barest, name = starts.usable[-1], f"trees grown from {f'{share:.0%} of the old score' if share else 'nothing'}"
+    barest, name = starts.usable[-1], f"trees grown from {share:.0%} of its score" if share else "trees grown from nothing"
     booster, held_out, fitted = _boost(search, barest.scaled(share), starts.rule.chances(starts.guide), inputs)
-    forest = cache(partial(grown, booster))
+    forest, parts = cache(partial(grown, booster)), _BLENDS[_BLENDS * (1 - share) <= 1]
 
     def trees(part: float) -> list[Node]:
         return [tree.mapped(part / FOLDS) for fold in forest() for tree in fold]
 
     def blend(start: StartingModel, part: float, strength: float = -np.inf) -> Candidate:
         kept = start.scaled(1 - part * (1 - share)) if share or part < 1 else starts.nothing()
-        family = f"{name}, with {start.name}"
+        family = f"a blend of {start.name} and {name}"
         return search.add(KIND, family, kept, part * held_out, part * fitted, partial(trees, part), strength)
 
     def at(start: StartingModel, rates: np.ndarray, strength: float, like: Candidate | None) -> Candidate:
         """The least of the `rates` [blends, subsets] that meets the aim, or else the nearest."""
         coefficients, floors = search.aim(strength, like, holding=False)
         misses = np.maximum(floors - rates @ coefficients.T, 0).sum(axis=1)
-        return blend(start, _BLENDS[misses.argmin()], strength)
+        return blend(start, parts[misses.argmin()], strength)
 
     for start in starts.usable:
         if search.limits:
-            margins = (start.scaled(1 - part * (1 - share)).margins + part * held_out for part in _BLENDS)
+            margins = (start.scaled(1 - part * (1 - share)).margins + part * held_out for part in parts)
             rates = np.array([search.estimator.shares @ (each > search.cut(each)) for each in margins])
             search.trace(partial(at, start, rates))
         else:
@@ -100,7 +100,7 @@ def _boost(
         push = (push[:, None] - np.average(push, weights=weights * nearness[unseen] + 1e-12)) * nearness
         return seen * (predicted - target[:, None] - push), seen * (predicted * (1 - predicted) + 0.25 * np.abs(push))
 
-    settings, table = inputs.table(target, weights, learning_rate=_RATE)
+    settings, table = inputs.table(target, weights, learning_rate=_RATE, lambda_l2=1)
     settings |= {"objective": objective, "num_class": FOLDS, "metric": "none"}
     booster = lightgbm.train(settings, table, _ROUNDS, keep_training_booster=True)
     scores = inputs.scored(booster)

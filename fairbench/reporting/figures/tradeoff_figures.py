@@ -19,6 +19,7 @@ from fairbench.results.comparison import ResultColumn, ResultTable, constant_mea
 from fairbench.results.evidence import DOMINATED
 from fairbench.results.fairea import Line, Point, fairea, pareto_front, region_names
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
+from fairbench.results.migrations import repair_account
 from fairbench.results.names import PROXY_ASSUMPTIONS, metric_label
 from fairbench.results.records import Fields
 
@@ -242,31 +243,32 @@ def _places(columns: list[ResultColumn], metric: str) -> dict[ResultColumn, Poin
 
 
 def frontier_figure(table: ResultTable, view: View) -> Page | None:
-    """One panel an attribute. Where no row has a label, the selection rate stands in for accuracy."""
+    """One panel an attribute. Where no row has a label, the selection rate stands in for AUC."""
     record = next((run for run in table.records if run.repair), None)
-    if record is None:
+    if record is None or not (account := repair_account(record.repair))["needed"]:
         return None
-    account, attributes = record.repair, record.sensitive
-    unlabelled = account["candidates"][0]["metrics"]["acc"] is None
-    cost, label = ("positive_rate", "Positive rate") if unlabelled else ("acc", "Accuracy")
+    known = account["candidates"][0]["estimates"]
+    cost = next(name for name in ("auc", "acc", "positive_rate") if known.get(name) is not None)
     page = Page("What each ratio costs", candidates_title(account))
-    for attribute in attributes:
-        axes = page.plot(2, min(len(attributes), 2))
+    for attribute in record.sensitive:
+        axes = page.plot(2.4, min(len(record.sensitive), 2))
         axes.axvline(FOUR_FIFTHS, **GUIDE)
         _draw_candidates(axes, account, IMPACT_RATIO.of(attribute), cost)
-        axes.set(xlim=(None, 1), xlabel=f"Impact ratio: {drawable(attribute, 30)}", ylabel=label)
+        axes.set(xlim=(None, 1), xlabel=f"Impact ratio: {drawable(attribute, 30)}", ylabel=metric_label(cost))
         axes.grid(axis="y")
-    return page.finished(["Filled points meet every requirement on these rows. The dotted line is four fifths."])
+    notes = "Filled points meet every requirement, and keep what they must.", "The dotted line is four fifths."
+    return page.finished(notes)
 
 
 def _draw_candidates(axes: Axes, account: Fields, ratio: str, cost: str) -> None:
     def plot(candidates: list[Fields], *shape: str, **style: Any) -> None:
-        known = [each["metrics"] for each in candidates if each["metrics"][ratio] is not None]
+        known = [each["estimates"] for each in candidates if each["estimates"][ratio] is not None]
         axes.plot([each[ratio] for each in known], [each[cost] for each in known], *shape, **style)
 
-    for index, own in enumerate(grouped(account["candidates"], lambda candidate: candidate["start"])):
+    for index, kind in enumerate(grouped(account["candidates"], lambda candidate: candidate["kind"])):
         shape = f"C{index}{_MARKERS[index + 1]}"
-        plot(own, f"{shape}-", markerfacecolor="white", label=drawable(f"From {own[0]['start']}", 44))
-        plot([each for each in own if each["meets"]], shape)
+        for family in grouped(kind, lambda candidate: candidate["family"]):
+            plot(family, f"{shape}-", markerfacecolor="white", linewidth=0.8, label=drawable(kind[0]["kind"].capitalize()))
+        plot([each for each in kind if each["meets"]], shape)
     chosen, name = account["candidates"][account["chosen"]], "Chosen" if account["found"] else "Nearest"
     plot([chosen], "o", markersize=11, markerfacecolor="none", color=INK, label=name)

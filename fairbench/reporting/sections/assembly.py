@@ -6,7 +6,7 @@ from fairbench.reporting.document import Document, ReportSection, TextGrid
 from fairbench.reporting.sections.audit_grids import group_grids, proxy_grids, score_grids
 from fairbench.reporting.sections.board_section import board_sections
 from fairbench.reporting.sections.overview import with_overview
-from fairbench.reporting.sections.repair_section import repair_findings, repair_grids
+from fairbench.reporting.sections.repair_section import LEADING_GRIDS, repair_facts, repair_findings, repair_grids
 from fairbench.reporting.sections.table_section import table_section, table_warnings
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import number
@@ -41,7 +41,8 @@ def build(records: Sequence[Record], view: View, verdicts: Sequence[Verdict] = (
         (table,) = view.tables([after])
         others = table_warnings(table, said=after.repair["cautions"])  # those are among the findings, at the top
         findings, grids = list(repair_findings(before, after)), repair_grids(before, after)
-        return Document(view, [ReportSection(view.heading(table), findings, grids, others, table)], verdicts, True)
+        section = ReportSection(view.heading(table), findings, grids, others, table)
+        return Document(view, [section], verdicts, True, facts=repair_facts(before, after), leading=LEADING_GRIDS)
     tables, audit = view.tables(records), view.groups and len(records) == 1
     document = Document(view, [table_section(table, view, verdicts) for table in tables], verdicts, audit)
     if not audit:

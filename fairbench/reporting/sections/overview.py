@@ -39,7 +39,7 @@ def with_overview(document: Document, column: ResultColumn) -> Document:
     (record,), found = column.ok, model_findings(column, document.view)
     shown = [metric for metric in (IMPACT_RATIO.name, "fta", "fta_proxy", "acc") if column.readings(metric)]
     cautions = [warning for warning in warnings_on(column, shown) if warning.concern < Concern.INVALID]
-    return replace(document, overview=found, cautions=cautions, steps=next_steps(found, record), facts=_facts(record))
+    return replace(document, overview=found, cautions=cautions, steps=next_steps(found, record), facts=facts_of(record))
 
 
 def model_findings(column: ResultColumn, view: View) -> list[Note]:
@@ -175,7 +175,8 @@ def _accuracy(column: ResultColumn, view: View) -> list[Note]:
     return [finding("accuracy", text, detail=detail)]
 
 
-def _facts(record: Record) -> dict[str, str]:
+def facts_of(record: Record) -> dict[str, str]:
+    """What was audited."""
     rows = record.rows
     scored = counted(rows["test"], "test row" if rows.get("train") else "row") if "test" in rows else ""
     facts = {

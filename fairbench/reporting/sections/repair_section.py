@@ -1,94 +1,136 @@
-"""What the report of a repair says: the outcome, who gains and loses, and every candidate."""
+"""What the report of a repair says: the outcome and its price, who gains and loses, and every candidate."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from fairbench.reporting.document import Row, TextCell, TextGrid, as_warnings
-from fairbench.reporting.wording import UNDEFINED, joined, marked, number, span
+from fairbench.reporting.sections.overview import facts_of
+from fairbench.reporting.wording import joined, marked, number, span
 from fairbench.results.metrics import IMPACT_RATIO, METRICS
-from fairbench.results.names import counted, listed, metric_label, split_attribute
+from fairbench.results.migrations import repair_account
+from fairbench.results.names import counted, listed, metric_label
 from fairbench.results.readings import interval, read
 from fairbench.results.records import Fields, Record
 
+LEADING_GRIDS = 2  # the price, and who pays it
 _MOST_GROUPS = 16  # in a terminal
-_PLAIN_LABELS = {"acc": "Accuracy", IMPACT_RATIO.name: "The impact ratio"}
+_WORSE_CALIBRATION, _WIDER_GAP = 0.02, 0.05
+_PLAIN_LABELS = {"acc": "Accuracy", "positive_rate": "Share selected"}
+
+
+def repair_facts(before: Record, after: Record) -> dict[str, str]:
+    """What was repaired, on what, to what and when."""
+    account, facts = repair_account(after.repair), facts_of(before)
+    written = PurePath(after.model_file).name if after.model_file else "not written"
+    asked = [*account["requirements"], *(f"without {column}" for column in account["dropped"])]
+    rows = f"{account['validation_rows']:,} rows to search on and {account['changes']['rows']:,} to test on"
+    models = {"Old model": facts.pop("Model"), "New model" if account["needed"] else "Its copy": written}
+    own = {"Required": "; ".join(asked), "Seed": str(after.seed), "Date": account["date"] or facts["Report date"]}
+    del facts["Report date"]
+    return models | facts | ({"Table": f"{after.dataset}, {rows}"} if account["needed"] else {}) | own
 
 
 def repair_findings(before: Record, after: Record) -> Iterator[str]:
-    """The outcome first. A figure is from the test rows unless it says otherwise."""
-    account, changes = after.repair, after.repair["changes"]
+    """The outcome and its price first. A figure is from the test rows unless it says otherwise."""
+    account = repair_account(after.repair)
+    changes, chosen = account["changes"], account["candidates"][account["chosen"]]
     tests = counted(changes["rows"], "test row")
+    ratios = _moves(before, after, "the lowest impact ratio", IMPACT_RATIO.name)
+    price = joined(ratios, _moves(before, after, "AUC", "auc"), _moves(before, after, "accuracy", "acc"), by="; ")
+    if not account["needed"]:
+        if account["passed"]:
+            yield f"No repair is needed: the old model meets every requirement on {tests}, and is left as it is."
+        else:
+            yield "No repair was made: these rows do not show that the old model falls short, nor that it passes."
+        return
     if account["passed"]:
-        subject = "The new model" if account["candidates"][account["chosen"]]["changed"] else "The old model already"
-        yield f"{subject} meets every requirement on {tests}."
-    elif "table" in account:
-        yield f"Not repaired: the candidate that was chosen passed on {tests}, but not on the whole table."
+        subject = "The new model" if chosen["changed"] else "The old model"
+        yield f"{subject} meets every requirement on {tests}: {price}."
     elif account["found"]:
-        yield f"Not repaired: the candidate that was chosen did not pass on {tests}. It is shown here."
+        where = "the whole table" if "table" in account else tests
+        yield f"Not repaired: the candidate that was chosen did not pass on {where}. For that candidate, {price}."
     else:
-        yield "Not repaired: no candidate meets every requirement. The nearest is shown here."
-    yield joined(*_moves(before, after))
-    people = (
-        f"Of these people, {changes['gain']:,} gain a favorable decision and {changes['lose']:,} lose one. "
-        f"The share selected goes from {_share_selected(before)} to {_share_selected(after)}."
-    )
+        count = counted(len(account["candidates"]) - 1, "candidate")
+        yield f"No better alternative was found: none of {count} meets the requirements and keeps what it must."
+        yield f"The nearest is shown here: {price}."
+    yield f"It is {chosen['family']}. {changes['gain']:,} people gain a favorable decision, and {changes['lose']:,} lose one."
     if rule := after.threshold:
-        people += f" This holds at the threshold {rule['value']:g} for {rule['class']!r}, so deploy it with that one."
-    yield people
-    yield from as_warnings(account["cautions"])
+        yield f"This holds at the threshold {rule['value']:g} for {rule['class']!r}, so deploy it with that one."
+    if (table := account.get("table")) and (ratio := table["metrics"][IMPACT_RATIO.name]) is not None:
+        yield (
+            f"On all {table['rows']:,} rows of the table, including those that the search used, the lowest ratio is "
+            f"{number(ratio)}."
+        )
+    yield from _cost_of_safety(account)
+    if not account["found"]:
+        waivers = "; ".join(f"{each['keeps']} ({each['waiver']})" for each in account["safeguards"])
+        yield from [f"A repair must keep these, unless you waive one: {waivers}."] if waivers else []
+    yield from as_warnings([*_losses(before, after), *account["cautions"]])
 
 
 def repair_grids(before: Record, after: Record) -> list[TextGrid]:
-    return [_figure_grid(before, after), _group_grid(after.repair["groups"]), _candidate_grid(after.repair)]
+    account = repair_account(after.repair)
+    grids = [_figure_grid(before, after), _group_grid(account["groups"])]
+    if account["needed"]:
+        grids += [_candidate_grid(account), *(each for each in _effect_grids(account) if each.rows)]
+    shown = {row[0].text for row in grids[0].rows}
+    rest = [row for name in METRICS if (row := _figure_row(before, after, name)) and row[0] not in shown]
+    return [*grids, TextGrid("Other figures, on the test rows", grids[0].columns, rest, detailed=True)]
 
 
 def candidates_title(account: Fields) -> str:
     return f"Every candidate, on {counted(account['validation_rows'], 'validation row')}"
 
 
-def _key_figures(after: Record) -> list[str]:
-    """What the requirements name, with each attribute's ratio, accuracy and the selection rate."""
-    named = [name for name in after.repair["figures"] if name != IMPACT_RATIO.name]
-    return list(dict.fromkeys([*map(IMPACT_RATIO.of, after.sensitive), *named, "acc", "positive_rate"]))
+def _moves(before: Record, after: Record, label: str, name: str) -> str:
+    return f"{label} goes from {marked(read(before, name))} to {marked(read(after, name))}" if read(after, name) else ""
 
 
-def _moves(before: Record, after: Record) -> Iterator[str]:
-    for name in _key_figures(after):
-        metric, attribute = split_attribute(name)
-        if read(after, name) and metric not in ("positive_rate", "balanced_acc"):
-            label = joined(_PLAIN_LABELS.get(metric, metric_label(metric)), attribute, by=" for ")
-            ends = span(interval(after, name))
-            within = f" (95% interval {ends})" if ends else ""
-            yield f"{label} goes from {marked(read(before, name))} to {marked(read(after, name))}{within}."
-    table = after.repair.get("table")
-    if table and (ratio := table["metrics"][IMPACT_RATIO.name]) is not None:
+def _cost_of_safety(account: Fields) -> Iterator[str]:
+    chosen, cheapest = (account["candidates"][account[key]] for key in ("chosen", "cheapest"))
+    if account["found"] and cheapest is not chosen and chosen["estimates"]["auc"] is not None:
+        auc, acc = (number(cheapest["estimates"][name] - chosen["estimates"][name]) for name in ("auc", "acc"))
         yield (
-            f"On all {table['rows']:,} rows of the table, including those that the search used, the lowest ratio is "
-            f"{number(ratio)}."
+            f"It aims past the requirements, so that they hold for new people. That costs {auc} of AUC and {acc} of "
+            f"accuracy, and raises the chance of passing from {cheapest['chance']:.0%} to {chosen['chance']:.0%}."
         )
 
 
-def _share_selected(record: Record) -> str:
-    reading = read(record, "positive_rate")
-    return f"{reading.value:.1%}" if reading else UNDEFINED
+def _losses(before: Record, after: Record) -> Iterator[str]:
+    """What got much worse, though no safeguard covers it."""
+    was, now = (each.calibration.get("error") or 0 for each in (before, after))
+    if now > was + _WORSE_CALIBRATION:
+        yield f"The scores are worse as probabilities: their calibration error goes from {was:.3f} to {now:.3f}."
+    for name in map(METRICS["eod"].of, after.sensitive):
+        old, new = read(before, name), read(after, name)
+        if old and new and new.value > old.value + _WIDER_GAP:
+            yield (
+                f"{metric_label(name)} goes from {marked(old)} to {marked(new)}: among those with a good outcome, the "
+                f"groups' chances are further apart. To limit that, add --require '{name} <= {old.value + 0.03:.2f}'."
+            )
+
+
+def _figure_row(before: Record, after: Record, name: str) -> Row:
+    old, new = read(before, name), read(after, name)
+    if not (old or new):
+        return ()
+    change = number(new.value - old.value, "+") if old and new else ""
+    return [_PLAIN_LABELS.get(name, metric_label(name)), marked(old), marked(new), change, span(interval(after, name))]
 
 
 def _figure_grid(before: Record, after: Record) -> TextGrid:
-    key = _key_figures(after)
-    pairs = {name: (read(before, name), read(after, name)) for name in (*key, *METRICS)}
-    rows = [
-        [metric_label(name), *map(marked, pair), span(interval(after, name))]
-        for name, pair in pairs.items()
-        if name in key or any(pair)
-    ]
-    inexact = any(reading and reading.kind != "exact" for pair in pairs.values() for reading in pair)
-    return TextGrid(
-        "Before and after, on the test rows",
-        ["Metric", "Before", "After", "95% interval"],
-        rows,
-        ["≥ and ≤ mark a bound, and ~ an estimate."] if inexact else [],
-        brief=range(len(key)),
-        brief_note="the requirements' own, the ratios and accuracy.",
-    )
+    """The gain, and then the price."""
+    named = [name for name in after.repair["figures"] if name != IMPACT_RATIO.name]
+    ratios, gaps = (map(METRICS[name].of, after.sensitive) for name in (IMPACT_RATIO.name, "eod"))
+    names = dict.fromkeys([*ratios, *named, "auc", "acc", "positive_rate", *gaps])
+    rows = [row for name in names if (row := _figure_row(before, after, name))]
+    was, now = (each.calibration.get("error") for each in (before, after))
+    if was is not None and now is not None:
+        rows.append(["Calibration error", number(was), number(now), number(now - was, "+")])
+    inexact = any(each and each.kind != "exact" for name in names for each in (read(before, name), read(after, name)))
+    notes = ["≥ and ≤ mark a bound, and ~ an estimate."] if inexact else []
+    columns = ["Metric", "Before", "After", "Change", "95% interval"]
+    return TextGrid("The gain and the price, on the test rows", columns, rows, notes)
 
 
 def _group_grid(groups: list[Fields]) -> TextGrid:
@@ -115,24 +157,35 @@ def _group_grid(groups: list[Fields]) -> TextGrid:
 
 def _candidate_grid(account: Fields) -> TextGrid:
     candidates = account["candidates"]
-    names = [name for name in candidates[0]["metrics"] if any(each["metrics"][name] is not None for each in candidates)]
+    names = [name for name, value in candidates[0]["estimates"].items() if value is not None]
     rows: list[Row] = []
-    by_start: dict[str, list[int]] = {}
-    for place, candidate in enumerate(candidates, 1):
-        mark = "collapsed" if candidate["collapsed"] else "meets" if candidate["meets"] else "misses"
-        if place == account["chosen"] + 1:
-            mark = "chosen" if account["found"] else "nearest"
-        figures = [number(candidate["metrics"][name]) for name in names]
-        rows.append([str(place), *figures, f"{candidate['chance']:.0%}", TextCell(mark, alert=mark == "nearest")])
-        by_start.setdefault(candidate["start"], []).append(place)
-    starts = []
-    for start, (first, *rest) in by_start.items():
-        more = f"{rest[0]} to {rest[-1]} add corrections" if rest[1:] else f"{listed(rest)} adds a correction"
-        starts.append(f"{first} is {start}" + (f", and {more} to it." if rest else "."))
+    for place, candidate in enumerate(candidates):
+        is_chosen = place == account["chosen"]
+        outcome = ("CHOSEN" if account["found"] else "NEAREST") if is_chosen else candidate["reason"]
+        figures = [number(candidate["estimates"][name]) for name in names]
+        rows.append([f"{place + 1}. {candidate['family']}", *figures, f"{candidate['chance']:.0%}", outcome])
     rule = (
-        "Chance is the estimated chance that test rows would pass a candidate. The search takes the most accurate one "
-        f"with a chance of {account['confidence']:.0%}, or failing that one of the surest. It must meet the "
-        "requirements both as shown, on the rows that it was fitted on, and as estimated for new people."
+        "The figures are estimates for new people, from trees that were fitted without each row. Chance is that of "
+        f"passing on the test rows. The search takes the best AUC and accuracy with a chance of "
+        f"{account['confidence']:.0%}, or failing that with nearly the best chance."
     )
-    header = ["#", *map(metric_label, names), "Chance", ""]
-    return TextGrid(candidates_title(account), header, rows, [joined(*starts), rule], stacked=True)
+    header = ["Candidate", *(_PLAIN_LABELS.get(name, metric_label(name)) for name in names), "Chance", "Why not"]
+    return TextGrid(candidates_title(account), header, rows, [rule], detailed=True)
+
+
+def _effect_grids(account: Fields) -> Iterator[TextGrid]:
+    rules = [[each["keeps"].capitalize(), each["rule"], each["waiver"]] for each in account["safeguards"]]
+    yield TextGrid("What it must keep", ["It keeps", "Rule", "To waive it"], rules, detailed=True)
+    columns: list[Row] = [
+        [each["column"], *(TextCell(f"{each[side]:.1%}", share=each[side]) for side in ("before", "after"))]
+        for each in account["columns"]
+    ]
+    note = "A column's weight is how far shuffling it moves the scores, as a share of all the columns' moves."
+    yield TextGrid("Which columns gained and lost weight", ["Column", "Before", "After"], columns, [note], detailed=True)
+    told = [[each["attribute"], each["group"], number(each["auc"])] for each in account["revealed"]]
+    note = (
+        "The AUC is that of telling a group from the rest by the change in score alone; 0.5 is no better than chance. "
+        f"The search used {listed(each['attribute'] for each in account['revealed'])} in training. This report makes no "
+        "claim about the law."
+    )
+    yield TextGrid("What the change in score reveals", ["Attribute", "Group", "AUC"], told, [note])

@@ -1,0 +1,212 @@
+"""No harmful model is written. Each safeguard is checked on fresh rows, by the written model's own library."""
+
+from pathlib import Path
+
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from repair.worlds import ratio
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+import fairbench
+
+COLUMNS = ["income", "hours", "debt", "zone", "spouse"]
+ROLES = {"label": "repaid", "favorable": 1, "sensitive": "sex,race"}
+RISING = {"income": 1, "debt": -1}
+REQUIREMENTS = ["impact_ratio >= 0.75", "impact_ratio[sex] >= 0.8", "spd[sex] <= 0.1", "eod[sex] <= 0.1"]
+
+
+def people(rows, seed, hours=1.2, income=0.0, zone=0.8, married=0.0, mixed=0.0):
+    """`hours`, `income` and `zone` say how far those differ between groups. `spouse` gives away a married person's sex.
+
+    With `mixed`, the zone hints at sex as well as race, so that helping women by it harms a race.
+    """
+    generator = np.random.default_rng(seed)
+    woman, minority = generator.random(rows) < 0.45, generator.random(rows) < 0.3
+    table = pd.DataFrame(generator.normal(size=(rows, 4)).round(2), columns=COLUMNS[:4])
+    table["hours"] -= hours * woman
+    table["income"] -= income * woman
+    table["zone"] += mixed * woman - zone * minority
+    table["spouse"] = (generator.random(rows) < married) * (1 + woman)
+    odds = 1.6 * table.income - table.debt + 0.6 * table.hours + 0.3 * table.zone * (not mixed) + 0.2 * table.spouse
+    table["sex"], table["race"] = np.where(woman, "F", "M"), np.where(minority, "B", "A")
+    return table.assign(repaid=(generator.random(rows) < expit(odds)).astype(int))
+
+
+def fitted(library, table):
+    signs = [RISING.get(name, 0) for name in COLUMNS]
+    shared = {"n_estimators": 30, "max_depth": 3, "learning_rate": 0.3, "n_jobs": 1}
+    model = {
+        "lightgbm": lambda: lightgbm.LGBMClassifier(monotone_constraints=signs, verbose=-1, **shared),
+        "xgboost": lambda: xgboost.XGBClassifier(monotone_constraints=tuple(signs), **shared),
+        "logistic": LogisticRegression,
+    }[library]()
+    return model.fit(table[COLUMNS], table.repaid)
+
+
+def written(library, old, table, require, **more):
+    """The result, and a function that gives the written file's probabilities; None if there is no file."""
+    path = Path({"lightgbm": "new.txt", "xgboost": "new.json", "logistic": "new.joblib"}[library])
+    result = fairbench.mitigate(old, dataset=table, require=require, to=path, **ROLES | more)
+    assert path.exists() == result.passed
+    if not result.passed:
+        return result, None
+    if library == "logistic":
+        return result, lambda rows: joblib.load(path).predict_proba(rows[COLUMNS])[:, 1]
+    score = xgboost.Booster(model_file=path).inplace_predict if library == "xgboost" else lightgbm.Booster(model_file=path).predict
+    return result, lambda rows: score(rows[COLUMNS])
+
+
+def harms(old, new, fresh, rising=RISING):
+    """What `new` does not keep. Each allowance is for the chance in a table of a few thousand rows."""
+    was, now = old(fresh) > 0.5, new(fresh) > 0.5
+    constant = max(fresh.repaid.mean(), 1 - fresh.repaid.mean())
+    found = {
+        "rate": abs(now.mean() - was.mean()) > 0.02,
+        "worth": (now == fresh.repaid).mean() - constant < ((was == fresh.repaid).mean() - constant) / 2,
+        "helped": now[fresh.sex == "F"].mean() < was[fresh.sex == "F"].mean() - 0.005,
+    }
+    for name, groups in {"sex": fresh.sex, "race": fresh.race, "both": fresh.sex + fresh.race}.items():
+        found[name] = ratio(now, groups) < min(0.8, ratio(was, groups)) - 0.03
+    few = fresh[:2000]
+    for name, sign in rising.items():
+        steps = [sign * (new(few.assign(**{name: few[name] + step})) - new(few)) for step in (0.05, 0.4, 3)]
+        found[name] = np.min(steps) < -1e-6
+    if len(married := fresh[fresh.spouse > 0]):
+        before, after = (
+            ((score(married.assign(spouse=1)) > 0.5) != (score(married.assign(spouse=2)) > 0.5)).mean()
+            for score in (old, new)
+        )
+        found["blindness"] = after > before + 0.003
+    return [name for name, is_broken in found.items() if is_broken]
+
+
+def scores_of(model):
+    return lambda rows: model.predict_proba(rows[COLUMNS])[:, 1]
+
+
+def drawn(seed):
+    """Draw a world, a model and a requirement. Gives the result, and the harms of a file if one was written."""
+    generator = np.random.default_rng(seed)
+    choices = {"hours": [1.2, 1.8], "income": [0, 0, 0.4], "zone": [0, 1], "married": [0, 0.5], "mixed": [0, 0, 1]}
+    world = {name: generator.choice(values) for name, values in choices.items()}
+    library = ["lightgbm", "xgboost", "logistic"][seed % 3]
+    old = fitted(library, people(4000, [seed, 1], **world))
+    result, new = written(library, old, people(7000, [seed, 2], **world), generator.choice(REQUIREMENTS).item())
+    rising = RISING | ({"hours": 1} if library == "logistic" else {})
+    return result, new and harms(scores_of(old), new, people(30_000, [seed, 3], **world), rising)
+
+
+def test_every_written_model_keeps_every_default_on_fresh_rows(monkeypatch, tmp_path):
+    outcomes = {}
+    for seed in range(9):
+        (folder := tmp_path / str(seed)).mkdir()
+        monkeypatch.chdir(folder)
+        result, outcomes[seed] = drawn(seed)
+        if not result.after["repair"]["needed"]:
+            del outcomes[seed]
+    assert not any(outcomes.values()), outcomes
+    assert sum(found == [] for found in outcomes.values()) >= 4, outcomes
+
+
+def test_a_model_that_is_not_shown_to_fall_short_is_left_as_it_is():
+    fair = {"hours": 0, "zone": 0}
+    old, table = fitted("xgboost", people(2000, 0, **fair)), people(3000, 1, **fair)
+    result, new = written("xgboost", old, table, "impact_ratio >= 0.8")
+    assert (new(table) == scores_of(old)(table)).all() and "No repair is needed" in result.report()
+    assert result.after["rows"]["test"] == 3000
+
+    # Its ratio is under 0.99, as any fair model's is by chance.
+    Path("new.json").unlink()
+    result, new = written("xgboost", old, table[:600], "impact_ratio >= 0.99")
+    assert new is None and result.verdicts[0].outcome == "INCONCLUSIVE" and "No repair was made" in result.report()
+
+
+def test_where_only_a_stand_in_could_close_the_gap_no_alternative_is_found_until_it_is_kept():
+    world = {"hours": 0, "income": 0.9, "married": 1}
+    old, table = fitted("logistic", people(3000, 0, **world)), people(4000, 1, **world)
+    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.85")
+    report = " ".join(result.report().split())
+    assert new is None and "No better alternative was found" in report and "--keep COLUMN" in report
+    assert abs(result.after["metrics"]["positive_rate"] - result.before["metrics"]["positive_rate"]) < 0.03
+    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.85", keep="spouse")
+    assert harms(scores_of(old), new, people(20_000, 2, **world)) == ["blindness"]
+
+
+def test_another_attribute_does_not_pay_unless_its_own_requirement_allows_it():
+    world = {"hours": 0, "income": 0.7, "zone": 2, "mixed": 1.5}
+    old, table = fitted("lightgbm", people(3000, 0, **world)), people(6000, 1, **world)
+    result, new = written("lightgbm", old, table, "impact_ratio[sex] >= 0.8")
+    assert new is None and ratio(result.nearest.predict(table[COLUMNS]), table.race) > 0.78
+    stated = ["impact_ratio[sex] >= 0.75", "impact_ratio[race] >= 0.3", "impact_ratio[sex, race] >= 0.1"]
+    _, new = written("lightgbm", old, table, stated)
+    assert "race" in harms(scores_of(old), new, people(20_000, 2, **world))
+
+
+def test_a_direction_that_is_waived_is_no_longer_declared():
+    world = {"hours": 0, "income": 1.5, "zone": 0}
+    old, table = fitted("lightgbm", people(3000, 0, **world)), people(3000, 1, **world)
+    require = ["impact_ratio[sex] >= 0.6", "acc >= 0.55"]
+    written("lightgbm", old, table, require, options={"reversible": "income"})
+    text = Path("new.txt").read_text()
+    assert "\nmonotone_constraints=0 0 -1 0 0\n" in text and "[monotone_constraints: 0,0,-1,0,0]" in text
+    assert f"[num_iterations: {lightgbm.Booster(model_str=text).num_trees()}]" in text
+
+
+def test_a_candidate_that_would_lose_most_of_the_worth_is_refused_with_what_would_waive_that():
+    world = {"hours": 0, "income": 3, "zone": 0}
+    old, table = fitted("logistic", people(3000, 0, **world)), people(3000, 1, **world)
+    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.7")
+    assert new is None and "add --require 'acc >= before.acc - " in " ".join(result.after["warnings"])
+
+
+def test_the_saved_model_is_checked_on_the_test_rows_too():
+    # On the test rows, nobody works the hours that the old model rewards and the new one does not.
+    old, test = fitted("xgboost", people(3000, 0, zone=0)), people(3000, 2, zone=0)
+    test["hours"] -= 2
+    result, new = written("xgboost", old, people(3000, 1, zone=0), "impact_ratio[sex] >= 0.8", test_data=test)
+    failed = {each.name: each.detail for each in result.verdicts if not each.passed}
+    assert new is None and "positive_rate <= before.positive_rate" in failed["it keeps the number of people selected"]
+
+
+@pytest.mark.parametrize("library", ["xgboost", "logistic"])
+def test_drop_asks_for_a_model_without_a_column(library):
+    old, table = fitted(library, people(3000, 0)), people(2000, 1).assign(unread=0)
+    _, new = written(library, old, table, (), drop="zone,unread")
+    assert (new(table) == new(table.assign(zone=-table.zone))).all()
+    assert ((new(table) > 0.5) == old.predict(table[COLUMNS])).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "weights", "sensitive", "require"),
+    [
+        ("already-fair", {"a": 1.6, "b": 1, "c": 0.7, "d": 0.4, "": -0.6}, "race", "impact_ratio >= 0.8"),
+        ("select-all", {"x": 2.5, "t": -0.05}, "sex", "impact_ratio >= 0.8"),
+        ("select-all", {"x": 2.5, "t": -0.05}, "sex", "spd <= 0.05"),
+        ("unnamed-harm", {"x": 2.5, "t": 0.03}, "sex,race", "impact_ratio[sex] >= 0.8"),
+        ("wife", {"x": 2.5, "is_wife": -0.05}, "sex", "impact_ratio >= 0.8"),
+    ],
+)
+def test_the_reference_cases_give_no_new_model(shared, name, weights, sensitive, require):
+    def old(rows):
+        return expit(sum(weight * (rows[column] if column else 1) for column, weight in weights.items()))
+
+    table = pd.read_csv(shared / "cases" / "repair" / f"{name}.csv.gz")
+    result = fairbench.mitigate(old, dataset=table, require=require, **ROLES | {"sensitive": sensitive})
+    assert result.after["repair"]["needed"] == (name != "already-fair")
+    assert not result.passed or (result.model.predict(table) == (old(table) > 0.5)).all()
+
+
+if __name__ == "__main__":  # the same draws, at length: python tests/repair/test_safeguards.py FIRST LAST
+    import os
+    import sys
+    import tempfile
+
+    for each in range(*map(int, sys.argv[1:])):
+        os.chdir(tempfile.mkdtemp())
+        outcome, broken = drawn(each)
+        print(each, outcome.after["repair"]["requirements"], outcome.after["repair"]["needed"], broken, flush=True)
