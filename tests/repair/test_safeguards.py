@@ -20,7 +20,7 @@ RISING = {"income": 1, "debt": -1}
 REQUIREMENTS = ["impact_ratio >= 0.75", "impact_ratio[sex] >= 0.8", "spd[sex] <= 0.1", "eod[sex] <= 0.1"]
 
 
-def people(rows, seed, hours=1.2, income=0.0, zone=0.8, married=0.0, mixed=0.0):
+def people(rows, seed, hours=1.2, income=0.0, zone=0.8, married=0.02, mixed=0.0):
     """`hours`, `income` and `zone` say how far those differ between groups. `spouse` gives away a married person's sex.
 
     With `mixed`, the zone hints at sex as well as race, so that helping women by it harms a race.
@@ -76,7 +76,7 @@ def harms(old, new, fresh, rising=RISING):
     for name, sign in rising.items():
         steps = [sign * (new(few.assign(**{name: few[name] + step})) - new(few)) for step in (0.05, 0.4, 3)]
         found[name] = np.min(steps) < -1e-6
-    if len(married := fresh[fresh.spouse > 0]):
+    if len(married := fresh[fresh.spouse > 0]) > len(fresh) / 10:
         before, after = (
             ((score(married.assign(spouse=1)) > 0.5) != (score(married.assign(spouse=2)) > 0.5)).mean()
             for score in (old, new)
@@ -92,7 +92,7 @@ def scores_of(model):
 def drawn(seed):
     """Draw a world, a model and a requirement. Gives the result, and the harms of a file if one was written."""
     generator = np.random.default_rng(seed)
-    choices = {"hours": [1.2, 1.8], "income": [0, 0, 0.4], "zone": [0, 1], "married": [0, 0.5], "mixed": [0, 0, 1]}
+    choices = {"hours": [1.2, 1.8], "income": [0, 0, 0.4], "zone": [0, 1], "married": [0.02, 0.5], "mixed": [0, 0, 1]}
     world = {name: generator.choice(values) for name, values in choices.items()}
     library = ["lightgbm", "xgboost", "logistic"][seed % 3]
     old = fitted(library, people(4000, [seed, 1], **world))

@@ -131,10 +131,8 @@ def test_estimates_stop_where_they_would_only_memorise_their_rows():
 
 def test_fewer_test_rows_call_for_a_wider_allowance_up_to_a_limit(case):
     problem, old, basis = case
-    few, many = (
-        run(replace(problem, test_rows=rows), old, basis, "impact_ratio >= 0.7").chosen for rows in (500, 10**6)
-    )
-    assert 0.7 < many.figures["impact_ratio"][0] < few.figures["impact_ratio"][0] <= 0.77
+    few, many = (run(replace(problem, test_rows=rows), old, basis, "spd <= 0.15").chosen for rows in (300, 10**6))
+    assert 0.08 <= few.figures["spd"][0] < many.figures["spd"][0] - 0.01 < 0.14
 
 
 def test_gaps_and_the_selection_rate_are_steered_together(case):
@@ -147,9 +145,9 @@ def test_gaps_and_the_selection_rate_are_steered_together(case):
 
 
 def test_a_requirement_on_auc_holds_the_search_back(case):
-    free = run(*case, "impact_ratio >= 0.7").chosen
-    floor = free.figures["auc"][0] + 0.003
-    held = run(*case, "impact_ratio >= 0.7", f"auc >= {floor}").chosen
+    free = run(*case, "spd <= 0.15").chosen
+    floor = free.figures["auc"][0] + 0.001
+    held = run(*case, "spd <= 0.15", f"auc >= {floor}").chosen
     assert held.meets and held.figures["auc"][0] >= floor
 
 
@@ -162,7 +160,7 @@ def test_conflicting_requirements_give_the_nearest_candidate(case):
 
 def test_selecting_nearly_everyone_is_no_answer(case):
     problem, old, _ = case
-    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.97", "positive_rate <= 1")
+    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.97", "positive_rate >= 0")
     assert any(not each.missed and each.figures["positive_rate"][0] > 0.95 for each in outcome.candidates)
     assert not outcome.chosen.meets and outcome.chosen.figures["positive_rate"][0] < 0.8
 

@@ -6,7 +6,7 @@ SLSQP solves for the weights and their multipliers together.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -60,6 +60,8 @@ class Basis:
 def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
     if search.limits:
         basis = fit_basis(inputs, memberships(search.problem), search.problem.weights, search.problem.blocks)
+        # A fold's booster had fewer rows than the final one, and alone would make the search aim too far.
+        basis = replace(basis, held_out=basis.held_out + (basis.fitted - basis.held_out) / FOLDS)
         for start in starts.usable:
             correct(search, start, basis)
 

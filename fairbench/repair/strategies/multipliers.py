@@ -25,7 +25,7 @@ KIND = "multipliers"
 _ROUNDS, _RATE = 60, 0.2
 _LABEL_SHARE = 0.5  # of the target; the rest is the old model's probability
 _WIDTH = 0.35  # of the sigmoid that softens a decision, in log-odds
-_STEP, _LEAD = 0.7, 4  # a multiplier is this step times the misses so far, with the latest counted this much more
+_STEP, _LEAD = 1.3, 4  # a multiplier is this step times the misses so far, with the latest counted this much more
 _AIM = 4  # a strength
 # Of the old model's log-odds, by whether it has two classes. With more, some of it must stay to rank them.
 _SHARES = {True: (0.5, 0.0), False: (0.5,)}
