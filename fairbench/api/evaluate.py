@@ -16,6 +16,7 @@ from fairbench.notes import Note
 from fairbench.opening.any_model import open_baseline, open_case
 from fairbench.progress import quietly
 from fairbench.reporting.formats.exports import group_frames
+from fairbench.reporting.invocation import Invocation
 from fairbench.reporting.view import View
 from fairbench.results.certainty import with_margin
 from fairbench.results.gates import check_attributes, judge_record, parse_gate, unless_blind
@@ -37,12 +38,17 @@ class Evaluation(dict[str, Any], Reported):
         result.save("audit.html")
     """
 
-    view = View(groups=True)
+    view = View(groups=True, short=True)
 
     @classmethod
     def of(cls, record: Record, verdicts: Sequence[Verdict] = ()) -> Self:
         judged = {"verdicts": [verdict.as_dict() for verdict in verdicts]} if verdicts else {}
         return cls(record.as_dict() | judged)
+
+    def asked_by(self, invocation: Invocation) -> Self:
+        """Its reports will then say what to run next."""
+        self.view = self.view.replaced(invocation=invocation)
+        return self
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -125,4 +131,5 @@ def evaluate(
         return []
 
     record, verdicts = judged(keywords)
-    return Evaluation.of(record, with_guesses(verdicts, record.notes, otherwise))
+    asked = Invocation.of(keywords | {"model": model, "dataset": dataset})
+    return Evaluation.of(record, with_guesses(verdicts, record.notes, otherwise)).asked_by(asked)

@@ -177,7 +177,7 @@ def _side_effects(every: list[Fields]) -> Iterator[str]:
         old = lowest["before"] / highest["before"]
         gain = min(group["after"] for group in groups) / top - old
         if gain < -_SMALLEST_GAIN:
-            yield f"the impact ratio gets worse, from {old:.3f} to {old + gain:.3f}. Add a requirement on it."
+            yield f"the impact ratio gets worse, from {old:.3f} to {old + gain:.3f}."
         elif gain >= _SMALLEST_GAIN and (lowest["after"] - lowest["before"]) / highest["before"] < _LEVELLED * gain:
             yield (
                 f"the ratio improves {'only' if lowest['after'] <= lowest['before'] else 'mostly'} because a group is "

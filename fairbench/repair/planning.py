@@ -57,6 +57,9 @@ class Planner:
         starts.find(self.moving)
         if not any(each is starts.old for each in starts.usable):
             search.candidates[0].missed["the columns to leave out"] = np.inf
+        for start in starts.usable:
+            if start is not starts.old:
+                search.add(leaving_out.KIND, start.name, start)
         inputs = self._inputs()
         for strategy in STRATEGIES:
             strategy.propose(search, starts, inputs)

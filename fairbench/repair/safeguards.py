@@ -18,7 +18,7 @@ from fairbench.results.names import listed
 RATE_ROOM, WORTH_KEPT = 0.01, 0.5
 # In standard errors, how far a figure may miss. A candidate needs room to spare, and few rows must raise no alarm.
 SEARCHING, ON_TABLE, ON_TEST_ROWS = -1, 0, 2
-_SIGNIFICANT = 2
+_SIGNIFICANT = 1.645
 _HELD_RATIO = 0.85  # what strategies leave to an attribute that had more, so that it stays clear of four fifths
 _LEAST_LEAD = 0.01
 

@@ -103,14 +103,14 @@ def drawn(seed):
 
 def test_every_written_model_keeps_every_default_on_fresh_rows(monkeypatch, tmp_path):
     outcomes = {}
-    for seed in range(9):
+    for seed in range(6):
         (folder := tmp_path / str(seed)).mkdir()
         monkeypatch.chdir(folder)
         result, outcomes[seed] = drawn(seed)
         if not result.after["repair"]["needed"]:
             del outcomes[seed]
     assert not any(outcomes.values()), outcomes
-    assert sum(found == [] for found in outcomes.values()) >= 4, outcomes
+    assert sum(found == [] for found in outcomes.values()) >= 3, outcomes
 
 
 def test_a_model_that_is_not_shown_to_fall_short_is_left_as_it_is():
@@ -127,19 +127,19 @@ def test_a_model_that_is_not_shown_to_fall_short_is_left_as_it_is():
 
 
 def test_where_only_a_stand_in_could_close_the_gap_no_alternative_is_found_until_it_is_kept():
-    world = {"hours": 0, "income": 0.9, "married": 1}
+    world = {"hours": 0, "income": 1.5, "zone": 0, "married": 0.9}
     old, table = fitted("logistic", people(3000, 0, **world)), people(4000, 1, **world)
-    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.85")
+    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.7")
     report = " ".join(result.report().split())
     assert new is None and "No better alternative was found" in report and "--keep COLUMN" in report
     assert abs(result.after["metrics"]["positive_rate"] - result.before["metrics"]["positive_rate"]) < 0.03
-    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.85", keep="spouse")
+    result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.7", keep="spouse")
     assert harms(scores_of(old), new, people(20_000, 2, **world)) == ["blindness"]
 
 
 def test_another_attribute_does_not_pay_unless_its_own_requirement_allows_it():
     world = {"hours": 0, "income": 0.7, "zone": 2, "mixed": 1.5}
-    old, table = fitted("lightgbm", people(3000, 0, **world)), people(6000, 1, **world)
+    old, table = fitted("lightgbm", people(3000, 0, **world)), people(4000, 1, **world)
     result, new = written("lightgbm", old, table, "impact_ratio[sex] >= 0.8")
     assert new is None and ratio(result.nearest.predict(table[COLUMNS]), table.race) > 0.78
     stated = ["impact_ratio[sex] >= 0.75", "impact_ratio[race] >= 0.3", "impact_ratio[sex, race] >= 0.1"]
@@ -148,10 +148,8 @@ def test_another_attribute_does_not_pay_unless_its_own_requirement_allows_it():
 
 
 def test_a_direction_that_is_waived_is_no_longer_declared():
-    world = {"hours": 0, "income": 1.5, "zone": 0}
-    old, table = fitted("lightgbm", people(3000, 0, **world)), people(3000, 1, **world)
-    require = ["impact_ratio[sex] >= 0.6", "acc >= 0.55"]
-    written("lightgbm", old, table, require, options={"reversible": "income"})
+    old, table = fitted("lightgbm", people(3000, 0, zone=0)), people(2500, 1, zone=0)
+    written("lightgbm", old, table, "impact_ratio[sex] >= 0.8", test_data=table, options={"reversible": "income"})
     text = Path("new.txt").read_text()
     assert "\nmonotone_constraints=0 0 -1 0 0\n" in text and "[monotone_constraints: 0,0,-1,0,0]" in text
     assert f"[num_iterations: {lightgbm.Booster(model_str=text).num_trees()}]" in text

@@ -19,9 +19,6 @@ _PAIRED, _ROUNDS = 3, 40
 def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
     import lightgbm
 
-    for start in starts.usable:
-        if start is not starts.old:
-            search.add(KIND, start.name, start)
     if not starts.rule.is_binary:  # new trees give one score, which cannot rank the classes on either side
         return
     chances = starts.rule.chances(starts.guide)
