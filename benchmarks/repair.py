@@ -16,7 +16,6 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import lightgbm
 import numpy as np
@@ -25,17 +24,28 @@ import xgboost
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
 import fairbench
-from fairbench.repair.forms.booster import BoosterForm
+from benchmarks.commands import run_command
 from fairbench.threads import one_thread
 
-REQUIRED = 0.8
+PEER_RATIO = 0.8
+MOST_BEHIND, MOST_SECONDS, MOST_MEGABYTES = 0.003, 20, 1024
 LEARNERS = {
     "XGBoost": partial(xgboost.XGBClassifier, enable_categorical=True, n_jobs=1),
     "LightGBM": partial(lightgbm.LGBMClassifier, verbose=-1, n_jobs=1),
 }
-HOLDING = ["Table", "Library", "Exit 0", "Holds", "Worst ratio, before → after", "Lowest", "ACC", "CPU s"]
-PEERS = ["Table", "Library", "Peer", "Its ratio", "Its ACC", "Ours there", "Its CPU s", "Search", "Whole call"]
-_LEVELS = (0.68, 0.78)  # more requirements, whose results trace our frontier
+HOLDING = ["Table", "Library", "Required", "Exit 0", "Holds", "Worst ratio, before → after", "Range", "ACC", "CPU s"]
+PEERS = [
+    "Table",
+    "Library",
+    "Peer",
+    "Its ratio",
+    "Its ACC",
+    "Ours there",
+    "Its CPU s",
+    "Our CPU s",
+    f"Within {MOST_BEHIND}",
+]
+_LEVELS = (0.65, 0.75, 0.88)  # requirements whose results trace our frontier
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Table:
     rows: pd.DataFrame  # with the label as "label"
     sensitive: list[str]
     given: int
+    required: float
 
 
 @dataclass(frozen=True)
@@ -52,19 +63,18 @@ class Point:
     accuracy: float
     seconds: float = 0.0
     passed: bool = True
-    search: float = 0.0  # the CPU seconds until the new model is built, without the two audits that follow
 
 
 def adult() -> Table:
     rows = pd.read_csv(files("fairbench.datasets") / "adult.csv.gz").drop(columns="race")  # type: ignore[call-overload]
     rows["label"] = (rows.pop("income") == ">50K").astype(int)
-    return Table("Adult", rows.astype(dict.fromkeys(rows.select_dtypes("str"), "category")), ["sex"], 20_000)
+    return Table("Adult", rows.astype(dict.fromkeys(rows.select_dtypes("str"), "category")), ["sex"], 20_000, 0.7)
 
 
 def acs_income(path: Path) -> Table:
     rows = pd.read_parquet(path).reset_index(drop=True).rename(columns={"PINCP": "label"})
     rows["RAC1P"] = rows["RAC1P"].map({0: "White", 1: "Black", 5: "Asian"}).fillna("other")
-    return Table("ACS income", rows.astype({"RAC1P": "category"}), ["SEX", "RAC1P"], 50_000)
+    return Table("ACS income", rows.astype({"RAC1P": "category"}), ["SEX", "RAC1P"], 50_000, 0.7)
 
 
 class Trial:
@@ -90,9 +100,16 @@ class Trial:
         accuracy = float((selected == self.unused["label"]).mean())
         return Point(min(each.min() / each.max() for each in rates), accuracy, seconds)
 
-    def ours(self, level: float = REQUIRED, **options: Any) -> Point:
-        """The whole call, both audits included. The file that it writes is scored by its own library."""
-        target, repairs = self.path.with_stem("new"), []
+    def ours(self, level: float, free: bool = False) -> Point:
+        """The whole call, with its audits. The file that it writes is scored by its own library.
+
+        If `free`, it may do all that the peers do: select more or fewer, lean on stand-ins, and reverse a direction.
+        """
+        target, repairs, columns = self.path.with_stem("new"), [], list(self.features(self.given))
+        asked: dict[str, Any] = {"require": [f"impact_ratio >= {level}"]}
+        if free:
+            asked["require"] += ["positive_rate >= 0", "acc >= 0"]
+            asked |= {"keep": columns, "options": {"reversible": ",".join(columns), "confidence": 0.5}}
 
         def predict(features: pd.DataFrame) -> np.ndarray:
             library = xgboost if self.library == "XGBoost" else lightgbm
@@ -101,20 +118,19 @@ class Trial:
 
         def fit() -> Callable[[pd.DataFrame], Any]:
             table = {"dataset": self.given, "label": "label", "favorable": 1, "sensitive": self.table.sensitive}
-            repairs.append(
-                fairbench.mitigate(self.path, require=f"impact_ratio >= {level}", to=target, **table, **options)
-            )
+            repairs.append(fairbench.mitigate(self.path, to=target, **table, **asked))
             return predict
 
-        def build(*arguments: Any) -> Any:
-            built = own_build(*arguments)
-            ends.append(time.process_time())
-            return built
+        return replace(self.measured(fit), passed=repairs[0].passed)
 
-        own_build, ends, began = BoosterForm.build, [], time.process_time()
-        with mock.patch.object(BoosterForm, "build", build):
-            point = self.measured(fit)
-        return replace(point, passed=repairs[0].passed, search=ends[0] - began)
+    def command(self) -> list[str]:
+        """A line of what the command costs, from its start to its exit."""
+        self.given.to_parquet(rows := self.path.with_name("given.parquet"))
+        roles = ["--label", "label", "--favorable", "1", "--sensitive", ",".join(self.table.sensitive)]
+        require = ["--require", f"impact_ratio >= {self.table.required}", "--to", self.path.with_stem("new")]
+        cost = run_command("mitigate", self.path, "--dataset", rows, *roles, *require)
+        is_met = cost.seconds <= MOST_SECONDS and cost.megabytes <= MOST_MEGABYTES
+        return [self.library, *cost.cells(), "met" if is_met else "MISSED"]
 
     def fairlearn(self) -> Callable[[pd.DataFrame], Any]:
         reduction = ExponentiatedGradient(LEARNERS[self.library](), DemographicParity(difference_bound=0.02))
@@ -135,7 +151,7 @@ class Trial:
         validation = oxonfair.DataDict(self.given["label"][half:], features[half:], groups[half:])
         predictor = oxonfair.FairPredictor(self.old, validation, inferred_groups=inferred, threshold=0)
         metrics = oxonfair.group_metrics
-        predictor.fit(metrics.accuracy, metrics.pos_pred_rate.min_ratio, REQUIRED)
+        predictor.fit(metrics.accuracy, metrics.pos_pred_rate.min_ratio, PEER_RATIO)
         return lambda rows: predictor.predict({"data": rows})
 
 
@@ -150,42 +166,41 @@ def measure(tables: list[Table], seeds: range, peer_seeds: int) -> Iterator[tupl
         for seed in seeds:
             with tempfile.TemporaryDirectory() as folder, one_thread():
                 if seed == seeds[0]:
-                    Trial(
-                        replace(table, rows=table.rows[:4000], given=2000), library, 0, Path(folder)
-                    ).ours()  # imports and compiled code are outside everyone's time
+                    Trial(replace(table, rows=table.rows[:4000], given=2000), library, 0, Path(folder)).ours(
+                        table.required
+                    )  # imports and compiled code are outside everyone's time
                 trial = Trial(table, library, seed, Path(folder))
                 before.append(trial.measured(lambda trial=trial: trial.old.predict))
-                after.append(trial.ours())
+                after.append(trial.ours(table.required))
                 if seed not in seeds[:peer_seeds]:
                     continue
-                curve = [before[-1], after[-1], *(trial.ours(level, options={"confidence": 0.5}) for level in _LEVELS)]
+                curve = [before[-1], *(trial.ours(level, free=True) for level in _LEVELS)]
                 ratios, accuracies = zip(*sorted((each.ratio, each.accuracy) for each in curve), strict=True)
                 for name, fit in peers.items():
                     peer = trial.measured(partial(fit, trial))
                     matched = float(np.interp(peer.ratio, ratios, accuracies, right=np.nan))
-                    compared[name].append(
-                        (peer.ratio, peer.accuracy, matched, peer.seconds, after[-1].search, after[-1].seconds)
-                    )
+                    compared[name].append((peer.ratio, peer.accuracy, matched, peer.seconds, curve[-1].seconds))
         lines = [[table.name, library, name, *_peer_cells(runs)] for name, runs in compared.items() if runs]
-        yield [table.name, library, *_holding_cells(before, after)], lines
+        yield [table.name, library, str(table.required), *_holding_cells(before, after, table.required)], lines
 
 
-def _holding_cells(before: list[Point], after: list[Point]) -> list[str]:
+def _holding_cells(before: list[Point], after: list[Point], required: float) -> list[str]:
     """A requirement holds only where a file was written, and meets it on the unused rows."""
 
     def change(name: str) -> str:
         return " → ".join(f"{statistics.fmean(getattr(each, name) for each in side):.3f}" for side in (before, after))
 
-    passed, held = sum(each.passed for each in after), sum(each.passed and each.ratio >= REQUIRED for each in after)
+    passed, held = sum(each.passed for each in after), sum(each.passed and each.ratio >= required for each in after)
     seconds = statistics.median(each.seconds for each in after)
     counts = [f"{count} of {len(after)}" for count in (passed, held)]
-    return [*counts, change("ratio"), f"{min(each.ratio for each in after):.3f}", change("accuracy"), f"{seconds:.1f}"]
+    ends = " to ".join(f"{end(each.ratio for each in after):.3f}" for end in (min, max))
+    return [*counts, change("ratio"), ends, change("accuracy"), f"{seconds:.1f}"]
 
 
 def _peer_cells(runs: list[tuple[float, ...]]) -> list[str]:
-    ratio, accuracy, matched, seconds, *ours = np.mean(runs, axis=0)
-    shares = [f"{each:.1f} ({each / seconds:.2f}×)" for each in ours]
-    return [f"{ratio:.3f}", f"{accuracy:.4f}", f"{matched:.4f}", f"{seconds:.1f}", *shares]
+    ratio, accuracy, matched, seconds, ours = np.mean(runs, axis=0)
+    outcome = "met" if matched >= accuracy - MOST_BEHIND else "MISSED"
+    return [f"{ratio:.3f}", f"{accuracy:.4f}", f"{matched:.4f}", f"{seconds:.1f}", f"{ours:.1f}", outcome]
 
 
 def report(tables: list[Table], seeds: range = range(10), peer_seeds: int = 2) -> None:
@@ -198,8 +213,15 @@ def report(tables: list[Table], seeds: range = range(10), peer_seeds: int = 2) -
             peer_lines.extend(peers)
             yield line
 
-    show(f"Repair to an impact ratio of {REQUIRED}, on unused rows", HOLDING, holding())
-    show(f"Repair against its peers, over the first {peer_seeds} seeds", PEERS, peer_lines)
+    def commands() -> Iterator[list[str]]:
+        for library in LEARNERS:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Trial(adult(), library, 0, Path(folder)).command()
+
+    show("Repair under its defaults, on unused rows", HOLDING, holding())
+    show(f"Repair with its peers' freedoms, over the first {peer_seeds} seeds", PEERS, peer_lines)
+    target = f"{MOST_SECONDS} s and {MOST_MEGABYTES} MB"
+    show("The command, on 20,000 rows of Adult", ["Library", "CPU s", "Peak MB", target], commands())
 
 
 if __name__ == "__main__":

@@ -124,13 +124,13 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         **search_fields(search, tested.sensitive, figures),
         **change_fields(was, now, _weights(tested), groupings, problem.groupings),
     }
-    notes, broken = [], []
+    notes, broken = memorised(problem, planner.starts.old), []
     if needed:
         effects, broken = _effects(planner, old, repaired, ON_TEST_ROWS)
         broken += planner.reversals(old.subject.model, repaired.subject.model, old.subject.sample)
         reliances = (reliance(each.subject.model, each.subject.sample, seed) for each in (old, repaired))
         account |= effects | safeguard_fields(planner) | column_fields(schema.names, *reliances)
-        notes = [*memorised(problem, planner.starts.old), *cautions(account, search)]
+        notes += cautions(account, search)
 
     may_have_seen = old.provenance["origin"] == "outside" and model.whole.schema.label and not model.whole.fixed_test
     rows = {"validation": account["validation_rows"]}

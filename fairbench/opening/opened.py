@@ -51,7 +51,9 @@ class Opened(ABC):
         self.unwanted = tuple(filter(self.may_read, dropped))
         if self.unwanted:
             others = [name for name in dropped if name not in self.unwanted]
-            self.table = {key: value for key, value in (self.table | {"drop": others}).items() if key != "drop" or others}
+            self.table = {
+                key: value for key, value in (self.table | {"drop": others}).items() if key != "drop" or others
+            }
         return self
 
     @abstractmethod

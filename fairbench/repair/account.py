@@ -44,7 +44,9 @@ def search_fields(search: Search, attributes: Sequence[str], figures: Sequence[s
             "estimates": {name: number(each.figures[name][0]) for name in names},
             "chance": each.chance,
             "meets": each.meets,
-            "collapsed": bool(min(each.own["positive_rate"][0], 1 - each.own["positive_rate"][0]) <= _NEARLY_CONSTANT * rarer),
+            "collapsed": bool(
+                min(each.own["positive_rate"][0], 1 - each.own["positive_rate"][0]) <= _NEARLY_CONSTANT * rarer
+            ),
             "reason": "" if each is chosen else _reason(each, chosen),
         }
         for each in ordered

@@ -42,6 +42,7 @@ class Planner:
         self.stand_ins = stand_ins(problem, sorted(self.free - set(problem.kept)))
         figures = {name for each in requirements for name in each.names}
         self.starts = Starts(form.model, problem, self.stand_ins, figures)
+        self.starts.check_rule()
         self.search = Search(problem, self.starts.old, requirements, confidence, list(self.stand_ins))
         self.directions: dict[int, tuple[int, np.ndarray]] = {}
         self.input_directions = np.zeros(len(form.categorical), dtype=int)
@@ -82,7 +83,9 @@ class Planner:
         constant = Node(scale * candidate.shift + (1 - scale) * rule.offset)
         trees = with_constants_folded([constant, *(tree.mapped(scale) for tree in candidate.trees())])
         rewrites = scale != 1 or candidate.start.mixture != {(): 1}
-        return form.build(Plan(parts, trees if changed else [], rule.favorable, rewrites, sample, self.input_directions))
+        return form.build(
+            Plan(parts, trees if changed else [], rule.favorable, rewrites, sample, self.input_directions)
+        )
 
     def measured(self, model: Classifier, problem: Problem) -> tuple[Estimator, Figures]:
         """What the safeguards read of `model`, on the rows of another `problem`."""

@@ -74,7 +74,9 @@ def judged_groups(
     named = {each.attribute for each in with_intersections(searched, requirements)}
     pairs = zip([*searched, *intersections(searched)], [*tested, *intersections(tested)], strict=True)
     judged = [_without_small(own, test, minimum, weights) for own, test in pairs]
-    return [each for each in judged if each.attribute in named], [each for each in judged if each.attribute not in named]
+    return [each for each in judged if each.attribute in named], [
+        each for each in judged if each.attribute not in named
+    ]
 
 
 def _without_small(searched: Grouping, tested: Grouping, minimum: Minimum, weights: np.ndarray | None) -> Grouping:

@@ -80,11 +80,11 @@ class Safeguards:
 
         figure, constant = _constant(estimator, before)
         lead, left = before[figure] - constant, after[figure] - constant
-        if not self.stated & {"acc", figure} and exceeds(WORTH_KEPT * lead - left, allowance):
-            if exceeds(lead - left, 0):
-                text = f"Its lead over the constant model is {left[0]:.3f}, where the old model's is {lead[0]:.3f}."
-                waiver = f"--require 'acc >= before.acc - {lead[0] - left[0] + 0.01:.2f}'"
-                yield _broken("worth", text, waiver if figure != "worth" else "--label, and a requirement on acc")
+        is_costly = exceeds(lead - left, 0) and exceeds(WORTH_KEPT * lead - left)
+        if is_costly and not self.stated & {"acc", figure}:
+            text = f"Its lead over the constant model is {left[0]:.3f}, where the old model's is {lead[0]:.3f}."
+            waiver = f"--require '{figure} >= before.{figure} - {lead[0] - left[0] + 0.01:.2f}'"
+            yield _broken("worth", text, waiver if figure != "worth" else "--label, and a requirement on acc")
 
         for grouping in estimator.problem.audited:
             name = IMPACT_RATIO.of(grouping.attribute)

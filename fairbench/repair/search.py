@@ -90,7 +90,9 @@ class Search:
     def chosen(self) -> Candidate:
         """The best that will do; or where none meets the requirements, the nearest."""
         if not (meeting := [each for each in self.candidates if each.meets]):
-            return min(self.candidates, key=lambda each: (bool(each.broken), round(sum(each.missed.values()), 2), -each.merit))
+            return min(
+                self.candidates, key=lambda each: (bool(each.broken), round(sum(each.missed.values()), 2), -each.merit)
+            )
         # One that overshoots sets no standard: where rows are few, the remedy is more of them and not a worse model.
         modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
         surest = min(self.confidence, max(each.chance for each in modest))

@@ -13,8 +13,8 @@ from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
-from fairbench.repair.forms.own import PredictorForm
 from fairbench.options import split_names
+from fairbench.repair.forms.own import PredictorForm
 from fairbench.repair.planning import Planner
 from fairbench.repair.problem import Problem
 from fairbench.repair.requirements import judged_groups, names_proxies, parse_requirements, requirements_of
@@ -27,7 +27,9 @@ from fairbench.training.task import Task, own_randomness
 _TEST_SHARE = 0.25  # a split's test rows, as a share of its others
 
 
-def repair_stack(task: Task, stack: Predictor, require: str, confidence: float = 0.95, reversible: str = "") -> Predictor:
+def repair_stack(
+    task: Task, stack: Predictor, require: str, confidence: float = 0.95, reversible: str = ""
+) -> Predictor:
     """`stack` with each run repaired to meet `require`, by the search of `mitigate` on its rows in `task`.
 
     Example:
@@ -86,7 +88,9 @@ def _problem(task: Task, run: int, requirements: list[Gate]) -> Problem:
     minimum = Minimum(SMALL_GROUP / _TEST_SHARE)
     judged, others = judged_groups(groupings, groupings, requirements, minimum, weights)
     test_rows = math.ceil(_TEST_SHARE * len(labels))
-    problem = Problem(Sample.of(coded), counterparts, judged, labels, weights, test_rows, task.seeds[run], others=others)
+    problem = Problem(
+        Sample.of(coded), counterparts, judged, labels, weights, test_rows, task.seeds[run], others=others
+    )
     if task.proxies and names_proxies(requirements):
         problem.moved = task.learn_proxies(coded).move(coded, labels, draw="repair")
     return problem

@@ -58,7 +58,6 @@ class Starts:
 
     def find(self, moving: Mapping[int, float]) -> None:
         """`moving` has the old model's reliance on each column that moves a score."""
-        self._check_rule()
         self.moving, dropped = moving, set(self.problem.dropped)
         blind = dropped | self.attributes
         moved = {at for _, changes in self.copies.get("fta_proxy", ()) for at in changes}
@@ -130,7 +129,7 @@ class Starts:
                 lowest[rows], highest[rows] = np.minimum(lowest[rows], margins), np.maximum(highest[rows], margins)
         return found
 
-    def _check_rule(self) -> None:
+    def check_rule(self) -> None:
         """A model may keep a threshold of its own, as FixedThresholdClassifier does. A repair at 0.5 would drop it."""
         sample = self.problem.sample
         rows = np.arange(0, len(sample), 1 + len(sample) // _ROWS_CHECKED)

@@ -61,7 +61,9 @@ def repair_account(account: Mapping[str, Any]) -> dict[str, Any]:
     for each in account["candidates"]:
         family = f"a correction of {each['start']}" if each.get("changed") else each["start"]
         reason = "collapsed" if each.get("collapsed") else "meets" if each["meets"] else "misses"
-        candidates.append({"kind": "correction", "family": family, "estimates": each["metrics"], "reason": reason} | each)
+        candidates.append(
+            {"kind": "correction", "family": family, "estimates": each["metrics"], "reason": reason} | each
+        )
     absent = {"needed": True, "date": None, "cheapest": account["chosen"]}
     absent |= {name: [] for name in ("dropped", "safeguards", "columns", "revealed")}
     return {**absent, **account, "candidates": candidates}

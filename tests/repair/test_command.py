@@ -46,7 +46,7 @@ def search(model, require=RATIO, table=GIVEN, **more):
 
 def test_the_record_of_the_search(mitigate, old):
     GIVEN[:3000].to_csv("given.csv", index=False)
-    (test := GIVEN[3000:]).to_csv("test.csv", index=False)
+    (test := FRESH[:5000]).to_csv("test.csv", index=False)
     outputs = ["--to", "new.json", "--report", "search.html", "--junit", "checks.xml", "--json"]
     before, after = mitigate("--require", RATIO, "--test-data", "test.csv", *outputs).records
     was = old.predict(test[FEATURES]) == 1
@@ -85,7 +85,9 @@ def test_when_nothing_meets_the_requirements_it_shows_the_nearest_and_writes_not
     Path("new.json").write_text("mine")
     result = mitigate("--require", RATIO, "--require", "acc >= before.acc + 0.05", "--to", "new.json")
     assert result.code == 1 and Path("new.json").read_text() == "mine"
-    assert "No better alternative was found" in result.out and "nearest" in result.out and "was not written" in result.err
+    assert (
+        "No better alternative was found" in result.out and "nearest" in result.out and "was not written" in result.err
+    )
 
 
 def test_a_choice_that_fails_on_the_test_rows_is_no_repair(quick, old):

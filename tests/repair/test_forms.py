@@ -32,7 +32,9 @@ LIBRARIES = pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 
 @pytest.fixture(autouse=True)
 def added_trees(only):
-    """This strategy keeps the old model, and adds to it. In test_saved.py it is rewritten."""
+    """This strategy keeps the old model, and adds to it. In test_saved.py it is rewritten. It can do little for a
+    linear model, whose every direction it must keep.
+    """
     only(correction)
 
 
@@ -166,7 +168,8 @@ def test_a_model_of_new_trees_alone_is_what_its_candidate_was(library, only):
     assert result.after["calibration"]["error"] < 0.04
 
 
-def test_a_pipeline_comes_back_in_a_wrapper_that_is_saved_without_the_table():
+def test_a_pipeline_comes_back_in_a_wrapper_that_is_saved_without_the_table(only):
+    only(multipliers)
     named = GIVEN.assign(name=[f"Person {index}" for index in range(len(GIVEN))])
     old = pipeline()
     weights = copy.deepcopy(old[-1].coef_)
@@ -187,13 +190,16 @@ def test_a_wrapper_that_averages_an_attribute_out_does_not_ask_for_it(only):
 
 
 @pytest.mark.parametrize("threshold", [None, 0.1])
-def test_a_model_that_gives_margins(threshold):
+def test_a_model_that_gives_margins(threshold, only):
+    only(multipliers)
     result = repair(pipeline(last=RidgeClassifier()), threshold=threshold)
     check(result, result.model.predict)
     assert not hasattr(result.model, "predict_proba")
 
 
-def test_a_function_can_be_repaired_and_says_why_it_cannot_be_saved():
+def test_a_function_can_be_repaired_and_says_why_it_cannot_be_saved(only):
+    only(multipliers)
+
     def function(rows):
         return 1 / (1 + np.exp(-1.5 * rows.income - 0.8 * rows.hours.fillna(-0.7) - 0.5))
 
@@ -223,7 +229,7 @@ def onnx_decisions(path, rows):
 
 @pytest.mark.parametrize("model", ["fcnn3", "svm", "gbdt"])
 def test_a_fairbench_model_comes_back_as_one_that_exports(model, only):
-    only(correction if model == "svm" else multipliers)
+    only(correction if model == "gbdt" else multipliers)
     applicants(6000).to_csv("applicants.csv", index=False)
     (record,) = fairbench.train("bl", "applicants.csv", model=model, epochs=15, **BY_SEX)
     result = fairbench.mitigate(record["model_file"], require=[RATIO, "fta >= 1"], to="new.safetensors")
@@ -236,7 +242,8 @@ def test_a_fairbench_model_comes_back_as_one_that_exports(model, only):
     assert (onnx_decisions("new.onnx", rows) == selected).mean() > 0.9995
 
 
-def test_a_fairbench_model_on_another_table_and_its_onnx_file():
+def test_a_fairbench_model_on_another_table_and_its_onnx_file(only):
+    only(multipliers)
     (record,) = fairbench.train("unaware", PAST, model="lr", epochs=15, **BY_SEX)
     old = fairbench.load(record["model_file"])
     result = fairbench.mitigate(old, dataset=GIVEN, require=RATIO)
@@ -247,7 +254,8 @@ def test_a_fairbench_model_on_another_table_and_its_onnx_file():
 
 
 @pytest.mark.parametrize("require", [f"{RATIO}; fta <= 0.995", "fta >= 1"])
-def test_the_audit_of_a_repaired_network_equals_brute_force(require):
+def test_the_audit_of_a_repaired_network_equals_brute_force(require, only):
+    only(multipliers)
     table, test = TABLE | {"sensitive": "sex,race"}, FRESH[:1500]
     (record,) = fairbench.train("repair", GIVEN, **table, test_data=test, epochs=5, options={"require": require})
     model = fairbench.load(record["model_file"])

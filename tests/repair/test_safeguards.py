@@ -57,7 +57,11 @@ def written(library, old, table, require, **more):
         return result, None
     if library == "logistic":
         return result, lambda rows: joblib.load(path).predict_proba(rows[COLUMNS])[:, 1]
-    score = xgboost.Booster(model_file=path).inplace_predict if library == "xgboost" else lightgbm.Booster(model_file=path).predict
+    score = (
+        xgboost.Booster(model_file=path).inplace_predict
+        if library == "xgboost"
+        else lightgbm.Booster(model_file=path).predict
+    )
     return result, lambda rows: score(rows[COLUMNS])
 
 

@@ -180,8 +180,11 @@ def test_a_file_that_passes_the_test_rows_and_fails_its_table_is_not_written():
     # The test rows are many, and the table has too few to settle anything.
     old, table = booster("xgboost", PAST), GIVEN.assign(income=GIVEN.income + 0.4 * (GIVEN.sex == "F"))
     tested = pd.concat([table] * 5)
-    result = fairbench.mitigate(old, dataset=table[:150], test_data=tested, require=RATIO, to="new.json", **BY_SEX)
-    assert [(each.name, each.passed) for each in result.verdicts] == [(RATIO, True), (f"{RATIO} on all 150 rows", False)]
+    result = fairbench.mitigate(old, dataset=GIVEN[:70], test_data=tested, require=RATIO, to="new.json", **BY_SEX)
+    assert [(each.name, each.passed) for each in result.verdicts] == [
+        (RATIO, True),
+        (f"{RATIO} on all 70 rows", False),
+    ]
     assert not Path("new.json").exists()
 
 

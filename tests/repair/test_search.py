@@ -39,7 +39,9 @@ def problem_of(groups, margins, labels, test_rows=2000, threshold=None, weights=
 
 
 def basis_of(problem, values):
-    return fit_basis(Inputs(values, *np.zeros((2, values.shape[1]), bool)), memberships(problem), problem.weights, problem.blocks)
+    return fit_basis(
+        Inputs(values, *np.zeros((2, values.shape[1]), bool)), memberships(problem), problem.weights, problem.blocks
+    )
 
 
 def run(problem, old, basis, *texts):
@@ -78,7 +80,9 @@ def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
     assert figures["spd[g]"][0] == pytest.approx(demographic_parity_difference(**everyone))
     rates = [np.average(selected[groups == each], weights=weights[groups == each]) for each in range(3)]
     assert figures["impact_ratio[g=b]"][0] == pytest.approx(rates[1] / max(rates))
-    assert figures["auc"][0] == pytest.approx(roc_auc_score(labels[known], margins[known], sample_weight=weights[known]))
+    assert figures["auc"][0] == pytest.approx(
+        roc_auc_score(labels[known], margins[known], sample_weight=weights[known])
+    )
     assert figures["eod"][0] == pytest.approx(eod)
     assert figures["acc"][0] == pytest.approx(np.average((selected == labels)[known], weights=weights[known]))
 
@@ -117,7 +121,9 @@ def test_the_choice_holds_on_fresh_rows_and_its_estimate_is_not_flattered(case):
     assert outcome.before["impact_ratio"][0] < 0.55
     assert outcome.chosen.meets and 0.7 <= fresh <= 0.8
     assert fresh == pytest.approx(outcome.chosen.figures["impact_ratio"][0], abs=0.05)
-    assert not any(each.chance >= outcome.chosen.chance and each.merit > outcome.chosen.merit for each in outcome.candidates)
+    assert not any(
+        each.chance >= outcome.chosen.chance and each.merit > outcome.chosen.merit for each in outcome.candidates
+    )
 
 
 def test_estimates_stop_where_they_would_only_memorise_their_rows():

@@ -32,7 +32,7 @@ class Substitutes(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """The new log-odds are the sum of the `parts`' weighted sums of the old, plus `trees` for each `favorable` class."""
+    """The new log-odds are the `parts`' weighted sums of the old, plus `trees` for each `favorable` class."""
 
     parts: list[Substitutes]
     trees: list[Node]

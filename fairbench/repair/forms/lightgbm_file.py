@@ -10,7 +10,9 @@ from fairbench.models.trees.lightgbm_text import CATEGORICAL, DEFAULT_LEFT, NAN_
 from fairbench.repair.forms.nodes import Forest, Node, in_rounds
 
 
-def with_trees(model: LightGBMText, forest: Forest, keep: bool, zero_missing: np.ndarray, directions: np.ndarray) -> str:
+def with_trees(
+    model: LightGBMText, forest: Forest, keep: bool, zero_missing: np.ndarray, directions: np.ndarray
+) -> str:
     """The text of `model` with `forest` after its own trees, or unless `keep`, in their place.
 
     On the inputs that `zero_missing` [inputs] marks, the new splits take zero for missing, as the old ones do. The
@@ -31,7 +33,9 @@ def with_trees(model: LightGBMText, forest: Forest, keep: bool, zero_missing: np
     settings["num_leaves"] = max(2, *(int(fields["num_leaves"]) for fields in trees))
     if declared := header.get("monotone_constraints", "").split():
         read = {int(index) for fields in added for index in fields["split_feature"].split()}
-        true = [sign if index not in read or int(sign) == directions[index] else "0" for index, sign in enumerate(declared)]
+        true = [
+            sign if index not in read or int(sign) == directions[index] else "0" for index, sign in enumerate(declared)
+        ]
         header["monotone_constraints"], settings["monotone_constraints"] = " ".join(true), ",".join(true)
     for name, value in settings.items() if added else ():
         ending = re.sub(rf"^\[{name}: .*\]$", f"[{name}: {value}]", ending, flags=re.MULTILINE)

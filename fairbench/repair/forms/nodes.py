@@ -43,7 +43,10 @@ class Node(NamedTuple):
         if not self.children:
             return Node(self.value, rows=max(len(reaching), 1))
         goes = self.goes_left(inputs, reaching)
-        left, right = self.children[0].counted(inputs, reaching[goes]), self.children[1].counted(inputs, reaching[~goes])
+        left, right = (
+            self.children[0].counted(inputs, reaching[goes]),
+            self.children[1].counted(inputs, reaching[~goes]),
+        )
         rows = left.rows + right.rows
         mean = (left.value * left.rows + right.value * right.rows) / rows
         gain = left.rows * right.rows / rows * (left.value - right.value) ** 2
@@ -122,7 +125,8 @@ def averaged(node: Node, fixed: np.ndarray, substitutes: np.ndarray, shares: np.
         return [node._replace(children=pair) for pair in zip_longest(*sides, fillvalue=Node())]
     goes = node.goes_left(substitutes)
     return with_constants_folded(
-        averaged(left, fixed, substitutes[goes], shares[goes]) + averaged(right, fixed, substitutes[~goes], shares[~goes])
+        averaged(left, fixed, substitutes[goes], shares[goes])
+        + averaged(right, fixed, substitutes[~goes], shares[~goes])
     )
 
 

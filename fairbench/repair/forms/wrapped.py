@@ -67,7 +67,7 @@ class WrapperForm(Form):
         return RepairedClassifier(self.outside.detached(), correction)
 
     def _impersonal(self, cells: pd.Series, everyone: pd.Series, is_read: bool) -> pd.Series:
-        """Substitutes' `cells` without rare categories or extreme numbers. One that is not read becomes a usual value."""
+        """`cells` without rare categories or extreme numbers. One that is not read becomes a usual value."""
         if cells.name not in self.coding.categories:
             if cells.dtype.kind == "b" or everyone.isna().all():
                 return cells

@@ -70,7 +70,9 @@ def _tree(tree: Node, number: int, inputs: str) -> Fields:
         "loss_changes": [node.gain for node in nodes],
         "parents": [_NO_PARENT, *(index for index, node in enumerate(nodes) for _ in node.children)],
         "right_children": [left + (left > 0) for left in lefts],
-        "split_conditions": [_strict(node.threshold) if node.children else node.value for node in nodes],
+        "split_conditions": [
+            _strict(node.threshold) if node.children else float(np.float32(node.value)) for node in nodes
+        ],
         "split_indices": [max(node.input, 0) for node in nodes],
         "split_type": [int(index in sets) for index in range(len(nodes))],
         "sum_hessian": [float(node.rows) for node in nodes],

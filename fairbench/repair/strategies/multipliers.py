@@ -40,7 +40,10 @@ def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
 
 def _grow(search: Search, starts: Starts, inputs: Inputs, share: float) -> None:
     """Add the blends of one model, which is grown from a `share` of the old one's log-odds."""
-    barest, name = starts.usable[-1], f"trees grown from {share:.0%} of its score" if share else "trees grown from nothing"
+    barest, name = (
+        starts.usable[-1],
+        f"trees grown from {share:.0%} of its score" if share else "trees grown from nothing",
+    )
     booster, held_out, fitted = _boost(search, barest.scaled(share), starts.rule.chances(starts.guide), inputs)
     forest, parts = cache(partial(grown, booster)), _BLENDS[_BLENDS * (1 - share) <= 1]
 

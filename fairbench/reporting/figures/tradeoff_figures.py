@@ -268,7 +268,13 @@ def _draw_candidates(axes: Axes, account: Fields, ratio: str, cost: str) -> None
     for index, kind in enumerate(grouped(account["candidates"], lambda candidate: candidate["kind"])):
         shape = f"C{index}{_MARKERS[index + 1]}"
         for family in grouped(kind, lambda candidate: candidate["family"]):
-            plot(family, f"{shape}-", markerfacecolor="white", linewidth=0.8, label=drawable(kind[0]["kind"].capitalize()))
+            plot(
+                family,
+                f"{shape}-",
+                markerfacecolor="white",
+                linewidth=0.8,
+                label=drawable(kind[0]["kind"].capitalize()),
+            )
         plot([each for each in kind if each["meets"]], shape)
     chosen, name = account["candidates"][account["chosen"]], "Chosen" if account["found"] else "Nearest"
     plot([chosen], "o", markersize=11, markerfacecolor="none", color=INK, label=name)

@@ -42,6 +42,7 @@ def repair_findings(before: Record, after: Record) -> Iterator[str]:
             yield f"No repair is needed: the old model meets every requirement on {tests}, and is left as it is."
         else:
             yield "No repair was made: these rows do not show that the old model falls short, nor that it passes."
+        yield from as_warnings(account["cautions"])
         return
     if account["passed"]:
         subject = "The new model" if chosen["changed"] else "The old model"
@@ -53,7 +54,8 @@ def repair_findings(before: Record, after: Record) -> Iterator[str]:
         count = counted(len(account["candidates"]) - 1, "candidate")
         yield f"No better alternative was found: none of {count} meets the requirements and keeps what it must."
         yield f"The nearest is shown here: {price}."
-    yield f"It is {chosen['family']}. {changes['gain']:,} people gain a favorable decision, and {changes['lose']:,} lose one."
+    people = f"{changes['gain']:,} people gain a favorable decision, and {changes['lose']:,} lose one."
+    yield f"It is {chosen['family']}. {people}"
     if rule := after.threshold:
         yield f"This holds at the threshold {rule['value']:g} for {rule['class']!r}, so deploy it with that one."
     if (table := account.get("table")) and (ratio := table["metrics"][IMPACT_RATIO.name]) is not None:
@@ -181,11 +183,13 @@ def _effect_grids(account: Fields) -> Iterator[TextGrid]:
         for each in account["columns"]
     ]
     note = "A column's weight is how far shuffling it moves the scores, as a share of all the columns' moves."
-    yield TextGrid("Which columns gained and lost weight", ["Column", "Before", "After"], columns, [note], detailed=True)
+    yield TextGrid(
+        "Which columns gained and lost weight", ["Column", "Before", "After"], columns, [note], detailed=True
+    )
     told = [[each["attribute"], each["group"], number(each["auc"])] for each in account["revealed"]]
     note = (
         "The AUC is that of telling a group from the rest by the change in score alone; 0.5 is no better than chance. "
-        f"The search used {listed(each['attribute'] for each in account['revealed'])} in training. This report makes no "
-        "claim about the law."
+        f"The search used {listed(each['attribute'] for each in account['revealed'])} in training. This report makes "
+        "no claim about the law."
     )
     yield TextGrid("What the change in score reveals", ["Attribute", "Group", "AUC"], told, [note])
