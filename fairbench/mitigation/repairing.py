@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -16,6 +17,7 @@ from fairbench.bench.cell import checked_seed
 from fairbench.data.dataset import Dataset
 from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
+from fairbench.models.top_share import ties_in
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
 from fairbench.options import split_names
@@ -45,7 +47,7 @@ from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.names import metric_of
 from fairbench.results.records import Fields, Record, complete
-from fairbench.results.verdicts import FAIL, Verdict
+from fairbench.results.verdicts import FAIL, Verdict, with_guesses
 from fairbench.threads import one_thread
 
 # Both parts' noise counts against a requirement, so they are nearly even; the larger also fits the correction.
@@ -75,9 +77,9 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     options = options | {"require": "; ".join(gate.text for gate in gates)}
     first = model.case(table or searched)
 
-    def case_of(rows: Dataset, new: Any = None) -> Case:
+    def case_of(rows: Dataset, new: Any = None, opened: Opened = model) -> Case:
         """As `rows` describe, and by the old model's learned counterparts whatever a `new` one has stopped reading."""
-        case = model.case(rows, new)
+        case = opened.case(rows, new)
         return replace(case, dataset=replace(case.dataset, pool=first.dataset.pool, description=rows.description))
 
     standing = record_of(replace(first, dataset=replace(first.dataset, description=(table or searched).description)))
@@ -110,6 +112,8 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     timings, saved = {"search": time.perf_counter() - began}, form.as_saved(new, to)
 
     old, repaired = case_of(tested), case_of(tested, saved)
+    if (rule := repaired.subject.model.threshold) and rule.top:  # the new scores reach the share at another cut
+        new = form.at(new, rule)
     figures = list(dict.fromkeys(name for each in requirements for name in each.names))
     was, now = (schema.is_favorable(each.decisions) for each in (old, repaired))
     groupings = with_intersections(tested.groupings, requirements)
@@ -149,8 +153,14 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     }
     after = complete(scored, shared, made)
 
+    def without_the_tied(tie: Note) -> list[Verdict]:
+        other = copy(model)
+        other.decision = model.decision.updated(tie.alternative or {})
+        return judge_record(gates, record_of(case_of(tested, saved, other)), {BEFORE: before})
+
     scope = tables([after])[0].heading
-    verdicts = [*judge_record(gates, after, {BEFORE: before}), *_as_verdicts(broken, scope)]
+    verdicts = with_guesses(judge_record(gates, after, {BEFORE: before}), ties_in(after), without_the_tied)
+    verdicts += _as_verdicts(broken, scope)
     if needed and not search.chosen.meets:
         detail = "none meets the requirements and keeps what it must, so the other checks are of the nearest"
         verdicts.append(Verdict("a candidate was found", scope, False, detail))
@@ -178,7 +188,7 @@ def _check_repairable(case: Case, record: Record, gates: Sequence[Gate]) -> None
             "whatever is random in it, such as dropout."
         )
     named = {metric_of(name).name for gate in gates for name in gate.names}
-    for guess in record.notes:
+    for guess in (note for note in record.notes if note not in ties_in(record)):
         if guess.alternative and (guess.metrics is None or named.intersection(guess.metrics)):
             raise InputError(f"A repair must not rest on a guess. {guess}")
 

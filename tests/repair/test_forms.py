@@ -31,11 +31,12 @@ LIBRARIES = pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 
 
 @pytest.fixture(autouse=True)
-def added_trees(only):
+def added_trees(only, monkeypatch):
     """This strategy keeps the old model, and adds to it. In test_saved.py it is rewritten. It can do little for a
     linear model, whose every direction it must keep.
     """
     only(correction)
+    monkeypatch.setattr(multipliers, "_SHARES", dict.fromkeys([True, False], (0.0,)))
 
 
 def repair(model, require=RATIO, table=GIVEN, **more):
@@ -254,7 +255,8 @@ def test_a_fairbench_model_on_another_table_and_its_onnx_file(only):
 
 
 @pytest.mark.parametrize("require", [f"{RATIO}; fta <= 0.995", "fta >= 1"])
-def test_the_audit_of_a_repaired_network_equals_brute_force(require, only):
+def test_the_audit_of_a_repaired_network_equals_brute_force(require, only, monkeypatch):
+    monkeypatch.setattr(multipliers, "_SHARES", {True: (0.5,)})
     only(multipliers)
     table, test = TABLE | {"sensitive": "sex,race"}, FRESH[:1500]
     (record,) = fairbench.train("repair", GIVEN, **table, test_data=test, epochs=5, options={"require": require})

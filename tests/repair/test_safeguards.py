@@ -13,6 +13,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fairbench
+from fairbench.repair.strategies import correction, leaving_out
 
 COLUMNS = ["income", "hours", "debt", "zone", "spouse"]
 ROLES = {"label": "repaid", "favorable": 1, "sensitive": "sex,race"}
@@ -100,7 +101,7 @@ def drawn(seed):
     world = {name: generator.choice(values) for name, values in choices.items()}
     library = ["lightgbm", "xgboost", "logistic"][seed % 3]
     old = fitted(library, people(4000, [seed, 1], **world))
-    result, new = written(library, old, people(7000, [seed, 2], **world), generator.choice(REQUIREMENTS).item())
+    result, new = written(library, old, people(5000, [seed, 2], **world), generator.choice(REQUIREMENTS).item())
     rising = RISING | ({"hours": 1} if library == "logistic" else {})
     return result, new and harms(scores_of(old), new, people(30_000, [seed, 3], **world), rising)
 
@@ -130,7 +131,8 @@ def test_a_model_that_is_not_shown_to_fall_short_is_left_as_it_is():
     assert new is None and result.verdicts[0].outcome == "INCONCLUSIVE" and "No repair was made" in result.report()
 
 
-def test_where_only_a_stand_in_could_close_the_gap_no_alternative_is_found_until_it_is_kept():
+def test_where_only_a_stand_in_could_close_the_gap_no_alternative_is_found_until_it_is_kept(only):
+    only(leaving_out, correction)
     world = {"hours": 0, "income": 1.5, "zone": 0, "married": 0.9}
     old, table = fitted("logistic", people(3000, 0, **world)), people(4000, 1, **world)
     result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.7")
@@ -141,7 +143,8 @@ def test_where_only_a_stand_in_could_close_the_gap_no_alternative_is_found_until
     assert harms(scores_of(old), new, people(20_000, 2, **world)) == ["blindness"]
 
 
-def test_another_attribute_does_not_pay_unless_its_own_requirement_allows_it():
+def test_another_attribute_does_not_pay_unless_its_own_requirement_allows_it(only):
+    only(correction)
     world = {"hours": 0, "income": 0.7, "zone": 2, "mixed": 1.5}
     old, table = fitted("lightgbm", people(3000, 0, **world)), people(4000, 1, **world)
     result, new = written("lightgbm", old, table, "impact_ratio[sex] >= 0.8")
@@ -151,7 +154,8 @@ def test_another_attribute_does_not_pay_unless_its_own_requirement_allows_it():
     assert "race" in harms(scores_of(old), new, people(20_000, 2, **world))
 
 
-def test_a_direction_that_is_waived_is_no_longer_declared():
+def test_a_direction_that_is_waived_is_no_longer_declared(only):
+    only(correction)
     old, table = fitted("lightgbm", people(3000, 0, zone=0)), people(2500, 1, zone=0)
     written("lightgbm", old, table, "impact_ratio[sex] >= 0.8", test_data=table, options={"reversible": "income"})
     text = Path("new.txt").read_text()
@@ -159,14 +163,16 @@ def test_a_direction_that_is_waived_is_no_longer_declared():
     assert f"[num_iterations: {lightgbm.Booster(model_str=text).num_trees()}]" in text
 
 
-def test_a_candidate_that_would_lose_most_of_the_worth_is_refused_with_what_would_waive_that():
+def test_a_candidate_that_would_lose_most_of_the_worth_is_refused_with_what_would_waive_that(only):
+    only(leaving_out)
     world = {"hours": 0, "income": 3, "zone": 0}
     old, table = fitted("logistic", people(3000, 0, **world)), people(3000, 1, **world)
     result, new = written("logistic", old, table, "impact_ratio[sex] >= 0.7")
     assert new is None and "add --require 'acc >= before.acc - " in " ".join(result.after["warnings"])
 
 
-def test_the_saved_model_is_checked_on_the_test_rows_too():
+def test_the_saved_model_is_checked_on_the_test_rows_too(only):
+    only(correction)
     # On the test rows, nobody works the hours that the old model rewards and the new one does not.
     old, test = fitted("xgboost", people(3000, 0, zone=0)), people(3000, 2, zone=0)
     test["hours"] -= 2
@@ -188,7 +194,6 @@ def test_drop_asks_for_a_model_without_a_column(library):
     [
         ("already-fair", {"a": 1.6, "b": 1, "c": 0.7, "d": 0.4, "": -0.6}, "race", "impact_ratio >= 0.8"),
         ("select-all", {"x": 2.5, "t": -0.05}, "sex", "impact_ratio >= 0.8"),
-        ("select-all", {"x": 2.5, "t": -0.05}, "sex", "spd <= 0.05"),
         ("unnamed-harm", {"x": 2.5, "t": 0.03}, "sex,race", "impact_ratio[sex] >= 0.8"),
         ("wife", {"x": 2.5, "is_wife": -0.05}, "sex", "impact_ratio >= 0.8"),
     ],

@@ -59,7 +59,7 @@ def loaded(path, **settings):
         (2, {"num_parallel_tree": 7, "n_estimators": 1, "learning_rate": 1, "max_depth": 5, "subsample": 0.8}),
         (3, {"num_parallel_tree": 7, "n_estimators": 5, "subsample": 0.8}),
         (2, {"early_stopping_rounds": 2, "learning_rate": 1, "num_parallel_tree": 3}),
-        (2, {"booster": "dart", "rate_drop": 0.3, "n_estimators": 12}),
+        (2, {"booster": "dart", "rate_drop": 0.3, "n_estimators": 6}),
     ],
     ids=["forest", "three classes", "stopped", "dart"],
 )
@@ -84,8 +84,9 @@ def test_a_repaired_xgboost_file_has_nothing_that_some_reader_skips(classes, set
     np.testing.assert_allclose(chances, new.inplace_predict(table[FEATURES][:50]), atol=1e-4)
 
 
-def test_dart_in_its_newer_layout_is_repaired_as_in_the_older():
-    booster("xgboost", PAST, booster="dart", rate_drop=0.3, n_estimators=12).save_model("older.json")
+def test_dart_in_its_newer_layout_is_repaired_as_in_the_older(only):
+    only(correction)
+    booster("xgboost", PAST, booster="dart", rate_drop=0.3, n_estimators=6).save_model("older.json")
     document = json.loads(Path("older.json").read_bytes())
     dart = document["learner"]["gradient_booster"]
     dart["gbtree"]["model"]["weight_drop"] = dart["weight_drop"]

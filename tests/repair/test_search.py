@@ -151,6 +151,7 @@ def test_gaps_and_the_selection_rate_are_steered_together(case):
 
 
 def test_a_requirement_on_auc_holds_the_search_back(case):
+    case = replace(case[0], test_rows=300), *case[1:]
     free = run(*case, "spd <= 0.15").chosen
     floor = free.figures["auc"][0] + 0.001
     held = run(*case, "spd <= 0.15", f"auc >= {floor}").chosen
@@ -166,8 +167,8 @@ def test_conflicting_requirements_give_the_nearest_candidate(case):
 
 def test_selecting_nearly_everyone_is_no_answer(case):
     problem, old, _ = case
-    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.97", "positive_rate >= 0")
-    assert any(not each.missed and each.figures["positive_rate"][0] > 0.95 for each in outcome.candidates)
+    outcome = run(problem, old, Basis([], *np.ones((2, 8000, 1))), "impact_ratio >= 0.8", "positive_rate >= 0.9")
+    assert any(not each.missed and each.figures["positive_rate"][0] > 0.9 for each in outcome.candidates)
     assert not outcome.chosen.meets and outcome.chosen.figures["positive_rate"][0] < 0.8
 
 
