@@ -18,7 +18,7 @@ from fairbench.data.dataset import Dataset
 from fairbench.errors import InputError
 from fairbench.mitigation.mitigated import Mitigated
 from fairbench.models.top_share import ties_in
-from fairbench.notes import Note, blocking
+from fairbench.notes import Concern, Note, blocking
 from fairbench.opening.opened import Opened
 from fairbench.options import split_names
 from fairbench.proxies.learning import move_rows
@@ -43,6 +43,7 @@ from fairbench.repair.requirements import (
     with_intersections,
 )
 from fairbench.repair.safeguards import ON_TABLE, ON_TEST_ROWS, TITLES
+from fairbench.reporting.wording import joined
 from fairbench.results.comparison import tables
 from fairbench.results.gates import Gate, check_attributes, judge_record
 from fairbench.results.names import metric_of
@@ -208,12 +209,21 @@ def _effects(planner: Planner, old: Case, new: Case, allowance: int) -> tuple[Fi
     problem = replace(_problem(old, old.dataset, (), planner.problem.seed), test_rows=np.inf)
     (estimator, before), (other, after) = (planner.measured(each.subject.model, problem) for each in (old, new))
     revealed = revealed_fields(other.old.margins - estimator.old.margins, problem)
-    return revealed, list(planner.search.safeguards.broken(estimator, before, after, allowance))
+    broken, sure = (
+        list(planner.search.safeguards.broken(estimator, before, after, each)) for each in (allowance, ON_TEST_ROWS)
+    )
+    for note in broken:
+        note.concern = Concern.HARM if note in sure else Concern.DOUBT
+    return revealed, broken
 
 
 def _as_verdicts(broken: Sequence[Note], scope: str) -> Iterator[Verdict]:
     for note in broken:
-        yield Verdict(f"it keeps {TITLES[note.code]}", scope, False, f"{note} {note.detail}".rstrip("."))
+        may_be_chance = note.concern == Concern.DOUBT
+        detail = joined(
+            note, "That could be chance, and more rows would settle it." if may_be_chance else "", note.detail
+        )
+        yield Verdict(f"it keeps {TITLES[note.code]}", scope, False, detail.rstrip("."), may_be_chance)
 
 
 def _split(model: Opened, seed: int) -> tuple[Dataset, Dataset, Dataset | None]:

@@ -96,7 +96,7 @@ class SavedModel(Opened):
     def load(self, dataset: Origin | None, may_be_own: bool = False) -> Self:
         self.check_options()
         own, label = None, self.fitted.schema.label
-        check_flags(self.table, own_rows=dataset is None)
+        check_flags(self.table, own_rows=dataset is None and not may_be_own)  # a repair reads --keep
         if dataset is None:
             if "label" in self.table and fold(self.table["label"]) != fold(label):
                 raise InputError(f"The model predicts {label!r}. --label applies only with --dataset.")

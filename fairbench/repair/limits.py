@@ -11,7 +11,7 @@ from fairbench.results.gates import Gate
 from fairbench.results.metrics import Metric, signed_means
 from fairbench.results.names import metric_of
 
-MOST_PAST = 0.06  # a limit. Beyond it, each point of confidence costs about one of accuracy.
+MOST_PAST = 0.07  # a limit. Beyond it, each point of confidence costs about one of accuracy.
 _NEAREST_TO_IDEAL = 0.85  # of the way. Exact parity among many groups can be had only by selecting everyone.
 
 # Coefficients [values, subsets] and floors [values]: the subsets' rates must make `coefficients @ rates >= floors`.

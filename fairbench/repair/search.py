@@ -18,10 +18,10 @@ from fairbench.results.names import metric_of
 # Below 0, a strength is the share of the way from the requirement back to the old model. Above, it is the number of
 # standard errors by which to aim past the requirement.
 STRENGTHS = (-0.5, 0.0, 0.9, 1.3, 1.8, 2.6)
-_OVERSHOOT = MOST_PAST + 0.01  # no strategy lands just where it aims
+_OVERSHOOT = MOST_PAST + 0.005  # no strategy lands just where it aims
 _ONE_SIDED = 1.645
-# The last points of a chance cost the most. So many of them are bought only at this price, in merit for each.
-_NEARLY_AS_SURE, _PRICE = 0.12, 0.06
+# The last points of a chance cost the most. Those past _LIKELY are bought only at this price, in merit.
+_LIKELY, _PRICE = 0.8, 0.05
 
 
 @dataclass(eq=False)
@@ -96,7 +96,7 @@ class Search:
         # One that overshoots sets no standard: where rows are few, the remedy is more of them and not a worse model.
         modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
         surest = min(self.confidence, max(each.chance for each in modest))
-        sure = [each for each in meeting if each.chance >= surest - _NEARLY_AS_SURE]
+        sure = [each for each in meeting if each.chance >= min(_LIKELY, 0.97 * surest)]
         return max(sure, key=lambda each: each.merit + _PRICE * min(each.chance, surest))
 
     def aim(self, strength: float, like: Candidate | None = None, holding: bool = True) -> Aim:
@@ -158,6 +158,8 @@ class Search:
             if any(metric_of(name).is_ratio for name in requirement.names):
                 surpluses.append(slack[0])
         broken = list(self.safeguards.broken(self.estimator, self.before, figures, SEARCHING))
+        if not np.ptp(margins):  # where the old model has no lead to keep
+            broken.append(Note("worth", "It gives everyone the same score."))
         chance, surplus = float(passes.mean()), min(surpluses, default=0)
         candidate = Candidate(
             kind, family, strength, start, trees, shift, margins, figures, own, missed, broken, chance, surplus

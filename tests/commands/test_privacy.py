@@ -60,7 +60,7 @@ def test_a_command_that_stops_at_a_cell_does_not_quote_it_in_junit(cli):
 
 
 @pytest.mark.parametrize("kind", ["str", "category"])
-@pytest.mark.parametrize("require", ["impact_ratio >= 0.8", "fta >= 1"])
+@pytest.mark.parametrize("require", ["impact_ratio >= 0.95", "fta >= 1"])
 def test_a_repaired_wrapper_holds_no_rare_value(kind, require):
     rows = people(2_000, bias=0.5).assign(name="someone", town="here", savings=0.0)
     # Men live in the north more often, so that the correction reads the region.

@@ -168,8 +168,8 @@ def _candidate_grid(account: Fields) -> TextGrid:
         rows.append([f"{place + 1}. {candidate['family']}", *figures, f"{candidate['chance']:.0%}", outcome])
     rule = (
         "The figures are estimates for new people, from trees that were fitted without each row. Chance is that of "
-        f"passing on the test rows. The search takes the best AUC and accuracy with a chance of "
-        f"{account['confidence']:.0%}, or failing that with nearly the best chance."
+        "passing on the test rows. The search takes the best AUC and accuracy among those that are likely to pass, and "
+        f"gives up a little of them for a chance of up to {account['confidence']:.0%}."
     )
     header = ["Candidate", *(_PLAIN_LABELS.get(name, metric_label(name)) for name in names), "Chance", "Why not"]
     return TextGrid(candidates_title(account), header, rows, [rule], detailed=True)
