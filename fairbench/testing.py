@@ -120,7 +120,7 @@ def _every_model(method: Method) -> None:
             # Long enough for an SVM's decisions to vary: a mixture's scores are made of decisions.
             scores = _scores(method, _task(dataset, seeds=(0, 1), model=model, epochs=10))
             _require(scores.shape[2] == 2, f"with {model}, it gives {scores.shape[2]} scores for two classes")
-            varied = scores.isfinite().all() and scores.std(1).min() > 0
+            varied = scores.isfinite().all() and scores.diff(dim=2).std(1).min() > 0
             _require(varied, f"with {model}, its scores are constant or not finite")
 
 

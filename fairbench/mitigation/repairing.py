@@ -129,7 +129,8 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         **search_fields(search, tested.sensitive, figures),
         **change_fields(was, now, _weights(tested), groupings, problem.groupings),
     }
-    notes, broken = memorised(problem, planner.starts.old), []
+    notes = memorised(problem, planner.starts.old)
+    broken: list[Note] = []
     if needed:
         effects, broken = _effects(planner, old, repaired, ON_TEST_ROWS)
         broken += planner.reversals(old.subject.model, repaired.subject.model, old.subject.sample)

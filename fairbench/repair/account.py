@@ -94,7 +94,7 @@ def column_fields(names: Sequence[str], before: dict[int, float], after: dict[in
         | {side: each.get(at, 0) / (sum(each.values()) or 1) for side, each in (("before", before), ("after", after))}
         for at in before | after
     ]
-    return {"columns": sorted(columns, key=lambda each: -abs(each["after"] - each["before"]))}  # type: ignore[operator]
+    return {"columns": sorted(columns, key=lambda each: -abs(each["after"] - each["before"]))}
 
 
 def revealed_fields(change: np.ndarray, problem: Problem) -> Fields:

@@ -145,4 +145,5 @@ class Planner:
         leaning = sum(share for at, share in candidate.start.mixture.items() if not self.starts.barred <= set(at))
         highest = 1 / max(leaning, 1 / _SCALES[1])
         best = minimize_scalar(loss, bounds=(_SCALES[0], highest), method="bounded")
-        return float(best.x) if best.fun < loss(1) - _WORTH_SCALING else 1
+        is_whole = sum(candidate.start.mixture.values()) == 1  # and so better left as it is
+        return float(best.x) if best.fun < loss(1) - (_WORTH_SCALING if is_whole else 0) else 1

@@ -22,6 +22,7 @@ _OVERSHOOT = MOST_PAST + 0.005  # no strategy lands just where it aims
 _ONE_SIDED = 1.645
 # The last points of a chance cost the most. Those past _LIKELY are bought only at this price, in merit.
 _LIKELY, _PRICE = 0.8, 0.05
+_HIGHEST_PRICE = 0.12  # of any chance. A small group's noise could otherwise cost a ruinous amount.
 
 
 @dataclass(eq=False)
@@ -93,6 +94,10 @@ class Search:
             return min(
                 self.candidates, key=lambda each: (bool(each.broken), round(sum(each.missed.values()), 2), -each.merit)
             )
+        cheapest = max(meeting, key=lambda each: each.merit)
+        meeting = [
+            each for each in meeting if cheapest.merit - each.merit <= _HIGHEST_PRICE * (each.chance - cheapest.chance)
+        ]
         # One that overshoots sets no standard: where rows are few, the remedy is more of them and not a worse model.
         modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
         surest = min(self.confidence, max(each.chance for each in modest))

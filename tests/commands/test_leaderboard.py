@@ -74,7 +74,10 @@ def test_the_shipped_entries_are_those_of_todays_recipe():
     (recipe,) = read_recipes(find_recipe("leaderboard"))
     entries = read_entries(Path(recipe.entries))
     planned = {(cell.key, seed) for cell in grids_of([recipe])[0].cells for seed in cell.seeds}
-    assert {(entry.key, entry.seed) for entry in entries} == planned
+    # Only those of `repair` may be older, and only while every report of the board says so.
+    older = {entry.method for entry in entries if (entry.key, entry.seed) not in planned}
+    assert older == {"repair" for note in recipe.notes if "entries of repair are of 0.2.0" in note}
+    assert len({(entry.key, entry.seed) for entry in entries}) == len(planned)
     assert {entry.status for entry in entries} == {"ok", "declined"}
     assert set(recipe.methods) == set(registry.names())
 

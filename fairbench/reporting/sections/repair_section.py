@@ -57,7 +57,8 @@ def repair_findings(before: Record, after: Record) -> Iterator[str]:
     people = f"{changes['gain']:,} people gain a favorable decision, and {changes['lose']:,} lose one."
     yield f"It is {chosen['family']}. {people}"
     if rule := after.threshold:
-        yield f"This holds at the threshold {rule['value']:g} for {rule['class']!r}, so deploy it with that one."
+        advice = ", so deploy it with that one" if account["passed"] else ""
+        yield f"This holds at the threshold {rule['value']:g} for {rule['class']!r}{advice}."
     if (table := account.get("table")) and (ratio := table["metrics"][IMPACT_RATIO.name]) is not None:
         yield (
             f"On all {table['rows']:,} rows of the table, including those that the search used, the lowest ratio is "
