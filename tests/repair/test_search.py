@@ -151,9 +151,9 @@ def test_gaps_and_the_selection_rate_are_steered_together(case):
 
 
 def test_a_requirement_on_auc_holds_the_search_back(case):
-    case = replace(case[0], test_rows=300), *case[1:]
+    case = replace(case[0], test_rows=10**6), *case[1:]
     free = run(*case, "spd <= 0.15").chosen
-    floor = free.figures["auc"][0] + 0.001
+    floor = free.figures["auc"][0] + 1e-4
     held = run(*case, "spd <= 0.15", f"auc >= {floor}").chosen
     assert held.meets and held.figures["auc"][0] >= floor
 
