@@ -104,6 +104,12 @@ def _losses(before: Record, after: Record) -> Iterator[str]:
     was, now = (each.calibration.get("error") or 0 for each in (before, after))
     if now > was + _WORSE_CALIBRATION:
         yield f"The scores are worse as probabilities: their calibration error goes from {was:.3f} to {now:.3f}."
+    old, new = read(before, "fta"), read(after, "fta")
+    if old and new and new.value < old.value - _WIDER_GAP:
+        yield (
+            f"More decisions turn on an attribute itself: FTA goes from {marked(old)} to {marked(new)}. For a model "
+            "that reads none, add --require 'fta >= 1'."
+        )
     for name in map(METRICS["eod"].of, after.sensitive):
         old, new = read(before, name), read(after, name)
         if old and new and new.value > old.value + _WIDER_GAP:
