@@ -74,6 +74,9 @@ def auc_coverage(rows, distance, weighted, runs):
     return np.mean([low <= truth <= high for low, high in intervals])
 
 
+REFERENCE = {"sex": "Male", "region": "west"}
+
+
 def model_coverage(weights, runs):
     """Audits of 400 rows, drawn from a population whose own figures are the truth."""
 
@@ -83,7 +86,11 @@ def model_coverage(weights, runs):
         )
 
     table = people(20_000).assign(weight=np.random.default_rng(1).lognormal(0, 0.7, 20_000))
-    case = open_model(model, PEOPLE | {"sensitive": "sex,region", "weights": weights}).load(table).case()
+    case = (
+        open_model(model, PEOPLE | {"sensitive": "sex,region", "weights": weights, "reference": REFERENCE})
+        .load(table)
+        .case()
+    )
     truth, covered = scored(case.subject, case.dataset)["metrics"], {}
     for rows in np.random.default_rng(0).integers(len(table), size=(runs, 400)):
         for name, (low, high) in scored(case.subject.only_rows(rows), case.dataset.take(rows))["intervals"].items():
