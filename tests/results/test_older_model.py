@@ -122,7 +122,7 @@ def by_race(*cells, **keywords):
 
 def test_the_worst_group_does_not_hide_a_loss_in_another():
     verdict = by_race((1000, 800, 800), (1000, 700, 600), (100, 40, 42))
-    assert verdict.outcome == "FAIL" and verdict.detail.startswith("0.5000 before, 0.5250 now")
+    assert verdict.outcome == "FAIL" and verdict.detail.startswith("though the lowest ratio went from 0.5000 to 0.5250")
     assert "'B' lost ground in selection rate, from 70.0% to 60.0%" in verdict.detail
 
 
