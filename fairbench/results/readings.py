@@ -48,7 +48,7 @@ def read(record: Record, name: str) -> Reading | None:
         if table.get(metric) is not None:
             value = table[metric]
             bounds = {metric: [value, value]} | (table.get("bounds") or {})
-        elif _named_groups(name, record.sensitive) != {record.sensitive[0]: None} or len(record.sensitive) > 1:
+        elif named_groups(name, record.sensitive) != {record.sensitive[0]: None} or len(record.sensitive) > 1:
             return None  # only a lone attribute's figure is also the headline
     if value is None:
         return None
@@ -84,14 +84,14 @@ def named_attributes(name: str, attributes: Sequence[str]) -> list[str]:
 
     Each is spelt as in `attributes`, if it is there. Case, spacing and quotes do not matter.
     """
-    return list(_named_groups(name, attributes))
+    return list(named_groups(name, attributes))
 
 
 def _plain(spelling: str) -> str:
     return " ".join(spelling.strip().strip("'\"").casefold().split())
 
 
-def _named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]:
+def named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]:
     """Each of `named_attributes`, with the group that follows it after an =, if one does."""
     text = split_attribute(name)[1]
     if text is None:
@@ -129,14 +129,14 @@ def whose(record: Record, name: str, figure: float) -> str:
 
 def names_group(name: str, attributes: Sequence[str]) -> bool:
     """Whether a figure is one group's, as 'impact_ratio[race=Black]' is."""
-    return any(group is not None for group in _named_groups(name, attributes).values())
+    return any(group is not None for group in named_groups(name, attributes).values())
 
 
 def check_group(record: Record, name: str) -> None:
     """Refuse a figure of one group that does not exist, or that no single group has."""
     if not names_group(name, record.sensitive):
         return
-    named = _named_groups(name, record.sensitive)
+    named = named_groups(name, record.sensitive)
     if not metric_of(name).is_ratio:
         raise InputError(f"{name}: only a ratio is measured for one group, as in impact_ratio[race=Black].")
     if not _group_table(record, name):
@@ -147,7 +147,7 @@ def check_group(record: Record, name: str) -> None:
 
 def _group_table(record: Record, name: str) -> Fields:
     """The table of the attributes that a figure names; or if it names a group, that group's entry in it."""
-    named = _named_groups(name, record.sensitive)
+    named = named_groups(name, record.sensitive)
     table = next((table for table in record.groups if set(table["attributes"]) == set(named)), {})
     if not table or not names_group(name, record.sensitive):
         return table

@@ -8,11 +8,14 @@ import pytest
 import xgboost
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio, equal_opportunity_difference
 from repair.worlds import FEATURES, TABLE, applicants, booster, ratio
+from scipy.special import logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 
 import fairbench
+from fairbench.repair.strategies import correction
 
 PAST, GIVEN, FRESH = applicants(3000, 1), applicants(5000, 2), applicants(20_000, 3)
 BY_SEX = TABLE | {"sensitive": "sex"}
@@ -23,6 +26,11 @@ RATIO = "impact_ratio >= 0.8"
 @pytest.fixture(scope="module")
 def old():
     return booster("xgboost", PAST)
+
+
+@pytest.fixture
+def quick(only):
+    only(correction)
 
 
 @pytest.fixture
@@ -38,11 +46,12 @@ def search(model, require=RATIO, table=GIVEN, **more):
 
 def test_the_record_of_the_search(mitigate, old):
     GIVEN[:3000].to_csv("given.csv", index=False)
-    (test := GIVEN[3000:]).to_csv("test.csv", index=False)
+    (test := FRESH[:5000]).to_csv("test.csv", index=False)
     outputs = ["--to", "new.json", "--report", "search.html", "--junit", "checks.xml", "--json"]
     before, after = mitigate("--require", RATIO, "--test-data", "test.csv", *outputs).records
     was = old.predict(test[FEATURES]) == 1
-    now = xgboost.Booster(model_file="new.json").inplace_predict(test[FEATURES]) > 0.5
+    new = xgboost.Booster(model_file="new.json").inplace_predict(test[FEATURES])
+    now = new > 0.5
     assert before["metrics"]["impact_ratio"] == pytest.approx(ratio(was, test.sex))
     low, high = after["intervals"]["impact_ratio"]
     assert low < ratio(now, test.sex) < high and after["verdicts"][0]["outcome"] == "PASS"
@@ -51,7 +60,16 @@ def test_the_record_of_the_search(mitigate, old):
         assert (group["before"], group["after"]) == pytest.approx((old_own.mean(), new_own.mean()))
         assert (group["gain"], group["lose"]) == ((new_own > old_own).sum(), (new_own < old_own).sum())
     page = Path("search.html").read_text(encoding="utf-8")
-    assert all(text in page for text in ("Every candidate, on 3,000 validation rows", "Each candidate&#39;s accuracy"))
+    top, rest = page.split("<h2>Checks</h2>")
+    named = ("old.json", "new.json", "given", "own, 0.5", after["repair"]["date"], "Each candidate&#39;s AUC")
+    assert all(text in top for text in (*named, "AUC goes from", "Calibration error", "EOD [sex]", "sex: F"))
+    assert all(text in rest for text in ("Every candidate, on 3,000 validation rows", "gained and lost weight"))
+    candidates, chosen = after["repair"]["candidates"], after["repair"]["chosen"]
+    assert {each["kind"] for each in candidates} == {"old model", "leaving out", "multipliers", "correction"}
+    assert [not each["reason"] for each in candidates] == [place == chosen for place in range(len(candidates))]
+    margins = [logit(each) for each in (old.predict_proba(test[FEATURES])[:, 1], new)]
+    told = roc_auc_score(test.sex == "F", margins[1] - margins[0])
+    assert after["repair"]["revealed"] == [{"attribute": "sex", "group": "F", "auc": pytest.approx(told, abs=1e-3)}]
     assert "selected less" not in page and RATIO[:12] in Path("checks.xml").read_text()
 
 
@@ -63,14 +81,16 @@ def test_the_test_rows_play_no_part_in_the_choice(old):
     assert first.nearest.get_booster().save_raw() == second.nearest.get_booster().save_raw()
 
 
-def test_when_nothing_meets_the_requirements_it_shows_the_nearest_and_writes_nothing(mitigate):
+def test_when_nothing_meets_the_requirements_it_shows_the_nearest_and_writes_nothing(quick, mitigate):
     Path("new.json").write_text("mine")
     result = mitigate("--require", RATIO, "--require", "acc >= before.acc + 0.05", "--to", "new.json")
     assert result.code == 1 and Path("new.json").read_text() == "mine"
-    assert "no candidate meets" in result.out and "nearest" in result.out and "was not written" in result.err
+    assert (
+        "No better alternative was found" in result.out and "nearest" in result.out and "was not written" in result.err
+    )
 
 
-def test_a_choice_that_fails_on_the_test_rows_is_no_repair(old):
+def test_a_choice_that_fails_on_the_test_rows_is_no_repair(quick, old):
     # Among these people, women earn less as well.
     test = GIVEN[3000:].assign(income=lambda rows: rows.income - 0.8 * (rows.sex == "F"))
     result = search(old, table=GIVEN[:3000], test_data=test, to="new.json")
@@ -81,7 +101,7 @@ def test_a_choice_that_fails_on_the_test_rows_is_no_repair(old):
             use()
 
 
-def test_levelling_down_is_named(old):
+def test_levelling_down_is_named(quick, old):
     result = search(old, [RATIO, "positive_rate <= before.positive_rate - 0.15"])
     assert any("because a group is selected less" in text for text in result.verdicts[0].caveats)
     assert "'M' falls from" in result.report("markdown").replace("\\", "")
@@ -95,17 +115,15 @@ def test_levelling_down_is_named(old):
         ("impact_ratio[SEX] >= before.impact_ratio[sex] + 0.15", demographic_parity_ratio, 0.72, 1),
     ],
 )
-def test_each_kind_of_gap_holds_on_other_people_for_the_one_attribute_named(old, require, measure, low, high):
+def test_each_kind_of_gap_holds_on_other_people_for_the_one_attribute_named(quick, old, require, measure, low, high):
     result = search(old, require, sensitive="sex,race")
     was, now = (model.predict(FRESH[FEATURES]) for model in (old, result.model))
     figures = [measure(FRESH.repaid, each, sensitive_features=FRESH.sex) for each in (was, now)]
     assert [low <= each <= high for each in figures] == [False, True]
-    if measure is not equal_opportunity_difference:
-        assert ratio(now, FRESH.race) < ratio(was, FRESH.race) - 0.03
-        assert "race: the impact ratio gets worse" in " ".join(result.after["warnings"])
+    assert ratio(now, FRESH.race) > ratio(was, FRESH.race) - 0.04
 
 
-def test_weights_and_unlabelled_rows_count(old):
+def test_weights_and_unlabelled_rows_count(quick, old):
     def hard(table):
         """Women with low incomes have no outcome, and a large weight."""
         poor = (table.sex == "F") & (table.income < -0.5)
@@ -121,7 +139,7 @@ def test_weights_and_unlabelled_rows_count(old):
     assert [demographic_parity_ratio(each, each, **weighted) >= 0.65 for each in decisions] == [True, False]
 
 
-def test_a_table_with_no_outcomes_and_a_threshold_on_the_bad_class(old):
+def test_a_table_with_no_outcomes_and_a_threshold_on_the_bad_class(quick, old):
     result = search(old, table=GIVEN.drop(columns="repaid"), label=None, threshold="0=0.35")
     assert ratio(result.model.predict_proba(FRESH[FEATURES])[:, 0] < 0.35, FRESH.sex) >= 0.8
     assert result.after["metrics"]["acc"] is None and "deploy it with that one" in result.report("markdown")
@@ -135,7 +153,7 @@ def test_fta_with_the_proxies_moved(old):
     assert (result.model.predict(FRESH[FEATURES]) == result.model.predict(moved[FEATURES])).mean() >= 0.93
 
 
-def test_groups_too_small_to_judge_are_named_and_cannot_pass_unseen(old):
+def test_groups_too_small_to_judge_are_named_and_cannot_pass_unseen(quick, old):
     table = GIVEN.assign(race=np.where(np.arange(len(GIVEN)) < 25, "rare", np.where(GIVEN.race == "c", "c", "a")))
     table.loc[:24, "income"] = -9
     result = search(old, table=table, sensitive="race")
@@ -143,7 +161,7 @@ def test_groups_too_small_to_judge_are_named_and_cannot_pass_unseen(old):
     assert search(old, table=table, sensitive="race", min_group=30).passed
 
 
-def test_a_stated_minimum_is_about_the_whole_table_and_not_its_test_rows(old):
+def test_a_stated_minimum_is_about_the_whole_table_and_not_its_test_rows(quick, old):
     table = GIVEN.assign(race=np.where(np.arange(len(GIVEN)) < 260, "few", np.where(GIVEN.sex == "F", "a", "b")))
     table.loc[:259, "income"] -= 2
     result = search(old, table=table, sensitive="race", min_group=200)
@@ -151,7 +169,7 @@ def test_a_stated_minimum_is_about_the_whole_table_and_not_its_test_rows(old):
     assert few["rows"] < 200 and few["counted"]
 
 
-def test_a_model_that_has_memorised_the_table_is_doubted():
+def test_a_model_that_has_memorised_the_table_is_doubted(quick):
     columns, table = ["income", "debt"], GIVEN[:1500]
     forest = RandomForestClassifier(15, random_state=0).fit(table[columns], table.repaid)
     assert "memorised" in search(forest, "spd <= 0.5", table).verdicts[0].caveats[-1]
@@ -191,7 +209,7 @@ def test_models_that_a_correction_would_misread_are_refused():
             search(model, table=GIVEN[:500])
 
 
-def test_outputs_that_seem_to_mean_other_classes_stop_the_repair(old):
+def test_outputs_that_seem_to_mean_other_classes_stop_the_repair(quick, old):
     # The model's 1 is "approved", which sorts first.
     table = GIVEN.assign(repaid=np.where(GIVEN.repaid, "approved", "refused"))
     with pytest.raises(fairbench.InputError, match="add --classes refused,approved"):

@@ -43,7 +43,7 @@ def with_overview(document: Document, column: ResultColumn) -> Document:
     shown = [metric for metric in (IMPACT_RATIO.name, "fta", "fta_proxy", "acc") if column.readings(metric)]
     cautions = [each for each in warnings_on(column, shown) if each.concern < Concern.INVALID and each not in found]
     steps = next_steps(found, document.view.invocation, record)
-    return replace(document, overview=found, cautions=cautions, steps=steps, facts=_facts(record))
+    return replace(document, overview=found, cautions=cautions, steps=steps, facts=facts_of(record))
 
 
 def model_findings(column: ResultColumn, view: View) -> list[Note]:
@@ -184,7 +184,8 @@ def _accuracy(column: ResultColumn, view: View) -> list[Note]:
     return [finding("accuracy", text, detail=detail)]
 
 
-def _facts(record: Record) -> dict[str, str]:
+def facts_of(record: Record) -> dict[str, str]:
+    """What was audited."""
     rows = record.rows
     scored = counted(rows["test"], "test row" if rows.get("train") else "row") if "test" in rows else ""
     facts = {
