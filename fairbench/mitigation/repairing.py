@@ -122,12 +122,13 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         "requirements": [gate.text for gate in gates],
         "figures": figures,
         "dropped": [schema.names[at] for at in problem.dropped],
+        "min_group": (table or tested).description.min_group,  # as stated, before it was lowered for the test rows
         "confidence": search.confidence,
         "validation_rows": len(searched.labels) * needed,
         "date": date.today().isoformat(),
         "needed": needed,
         **search_fields(search, tested.sensitive, figures),
-        **change_fields(was, now, _weights(tested), groupings, problem.groupings),
+        **change_fields(was, now, _weights(tested), groupings, problem.groupings, tested.description.min_group),
     }
     notes = memorised(problem, planner.starts.old)
     broken: list[Note] = []

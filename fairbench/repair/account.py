@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fairbench.audit.parity import Minimum
 from fairbench.audit.rates import number
 from fairbench.audit.score_metrics import auc
 from fairbench.data.grouping import Grouping
@@ -18,7 +19,6 @@ from fairbench.results.metrics import IMPACT_RATIO, needing
 from fairbench.results.names import listed
 from fairbench.results.records import Fields
 
-_LEVELLED = 0.2  # the share of a ratio's gain that must come from selecting the lowest group more
 _SMALLEST_GAIN = 0.02
 _NEARLY_CONSTANT = 0.1  # of the old model's rarer decision
 _UNSURE = 0.85  # of the confidence that was asked for
@@ -118,11 +118,14 @@ def change_fields(
     weights: np.ndarray,
     groupings: Sequence[Grouping],
     judged: Sequence[Grouping],
+    min_group: int | str | None,
 ) -> Fields:
     """Who gains and who loses, from whether the old and the new model select each test row. The arrays are [rows].
 
-    `groupings` have every group of the test rows, and `judged` those that the search balanced.
+    `groupings` have every group of the test rows, and `judged` those that the search balanced. `min_group` is the
+    user's, as it applies to these rows.
     """
+    minimum = Minimum.of(min_group, len(before))
 
     def among(rows: np.ndarray | slice) -> Fields:
         """Rates are weighted, and counts are of rows."""
@@ -134,12 +137,14 @@ def change_fields(
             "lose": int((after < before)[rows].sum()),
         }
 
-    groups = [
+    groups: list[Fields] = [
         {"attribute": grouping.attribute, "group": name, "small": name not in balanced.names} | among(rows)
         for grouping, balanced in zip(groupings, judged, strict=True)
         for code, name in enumerate(grouping.names)
         if weights[rows := grouping.codes == code].any()
     ]
+    for group in groups:
+        group["left_out"] = group["small"] and minimum.stated and group["rows"] < minimum.rows
     return {"changes": among(slice(None)), "groups": groups}
 
 
@@ -170,26 +175,40 @@ def cautions(account: Fields, search: Search) -> Iterator[Note]:
         yield Note("safeguard", f"A candidate meets the requirements, but at too high a risk of harm. {reasons}", ())
 
 
+def _ratio_effects(groups: list[Fields]) -> Iterator[str]:
+    """Whether the ratio among `groups` gets worse, or gains more from its top's fall than from its bottom's rise."""
+    lowest, highest = (pick(groups, key=lambda group: group["before"]) for pick in (min, max))
+    new_lowest, new_highest = (pick(groups, key=lambda group: group["after"]) for pick in (min, max))
+    old, new = lowest["before"] / highest["before"], new_lowest["after"] / new_highest["after"]
+    if new < old - _SMALLEST_GAIN:
+        yield f"the impact ratio gets worse, from {old:.3f} to {new:.3f}."
+    # The ratio grows by two factors: the lowest rate's rise and the highest's fall. Products allow a rate of 0.
+    is_levelled = new_lowest["after"] * new_highest["after"] < lowest["before"] * highest["before"]
+    if new >= old + _SMALLEST_GAIN and is_levelled:
+        extent = "only" if new_lowest["after"] <= lowest["before"] else "mostly"
+        text = (
+            f"the ratio improves {extent} because a group is selected less. {highest['group']!r} falls from "
+            f"{highest['before']:.1%} to {highest['after']:.1%}, while {lowest['group']!r} goes from "
+            f"{lowest['before']:.1%} to {lowest['after']:.1%}."
+        )
+        if new_lowest["after"] < lowest["after"]:
+            text += f" The lowest is now {new_lowest['group']!r}, at {new_lowest['after']:.1%}."
+        yield text
+
+
 def _side_effects(every: list[Fields]) -> Iterator[str]:
     """Whether one attribute's ratio gets worse, or gets better by levelling down; and which groups have few rows."""
     groups = [each for each in every if not each["small"]]
     top = max((group["after"] for group in groups), default=0)
     if len(groups) > 1 and top and any(group["before"] for group in groups):
-        lowest, highest = (pick(groups, key=lambda group: group["before"]) for pick in (min, max))
-        old = lowest["before"] / highest["before"]
-        gain = min(group["after"] for group in groups) / top - old
-        if gain < -_SMALLEST_GAIN:
-            yield f"the impact ratio gets worse, from {old:.3f} to {old + gain:.3f}."
-        elif gain >= _SMALLEST_GAIN and (lowest["after"] - lowest["before"]) / highest["before"] < _LEVELLED * gain:
-            yield (
-                f"the ratio improves {'only' if lowest['after'] <= lowest['before'] else 'mostly'} because a group is "
-                f"selected less. {highest['group']!r} falls from {highest['before']:.1%} to {highest['after']:.1%}, "
-                f"while {lowest['group']!r} goes from {lowest['before']:.1%} to {lowest['after']:.1%}."
-            )
-    if small := [repr(each["group"]) for each in every if each["small"]]:
+        yield from _ratio_effects(groups)
+    if left_out := [repr(each["group"]) for each in every if each["left_out"]]:
+        yield f"the search did not balance {listed(left_out)}, which --min-group leaves out."
+    if small := [repr(each["group"]) for each in every if each["small"] and not each["left_out"]]:
+        verb, them = ("is", "it") if len(small) == 1 else ("are", "them")
         yield (
-            f"{listed(small)} {'is' if len(small) == 1 else 'are'} too small to judge on the test "
-            "rows, and the search did not balance them. Merge them with others, or give more rows."
+            f"{listed(small)} {verb} too small to judge on the test rows, and the search did not balance {them}. "
+            f"Merge {them} with others, or give more rows."
         )
     noisy = [each for each in groups if top and 1.96 * math.sqrt((1 - top) / (top * each["rows"])) > _WIDEST_NOISE]
     if noisy:

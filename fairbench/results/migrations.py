@@ -64,6 +64,7 @@ def repair_account(account: Mapping[str, Any]) -> dict[str, Any]:
         candidates.append(
             {"kind": "correction", "family": family, "estimates": each["metrics"], "reason": reason} | each
         )
-    absent = {"needed": True, "date": None, "cheapest": account["chosen"]}
+    absent = {"needed": True, "date": None, "min_group": None, "cheapest": account["chosen"]}
     absent |= {name: [] for name in ("dropped", "safeguards", "columns", "revealed")}
-    return {**absent, **account, "candidates": candidates}
+    groups = [{"left_out": False} | each for each in account["groups"]]
+    return {**absent, **account, "candidates": candidates, "groups": groups}

@@ -166,7 +166,7 @@ def test_a_stated_minimum_is_about_the_whole_table_and_not_its_test_rows(quick, 
     table.loc[:259, "income"] -= 2
     result = search(old, table=table, sensitive="race", min_group=200)
     (few,) = [group for group in result.after["groups"][0]["groups"] if group["values"] == ["few"]]
-    assert few["rows"] < 200 and few["counted"]
+    assert few["rows"] < 200 and few["counted"] and result.after["repair"]["min_group"] == 200
 
 
 def test_a_model_that_has_memorised_the_table_is_doubted(quick):

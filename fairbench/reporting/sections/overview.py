@@ -209,6 +209,27 @@ def _model(record: Record) -> str:
     return f"{method_label(record.method)}, {record.model}, seed {record.seed}"
 
 
+def who_is_selected(record: Record) -> str:
+    """The user's threshold, from the side of the good outcome; nothing unless it parts that from the rest."""
+    rule = record.threshold
+    if not (rule and record.favorable):
+        return ""
+    # A record joins several classes with "or", in any order.
+    cut, good, every = (
+        set(each.split(" or ")) for each in (rule["class"], record.favorable, " or ".join(record.classes))
+    )
+    score = "margin" if rule["on"] == "margins" else "probability"
+    if cut == good:
+        condition = f"“{record.favorable}” is at least {rule['value']:g}"
+    elif cut != every - good:
+        return ""
+    elif score == "margin":
+        condition = f"“{rule['class']}” is under {rule['value']:g}"
+    else:
+        condition = f"“{record.favorable}” is above {1 - rule['value']:g}"
+    return f"a person is selected when the {score} of {condition}"
+
+
 def _threshold(record: Record) -> str:
     top = (record.scores or record.threshold or {}).get("top")
     share = f", for the top {top:g}%" if top else ""
@@ -217,7 +238,8 @@ def _threshold(record: Record) -> str:
         value = f"{rule['threshold']:g}"
         return f"scores {beyond} {value}, the median" if rule["median"] else f"scores {reaching} {value}{share}"
     if rule := record.threshold:
-        return f"{rule['value']:g} for “{rule['class']}”{share}" + (", on margins" if rule["on"] == "margins" else "")
+        scale = ", on margins" if rule["on"] == "margins" else ""
+        return joined(f"{rule['value']:g} for “{rule['class']}”{share}{scale}", who_is_selected(record), by=", so ")
     if record.origin == "decisions":
         return ""
     chosen = (record.thresholds or {}).get("chosen")

@@ -4,17 +4,22 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from fairbench.reporting.document import Row, TextCell, TextGrid, as_warnings
-from fairbench.reporting.sections.overview import facts_of
+from fairbench.reporting.sections.overview import facts_of, who_is_selected
 from fairbench.reporting.wording import joined, marked, number, span
-from fairbench.results.metrics import IMPACT_RATIO, METRICS
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, METRICS
 from fairbench.results.migrations import repair_account
 from fairbench.results.names import counted, listed, metric_label
 from fairbench.results.readings import interval, read
 from fairbench.results.records import Fields, Record
+from fairbench.results.statistics import TIE
 
 LEADING_GRIDS = 2  # the price, and who pays it
 _MOST_GROUPS = 16  # in a terminal
 _WORSE_CALIBRATION, _WIDER_GAP = 0.02, 0.05
+_UNBALANCED = {
+    " †": "† Too small to judge, so the search did not balance it.",
+    " ‡": "‡ Left out by --min-group, so the search did not balance it.",
+}
 _PLAIN_LABELS = {"acc": "Accuracy", "positive_rate": "Share selected"}
 
 
@@ -25,7 +30,10 @@ def repair_facts(before: Record, after: Record) -> dict[str, str]:
     asked = [*account["requirements"], *(f"without {column}" for column in account["dropped"])]
     rows = f"{account['validation_rows']:,} rows to search on and {account['changes']['rows']:,} to test on"
     models = {"Old model": facts.pop("Model"), "New model" if account["needed"] else "Its copy": written}
-    own = {"Required": "; ".join(asked), "Seed": str(after.seed), "Date": account["date"] or facts["Report date"]}
+    own = {"Required": "; ".join(asked)}
+    if account["min_group"] is not None:
+        own["Smallest group"] = f"--min-group {account['min_group']}"
+    own |= {"Seed": str(after.seed), "Date": account["date"] or facts["Report date"]}
     del facts["Report date"]
     return models | facts | ({"Table": f"{after.dataset}, {rows}"} if account["needed"] else {}) | own
 
@@ -35,18 +43,24 @@ def repair_findings(before: Record, after: Record) -> Iterator[str]:
     account = repair_account(after.repair)
     changes, chosen = account["changes"], account["candidates"][account["chosen"]]
     tests = counted(changes["rows"], "test row")
-    ratios = _moves(before, after, "the lowest impact ratio", IMPACT_RATIO.name)
+    ratios, same_groups = _lowest_ratio(before, after)
     price = joined(ratios, _moves(before, after, "AUC", "auc"), _moves(before, after, "accuracy", "acc"), by="; ")
     if not account["needed"]:
         if account["passed"]:
-            yield f"No repair is needed: the old model meets every requirement on {tests}, and is left as it is."
+            met = f"meets every requirement on {tests}" if account["requirements"] else "reads no column to drop"
+            yield joined(f"No repair is needed: the old model {met}, and is left as it is.", _shortfall(after))
         else:
             yield "No repair was made: these rows do not show that the old model falls short, nor that it passes."
         yield from as_warnings(account["cautions"])
         return
     if account["passed"]:
         subject = "The new model" if chosen["changed"] else "The old model"
-        yield f"{subject} meets every requirement on {tests}: {price}."
+        if account["requirements"]:
+            outcome = f"{subject} meets every requirement on {tests}: {price}."
+        else:
+            outcome = f"{subject} does without {listed(account['dropped'])}, and nothing else was required."
+            outcome += f" On {tests}, {price}."
+        yield joined(outcome, _shortfall(after))
     elif account["found"]:
         where = "the whole table" if "table" in account else tests
         yield f"Not repaired: the candidate that was chosen did not pass on {where}. For that candidate, {price}."
@@ -54,11 +68,14 @@ def repair_findings(before: Record, after: Record) -> Iterator[str]:
         count = counted(len(account["candidates"]) - 1, "candidate")
         yield f"No better alternative was found: none of {count} meets the requirements and keeps what it must."
         yield f"The nearest is shown here: {price}."
+    if same_groups:
+        yield same_groups
     people = f"{changes['gain']:,} people gain a favorable decision, and {changes['lose']:,} lose one."
     yield f"It is {chosen['family']}. {people}"
     if rule := after.threshold:
         advice = ", so deploy it with that one" if account["passed"] else ""
-        yield f"This holds at the threshold {rule['value']:g} for {rule['class']!r}{advice}."
+        holds = f"This holds at the threshold {rule['value']:g} for “{rule['class']}”{advice}"
+        yield joined(holds, who_is_selected(after), by=": ") + "."
     if (table := account.get("table")) and (ratio := table["metrics"][IMPACT_RATIO.name]) is not None:
         yield (
             f"On all {table['rows']:,} rows of the table, including those that the search used, the lowest ratio is "
@@ -87,6 +104,57 @@ def candidates_title(account: Fields) -> str:
 
 def _moves(before: Record, after: Record, label: str, name: str) -> str:
     return f"{label} goes from {marked(read(before, name))} to {marked(read(after, name))}" if read(after, name) else ""
+
+
+def _lowest_group(record: Record) -> tuple[str, Fields] | None:
+    """The attribute and the group that set the record's impact ratio."""
+    ratio = read(record, IMPACT_RATIO.name)
+    for table in record.groups[: len(record.sensitive)]:
+        for group in table["groups"]:
+            if ratio and group["values"] == table.get("lowest") and abs(table[IMPACT_RATIO.name] - ratio.value) <= TIE:
+                return table["attributes"][0], group
+    return None
+
+
+def _lowest_ratio(before: Record, after: Record) -> tuple[str, str]:
+    """How the lowest ratio moves; and if it is another group's afterwards, how each of the two groups' own does."""
+    old, new = _lowest_group(before), _lowest_group(after)
+    if not (old and new) or (old[0], old[1]["values"]) == (new[0], new[1]["values"]):
+        return _moves(before, after, "the lowest impact ratio", IMPACT_RATIO.name), ""
+    ends, moves = [], []
+    for record, (attribute, group) in ((before, old), (after, new)):
+        name = f"{attribute} {group['values'][0]!r}"
+        ends.append(f"{marked(read(record, IMPACT_RATIO.name))} ({name}, {counted(group['rows'], 'row')})")
+        was, now = (_own_ratio(each, attribute, group["values"]) for each in (before, after))
+        moves.append(f"{name} goes from {was} to {now}")
+    return f"the lowest impact ratio goes from {ends[0]} to {ends[1]}", f"Those are two groups: {listed(moves)}."
+
+
+def _own_ratio(record: Record, attribute: str, values: list[str]) -> str:
+    """One group's ratio, marked where the lowest ratio passes over it."""
+    table = next(each for each in record.groups if each["attributes"] == [attribute])
+    group = next(each for each in table["groups"] if each["values"] == values)
+    return number(group[IMPACT_RATIO.name]) + ("" if group.get("counted", True) else " (too few rows to count)")
+
+
+def _shortfall(after: Record) -> str:
+    """Meeting the user's requirements must not be taken for meeting the four-fifths rule."""
+    tested, table = read(after, IMPACT_RATIO.name), after.repair.get("table")
+    ratios = {
+        "the test rows": tested.value if tested else None,
+        "the whole table": table["metrics"][IMPACT_RATIO.name] if table else None,
+    }
+    short = [
+        f"{number(ratio)} on {rows}"
+        for rows, ratio in ratios.items()
+        if ratio is not None and ratio < FOUR_FIFTHS - TIE
+    ]
+    if not short:
+        return ""
+    return (
+        f"Its lowest impact ratio is under four fifths: {listed(short)}. To require four fifths, add "
+        f"--require 'impact_ratio >= {FOUR_FIFTHS}'."
+    )
 
 
 def _cost_of_safety(account: Fields) -> Iterator[str]:
@@ -138,14 +206,20 @@ def _figure_grid(before: Record, after: Record) -> TextGrid:
         rows.append(["Calibration error", number(was), number(now), number(now - was, "+")])
     inexact = any(each and each.kind != "exact" for name in names for each in (read(before, name), read(after, name)))
     notes = ["≥ and ≤ mark a bound, and ~ an estimate."] if inexact else []
+    if _lowest_ratio(before, after)[1]:
+        notes.append("The lowest impact ratio is one group's before and another's after.")
     columns = ["Metric", "Before", "After", "Change", "95% interval"]
     return TextGrid("The gain and the price, on the test rows", columns, rows, notes)
+
+
+def _mark(group: Fields) -> str:
+    return " ‡" if group["left_out"] else " †" if group["small"] else ""
 
 
 def _group_grid(groups: list[Fields]) -> TextGrid:
     rows: list[Row] = [
         [
-            f"{group['attribute']}: {group['group']}" + (" †" if group["small"] else ""),
+            f"{group['attribute']}: {group['group']}" + _mark(group),
             f"{group['rows']:,}",
             *(TextCell(f"{group[side]:.1%}", share=group[side]) for side in ("before", "after")),
             f"{group['gain']:,}",
@@ -158,7 +232,7 @@ def _group_grid(groups: list[Fields]) -> TextGrid:
         "Who is selected, on the test rows",
         ["Group", "Rows", "Before", "After", "Gain", "Lose"],
         rows,
-        ["† Too small to judge, so the search did not balance it."] if any(each["small"] for each in groups) else [],
+        [note for mark, note in _UNBALANCED.items() if mark in map(_mark, groups)],
         brief=sorted(largest) if len(groups) > _MOST_GROUPS else (),
         brief_note="the largest groups.",
     )
