@@ -44,9 +44,11 @@ from fairbench.repair.requirements import (
 )
 from fairbench.repair.safeguards import ON_TABLE, ON_TEST_ROWS, TITLES
 from fairbench.reporting.wording import joined
-from fairbench.results.comparison import tables
-from fairbench.results.gates import Gate, check_attributes, judge_record
+from fairbench.results.comparison import ResultColumn, tables
+from fairbench.results.gates import Gate, Unusable, check_attributes, judge_record, trusted_readings
+from fairbench.results.metrics import COUNTERPART_METRICS
 from fairbench.results.names import metric_of
+from fairbench.results.readings import check_group
 from fairbench.results.records import Fields, Record, complete
 from fairbench.results.verdicts import FAIL, Verdict, with_guesses
 from fairbench.threads import one_thread
@@ -98,6 +100,8 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         problem.moved = move_rows(case.dataset, draw="repair")
     planner = Planner(form, problem, requirements, options["confidence"])
     search = planner.search
+    for gate in gates:  # after the planner's own refusals, which name a nearer cause
+        _check_defined(gate, standing)
 
     def missed_by(built: Any) -> list[str]:
         records = record_of(case_of(searched, form.as_saved(built, None))), record_of(case_of(searched))
@@ -113,8 +117,9 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     timings, saved = {"search": time.perf_counter() - began}, form.as_saved(new, to)
 
     old, repaired = case_of(tested), case_of(tested, saved)
-    if (rule := repaired.subject.model.threshold) and rule.top:  # the new scores reach the share at another cut
-        new = form.at(new, rule)
+    if (rule := repaired.subject.model.threshold) and rule.top:
+        # The new scores reach the share at another cut. The file holds the table's, and so decides as that is judged.
+        new = form.at(new, case_of(table, saved).subject.model.threshold if table else rule)
     figures = list(dict.fromkeys(name for each in requirements for name in each.names))
     was, now = (schema.is_favorable(each.decisions) for each in (old, repaired))
     groupings = with_intersections(tested.groupings, requirements)
@@ -169,7 +174,7 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     if table and all(verdict.passed for verdict in verdicts):
         repaired, count = case_of(table, saved), len(table.labels)
         record, broken = record_of(repaired), _effects(planner, case_of(table), repaired, ON_TABLE)[1] if needed else []
-        account["table"] = {"rows": count, "metrics": record.metrics}
+        account["table"] = {"rows": count, "metrics": record.metrics, "threshold": record.threshold}
         checks = [*judge_record(gates, record, {BEFORE: standing}), *_as_verdicts(broken, scope)]
         verdicts += [replace(each, name=f"{each.name} on all {count:,} rows") for each in checks if not each.passed]
     passed = all(verdict.passed for verdict in verdicts)
@@ -193,6 +198,20 @@ def _check_repairable(case: Case, record: Record, gates: Sequence[Gate]) -> None
     for guess in (note for note in record.notes if note not in ties_in(record)):
         if guess.alternative and (guess.metrics is None or named.intersection(guess.metrics)):
             raise InputError(f"A repair must not rest on a guess. {guess}")
+
+
+def _check_defined(gate: Gate, record: Record) -> None:
+    """Refuse a requirement on a figure that the old model's `record` lacks, as no search could then pass it."""
+    column = ResultColumn("the old model", [record.replaced(collapsed=False)])
+    for model, name in gate.terms:
+        check_group(record, name)
+        # A model that takes an attribute to no effect has no FTA, but a new one without that attribute has.
+        if model is None and metric_of(name).name in COUNTERPART_METRICS:
+            continue
+        try:
+            trusted_readings(column, name)
+        except Unusable as error:
+            raise InputError(f"Cannot use the requirement {gate.text!r}: {error}.") from None
 
 
 def _problem(case: Case, tested: Dataset, requirements: Sequence[Gate], seed: int) -> Problem:

@@ -62,8 +62,15 @@ class Planner:
             if start is not starts.old:
                 search.add(leaving_out.KIND, start.name, start)
         inputs = self._inputs()
+        self._propose(inputs, audit)
+        if not search.chosen.meets and search.safeguards.releasable:
+            search.release()
+            self._propose(inputs, audit)
+
+    def _propose(self, inputs: Inputs, audit: Callable[[Any], list[str]] | None) -> None:
+        search = self.search
         for strategy in STRATEGIES:
-            strategy.propose(search, starts, inputs)
+            strategy.propose(search, self.starts, inputs)
         for _ in range(_MOST_AUDITS if search.unaimed else 0):
             chosen = search.chosen
             if not (audit and chosen.meets and (missed := audit(self.build(chosen)))):
@@ -108,9 +115,11 @@ class Planner:
         hidden = form.fed_by(sample, self.starts.barred.union(self.problem.counterparts.positions))
         fed = {at: form.fed_by(sample, [at]) for at in sorted(self.free)}
         for at in sorted(self.free - set(self.problem.reversible)):
-            if schema.columns[at].categories or form.categorical[fed[at]].any():
+            cells = sample.coded[:, at]
+            is_category = schema.columns[at].categories or form.categorical[fed[at]].any()
+            if is_category and len(np.unique(cells[~np.isnan(cells)])) > 2:  # only two values are sure to have an order
                 continue
-            values = rungs(sample.coded[:, at])
+            values = rungs(cells)
             inputs = form.inputs(sample.first_with([at], values))
             known = ~np.isnan(inputs[:, fed[at]]).any(axis=1)  # a number that means "missing" has no place in the order
             signs = slopes(form.model, self.starts.rule, sample, at, values[known]) if known.any() else set()
@@ -121,8 +130,9 @@ class Planner:
                 self.directions[at] = sign, values[known]
                 steps = np.diff(inputs[known], axis=0)
                 rising, falling = (steps > 0).any(axis=0), (steps < 0).any(axis=0)
-                self.input_directions += sign * (rising.astype(int) - falling)
-                hidden |= rising & falling
+                # No constraint holds a split on categories to a direction.
+                self.input_directions += sign * (rising.astype(int) - falling) * ~form.categorical
+                hidden |= (rising & falling) | (fed[at] & form.categorical)
         fed = {at: own for at, own in fed.items() if (own & ~hidden).any()}
         readable = ~hidden & np.any([np.zeros_like(hidden), *fed.values()], axis=0)
         values, directions = np.where(readable, form.inputs(sample), 0), np.sign(self.input_directions)

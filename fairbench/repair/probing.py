@@ -91,6 +91,6 @@ def _settles(places: np.ndarray, groupings: Sequence[Grouping]) -> np.ndarray:
         table = np.zeros((len(settles), len(grouping.names)))
         np.add.at(table, (places[known], grouping.codes[known]), 1)
         rows = table.sum(axis=1, keepdims=True)
-        others = (rows - table + 1) / (rows + 1)  # one more, so that a few rows settle nothing
+        others = (rows - table + 0.5) / (rows + 0.5)  # half a row more, so that a few rows settle nothing
         settles |= (others <= _SETTLED * (1 - table.sum(axis=0) / max(rows.sum(), 1))).any(axis=1)
     return settles

@@ -21,6 +21,9 @@ SEARCHING, ON_TABLE, ON_TEST_ROWS = -1, 0, 2
 _SIGNIFICANT = 1.645
 _HELD_RATIO = 0.85  # what strategies leave to an attribute that had more, so that it stays clear of four fifths
 _LEAST_LEAD = 0.01
+_FLOOR_ROOM = 0.02  # how far above a group's old rate strategies may aim, so as to be sure of keeping it
+
+Group = tuple[str, str]  # an attribute and a name
 
 TITLES = {
     "rate": "the number of people selected",
@@ -36,6 +39,8 @@ class Safeguards:
     """Those that the requirements' `bounds` leave in force. `limits` are theirs, and `before` the old model's figures.
 
     `rate` is the share of people that a strategy should select, and `holds` the limits that keep others from paying.
+    The `helped` groups missed a requirement. Those of them that are `releasable` are selected more than most and named
+    by no gate, so parity may be out of reach unless they lose. They are `released` only if no candidate spares them.
     """
 
     def __init__(
@@ -52,14 +57,32 @@ class Safeguards:
         room = min(2 * RATE_ROOM, (highest - lowest) / 2)
         self.rate = float(np.clip(old_rate, lowest + room * (lowest > 0), highest - room * (highest < 1)))
         # Someone must lose if fewer are to be selected.
-        self.helped = set() if highest < old_rate else set(_behind(limits, estimator, before["rates"][:, 0]))
-        self.holds = []
+        rates = before["rates"][:, 0]
+        behind = [] if highest < old_rate else list(_behind(limits, estimator, rates))
+        self.helped = {group for group, _, _ in behind}
+        ahead = {group: subset for group, subset, _ in behind if rates[subset] >= old_rate}
+        self.releasable = set(ahead) - {group for group, _, is_named in behind if is_named}
+        self.released: set[Group] = set()
+        # Closing a gap lifts a group that is under the overall rate, but pulls these down unless they are held.
+        self._floors = {
+            group: Limit(rates[[subset]], rates[subset] + _FLOOR_ROOM, np.eye(len(rates))[[subset]])
+            for group, subset in ahead.items()
+        }
+        self._ratios: list[Limit] = []
         for grouping in estimator.problem.groupings:
             name = IMPACT_RATIO.of(grouping.attribute)
             if limits and name not in self.stated and np.isfinite(before[name][0]):
                 floor = min(_HELD_RATIO, before[name][0])
                 limit = Limit.between(estimator.contrasts[name][0], IMPACT_RATIO, np.full(1, floor), estimator)
-                self.holds.append(replace(limit, ideal=floor))
+                self._ratios.append(replace(limit, ideal=floor))
+
+    @property
+    def holds(self) -> list[Limit]:
+        return self._ratios + [floor for group, floor in self._floors.items() if group in self.helped]
+
+    def release(self) -> None:
+        self.released = self.releasable
+        self.helped -= self.released
 
     @property
     def holds_rate(self) -> bool:
@@ -129,12 +152,12 @@ def _constant(estimator: Estimator, before: Figures) -> tuple[str, np.ndarray]:
     return "acc", commonest
 
 
-def _behind(limits: Sequence[Limit], estimator: Estimator, rates: np.ndarray) -> Iterator[tuple[str, str]]:
-    """The groups to help, as an attribute and a name: those that miss a limit, and are selected less than most."""
+def _behind(limits: Sequence[Limit], estimator: Estimator, rates: np.ndarray) -> Iterator[tuple[Group, int, bool]]:
+    """Each group that misses a limit against one that is selected more; its subset; and whether the gate names it."""
     for limit in limits:
         if limit.contrast and limit.pairs is not None:
             grouping = limit.contrast.grouping
-            own = rates[estimator.subsets(grouping)]
+            subsets, is_named = estimator.subsets(grouping), len(limit.contrast.lower) == 1
             for lower, upper in limit.pairs[limit.values(rates) < limit.bound[0]]:
-                if own[lower] < min(own[upper], rates[estimator.overall["positive_rate"]]):
-                    yield grouping.attribute, grouping.names[lower]
+                if rates[subsets[lower]] < rates[subsets[upper]]:
+                    yield (grouping.attribute, grouping.names[lower]), subsets[lower], is_named

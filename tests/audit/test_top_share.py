@@ -97,8 +97,8 @@ def test_a_repair_keeps_the_share():
     result = fairbench.mitigate(model, dataset=table, threshold="40%", require=GATE, **FLAGS)
     assert [record["metrics"]["positive_rate"] for record in result] == pytest.approx([0.4, 0.4], abs=0.01)
     assert result.before["metrics"]["impact_ratio"] + 0.2 < result.after["metrics"]["impact_ratio"]
-    # The wrapper decides at the cut that was reported, and not at the old model's.
-    assert result.nearest.correction.threshold.value == result.after["threshold"]["value"]
+    # The wrapper decides at the whole table's cut, and not at the old model's or the test rows'.
+    assert (result.nearest.predict(table) == "approved").mean() == pytest.approx(0.4)
 
 
 def test_a_saved_model_is_cut_on_its_test_rows_and_not_exported():

@@ -13,6 +13,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fairbench
+from fairbench.data.grouping import Grouping
+from fairbench.repair.planning import Planner
+from fairbench.repair.probing import _settles
 from fairbench.repair.strategies import correction, leaving_out
 
 COLUMNS = ["income", "hours", "debt", "zone", "spouse"]
@@ -161,6 +164,95 @@ def test_a_direction_that_is_waived_is_no_longer_declared(only):
     text = Path("new.txt").read_text()
     assert "\nmonotone_constraints=0 0 -1 0 0\n" in text and "[monotone_constraints: 0,0,-1,0,0]" in text
     assert f"[num_iterations: {lightgbm.Booster(model_str=text).num_trees()}]" in text
+
+
+@pytest.mark.parametrize("kind", ["bool", "text", "category"])
+def test_a_column_of_two_values_keeps_its_direction(only, kind):
+    only(correction)
+    table = people(2000, 1, zone=0)
+    generator = np.random.default_rng(0)
+    # Few women own, so that to punish owning would close the gap.
+    owns = generator.random(len(table)) < np.where(table.sex == "F", 0.2, 0.7)
+    table["repaid"] |= owns & (generator.random(len(table)) < 0.15)
+
+    def with_owner(owns):
+        text = np.where(owns, "yes", "no")
+        cells = {"bool": owns, "text": text, "category": pd.Categorical(text, ["no", "yes"])}[kind]
+        return table[["income", "hours"]].assign(owner=cells)
+
+    def old(rows):
+        return expit(1.6 * rows.income + 0.6 * rows.hours + 0.2 * rows.owner.isin([True, "yes"]))
+
+    if kind == "category":  # stumps add up, so they have one direction in it
+        old = lightgbm.LGBMClassifier(n_estimators=40, num_leaves=2, learning_rate=0.4, n_jobs=1, verbose=-1)
+        old.fit(with_owner(owns), table.repaid)
+    given = with_owner(owns).assign(sex=table.sex, repaid=table.repaid)
+    result = fairbench.mitigate(old, dataset=given, require="impact_ratio >= 0.9", **ROLES | {"sensitive": "sex"})
+    copies = (with_owner(np.full(len(table), each)).assign(sex=table.sex) for each in (False, True))
+    renting, owning = (result.nearest.predict_proba(each[result.nearest.feature_names_in_]) for each in copies)
+    assert "owner (up)" in str(result.after["repair"]["safeguards"])
+    assert (owning - renting)[:, 1].min() >= -1e-9
+
+
+def test_a_wrapper_cut_at_a_share_decides_as_its_table_was_judged(only):
+    only(leaving_out)
+    old, table = fitted("logistic", people(2000, 0, zone=0)), people(3000, 1, hours=2, zone=0)
+    result, _ = written("logistic", old, table, "impact_ratio >= 0.7", threshold="30%", sensitive="sex", margin=1)
+    assert result.passed, result.verdicts
+    selected, judged = joblib.load("new.joblib").predict(table[COLUMNS]), result.after["repair"]["table"]
+    assert result.after["repair"]["needed"] and judged["threshold"]["top"] == 30
+    assert selected.mean() == pytest.approx(judged["metrics"]["positive_rate"]) == 0.3
+    assert ratio(selected, table.sex) == pytest.approx(judged["metrics"]["impact_ratio"])
+
+
+@pytest.mark.parametrize(
+    ("require", "loses"),
+    [
+        ("impact_ratio >= 0.85", True),  # with B at its old rate, C could reach this only if more were selected
+        ("impact_ratio >= 0.85; impact_ratio[race=B] >= 0.85", False),
+        ("reference_ratio >= 0.7", False),
+    ],
+)
+def test_a_group_above_the_overall_rate_loses_only_if_it_must_and_no_gate_names_it(only, require, loses):
+    only(correction)
+    generator = np.random.default_rng(0)
+    group = generator.choice(3, 4000, p=[0.25, 0.35, 0.4])
+    table = pd.DataFrame(generator.normal(size=(4000, 3)), columns=["income", "east", "west"])
+    table += np.array([[1.2, 1.5, 0], [0.1, 0, 0], [-0.9, 0, 1.5]])[group]
+    table["race"] = np.array(list("ABC"))[group]
+
+    def old(rows):
+        return expit(2 * rows.income + 0.1 * np.cos(2 * rows.east) + 0.1 * np.cos(2 * rows.west))
+
+    table["repaid"] = (generator.random(4000) < old(table)).astype(int)
+    roles = ROLES | {"sensitive": "race", "reference": "race=A", "keep": "income,east,west"}
+    result = fairbench.mitigate(old, dataset=table, require=f"{require}; acc >= 0", margin=1, **roles)
+    account = result.after["repair"]
+    was, now = (each[group == 1].mean() for each in (old(table) > 0.5, result.nearest.predict(table)))
+    assert was > (old(table) > 0.5).mean()
+    assert ("race: B" not in str(account["safeguards"])) == loses
+    assert any("'B' missed a requirement" in each for each in account["cautions"]) == loses
+    assert account["found"] == ("race=B" not in require)
+    assert (now < was) == loses or not account["found"]
+
+
+@pytest.mark.parametrize(
+    ("require", "label", "cause"),
+    [("reference_ratio >= 0.8", "repaid", "--reference"), ("auc >= 0.6", None, "--label")],
+)
+def test_a_figure_that_is_undefined_is_refused_before_any_search(monkeypatch, require, label, cause):
+    monkeypatch.delattr(Planner, "explore")
+    table = people(400, 0)
+    old, given = fitted("logistic", table), table if label else table.drop(columns="repaid")
+    with pytest.raises(fairbench.InputError, match=f"undefined for the old model.*{cause}"):
+        fairbench.mitigate(old, dataset=given, require=require, **ROLES | {"label": label})
+
+
+@pytest.mark.parametrize(("women", "settles"), [(0.65, True), (0.9, False)])
+def test_a_rare_value_settles_an_attribute_unless_that_could_be_chance(women, settles):
+    rows = np.arange(1800)
+    sex = Grouping("sex", ("F", "M"), (rows >= women * len(rows)).astype(int))
+    assert _settles((rows < 45).astype(int), [sex]).tolist() == [False, settles]
 
 
 def test_a_candidate_that_would_lose_most_of_the_worth_is_refused_with_what_would_waive_that(only):

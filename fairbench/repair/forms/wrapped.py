@@ -23,7 +23,8 @@ class WrapperForm(Form):
                 raise InputError(f"{note} State that order with --codes. The new model then takes those numbers.")
         self.model, self.outside = model, outside
         self.coding = Coding.of(outside.cells(outside.sample))
-        self.categorical = np.array([name in self.coding.categories for name in self.coding.names])
+        # Two codes split as well as numbers do, and a number can be held to a direction.
+        self.categorical = np.array([len(self.coding.categories.get(name, ())) > 2 for name in self.coding.names])
 
     def cells(self, sample: Sample) -> pd.DataFrame:
         return self.outside.cells(self.model.own_rows(sample))
