@@ -122,7 +122,7 @@ class _Processes:
             return future.result()
         if isinstance(error, TerminatedWorkerError):
             return failures(job, "its process died, perhaps for lack of memory; try fewer --jobs")
-        # A method that lives in the caller's script, or was edited since its import, can run only in the caller.
+        # A method that was edited since its import can run only in the caller.
         log.debug("A worker cannot do this job", exc_info=error)
         return None
 

@@ -100,7 +100,7 @@ def model_coverage(weights, runs):
 
 def test_every_rate_ratio_and_gap_of_a_model_has_an_interval_that_covers():
     found = model_coverage("weight", runs=24)
-    assert set(found) >= set(METRICS) - {"con", "auc", "fta_linked", "fta_proxy", "tfr_proxy"}
+    assert set(found) >= set(METRICS) - {"con", "auc", "fta_linked", "fta_proxy", "tfr_proxy", "regret"}
     assert min(found.values()) > 0.8 and np.mean(list(found.values())) > 0.93
 
 

@@ -123,7 +123,13 @@ def test_a_script_with_no_main_guard_and_a_method_of_its_own_runs_once_on_worker
     result = process(sys.executable, "script.py")
     accuracy = fairbench.train("bl", "german", epochs=1, results="here")[0]["metrics"]["acc"]
     assert result.stdout.splitlines() == ["started", f'[["ok", {accuracy}], ["ok", {accuracy}]]'], result.stderr
-    assert result.stderr.count("A worker cannot") == 1
+    assert "A worker cannot" not in result.stderr
+
+
+def test_a_job_whose_code_the_workers_lack_runs_in_the_command_itself(monkeypatch, trained):
+    monkeypatch.setattr("fairbench.results.keys.source_fingerprint", lambda: "edited")
+    records = fairbench.train("bl", "german", epochs=1, runs=2, jobs=2)
+    assert [record["status"] for record in records] == ["ok", "ok"] and trained
 
 
 @pytest.mark.parametrize("stale", [False, True])
