@@ -212,7 +212,7 @@ def _threshold_grid(curve: Fields) -> TextGrid:
     series = {"Share selected": curve["positive_rate"]}
     if any(value is not None for value in curve["acc"]):
         series["ACC"] = curve["acc"]
-    series |= {f"Impact ratio [{attribute}]": ratios for attribute, ratios in curve["impact_ratio"].items()}
+    series |= {f"Impact ratio [{attribute}]": ratios for attribute, ratios in curve[RATIO].items()}
     rows = [
         [
             f"{values[place]:.4g}" + (" (used)" if values[place] == chosen else ""),
