@@ -59,7 +59,9 @@ class Sample:
         return self.answers[question]
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
-        """The rows at these positions, which may repeat."""
+        """The rows at these positions, which may repeat. A slice of them all keeps their `answers`."""
+        if isinstance(rows, slice) and range(len(self))[rows] == range(len(self)):
+            return self
         return Sample(self.coded[rows], self.origins[rows])
 
     def at_most(self, count: int) -> "Sample":

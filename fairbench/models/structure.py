@@ -15,9 +15,11 @@ from fairbench.models.outside.declarations import innermost
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import DECIDING, PythonModel
 from fairbench.models.trees.classifier import WalkedTrees
+from fairbench.models.trees.probes import is_probed
 from fairbench.models.trees.scikit import read_estimator
 
 _TIE = 1e-4  # a gap between scores that float32 can round either way
+_AFTER_PROBES = 10_000  # rows
 
 
 def accelerate(outside: Outside, counterparts: Counterparts, threshold: Threshold | None = None) -> Accelerated:
@@ -41,13 +43,14 @@ def confirm(
     """The structure must decide as the model does, but for near ties, on the rows and on a counterpart of each.
 
     Trees must give its scores too, as must any structure under a threshold. Scores show a misreading even where it
-    moves no decision.
+    moves no decision. Once probes have borne out every leaf of a booster, the counterparts of some rows will do.
     """
     rows, generator = outside.sample, stream(0, "layers")
     scoring_trees = isinstance(structure, WalkedTrees) and outside.gives
     pair: list[Classifier] = [each.at(threshold) if threshold else each for each in (outside, structure)]
     reason = "its structure, taken alone, decides some rows differently"
-    for sample in (rows, rows.changed(counterparts.changes(counterparts.draw(generator, len(rows))))):
+    others = rows.at_most(_AFTER_PROBES) if is_probed(structure, outside) else rows
+    for sample in (rows, others.changed(counterparts.changes(counterparts.draw(generator, len(others))))):
         if scoring_trees or threshold:
             relative = 0 if scoring_trees else _TIE  # a network's margins may be of any size
             agree = np.allclose(outside.scores(sample), structure.scores(sample), relative, _TIE)

@@ -23,7 +23,7 @@ class Rewriter:
     def cells(self, sample: Sample) -> pd.DataFrame:
         """The rows that `sample` came from, with the cells that it changes rewritten."""
         if sample.coded is self.coded:
-            return self.frame.copy()
+            return self.frame.copy(deep=False)
         table = self.frame.take(sample.origins).reset_index(drop=True)
         before = self.coded[sample.origins]
         # A cell that keeps its value keeps its spelling, which the model may tell from the commonest one.

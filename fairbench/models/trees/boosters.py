@@ -6,7 +6,6 @@ Where a file cannot say how its model was fed, the user is asked.
 import codecs
 import importlib
 import importlib.util
-import json
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic_core import from_json, to_json
 from scipy.special import expit, softmax
 
 from fairbench.errors import InputError, first_line
@@ -62,6 +62,10 @@ class Booster(PythonModel):
     @abstractmethod
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, classes], or to [rows] for the second of two. A regression gives its amounts."""
+
+    @abstractmethod
+    def margins(self, inputs: np.ndarray) -> np.ndarray:
+        """The same before its link, in which no difference is lost near 0 or 1."""
 
     def choose(self, offer: Offer) -> pd.DataFrame:
         if self.regresses and not self.gives_amounts:
@@ -119,7 +123,7 @@ class Booster(PythonModel):
         categories = self.categories
         if categories is None:
             categories = self.fit_table(cells, (), cells.select_dtypes("category").columns)
-        inputs = np.empty(cells.shape)
+        inputs = np.empty(cells.shape, order="F")
         for index, (_, column) in enumerate(cells.items()):
             inputs[:, index] = codes_of(column, categories[index]) if index in categories else numbers_of(column)
         return inputs
@@ -167,7 +171,7 @@ class XGBoost(Booster):
         if weights := model.pop("weight_drop", None):
             # XGBoost 3.4 keeps dart's weights beside the trees, where older readers pass over them without a word.
             booster = learner["gradient_booster"] = {"name": "dart", "gbtree": booster, "weight_drop": weights}
-            self.content = json.dumps(document, ensure_ascii=False).encode()
+            self.content = to_json(document)
         self.unknown_fields = sorted(model.keys() - xgboost_json.MODEL_FIELDS)
         for name in self.unknown_fields:
             del model[name]
@@ -193,14 +197,14 @@ class XGBoost(Booster):
                 )
             self.notes.append(Note("early_stopping", text))
         if missing is None:
-            missing = json.loads(attributes.get("scikit_learn", "{}")).get("missing")
+            missing = from_json(attributes.get("scikit_learn", "{}")).get("missing")
         xgboost_json.check(model, inputs, classes)
         # It records the types of a DataFrame's columns, and none for a matrix. As a float32, None is NaN.
         self.ensemble = xgboost_json.ensemble(
             document, link, round_starts[self.rounds], missing=float(np.float32(missing)), maybe_sparse=not self.types
         )
         # XGBoost is no dependency: without it the arrays predict, in the same float32 arithmetic.
-        self.native = None
+        self.native: Any = None
         if importlib.util.find_spec("xgboost"):
             xgboost = importlib.import_module("xgboost")
             self.native = xgboost.Booster({"nthread": 1, "device": "cpu"}, model_file=bytearray(self.content))
@@ -247,12 +251,17 @@ class XGBoost(Booster):
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         if self.native is None:
             return self._by_arrays(inputs).astype(np.float32)
-        raw = self.objective in ("multi:softmax", "binary:logitraw")
+        if self.objective not in ("multi:softmax", "binary:logitraw"):
+            return self._predict(inputs, "value")
+        output = self.margins(inputs)
+        return expit(output) if output.ndim == 1 else softmax(output, axis=1)
+
+    def margins(self, inputs: np.ndarray) -> np.ndarray:
+        return self._predict(inputs, "margin") if self.native else self.ensemble.margins(inputs)
+
+    def _predict(self, inputs: np.ndarray, kind: str) -> np.ndarray:
         options = {"iteration_range": (0, self.rounds), "missing": self.ensemble.missing, "validate_features": False}
-        output = self.native.inplace_predict(inputs, predict_type="margin" if raw else "value", **options)
-        if raw:
-            return expit(output) if output.ndim == 1 else softmax(output, axis=1)
-        return output
+        return self.native.inplace_predict(inputs, predict_type=kind, **options)
 
 
 class LightGBM(Booster):
@@ -290,6 +299,9 @@ class LightGBM(Booster):
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return np.asarray(self.native.predict(inputs, num_threads=1))
+
+    def margins(self, inputs: np.ndarray) -> np.ndarray:
+        return self.native.predict(inputs, raw_score=True, num_threads=1) * self.text.steepness
 
 
 def _no_classifier(subject: str, objective: str, wanted: str) -> InputError:

@@ -22,7 +22,6 @@ from fairbench.models.trees.rule import UNSURE, Rule, verdict
 
 Toggles = tuple[int, ...]
 _TESTS_AT_ONCE, _TIES_AT_ONCE = 1 << 22, 1 << 16
-_ROWS_AT_ONCE, _MARGINS_AT_ONCE = 500, 1 << 23  # so few rows that their margins stay in the processor's cache
 _PROBABILITY_ROUNDING = 1e-6  # several times what a sigmoid or a softmax in float32 can be off by
 
 
@@ -42,8 +41,8 @@ class Axis:
 class Grid:
     """The product of some axes' cells, and what an ensemble decides in them.
 
-    `cell_of[axis]` is each value's cell, and `firsts[axis]` each cell's first value. `axis_of` [splits] is -1 for a
-    split that no axis feeds; for any other, `lefts` has the cells that it sends left.
+    `cell_of[axis]` is each value's cell, and `firsts[axis]` each cell's first value. `axis_of` [inputs] is -1 for an
+    input that no axis feeds. For each distinct split on any other, `lefts` [nodes] has the cells that it sends left.
 
     `order` has the class position of each of the ensemble's classes. `judge` is the model itself, whose `threshold` is
     the decision rule. It settles the near ties, which rounding could move.
@@ -51,22 +50,21 @@ class Grid:
 
     def __init__(self, ensemble: Ensemble, axes: Sequence[Axis], order: tuple[int, ...], judge: Classifier) -> None:
         self.ensemble, self.axes, self.order, self.judge = ensemble, axes, order, judge
-        splits = ensemble.packed[1]
-        self.axis_of = np.full(len(splits), -1)
-        self.lefts: list[Toggles] = [()] * len(splits)
+        self.axis_of = np.full(ensemble.inputs + 1, -1)  # the last is a leaf's
+        self.lefts: list[Toggles] = [()] * len(ensemble.input)
         self.firsts, self.cell_of = [], []
         for number, axis in enumerate(axes):
-            own = np.flatnonzero(np.isin(splits["input"], axis.slots))
-            toggles = self._toggles(ensemble.testers[own], axis)
+            self.axis_of[axis.slots] = number
+            splits = np.unique(ensemble.split_of[self.axis_of[ensemble.input] == number])
+            toggles = self._toggles(splits, axis)
             firsts = np.unique(np.concatenate([[0], *toggles]))
-            for split, places in zip(own, toggles, strict=True):
+            for split, places in zip(splits, toggles, strict=True):
                 self.lefts[split] = tuple(firsts.searchsorted(places).tolist())
-            self.axis_of[own] = number
             self.firsts.append(firsts)
             self.cell_of.append(np.searchsorted(firsts, np.arange(len(axis.table)), side="right") - 1)
-        self.shape = tuple(len(firsts) for firsts in self.firsts)
+        self.shape = tuple(map(len, self.firsts))
         self.size = math.prod(self.shape)
-        self._varied = np.append(self.axis_of, -1)[ensemble.packed[0]["split"]] >= 0
+        self._varied = self.axis_of[ensemble.input] >= 0
 
     def _toggles(self, nodes: np.ndarray, axis: Axis) -> list[np.ndarray]:
         """For each of `nodes`, the values at which it changes side, starting from the right."""
@@ -96,13 +94,21 @@ class Grid:
         return decisions
 
     def decisions(self, sample: Sample, inputs: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """The class [cells, rows] of each row of `sample`, with its prepared `inputs`, in some of the `cells`."""
-        verdicts = np.empty((self.size, len(inputs)), dtype=np.int8)
-        for part in blocks(len(inputs), min(_ROWS_AT_ONCE, _MARGINS_AT_ONCE // self._additions.shape[1])):
-            margins = self._margins(inputs[part])
-            verdicts[:, part] = verdict(margins, margins, self.rule)
+        """The class [cells, rows] of each row of `sample`, with its `inputs`, in some of the `cells`.
+
+        One walk of each tree gives them all. A leaf adds its value at the corners of its region in a difference array,
+        whose running sum along each axis is every cell's margin.
+        """
+        base, verdicts = self.ensemble.base, []
         wanted, which = np.unique(cells, return_inverse=True)
-        return self.settled(sample, verdicts[wanted], wanted)[which]
+        for sums in self.ensemble.sums(inputs, self._varied, self._additions(), np.kron(base, np.eye(1, self.size)[0])):
+            margins = sums.reshape(len(base), *self.shape, -1)
+            for axis in range(len(self.shape)):
+                # This is many times faster than `cumsum`, which takes one row at a time.
+                for before, after in pairwise(np.moveaxis(margins, axis + 1, 0)):
+                    after += before
+            verdicts.append(verdict(margins, margins, self.rule).reshape(self.size, -1)[wanted])
+        return self.settled(sample, np.hstack(verdicts), wanted)[which]
 
     def settled(self, sample: Sample, verdicts: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The classes for `verdicts` [cells, rows]. The judge decides where they are unsure."""
@@ -111,22 +117,6 @@ class Grid:
         decisions = verdicts if (order == np.arange(len(order))).all() else order[verdicts]
         decisions[places, rows] = self.judged(sample, rows, self.coordinates(cells[places]))
         return decisions
-
-    def _margins(self, inputs: np.ndarray) -> np.ndarray:
-        """[outputs, cells, rows], from one walk of each tree.
-
-        A leaf adds its value at the corners of its region in a difference array, whose running sum along each axis is
-        every cell's margin.
-        """
-        base = self.ensemble.base
-        sums = np.zeros((len(base), self.size, len(inputs)))
-        sums[:, 0] = base[:, None]
-        self.ensemble.add_leaves(inputs, self._varied, self._additions, sums.reshape(-1, len(inputs)))
-        for axis in range(len(self.shape)):
-            # This is many times faster than `cumsum`, which takes one row at a time.
-            for before, after in pairwise(np.moveaxis(sums.reshape(len(base), *self.shape, -1), axis + 1, 0)):
-                after += before
-        return sums
 
     @cached_property
     def rule(self) -> Rule:
@@ -142,16 +132,15 @@ class Grid:
         is_softmax = trees.link == "softmax" and len(trees.base) > 1 and chosen >= 0
         return Rule(chosen, below, above, trees.rounding + _PROBABILITY_ROUNDING, is_softmax)
 
-    @cached_property
-    def _additions(self) -> csr_array:
-        """[nodes, outputs × cells]: each leaf's values, at the corners and with the signs whose running sum is 1 in its
-        *region*: the cells that can reach it, whatever the row."""
-        regions: list[tuple[tuple[int, ...], ...]] = [((0,),) * len(self.shape)]
-        numbers, axis_of = {regions[0]: 0}, self.axis_of.tolist()
+    def regions(self) -> tuple[list[tuple[Toggles, ...]], np.ndarray]:
+        """The distinct *regions*, and each node's [nodes]: the cells along each axis that can reach it in some row."""
+        trees = self.ensemble
+        regions: list[tuple[Toggles, ...]] = [((0,),) * len(self.shape)]
+        numbers = {regions[0]: 0}
 
         @cache
         def parted(region: int, split: int) -> list[int]:
-            whole, axis, found = regions[region], axis_of[split], []
+            whole, axis, found = regions[region], self.axis_of[trees.input[split]], []
             for cells in _parted(whole[axis], self.lefts[split]):
                 part = (*whole[:axis], cells, *whole[axis + 1 :])
                 if numbers.setdefault(part, len(regions)) == len(regions):
@@ -159,18 +148,21 @@ class Grid:
                 found.append(numbers[part])
             return found
 
-        split_of = self.ensemble.packed[0]["split"]
-        region_of = np.zeros(len(split_of), dtype=np.int64)
-        level = self.ensemble.roots
+        region_of, level = np.zeros(len(trees.input), dtype=np.int64), trees.roots
         while len(level):
-            level = level[split_of[level] != LEAF]
-            varied, children = self._varied[level], self.ensemble.children.T[level]
+            level = level[trees.input[level] != LEAF]
+            varied, children = self._varied[level], trees.children.T[level]
             region_of[children] = region_of[level, None]
             if varied.any():
-                wholes, splits = region_of[level[varied]].tolist(), split_of[level[varied]].tolist()
+                wholes, splits = region_of[level[varied]].tolist(), trees.split_of[level[varied]].tolist()
                 region_of[children[varied]] = list(map(parted, wholes, splits))
             level = children.ravel()
+        return regions, region_of
 
+    def _additions(self) -> csr_array:
+        """[nodes, outputs × cells]: each leaf's values, at the corners and with the signs whose running sum is 1 in its
+        region."""
+        regions, region_of = self.regions()
         values = self.ensemble.additions.tocoo()
         nodes, places, amounts = values.row, values.col, values.data
         for axis, size in enumerate(self.shape):
@@ -179,7 +171,7 @@ class Grid:
             corners = csr_array((signs, toggles, starts), (len(regions), size))[region_of[nodes]].tocoo()
             nodes, amounts = nodes[corners.row], amounts[corners.row] * corners.data
             places = places[corners.row] * size + corners.col
-        return csr_array((amounts, (nodes, places)), (len(split_of), values.shape[1] * self.size))
+        return csr_array((amounts, (nodes, places)), (len(region_of), values.shape[1] * self.size))
 
 
 def _parted(cells: Toggles, left: Toggles) -> tuple[Toggles, Toggles]:
@@ -202,7 +194,7 @@ def interval_values(ensemble: Ensemble, axis_of: Callable[[np.ndarray], Axis], l
     bisection through that function itself, down to neighbouring floats, so a scaler's rounding is exact.
     """
     ends = axis_of(np.array([low, high]))
-    found = [_limits(ensemble, slot) for slot in ends.slots]
+    found = [limits_of(ensemble, slot) for slot in ends.slots]
     columns, limits = np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate([[], *found])
     at_low, at_high = ensemble.rounded(ends.table)[:, columns] <= limits
     columns, limits, at_low = (each[at_low != at_high] for each in (columns, limits, at_low))
@@ -214,7 +206,7 @@ def interval_values(ensemble: Ensemble, axis_of: Callable[[np.ndarray], Axis], l
     return _simplest(np.append(low, edges), np.append(np.nextafter(edges, -np.inf), high))
 
 
-def _limits(ensemble: Ensemble, slot: int) -> np.ndarray:
+def limits_of(ensemble: Ensemble, slot: int) -> np.ndarray:
     """Every t such that some split can tell an input of t from the next float up."""
     nodes, codes = ensemble.input == slot, ensemble.categories(slot)
     zero = NEARLY_ZERO if ensemble.zero_missing[nodes].any() else np.nan

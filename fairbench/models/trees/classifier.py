@@ -63,9 +63,13 @@ class WalkedTrees(Classifier):
         return [name for name in self.schema.names if name in read] + sorted(read.difference(self.schema.names))
 
     def inputs(self, sample: Sample) -> np.ndarray:
-        """[rows, slots]."""
-        parts = blocks(len(sample) or 1, _INPUTS_AT_ONCE // (1 + self.ensemble.inputs))
-        return np.concatenate([self.feed(sample.take(rows))[:, self.ensemble.used] for rows in parts])
+        """[rows, slots], at the library's precision."""
+
+        def fed() -> np.ndarray:
+            parts = blocks(len(sample) or 1, _INPUTS_AT_ONCE // (1 + self.ensemble.inputs))
+            return np.concatenate([self.trees.rounded(self.feed(sample.take(rows))[:, self.ensemble.used]) for rows in parts])
+
+        return sample.once((self.feed, self.ensemble), fed)
 
     def prepared(self, sample: Sample) -> np.ndarray:
         """The same, as the splits compare them."""
@@ -83,7 +87,7 @@ class WalkedTrees(Classifier):
     def decide(self, sample: Sample) -> np.ndarray:
         if self.judge is None:
             return self.threshold.decide(self.scores(sample)) if self.threshold else super().decide(sample)
-        grid, margins = self._grid([]), self._margins(sample).T[:, None]
+        grid, margins = self.grid([]), self._margins(sample).T[:, None]
         return grid.settled(sample, verdict(margins, margins, grid.rule), np.zeros(1, int))[0].astype(int)
 
     def at(self, threshold: Threshold) -> Classifier:
@@ -101,7 +105,7 @@ class WalkedTrees(Classifier):
         slots = self._slots(positions)
         return Axis(positions, values, slots, self.inputs(sample.first_with(positions, values))[:, slots])
 
-    def _grid(self, axes: list[Axis]) -> Grid:
+    def grid(self, axes: list[Axis]) -> Grid:
         return Grid(self.trees, axes, self.order, self.judge or self)
 
     def _separates(self, positions: Sequence[int]) -> bool:
@@ -115,7 +119,6 @@ class WalkedTrees(Classifier):
         read = [index for index, position in enumerate(positions) if len(self._slots([position]))]
         if not read:
             return lambda values: np.tile(self.decide(sample).astype(np.int8), (len(values), 1))
-        inputs = self.prepared(sample)
 
         def sweep(values: np.ndarray, groups: list[list[int]] | None = None) -> np.ndarray:
             axes, places = [], []
@@ -123,12 +126,12 @@ class WalkedTrees(Classifier):
                 distinct, which = np.unique(values[:, group], axis=0, return_inverse=True)
                 axes.append(self._axis(sample, [positions[index] for index in group], distinct))
                 places.append(which.ravel())
-            grid, cells = self._grid(axes), np.zeros(len(values), dtype=np.int64)
+            grid, cells = self.grid(axes), np.zeros(len(values), dtype=np.int64)
             if grid.size > max(8 * len(values), 64):
                 return sweep(values, [read])  # scattered values: the list itself is then the one axis
             for size, cell_of, which in zip(grid.shape, grid.cell_of, places, strict=True):
                 cells = cells * size + cell_of[which]
-            return grid.decisions(sample, inputs, cells)
+            return grid.decisions(sample, self.inputs(sample), cells)
 
         return sweep
 
@@ -150,7 +153,7 @@ class WalkedTrees(Classifier):
     def narrowed(self, counterparts: Counterparts, sample: Sample) -> Counterparts:
         if not self.prover(counterparts):
             return counterparts
-        grid = self._grid(self._axes(counterparts, sample))
+        grid = self.grid(self._axes(counterparts, sample))
         cells = zip(counterparts.attributes, grid.axes, grid.firsts, strict=True)
         return replace(counterparts, attributes=tuple(each.only(axis.values[at, 0]) for each, axis, at in cells))
 
@@ -167,9 +170,9 @@ class WalkedTrees(Classifier):
         A few thousand cells are simply listed. More are settled by branch and bound, after a sample of them has caught
         the rows that flip easily.
         """
-        axes = self._axes(counterparts, sample)
-        grid = self._grid(axes)
-        if is_listed := grid.size * len(self.trees.base) <= MOST_MARGINS:
+        trees, axes = self.trees, self._axes(counterparts, sample)
+        grid = self.grid(axes)
+        if is_listed := grid.size * len(trees.base) <= MOST_MARGINS:
             tried = grid.coordinates(np.arange(grid.size))
         else:
             tried = stream(0, "search").integers(grid.shape, size=(_SAMPLED_CELLS, len(axes)))
@@ -189,7 +192,7 @@ class WalkedTrees(Classifier):
             from fairbench.models.trees import kernel
 
             rows = pending[part]
-            inputs = self.trees.compiled, self.trees.base, self.prepared(sample.take(rows))
+            inputs = (*trees.compiled, trees.outputs, trees.values, trees.base), self.prepared(sample.take(rows))
             question = grid.axis_of, np.array(grid.shape), end_to_end(grid.lefts), grid.rule, outputs[own[rows]]
             outcomes, cells[rows], found = kernel.bound(*inputs, *question, budget or BUDGET)
             biased[rows], undecided[rows] = outcomes == kernel.BIASED, outcomes == kernel.UNDECIDED

@@ -1,39 +1,27 @@
 """A tree ensemble as plain arrays, whichever library grew it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
-from numpy.lib.recfunctions import unstructured_to_structured
 from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 
 from fairbench.compiling import worth_compiling
 from fairbench.data.labels import MOST_CLASSES
 from fairbench.errors import InputError
+from fairbench.models.interface import blocks
 
 Link = Literal["sigmoid", "softmax", "each", "identity"]
 LINKS: tuple[Link, ...] = get_args(Link)
 LEAF = -1
 _SECONDS_A_CALL, _SECONDS_A_PATH = 1e-3, 4e-7  # in NumPy; a path is one row down one tree of a usual depth
-_PATHS_AT_ONCE = 1 << 15
+_PATHS_AT_ONCE, _ROWS_AT_ONCE, _SUMS_AT_ONCE = 1 << 15, 2048, 1 << 19
+_MOST_COPIES = 16  # of the nodes, where branches join again
 MOST_INPUTS = 1_000_000
 NEARLY_ZERO = float(np.float32(1e-35))  # LightGBM's zero is anything within this of 0
-
-_NODE = np.dtype([("split", "i4"), ("left", "i4"), ("right", "i4")], align=True)
-_SPLIT = np.dtype(
-    [
-        ("threshold", "f8"),
-        ("input", "i4"),
-        ("first", "i4"),  # of its categories in `codes`; -1 for a split at a threshold
-        ("last", "i4"),
-        ("missing_left", "?"),
-        ("zero_missing", "?"),
-    ],
-    align=True,
-)
 
 
 def check_size(inputs: int, classes: int) -> None:
@@ -45,7 +33,7 @@ def check_size(inputs: int, classes: int) -> None:
 
 @dataclass(frozen=True)
 class Tree:
-    """One tree, as arrays [nodes]. The root is node 0, and children come after their parents.
+    """One tree, as arrays [nodes] in any order; or with more `roots`, several for the same `output`.
 
     A node whose `input` is LEAF adds its `values` [nodes, width] to the margins from `output` on. Any other sends a
     row left if that input is at most its `threshold`; or, if the node is in `categories`, if it is one of those codes.
@@ -59,15 +47,17 @@ class Tree:
     missing_left: np.ndarray
     categories: Mapping[int, Sequence[int]] = field(default_factory=dict)
     output: int = 0
-    covers: np.ndarray | None = None  # how many training rows reached each node; for XGBoost, their hessians' sum
+    covers: np.ndarray | float = 0  # how many training rows reached each node; for XGBoost, their hessians' sum
+    roots: Sequence[int] = (0,)
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """Trees whose leaves, added to `base` [outputs], give *margins*, which `link` turns into probabilities.
 
-    Two classes have one margin, that of the second. The node arrays are those of `Tree`, end to end; `roots` and
-    `outputs` are [trees], and `sets` [nodes, 2] bounds a node's sorted category codes in `codes`.
+    Two classes have one margin, that of the second. The node arrays are those of `Tree`, end to end, with children
+    after their parents. `roots` and `outputs` are [trees], and `sets` [nodes, 2] bounds a node's sorted category codes
+    in `codes`.
 
     Example:
         stump = Tree(*map(np.array, ([0, LEAF, LEAF], [30.0, 0, 0], [1, 0, 0], [2, 0, 0], [0, -1.0, 2.0], [True] * 3)))
@@ -96,45 +86,52 @@ class Ensemble:
 
     @classmethod
     def of(cls, trees: Sequence[Tree], base: Any, link: Link, inputs: int, **conventions: Any) -> Self:
-        """Raises ValueError unless they are well-formed trees over that many inputs."""
-        sizes = [len(tree.input) for tree in trees]
-        roots = np.cumsum([0, *sizes])[:-1]
-        sets, places = np.full((sum(sizes), 2), -1, dtype=np.int32), {}
+        """Raises ValueError unless they are well-formed trees over that many inputs.
+
+        A node that no root leads to is left out, as pruning leaves some behind. One that two splits share is copied.
+        """
+        sizes = np.array([len(tree.input) for tree in trees], dtype=int)
+        starts = sizes.cumsum() - sizes
+        sets, places = np.full((sizes.sum(), 2), -1, dtype=np.int32), {}
         codes: list[int] = []
-        for root, tree in zip(roots, trees, strict=True):
-            if max(tree.left.max(), tree.right.max()) >= len(tree.input):
-                raise ValueError("a node's child is outside its tree")
+        roots = []
+        for start, tree in zip(starts, trees, strict=True):
+            roots += [(start + root, tree.output) for root in tree.roots]
             for node, members in tree.categories.items():
                 key = tuple(sorted(map(int, members)))
                 if key not in places:
                     places[key] = len(codes), len(codes) + len(key)
                     codes += key
-                sets[root + node] = places[key]
+                sets[start + node] = places[key]
 
-        def joined(name: str, dtype: type) -> np.ndarray:
-            parts = [getattr(tree, name) for tree in trees]
-            filled = [np.zeros(size) if part is None else part for part, size in zip(parts, sizes, strict=True)]
-            return np.concatenate(filled).astype(dtype) if trees else np.zeros(0, dtype)
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(tree, name) for tree in trees] or [[]])
 
-        tested, offsets = joined("input", np.int32), np.repeat(roots, sizes)
-        left, right = (np.where(tested == LEAF, LEAF, joined(side, np.int64) + offsets) for side in ("left", "right"))
-        values = np.column_stack([joined("values", np.float64)])
+        tested, children = joined("input").astype(np.int32), np.array([joined("left"), joined("right")], dtype=int)
+        if ((children < 0) | (children >= sizes.repeat(sizes)))[:, tested != LEAF].any():
+            raise ValueError("a node's child is outside its tree")
+        firsts, outputs = np.array(roots, dtype=np.int32).reshape(-1, 2).T.copy()
+        kept, owners = _by_level(firsts, children + starts.repeat(sizes), tested != LEAF)
+        inner = tested[kept] != LEAF
+        # In this order, each split's children are the next two that are not yet spoken for.
+        left, right = np.where(inner, 2 * inner.cumsum() + owners + [[-1], [0]], LEAF).astype(np.int32)
+        covers = np.concatenate([[], *(np.zeros(len(tree.input)) + tree.covers for tree in trees)])
         return cls(
-            roots=roots.astype(np.int32),
-            outputs=np.array([tree.output for tree in trees], dtype=np.int32),
-            input=tested,
-            threshold=np.where((tested == LEAF) | (sets[:, 0] >= 0), 0.0, joined("threshold", np.float64)),
-            left=left.astype(np.int32),
-            right=right.astype(np.int32),
-            values=np.where(tested[:, None] == LEAF, values, 0.0),
-            missing_left=joined("missing_left", bool),
-            zero_missing=np.zeros(len(tested), dtype=bool),
-            sets=sets,
+            roots=owners.searchsorted(np.arange(len(roots))).astype(np.int32),
+            outputs=outputs,
+            input=tested[kept],
+            threshold=np.where(inner & (sets[kept, 0] < 0), joined("threshold")[kept], 0).astype(np.float64),
+            left=left,
+            right=right,
+            values=np.where(inner[:, None], 0, np.column_stack([joined("values")])[kept]).astype(np.float64),
+            missing_left=joined("missing_left")[kept] > 0,
+            zero_missing=np.zeros_like(inner),
+            sets=sets[kept],
             codes=np.array(codes, dtype=np.int32),
             base=np.array(base, dtype=np.float64).ravel(),
             link=link,
             inputs=inputs,
-            covers=joined("covers", np.float64),
+            covers=covers[kept],
             **conventions,
         )
 
@@ -191,26 +188,19 @@ class Ensemble:
         return replace(self, input=places.astype(np.int32), inputs=len(self.used))
 
     @cached_property
-    def packed(self) -> tuple[np.ndarray, np.ndarray]:
-        """The nodes, and the distinct splits that they refer to, as the compiled code takes them."""
-        inner = self.input != LEAF
-        columns = (self.threshold, self.input, *self.sets.T, self.missing_left, self.zero_missing)
-        keys = np.stack([column[inner] for column in columns], axis=1)
-        _, firsts, which = np.unique(keys.view(f"V{keys.itemsize * len(columns)}").ravel(), True, True)
-        nodes = np.zeros(len(inner), dtype=_NODE)
-        nodes["split"], nodes["left"], nodes["right"] = LEAF, self.left, self.right
-        nodes["split"][inner] = which
-        return nodes, unstructured_to_structured(keys[firsts], _SPLIT)
+    def split_of(self) -> np.ndarray:
+        """[nodes]: the first node that makes the same split, or LEAF."""
+        keys = np.column_stack([self.threshold, self.input, self.sets, self.missing_left, self.zero_missing])
+        _, firsts, which = np.unique(keys.view(f"V{keys.strides[0]}").ravel(), True, True)
+        return np.where(self.input == LEAF, LEAF, firsts[which])
 
     @cached_property
-    def testers(self) -> np.ndarray:
-        """For each of those splits, a node that makes it."""
-        return np.unique(self.packed[0]["split"], return_index=True)[1][1:]
-
-    @property
     def compiled(self) -> tuple[np.ndarray, ...]:
-        """The trees as the compiled walkers take them."""
-        return *self.packed, self.codes, self.roots, self.outputs, self.values
+        """The trees as the compiled code takes them."""
+        names = ("split_of", "threshold", "input", "left", "right", "missing_left", "zero_missing")
+        columns = [*(getattr(self, name) for name in names), *self.sets.T]
+        nodes = np.rec.fromarrays(columns, names=(*names, "first", "last"), aligned=True)
+        return np.asarray(nodes), self.codes, self.roots
 
     @cached_property
     def rounding(self) -> float:
@@ -222,14 +212,15 @@ class Ensemble:
         return float((totals * steps).max() * (2.0**-24 if self.rounds_sums else 2.0**-42)) + 1e-12
 
     def rounded(self, inputs: np.ndarray) -> np.ndarray:
-        """`inputs` in float64, at the library's precision."""
+        """`inputs` in the library's type."""
         with np.errstate(over="ignore"):
-            return np.ascontiguousarray(inputs.astype(np.float32) if self.rounds_inputs else inputs, dtype=np.float64)
+            return np.asarray(inputs, np.float32 if self.rounds_inputs else np.float64)
 
     def compared(self, inputs: np.ndarray) -> np.ndarray:
-        """`inputs` as the splits compare them: rounded, and NaN where missing."""
-        inputs = self.rounded(inputs)
-        return inputs if np.isnan(self.missing) else np.where(inputs == self.missing, np.nan, inputs)
+        """`inputs` as the splits compare them: rounded, in float64, and NaN where missing."""
+        inputs = self.rounded(inputs).astype(np.float64)
+        inputs[inputs == self.missing] = np.nan
+        return inputs
 
     def goes_left(self, nodes: np.ndarray, cells: np.ndarray | float) -> np.ndarray:
         """Whether each of `nodes` sends its cell left. The two broadcast together, and cells are as `compared`."""
@@ -237,7 +228,7 @@ class Ensemble:
         if is_set.any():
             # A member is keyed by the end of its set in `codes`, which an empty set may share with another.
             first, last = self.sets[nodes, 0], self.sets[nodes, 1].astype(np.int64)
-            ends, stride = np.unique(self.packed[1]["last"]), np.int64(self.codes.max(initial=0)) + 2
+            ends, stride = np.unique(self.sets), np.int64(self.codes.max(initial=0)) + 2
             members = ends[np.searchsorted(ends, np.arange(len(self.codes)), "right")] * stride + self.codes
             keys = last * stride + np.floor(np.fmin(np.fmax(cells, -1), stride - 1)).astype(np.int64)
             left = np.where(is_set, np.isin(keys, members) & (first < last), left)
@@ -267,31 +258,38 @@ class Ensemble:
         outputs = self.outputs[np.searchsorted(self.roots, nodes, "right") - 1] + parts
         return csr_array((self.values[nodes, parts], (nodes, outputs)), (len(self.input), len(self.base)))
 
-    def add_leaves(self, inputs: np.ndarray, varied: np.ndarray, additions: csr_array, sums: np.ndarray) -> None:
-        """Add to `sums` [places, rows] the `additions` [nodes, places] of each leaf that a row `visits`.
+    def sums(self, inputs: np.ndarray, varied: np.ndarray, additions: csr_array, start: np.ndarray) -> Iterator[Any]:
+        """For each block of rows, [places, rows]: `start` plus the `additions` [nodes, places] of the leaves it `visits`.
 
         NumPy and the compiled code both add the trees in order, so where no node is varied they agree to the last bit.
         """
-        paths = len(inputs) * (len(self.roots) + np.count_nonzero(varied) // 4)
-        if worth_compiling("scoring trees", _SECONDS_A_CALL + paths * _SECONDS_A_PATH):
-            from fairbench.models.trees.kernel import walk
+        paths = len(self.roots) + np.count_nonzero(varied) // 4
+        compiles = worth_compiling("scoring trees", _SECONDS_A_CALL + len(inputs) * paths * _SECONDS_A_PATH)
+        for part in blocks(len(inputs) or 1, min(_ROWS_AT_ONCE, _SUMS_AT_ONCE // len(start) // 64 * 64 or 64)):
+            block = self.compared(inputs[part])
+            count, padding = len(block), -len(block) % 64  # the compiled code takes whole words of rows
+            sums = start[:, None].repeat(count + padding, axis=1)
+            if compiles:
+                from fairbench.models.trees.kernel import walk
 
-            return walk(self.compiled, inputs, varied, additions.indptr, additions.indices, additions.data, sums)
-        for roots in np.array_split(self.roots, 1 + paths // _PATHS_AT_ONCE):
-            nodes, rows = self.visits(inputs, roots, varied)
-            leaves = np.flatnonzero(self.input[nodes] == LEAF)
-            leaves = leaves[np.argsort(nodes[leaves], kind="stable")]
-            added = additions[nodes[leaves]].tocoo()
-            np.add.at(sums.ravel(), added.col * len(inputs) + rows[leaves][added.row], added.data)
+                sparse = additions.indptr, additions.indices, additions.data
+                walk(*self.compiled, np.pad(block.T.copy(), [(0, 0), (0, padding)]), varied, *sparse, sums)
+            else:
+                for roots in np.array_split(self.roots, 1 + count * paths // _PATHS_AT_ONCE):
+                    nodes, rows = self.visits(block, roots, varied)
+                    leaves = np.flatnonzero(self.input[nodes] == LEAF)
+                    leaves = leaves[np.argsort(nodes[leaves], kind="stable")]
+                    added = additions[nodes[leaves]].tocoo()
+                    np.add.at(sums.ravel(), added.col * (count + padding) + rows[leaves][added.row], added.data)
+            yield sums[:, :count]
 
     def margins(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, outputs], adding the trees in order."""
         if inputs.shape[1:] != (self.inputs,):
             raise ValueError(f"The trees take {self.inputs} inputs, and got an array of shape {list(inputs.shape)}.")
         precision = np.float32 if self.rounds_sums else np.float64
-        sums = np.tile(self.base[:, None].astype(precision), len(inputs))
-        self.add_leaves(self.compared(inputs), np.zeros(len(self.input), bool), self.additions.astype(precision), sums)
-        return np.ascontiguousarray(sums.T, np.float64)
+        additions, base = self.additions.astype(precision), self.base.astype(precision)
+        return np.vstack([each.T for each in self.sums(inputs, np.zeros(len(self.input), bool), additions, base)], dtype=float)
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, classes]."""
@@ -317,3 +315,18 @@ class Ensemble:
 
 
 _ARRAYS = tuple(each.name for each in fields(Ensemble) if each.type is np.ndarray)
+
+
+def _by_level(roots: np.ndarray, children: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """The nodes under `roots`, tree by tree and level by level, and each one's tree: [2, nodes].
+
+    `children` [2, nodes] are those of the `inner` [nodes] ones.
+    """
+    levels, room = [np.stack([roots, np.arange(len(roots))])], _MOST_COPIES * len(inner)
+    while levels[-1].size:
+        nodes, owners = levels[-1][:, inner[levels[-1][0]]]
+        levels.append(np.stack([children[:, nodes].T.ravel(), owners.repeat(2)]))
+        if (room := room - 2 * len(nodes)) < 0:
+            raise ValueError("its trees' branches join again")
+    found = np.hstack(levels)
+    return found[:, found[1].argsort(kind="stable")]

@@ -39,44 +39,27 @@ def from_treelite(
 
 
 def _tree(field: Any, output: int, parts: range, scale: float) -> Tree:
-    kept = _reachable(field("cleft").tolist(), field("cright").tolist())
-
-    def nodes(name: str) -> np.ndarray:
-        return field(name)[kept]
-
-    kinds, comparisons, thresholds = nodes("node_type"), nodes("cmp"), nodes("threshold").astype(np.float64)
-    leaf, categorical = kinds == _LEAF_NODE, kinds == _CATEGORICAL_NODE
-    if not np.isin(comparisons[~leaf & ~categorical], (_LESS, _AT_MOST)).all():
+    kinds, comparisons, thresholds = field("node_type"), field("cmp"), field("threshold").astype(np.float64)
+    leaf, swapped, strict = kinds == _LEAF_NODE, kinds == _CATEGORICAL_NODE, comparisons == _LESS
+    if not (leaf | swapped | strict | (comparisons == _AT_MOST)).all():
         raise ValueError("a split compares in an unusual way")
     if parts.stop == 1:
-        values = nodes("leaf_value")[:, None]
+        values = field("leaf_value")[:, None]
     else:
-        values = field("leaf_vector")[np.where(leaf, nodes("leaf_vector_begin"), 0).astype(np.int64)[:, None] + parts]
-    # In this order, each split's children are the next two that are not yet spoken for.
-    first, swapped, categories = 2 * np.cumsum(~leaf) - 1, categorical, {}
-    if categorical.any():
-        swapped = categorical & (nodes("category_list_right_child") > 0)
-        codes, starts, ends = field("category_list").tolist(), nodes("category_list_begin"), nodes("category_list_end")
-        categories = {node: codes[starts[node] : ends[node]] for node in np.flatnonzero(categorical).tolist()}
+        values = field("leaf_vector")[np.where(leaf, field("leaf_vector_begin"), 0).astype(np.int64)[:, None] + parts]
+    categories = {}
+    if swapped.any():
+        codes, starts, ends = (field(f"category_list{part}").tolist() for part in ("", "_begin", "_end"))
+        categories = {node: codes[starts[node] : ends[node]] for node in np.flatnonzero(swapped).tolist()}
+        swapped &= field("category_list_right_child") > 0
+    children = field("cleft"), field("cright")
     return Tree(
-        input=np.where(leaf, LEAF, nodes("split_index")),
-        threshold=np.where(comparisons == _LESS, np.nextafter(thresholds, -np.inf), thresholds),
-        left=first + swapped,
-        right=first + ~swapped,
+        np.where(leaf, LEAF, field("split_index")),
+        np.where(strict, np.nextafter(thresholds, -np.inf), thresholds),
+        *np.where(swapped, children[::-1], children),
         values=values.astype(np.float64) * scale,
-        missing_left=(nodes("default_left") > 0) != swapped,
+        missing_left=(field("default_left") > 0) != swapped,
         categories=categories,
         output=output,
-        covers=next((nodes(name) for name in ("data_count", "sum_hess") if len(field(name))), None),
+        covers=next(filter(len, map(field, ("data_count", "sum_hess"))), 0),
     )
-
-
-def _reachable(left: list[int], right: list[int]) -> np.ndarray:
-    """The nodes under the root, parents first. Pruning leaves others behind, and gives their places to new ones."""
-    found = [0]
-    for node in found:
-        if left[node] >= 0:
-            found += [left[node], right[node]]
-        if len(found) > len(left):
-            raise ValueError("its nodes do not form trees")
-    return np.array(found)

@@ -1,7 +1,7 @@
 """The loops over trees, compiled by Numba.
 
-`trees` are as `Ensemble.compiled` gives them. Where the sensitive attributes vary, each is an *axis* cut into *cells*,
-as `cells.Grid` describes, and `rule` is that grid's.
+`nodes`, `codes` and `roots` are as `Ensemble.compiled` gives them. Where the sensitive attributes vary, each is an *axis*
+cut into *cells*, as `cells.Grid` describes, and `rule` is that grid's.
 """
 
 from functools import partial
@@ -9,19 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
 from fairbench.compiling import compiler
+from fairbench.models.trees.ensemble import NEARLY_ZERO
 from fairbench.models.trees.rule import UNSURE, verdict
 
 PROVED, BIASED, UNDECIDED = 0, 1, 2
-_WORDS = 8  # of 64 rows each, that walk together
-_NEARLY_ZERO = float(np.float32(1e-35))
 _CODES = 64  # the category codes below this are tested fastest
 _DEEPEST = 256  # boxes within boxes
 _ONE = np.uint64(1)
 
-trailing_zeros: Any = numbers.trailing_zeros  # its stub takes the typing context for an argument
 _compiler = partial(compiler, "scoring trees", Path(__file__).parent)
 compiled, inlined = _compiler(), _compiler(inline="always")
 _verdict = compiled(verdict)
@@ -29,7 +26,7 @@ _verdict = compiled(verdict)
 
 @inlined
 def _goes_left(split: Any, codes: Any, cell: float) -> Any:
-    if cell != cell or (split.zero_missing and abs(cell) <= _NEARLY_ZERO):
+    if cell != cell or (split.zero_missing and abs(cell) <= NEARLY_ZERO):
         return split.missing_left
     if split.first < 0:
         return cell <= split.threshold
@@ -38,83 +35,76 @@ def _goes_left(split: Any, codes: Any, cell: float) -> Any:
     return place < len(members) and members[place] == np.floor(cell)
 
 
-@inlined
-def _test(splits: Any, index: int, codes: Any, block: Any, holding: Any, lefts: Any) -> None:
-    """Put in `lefts[index]` the rows of `block` [inputs, _WORDS, 64] that a split sends left.
+@compiled
+def _test(split: Any, codes: Any, cells: Any, holding: Any, lefts: Any) -> None:
+    """Put in `lefts` [words] the rows whose `cells` [rows] a split sends left.
 
-    `holding` [inputs, _CODES + 2, _WORDS] has the rows that hold each small code, then any other number, then NaN. The
-    two usual kinds of split are tested without a branch, so that the processor takes several rows at once.
+    `holding` [_CODES + 2, words] has the rows that hold each small code, then any other number, then NaN. The two usual
+    kinds of split are tested without a branch, so that the processor takes several rows at once.
     """
-    split = splits[index]
-    column, threshold = split.input, split.threshold
-    unusual = split.zero_missing or (split.first < split.last and codes[split.last - 1] >= _CODES)
-    for word in range(_WORDS):
-        found = holding[column, -1, word] if split.missing_left else np.uint64(0)
-        for bit in range(64 if unusual else 0):
-            found |= np.uint64(_goes_left(split, codes, block[column, word, bit])) << np.uint64(bit)
-        if split.first < 0 and not unusual:
+    lefts[:], threshold = holding[-1] * split.missing_left, split.threshold
+    if split.zero_missing or (split.first < split.last and codes[split.last - 1] >= _CODES):
+        for row, cell in enumerate(cells):
+            lefts[row // 64] |= np.uint64(_goes_left(split, codes, cell)) << np.uint64(row % 64)
+    elif split.first >= 0:
+        for code in codes[split.first : split.last]:
+            lefts |= holding[code % _CODES]
+    else:
+        for word in range(len(cells) // 64):
+            found = lefts[word]
             for bit in range(64):
-                found |= np.uint64(block[column, word, bit] <= threshold) << np.uint64(bit)
-        lefts[index, word] = found
-    for place in range(split.first, split.first if unusual else split.last):
-        for word in range(_WORDS):
-            lefts[index, word] |= holding[column, codes[place] % _CODES, word]
+                found |= np.uint64(cells[np.uint64(64 * word + bit)] <= threshold) << np.uint64(bit)
+            lefts[word] = found
 
 
 @compiled
-def walk(trees: Any, inputs: Any, varied: Any, starts: Any, places: Any, amounts: Any, sums: Any) -> None:
-    """`Ensemble.add_leaves`, with its sparse `additions` as three arrays.
+def walk(
+    nodes: Any, codes: Any, roots: Any, block: Any, varied: Any, starts: Any, places: Any, amounts: Any, sums: Any
+) -> None:
+    """`Ensemble.sums` for one `block` [inputs, rows], with its sparse `additions` as three arrays.
 
-    A block of rows goes down a tree together, one bit each, since a branch for each row would be guessed wrong half
-    the time.
+    The rows go down a tree together, one bit each, since a branch for each row would be guessed wrong half the time.
     """
-    nodes, splits, codes, roots, _, _ = trees
-    lefts, waiting_rows = np.empty((2, len(nodes), _WORDS), dtype=np.uint64)
-    block, waiting = np.empty((inputs.shape[1], _WORDS, 64)), np.empty(len(nodes), dtype=np.uint64)
-    for start in range(0, len(inputs), 64 * _WORDS):
-        holding, everyone = np.zeros((len(block), _CODES + 2, _WORDS), np.uint64), np.zeros(_WORDS, np.uint64)
-        for row in range(min(64 * _WORDS, len(inputs) - start)):
-            word, bit = row // 64, _ONE << np.uint64(row % 64)
-            everyone[word] |= bit
-            for column in range(len(block)):
-                block[column, word, row % 64] = cell = inputs[start + row, column]
-                holding[column, int(cell) if 0 <= cell < _CODES else _CODES + (cell != cell), word] |= bit
-        # Trees repeat their splits, so each is tested at most once.
-        tested = np.zeros(len(splits), dtype=np.bool_)
-        for root in roots:
-            waiting[0], top = root, 0
-            for word in range(_WORDS):
-                waiting_rows[0, word] = everyone[word]
-            while top >= 0:
-                node, anyone = waiting[top], np.uint64(0)
-                for word in range(_WORDS):
-                    anyone |= waiting_rows[top, word]
-                split = nodes[node].split
-                if anyone and split >= 0:
-                    if not tested[split]:
-                        _test(splits, split, codes, block, holding, lefts)
-                    tested[split], both = True, np.uint64(0) - np.uint64(varied[node])
-                    for word in range(_WORDS):
-                        rows, left = waiting_rows[top, word], lefts[split, word]
-                        waiting_rows[top, word], waiting_rows[top + 1, word] = (
-                            rows & (~left | both),
-                            rows & (left | both),
-                        )
-                    waiting[top], waiting[top + 1] = nodes[node].right, nodes[node].left
-                    top += 1
-                    continue
-                for entry in range(starts[node], starts[node + _ONE]):
-                    place, amount = np.uint64(places[entry]), amounts[entry]
-                    for word in range(_WORDS):
-                        rows = waiting_rows[top, word]
-                        while rows:
-                            sums[place, np.uint64(start + 64 * word) + trailing_zeros(rows)] += amount
-                            rows &= rows - _ONE
-                top -= 1
+    words = sums.shape[1] // 64
+    lefts, waiting_rows = np.empty((2, len(nodes), words), dtype=np.uint64)
+    waiting, holding = np.empty(len(nodes), dtype=np.uint64), np.zeros((len(block), _CODES + 2, words), np.uint64)
+    for column in range(len(block)):
+        for row in range(block.shape[1]):
+            cell = block[column, row]
+            code = int(cell) if 0 <= cell < _CODES else _CODES + (cell != cell)
+            holding[column, code, row // 64] |= _ONE << np.uint64(row % 64)
+    # Trees repeat their splits, so each is tested at most once.
+    tested = np.zeros(len(nodes), dtype=np.bool_)
+    for root in roots:
+        waiting[0], waiting_rows[0], top = root, ~np.uint64(0), 0
+        while top >= 0:
+            node, anyone = waiting[top], np.uint64(0)
+            for word in range(words):
+                anyone |= waiting_rows[top, word]
+            split = nodes[node].split_of
+            if anyone and split >= 0:
+                if not tested[split]:
+                    _test(nodes[node], codes, block[nodes[node].input], holding[nodes[node].input], lefts[split])
+                tested[split], both = True, np.uint64(0) - np.uint64(varied[node])
+                for word in range(words):
+                    waiting_rows[top + 1, word] = waiting_rows[top, word] & (lefts[split, word] | both)
+                for word in range(words):
+                    waiting_rows[top, word] &= ~lefts[split, word] | both
+                waiting[top], waiting[top + 1] = nodes[node].right, nodes[node].left
+                top += 1
+                continue
+            for entry in range(starts[node], starts[node + _ONE]):
+                place, amount = np.uint64(places[entry]), amounts[entry]
+                for word in range(words):
+                    rows = waiting_rows[top, word]
+                    if rows:
+                        for bit in range(64):
+                            sums[place, np.uint64(64 * word + bit)] += amount * (rows & _ONE << np.uint64(bit) != 0)
+            top -= 1
 
 
 @compiled
-def _prune(nodes: Any, splits: Any, codes: Any, roots: Any, row: Any, axis_of: Any, kept: Any, lefts: Any) -> None:
+def _prune(nodes: Any, codes: Any, roots: Any, row: Any, axis_of: Any, kept: Any, lefts: Any) -> None:
     """What is left of the trees once `row` has settled every ordinary split.
 
     Entry i stands for node `kept[i]`, and its children are entries `lefts[i]` and the next. The roots come first.
@@ -123,12 +113,11 @@ def _prune(nodes: Any, splits: Any, codes: Any, roots: Any, row: Any, axis_of: A
     kept[:count] = roots
     while entry < count:
         node = kept[entry]
-        while nodes[node].split >= 0 and axis_of[nodes[node].split] < 0:
-            split = splits[nodes[node].split]
-            node = nodes[node].left if _goes_left(split, codes, row[split.input]) else nodes[node].right
+        while (split := nodes[node]).input >= 0 and axis_of[split.input] < 0:
+            node = split.left if _goes_left(split, codes, row[split.input]) else split.right
         kept[entry], lefts[entry] = node, -1
-        if nodes[node].split >= 0:
-            lefts[entry], kept[count], kept[count + 1] = count, nodes[node].left, nodes[node].right
+        if split.input >= 0:
+            lefts[entry], kept[count], kept[count + 1] = count, split.left, split.right
             count += 2
         entry += 1
 
@@ -144,7 +133,7 @@ def _crossing(toggles: Any, first: int, last: int, low: int, high: int) -> tuple
 
 @compiled
 def bound(
-    trees: Any, base: Any, inputs: Any, axis_of: Any, shape: Any, sides: Any, rule: Any, own: Any, budget: int
+    trees: Any, inputs: Any, axis_of: Any, shape: Any, sides: Any, rule: Any, own: Any, budget: int
 ) -> Any:
     """Branch and bound, for a grid too large to list: does each row keep its `own` output class in every cell?
 
@@ -152,7 +141,7 @@ def bound(
     this does not decide is cut in two. Returns each row's outcome, a cell [rows, axes] that shows each BIASED one, and
     the (row, *cell) of the near ties, end to end, on which a PROVED row still depends.
     """
-    nodes, splits, codes, roots, outputs, values = trees
+    nodes, codes, roots, outputs, values, base = trees
     axes, width, parts = len(shape), len(base), values.shape[1]
     toggle_starts, toggles = sides
     outcomes, witnesses = np.full(len(inputs), PROVED), np.zeros((len(inputs), axes), dtype=np.int64)
@@ -166,7 +155,7 @@ def bound(
     votes, cuts = np.empty(axes), np.empty(axes)
 
     for row in range(len(inputs)):
-        _prune(nodes, splits, codes, roots, inputs[row], axis_of, kept, lefts)
+        _prune(nodes, codes, roots, inputs[row], axis_of, kept, lefts)
         boxes[0, 0], boxes[0, 1], settled[0] = 0, shape, base
         open_trees[0, 0], open_trees[0, 1] = np.arange(len(roots)), outputs
         open_counts[0], top, spent = len(roots), 0, 0
@@ -182,8 +171,8 @@ def bound(
                     pending -= 1
                     entry = waiting[pending]
                     while lefts[entry] >= 0:
-                        index = nodes[kept[entry]].split
-                        axis, start, end = axis_of[index], toggle_starts[index], toggle_starts[index + 1]
+                        index, axis = nodes[kept[entry]].split_of, axis_of[nodes[kept[entry]].input]
+                        start, end = toggle_starts[index], toggle_starts[index + 1]
                         left, change = _crossing(toggles, start, end, boxes[top, 0, axis], boxes[top, 1, axis])
                         if change and not cut:
                             first, cut, cut_axis = entry, change, axis

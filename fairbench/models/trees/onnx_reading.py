@@ -3,7 +3,6 @@
 The part of the graph before the trees is run as it is, and followed only to see what feeds each of their inputs.
 """
 
-from collections import defaultdict
 from functools import reduce
 
 import numpy as np
@@ -33,8 +32,6 @@ _NOTHING: frozenset[str] = frozenset()
 Tensors = dict[str, np.ndarray]
 _LINKS: dict[bytes, Link] = {b"NONE": "identity", b"LOGISTIC": "each", b"SOFTMAX": "softmax"}
 _HARMLESS = ("Identity", "Cast", "ZipMap", "Reshape")
-_EQUALITIES = (b"BRANCH_EQ", b"BRANCH_NEQ")
-_MOST_COPIES = 16  # of a tree's nodes, where its branches join again
 
 
 def read_onnx(model: OnnxModel) -> Found | None:
@@ -163,21 +160,34 @@ def read_trees(node: onnx.NodeProto, inputs: int, rounds_inputs: bool) -> tuple[
         name = attribute.replace("class_", "target_").removesuffix("_as_tensor")
         fields[name] = onnx.numpy_helper.to_array(value).tolist() if isinstance(value, onnx.TensorProto) else value
     link, base = _link(fields)
-    leaves: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(base)))
-    parts = (fields[f"target_{name}"] for name in ("treeids", "nodeids", "ids", "weights"))
-    for tree, leaf, output, weight in zip(*parts, strict=True):
-        leaves[tree, leaf][output] += weight
-    members: dict[int, dict[int, int]] = defaultdict(dict)
-    for place, (tree, number) in enumerate(zip(fields["nodes_treeids"], fields["nodes_nodeids"], strict=True)):
-        members[tree][number] = place
     nodes = {name.removeprefix("nodes_"): np.array(each) for name, each in fields.items() if name.startswith("nodes_")}
-    trees = [_tree(nodes, places, leaves) for places in members.values()]
-    equal = np.isin(nodes["modes"], _EQUALITIES)
-    coded, tested = nodes["featureids"][equal], nodes["values"][equal]
-    ordered = nodes["featureids"][~equal & (nodes["modes"] != b"LEAF")]
-    whole = ((tested % 1 == 0) & (tested >= 0) & (tested < 1 << 24)).all()
-    need(whole and not np.isin(coded, ordered).any(), "it tests a number for equality")
-    return Ensemble.of(trees, base, link, inputs, rounds_inputs=rounds_inputs, rounds_sums=True), np.unique(coded)
+    owners, modes, limits, tested = (nodes[name] for name in ("treeids", "modes", "values", "featureids"))
+    leaf, equal = modes == b"LEAF", np.isin(modes, (b"BRANCH_EQ", b"BRANCH_NEQ"))
+    codes = limits[equal]
+    whole = ((codes % 1 == 0) & (codes >= 0) & (codes < 1 << 24)).all()
+    need(whole and not np.isin(tested[equal], tested[~equal & ~leaf]).any(), "it tests a number for equality")
+
+    def places(*keys: np.ndarray) -> np.ndarray:
+        """Those of the nodes with these trees and numbers."""
+        return pd.MultiIndex.from_arrays([owners, nodes["nodeids"]]).get_indexer(pd.MultiIndex.from_arrays(keys))
+
+    values, targets = np.zeros((len(modes), len(base))), places(fields["target_treeids"], fields["target_nodeids"])
+    np.add.at(values, (targets, fields["target_ids"]), fields["target_weights"])
+    # "At least t" is "at most the float before t", with the branches exchanged.
+    swapped = np.isin(modes, (b"BRANCH_GT", b"BRANCH_GTE", b"BRANCH_NEQ"))
+    strict = np.isin(modes, (b"BRANCH_LT", b"BRANCH_GTE"))
+    children = places(owners, nodes["truenodeids"]), places(owners, nodes["falsenodeids"])
+    missing_true = (nodes.get("missing_value_tracks_true", 0) == 1) | (modes == b"BRANCH_NEQ")
+    trees = Tree(
+        np.where(leaf, LEAF, tested),
+        np.where(strict, np.nextafter(limits, -np.inf), limits),
+        *np.where(swapped, children[::-1], children),
+        values=values,
+        missing_left=missing_true != swapped,
+        categories={node: [limits[node]] for node in np.flatnonzero(equal)},
+        roots=np.flatnonzero(~pd.Index(owners).duplicated()),
+    )
+    return Ensemble.of([trees], base, link, inputs, rounds_inputs=rounds_inputs, rounds_sums=True), np.unique(tested[equal])
 
 
 def _link(fields: Fields) -> tuple[Link, list[float]]:
@@ -195,29 +205,3 @@ def _link(fields: Fields) -> tuple[Link, list[float]]:
     usual = set(fields["target_ids"]) == {0} and len(base) < 2 and transform == expected
     need(usual, "it scores its two classes in an unusual way")
     return "identity" if transform == b"NONE" else "sigmoid", base or [0.0]
-
-
-def _tree(nodes: dict[str, np.ndarray], places: dict[int, int], leaves: dict[tuple[int, int], np.ndarray]) -> Tree:
-    """`places` finds this tree's nodes, the root first. They are renumbered so that children follow their parents."""
-    order, lefts = [next(iter(places.values()))], []
-    for place in order:
-        lefts.append(len(order) * (nodes["modes"][place] != b"LEAF"))
-        if lefts[-1]:
-            order += [places[nodes[f"{side}nodeids"][place]] for side in ("true", "false")]
-            need(len(order) <= _MOST_COPIES * len(places), "its trees' branches join again")
-    own = {name: each[order] for name, each in nodes.items()}
-    modes, limits, first = own["modes"], own["values"], np.array(lefts)
-    # "At least t" is "at most the float before t", with the branches exchanged.
-    swapped = np.isin(modes, (b"BRANCH_GT", b"BRANCH_GTE", b"BRANCH_NEQ"))
-    strict = np.isin(modes, (b"BRANCH_LT", b"BRANCH_GTE"))
-    missing_true = (own.get("missing_value_tracks_true", 0) == 1) | (modes == b"BRANCH_NEQ")
-    equal = np.flatnonzero(np.isin(modes, _EQUALITIES)).tolist()
-    return Tree(
-        input=np.where(first == 0, LEAF, own["featureids"]),
-        threshold=np.where(strict, np.nextafter(limits, -np.inf), limits),
-        left=first + swapped,
-        right=np.where(first == 0, 0, first + ~swapped),
-        values=np.stack([leaves[key] for key in zip(own["treeids"].tolist(), own["nodeids"].tolist(), strict=True)]),
-        missing_left=missing_true != swapped,
-        categories={node: [limits[node]] for node in equal},
-    )

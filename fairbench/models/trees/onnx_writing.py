@@ -55,14 +55,15 @@ def _thresholds(ensemble: Ensemble, encoder: Encoder | None) -> np.ndarray:
     A threshold lies midway between training values, so a new cell such as 50.1 can fall right on it, and its rounding
     to float32 would choose the side. So each float32 goes the way of the short decimal that it stands for.
     """
-    nodes, splits = ensemble.packed
-    offset, scale = (encoder.offset[splits["input"]], encoder.scale[splits["input"]]) if encoder else (0, 1)
+    splits, which = np.unique(ensemble.split_of, return_inverse=True)
+    tested = ensemble.input[splits]
+    offset, scale = (encoder.offset[tested], encoder.scale[tested]) if encoder else (0, 1)
 
     def goes_left(numbers: np.ndarray) -> np.ndarray:
         cells = numbers.astype(np.float32)
         cells = cells.astype(str).astype(np.float64) if encoder else cells
-        return ensemble.rounded((cells - offset) / scale) <= splits["threshold"]
+        return ensemble.rounded((cells - offset) / scale) <= ensemble.threshold[splits]
 
     largest = float(np.finfo(np.float32).max)
     last = np.nextafter(first_change(goes_left, -largest, largest, len(splits)), -np.inf)
-    return np.append(last.astype(np.float32), 0)[nodes["split"]]
+    return last.astype(np.float32)[which]

@@ -40,7 +40,7 @@ def _check_covers(outside: Outside, model: WalkedTrees, rows: Sample, cells: pd.
         feeding = outside.feeding
         outside.feeding = [replace(each, missing=missing) if each.name in names else each for each in feeding]
         try:
-            return model.prepared(rows)
+            return model.prepared(replace(rows, answers={}))
         except InputError:
             return paths.inputs
         finally:

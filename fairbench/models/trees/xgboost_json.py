@@ -4,7 +4,6 @@ Treelite reads the trees. The rest is read here: it keeps no names, and refuses 
 """
 
 import io
-import json
 import struct
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic_core import from_json, to_json
 
 from fairbench.errors import InputError
 from fairbench.models.trees.categories import TYPED_TABLE
@@ -40,7 +40,7 @@ MODEL_FIELDS = {"gbtree_model_param", "trees", "tree_info", "iteration_indptr", 
 
 def parse(content: bytes) -> Fields:
     """The document in either form, as plain lists and dictionaries. Raises ValueError if it is cut short."""
-    return dict(_from_ubjson(content) if content[1:2] in _NUMBERS else json.loads(content))
+    return dict(_from_ubjson(content) if content[1:2] in _NUMBERS else from_json(content))
 
 
 def _from_ubjson(content: bytes) -> Any:
@@ -107,7 +107,7 @@ def category_names(stored: Fields, column: pd.Series) -> list[Any]:
 
 def ensemble(document: Fields, link: Link, count: int, **conventions: Any) -> Ensemble:
     """Its first `count` trees."""
-    content = json.dumps(document).encode()
+    content = to_json(document)
     trees = from_treelite(
         lambda treelite: treelite.frontend.from_xgboost_json(content, allow_unknown_field=True), link, count
     )
