@@ -27,7 +27,7 @@ SITUATIONS = {
         refused="baseline linked proxies test_data classes codes model_missing",
         ignored="proof_budget train_on_all trust device",
     ),
-    "held": Idle("applies only to evaluate, on files of decisions or scores", "scheduler"),
+    "held": Idle("applies only to evaluate, on files, without --baseline or --amounts", "scheduler"),
     "decisions": Idle("applies to a model or to --scores, not to decisions that are already made", "threshold"),
     "amounts": Idle(
         "applies to decisions, and not to --amounts",

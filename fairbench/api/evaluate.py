@@ -114,7 +114,7 @@ def evaluate(
     rule = {} if baseline_threshold is None else {"threshold": baseline_threshold}
 
     def judged(stated: Fields) -> tuple[Record, list[Verdict]]:
-        case = open_case(model, dataset, stated, in_batches=True, baseline=baseline)
+        case = open_case(model, dataset, stated, in_batches=baseline is None, baseline=baseline)
         check_attributes(conditions, [*case.dataset.sensitive, *case.dataset.description.probabilities])
         if baseline is None:
             record = record_of(case)

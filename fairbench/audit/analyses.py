@@ -47,6 +47,7 @@ class Analysis:
     run: Callable[[Case, Fields], None]
     applies: Callable[[Case], object] = lambda case: True
     takes_counts: bool = False  # whether it is right where a row is `dataset.counts` people; else the rows are repeated
+    takes_sample: bool = False  # whether it needs every column, and so gets only a sample of a long table
 
 
 def _is_asked(option: str, case: Case) -> bool:
@@ -68,11 +69,14 @@ ANALYSES = [
     Analysis("amounts", amounts.analyse, lambda case: case.has_amounts),
     Analysis("guesses", guesses.analyse, lambda case: not case.brief, takes_counts=True),
     # A model that ignores an attribute has no FTA to speak of, and is the very one whose proxies matter.
-    Analysis("proxies", proxy_audit.analyse, lambda case: case.has_model and case.dataset.proxy_choice),
+    Analysis(
+        "proxies", proxy_audit.analyse, lambda case: case.has_model and case.dataset.proxy_choice, takes_sample=True
+    ),
     Analysis(
         "individuals",
         individuals.analyse,
         lambda case: case.has_model and case.dataset.sensitive and not case.has_amounts,
+        takes_sample=True,
     ),
     Analysis("strata", strata.analyse, partial(_is_asked_of_decisions, "within"), takes_counts=True),
     # It adds attributes that the dataset lacks, so it follows every analysis that knows only those that it has.
@@ -88,8 +92,9 @@ def record_of(case: Case, *more: Fields) -> Record:
     began = time.perf_counter()
     fields: Fields = {}
     for analysis in ANALYSES:
-        if analysis.applies(case):
-            analysis.run(case, fields)
+        rows = case.sample if case.sample and analysis.takes_sample else case
+        if analysis.applies(rows):
+            analysis.run(rows, fields)
     return make_record(
         case.dataset, case.provenance, {"timings": {"audit": time.perf_counter() - began}}, *more, fields
     )

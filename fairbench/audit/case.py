@@ -38,7 +38,8 @@ class Case:
 
     @property
     def has_model(self) -> bool:
-        return self.provenance.get("origin") != "decisions"
+        """Whether the subject is one. In a long table only the `sample`'s is, and this one has its answers."""
+        return self.provenance.get("origin") != "decisions" and not self.dataset.table.sample
 
     @property
     def has_amounts(self) -> bool:
@@ -72,6 +73,8 @@ class Case:
     @property
     def columns_read(self) -> set[str]:
         """The columns that the model is given."""
+        if self.sample:
+            return self.sample.columns_read
         pool = self.dataset.pool
         read = self.subject.model.columns if pool is None or pool.read is None else pool.read
         return set(read if self.has_model else ())

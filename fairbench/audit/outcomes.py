@@ -34,7 +34,7 @@ def analyse(case: Case, fields: Fields) -> None:
 
     For a model that decides by chance, the rates are expectations, and there is no CON.
     """
-    rows, decisions, scores = case.dataset, case.decisions, case.column_scores or _scores_of(case)
+    rows, decisions, scores = case.dataset, case.decisions, case.column_scores or scores_of(case)
     schema, labels, weights, drawn = rows.schema, rows.labels, rows.weights, decisions.ndim == 2
     if weights is not None and not weights.any():
         raise InputError(f"Every scored row has a weight of 0 in {rows.description.weights!r}, so there is no rate.")
@@ -80,13 +80,16 @@ def analyse(case: Case, fields: Fields) -> None:
         warnings.append(Note("collapsed", text))
 
     sampled = neighbours and neighbours.sampled_rows
+    estimated = [
+        name for note in case.provenance.get("warnings", ()) if note.code == "sampled" for name in note.metrics
+    ]
     sample = {"con_rows": sampled, "con_among": len(neighbours.points)} if neighbours and sampled else {}
     fields |= {
         "metrics": metrics,
         "intervals": intervals,
         "significant": significant,
         "groups": [table.fields for table in tables],
-        "audit": {"estimated": ["con"] if sample else [], **sample},
+        "audit": {"estimated": ["con"] if sample else estimated, **sample},
         "warnings": warnings,
         "undefined": {},
         "collapsed": collapsed,
@@ -101,7 +104,7 @@ def analyse(case: Case, fields: Fields) -> None:
     if scores and not case.brief:
         fields["thresholds"] = threshold_curve(scores, rows, single)
     explain_undefined(fields, reasons)
-    if case.has_model:
+    if near.has_model:
         return
 
     # The rest concerns a column of decisions or scores.
@@ -110,7 +113,7 @@ def analyse(case: Case, fields: Fields) -> None:
     fields["undefined"] |= dict.fromkeys(MODEL_METRICS, str(case.untestable))
 
 
-def _scores_of(case: Case) -> Scores | None:
+def scores_of(case: Case) -> Scores | None:
     """The model's score for the favorable classes against the rest."""
     model, schema = case.subject.model, case.dataset.schema
     scores = model.scores(case.subject.sample) if schema.favored and model.gives and not model.randomised else None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from fairbench.data.counts import one_row_each, with_counts
 from fairbench.data.description import Description, read_description
 from fairbench.data.one_hot import with_attributes
 from fairbench.data.reading import EDITION, Kind, Table, read_table
+from fairbench.data.reading.parts import Part
 from fairbench.documents import validate
 from fairbench.errors import InputError, unknown
 from fairbench.idle_flags import check_flags
@@ -23,7 +24,6 @@ from fairbench.progress import log
 from fairbench.results.records import Fields
 from fairbench.spelling import fold
 
-Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _FOLDERS_AROUND = 7  # a model lies up to five folders below the one that holds its store
 
 
@@ -39,7 +39,10 @@ class Source:
     reopened: bool = False  # whether a model was trained on it, and must find the same rows
     repeats: bool = True  # whether a row is read once for each person that it counts
     in_batches: bool = False  # whether the job needs only the columns that it names, and can take counted rows
+    answer: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # see `read_table` for these three
+    inputs: Sequence[str] = ()
     scheduler: str | None = None
+    batch: Part | None = None  # some rows that stand for the whole table
 
     @property
     def name(self) -> str:
@@ -77,13 +80,15 @@ class Source:
         audited += _with_parts(*described.counting, *chain(*described.one_hot.values()))
         joined = set(map(fold, described.one_hot))
         table = read_table(
-            self.frames[part] if part in self.frames else Path(described.files[part]),
+            self.batch or (self.frames[part] if part in self.frames else Path(described.files[part])),
             described.read,
             expected=[name for name in used if fold(name) not in joined],
             kinds={name: kind for name, kind in forced.items() if fold(name) not in joined},
             needs_all=self.reopened,
             edition=self.edition,
             needed=[*audited, *joined] if self.in_batches else (),
+            answer=self.answer,
+            inputs=self.inputs,
             scheduler=self.scheduler,
         )
         # The layout lists what this kind of table has: a sheet, a separator, a header row, a text encoding.
@@ -108,8 +113,13 @@ class Source:
         return "test_file" in self.frames or self.description.test_file is not None
 
 
+Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Source
+
+
 def open_source(origin: Origin, test_data: Origin | None = None, **overrides: Any) -> Source:
     """The source that `origin` names. `overrides` are keys of a description or of its [read] table; None is unset."""
+    if isinstance(origin, Source):
+        return origin
     frames, catalogue_name = {}, None
     if isinstance(origin, pd.DataFrame):
         frames["file"], description = origin, Description()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from fairbench.data.labels import find_favorable
 from fairbench.data.loading import read_weights
 from fairbench.data.sources import Origin, open_source
 from fairbench.data.strata import strata_in
-from fairbench.errors import InputError
+from fairbench.errors import InputError, TooLarge
 from fairbench.idle_flags import check_flags
 from fairbench.models.decision_rule import find_threshold, threshold_warnings, under
 from fairbench.models.fitted import is_own_file
@@ -25,6 +26,7 @@ from fairbench.notes import blocking
 from fairbench.opening.amount_case import column_amounts, model_amounts
 from fairbench.opening.column import ONE_SUBJECT, column_case
 from fairbench.opening.foreign import ForeignModel
+from fairbench.opening.long_table import long_case
 from fairbench.opening.opened import Opened
 from fairbench.opening.own_model import SavedModel, Stored, read_stored
 from fairbench.options import (
@@ -67,7 +69,7 @@ def open_case(
     negated = {"no_lower_is_better": options.lower_is_better is False}
     given = keywords | for_models | negated
     check_flags(given, column=model is None)
-    in_batches = in_batches and model is None and not options.amounts
+    in_batches = in_batches and not options.amounts
     check_flags(keywords, held=not in_batches or isinstance(dataset, pd.DataFrame))
     if model is None:
         if options.amounts:
@@ -78,8 +80,16 @@ def open_case(
     else:
         opened = open_model(model, table, stated, options.trust, options.device)
         check_flags(keywords, outside=isinstance(opened, ForeignModel))
-        case = model_amounts(model, opened, dataset, options) or opened.load(dataset).case()
-        used = list((case.dataset.pool and case.dataset.pool.read) or case.dataset.schema.names)
+        try:
+            case = model_amounts(model, opened, dataset, options) or opened.load(dataset).case()
+        except TooLarge as error:  # a table that fits is held whole, which makes every figure exact
+            if not in_batches or dataset is None:
+                raise
+            source = replace(open_source(dataset, **table), scheduler=options.scheduler)
+            on_batch = partial(open_case, model, keywords=keywords | {"scheduler": None})
+            case = long_case(on_batch, source, opened.attributes, error.with_traceback(None))
+        rows = (case.sample or case).dataset
+        used = list((rows.pool and rows.pool.read) or rows.schema.names)
     check_flags(given, amounts=case.has_amounts, no_scores=not (options.scores or case.has_amounts))
     rows = (case.sample or case).dataset
     case.provenance["warnings"] += counts_warnings(rows.table.frame, rows.description, used)

@@ -1,5 +1,6 @@
 """Scoring decisions that are already made, or scores cut at a threshold, with no model and perhaps no label."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -70,23 +71,27 @@ def column_case(origin: Origin | None, table: Fields, options: CaseOptions, thre
             "median, which selects those above the median" + ("." if threshold is None else f"; not {threshold!r}.")
         )
 
-    def case_of(read: Table) -> Case:
-        dataset, name = _load(source, read, column, "the scores" if scores else "the decisions")
+    def case_of(dataset: Dataset, name: str) -> Case:
         if options.predictions:
-            return _of_decisions(dataset, name)
+            return of_decisions(dataset, name)
         check_flags(table, no_label=not dataset.schema.classes)
         if scores:
             return _of_scores(_two_classes(dataset), name, cut, options.lower_is_better)
         dataset = _two_classes(dataset)
         return _case(dataset, name, _decide(dataset, dataset.table.frame[name].to_numpy()))
 
-    case = case_of(source.read(needed=[column]))
+    return counted_case(source, case_of, column)
+
+
+def counted_case(source: Source, case_of: Callable[[Dataset, str], Case], *columns: str) -> Case:
+    """The `case_of` the first of the `columns`. Rows are repeated by their counts only if an analysis needs that."""
+    case = case_of(*_load(source, source.read(needed=columns), columns[0]))
     if case.dataset.counts is None or _takes_counts(case):
         return case
     repeated = one_row_each(case.dataset.table)
     del case  # two cases of a long table may not fit
     with quietly():
-        return case_of(repeated)
+        return case_of(*_load(source, repeated, columns[0]))
 
 
 def _takes_counts(case: Case) -> bool:
@@ -96,7 +101,7 @@ def _takes_counts(case: Case) -> bool:
     return not has_con and rows.units is None and all(each.takes_counts or not each.applies(case) for each in ANALYSES)
 
 
-def _of_decisions(dataset: Dataset, name: str) -> Case:
+def of_decisions(dataset: Dataset, name: str) -> Case:
     """The classes are the label's, and any further ones among the decisions."""
     cells, known = dataset.table.frame[name], dataset.schema.classes
     warnings = _refuse_scores(cells, dataset)
@@ -143,7 +148,7 @@ def _decide(dataset: Dataset, selected: np.ndarray) -> np.ndarray:
     return np.where(selected, good, 1 - good)
 
 
-def _load(source: Source, read: Table, column: str, role: str) -> tuple[Dataset, str]:
+def _load(source: Source, read: Table, column: str) -> tuple[Dataset, str]:
     """The table without `column` among its features, and that column's own name."""
     columns = read.names
     name = find_column(column, columns)
@@ -151,7 +156,7 @@ def _load(source: Source, read: Table, column: str, role: str) -> tuple[Dataset,
     described = source.description.replaced(drop=(*source.description.drop, name), keep=kept)
     dataset = load_dataset(replace(source, description=described), "rows", table=read).with_sensitive()
     if name in dataset.sensitive:
-        raise InputError(f"{name!r} cannot be both {role} and a sensitive attribute.")
+        raise InputError(f"{name!r} cannot be both the decisions, or their scores, and a sensitive attribute.")
     if name == dataset.schema.label:
         # Compared with itself, the column would look perfectly accurate.
         schema, labels = replace(dataset.schema, label=None, classes=()), np.full(len(dataset.labels), -1)
@@ -186,12 +191,17 @@ def _case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | N
             sample = replace(sample, features=None)
         case = replace(case, features=None, sample=sample)
         sizes["sample"] = len(decided)
-        text = (
-            f"CON, and the checks of the other columns, use {len(decided):,} rows, drawn with a fixed seed from "
-            f"{STRETCHES} stretches of the table. No gate passes on that CON. Every other figure counts all the rows."
-        )
-        notes += [Note("sampled", text, ["con"]), *drawn.warnings]
+        notes += [sampled_note("CON", len(decided), ["con"]), *drawn.warnings]
     return replace(case, whole=dataset, column_scores=scores, undecided=decisions if missing else None)
+
+
+def sampled_note(figures: str, size: int, metrics: Sequence[str]) -> Note:
+    """That some `metrics`, which the user knows as `figures`, are those of a sample."""
+    text = (
+        f"{figures} and the checks of the other columns use {size:,} rows, drawn with a fixed seed from {STRETCHES} "
+        "stretches of the table, so no gate passes on them. Every other figure counts all the rows."
+    )
+    return Note("sampled", text, metrics)
 
 
 def _recorded(rows: Dataset, decisions: np.ndarray, provenance: Fields) -> Case:

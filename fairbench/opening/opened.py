@@ -25,6 +25,7 @@ class Opened(ABC):
     decision: DecisionOptions
     table: Fields
     whole: Dataset  # every row of the table
+    attributes: tuple[str, ...] = ()  # the sensitive ones, where the model knows them
     own_seed: int | None = None  # that of its training, where `whole` is the table that it was trained on
     unwanted: tuple[str, ...] = ()  # the columns that a repair of it must do without
 

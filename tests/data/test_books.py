@@ -189,7 +189,7 @@ def test_limits_apply_to_what_is_held(short, monkeypatch):
     assert_same(fairbench.evaluate(dataset=folder, **PLAIN), expected)
     assert_same(fairbench.evaluate(dataset=rows, **PLAIN), expected)
     with pytest.raises(fairbench.InputError, match="At most 472 of its rows would fit"):
-        fairbench.evaluate(lambda rows: rows.income > 50, folder, sensitive="sex")
+        fairbench.explain(lambda rows: rows.income > 50, folder, sensitive="sex")
     with pytest.raises(fairbench.InputError, match=r"at most 1,700 would fit\. Round"):
         fairbench.evaluate(dataset=folder, weights="tenure", **PLAIN)
     with pytest.raises(fairbench.InputError, match="3,000 people, and at most 1,700 would fit"):

@@ -1,11 +1,12 @@
 """The terms of a reading: what the caller asks, how large a table may be, and what the user is told."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from fairbench.errors import InputError, TooLarge
 from fairbench.options import ReadOptions
@@ -23,21 +24,23 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
 MAX_SHEET_CELLS = 20_000_000  # a workbook's cells pass through Python objects, which cost far more
 _REMEDY = (
-    "Save a sample of the rows, or fewer columns. Only evaluate, with --predictions or --scores, reads larger tables "
+    "Save a sample of the rows, or fewer columns. Only evaluate, without --baseline or --amounts, reads larger tables "
     "of CSV or Parquet."
 )
 
 
 @dataclass
 class ReadContext:
-    """One reading of one table. `read_table` explains the first six fields; the steps fill in the others."""
+    """One reading of one table. `read_table` explains the first eight fields; the steps fill in the others."""
 
     options: ReadOptions
     expected: set[str]  # folded
     kinds: dict[str, Kind]
     needs_all: bool
     edition: int
-    needed: tuple[str, ...] = ()
+    needed: Sequence[str] = ()
+    answer: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    inputs: Sequence[str] = ()
     names: list[str] = field(default_factory=list)  # of all the columns
     counts: np.ndarray | None = None  # [rows]: how many of the source's rows each stands for
     notices: list[str] = field(default_factory=list)
@@ -50,8 +53,8 @@ class ReadContext:
         """The same terms, for one part of the table."""
         return replace(self, names=[], notices=[], layout=dict(self.layout), detected=dict(self.detected), faults={})
 
-    def needed_among(self, columns: Iterable[str]) -> list[str]:
-        patterns = [fold(name).replace("[", "[[]") for name in self.needed]
+    def needed_among(self, columns: Iterable[str], *more: str) -> list[str]:
+        patterns = [fold(name).replace("[", "[[]") for name in (*self.needed, *more)]
         return [name for name in columns if any(fnmatchcase(fold(name), each) for each in patterns)]
 
     def tell(self, notice: str) -> None:

@@ -17,7 +17,7 @@ from fairbench.data.reading.parts import Part
 from fairbench.errors import TooLarge
 
 SAMPLE_ROWS, STRETCHES = 20_000, 8
-_STRETCH_ROWS = 2**16
+_STRETCH_ROWS, _MOST_VALUES = 2**16, 200
 _COUNT = 0  # the column of counts; every other's name is text
 
 Spread = Callable[[Callable, Iterable], Iterable]  # `map`, or a cluster's
@@ -38,8 +38,14 @@ def count_rows(parts: list[Part], context: ReadContext, spread: Spread) -> tuple
 
 def _count(context: ReadContext, part: Part) -> tuple[pd.DataFrame, ReadContext]:
     own = context.fresh()
-    needed = (cells[own.needed_among(cells)].reset_index(drop=True) for cells in part.batches(own))
-    return _added(_distinct(cells, None)[0] for cells in needed), own
+
+    def counted(cells: pd.DataFrame) -> pd.DataFrame:
+        if own.answer and len(cells):
+            cells = own.answer(cells[own.needed_among(cells, *own.inputs)])
+        return _distinct(cells[own.needed_among(cells)].reset_index(drop=True), None)[0]
+
+    with part.named():
+        return _added(map(counted, part.batches(own))), own
 
 
 def _added(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -88,9 +94,14 @@ def sample_positions(rows: int) -> np.ndarray:
     return np.sort(starts[stretches] + places)
 
 
-def draw_sample(parts: list[Part], sizes: list[int], context: ReadContext, spread: Spread) -> pd.DataFrame:
+def draw_sample(
+    parts: list[Part], counted: pd.DataFrame, sizes: list[int], context: ReadContext, spread: Spread
+) -> pd.DataFrame:
     """Every column of the sample's rows. The index has their positions."""
     positions, ends = sample_positions(sum(sizes)), np.cumsum(sizes)
+    # In a sorted table the stretches may miss a group, and a model must be tried with every one.
+    for name in context.needed_among(context.names) if context.inputs else ():
+        positions = np.union1d(positions, counted[name].drop_duplicates().index[:_MOST_VALUES])
     shares = zip(parts, np.split(positions, np.searchsorted(positions, ends[:-1])), ends - sizes, strict=True)
     wanted = [(part, rows - start) for part, rows, start in shares if len(rows)]
     return pd.concat(spread(partial(_take, context.fresh()), wanted)).set_axis(positions)
@@ -98,7 +109,8 @@ def draw_sample(parts: list[Part], sizes: list[int], context: ReadContext, sprea
 
 def _take(context: ReadContext, wanted: tuple[Part, np.ndarray]) -> pd.DataFrame:
     part, rows = wanted
-    return pd.concat(part.batches(context.fresh(), rows))
+    with part.named():
+        return pd.concat(part.batches(context.fresh(), rows))
 
 
 def without_counts(counted: pd.DataFrame, sample: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:

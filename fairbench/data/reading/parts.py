@@ -34,19 +34,19 @@ class Part:
     name: str = ""  # its path inside the folder, where the table is in several files
     groups: list[int] | None = None
     cells: pd.DataFrame | None = None
+    found: ReadContext | None = None  # what reading those cells showed of their file
 
     def batches(self, context: ReadContext, rows: np.ndarray | None = None) -> Iterator[pd.DataFrame]:
         """The columns that `context` needs, of every row; or every column, of some `rows` (rising positions)."""
-        with self.named():
-            if self.groups is not None:
-                with damage_reported("Parquet file"):
-                    yield from map(self.with_keys, parquet_batches(self.path, self.groups, context, rows))
-                return
-            start = 0
-            for cells in self._blocks(context):
-                context.names = list(cells)
-                yield self.with_keys(cells if rows is None else cells[np.isin(start + np.arange(len(cells)), rows)])
-                start += len(cells)
+        if self.groups is not None:
+            with damage_reported("Parquet file"):
+                yield from map(self.with_keys, parquet_batches(self.path, self.groups, context, rows))
+            return
+        start = 0
+        for cells in self._blocks(context):
+            context.names = list(cells)
+            yield self.with_keys(cells if rows is None else cells[np.isin(start + np.arange(len(cells)), rows)])
+            start += len(cells)
 
     def _blocks(self, context: ReadContext) -> Iterator[pd.DataFrame]:
         try:

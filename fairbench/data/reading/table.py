@@ -1,6 +1,6 @@
 """A table, read and typed, from a file or from a DataFrame."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -41,6 +41,7 @@ class Table:
     counts: np.ndarray | None = None  # [rows]: how many people each stands for, if not one
     sample: "Table | None" = None  # where only some columns were read: the others, in a sample of the user's rows
     twins: np.ndarray | None = None  # [sampled rows]: the row here that has the rest of each one's cells
+    drawn: Part | None = None  # those rows as they were read, with every column
 
     @property
     def names(self) -> list[str]:
@@ -65,7 +66,7 @@ class Table:
 
 
 def read_table(
-    origin: Path | pd.DataFrame,
+    origin: Path | pd.DataFrame | Part,
     options: ReadOptions = _DETECT,
     *,
     expected: Sequence[str] = (),
@@ -73,6 +74,8 @@ def read_table(
     needs_all: bool = True,
     edition: int = EDITION,
     needed: Sequence[str] = (),
+    answer: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
+    inputs: Sequence[str] = (),
     scheduler: str | None = None,
 ) -> Table:
     """Read a file, a folder, a pattern or a DataFrame: `read_table(path, expected=["sex"], kinds={"zip": "text"})`.
@@ -83,10 +86,17 @@ def read_table(
     A level of a DataFrame's index is a column only if the job names it.
 
     Where some columns are `needed` (a * stands for any text), a long table is read in batches, perhaps on the cluster
-    of a `scheduler`. The result then has only their distinct rows, with `counts` and a `sample`.
+    of a `scheduler`. The result then has only their distinct rows, with `counts` and a `sample`. A model may first
+    add columns to each batch, as its `answer` to the columns that are its `inputs`.
     """
     kinds = dict(kinds or {})
-    context = ReadContext(options, set(map(fold, [*expected, *kinds])), kinds, needs_all, edition, tuple(needed))
+    context = ReadContext(
+        options, set(map(fold, [*expected, *kinds])), kinds, needs_all, edition, needed, answer, inputs
+    )
+    if isinstance(origin, Part):
+        origin.join(origin.found or context, context)
+        table = _typed(origin.cells, context)
+        return replace(table, notices=tuple(f"In a sample of the rows: {notice}" for notice in table.notices))
     if isinstance(origin, pd.DataFrame):
         context.layout["format"] = "DataFrame"
         absent = context.expected - set(map(fold, origin.columns))
@@ -125,13 +135,14 @@ def _counted(parts: list[Part], context: ReadContext, spread: Spread, numbers: p
     if sum(sizes) <= MOST_ROWS:
         return None
     numbers = pd.RangeIndex(1, sum(sizes) + 1) if numbers is None else numbers
-    drawn = draw_sample(parts, sizes, context, spread)
-    cells, counts, twins = without_counts(counted, drawn)
-    others = drawn.drop(columns=cells.columns).set_axis(numbers[drawn.index])
+    drawn = draw_sample(parts, counted, sizes, context, spread)
+    as_read = Part(cells=drawn.set_axis(numbers[drawn.index]), found=replace(context, notices=[]))
+    cells, counts, twins = without_counts(counted, context.answer(drawn) if context.answer else drawn)
+    others = drawn.drop(columns=cells.columns, errors="ignore").set_axis(numbers[drawn.index])
     # The sample goes first, as its columns may show what a comma means. Its notices would count only some rows.
     sample = replace(_typed(others, replace(context, notices=[])), origins=drawn.index.to_numpy())
     table = _typed(cells.set_axis(numbers[cells.index]), replace(context, counts=counts))
-    return replace(table, origins=cells.index.to_numpy(), sample=sample, twins=twins)
+    return replace(table, origins=cells.index.to_numpy(), sample=sample, twins=twins, drawn=as_read)
 
 
 def _typed(cells: pd.DataFrame, context: ReadContext) -> Table:

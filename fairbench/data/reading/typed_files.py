@@ -60,7 +60,8 @@ def parquet_batches(
         return
     yield nothing
     texts, deltas = _text_columns(file.metadata, groups)
-    columns = context.needed_among(written) if context.names == list(written) else None  # names that were tidied
+    is_tidied = context.names != list(written)
+    columns = None if is_tidied else context.needed_among(written, *context.inputs)
     file = _open(path, context, read_dictionary=list(texts - deltas))
     left = sum(file.metadata.row_group(group).num_rows for group in groups)
     for batch in file.iter_batches(_FEW_ROWS if deltas & {*(columns or deltas)} else _RUN_ROWS, groups, columns):

@@ -1,0 +1,150 @@
+"""A model on a table that is too long to hold, against the same model on the same rows held whole."""
+
+import lightgbm
+import numpy as np
+import pytest
+from commands.test_execution import cluster  # noqa: F401
+from data.test_books import book, short, write  # noqa: F401
+
+import fairbench
+from fairbench.data.reading import context
+from fairbench.opening import long_table
+
+FLAGS = {"label": "repaid", "favorable": "yes", "sensitive": "sex,race", "drop": "name"}
+GATES = ["impact_ratio >= 0.8", "spd <= 0.9", "acc >= 0.1"]
+OF_ALL_ROWS = ("acc", "balanced_acc", "spd", "eod", "avod", "impact_ratio", "positive_rate")
+
+
+def applicants(seed):
+    rows = book(seed).drop(columns=["approved", "true_grade", "day"])
+    return rows.assign(sex=np.where(rows.sex.str.lower() == "female", "F", "M"))
+
+
+def booster(rows, columns):
+    known = rows[rows.repaid != "N/A"]
+    inputs = known[columns].astype({name: "category" for name in columns if known[name].dtype == "str"})
+    settings = {"objective": "binary", "verbose": -1, "num_threads": 1}
+    lightgbm.train(settings, lightgbm.Dataset(inputs, known.repaid == "yes"), 8).save_model("model.txt")
+    return "model.txt"
+
+
+def saved(rows):
+    rows = rows[["race", "income", "chance", "sex", "repaid"]][
+        :900
+    ]  # its attributes are in another order than the table's
+    (trained,) = fairbench.train(
+        "bl", rows, label="repaid", favorable="yes", sensitive="sex,race", model="gbdt", runs=1
+    )
+    return trained["model_file"]
+
+
+def by_sex(rows):
+    return np.where(rows.chance + 0.1 * (rows.sex == "M") > 0.5, "yes", "no")
+
+
+@pytest.fixture
+def too_long(short, monkeypatch):  # noqa: F811
+    """From the call on, 3,000 rows are more than may be held."""
+
+    def shorten():
+        short()
+        monkeypatch.setattr(context, "MAX_CELLS", 30_000)
+        monkeypatch.setattr(long_table, "_BATCH_ROWS", 700)
+
+    return shorten
+
+
+@pytest.mark.parametrize(
+    ("form", "make", "flags"),
+    [
+        ("parquet", lambda rows: booster(rows, ["chance", "grade", "income"]), FLAGS | {"threshold": 0.6}),
+        ("csv", lambda rows: booster(rows, ["points", "race", "grade"]), FLAGS | {"weights": "share"}),
+        ("one", saved, {}),
+        ("frame", lambda rows: by_sex, FLAGS | {"within": "grade"}),
+    ],
+)
+def test_group_figures_are_those_of_all_the_rows(form, make, flags, too_long):
+    rows = applicants(len(form))
+    model, table = make(rows), write(rows, form)
+    expected = fairbench.evaluate(model, table, gates=GATES, **flags)
+    too_long()
+    found = fairbench.evaluate(model, table, gates=GATES, **flags)
+    assert found["rows"]["test"] == expected["rows"]["test"] == 3000 > found["rows"]["sample"]
+    for part in ("metrics", "intervals"):
+        for name in OF_ALL_ROWS:
+            assert found[part][name] == pytest.approx(expected[part][name], abs=1e-12)
+    assert found["metrics"].get("auc") == pytest.approx(expected["metrics"].get("auc"), abs=0.002)
+    assert [(each.outcome, each.detail) for each in found.verdicts] == [
+        (each.outcome, each.detail) for each in expected.verdicts
+    ]
+    for own, whole in zip(found["groups"], expected["groups"], strict=True):
+        assert own["attributes"] == whole["attributes"]
+        assert [each["rate"] for each in own["groups"]] == pytest.approx([each["rate"] for each in whole["groups"]])
+        assert own.get("fta") == pytest.approx(whole.get("fta"), abs=0.06)
+
+
+def test_bias_outside_the_sample_is_never_passed(too_long):
+    rows = applicants(0)
+    blind = booster(rows, ["chance", "income"])
+
+    def against_one(rows):
+        is_singled_out = (rows.name == "n1234") & (rows.sex == "F")
+        return np.where((rows.chance > 0.5) & ~is_singled_out, 0.9, 0.1) + 0.01 * (rows.sex == "F")
+
+    rows.loc[1234, "chance"] = 0.9
+    job = FLAGS | {"gates": ["fta >= 1", "spd <= 0.9"], "sensitive": "sex", "drop": None, "margin": 1}
+    assert fairbench.evaluate(against_one, rows, **job).verdicts[0].outcome == "FAIL"
+    too_long()
+    record = fairbench.evaluate(against_one, rows, **job)
+    assert (record["metrics"]["fta"], record.verdicts[0].outcome) == (1, "INCONCLUSIVE")
+    assert "never changes" not in record.report("markdown")
+    assert fairbench.evaluate(blind, rows, **job).verdicts[0].outcome == "PASS"  # no row of any table could fail it
+
+
+def test_a_group_that_the_stretches_miss_is_still_tried(too_long):
+    rows = applicants(1).assign(race="White")
+    rows.loc[2999, "race"] = "Black"
+    too_long()
+    record = fairbench.evaluate(lambda rows: np.where(rows.race == "Black", "no", by_sex(rows)), rows, **FLAGS)
+    assert record["groups"][1]["fta"] < 0.7
+
+
+def test_a_model_that_answers_by_the_batch_is_refused(too_long):
+    rows = applicants(2)
+    rows.loc[2101, "grade"] = "0"  # it sorts first, and so shifts every other grade's code
+
+    def numbering(rows):
+        return np.where(rows.grade.astype("category").cat.codes + 0.1 * (rows.sex == "M") < 1, "yes", "no")
+
+    too_long()
+    with pytest.raises(fairbench.InputError, match="decides the same rows otherwise"):
+        fairbench.evaluate(numbering, rows, **FLAGS)
+
+
+def test_a_part_that_the_model_cannot_read_is_named(too_long):
+    rows = applicants(3)
+    model, folder = booster(rows, ["grade", "income"]), write(rows, "parquet")
+    rows[:300].assign(grade=rows.grade + "+").to_parquet(folder / "4.parquet")
+    too_long()
+    with pytest.raises(fairbench.InputError, match=r"4\.parquet: Column 'grade' holds values that the model has not"):
+        fairbench.evaluate(model, folder, **FLAGS)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"), [({"threshold": "20%"}, "threshold as a number"), ({"baseline": by_sex}, "rows would fit")]
+)
+def test_what_needs_all_rows_at_once_is_refused(flags, words, too_long):
+    rows = applicants(4)
+    model = booster(rows, ["chance"])
+    too_long()
+    with pytest.raises(fairbench.InputError, match=words):
+        fairbench.evaluate(model, rows, **FLAGS | flags)
+
+
+def test_a_cluster_scores_the_parts(cluster, too_long, tmp_path):  # noqa: F811
+    rows = applicants(5)
+    model, folder = tmp_path / booster(rows, ["chance", "sex"]), write(rows, "one").absolute()
+    too_long()
+    cluster.workers(1)
+    found = fairbench.evaluate(model, folder, scheduler=cluster.address, **FLAGS)
+    assert found["groups"] == fairbench.evaluate(model, folder, **FLAGS)["groups"]
