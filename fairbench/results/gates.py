@@ -54,10 +54,24 @@ def parse_gate(text: str, methods: Collection[str] | None, others: Collection[st
     is compared with, as in 'acc >= before.acc - 0.01'.
     """
     try:
-        return Gate(" ".join(text.split()), *parse(text, others if methods is None else methods, methods is None))
+        gate = Gate(" ".join(text.split()), *parse(text, others if methods is None else methods, methods is None))
+        _check_share(gate)
+        return gate
     except InputError as error:
         example = "fta >= 0.99" if methods is None else "sf.acc >= bl.acc - 0.01"
         raise InputError(f"Cannot use the gate {text[:200]!r}: {error} A gate looks like '{example}'.") from None
+
+
+def _check_share(gate: Gate) -> None:
+    """A limit in percent, as in spd <= 5, could never fail."""
+    term, *others = gate.terms
+    metric = metric_of(term[1])
+    if (
+        metric.rates
+        and not (metric.is_ratio or others)
+        and gate.slack({term: 0}) > gate.slack({term: 1}) > 2 * gate.tie
+    ):
+        raise InputError("It cannot fail, as that figure is a share from 0 to 1. Write 5% as 0.05.")
 
 
 def check_attributes(gates: Iterable[Gate], attributes: Sequence[str]) -> None:

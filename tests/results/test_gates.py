@@ -178,6 +178,8 @@ def test_any_name_can_stand_in_brackets(name):
         ("acc[race] < 1", "not measured for one attribute"),
         ("spd[] < 1", "must hold"),
         ("spd[race < 1", "not closed"),
+        ("spd[race] <= 3", "Write 5% as 0.05"),
+        ("1.5 > eod", "Write 5% as 0.05"),
     ],
 )
 def test_a_bad_attribute_is_refused(text, cause):
