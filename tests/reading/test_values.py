@@ -62,6 +62,17 @@ def test_a_doubtful_mark_is_settled_by_the_separator_the_option_or_another_colum
     assert read('a,b\n1.234,"0,5"\n').frame["a"][0] == 1.234
 
 
+@pytest.mark.parametrize("spelling", ["{} €", "EUR {}", "R$ {}", "{} kr"])
+@pytest.mark.parametrize("separator", ",\t;")
+def test_thousands_of_money_are_never_taken_for_decimals(read, spelling, separator):
+    content = f"pay{separator}n\n{spelling.format('52.340')}{separator}1\n{spelling.format('900')}{separator}2\n"
+    with pytest.raises(InputError, match=r"could be 52\.34 or 52340"):
+        read(content)
+    assert list(read(content, decimal=",").frame["pay"]) == [52340, 900]
+    if separator != ";":  # a model of release 0.2.0 must find the rows that it was trained on
+        assert list(read(content, edition=2).frame["pay"]) == [52.34, 900]
+
+
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [

@@ -15,8 +15,8 @@ from fairbench.spelling import fold
 Kind = Literal["number", "text", "date"]
 
 # A model finds its test rows by a digest of its table, so it must go on reading that table as it did in training.
-# A correction that changes what a readable file gives therefore needs a new edition. Release 0.1.0 is edition 1.
-EDITION = 2
+# A correction that changes what a readable file gives therefore needs a new edition. Release 0.N.0 is edition N.
+EDITION = 3
 
 # Each limit is checked before the memory that it guards is taken.
 MAX_BYTES = 512 * 2**20

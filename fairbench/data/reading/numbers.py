@@ -47,14 +47,14 @@ class Numbers(Parsed):
         super().__init__(cells, pd.DataFrame({".": point, ",": comma.mask(cells.native, point)}))
 
     def assume(self, doubtful: pd.Series) -> str | None:
-        cells = self.cells
+        cells, units = self.cells, self.units.reindex(doubtful.index)[doubtful]
         separator = cells.context.detected.get("separator")
         if not cells.values[doubtful].str.contains(",").any():
             if separator == "," or (not self.shown and separator != ";"):
-                return "."
-        elif not self.shown and (
-            separator == "," or self.units.reindex(doubtful.index)[doubtful].isin(_POINT_CURRENCIES).all()
-        ):
+                # Money seldom has three decimals, and 52.340 € is how many write fifty-two thousand.
+                is_money = cells.context.edition > 2 and not units.dropna().isin({*_POINT_CURRENCIES, "USD", "%"}).all()
+                return None if is_money else "."
+        elif not self.shown and (separator == "," or units.isin(_POINT_CURRENCIES).all()):
             cells.context.tell(
                 f"{cells.first(doubtful)} and its like were read with a thousands comma; "
                 "pass --decimal , if it is a decimal comma."
