@@ -61,11 +61,9 @@ def starting_moves(task: Task) -> Iterator[Tensor]:
     Example:
         starts = starting_moves(task)  # then next(starts) in each step
     """
-    generators = task.generators("attack")
-    noise = np.empty((len(generators), task.inputs, task.settings.batch_size), dtype=np.float32)
+    generators, shape = task.generators("attack"), (task.inputs, task.settings.batch_size)
     while True:
-        for generator, own in zip(generators, noise, strict=True):
-            generator.random(dtype=np.float32, out=own)
+        noise = np.stack([generator.random(shape, np.float32) for generator in generators])
         yield task.tensor(noise).sub(0.5).mul_(2 * _NOISE)
 
 

@@ -45,7 +45,6 @@ class DropProxies(Mitigator):
         return task.without_sensitive().fit_without(task.proxy_slots())
 
 
-@dataclass(frozen=True)
 class DropFound(DropProxies):
     """A control that ignores the sensitive columns, and only those proxies that are shown to depend on them."""
 
@@ -53,7 +52,6 @@ class DropFound(DropProxies):
         return task.without_sensitive().fit_without(task.proxy_slots(shown=True))
 
 
-@dataclass(frozen=True)
 class Transport(DropProxies):
     """Moves everyone's proxies to the largest group, as their learned counterparts' are, and ignores the attributes."""
 

@@ -126,6 +126,7 @@ def _code(entry: EntryPoint | str, imported: Iterable[str] = ()) -> tuple[dict[s
 
     The files are the entry's package and distribution, and whatever they import that is not such a library. Imports
     are read from the source, because one inside `fit` has not run yet, and because an editable install lists no files.
+    A built-in method has none.
     """
     own = {(entry if isinstance(entry, str) else entry.module).partition(".")[0]}
     if isinstance(entry, EntryPoint) and entry.dist:
@@ -141,7 +142,10 @@ def _code(entry: EntryPoint | str, imported: Iterable[str] = ()) -> tuple[dict[s
             if name not in own and _LIBRARY_FOLDERS & set(root.parts):
                 libraries.update(_distributions().get(name, ()))
                 continue
-            for path in _files_under(root):
+            for path in root.rglob("*") if root.is_dir() else [root]:
+                # A results folder may lie inside the package, and must not make its own runs stale.
+                if path.suffix not in _SUFFIXES or not path.is_file() or path.match("seed-*.json"):
+                    continue
                 files[path.relative_to(root.parent).as_posix()] = path
                 if path.suffix == ".py":
                     waiting.update(_imported_names(path.read_bytes()))
@@ -155,12 +159,6 @@ def _roots(name: str) -> list[Path]:
             own_file = [str(spec.origin)] if spec.has_location else []
             return list(map(Path, spec.submodule_search_locations or own_file))
     return []
-
-
-def _files_under(root: Path) -> list[Path]:
-    found = root.rglob("*") if root.is_dir() else [root]
-    # A results folder may lie inside the package, and must not make its own runs stale.
-    return [path for path in found if path.suffix in _SUFFIXES and path.is_file() and not path.match("seed-*.json")]
 
 
 @cache

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from fairbench.methods import (
     Count,
@@ -44,32 +43,24 @@ class Reweighing(Mitigator):
     needs_gradients = False
 
     def fit(self, task: Task) -> Predictor:
-        table = task.training_table
+        table, groups = task.training_table, task.groups()
         weights = np.ones(table.real.shape)
-        for run, (groups, labels, real) in enumerate(zip(task.groups(), table.labels, table.weights > 0, strict=True)):
-            weights[run, real] = row_weights(groups[real], labels[real], table.weights[run, real])
+        for run, real in enumerate(table.weights > 0):
+            weights[run, real] = row_weights(groups[run, real], table.labels[run, real], table.weights[run, real])
         return task.weighted(weights).fit_classifier()
 
 
 def row_weights(groups: np.ndarray, labels: np.ndarray, given: np.ndarray) -> np.ndarray:
     """A factor for each row's `given` weight. Each combination in `groups` [rows, attributes] is one group."""
-    index = pd.Index(np.unique(groups, axis=0, return_inverse=True)[1].ravel(), name="group")
-    features, target = pd.DataFrame({"unused": 0.0}, index=index), pd.Series(labels, index=index)
-    return np.asarray(_aif360_reweighing()("group").fit_transform(features, target, given.astype(float))[1]) / given
-
-
-def _aif360_reweighing() -> Any:
-    """AIF360's class. Importing it warns and logs about extras that we do not use, and configures the root logger."""
-    root = logging.getLogger()
-    handlers, disabled = root.handlers[:], root.manager.disable
-    logging.disable(logging.WARNING)
+    # AIF360 warns and logs about extras that we do not use, and configures the root logger if that has no handler.
+    handlers, logging.root.handlers = logging.root.handlers, [logging.NullHandler()]
     try:
         with warnings.catch_warnings(action="ignore"):
             from aif360.sklearn.preprocessing import Reweighing
     finally:
-        logging.disable(disabled)
-        root.handlers[:] = handlers
-    return Reweighing
+        logging.root.handlers = handlers
+    combinations = np.unique(groups, axis=0, return_inverse=True)[1].ravel()
+    return Reweighing(combinations).fit_transform(groups, labels, given.astype(float))[1] / given
 
 
 @dataclass(frozen=True)
@@ -312,8 +303,9 @@ class Reductions(FairlearnMethod):
 
         members, shares, constant = [], [], np.zeros(1)
         for place, share in search.weights_[search.weights_ > 0].sort_index().items():
-            if (model := getattr(search.predictors_[place], "model", None)) is None:
-                constant += share * search.predictors_[place].predict(positions[:1])
+            answer = search.predictors_[place]
+            if (model := getattr(answer, "model", None)) is None:
+                constant += share * answer.predict(positions[:1])
             else:
                 members.append(model)
                 shares.append(share)

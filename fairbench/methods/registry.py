@@ -126,7 +126,7 @@ class Method:
     def place_of(self, error: BaseException) -> str:
         """Where in a plugin `error` arose, to follow its message."""
         entry = _entries().get(self.name)
-        return plugin_code.place(entry, error) if entry and self.name not in BUILT_IN else ""
+        return plugin_code.place(entry, error) if entry else ""
 
 
 _digests_at_import: dict[type, str] = {}
@@ -209,8 +209,7 @@ def load(name: str) -> Any:
     except (Exception, SystemExit) as error:
         cause = first_line(error) + plugin_code.place(entry, error)
         raise InputError(f"The plugin for method {name!r} ({entry.value}) is broken: {cause}.") from error
-    if name not in BUILT_IN:
-        _digests_at_import.setdefault(kind, plugin_code.digest(entry))
+    _digests_at_import.setdefault(kind, plugin_code.digest(entry))
     return kind
 
 

@@ -75,7 +75,6 @@ class SiameseFairness(OverCounterparts, Constrained):
         return self.fit_population(task, self.population(task))
 
 
-@dataclass(frozen=True)
 class CounterfactualAugmentation(OverCounterparts):
     """A control that trains on the counterparts with no multipliers."""
 
@@ -85,7 +84,6 @@ class CounterfactualAugmentation(OverCounterparts):
         return task.fit_classifier(self.population(task))
 
 
-@dataclass(frozen=True)
 class SiameseCorners(Constrained):
     """Siamese fairness on the row and its two corners only."""
 
@@ -93,7 +91,6 @@ class SiameseCorners(Constrained):
         return self.fit_population(task, task.populations.own() + task.populations.corners())
 
 
-@dataclass(frozen=True)
 class SiameseLinked(Constrained):
     """Ignores the sensitive columns, and trains as SF does on the columns linked to them."""
 
