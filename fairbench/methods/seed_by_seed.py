@@ -151,6 +151,7 @@ class Module(Separate):
     """A module in evaluation mode. What is saved is its `state_dict`."""
 
     stays_on_cpu = False
+    gives_logits = True
 
     @property
     def model_name(self) -> str:
@@ -175,9 +176,6 @@ class Module(Separate):
     def is_finite(self) -> bool:
         # A buffer may be infinite on purpose, as an attention mask is.
         return all(each.isfinite().all() for each in self.model.parameters())
-
-    def classifier(self, schema: Schema, encoder: Encoder, margins: bool, device: str = "cpu") -> Classifier:
-        return super().classifier(schema, encoder, False, device)  # it gives logits, even under --model svm
 
 
 class ModuleMethod(SeedBySeed):
@@ -235,7 +233,8 @@ class ModuleMethod(SeedBySeed):
                     run.log("validation_acc", held.mean(module.eval()(held.features).argmax(1) == held.labels))
 
     def fit_run(self, run: Run) -> nn.Module:
-        module = _built(self, run.task.inputs, run.task.classes, run.task.group_counts).to(run.task.device)
+        task = run.task
+        module = _built(self, task.inputs, task.classes, task.group_counts).to(task.device)
         with flushing_denormals():
             self.train(module.train(), run)
         return module.eval()

@@ -7,39 +7,27 @@ import torch
 from torch import Tensor
 
 from fairbench.models.predictor import Predictor
+from fairbench.models.randomised import Composite
 
 
-class Apart(Predictor):
-    """A stack of predictors of one run each. Only those are ever saved, so it needs no tensors of its own.
+class Apart(Composite):
+    """A stack whose members are its runs.
 
     Example:
         Apart([task.only(run).fit_classifier() for run in range(len(task.seeds))])
     """
 
-    def __init__(self, runs: Sequence[Predictor]) -> None:
-        self.runs = list(runs)
+    kind = "apart"
+    stays_on_cpu = False
 
     def __call__(self, features: Tensor) -> Tensor:
-        return torch.cat([run(rows) for run, rows in zip(self.runs, features.split(1), strict=True)])
+        return torch.cat([run(rows) for run, rows in zip(self.members, features.split(1), strict=True)])
 
     def run(self, index: int) -> Any:
-        return self.runs[index].run(0)
-
-    def to(self, device: torch.device | str) -> Self:
-        return type(self)([run.to(device) for run in self.runs])
-
-    def is_finite(self) -> bool:
-        return all(run.is_finite() for run in self.runs)
+        return self.members[index].run(0)
 
     def ignoring(self, slots: Tensor) -> Self:
-        return type(self)([run.ignoring(slots) for run in self.runs])
-
-    def tensors(self) -> dict[str, Tensor]:
-        raise TypeError("save one run at a time")
-
-    @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor]) -> Self:
-        raise TypeError("load one run at a time")
+        return type(self)([run.ignoring(slots) for run in self.members])
 
 
 def stacked(runs: Sequence[Predictor]) -> Predictor:

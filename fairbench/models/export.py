@@ -22,6 +22,7 @@ from fairbench.version import VERSION
 
 # Those of ONNX 1.8, from 2020, so that old runtimes can open the file.
 _IR_VERSION, _OPSETS = 7, {"": 13, "ai.onnx.ml": 2}
+_NOTES = {"category": "'' if missing", "number": "NaN if missing", "date": "days since 1970-01-01; NaN if missing"}
 _TRUTH_WORDS = ("true", "t", "yes", "y", "on", "1", "false", "f", "no", "n", "off", "0")
 
 
@@ -44,9 +45,12 @@ def export_onnx(fitted: Fitted, path: Path, threshold: object = None) -> None:
         places = np.zeros(encoder.width, dtype=np.int64)
         places[encoder.slots(read)] = np.arange(len(encoder.slots(read)))
         features = graph.add("Gather", features, places, axis=1)
+    inputs = []
     for position, column in enumerate(schema.columns):
+        missing = np.array([[""]], dtype=object) if column.kind == "category" else np.array([[np.nan]], np.float32)
+        kind = helper.np_dtype_to_tensor_dtype(missing.dtype)
+        inputs.append(helper.make_tensor_value_info(column.name, kind, ["rows", 1], _NOTES[column.kind]))
         if position not in read:
-            missing = np.array([[""]], dtype=object) if column.kind == "category" else np.array([[np.nan]], np.float32)
             graph.constants.append(onnx.numpy_helper.from_array(missing, column.name))
     scaled = graph.add("Div", graph.add("Sub", features, encoder.offset), encoder.scale)
     graph.unscaled[scaled] = features, encoder
@@ -66,12 +70,6 @@ def export_onnx(fitted: Fitted, path: Path, threshold: object = None) -> None:
     graph.add("Gather", labels, decided, output=decision_name)
     graph.add("Cast", shown, to=TensorProto.FLOAT, output=scores_name)
 
-    kinds = {"category": TensorProto.STRING, "number": TensorProto.FLOAT, "date": TensorProto.FLOAT}
-    notes = {"category": "'' if missing", "number": "NaN if missing", "date": "days since 1970-01-01; NaN if missing"}
-    inputs = [
-        helper.make_tensor_value_info(column.name, kinds[column.kind], ["rows", 1], notes[column.kind])
-        for column in schema.columns
-    ]
     outputs = [
         helper.make_tensor_value_info(decision_name, helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),
         helper.make_tensor_value_info(scores_name, TensorProto.FLOAT, ["rows", len(labels)]),
@@ -96,7 +94,7 @@ def _decide(graph: Graph, scores: str, side: np.ndarray, value: float, scale: Sc
     if scale == "margins":
         score = graph.add("Sub", *(graph.add("ReduceMax", each, axes=[1], keepdims=0) for each in sides))
     else:
-        score = graph.add("ReduceSum", graph.add("Mul", scores, side.astype(np.float64)), np.array([1]), keepdims=0)
+        score = graph.add("MatMul", scores, side.astype(np.float64))
     inside, outside = (graph.add("ArgMax", each, axis=1, keepdims=0) for each in sides)
     return graph.add("Where", graph.add("Less", score, np.array(value, np.float64)), outside, inside)
 

@@ -25,8 +25,8 @@ from fairbench.results.records import Fields
 from fairbench.results.store import MODEL_SUFFIX
 
 FORMAT = 2  # the one that is written. Format 1 differs only in how it held trees, and still opens.
-# The modules that define our predictors, which registers their kinds. All but the first two load torch.
-_PREDICTORS = ("trees.gbdt", "network", "represented", "randomised", "transported", "smoothed", "corrected.own_model")
+# Importing these modules registers all our kinds of predictor. All but the first two load torch.
+_PREDICTORS = ("trees.gbdt", "network", "represented", "apart", "transported", "smoothed", "corrected.own_model")
 WITHOUT_TORCH = ("trees", "network")  # the kinds that those two define
 _adapter = cache(TypeAdapter)
 
@@ -111,8 +111,7 @@ def read_model(path: Path, load_method: Callable[[Provenance], object] | None = 
 
 
 def from_bytes(content: bytes, source: object, load_method: Callable[[Provenance], object] | None = None) -> Fitted:
-    with _reading(source):
-        header, tensors, provenance = _unpack(content, source)
+    header, tensors, provenance = _unpack(content, source)
     kind = header["kind"]
     for module in _PREDICTORS[:2] if kind in WITHOUT_TORCH else _PREDICTORS:
         import_module(f"fairbench.models.{module}")
@@ -126,21 +125,21 @@ def from_bytes(content: bytes, source: object, load_method: Callable[[Provenance
 
 def provenance_of(content: bytes, source: object) -> Provenance:
     """Where a model came from, once its file is known to be whole. This loads neither the model nor torch."""
-    with _reading(source):
-        return _unpack(content, source)[2]
+    return _unpack(content, source)[2]
 
 
 def _unpack(content: bytes, source: object) -> tuple[Fields, Arrays, Provenance]:
-    tensors = safetensors.numpy.load(content)
-    metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
-    if "fairbench" not in metadata:
-        raise ValueError("it has no fairbench header")
-    header = json.loads(metadata["fairbench"])
-    if header["format"] > FORMAT:
-        raise NewerFormat(f"{source} has model format {header['format']}. Upgrade fairbench to read it.")
-    if metadata["checksum"] != _checksum(metadata["fairbench"], tensors):
-        raise ValueError("its checksum is wrong")
-    return header, tensors, _adapter(Provenance).validate_python(header["provenance"])
+    with _reading(source):
+        tensors = safetensors.numpy.load(content)
+        metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__") or {}
+        if "fairbench" not in metadata:
+            raise ValueError("it has no fairbench header")
+        header = json.loads(metadata["fairbench"])
+        if header["format"] > FORMAT:
+            raise NewerFormat(f"{source} has model format {header['format']}. Upgrade fairbench to read it.")
+        if metadata["checksum"] != _checksum(metadata["fairbench"], tensors):
+            raise ValueError("its checksum is wrong")
+        return header, tensors, _adapter(Provenance).validate_python(header["provenance"])
 
 
 @contextmanager

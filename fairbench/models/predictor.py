@@ -63,6 +63,7 @@ class Predictor(ABC):
     description: ClassVar[str] = "the predictor that a plugin defines"  # for messages
     trainable: ClassVar[bool] = False  # whether a method can continue from its weights
     decides_by_chance: ClassVar[bool] = False  # whether its scores are its chances of deciding each class
+    gives_logits: ClassVar[bool] = False  # even under --model svm, whose own scores are margins
     stays_on_cpu = False  # whether it computes there, whatever the device
 
     def __init_subclass__(cls) -> None:
@@ -185,7 +186,7 @@ class Encoded(Classifier):
         self.predictor, self.schema, self.encoder = predictor.to(self.device), schema, encoder
         self.randomised = predictor.decides_by_chance
         self._normalised = self.predictor.is_normalised(encoder.width, self.device)
-        self.gives = "margins" if margins and not self._normalised else "probabilities"
+        self.gives = "margins" if margins and not (self._normalised or predictor.gives_logits) else "probabilities"
 
     @cached_property
     def columns(self) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -17,7 +18,7 @@ from fairbench.models.predictor import KINDS, Arrays, Predictor, SingleRun, by_p
 
 @dataclass(frozen=True, eq=False)
 class Composite(SingleRun):
-    """One run, on the CPU, that draws on its `members`' scores.
+    """A predictor that draws on its `members`' scores. Unless a subclass says otherwise, it is one run, on the CPU.
 
     A subclass adds arrays as fields, which are saved with the members.
     """
@@ -34,16 +35,17 @@ class Composite(SingleRun):
         scores = member(features.float().double())[0]
         return (scores[:, 1] - scores[:, 0]).float().double().cpu().numpy()
 
-    def own_inputs(self) -> np.ndarray | list[int]:
-        """The positions of the inputs that it reads itself, besides its members."""
+    def own_inputs(self, read: np.ndarray) -> np.ndarray | list[int]:
+        """The inputs that it reads itself, as an index, given which columns [columns] its members `read`."""
         return []
 
     def columns_read(self, schema: Schema, encoder: Encoder) -> set[str]:
-        read = {name for member in self.members for name in member.classifier(schema, encoder, False).columns}
-        return read | {schema.names[column] for column in encoder.source[self.own_inputs()]}
+        read = [name for member in self.members for name in member.classifier(schema, encoder, False).columns]
+        own = self.own_inputs(np.isin(schema.names, read))
+        return {*read, *(schema.names[column] for column in encoder.source[own])}
 
     def to(self, device: torch.device | str) -> Self:
-        return replace(self, members=[member.to("cpu") for member in self.members])
+        return replace(self, members=[member.to("cpu" if self.stays_on_cpu else device) for member in self.members])
 
     def is_finite(self) -> bool:
         return all(member.is_finite() for member in self.members)
@@ -146,14 +148,13 @@ class GroupThresholds(Randomised):
         """A number for each row's groups [rows, attributes], from `features` [1, rows, inputs]."""
         read = ruler.any(axis=1)
         marks = features[0].float().numpy()[:, read] @ ruler[read]
-        return np.stack([np.searchsorted(*each, side="right") for each in zip(cuts, marks.T, strict=True)], axis=1)
+        return np.column_stack(list(map(np.digitize, marks.T, cuts)))
 
-    def own_inputs(self) -> np.ndarray:
-        return np.flatnonzero(self.ruler.any(axis=1))
+    def own_inputs(self, read: np.ndarray) -> np.ndarray:
+        return self.ruler.any(axis=1)
 
     def chances(self, features: Tensor) -> np.ndarray:
-        found, places = np.unique(self.groups(features, self.ruler, self.cuts), axis=0, return_inverse=True)
-        known = {tuple(each): place for place, each in enumerate(self.combinations)}
-        rules = self.rules[[known.get(tuple(each), -1) for each in found]][places.ravel()]
+        known = pd.MultiIndex.from_arrays(self.combinations.T)
+        rules = self.rules[known.get_indexer(pd.MultiIndex.from_arrays(self.groups(features, self.ruler, self.cuts).T))]
         above = self.lead(self.members[0], features)[:, None] > self.thresholds[rules]
         return self.constant[rules] + (self.shares[rules] * above).sum(axis=1)

@@ -72,5 +72,5 @@ class Smoothed(Composite):
             scores[block] = (scores[block] + links @ self.solved) / (1 + links.sum(axis=1, keepdims=True))
         return features.new_tensor(scores)[None]
 
-    def own_inputs(self) -> np.ndarray:
-        return np.flatnonzero(np.square(self.basis).sum(axis=1) < 1 - 1e-6)
+    def own_inputs(self, read: np.ndarray) -> np.ndarray:
+        return np.square(self.basis).sum(axis=1) < 1 - 1e-6

@@ -11,7 +11,6 @@ from torch import Tensor
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.randomness import stream
-from fairbench.data.schema import Schema
 from fairbench.models.randomised import Composite, GroupThresholds
 
 if TYPE_CHECKING:
@@ -96,7 +95,6 @@ class Transported(Composite):
     def __call__(self, features: Tensor) -> Tensor:
         return self.mean(self.members[0], features.cpu()).to(features)
 
-    def columns_read(self, schema: Schema, encoder: Encoder) -> set[str]:
-        read = super().columns_read(schema, encoder)
-        moving = [attribute for attribute, _, column, _ in self.steps if schema.names[column] in read]
-        return read | {schema.names[column] for column in encoder.source[self.ruler[:, moving].any(axis=1)]}
+    def own_inputs(self, read: np.ndarray) -> np.ndarray:
+        moving = [attribute for attribute, _, column, _ in self.steps if read[column]]
+        return self.ruler[:, moving].any(axis=1)

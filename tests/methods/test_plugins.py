@@ -145,6 +145,20 @@ def test_a_module_that_would_not_be_the_same_when_loaded_fails(members):
     assert "once saved and loaded" in train(method(ModuleMethod, **members))["reason"]
 
 
+def test_a_module_gives_probabilities_even_under_the_hinge_loss():
+    record = train(method(ModuleMethod, build=lambda self, *sizes: nn.Linear(*sizes)), model="svm", epochs=1)
+    np.testing.assert_allclose(fairbench.load(record["model_file"]).scores(people()).sum(axis=1), 1)
+
+
+def test_a_stack_of_one_is_saved_as_a_member_of_another_predictor():
+    def fit(self, task):
+        return methods.Mixture([methods.Apart([task.fit_classifier()])], np.ones(1), np.zeros(1))
+
+    mixed, (plain,) = train(method(Mitigator, fit=fit)), fairbench.train("bl", people(), **PEOPLE, epochs=5)
+    first, second = (fairbench.load(each["model_file"]).predict(people()) for each in (mixed, plain))
+    assert (first == second).all()
+
+
 def test_a_module_with_one_output_is_told_how_many_it_needs():
     single = method(ModuleMethod, build=lambda self, inputs, _: nn.Linear(inputs, 1), train=lambda *given: None)
     assert "2 scores a row" in train(single)["reason"]
