@@ -107,7 +107,7 @@ def _emptiness(cells: pd.DataFrame, name: str) -> str | None:
     column = cells[name]
     if column.isna().mean() > 0.5:
         return _blank(column)
-    if len(column) < _FEWEST_ROWS or column.nunique(dropna=False) > 1:
+    if len(column) < _FEWEST_ROWS or any(part.nunique(dropna=False) > 1 for part in (column.head(99), column)):
         return None
     # One dummy of several is all zeros whenever its category is rare.
     siblings = cells[[other for other in cells if "_" in name and other.startswith(name.rpartition("_")[0] + "_")]]

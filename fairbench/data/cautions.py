@@ -157,14 +157,17 @@ def _wild_values(dataset: Dataset, metrics: list[str] | None) -> Iterator[Note]:
 
 def _wild_rows(cells: np.ndarray) -> np.ndarray:
     """The rows, at most one in twenty, that lie beyond a wide empty stretch from all the others."""
-    count = len(known(cells))
+    rising = np.sort(known(cells))
+    count = len(rising)
     if count < 20:
         return np.zeros(0, dtype=np.intp)
-    distances = np.abs(cells - np.nanmedian(cells))
+    distances = np.abs(cells - rising[(count - 1) // 2 : count // 2 + 1].mean())
     far = np.sort(distances)[count - count // 20 - 1 : count]
     jumps = np.flatnonzero((far[:-1] > 0) & (far[1:] > _WILD_JUMP * far[:-1]))
-    ordinary = distances <= (far[jumps[0]] if len(jumps) else np.inf)
+    if not len(jumps):
+        return jumps
+    ordinary = distances <= far[jumps[0]]
     # Comparing mean squares of relative distances cannot overflow, whatever the wild value is.
-    squares = (distances / (far[-1] or 1.0)) ** 2
+    squares = (distances / far[-1]) ** 2
     spreads = np.nanmean(squares) > _WILD_SPREAD**2 * squares[ordinary].mean()
     return np.flatnonzero(spreads & ~ordinary & ~np.isnan(cells))

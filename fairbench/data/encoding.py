@@ -133,18 +133,16 @@ def encode_alone(grouped: Counterparts, coded: np.ndarray, read: Collection[str]
     Only the attributes and the columns in `read` (by default, all) take part. An attribute that is grouped by value is
     a category, even if numbers spell it, so recoding its groups moves no distance.
     """
-    columns, parts, plain = grouped.schema.columns, [], []
     by_value = {each.name for each in grouped.attributes if not each.bins}
-    for position, column in enumerate(columns):
-        if column.name in by_value:
-            parts.append(_indicators(coded[:, position]))
-        elif read is None or column.name in read or column.name in grouped.names:
-            plain.append(position)
-    kept, cells = [columns[position] for position in plain], coded[:, plain]
-    wide = sum(max(1, len(column.categories)) for column in kept) > MOST_FEATURES
-    parts.insert(0, fit_encoder(kept, cells, "ordinal" if wide else "onehot").pack(cells, dtype=np.float64))
-    widths = np.concatenate([[0], *(np.diff(part.edges) for part in parts)])
-    return Packed(np.hstack([part.cells for part in parts]), np.cumsum(widths))
+    columns = list(zip(grouped.schema.columns, coded.T, strict=True))
+    read = {*(grouped.schema.names if read is None else read), *grouped.names} - by_value
+    plain = [(column, cells[:, None]) for column, cells in columns if column.name in read]
+    encoding: Encoding = "ordinal" if sum(len(each.categories) or 1 for each, _ in plain) > MOST_FEATURES else "onehot"
+    # One column at a time, since a long table's are slow to write side by side.
+    parts = [fit_encoder([column], cells, encoding).pack(cells, dtype=np.float64) for column, cells in plain]
+    parts += [_indicators(cells) for column, cells in columns if column.name in by_value]
+    cells = np.vstack([np.empty((0, len(coded))), *(part.cells.T for part in parts)])
+    return Packed(cells.T, np.cumsum([0, *(part.edges[-1] for part in parts)]))
 
 
 def _indicators(cells: np.ndarray) -> Packed:

@@ -78,7 +78,7 @@ class Schema:
                 f"{source} lacks columns that the model needs: {', '.join(map(repr, absent))}. "
                 f"It has: {', '.join(map(str, frame.columns[:40]))}."
             )
-        coded, unseen = np.empty((len(frame), len(self.columns))), {}
+        coded, unseen = np.empty((len(frame), len(self.columns)), order="F"), {}  # most work is by column
         for position, column in enumerate(self.columns):
             cells = frame[find_column(column.name, frame.columns)]
             coded[:, position] = column.code(cells)

@@ -77,7 +77,7 @@ def type_columns(cells: pd.DataFrame, context: ReadContext) -> pd.DataFrame:
                 f"Column {quote(name)} may hold a spreadsheet's day numbers. It was read as numbers; "
                 "format it as dates in the spreadsheet if that is what they are."
             )
-    return pd.DataFrame(columns, range(len(cells)))
+    return pd.DataFrame(columns, range(len(cells)), copy=False)
 
 
 def _excused(column: pd.Series, error: InputError, context: ReadContext) -> Parsed | Cells:
@@ -94,7 +94,7 @@ def _parse(column: pd.Series, kind: Kind | None, context: ReadContext) -> Parsed
         column = column.infer_objects()
     stored = "" if context.options.missing else column.dtype.kind
     if stored in ("i", "u") and numeric and not column.hasnans and column.max() < 2**63:
-        return pd.Series(column.to_numpy("int64", copy=True))
+        return column.astype("int64").reset_index(drop=True)
     if (stored in ("i", "u", "f") and numeric) or (column.dtype.kind, kind) == ("b", "number"):
         return _finish(name, column.to_numpy("float64", na_value=np.nan), context)
     if stored == "M" and kind in (None, "date") and column.notna().any():

@@ -59,7 +59,8 @@ class Offer:
 
         self.one_hot = declared(description)
         self.spread = [name for each in self.one_hot for name in each.columns]
-        schema, self.coded = dataset.schema, dataset.coded[rows]
+        schema = dataset.schema
+        self.coded = dataset.coded if np.array_equal(self.rows, dataset.positions) else dataset.coded[rows]
         if schema.columns and self.one_hot:
             recoding = Recoding.spreading(schema, self.one_hot)
             schema, self.coded = recoding.inner, recoding.rows(self.coded)
@@ -150,7 +151,7 @@ class Offer:
         if needed:
             self.table.require(each.column for each in feeders)
         sources = self.sources(feeders)
-        return pd.DataFrame({each.name: each.made(sources) for each in feeders}, index=sources.index)
+        return pd.DataFrame({each.name: each.made(sources) for each in feeders}, index=sources.index, copy=False)
 
     def _dummies(self, names: Sequence[str], column: str) -> list[Feeder]:
         dummies = named_dummies(names, self.table, column, sure=column in self.confirmed)

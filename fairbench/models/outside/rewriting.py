@@ -46,10 +46,11 @@ class Rewriter:
     def _example_rows(self, position: int) -> pd.Series:
         """For each coded value that occurs in a column, a row that has its commonest spelling."""
         if position not in self._examples:
-            spellings = pd.factorize(self.frame[self.schema.names[position]])[0]
-            values = pd.Series(self.coded[:, position]).dropna()
-            counts = values.groupby([values, spellings[values.index]]).transform("size")
-            self._examples[position] = counts.groupby(values).idxmax()
+            spellings, values = pd.factorize(self.frame[self.schema.names[position]])[0], self.coded[:, position]
+            pairs = pd.factorize(pd.factorize(values)[0] * (len(values) + 1) + spellings)[0]
+            firsts = pd.Series(pairs).drop_duplicates().index[np.argsort(-np.bincount(pairs), kind="stable")]
+            examples = pd.Series(firsts, values[firsts])
+            self._examples[position] = examples[examples.index.notna() & ~examples.index.duplicated()]
         return self._examples[position]
 
 

@@ -18,7 +18,7 @@ from pydantic_core import from_json, to_json
 from scipy.special import expit, softmax
 
 from fairbench.errors import InputError, first_line
-from fairbench.models.interface import Threshold
+from fairbench.models.interface import Threshold, blocks
 from fairbench.models.outside.declarations import scikit_kind
 from fairbench.models.outside.feeding import codes_of
 from fairbench.models.outside.offer import Offer
@@ -30,6 +30,7 @@ from fairbench.models.trees.training_rows import some_rows
 from fairbench.notes import Note
 
 _XGBOOST_CUT = float(expit(0.5))  # XGBClassifier cuts a raw margin at 0.5, as if it were a probability
+_ROWS_AT_ONCE = 1 << 16
 
 Lists = dict[int, list[Any]]  # the categories of each input that takes one by its place in a list
 
@@ -129,7 +130,8 @@ class Booster(PythonModel):
         return inputs
 
     def predict_proba(self, cells: pd.DataFrame) -> np.ndarray:
-        output = self.probabilities(self.inputs(cells))
+        parts = blocks(len(cells) or 1, _ROWS_AT_ONCE)
+        output = np.concatenate([self.probabilities(self.inputs(cells.iloc[rows])) for rows in parts])
         if self.regresses:
             return output
         return (np.stack([1 - output, output], axis=1) if output.ndim == 1 else output).astype(np.float64)
