@@ -80,14 +80,17 @@ def open_case(
     else:
         opened = open_model(model, table, stated, options.trust, options.device)
         check_flags(keywords, outside=isinstance(opened, ForeignModel))
-        try:
+        refusal = ""
+        try:  # a table that fits is held whole, which makes every figure exact
             case = model_amounts(model, opened, dataset, options) or opened.load(dataset).case()
-        except TooLarge as error:  # a table that fits is held whole, which makes every figure exact
+        except TooLarge as error:
             if not in_batches or dataset is None:
                 raise
+            refusal = str(error)  # the error itself would keep the rows that were read
+        if refusal and dataset is not None:
             source = replace(open_source(dataset, **table), scheduler=options.scheduler)
             on_batch = partial(open_case, model, keywords=keywords | {"scheduler": None})
-            case = long_case(on_batch, source, opened.attributes, error.with_traceback(None))
+            case = long_case(on_batch, source, opened.attributes, refusal)
         rows = (case.sample or case).dataset
         used = list((rows.pool and rows.pool.read) or rows.schema.names)
     check_flags(given, amounts=case.has_amounts, no_scores=not (options.scores or case.has_amounts))

@@ -63,16 +63,14 @@ class _Scorer:
         return cells.assign(**answers)
 
 
-def long_case(
-    open_case: Callable[[Source], Case], source: Source, attributes: Sequence[str], refusal: TooLarge
-) -> Case:
+def long_case(open_case: Callable[[Source], Case], source: Source, attributes: Sequence[str], refusal: str) -> Case:
     """The case of the model that `open_case` opens, and that may know its `attributes`.
 
     The `refusal` to hold the table stands if its rows are few, and so very wide.
     """
     attributes, source = source.description.sensitive or attributes, replace(source, repeats=False)
     if not (drawn := replace(source, in_batches=True, inputs=attributes).read(needed=attributes).drawn):
-        raise refusal
+        raise TooLarge(refusal)
     sample = open_case(replace(source, batch=drawn))
     rows, provenance, scores = sample.dataset, sample.provenance, scores_of(sample)
     is_share = "top" in (provenance.get("threshold") or {})
