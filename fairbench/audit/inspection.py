@@ -18,8 +18,9 @@ from fairbench.data.loading import MOST_CATEGORIES, in_setting, load_dataset
 from fairbench.data.sources import Source
 from fairbench.errors import InputError
 from fairbench.files import MadeFromFiles, sparing_inputs, write_file
-from fairbench.proxies.revealing import Revealed, revealed
+from fairbench.proxies.revealing import revealed
 from fairbench.results.names import listed
+from fairbench.results.records import Fields
 from fairbench.spelling import as_text
 from fairbench.text import plain_table, printable
 
@@ -43,7 +44,7 @@ class Inspection(MadeFromFiles):
     columns: pd.DataFrame
     remarks: list[str]
     description: Description
-    revealed: list[Revealed]
+    revealed: list[Fields]
 
     def __str__(self) -> str:
         facts = "\n".join(printable(f"{key}: {value}") for key, value in self.facts.items())
@@ -84,7 +85,7 @@ def inspect_source(source: Source) -> Inspection:
         favored = replace(dataset.schema, favorable=favorable).favored_classes
         description = description.replaced(favorable=favored or None)
         remarks += [*notices, *screening.leak_warnings(frame, label, dataset.schema.names, favored)]
-    found: list[Revealed] = []
+    found: list[Fields] = []
     if description.sensitive:
         dataset = in_setting(dataset)
         found = revealed(dataset.grouped, dataset.coded)
@@ -108,7 +109,7 @@ def inspect_source(source: Source) -> Inspection:
     return Inspection(facts, table, remarks, description, found)
 
 
-def _revealed_line(found: Revealed) -> str:
+def _revealed_line(found: Fields) -> str:
     if not found["columns"]:
         return f"The other columns predict {found['attribute']!r} no better than chance (AUC {found['auc']:.2f})."
     columns = listed(f"{name!r} ({auc:.2f} alone)" for name, auc in found["columns"].items())

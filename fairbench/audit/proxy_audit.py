@@ -1,21 +1,20 @@
 """Whether decisions would change in another group, with the proxies moved to match, and through which columns."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from fairbench.audit.case import Case
 from fairbench.audit.fairness_matrix import Outcomes
-from fairbench.audit.group_tables import Decided, GroupTable
 from fairbench.audit.proxy_gaps import Gap, Gaps
-from fairbench.audit.subjects import Subject
+from fairbench.data.grouping import Grouping
 from fairbench.models.interface import blocks
 from fairbench.notes import Concern, Note
-from fairbench.proxies.learning import FEWEST_IN_A_GROUP, move_rows, sample_groups
+from fairbench.proxies.learning import move_rows
 from fairbench.proxies.moved import Moved
-from fairbench.proxies.mover import Move, failures
+from fairbench.proxies.mover import failures
+from fairbench.proxies.telling import sample_groups
 from fairbench.results.metrics import PROXY_METRICS
 from fairbench.results.names import PROXY_ASSUMPTIONS
 from fairbench.results.records import Fields
@@ -29,16 +28,13 @@ class ProxyAudit:
     `decisions` [groups, rows] are the model's with everybody moved to each group in turn.
     """
 
-    def __init__(self, case: Case, moved: Moved, table: GroupTable) -> None:
-        weights = case.dataset.weights
+    def __init__(self, case: Case, moved: Moved, grouping: Grouping) -> None:
         self.case, self.moved, self.mover = case, moved, moved.mover
-        self.weights = np.ones(len(case.decisions)) if weights is None else weights
-        self.decisions = _decide_moved(case.subject, moved.moves)
-        self.gaps = Gaps(table, moved, self.weights, len(case.dataset.sensitive))
+        self.gaps, self.decisions = Gaps(case, moved, grouping), self._decide(moved.groups >= 0)
         self.notes = moved.notes + moved.check_decisions(case.decisions, self.decisions)
         self.failures = failures(self.notes)
         if not self.failures:
-            self.notes += self._unexplained()
+            self.notes += self.gaps.unexplained(self.decisions)
 
     def check(self) -> Fields:
         """What a record says of the attribute."""
@@ -72,7 +68,7 @@ class ProxyAudit:
         mover, widest, found = self.mover, self.gaps.widest, []
         if (self.moved.groups < 0).all():
             return []
-        weights = self.weights * self._stands_for
+        weights = self.gaps.weights * self._stands_for
         for step in mover.steps:
             name = step.proxy.name
             flipped = (self._alone[name] != self.case.subject.own).any(axis=0)
@@ -100,43 +96,31 @@ class ProxyAudit:
     @cached_property
     def _alone(self) -> dict[str, np.ndarray]:
         """For each proxy, and the attribute if it is read: the decisions [groups, rows] when only that column moves."""
-        subject, mover, found = self.case.subject, self.mover, {}
-        own = [] if mover.attribute.name in subject.unread else [mover.position]
-        for place in own + [step.proxy.position for step in mover.steps]:
-            alone = []
-            for move in self.moved.moves:
-                cells = np.where(self._stands_for[move.rows] > 0, move.changes[place], subject.coded[move.rows, place])
-                alone.append(replace(move, changes={place: cells}))
-            # A byte each, since these are kept for every column.
-            found[mover.counterparts.schema.names[place]] = _decide_moved(subject, alone).astype(np.int8)
-        return found
+        mover, drawn = self.mover, self._stands_for > 0
+        own = [] if mover.attribute.name in self.case.subject.unread else [mover.position]
+        places = own + [step.proxy.position for step in mover.steps]
+        return {mover.counterparts.schema.names[place]: self._decide(drawn, [place]) for place in places}
 
-    def _unexplained(self) -> list[Note]:
-        """A doubt, if a gap has a cause that did not move. The figures then count as fair the people whom it harms."""
-        rows, name = self.case.dataset, self.mover.attribute.name
-        found = self.gaps.unexplained(self.decisions, rows.description.legitimate, rows.sensitive)
-        if not found:
-            return []
-        gap, left = found
-        if not gap.moves:
-            remedy = f"audit {FEWEST_IN_A_GROUP} rows of each group, so that they can be moved"
-        elif rows.proxy_choice and rows.proxy_choice.named:
-            remedy = "let the others move too, with --proxies auto"
-        else:
-            remedy = "audit more rows, which weak proxies take to be found"
-        text = (
-            f"By {name!r}, {gap.names[0]!r} is selected {100 * gap.size:.1f} points less often than {gap.names[1]!r}, "
-            f"and {100 * left:.1f} of them are explained by no column that moved or is legitimate. So fta_proxy and "
-            f"tfr_proxy may be too high. Name the columns that justify the gap in --legitimate, or {remedy}."
-        )
-        return [Note("unexplained_gap", text, PROXY_METRICS, name, Concern.DOUBT)]
+    def _decide(self, among: np.ndarray, places: Sequence[int] = ()) -> np.ndarray:
+        """The decisions [groups, rows] when those `among` [rows] move, in the columns at `places` or else in all.
+
+        The model is asked only about the rows that a move alters. A decision is a byte, as every column's are kept.
+        """
+        subject = self.case.subject
+        decisions = np.tile(subject.own.astype(np.int8), (len(self.moved.moves), 1))
+        for decided, move in zip(decisions, self.moved.moves, strict=True):
+            rows, changes = move.rows, [(at, move.changes[at]) for at in places or move.changes]
+            alters = np.any([altered(subject.coded[rows, at], cells) for at, cells in changes], axis=0)
+            asked = np.flatnonzero(alters & among[rows])
+            for block in blocks(len(asked), _ROWS_A_CALL):
+                part = asked[block]
+                decided[rows[part]] = subject.decide(rows[part], {at: cells[part] for at, cells in changes})
+        return decisions
 
 
 def audit_proxies(case: Case) -> list[ProxyAudit]:
     """One for each attribute."""
-    rows, decided = case.dataset, Decided.of(case.dataset, case.decisions)
-    tables = [GroupTable([grouping], decided) for grouping in rows.groupings]
-    return [ProxyAudit(case, *each) for each in zip(move_rows(rows), tables, strict=True)]
+    return [ProxyAudit(case, *each) for each in zip(move_rows(case.dataset), case.dataset.groupings, strict=True)]
 
 
 def proxy_metrics(audits: list[ProxyAudit]) -> Fields:
@@ -176,24 +160,12 @@ def analyse(case: Case, fields: Fields) -> None:
 def _figures(audits: list[ProxyAudit], measure: Callable[..., Fields]) -> Fields:
     if any(each.failures for each in audits):
         return {}
-    case, weights = audits[0].case, audits[0].weights
+    case, weights = audits[0].case, audits[0].gaps.weights
     # A row with no counterpart is left out, never counted as fair.
     judged = np.any([each.moved.groups >= 0 for each in audits], axis=0)
     fair = np.vstack([each.decisions == case.decisions for each in audits]).all(axis=0)
     found = measure(Outcomes.of(case.decisions, case.dataset.labels, weights * judged), fair)
     return {f"{name}_proxy": found[name] for name in ("fta", "tfr") if name in found}
-
-
-def _decide_moved(subject: Subject, moves: list[Move]) -> np.ndarray:
-    """Every row's decision after each move, [moves, rows]. The model is asked only about the rows that it alters."""
-    decisions = np.tile(subject.own, (len(moves), 1))
-    for index, move in enumerate(moves):
-        rows, changes = move.rows, move.changes.items()
-        asked = np.flatnonzero(np.any([altered(subject.coded[rows, at], cells) for at, cells in changes], axis=0))
-        for block in blocks(len(asked), _ROWS_A_CALL):
-            part = asked[block]
-            decisions[index, rows[part]] = subject.decide(rows[part], {at: cells[part] for at, cells in changes})
-    return decisions
 
 
 def altered(before: np.ndarray, after: np.ndarray) -> np.ndarray:

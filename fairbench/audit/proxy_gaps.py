@@ -2,18 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import permutations
+from operator import attrgetter
 
 import numpy as np
 from scipy.special import ndtri
 
-from fairbench.audit.group_tables import GroupTable
-from fairbench.audit.parity import SMALL_GROUP, fisher
+from fairbench.audit.case import Case
+from fairbench.audit.group_tables import Decided, GroupTable
+from fairbench.audit.parity import fisher
+from fairbench.data.grouping import Grouping
+from fairbench.notes import Concern, Note
 from fairbench.proxies.levels import Levels
 from fairbench.proxies.moved import Moved
-from fairbench.proxies.telling import by_size, tell_apart
-from fairbench.results.metrics import SELECTION
+from fairbench.proxies.telling import FEWEST_IN_A_GROUP, tell_apart
+from fairbench.results.metrics import PROXY_METRICS, SELECTION
 from fairbench.results.statistics import ALPHA
 
 _NEGLIGIBLE = 0.02  # of the higher rate
@@ -32,6 +35,7 @@ class Gap:
     rows: list[np.ndarray]
     rates: np.ndarray
     moves: list[int]
+    to_yardstick: bool
 
     @property
     def size(self) -> float:
@@ -39,89 +43,83 @@ class Gap:
 
 
 class Gaps:
-    """The gaps in one attribute's `table`. A test allows for every pair of groups, and for there being `tables`."""
+    """The gaps between one attribute's groups that are beyond chance, allowing for every pair and every attribute.
 
-    def __init__(self, table: GroupTable, moved: Moved, weights: np.ndarray, tables: int) -> None:
-        self.table, self.moved, self.weights, self.tables = table, moved, weights, tables
-        self.rates = table.counted[SELECTION][:, table.shown]
-        self.names = [name for (name,) in table.values]
-        self.members = [np.flatnonzero(table.groups.codes == group) for group in range(len(self.names))]
-        self.counted = np.flatnonzero(self.rates.whole > 0).tolist()
-        self.movable = [group for group in self.counted if self.names[group] in moved.mover.names]
-        self.selected = table.selecting[table.decided.decisions]
+    Among the `significant` gaps, those that harm most people come first. Those `harmed` are against the yardstick: the
+    reference, or else the highest group among those that people can be moved to. The `widest` is of groups that move.
+    """
 
-    def between(self, low: int, high: int) -> Gap:
-        names, known = [self.names[low], self.names[high]], self.moved.mover.names
-        moves = [known.index(name) for name in names] if {*names} <= {*known} else []
-        return Gap(names, [self.members[low], self.members[high]], self.rates.value[[low, high]], moves)
-
-    @cached_property
-    def widest(self) -> Gap | None:
-        """The least and most selected groups that move, if they differ by more than chance."""
-        large = [group for group in self.movable if len(self.members[group]) >= SMALL_GROUP]
-        if len(large) < 2:
-            return None
-        pair = [pick(large, key=self.rates.value.__getitem__) for pick in (min, max)]
-        gap = self.between(*pair)
-        variance = (gap.rates * (1 - gap.rates) / self.rates.size[pair]).sum()
-        return gap if gap.size > 2 * np.sqrt(variance) else None
-
-    @cached_property
-    def yardstick(self) -> int | None:
-        """The reference; or else the highest group, among those that people can be moved to."""
-        if self.table.reference in self.counted:
-            return self.table.reference
-        return max(self.movable or self.counted, key=self.rates.value.__getitem__, default=None)
-
-    @cached_property
-    def harmed(self) -> list[Gap]:
-        """Each group that is surely selected less than the yardstick."""
-        return self._significant([(group, self.yardstick) for group in self.counted if self.yardstick is not None])
-
-    def _significant(self, pairs: list[tuple[int, int]]) -> list[Gap]:
-        """The `pairs` whose first group is selected less, beyond chance. Those that harm most people come first."""
-        found, count = [], len(self.counted)
-        for low, high in pairs:
-            gap = self.between(low, high)
-            tests = self.tables * (count - 1 if high == self.table.reference else math.comb(count, 2))
-            if gap.size > 0 and fisher(self.rates[[low]], self.rates[high])[0] * tests <= ALPHA:
-                found.append(gap)
-        return sorted(found, key=lambda gap: -gap.size * self.weights[gap.rows[0]].sum())
+    def __init__(self, case: Case, moved: Moved, grouping: Grouping) -> None:
+        self.rows, self.moved, self.own = case.dataset, moved, case.decisions
+        self.weights = np.ones(len(self.own)) if self.rows.weights is None else self.rows.weights
+        table = GroupTable([grouping], Decided.of(self.rows, self.own))
+        self.selecting = table.selecting.astype(np.int64)  # [classes]
+        rates, names, known = table.counted[SELECTION][:, table.shown], table.groups.names, moved.mover.names
+        counted = np.flatnonzero(rates.whole > 0).tolist()
+        members = {group: np.flatnonzero(table.groups.codes == group) for group in counted}
+        movable = {group: known.index(names[group]) for group in counted if names[group] in known}
+        highest = max(movable or counted, key=rates.value.__getitem__, default=None)
+        yardstick = table.reference if table.reference in counted else highest
+        self.significant = []
+        for low, high in permutations(counted, 2):
+            # The highest group may be too small to show a gap, and no choice of a reference may hide one.
+            anchored = {low, high} & {yardstick, table.yardstick, rates.size.argmax()}
+            if not anchored or rates.value[low] >= rates.value[high]:
+                continue
+            pairs = len(counted) - 1 if high == table.reference else math.comb(len(counted), 2)
+            if fisher(rates[[low]], rates[high])[0] * pairs * len(self.rows.sensitive) <= ALPHA:
+                rows = [members[low], members[high]]
+                moves = [movable[low], movable[high]] if {low, high} <= movable.keys() else []
+                gap = Gap([names[low], names[high]], rows, rates.value[[low, high]], moves, high == yardstick)
+                self.significant.append(gap)
+        self.significant.sort(key=lambda gap: -gap.size * self.weights[gap.rows[0]].sum())
+        self.harmed = [gap for gap in self.significant if gap.to_yardstick]
+        self.widest = max((gap for gap in self.significant if gap.moves), key=attrgetter("size"), default=None)
 
     def closed(self, gap: Gap, decisions: np.ndarray, stands_for: np.ndarray | float = 1) -> float:
         """How far `decisions` [groups, rows] narrow a gap when either group moves to the other: the two ways' mean."""
         weights, gains = self.weights * stands_for, []
         for rows, target in zip(gap.rows, reversed(gap.moves), strict=True):
-            gained = self.table.selecting[decisions[target, rows]].astype(np.float64) - self.selected[rows]
+            gained = self.selecting[decisions[target, rows]] - self.selecting[self.own[rows]]
             gains.append(gained @ weights[rows] / self.weights[rows].sum())
         return float(gains[0] - gains[1]) / 2
 
-    def unexplained(
-        self, decisions: np.ndarray, legitimate: tuple[str, ...], attributes: tuple[str, ...]
-    ) -> tuple[Gap, float] | None:
-        """The first significant gap that outlasts the moves, among people alike in `legitimate`; and how much is left.
+    def unexplained(self, decisions: np.ndarray) -> list[Note]:
+        """A doubt about the first gap that outlasts the moves, among people alike in the legitimate columns.
 
-        The other `attributes` have their own moves, so they may account for a gap too. They may not where nobody
-        moves, or two attributes that share a small group would excuse each other.
+        Such a gap has a cause that did not move, so the figures count as fair the people whom it harms. The other
+        attributes have their own moves, so they may account for a gap too. They may not where nobody moves, or two
+        attributes that share a small group would excuse each other.
         """
-        # The highest group may be too small to show a gap, and no choice of a reference may hide one.
-        largest = max(self.counted, key=self.rates.size.__getitem__, default=None)
-        anchors = {self.yardstick, self.table.yardstick, largest}
-        gaps = self._significant([pair for pair in permutations(self.counted, 2) if anchors & {*pair}])
-        for gap in gaps:
-            selected = self.table.selecting[decisions[gap.moves[1]]] if gap.moves else self.selected
-            held = legitimate + attributes if gap.moves else legitimate
+        for gap in self.significant:
+            selected = self.selecting[decisions[gap.moves[1]] if gap.moves else self.own]
+            held = self.rows.description.legitimate + (self.rows.sensitive if gap.moves else ())
             controls = [each for each in self.moved.mover.fixed if each.name in held]
             least = max(_NEGLIGIBLE * gap.rates[1], _LEARNING_ERROR * gap.size)
             # A test of what is left has less power, so it cannot clear a gap of which most is left.
-            sure = -ndtri(_SURE / len(gaps))
+            sure = -ndtri(_SURE / len(self.significant))
             for each in ([], controls):
                 left, error = self._left(gap, selected, each)
-                if left <= max(least, min(sure * error, _MOST * gap.size)):
+                is_excused = left <= max(least, min(sure * error, _MOST * gap.size))
+                if is_excused:
                     break
+            if is_excused:
+                continue
+            if not gap.moves:
+                remedy = f"audit {FEWEST_IN_A_GROUP} rows of each group, so that they can be moved"
+            elif self.rows.proxy_choice and self.rows.proxy_choice.named:
+                remedy = "let the others move too, with --proxies auto"
             else:
-                return gap, min(left, gap.size)
-        return None
+                remedy = "audit more rows, which weak proxies take to be found"
+            name = self.moved.mover.attribute.name
+            text = (
+                f"By {name!r}, {gap.names[0]!r} is selected {100 * gap.size:.1f} points less often than "
+                f"{gap.names[1]!r}, and {100 * min(left, gap.size):.1f} of them are explained by no column that "
+                "moved or is legitimate. So fta_proxy and tfr_proxy may be too high. Name the columns that justify "
+                f"the gap in --legitimate, or {remedy}."
+            )
+            return [Note("unexplained_gap", text, PROXY_METRICS, name, Concern.DOUBT)]
+        return []
 
     def _left(self, gap: Gap, selected: np.ndarray, controls: list[Levels]) -> tuple[float, float]:
         """The gap in `selected` [rows] between people alike in `controls`, and its standard error.
@@ -132,8 +130,8 @@ class Gaps:
         order = self.moved.order
         rows = order[np.isin(order, np.concatenate(gap.rows))]
         coded = self.moved.mover.neutral(self.moved.coded[rows])
-        targets = np.stack([np.isin(rows, gap.rows[1]), selected[rows]]).astype(np.int64)
-        chances = [tell_apart(controls, coded, each, by_size(each, 2))[0] for each in targets]
+        targets = np.stack([np.isin(rows, gap.rows[1]), selected[rows]])
+        chances = [tell_apart(controls, coded, each)[0] for each in targets]
         scores = [each.scores(each.cells(coded)) for each in controls]
         root = np.sqrt(self.weights[rows, None] / self.weights[rows].mean())
         design, observed = root * np.column_stack(chances + scores), root * targets.T

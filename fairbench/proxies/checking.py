@@ -3,13 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from fairbench.data.counterparts import changed
-from fairbench.data.randomness import stream
-from fairbench.proxies.levels import Levels
 from fairbench.proxies.mover import Mover
-from fairbench.proxies.telling import by_size, group_aucs, tell_apart
+from fairbench.proxies.telling import group_aucs, sample_groups, tell_apart
 
 _MOST_CHECKED = 12_000
 # Each pair is the level at which to doubt the figure, and that at which it is withheld.
@@ -25,12 +22,12 @@ def check_overlap(mover: Mover, coded: np.ndarray, groups: np.ndarray) -> np.nda
     It returns the chances [rows, groups] that those columns give.
     """
     name, count = mover.attribute.name, len(mover.usable)
-    expected, gains = tell_apart(mover.fixed, coded, groups, by_size(groups, count))
+    expected, gains = tell_apart(mover.fixed, coded, groups, count)
     rare = expected < _RARE * np.bincount(groups) / len(groups)
     share = float((rare & (groups[:, None] != np.arange(count))).sum() / (len(groups) * (count - 1)))
     telling = float(group_aucs(expected, groups).max())
     mover.figures |= {"without_peers": share, "fixed_auc": telling}
-    strongest = _strongest(gains)
+    strongest = next(iter(gains), None)
     text = (
         f"The groups of {name!r} overlap too little: in {share:.0%} of moves, the other group has next to nobody "
         "with the same fixed columns."
@@ -45,32 +42,24 @@ def check_overlap(mover: Mover, coded: np.ndarray, groups: np.ndarray) -> np.nda
     return expected
 
 
-def _strongest(gains: dict[Levels, float]) -> str | None:
-    return max(gains, key=gains.__getitem__).name if gains else None
-
-
 def check_likeness(mover: Mover, coded: np.ndarray, groups: np.ndarray, expected: np.ndarray) -> None:
     """Whether a classifier can tell rows moved to a group from its real rows, other than by the fixed columns.
 
     `coded` is in a random order. Links are the user's word, so they are left out of the test.
     """
-    schema, sizes = mover.counterparts.schema, np.bincount(groups)
-    # The first rows of each group, so that a small group is checked with all that it has.
-    seen = pd.Series(groups).groupby(groups).cumcount().to_numpy()
-    taken = np.minimum(sizes, _MOST_CHECKED // len(sizes))
-    rows = stream(0, "likeness").permutation(np.flatnonzero(seen < taken[groups]))
-    chances = expected[rows] * taken / sizes
+    rows, _ = sample_groups(groups, np.arange(len(groups)), _MOST_CHECKED)
+    chances = expected[rows] * np.bincount(groups[rows]) / np.bincount(groups)
     chances /= chances.sum(axis=1, keepdims=True)
     coded, groups = coded[rows], groups[rows]
 
-    unlinked = replace(mover, counterparts=replace(mover.counterparts, schema=replace(schema, links=())))
-    draws = stream(0, "checked moves").random((len(rows), len(mover.steps) + 1, 2))
+    schema = replace(mover.counterparts.schema, links=())
+    unlinked = replace(mover, counterparts=replace(mover.counterparts, schema=schema))
     worst, text = 0.0, ""
-    for target, move in enumerate(unlinked.moves(coded, draws)):
+    for target, move in enumerate(unlinked.moves(coded, np.arange(len(rows)), "check")):
         mixed, real = coded.copy(), groups == target
         mixed[move.rows] = changed(coded[move.rows], move.changes)
         start = np.stack([1 - chances[:, target], chances[:, target]], axis=1)
-        told, gains = tell_apart(mover.levels, mixed, real.astype(np.int64), start)
+        told, gains = tell_apart(mover.levels, mixed, real.astype(np.int64), start=start)
         before, after = (float(group_aucs(each, real)[1]) for each in (start, told))
         mover.figures["easier_to_tell"] = max(mover.figures.get("easier_to_tell", 0.0), after - before)
         excess = after - before - 2 * np.sqrt((1 / real.sum() + 1 / (~real).sum()) / 12)
@@ -78,7 +67,7 @@ def check_likeness(mover: Mover, coded: np.ndarray, groups: np.ndarray, expected
             worst = excess
             text = (
                 f"Rows moved to {move.group!r} of {move.attribute!r} are still easy to tell from its real rows (AUC "
-                f"{after:.2f}, where the fixed columns alone give {before:.2f}), by {_strongest(gains)!r} "
+                f"{after:.2f}, where the fixed columns alone give {before:.2f}), by {next(iter(gains), None)!r} "
                 "most of all."
             )
     mover.notes += mover.graded(worst, text, _EASIER_TO_TELL, "Audit more rows, or name that column in --legitimate.")

@@ -5,30 +5,36 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.dataset import Dataset, Pool
 from fairbench.data.description import ProxyChoice
-from fairbench.data.randomness import stream
 from fairbench.proxies.chances import fit_chances, inputs
 from fairbench.proxies.checking import check_likeness, check_overlap
 from fairbench.proxies.levels import Levels, find_levels, random_order
 from fairbench.proxies.moved import Moved
 from fairbench.proxies.mover import Mover, Step, failures
-from fairbench.proxies.telling import find_proxies, group_aucs, losses, tell_by_column
+from fairbench.proxies.telling import (
+    FEWEST_IN_A_GROUP,
+    FEWEST_ROWS,
+    MOST_GROUPS,
+    find_proxies,
+    group_aucs,
+    losses,
+    sample_groups,
+    tell_by_column,
+)
 from fairbench.proxies.transport import Spread
 from fairbench.results.names import listed
 
-FEWEST_ROWS, FEWEST_IN_A_GROUP, FEWEST_TO_CLEAR = 500, 100, 400
-MOST_ROWS, MOST_GROUPS = 50_000, 24
+_FEWEST_TO_CLEAR, _MOST_ROWS = 400, 50_000
 _MOST_REMEMBERED, _MOST_ROWS_KEPT = 32, 10_000
 _remembered: dict[object, "Learned"] = {}
 
 
 class Learned:
-    """How the proxies among `columns`, which are in the order of their names, move with each attribute."""
+    """How the proxies among `columns` move with each attribute."""
 
     def __init__(
         self, counterparts: Counterparts, coded: np.ndarray, choice: ProxyChoice, columns: dict[int, Column]
@@ -74,8 +80,7 @@ def learn(
     """
     schema = counterparts.schema
     wanted = {*counterparts.names, *choice.named, *choice.legitimate, *(schema.names if read is None else read)}
-    by_name = sorted(enumerate(schema.columns), key=lambda pair: pair[1].name)
-    columns = {place: column for place, column in by_name if column.name in wanted}
+    columns = {place: column for place, column in enumerate(schema.columns) if column.name in wanted}
     key = hashlib.sha256(np.ascontiguousarray(coded).data).digest(), repr((counterparts, choice, *columns))
     if key not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
@@ -103,7 +108,7 @@ def _learn_attribute(
     """If nothing can be learned, its notes say why, and it has no usable group."""
     (attribute,), (position,) = counterparts.attributes, counterparts.positions
     groups = attribute.group(coded[:, position])
-    rows, usable = sample_groups(groups, order)
+    rows, usable = sample_groups(groups, order, _MOST_ROWS)
     numbered = usable.get_indexer(groups[rows])
     mover = Mover(counterparts, attribute, position, usable, movable, Spread(coded[rows, position], numbered))
     if len(usable) < 2 or len(rows) < FEWEST_ROWS:
@@ -132,10 +137,10 @@ def _learn_attribute(
     if proxies := find_proxies(candidates, mover.fixed, coded, groups, expected):
         _fit_steps(mover, coded, groups, proxies)
         check_likeness(mover, coded, groups, expected)
-    elif sizes[1] < FEWEST_TO_CLEAR:  # finding nothing is evidence only in proportion to the rows searched
+    elif sizes[1] < _FEWEST_TO_CLEAR:  # finding nothing is evidence only in proportion to the rows searched
         mover.note(
             f"No proxy of {attribute.name!r} was found, but there are too few rows to rule one out: that takes "
-            f"two groups of {FEWEST_TO_CLEAR}.",
+            f"two groups of {_FEWEST_TO_CLEAR}.",
             fails=True,
         )
     else:
@@ -145,19 +150,6 @@ def _learn_attribute(
             "standard deviations could go unseen."
         )
     return mover
-
-
-def sample_groups(
-    groups: np.ndarray, order: np.ndarray, most: int = MOST_ROWS, fewest: int = FEWEST_IN_A_GROUP
-) -> tuple[np.ndarray, pd.Index]:
-    """The rows to learn from, and the groups with enough rows, largest first. Only the largest groups lose rows."""
-    sizes = np.bincount(groups[groups >= 0])
-    usable = sorted(np.flatnonzero(sizes >= fewest), key=lambda group: -sizes[group])[:MOST_GROUPS]
-    taken, room = np.zeros(len(groups), dtype=bool), most
-    for index, group in enumerate(reversed(usable)):
-        kept = order[groups[order] == group][: room // (len(usable) - index)]
-        taken[kept], room = True, room - len(kept)
-    return stream(0, "sampled groups").permutation(order[taken[order]]), pd.Index(usable)
 
 
 def _fit_steps(mover: Mover, coded: np.ndarray, groups: np.ndarray, proxies: list[Levels]) -> None:

@@ -60,8 +60,9 @@ class Levels:
 
 
 def find_levels(columns: dict[int, Column], coded: np.ndarray) -> list[Levels]:
-    """The levels of `columns`, which are by position, in `coded`. Whole numbers may turn out to be codes."""
+    """The levels of `columns`, which are by position, in order of name. Whole numbers may turn out to be codes."""
     levels = [Levels(column.name, place, column.kind != "category", coded) for place, column in columns.items()]
+    levels.sort(key=lambda each: each.name)
     summaries = {each: _summaries(each, each.cells(coded)) for each in levels}
     for index, own in enumerate(levels):
         cells, others = own.cells(coded), (part for each in summaries if each is not own for part in summaries[each])

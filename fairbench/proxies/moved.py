@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from fairbench.data.randomness import stream
 from fairbench.notes import Note
 from fairbench.proxies.mover import Mover
-from fairbench.proxies.telling import by_size, tell_apart
+from fairbench.proxies.telling import tell_apart
 
 _MOST_COMPARED = 48_000
 _GAP_LEFT = 0.01, 0.03  # in the rate of a decision: the level at which to doubt, and that at which to withhold
@@ -25,10 +24,8 @@ class Moved:
 
     def __init__(self, mover: Mover, coded: np.ndarray, order: np.ndarray, draw: str) -> None:
         name, groups = mover.attribute.name, mover.groups(coded)
-        draws = np.empty((len(coded), len(mover.steps) + 1, 2), dtype=np.float32)
-        draws[order] = stream(0, f"{draw} {name}").random(draws.shape, dtype=np.float32)
         self.mover, self.coded, self.order, self.groups = mover, coded, order, groups
-        self.moves, self.notes = mover.moves(coded, draws), list(mover.notes)
+        self.moves, self.notes = mover.moves(coded, order, draw), list(mover.notes)
         self._compared = order[groups[order] >= 0][:_MOST_COMPARED]
         if self.moves and (left_out := (groups < 0).sum()):
             text = f"{left_out:,} of {len(coded):,} rows are left out: their {name!r} is unknown, or is rare."
@@ -63,7 +60,7 @@ class Moved:
         """The compared rows' chances [rows, groups] given their fixed columns, and those columns' levels, one-hot."""
         rows, fixed = self._compared, self.mover.fixed
         neutral, groups = self.mover.neutral(self.coded[rows]), self.groups[rows]
-        expected, _ = tell_apart(fixed, neutral, groups, by_size(groups, len(self.moves)))
+        expected, _ = tell_apart(fixed, neutral, groups, len(self.moves))
         blocks = [sparse.eye_array(each.count, format="csr")[each(each.cells(neutral))] for each in fixed]
         return expected, sparse.hstack([sparse.csr_array(np.ones((len(rows), 1))), *blocks]).tocsr()
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.randomness import stream
 from fairbench.notes import Concern, Note
-from fairbench.proxies.chances import ROWS_A_CHUNK, Chances, inputs
+from fairbench.proxies.chances import Chances, chunks, inputs
 from fairbench.proxies.levels import Levels
 from fairbench.proxies.transport import Spread, move_category, move_number, rank_numbers
 from fairbench.results.metrics import PROXY_METRICS
@@ -94,12 +95,12 @@ class Mover:
                 cells[np.isin(cells, link.cells)] = link.cells[0]
         return coded
 
-    def moves(self, coded: np.ndarray, draws: np.ndarray) -> list[Move]:
-        """A move for each group. `draws` [rows, steps + 1, 2] are uniform."""
-        groups = self.groups(coded)
+    def moves(self, coded: np.ndarray, order: np.ndarray, draw: str) -> list[Move]:
+        """A move for each group. The rows get the random numbers of the stream `draw` in this `order`."""
+        groups, draws = self.groups(coded), np.empty((len(coded), len(self.steps) + 1, 2), dtype=np.float32)
+        draws[order] = stream(0, f"{draw} {self.attribute.name}").random(draws.shape, dtype=np.float32)
         members = np.flatnonzero(groups >= 0)
-        chunks = np.array_split(members, max(1, -(-len(members) // ROWS_A_CHUNK)))
-        parts = [self._move_chunk(coded[rows], groups[rows], draws[rows]) for rows in chunks]
+        parts = [self._move_chunk(coded[rows], groups[rows], draws[rows]) for rows in chunks(members)]
         return [
             Move(
                 self.attribute.name,

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr, softmax
 
+from fairbench.data.randomness import stream
 from fairbench.proxies.levels import Levels
 
+FEWEST_ROWS, FEWEST_IN_A_GROUP, MOST_GROUPS = 500, 100, 24
 _MOST_FITTED = 20_000
 _ROUNDS, _FEWEST_IN_A_LEAF = 40, 30
 _BOOSTING = {
@@ -25,28 +27,41 @@ _BOOSTING = {
 _EVIDENCE = 3.0  # standard errors
 
 
-def tell_apart(
-    levels: list[Levels], coded: np.ndarray, groups: np.ndarray, start: np.ndarray
-) -> tuple[np.ndarray, dict[Levels, float]]:
-    """Each row's chances [rows, groups] of being in each group, and how much each column helped.
+def sample_groups(
+    groups: np.ndarray, order: np.ndarray, most: int, fewest: int = FEWEST_IN_A_GROUP
+) -> tuple[np.ndarray, pd.Index]:
+    """The rows to learn from, and the groups with enough rows, largest first. Only the largest groups lose rows."""
+    sizes = np.bincount(groups[groups >= 0])
+    usable = sorted(np.flatnonzero(sizes >= fewest), key=lambda group: -sizes[group])[:MOST_GROUPS]
+    taken, room = np.zeros(len(groups), dtype=bool), most
+    for index, group in enumerate(reversed(usable)):
+        kept = order[groups[order] == group][: room // (len(usable) - index)]
+        taken[kept], room = True, room - len(kept)
+    return stream(0, "sampled groups").permutation(order[taken[order]]), pd.Index(usable)
 
-    Boosting on the columns in `levels` improves upon the chances in `start`. Each half of the rows is predicted from
-    the other, so they must be in a random order.
+
+def tell_apart(
+    levels: list[Levels], coded: np.ndarray, groups: np.ndarray, count: int = 2, start: np.ndarray | None = None
+) -> tuple[np.ndarray, dict[str, float]]:
+    """Each row's chances [rows, groups] of being in each of `count` groups, and how much each column helped.
+
+    Boosting on the columns in `levels` improves upon the chances in `start`, or else upon the groups' sizes. Each half
+    of the rows is predicted from the other, so they must be in a random order. The column of most help comes first.
     """
-    count = start.shape[1]
+    if start is None:
+        start = np.tile((np.bincount(groups, minlength=count) + 0.5) / (len(groups) + count / 2), (len(groups), 1))
     varied = [each for each in levels if len(np.unique(each.cells(coded))) > 1]
-    gains = dict.fromkeys(levels, 0.0)
     if not varied or len(groups) < 4 * _FEWEST_IN_A_LEAF:
-        return start, gains
+        return start, {}
     import lightgbm
 
     features = np.stack([each.comparable(coded) for each in varied], axis=1)
     categories = [index for index, each in enumerate(varied) if not each.ordered]
     options = _BOOSTING | ({"objective": "binary"} if count == 2 else {"objective": "multiclass", "num_class": count})
-    scores = np.log(start)
+    scores, gains = np.log(start), pd.Series(0.0, [each.name for each in varied])
     first = scores[:, 1] - scores[:, 0] if count == 2 else scores.copy()
-    for fitted, judged in _halves(groups):
-        fitted = fitted[:_MOST_FITTED]
+    for half in (0, 1):
+        fitted, judged = np.arange(half, len(groups), 2)[:_MOST_FITTED], slice(1 - half, None, 2)
         stopping, fitted = np.split(fitted, [len(fitted) // 5])
         rows = lightgbm.Dataset(
             features[fitted], groups[fitted], init_score=first[fitted], categorical_feature=categories
@@ -59,33 +74,18 @@ def tell_apart(
             callbacks=[lightgbm.early_stopping(4, verbose=False)],
         )
         added = np.asarray(booster.predict(features[judged], raw_score=True, num_threads=1))
-        scores[judged, int(count == 2) :] += added.reshape(len(judged), -1)
-        for each, gain in zip(varied, booster.feature_importance("gain"), strict=True):
-            gains[each] += float(gain)
-    return softmax(scores, axis=1).clip(1e-6, 1 - 1e-6), gains
-
-
-def by_size(groups: np.ndarray, count: int) -> np.ndarray:
-    """The chances [rows, groups] that the sizes of `count` groups give, before any column is read."""
-    return np.tile((np.bincount(groups, minlength=count) + 0.5) / (len(groups) + count / 2), (len(groups), 1))
+        scores[judged, int(count == 2) :] += added.reshape(len(added), -1)
+        gains += booster.feature_importance("gain")
+    return softmax(scores, axis=1).clip(1e-6, 1 - 1e-6), gains.nlargest(len(gains)).to_dict()
 
 
 def tell_by_column(levels: Levels, coded: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The chances that `tell_apart` gives, from one column alone, by counting."""
-    found, shares = levels(levels.cells(coded)), np.bincount(groups) / len(groups)
-    chances = np.empty((len(groups), len(shares)))
-    for fitted, judged in _halves(groups):
-        table = np.zeros((levels.count, len(shares)))
-        np.add.at(table, (found[fitted], groups[fitted]), 1)
-        table += 5 * shares
-        chances[judged] = (table / table.sum(axis=1, keepdims=True))[found[judged]]
-    return chances
-
-
-def _halves(groups: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each half of the rows to fit on, with the other to judge."""
-    even, odd = np.arange(0, len(groups), 2), np.arange(1, len(groups), 2)
-    return [(even, odd), (odd, even)]
+    found, halves = levels(levels.cells(coded)), np.arange(len(groups)) % 2
+    counts = np.tile(5 * np.bincount(groups) / len(groups), (2, levels.count, 1))
+    np.add.at(counts, (halves, found, groups), 1)
+    others = counts[1 - halves, found]
+    return others / others.sum(axis=1, keepdims=True)
 
 
 def losses(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -94,9 +94,9 @@ def losses(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def group_aucs(chances: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The AUC [groups] of telling each group from all the others. Below 0.5 is chance, and counts as 0.5."""
-    members = groups[:, None] == np.arange(chances.shape[1])
-    inside, mean_ranks = members.sum(axis=0), pd.DataFrame(chances).rank().where(members).mean().to_numpy()
-    return ((mean_ranks - (inside + 1) / 2) / (len(groups) - inside)).clip(min=0.5)
+    from sklearn.metrics import roc_auc_score
+
+    return roc_auc_score(groups[:, None] == np.arange(chances.shape[1]), chances, average=None).clip(min=0.5)
 
 
 def find_proxies(
@@ -109,10 +109,10 @@ def find_proxies(
     """
     found = [each for each in candidates if innocence(each, each.cells(coded), groups, expected) < ndtr(-_EVIDENCE)]
     while rest := [each for each in candidates if each not in found]:
-        chances, helped = tell_apart(fixed + rest, coded, groups, expected)
+        chances, helped = tell_apart(fixed + rest, coded, groups, expected.shape[1], expected)
         gains = losses(expected, groups) - losses(chances, groups)
-        strongest = max(rest, key=helped.__getitem__)
-        if gains.mean() <= _EVIDENCE * gains.std() / np.sqrt(len(gains)) or not helped[strongest]:
+        strongest = max(rest, key=lambda each: helped.get(each.name, 0))
+        if gains.mean() <= _EVIDENCE * gains.std() / np.sqrt(len(gains)) or not helped.get(strongest.name):
             break
         found.append(strongest)
     return found
