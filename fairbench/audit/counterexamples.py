@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from fairbench.audit.diagnosis import Diagnosis
 from fairbench.audit.proxy_audit import ProxyAudit, altered
 from fairbench.audit.subjects import differs
 from fairbench.data.columns import Column
+from fairbench.data.counterparts import Changes
 from fairbench.data.one_hot import declared
 from fairbench.data.reading import find_column
 from fairbench.data.writing import free_name
@@ -18,25 +21,23 @@ from fairbench.results.records import Fields
 from fairbench.spelling import as_text
 
 
-def described(case: Case, found: Diagnosis) -> list[Fields]:
-    """Each row's number, its two decisions and its changes."""
-    schema = case.dataset.schema
+def described(case: Case, found: Diagnosis, least: Changes | None = None) -> list[Fields]:
+    """Each row's number, its two decisions and its changes.
+
+    A change says whether it is a linked column's; or, given the `least` changes that would do, whether it is needed.
+    """
+    schema, numbers = case.dataset.schema, case.dataset.cells.index[found.rows] + 1
     flips: list[Fields] = [
-        {
-            "row": int(number) + 1,
-            "decision": schema.classes[before],
-            "changed_decision": schema.classes[after],
-            "changes": [],
-        }
-        for number, before, after in zip(
-            case.dataset.cells.index[found.rows], found.decisions, found.changed_decisions, strict=True
-        )
+        {"row": number, "decision": schema.classes[before], "changed_decision": schema.classes[after], "changes": []}
+        for number, before, after in zip(numbers, found.decisions, found.changed_decisions, strict=True)
     ]
     for position, cells in found.changes.items():
         column, own = schema.columns[position], case.subject.coded[found.rows, position]
         moved, linked = np.flatnonzero(altered(own, cells)), column.name not in case.dataset.sensitive
+        needed = least and altered(own, least[position]).tolist()
         for index, old, new in zip(moved, _shown(column, own[moved]), _shown(column, cells[moved]), strict=True):
-            flips[index]["changes"].append({"column": column.name, "from": old, "to": new, "linked": linked})
+            mark = {"needed": needed[index]} if needed else {"linked": linked}
+            flips[index]["changes"].append({"column": column.name, "from": old, "to": new} | mark)
     return flips
 
 
@@ -49,41 +50,35 @@ def proxy_flips(case: Case, audits: list[ProxyAudit]) -> Diagnosis:
     Counterparts that failed their check are no credible people, so they are passed over. A changed cell is
     marked as needed if the new decision does not stand without it.
     """
-    passed = [each for each in audits if not each.failures]
-    own, coded = case.decisions, case.subject.coded
-    yardsticks = {(each.mover.attribute.name, gap.names[1]) for each in passed for gap in each.gaps.harmed}
-    tried = [pair for each in passed for pair in zip(each.moved.moves, each.decisions, strict=True)]
-    tried.sort(key=lambda pair: (pair[0].attribute, pair[0].group) not in yardsticks)
-    moves, decided = [move for move, _ in tried], np.vstack([own, *(decisions for _, decisions in tried)])
-    first = (decided != own).argmax(axis=0)  # 0, the row as it is, if no move changes its decision
-    rows = np.flatnonzero(first)
-    chosen, decisions = first[rows] - 1, decided[first[rows], rows]
-    changes = {place: coded[rows, place] for each in passed for move in each.moved.moves for place in move.changes}
-    for index, move in enumerate(moves):
-        within = np.searchsorted(move.rows, rows[chosen == index])
+    tried = [
+        (all(gap.names[1] != move.group for gap in audit.gaps.harmed), audit, move, decisions)
+        for audit in audits
+        if not audit.failures
+        for move, decisions in zip(audit.moved.moves, audit.decisions, strict=True)
+    ]
+    own, coded, decided, origins = case.decisions, case.subject.coded, case.decisions.copy(), {}
+    changes: Changes = {}
+    for _, audit, move, decisions in sorted(tried, key=itemgetter(0)):
+        first = ((decisions != own) & (decided == own))[move.rows]
+        rows, names = move.rows[first], audit.mover.names
+        decided[rows] = decisions[rows]
         for place, cells in move.changes.items():
-            changes[place][chosen == index] = cells[within]
+            changes.setdefault(place, coded[:, place].copy())[rows] = cells[first]
+        for row, group in zip(rows, audit.moved.groups[rows], strict=True):
+            origins[row] = {"attribute": move.attribute, "own_group": names[group], "group": move.group}
+    rows = np.flatnonzero(decided != own)
+    found = Diagnosis({}, rows, own[rows], {place: cells[rows] for place, cells in changes.items()}, decided[rows])
 
     # Put each column back in turn, the least telling first, and leave it back if the new decision stands.
-    attributes, least = {each.mover.position for each in audits}, dict(changes)
-    for place in [place for place in reversed(changes) if place not in attributes]:
-        if len(moved := np.flatnonzero(altered(coded[rows, place], least[place]))):
-            without = {other: cells[moved] for other, cells in least.items() if other != place}
-            spare = moved[case.subject.decide(rows[moved], without) == decisions[moved]]
-            least[place] = least[place].copy()
-            least[place][spare] = coded[rows[spare], place]
-    found = Diagnosis({}, rows, own[rows], changes, decisions)
-    needed = {case.dataset.schema.names[place]: altered(coded[rows, place], cells) for place, cells in least.items()}
-    found.fields["proxy_flips"] = described(case, found)
-    groupings = {grouping.attribute: grouping for grouping in case.dataset.groupings}
-    for index, flip in enumerate(found.fields["proxy_flips"]):
-        move = moves[chosen[index]]
-        grouping = groupings[move.attribute]
-        own_group = grouping.names[grouping.codes[rows[index]]]
-        flip |= {"attribute": move.attribute, "own_group": own_group, "group": move.group}
-        for change in flip["changes"]:
-            del change["linked"]
-            change["needed"] = bool(needed[change["column"]][index])
+    least = deepcopy(found.changes)
+    for place, cells in reversed(least.items()):
+        moved = np.flatnonzero(altered(coded[rows, place], cells))
+        if len(moved) and place not in case.subject.counterparts.positions:
+            without = {other: least[other][moved] for other in least if other != place}
+            spare = moved[case.subject.decide(rows[moved], without) == decided[rows[moved]]]
+            cells[spare] = coded[rows[spare], place]
+    flips = zip(described(case, found, least), rows, strict=True)
+    found.fields["proxy_flips"] = [flip | origins[row] for flip, row in flips]
     return found
 
 
@@ -128,17 +123,13 @@ def _rewritten(column: Column, cells: pd.Series, before: np.ndarray, after: np.n
 
     So are numbers and dates in a local spelling, such as 1,5: beside the new values, they could be misread.
     """
-    stale = altered(before, after)
-    if pd.api.types.is_string_dtype(cells.dtype):
-        if column.kind == "number":
-            stale |= differs(pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan), before)
-        elif column.kind == "date":
-            stale |= ~np.isnan(after)
-        new = pd.Series(_shown(column, after[stale]), dtype=object)
-    else:
-        new = column.decode(after[stale])
+    stale, is_text = altered(before, after), pd.api.types.is_string_dtype(cells.dtype)
+    if is_text and column.kind == "number":
+        stale |= differs(column.code(pd.to_numeric(cells, errors="coerce")), before)
+    elif is_text and column.kind == "date":
+        stale |= ~np.isnan(after)
     if not stale.any():
         return cells
     result = cells.to_numpy(dtype=object, copy=True)
-    result[stale] = new.to_numpy(dtype=object)
+    result[stale] = _shown(column, after[stale]) if is_text else column.decode(after[stale]).tolist()
     return pd.Series(result, dtype=object).infer_objects()

@@ -1,6 +1,5 @@
 """Who a model treats unfairly, and through which attribute, as plain data."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -17,7 +16,7 @@ from fairbench.data.columns import Column
 from fairbench.data.counterparts import Changes
 from fairbench.results.records import Fields
 
-_FEWEST_GRID_STEPS = 100
+_GRID_STEPS = 201
 
 
 @dataclass(frozen=True)
@@ -114,61 +113,57 @@ def _alone(flips: Flips, index: int, findings: Findings, outcomes: Outcomes, sou
     return {
         "attribute": attribute.name,
         **_matrix(outcomes, biased, proved),
-        "groups": _groups(subject, outcomes, biased, proved, reaches),
+        "groups": list(_groups(subject, outcomes, biased, proved, reaches)),
         "curve": curve if is_numeric(attribute) else None,
     }
 
 
 def _grid(attribute: Column) -> np.ndarray:
-    """Both ends of an interval, and 100 to 250 round numbers between them."""
-    widest = (attribute.high - attribute.low) / _FEWEST_GRID_STEPS
-    power = math.floor(math.log10(widest))
-    step = next((each for each in (5, 2) if each * 10.0**power <= widest), 1) * 10.0**power
-    inner = rounded(step * np.arange(math.ceil(attribute.low / step), math.floor(attribute.high / step) + 1), power)
-    return np.unique(np.clip([attribute.low, *inner, attribute.high], attribute.low, attribute.high))
+    """Both ends of an interval, and 100 to 200 short numbers between them."""
+    ends = attribute.low, attribute.high
+    inner = rounded(np.linspace(*ends, _GRID_STEPS), np.log10(np.ptp(ends) / 100) // 1)
+    return np.union1d(ends, inner.clip(*ends))
 
 
 def _inside(subject: Subject) -> np.ndarray:
     """Which rows are among their own counterparts: not so one with a missing value, or one that is not stated."""
-    inside = np.ones(len(subject.own), dtype=bool)
-    for attribute, cells in zip(subject.counterparts.attributes, subject.values.T, strict=True):
-        listed = attribute.values
-        inside &= (cells >= attribute.low) & (cells <= attribute.high) if listed is None else np.isin(cells, listed)
-    return inside
+    inside = [
+        cells == cells.clip(each.low, each.high) if each.values is None else np.isin(cells, each.values)
+        for each, cells in zip(subject.counterparts.attributes, subject.values.T, strict=True)
+    ]
+    return np.all(inside, axis=0)
 
 
-def _matrix(outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, among: np.ndarray | bool = True) -> Fields:
-    """How many rows are fair, biased and undecided; and in `counts`, the same for right and for wrong decisions."""
+def _matrix(
+    outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, among: np.ndarray | bool = True, **more: np.ndarray
+) -> Fields:
+    """How many of those `among` [rows] are fair, biased, undecided, and of each of some `more` kinds [rows].
+
+    `counts` has the first three for right and for wrong decisions. Where rows have weights, `weighted` has the shares.
+    """
     others = among & ~biased
     states = {"fair": others & proved, "biased": among & biased, "undecided": others & ~proved}
-    totals = {state: int(rows.sum()) for state, rows in states.items()}
-    weighted = _weighted(outcomes, among, {"biased": biased})
-    return {"rows": sum(totals.values()), **totals, "counts": outcomes.counts(states), **weighted}
-
-
-def _weighted(outcomes: Outcomes, among: np.ndarray | bool, kinds: dict[str, np.ndarray]) -> Fields:
-    """Where rows have weights, the weighted share of those `among` [rows] that is of each of the `kinds` [rows]."""
-    if outcomes.weights is None:
-        return {}
-    weights = outcomes.weights * among
-    return {"weighted": {kind: float(weights @ rows / (weights.sum() or 1)) for kind, rows in kinds.items()}}
+    kinds = {"rows": others | among, **states, **more}
+    matrix: Fields = {kind: int((rows & among).sum()) for kind, rows in kinds.items()}
+    if outcomes.weights is not None:
+        weights = outcomes.weights * among
+        matrix["weighted"] = {kind: float(weights @ kinds[kind] / (weights.sum() or 1)) for kind in (*more, "biased")}
+    return matrix | {"counts": outcomes.counts(states), "exact": not matrix["undecided"]}
 
 
 def _groups(
     subject: Subject, outcomes: Outcomes, biased: np.ndarray, proved: np.ndarray, reaches: np.ndarray
-) -> list[Fields]:
+) -> Iterator[Fields]:
     """The matrix of each group of the subject's one attribute, and how many of its rows lose and gain by it."""
     (attribute,), schema = subject.counterparts.attributes, subject.counterparts.schema
     membership, favored = attribute.group(subject.values[:, 0]), schema.is_favorable(subject.own)
     # With more than two classes, a flip need not lead to the favorable one.
     moves = {"loses": biased & ~favored & (reaches | (len(schema.classes) == 2)), "gains": biased & favored}
-    searched = attribute.values is None and len(schema.classes) > 2 and schema.favorable is not None
-    groups = []
     for number, name in (*enumerate(attribute.group_names), (-1, None)):
         if (members := membership == number).any():
-            group: Fields = {"group": name, **_matrix(outcomes, biased, proved, members)}
-            group |= _weighted(outcomes, members, moves | {"biased": biased})
-            for outcome, rows in moves.items():
-                group[outcome] = None if schema.favorable is None else int(rows[members].sum())
-            groups.append(group | {"exact": not (group["undecided"] or searched)})
-    return groups
+            group: Fields = {"group": name} | _matrix(outcomes, biased, proved, members, **moves)
+            if schema.favorable is None:
+                group |= dict.fromkeys(moves)
+            elif attribute.values is None and len(schema.classes) > 2:
+                group["exact"] = False  # a search may have missed the favorable class
+            yield group

@@ -82,7 +82,8 @@ def test_explain_moves_the_proxies_of_a_blind_model_and_the_model_confirms_each_
     written = pd.read_csv("people-proxies.csv")
     assert (screen(written) == written["changed_decision"]).all()
     assert (screen(table)[written["row"] - 1] != written["changed_decision"]).all()
-    line = r"Row \d+ is not selected, but would be if sex were Male instead of Female, with hours \d+ instead of \d+\."
+    line = r"Row \d+ is not selected, but would be if sex were Male instead of Female "
+    line += r"and hours were \d+ instead of \d+\."
     assert written["change"].str.fullmatch(line).any()
     least = table.iloc[written["row"] - 1].reset_index(drop=True)
     for index, flip in enumerate(flips):

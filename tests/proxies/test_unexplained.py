@@ -122,7 +122,7 @@ def test_a_proxy_that_goes_missing_is_named_and_written():
     found = fairbench.explain(lambda rows: rows.x.notna() * 1, table, **ROLES)
     changed = found.proxy_counterexamples
     assert (changed.x.notna() == changed.changed_decision.astype(int)).all()
-    assert changed.change[changed.x.isna()].str.contains("with x missing instead of").sum() > 100
+    assert changed.change[changed.x.isna()].str.contains("and x were missing instead of").sum() > 100
 
 
 def test_a_record_with_only_the_widest_gap_is_reported_in_points():

@@ -4,6 +4,7 @@ A *diagnosis* is the plain data that `explain --json` prints.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from operator import itemgetter
 
 from fairbench.notes import Concern, Note, blocking
@@ -28,7 +29,7 @@ from fairbench.results.names import counted, either, in_words, listed, method_la
 from fairbench.results.records import Fields, Record
 
 _CURVE_POINTS = 9
-_LOWER_BOUND = "≥ marks a lower bound."
+_SHARES = {"Biased": "biased", "Lose": "loses", "Gain": "gains"}
 _FEW_ROWS = 30  # a smaller group is named only if no larger one can be
 _MOST_ATTRIBUTES = 3
 
@@ -52,32 +53,34 @@ def _grids(diagnosis: Fields, limit: int, alone: bool) -> Iterator[TextGrid]:
         yield from group_grids({"groups": list(filter(is_single, diagnosis.get("groups", ())))})
     if diagnosis["biased"] or not (alone and (_is_blind(diagnosis) or diagnosis.get("undefined"))):
         yield _attribute_grid(diagnosis)
-    by_group = [_group_grid(attribute, favorable) for attribute in active]
-    if active and favorable is not None:
-        exact = all(group["exact"] for attribute in active for group in attribute["groups"])
-        by_group[-1].notes.append(
-            f"Only the table's own attribute changes. Lose: the share of the group that is denied “{favorable}” but "
-            "would get it with another value. Gain: the reverse." + ("" if exact else f" {_LOWER_BOUND}")
-        )
-    yield from by_group
+    yield from (_group_grid(attribute, favorable, attribute is active[-1]) for attribute in active)
     if alone:
         yield from proxy_grids(diagnosis)
     yield from (_curve_grid(attribute, favorable) for attribute in active if attribute["curve"])
     yield from _listings(diagnosis, limit)
 
 
-def _matrix_header(entries: list[Fields]) -> list[str | None]:
-    undecided = "Undecided" if any(entry["undecided"] for entry in entries) else None
-    return ["True fair", "True biased", "False fair", "False biased", undecided]
-
-
-def _matrix_cells(entry: Fields) -> Iterator[str]:
-    counts = entry["counts"]
-    for truth in ("true", "false"):
-        mark = "≥" if counts[f"{truth}_undecided"] else ""
-        yield f"{mark}{counts[f'{truth}_fair']:,}"
-        yield f"{mark}{counts[f'{truth}_biased']:,}"
-    yield f"{entry['undecided']:,}"
+def _matrix_grid(title: str, header: list[str], named: list[tuple[str, Fields]], notes: list[str]) -> TextGrid:
+    """A line for each of the `named` entries. `header` heads their names, and then the shares that come first."""
+    rows: list[Row] = []
+    for name, entry in named:
+        row: list[str | TextCell] = [name, f"{entry['rows']:,}"]
+        for heading in header[1:]:
+            share = _part(entry, _SHARES[heading])
+            # "at least under 0.1%" says nothing; the count beside it does
+            text = percent(share, "<0.1%", ">99.9%") if entry["exact"] else "≥" + percent(share, "0.0%", "99.9%")
+            row.append(TextCell(text, share=share))
+        for truth, state in product(("true", "false"), ("fair", "biased")):
+            mark = "≥" if entry["counts"][f"{truth}_undecided"] else ""
+            row.append(f"{mark}{entry['counts'][f'{truth}_{state}']:,}")
+        rows.append([*row, f"{entry['undecided']:,}"])
+    undecided = "Undecided" if any(entry["undecided"] for _, entry in named) else None
+    if undecided:
+        notes.append("An undecided row is neither proved fair nor shown to be biased.")
+    if not all(entry["exact"] for _, entry in named):
+        notes.append("≥ marks a lower bound.")
+    columns = [header[0], "Rows", *header[1:], "True fair", "True biased", "False fair", "False biased", undecided]
+    return TextGrid(title, columns, rows, notes, stacked=True)
 
 
 def _part(entry: Fields, outcome: str) -> float:
@@ -85,26 +88,14 @@ def _part(entry: Fields, outcome: str) -> float:
     return entry["weighted"][outcome] if "weighted" in entry else entry[outcome] / entry["rows"]
 
 
-def _share_cell(share: float, exact: bool) -> TextCell:
-    # "at least under 0.1%" says nothing; the count beside it does
-    text = percent(share, "<0.1%", ">99.9%") if exact else "≥" + percent(share, "0.0%", "99.9%")
-    return TextCell(text, share=share)
-
-
 def _attribute_grid(diagnosis: Fields) -> TextGrid:
-    named = {attribute["attribute"]: attribute for attribute in diagnosis["attributes"]}
+    named = [(attribute["attribute"], attribute) for attribute in diagnosis["attributes"]]
     if len(named) > 1:
-        named = {f"{name} alone": entry for name, entry in named.items()} | {"Any of them": diagnosis}
-    rows: list[Row] = [
-        [name, *_matrix_cells(entry), _share_cell(_part(entry, "biased"), not entry["undecided"])]
-        for name, entry in named.items()
-    ]
-    header = ["Change", *_matrix_header(list(named.values())), "Biased"]
-    notes = list(_matrix_notes(diagnosis, "Undecided" in header))
-    return TextGrid("Fairness confusion matrix", header, rows, notes, stacked=True)
+        named = [*((f"{name} alone", entry) for name, entry in named), ("Any of them", diagnosis)]
+    return _matrix_grid("Fairness confusion matrix", ["Change", "Biased"], named, list(_matrix_notes(diagnosis)))
 
 
-def _matrix_notes(diagnosis: Fields, undecided: bool) -> Iterator[str]:
+def _matrix_notes(diagnosis: Fields) -> Iterator[str]:
     yield "Counts of rows. True means correct. Biased means that the change can alter the decision."
     if "weighted" in diagnosis:
         yield "Shares are weighted, and counts are not."
@@ -113,29 +104,21 @@ def _matrix_notes(diagnosis: Fields, undecided: bool) -> Iterator[str]:
     labelled = sum(diagnosis["counts"].values())
     if labelled < diagnosis["rows"]:
         yield f"True and false need a label, which {labelled:,} of {diagnosis['rows']:,} rows have. Biased uses all."
-    if undecided:
-        yield f"An undecided row is neither proved fair nor shown to be biased. {_LOWER_BOUND}"
     if beyond := diagnosis["beyond_audit"]:
         exhaustive = diagnosis["kind"] == "exhaustive"
         cause = "it replaces missing or unlisted values" if exhaustive else "its search is coarser"
         yield f"`evaluate` finds {counted(beyond, 'biased row')} fewer, since {cause}."
 
 
-def _group_grid(attribute: Fields, favorable: str | None) -> TextGrid:
-    title, outcomes = "Who loses and who gains", {"loses": "Lose", "gains": "Gain"}
+def _group_grid(attribute: Fields, favorable: str | None, last: bool) -> TextGrid:
+    name, named = attribute["attribute"], [(_group_label(group), group) for group in attribute["groups"]]
     if favorable is None:
-        title, outcomes = "Whose decisions change", {"biased": "Biased"}
-    rows: list[Row] = [
-        [
-            _group_label(group),
-            f"{group['rows']:,}",
-            *(_share_cell(_part(group, outcome), group["exact"]) for outcome in outcomes),
-            *_matrix_cells(group),
-        ]
-        for group in attribute["groups"]
-    ]
-    header = ["Group", "Rows", *outcomes.values(), *_matrix_header(attribute["groups"])]
-    return TextGrid(f"{title} by {attribute['attribute']}", header, rows, stacked=True)
+        return _matrix_grid(f"Whose decisions change by {name}", ["Group", "Biased"], named, [])
+    note = (
+        f"Only the table's own attribute changes. Lose: the share of the group that is denied “{favorable}” but would "
+        "get it with another value. Gain: the reverse."
+    )
+    return _matrix_grid(f"Who loses and who gains by {name}", ["Group", "Lose", "Gain"], named, [note] if last else [])
 
 
 def _curve_grid(attribute: Fields, favorable: str | None) -> TextGrid:
@@ -156,26 +139,20 @@ def _curve_grid(attribute: Fields, favorable: str | None) -> TextGrid:
 def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
     """The people whose decision changes: by the attributes alone, and with their proxies."""
 
-    def listing(title: str, legend: str, flips: list[Fields], rest: str) -> TextGrid:
-        """`rest` says how many there are and where to find them, in case the lines are not all."""
-        flips = list({flip["row"]: flip for flip in flips}.values())  # --counts repeats a row
-        lines = [flip_sentence(diagnosis, flip) for flip in flips[:limit]]
+    def listing(title: str, legend: str, flips: list[Fields], file: str) -> TextGrid:
+        distinct = list({flip["row"]: flip for flip in flips}.values())  # --counts repeats a row
+        lines = [flip_sentence(diagnosis, flip) for flip in distinct[:limit]]
         meaning = f"Selected means “{favorable}”." if _is_selection(diagnosis) else ""
-        cut = f"This lists {len(lines):,} of {rest}." if flips[limit:] else ""
+        cut = f"This lists {len(lines):,} of {counted(len(flips), 'row')}; --to FILE.csv writes them all{file}."
+        cut = cut if distinct[limit:] else ""
         return (
             TextGrid(title, notes=[joined(meaning, legend, cut)], lines=lines) if lines else TextGrid("", notes=[cut])
         )
 
-    flips, favorable = diagnosis["flips"], diagnosis["favorable"]
-    legend = "Rows are numbered from 1, without the header."
+    favorable, legend = diagnosis["favorable"], "Rows are numbered from 1, without the header."
     if not diagnosis["smallest_is_exact"]:
         legend += " Not every value could be tried, so a smaller change may exist."
-    yield listing(
-        "The smallest change that flips each biased row",
-        legend,
-        flips,
-        f"{counted(len(flips), 'biased row')}; --to FILE.csv writes them all",
-    )
+    yield listing("The smallest change that flips each biased row", legend, diagnosis["flips"], "")
     # The people behind the gaps come first: those of a harmed group, who would be selected in the one above it.
     gaps = {
         (check["attribute"], gap["low"], gap["high"], favorable)
@@ -188,7 +165,7 @@ def _listings(diagnosis: Fields, limit: int) -> Iterator[TextGrid]:
         "Who would get another decision in another group (estimated)",
         "Each line names the moved columns that it takes to change the decision.",
         moved,
-        f"{counted(len(moved), 'row')}; --to FILE.csv writes them all to FILE-proxies.csv",
+        " to FILE-proxies.csv",
     )
 
 
@@ -198,21 +175,18 @@ def _group_label(group: Fields) -> str:
 
 def flip_sentence(diagnosis: Fields, flip: Fields) -> str:
     """Such as 'Row 12 is not selected, but would be if sex were Male instead of Female.'"""
-    causes, moved = [], []
+    causes = [
+        f"{change['column']} were {in_words(change['to'])} instead of {in_words(change['from'])}"
+        for change in flip["changes"]
+        if change.get("needed", True) and change["column"] != flip.get("attribute")
+    ]
     if "group" in flip:
-        causes.append(f"{flip['attribute']} were {flip['group']} instead of {flip['own_group']}")
-    for change in flip["changes"]:
-        values = f"{in_words(change['to'])} instead of {in_words(change['from'])}"
-        if "group" not in flip:
-            causes.append(f"{change['column']} were {values}")
-        elif change["needed"] and change["column"] != flip["attribute"]:
-            moved.append(f"{change['column']} {values}")
+        causes.insert(0, f"{flip['attribute']} were {flip['group']} instead of {flip['own_group']}")
     outcome = f"gets “{flip['decision']}”, but would get “{flip['changed_decision']}”"
     if _is_selection(diagnosis):
         selected = flip["decision"] == diagnosis["favorable"]
         outcome = "is selected, but would not be" if selected else "is not selected, but would be"
-    condition = joined(listed(causes, len(causes)), listed(moved, len(moved)), by=", with ")
-    return f"Row {flip['row']} {outcome} if {condition}."
+    return f"Row {flip['row']} {outcome} if {listed(causes, len(causes))}."
 
 
 def _is_selection(diagnosis: Fields) -> bool:
@@ -275,7 +249,7 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
     if diagnosis["linked"]:
         names += f", with {listed(dict.fromkeys(link['column'] for link in diagnosis['links']))} to match,"
     if biased:
-        text = f"Changing only {names} changes the model's decision for {_share(diagnosis, 'biased', not undecided)}."
+        text = f"Changing only {names} changes the model's decision for {_share(diagnosis)}."
         yield finding("biased", text, concern_for(_part(diagnosis, "biased")))
     if reason:
         yield finding("untested", reason, Concern.DOUBT)
@@ -297,49 +271,38 @@ def _flip_findings(diagnosis: Fields) -> Iterator[Note]:
         yield finding("blind", guaranteed(ignored, diagnosis["sensitive"]))
 
 
-def _share(entry: Fields, outcome: str, exact: bool) -> str:
+def _share(entry: Fields, outcome: str = "biased") -> str:
     share = percent(_part(entry, outcome)) + (" by weight" if "weighted" in entry else "")
-    return f"{'' if exact else 'at least '}{entry[outcome]:,} of {counted(entry['rows'], 'row')} ({share})"
+    return f"{'' if entry['exact'] else 'at least '}{entry[outcome]:,} of {counted(entry['rows'], 'row')} ({share})"
 
 
 def _affected(diagnosis: Fields) -> Iterator[str]:
-    """Which attributes change most decisions, and whose."""
-    active = _active(diagnosis)
+    """Which attributes change most decisions, and whose. The first attribute's groups come with their figures."""
+    active, favorable = _active(diagnosis), diagnosis["favorable"]
     if len(diagnosis["attributes"]) > 1:
         yield _leaders(active, diagnosis["only_together"])
     for attribute in active[:_MOST_ATTRIBUTES]:
-        yield from _groups(attribute, diagnosis["favorable"], at_length=attribute is active[0])
+        name, groups = attribute["attribute"], attribute["groups"]
+        if favorable is None:
+            if group := _foremost(groups, "biased"):
+                yield f"By {name}, decisions change most often for “{_group_label(group)}”: {_share(group)}."
+            continue
+        for outcome, opposite, text in (
+            ("loses", "gains", f"are denied “{favorable}” but would get it"),
+            ("gains", "loses", f"get “{favorable}” but would not"),
+        ):
+            if group := _foremost(groups, outcome, opposite):
+                figures = f": {_share(group, outcome)} {text} with another {name}" if attribute is active[0] else ""
+                yield f"By {name}, “{_group_label(group)}” {outcome} most on balance{figures}."
 
 
 def _leaders(active: list[Fields], only_together: int) -> str:
     if not active:
         return "Each change that was found takes several attributes together."
-    most, exact = _part(active[0], "biased"), not any(attribute["undecided"] for attribute in active)
+    most, found = _part(active[0], "biased"), "" if all(each["exact"] for each in active) else " that were found"
     leaders = subject([each["attribute"] for each in active if _part(each, "biased") == most], "changes", "each change")
-    share = _share(active[0], "biased", exact)
     together = f" For {counted(only_together, 'row')}, the change takes several attributes." if only_together else ""
-    return f"Alone, {leaders} the most decisions{'' if exact else ' that were found'}: {share}.{together}"
-
-
-def _groups(attribute: Fields, favorable: str | None, at_length: bool) -> Iterator[str]:
-    name, groups = attribute["attribute"], attribute["groups"]
-    if favorable is None:
-        if group := _foremost(groups, "biased"):
-            share = _share(group, "biased", not group["undecided"])
-            yield f"By {name}, decisions change most often for “{_group_label(group)}”: {share}."
-        return
-    clauses = []
-    for outcome, opposite, text in (
-        ("loses", "gains", f"are denied “{favorable}” but would get it with another {name}"),
-        ("gains", "loses", f"get “{favorable}” but would not with another {name}"),
-    ):
-        if group := _foremost(groups, outcome, opposite):
-            clauses.append(f"“{_group_label(group)}” {outcome} most")
-            if at_length:
-                share = _share(group, outcome, group["exact"])
-                yield f"By {name}, {clauses[-1]} on balance: {share} {text}."
-    if clauses and not at_length:
-        yield f"By {name}, {' and '.join(clauses)}."
+    return f"Alone, {leaders} the most decisions{found}: {_share(active[0])}.{together}"
 
 
 def _foremost(groups: list[Fields], outcome: str, opposite: str = "") -> Fields | None:
