@@ -8,10 +8,11 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Collection, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from fairbench.bench.cell import Job, Outcome
@@ -27,9 +28,8 @@ def on_this_machine(jobs: list[Job], wanted: int | None) -> Iterator[Outcome]:
     count = worker_count(jobs, wanted)
     if count > 1:
         jobs = share_out(jobs, count)
-        with closing(_Processes(count)) as pool:
-            yield from _spread(jobs, pool)
-    for job in jobs:  # after a pool, only those that it set aside have anything left to do
+        yield from _on_processes(jobs, count)
+    for job in jobs:  # after the processes, only those that they set aside have anything left to do
         while job.wanted:
             for outcome in run_step(job.only(job.wanted)):  # a copy, as the job advances while the step runs
                 job.advance(outcome)
@@ -37,13 +37,31 @@ def on_this_machine(jobs: list[Job], wanted: int | None) -> Iterator[Outcome]:
 
 
 def on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
-    """If the cluster is lost on the way, the unfinished runs fail."""
+    """If the cluster is lost on the way, the unfinished runs fail.
+
+    Not joblib's Dask backend, which runs a job here when the cluster has one thread.
+    """
+
+    def submit(job: Job) -> Any:
+        return client.submit(pickle.loads, pickle.dumps(_Sealed(job)), pure=False)
+
+    def outcomes(future: Any, job: Job) -> list[Outcome]:
+        from distributed import KilledWorker
+
+        with suppress(TimeoutError):  # the result went with its worker, so the step is sent again
+            if future.status != "error":
+                return list(future.result(timeout=ANSWER_SECONDS))
+            error = future.exception(timeout=ANSWER_SECONDS)
+            killed = isinstance(error, KilledWorker)
+            return failures(job, "it stopped several workers in turn, perhaps for lack of memory" if killed else error)
+        return []
+
     shares: list[Job] = []
     with connected(address) as client:
-        cluster = Cluster(client, address)
+        room = partial(wait_for_threads, client, address)
         try:
-            shares = share_out(jobs, cluster.room())
-            yield from _spread(shares, cluster)
+            shares = share_out(jobs, room())
+            yield from _spread(shares, room, submit, outcomes)
         except Exception as error:
             log.debug("The cluster was lost", exc_info=error)
             lost = error if isinstance(error, InputError) else f"the connection to the scheduler at {address} was lost"
@@ -53,77 +71,69 @@ def on_cluster(jobs: list[Job], address: str) -> Iterator[Outcome]:
                 yield from failures(job, f"{lost}; run the command again to resume")
 
 
-def _spread(jobs: list[Job], pool: "_Processes | Cluster") -> Iterator[Outcome]:
-    """Each step's outcomes as it ends. Each job advances as it goes, so it holds what is unfinished if the pool raises.
-
-    A pool has `room` for some steps at once, and gives a future for each that is submitted. `wait` returns those that
-    are done, if any are. `outcomes` says what one gave, or None if the pool has set its job aside.
-    """
-    waiting = list(jobs)
-    running: dict[Any, Job] = {}
-    while waiting or running:
-        room = pool.room()
-        while waiting and len(running) < room:
-            job = waiting.pop(0)
-            running[pool.submit(job)] = job
-        for future in pool.wait(running):
-            job = running.pop(future)
-            outcomes = pool.outcomes(future, job)
-            for outcome in outcomes or ():
-                job.advance(outcome)
-                yield outcome
-            if outcomes is not None and job.wanted:
-                waiting.insert(0, job)
-
-
-class _Processes:
+def _on_processes(jobs: list[Job], count: int) -> Iterator[Outcome]:
     """An executor for each process, because a worker that dies breaks its whole executor, and so names its job.
 
     Loky's workers do not import the caller's script, which therefore needs no `if __name__ == "__main__"`.
     """
+    from joblib.externals.loky import process_executor
 
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self.idle: list[Any] = []
-        self.busy: dict[Future, Any] = {}
+    # scikit-learn's trees would otherwise take every core in every worker.
+    threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // count))}
+    idle: list[Any] = []
+    busy = {}
 
-    def room(self) -> int:
-        return self.count
-
-    def submit(self, job: Job) -> Future:
-        from joblib.externals.loky import ProcessPoolExecutor
-
-        # scikit-learn's trees would otherwise take every core in every worker.
-        threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // self.count))}
-        if not self.idle:
-            self.idle.append(ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads))
-        executor = self.idle.pop()
-        future = executor.submit(answer, job)
-        self.busy[future] = executor
+    def submit(job: Job) -> Any:
+        if not idle:
+            idle.append(
+                process_executor.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=threads)
+            )
+            ending.callback(idle[0].shutdown, kill_workers=True)
+        future = idle[-1].submit(answer, job)
+        busy[future] = idle.pop()
         return future
 
-    def wait(self, futures: Collection[Future]) -> Collection[Future]:
-        return wait(futures, return_when=FIRST_COMPLETED).done
-
-    def outcomes(self, future: Future, job: Job) -> list[Outcome] | None:
-        from joblib.externals.loky.process_executor import BrokenProcessPool, TerminatedWorkerError
-
-        executor, error = self.busy.pop(future), future.exception()
-        if isinstance(error, BrokenProcessPool):
-            executor.shutdown(kill_workers=True)
-        else:
-            self.idle.append(executor)
+    def outcomes(future: Any, job: Job) -> list[Outcome] | None:
+        executor, error = busy.pop(future), future.exception()
+        if not isinstance(error, process_executor.BrokenProcessPool):
+            idle.append(executor)
         if error is None:
             return future.result()
-        if isinstance(error, TerminatedWorkerError):
+        if isinstance(error, process_executor.TerminatedWorkerError):
             return failures(job, "its process died, perhaps for lack of memory; try fewer --jobs")
         # A method that was edited since its import can run only in the caller.
         log.debug("A worker cannot do this job", exc_info=error)
         return None
 
-    def close(self) -> None:
-        for executor in (*self.idle, *self.busy.values()):
-            executor.shutdown(kill_workers=True)
+    with ExitStack() as ending:
+        yield from _spread(jobs, lambda: count, submit, outcomes)
+
+
+def _spread(jobs: list[Job], room: Callable[[], int], submit: Callable, outcomes: Callable) -> Iterator[Outcome]:
+    """Each step's outcomes as it ends. Each job advances as it goes, so it holds what is unfinished if this raises.
+
+    There is `room` for some steps at once, and `submit` gives a future for a job's next one. `outcomes` says what a
+    future gave for its job, or None to set the job aside.
+    """
+    waiting, running = list(jobs), dict[Any, Job]()
+    ended = SimpleQueue[Any]()
+    while waiting or running:
+        for _ in range(min(room() - len(running), len(waiting))):
+            future = submit(waiting[0])
+            future.add_done_callback(ended.put)
+            running[future] = waiting.pop(0)
+        try:
+            # Briefly, because a cluster's future never ends once the workers have gone, and only `room` notices.
+            future = ended.get(timeout=POLL_SECONDS)
+        except Empty:
+            continue
+        job = running.pop(future)
+        found = outcomes(future, job)
+        for outcome in found or ():
+            job.advance(outcome)
+            yield outcome
+        if found is not None and job.wanted:
+            waiting.insert(0, job)
 
 
 def _serve(parent: int) -> None:
@@ -141,36 +151,6 @@ def _serve(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # Windows never changes a parent's id
         threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-@dataclass(frozen=True)
-class Cluster:
-    """Not joblib's Dask backend, which runs a job here when the cluster has one thread."""
-
-    client: Any
-    address: str
-
-    def room(self) -> int:
-        return wait_for_threads(self.client, self.address)
-
-    def submit(self, job: Job) -> Any:
-        return self.client.submit(pickle.loads, pickle.dumps(_Sealed(job)), pure=False)
-
-    def wait(self, futures: Collection[Any]) -> list[Any]:
-        # Polling, because waiting on a future never ends once the workers, or the network, have gone.
-        time.sleep(POLL_SECONDS)
-        return [future for future in futures if future.done()]
-
-    def outcomes(self, future: Any, job: Job) -> list[Outcome]:
-        from distributed import KilledWorker
-
-        with suppress(TimeoutError):  # the result went with its worker, so the step is sent again
-            if future.status != "error":
-                return list(future.result(timeout=ANSWER_SECONDS))
-            error = future.exception(timeout=ANSWER_SECONDS)
-            killed = isinstance(error, KilledWorker)
-            return failures(job, "it stopped several workers in turn, perhaps for lack of memory" if killed else error)
-        return []
 
 
 @dataclass(frozen=True)
