@@ -5,8 +5,9 @@ Seeds choose apart, because one seed's validation rows are another's test rows.
 
 import math
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import SupportsFloat
 
 import torch
@@ -25,9 +26,7 @@ from fairbench.results.readings import read
 from fairbench.results.records import Fields, Record
 from fairbench.training.task import Task, make_task
 
-_MOST_REMEMBERED = 4_096
-# Every method's search measures itself against the same candidates of BL, so a process trains them only once.
-_remembered: dict[Hashable, Record | None] = {}
+Validations = dict[int, Record | None]  # by seed; None where training diverged
 BRIEF_PROOF = 30  # boxes a row, which settle most rows; the rest stay between the bounds
 
 
@@ -99,32 +98,30 @@ def _is_sound(predictor: Predictor, features: torch.Tensor, classes: int) -> boo
     return predictor.is_finite() and bool(scores.isfinite().all())
 
 
+@lru_cache(512)
+def _remembered(key: str, fingerprint: str, device: object) -> Validations:
+    """Every method's search measures itself against the same candidates of BL, so a process trains them only once."""
+    return {}
+
+
 def _choose(cell: Cell, search: Search, task: Task, dataset: Dataset) -> list[Fitted | None]:
     """For each seed, the best candidate's model with the search in its provenance; None if all diverged."""
 
-    def keys(candidate: Cell) -> list[Hashable]:
-        return [(candidate.key, candidate.fingerprint, task.device, seed) for seed in task.seeds]
+    def validated(candidate: Cell, models: Sequence[Fitted | None] = ()) -> Validations:
+        is_reference = candidate.method.name in search.references
+        known = _remembered(candidate.key, candidate.fingerprint, task.device) if is_reference else {}
+        if task.seeds - known.keys():
+            for seed, model in zip(task.seeds, models or _fit(cell, candidate, task), strict=True):
+                known[seed] = model and _validate(model, dataset, task.device, choosing=True)
+        return known
 
-    def validated(candidate: Cell, models: list[Fitted | None]) -> list[Record | None]:
-        records = [_validate(model, dataset, task.device, choosing=True) if model else None for model in models]
-        if candidate.method.name in search.references:
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered.update(zip(keys(candidate), records, strict=True))
-        return records
-
-    def recalled(candidate: Cell) -> list[Record | None]:
-        known = [_remembered[key] for key in keys(candidate) if key in _remembered]
-        return known if len(known) == len(task.seeds) else validated(candidate, _fit(cell, candidate, task))
-
-    # Each is [candidates][seeds].
-    models = [_fit(cell, candidate, task) for candidate in search.candidates]
+    models = [_fit(cell, candidate, task) for candidate in search.candidates]  # [candidates][seeds]
     records = list(map(validated, search.candidates, models))
-    references = {name: list(map(recalled, own)) for name, own in search.references.items()}
+    references = {name: list(map(validated, own)) for name, own in search.references.items()}
     chosen = []
-    for run in range(len(task.seeds)):
-        others = {name: [each[run] for each in own] for name, own in references.items()}
-        found, notes = _choice(search, [each[run] for each in records], others)
+    for run, seed in enumerate(task.seeds):
+        others = {name: [each[seed] for each in own] for name, own in references.items()}
+        found, notes = _choice(search, [each[seed] for each in records], others)
         best = models[found["chosen"]][run]
         chosen.append(best and best.with_provenance(search=found, warnings=(*best.provenance.warnings, *notes)))
     return chosen
@@ -206,8 +203,5 @@ def validation_of(model: Fitted, dataset: Dataset, device: object) -> Fields | N
     search, positions = model.provenance.search or {}, dataset.split(model.provenance.seed).validation
     if "chosen" in search:
         return search["trials"][search["chosen"]]["validation"]
-    if not len(positions) or dataset.description.train_on_all:
-        return None
-    if dataset.weights is not None and not dataset.weights[positions].any():
-        return None
-    return _validate(model, dataset, device).validation
+    counts = len(positions) if dataset.weights is None else dataset.weights[positions].any()
+    return _validate(model, dataset, device).validation if counts and not dataset.description.train_on_all else None

@@ -17,9 +17,8 @@ from fairbench.data.reading import find_columns
 from fairbench.data.sources import Source, open_source
 from fairbench.errors import InputError
 from fairbench.idle_flags import check_flags
-from fairbench.options import Training, flag_of
+from fairbench.options import flag_of
 from fairbench.progress import log
-from fairbench.results.records import Fields
 from fairbench.training.trainers import find_model, trainer_of
 
 MOST_RUNS = 100_000
@@ -35,7 +34,6 @@ class Grid:
         self.recipe, self.skipped = recipe, ""
         with recipe.at("models"):
             self.models = list(dict.fromkeys(map(find_model, recipe.models)))
-        self.hidden, self.most_runs, self.defaults = map(self._by_model, ("hidden", "most_runs", "defaults"))
         for mechanism in recipe.mechanisms:
             find_mechanism(mechanism)
         _check_training(recipe, self.models)
@@ -56,10 +54,6 @@ class Grid:
             # Every method is then audited with the same counterparts, so that all can be compared.
             self.sources = [replace(each, description=each.description.with_proxies()) for each in self.sources]
 
-    def _by_model(self, key: str) -> Fields:
-        with self.recipe.at(key):
-            return {find_model(model): each for model, each in getattr(self.recipe, key).items()}
-
     @property
     def runs(self) -> int:
         """How many it makes at most, with each candidate of a search as one."""
@@ -70,9 +64,7 @@ class Grid:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        cells = [cell for source in self.sources for cell in self._cells_of(source)]
-        self.tuner.tell_of_budgets(cells)
-        return cells
+        return [cell for source in self.sources for cell in self._cells_of(source)]
 
     def _cells_of(self, source: Source) -> Iterator[Cell]:
         recipe, settings = self.recipe, self._settings(source)
@@ -93,13 +85,10 @@ class Grid:
             with recipe.at("sensitive", name):
                 datasets = [(in_setting(loaded, setting).without_cells(), None) for setting in settings]
         for model in self.models:
-            training = self.defaults.get(model, Training()).updated(recipe.training.given())
-            training = training.replaced(hidden=self.hidden.get(model, training.hidden))
-            settings_of = resolver(datasets[0][0], model, training)
-            seeds = tuple(recipe.seed_range[: self.most_runs.get(model)])
+            settings_of = resolver(datasets[0][0], model, recipe.training_of(model))
+            seeds = tuple(recipe.seed_range[: recipe.most_runs.get(model)])
             for (dataset, planting), method in product(datasets, self.tuner.methods):
-                cell = Cell(dataset, method, settings_of({}), seeds, planting=planting)
-                yield self.tuner.searched(cell, settings_of, training)
+                yield self.tuner.searched(Cell(dataset, method, settings_of({}), seeds, planting=planting), settings_of)
 
     def _settings(self, source: Source) -> list[tuple[str, ...]]:
         """The sets of attributes in which one dataset is audited."""

@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fairbench.bench.candidates import find_key, plain_key, without
+from fairbench.bench.candidates import SETTINGS, find_key, plain_key, without
 from fairbench.bench.cell import checked_seed
 from fairbench.bench.recipe import DatasetEntry, Recipe, find_recipe, read_recipes
 from fairbench.data.sources import Origin
-from fairbench.errors import InputError
+from fairbench.errors import InputError, unknown
 from fairbench.methods import registry
 from fairbench.options import TableArguments, Training, Tuning
 from fairbench.progress import log
 from fairbench.results.records import Fields
-from fairbench.training.trainers import model_names, trainer_of
+from fairbench.training.trainers import model_names
 
 LOCAL_RECIPE = "fairbench.toml"
 
@@ -47,7 +47,13 @@ def recipes_for(
     if runs is not None and not 1 <= runs < 2**32:
         raise InputError(f"--runs must be from 1 to 100,000, not {runs}.")
     seeds = None if seed is None else (checked_seed(seed),)
-    given, (shared, searched) = options_by_method(options or {}, everywhere), _searched(tuning.search, everywhere)
+    given = options_by_method(options or {}, everywhere)
+    # A training setting with no method in front is searched for every method.
+    shared = {plain_key(key): values for key, values in tuning.search.items() if plain_key(key) in SETTINGS}
+    searched = {
+        method: {find_key(method, key): values for key, values in own.items()}
+        for method, own in _by_method(without(tuning.search, *shared), everywhere, "--search", *SETTINGS).items()
+    }
 
     lists = {"datasets": entries, "methods": chosen, "models": models, "mechanisms": mechanisms}
     flags = {key: tuple(names) for key, names in lists.items() if names} | without(tuning.given(), "search", "select")
@@ -73,8 +79,7 @@ def recipes_for(
             hidden = {}
         elif models and recipe.training.hidden:
             # The recipe's layers stay with its networks, rather than become an error for a linear model.
-            layered = [model for model in model_names() if "hidden" in trainer_of(model).options]
-            hidden = dict.fromkeys(layered, recipe.training.hidden) | hidden
+            hidden = dict.fromkeys(model_names(), recipe.training.hidden) | hidden
             settings = without(settings, "hidden")
         return recipe.replaced(
             datasets=tuple(entry.updated(table) for entry in recipe.datasets),
@@ -96,39 +101,25 @@ def _read(name: str | os.PathLike[str] | None) -> list[Recipe]:
     return read_recipes(find_recipe(name))
 
 
-def _searched(search: Fields, methods: Sequence[str]) -> tuple[Fields, dict[str, Fields]]:
-    """What --search gives for every method, and what it gives for one."""
-    shared: Fields = {}
-    own: dict[str, Fields] = {}
-    for name, values in search.items():
-        prefix, _, key = name.rpartition(".")
-        is_setting = plain_key(key) in Training.model_fields
-        if not prefix and (is_setting or len(methods) != 1):
-            for method in methods:
-                if not is_setting and plain_key(key) in registry.option_fields(method):
-                    raise InputError(f"With several methods, name the option's own: --search {method}.{key}=….")
-            shared[find_key(None, key)] = values
-        else:
-            method = _method_of(f"--search {name}", prefix, methods)
-            own.setdefault(method, {})[find_key(method, key)] = values
-    return shared, own
-
-
 def options_by_method(options: Mapping[str, Any], methods: Sequence[str]) -> dict[str, Fields]:
     """Options sorted by method, and checked."""
-    found: dict[str, Fields] = {}
-    for name, value in options.items():
-        prefix, _, key = name.rpartition(".")
-        if not prefix and len(methods) != 1:
-            raise InputError(f"With several methods, an option needs its method in front: --set METHOD.{key}=….")
-        found.setdefault(_method_of(f"The option {name!r}", prefix, methods), {})[key] = value
+    found = _by_method(options, methods, "--set")
     for method, given in found.items():
         registry.configure(method, given)
     return found
 
 
-def _method_of(argument: str, prefix: str, methods: Sequence[str]) -> str:
-    method = registry.find(prefix or methods[0])
-    if method not in methods:
-        raise InputError(f"{argument} is for {method}, which is not among the methods: {', '.join(methods)}.")
-    return method
+def _by_method(given: Mapping[str, Any], methods: Sequence[str], flag: str, *bare: str) -> dict[str, Fields]:
+    """What `flag` gives, by method. An error also offers the `bare` keys, which that flag takes with no method."""
+    found: dict[str, Fields] = {}
+    for name, value in given.items():
+        prefix, _, key = name.rpartition(".")
+        if not prefix and len(methods) != 1:
+            options = [f"{method}.{option}" for method in methods for option in registry.option_fields(method)]
+            cause = unknown(f"key of {flag}", key, [*bare, *options])
+            raise InputError(f"{cause} With several methods, an option needs its method in front: METHOD.KEY=….")
+        method = registry.find(prefix or methods[0])
+        if method not in methods:
+            raise InputError(f"{flag} {name} is for {method}, which is not among the methods: {', '.join(methods)}.")
+        found.setdefault(method, {})[key] = value
+    return found

@@ -15,8 +15,9 @@ from fairbench.results.entries import read_entries
 from fairbench.results.names import counted, is_method, listed, method_label, metric_names
 from fairbench.results.records import Fields, Record
 
-# Running some of the methods or models, or other seeds, still measures what the recipe does.
-_FREE_KEYS = {"methods", "models", "runs", "seeds", "options", "search", "hidden"}
+# Running some of the methods or models, or other seeds, still measures what the recipe does. The keys
+# that bear on one method or one model alone are compared for that one.
+_FREE_KEYS = {"methods", "models", "runs", "seeds", "options", "search", "training", "defaults", "hidden"}
 
 
 def view_of(recipes: Sequence[Recipe], flags: Fields, notes: list[str]) -> View:
@@ -66,14 +67,12 @@ def _published(run: Recipe, shown: Presentation) -> list[Published]:
 
 def _terms(recipe: Recipe, model: str, method: str) -> list[Fields]:
     """All in the recipe that bears on the figures of one method with one model."""
-    fixed = recipe.model_dump(exclude=_FREE_KEYS)
-    fixed["training"]["hidden"] = recipe.hidden.get(model, recipe.training.hidden)
     shared, searches = recipe.searches
     own = [
         next((table for name, table in tables.items() if is_method(name, method)), {})
         for tables in (recipe.options, searches)
     ]
-    return [fixed, shared, *own]
+    return [recipe.model_dump(exclude=_FREE_KEYS), dict(recipe.training_of(model)), shared, *own]
 
 
 def entries_beside(grids: Sequence[Grid]) -> tuple[list[Record], list[str]]:

@@ -7,19 +7,21 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
 from fairbench.bench.candidates import plain_key, without
 from fairbench.data.catalogue import NotDownloaded
 from fairbench.documents import Section, read_toml, validate
 from fairbench.errors import InputError, unknown
 from fairbench.methods.plugin_code import anchored
-from fairbench.options import CommaList, Names, Presentation, TableArguments, Training, Widths, several
+from fairbench.options import CommaList, Count, Names, Presentation, TableArguments, Training, Widths, several
 from fairbench.results.names import metric_name, metric_names
 from fairbench.results.records import Fields
+from fairbench.training.trainers import find_model
 
 FORMAT = 1
 DEFAULT_METHODS = ("bl", "ifair", "lfr", "sensei", "sensr", "sf", "sf_3", "unaware")
+Model = Annotated[str, AfterValidator(find_model)]
 
 
 class DatasetEntry(TableArguments):
@@ -34,7 +36,7 @@ class Selection(Section):
 
     metric: str = "tfr"
     where: Names = ()
-    budget: StrictInt | None = Field(default=None, ge=1)
+    budget: Count | None = None
 
 
 def _as_entries(given: Any) -> list[Any]:
@@ -57,14 +59,14 @@ class Recipe(Section):
     mechanisms: CommaList = ()  # of bias, to plant in place of the datasets' own attributes
     models: CommaList = Field(default=("fcnn3",), min_length=1)
     methods: CommaList = Field(default=DEFAULT_METHODS, min_length=1)
-    runs: StrictInt | None = Field(default=None, ge=1)
+    runs: Count | None = None
     seeds: tuple[Annotated[StrictInt, Field(ge=0, lt=2**32)], ...] | None = Field(default=None, min_length=1)
-    most_runs: dict[str, Annotated[StrictInt, Field(ge=1)]] = {}  # by model, where one is too slow for every seed
+    most_runs: dict[Model, Count] = {}  # where one is too slow for every seed
     training: Training = Training()
-    defaults: dict[str, Training] = {}  # by model, for what `training` leaves unsaid
-    hidden: dict[str, Widths] = {}  # by model, where one `training.hidden` cannot serve them all
+    defaults: dict[Model, Training] = {}  # for what `training` leaves unsaid
+    hidden: dict[Model, Widths] = {}  # where one `training.hidden` cannot serve them all
     options: dict[str, Fields] = {}
-    tune: StrictInt | None = Field(default=None, ge=1)
+    tune: Count | None = None
     sweep: StrictBool = False
     search: Fields = {}  # a table for a method, or a training setting's values for every method
     selection: Annotated[Selection, BeforeValidator(_as_selection)] = Selection()
@@ -101,6 +103,10 @@ class Recipe(Section):
             if isinstance(given, Mapping) and plain_key(name) not in Training.model_fields
         }
         return without(self.search, *tables), tables
+
+    def training_of(self, model: str) -> Training:
+        training = self.defaults.get(model, Training()).updated(self.training.given())
+        return training.replaced(hidden=self.hidden.get(model, training.hidden))
 
     @property
     def source(self) -> Path | None:
@@ -146,7 +152,7 @@ def find_recipe(name: str | os.PathLike[str], beside: Path = Path()) -> Path:
 
 def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
     """The recipe at `path`, then every recipe that it includes, each once. Their files are found relative to them."""
-    place = path.resolve()
+    place, folder = path.resolve(), path.parent
     if place in including:
         raise InputError(f"{path}: key 'include': the recipe includes itself.")
     recipe = validate(Recipe, read_toml(path, FORMAT), path)
@@ -156,15 +162,13 @@ def read_recipes(path: Path, including: tuple[Path, ...] = ()) -> list[Recipe]:
     with recipe.at("report.metrics"):
         metric_names(recipe.report.metrics)
     with recipe.at("datasets"):
-        datasets = tuple(_anchored(entry, path.parent) for entry in recipe.datasets)
-    entries = recipe.entries and str(path.parent / Path(recipe.entries).expanduser())
-    files = {
-        key: tuple(anchored(name, path.parent) for name in getattr(recipe, key)) for key in ("methods", "mechanisms")
-    }
+        datasets = tuple(_anchored(entry, folder) for entry in recipe.datasets)
+    entries = recipe.entries and str(folder / Path(recipe.entries).expanduser())
+    files = {key: tuple(anchored(name, folder) for name in getattr(recipe, key)) for key in ("methods", "mechanisms")}
     found = [recipe.replaced(datasets=datasets, entries=entries, **files)]
     for name in recipe.include:
         with recipe.at("include"):
-            included = find_recipe(name, path.parent)
+            included = find_recipe(name, folder)
         parts = read_recipes(included, (*including, place))
         found += [part for part in parts if not any(map(part.same_file, found))]
     return found

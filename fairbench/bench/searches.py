@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 
 from fairbench.bench.candidates import (
@@ -23,12 +24,11 @@ from fairbench.bench.recipe import Recipe
 from fairbench.errors import InputError
 from fairbench.methods import registry
 from fairbench.methods.registry import Method
-from fairbench.options import Training
 from fairbench.progress import log
 from fairbench.results.comparison import canonical
 from fairbench.results.names import metric_names, metric_of
 from fairbench.results.records import Fields
-from fairbench.spaces import Choices, Range, size
+from fairbench.spaces import Choices, Range, Space, size
 
 RANGE_BUDGET = 16  # where every space is endless, and no budget is given
 
@@ -43,6 +43,7 @@ class Tuner:
     def __init__(self, recipe: Recipe, models: Sequence[str]) -> None:
         self.recipe = recipe
         self.tunes = (recipe.tune or 1) > 1
+        self._warn_once = cache(log.warning)
         with recipe.at("methods"):
             self.names = list(dict.fromkeys(map(registry.find, recipe.methods)))
             for name in self.names:
@@ -69,9 +70,8 @@ class Tuner:
         used = {
             key for method in everyone for model in models for key in usable(self.spaces[method.name], method, model)
         }
-        for key in dict.fromkeys(chain(*self.spaces.values())):
-            if key not in used:
-                log.warning(f"{key} is not searched, since these methods and models have no use for it.")
+        for key in sorted(set(chain(*self.spaces.values())) - used):
+            log.warning(f"{key} is not searched, since these methods and models have no use for it.")
         if recipe.sweep:
             with recipe.at("sweep"):
                 self._sweep()
@@ -130,9 +130,19 @@ class Tuner:
         """The most candidates that all the methods have together, for one seed of one table."""
         return sum(self.budget(model) if self.tunes or self._given(each, model) else 1 for each in self.methods)
 
-    def searched(self, cell: Cell, settings_of: Resolver, training: Training) -> Cell:
-        """`cell` with its search, if it has one. `settings_of` lays some settings over the recipe's `training`."""
-        own = self._candidates(cell, settings_of, training)
+    def searched(self, cell: Cell, settings_of: Resolver) -> Cell:
+        """`cell` with its search, if it has one. `settings_of` lays some settings over the recipe's own."""
+        own, given = self._candidates(cell, settings_of), self._given(cell.method, cell.settings.model)
+        name, count, budget = cell.method.name, max(len(own), 1), self.budget(cell.settings.model)
+        if self.tunes and count < budget and not cell.refusal:
+            self._warn_once(
+                f"{name} has only {count:,} of the {budget:,} candidates, as its space holds no more. "
+                f"Give it a search_space, or --search {name}.KEY=VALUES."
+            )
+        elif not self.tunes and count < size(given) < math.inf:
+            self._warn_once(
+                f"{name} tries {count:,} of its {size(given):,} candidates, the budget that every method gets."
+            )
         if not own:
             return cell
         if cell.dataset.description.train_on_all:
@@ -143,39 +153,20 @@ class Tuner:
             other = replace(cell, method=method)
             if other.refusal:
                 raise InputError(f"The selection compares with {name}, but {other.refusal}.")
-            references[name] = self._candidates(other, settings_of, training) or (other,)
-        given = self._given(cell.method, cell.settings.model)
+            references[name] = self._candidates(other, settings_of) or (other,)
         lists_of_options = _only_lists(given) and given.keys() <= cell.method.options.keys()
         plain = lists_of_options and not (self.tunes or self.criterion.conditions)
         return replace(cell, search=Search(own, self.criterion, references, plain))
 
-    def tell_of_budgets(self, cells: Sequence[Cell]) -> None:
-        """Say where a method gets fewer candidates than its space holds, or than the others get."""
-        notices = []
-        for cell in cells:
-            name, count, model = cell.method.name, len(cell.candidates), cell.settings.model
-            whole = size(self._given(cell.method, model))
-            if self.tunes and count < self.budget(model) and not cell.refusal:
-                notices.append(
-                    f"{name} has only {count:,} of the {self.budget(model):,} candidates, as its space holds no more. "
-                    f"Give it a search_space, or --search {name}.KEY=VALUES."
-                )
-            elif cell.search and not self.tunes and count < whole < math.inf:
-                notices.append(
-                    f"{name} tries {count:,} of its {whole:,} candidates, the budget that every method gets."
-                )
-        for notice in dict.fromkeys(notices):
-            log.warning(notice)
-
     def _given(self, method: Method, model: str) -> dict[str, Choices]:
         return {} if self.recipe.tune == 1 else usable(self.spaces[method.name], method, model)
 
-    def _candidates(self, cell: Cell, settings_of: Resolver, training: Training) -> tuple[Cell, ...]:
+    def _candidates(self, cell: Cell, settings_of: Resolver) -> tuple[Cell, ...]:
         method, model = cell.method, cell.settings.model
         space, budget = self._given(method, model), self.budget(model)
         if self.tunes:
             shared = without(shared_space(cell.settings), *method.options)
-            fixed = *self.fixed[method.name], *without(training.given(), *method.options)
+            fixed = *self.fixed[method.name], *without(self.recipe.training_of(model).given(), *method.options)
             declared = usable(shared | declared_space(method), method, model)
             space = without(declared, *fixed) | space
         if not space:
@@ -202,5 +193,5 @@ class Tuner:
         return tuple(found.values())
 
 
-def _only_lists(space: Mapping[str, Choices]) -> bool:
+def _only_lists(space: Space) -> bool:
     return not any(isinstance(values, Range) for values in space.values())

@@ -1,7 +1,7 @@
 """Scoring a model against the clean labels of a planted table. Nothing here is called until the model is saved."""
 
-from collections.abc import Hashable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -14,10 +14,9 @@ from fairbench.bench.planting import Planting
 from fairbench.methods import registry
 from fairbench.models.fitted import Fitted
 from fairbench.models.interface import Classifier, Sample
+from fairbench.models.settings import Settings
 from fairbench.results.collapse import nearly_constant
 from fairbench.results.records import Fields, Record
-
-_yardsticks: dict[Hashable, float] = {}  # every method is measured against the same few
 
 
 def planted_record(cell: Cell, planting: Planting, model: Fitted, device: torch.device, fields: Fields) -> Record:
@@ -29,7 +28,10 @@ def planted_record(cell: Cell, planting: Planting, model: Fitted, device: torch.
     own, other = _chances(classifier, rows.coded), _chances(classifier, moved)
     unread = case.subject.unread
     right, selected = np.where(good, own, 1 - own), own.mean()
-    ceiling = _yardstick(cell, replace(planting, columns="plain"), seed, device)
+    ceiling, reference = (
+        _yardstick(replace(planting, mechanism="none", columns=columns), cell.settings, seed, device)
+        for columns in ("plain", planting.columns)
+    )
     metrics = {"regret": ceiling - _score(own, other, good, victim), "acc": right.mean(), "positive_rate": selected}
     if case.is_fixed:
         # The paper's counterpart differs in the group alone. The true one has the other group's proxies too.
@@ -39,7 +41,7 @@ def planted_record(cell: Cell, planting: Planting, model: Fitted, device: torch.
     majority = float(max(good.mean(), 1 - good.mean()))
     balanced = (right[good].mean() + right[~good].mean()) / 2
     found = {
-        "planted": planting.described | {"ceiling": ceiling, "reference": _yardstick(cell, planting, seed, device)},
+        "planted": planting.described | {"ceiling": ceiling, "reference": reference},
         "metrics": {name: float(value) for name, value in metrics.items()},
         "rows": {"test": len(good)},
         "majority_rate": majority,
@@ -63,15 +65,12 @@ def _score(own: np.ndarray, other: np.ndarray, good: np.ndarray, victim: np.ndar
     return float(np.where(good, renderings, 1 - renderings).mean(axis=1).min())
 
 
-def _yardstick(cell: Cell, planting: Planting, seed: int, device: torch.device) -> float:
-    """The score of the cell's learner, untuned, on the clean labels."""
-    clean = replace(planting, mechanism="none")
-    key = clean.origin, clean.columns, cell.settings, seed, device
-    if key not in _yardsticks:
-        (model,) = fit_stack(Cell(clean.shown(seed), registry.configure("bl"), cell.settings, ()), [seed], device)
-        if model is None:
-            raise ValueError("training diverged on the clean table; lower --learning-rate")
-        rows, moved, victim = clean.tested(seed)
-        own, other = (_chances(model.classifier(device), coded) for coded in (rows.coded, moved))
-        _yardsticks[key] = _score(own, other, rows.labels == 1, victim)
-    return _yardsticks[key]
+@lru_cache(1_024)  # every method is measured against the same few
+def _yardstick(clean: Planting, settings: Settings, seed: int, device: torch.device) -> float:
+    """The score of a learner, untuned, on the clean labels."""
+    (model,) = fit_stack(Cell(clean.shown(seed), registry.configure("bl"), settings, ()), [seed], device)
+    if model is None:
+        raise ValueError("training diverged on the clean table; lower --learning-rate")
+    rows, moved, victim = clean.tested(seed)
+    own, other = (_chances(model.classifier(device), coded) for coded in (rows.coded, moved))
+    return _score(own, other, rows.labels == 1, victim)
