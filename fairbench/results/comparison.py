@@ -295,8 +295,7 @@ def tables(records: Iterable[Record], against: str | None = None) -> list[Result
         lambda record: record.training,
         lambda record: {"label": record.label, "favorable": record.favorable},
         lambda record: {"test rows": record.rows.get("test"), "audit": record.audit.kind},
-        lambda record: {"data and audit settings": record.context[:8]},
-        lambda record: {"context": record.context},
+        lambda record: {"data and audit settings": record.context},
     )
     return [replace(table, variant=variant) for table, variant in zip(found, variants, strict=True)]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairbench.results.comparison import ResultColumn, ResultTable, constant_mean
 from fairbench.results.evidence import DOMINATED, UNCLEAR, certain_gaps
-from fairbench.results.statistics import ALPHA, TIE, holm, paired_test
+from fairbench.results.statistics import TIE, shown_signs
 
 # By whether a method is shown to be fairer (1), less fair (-1) or neither (0), and likewise more accurate.
 _REGIONS = {(1, 1): "win-win", (-1, 1): "inverted", (-1, -1): "lose-lose"}
@@ -39,7 +39,7 @@ def region_names(table: ResultTable, fta_metric: str) -> dict[ResultColumn, str]
     if reference is None or fairea(table, fta_metric) is None:
         return names
     gaps = {column: found for column in others if (found := _gaps(column, reference, fta_metric)) is not None}
-    signs = [_shown_signs([found[border] for found in gaps.values()], table.overlap) for border in range(3)]
+    signs = [shown_signs([found[border].tolist() for found in gaps.values()], table.overlap) for border in range(3)]
     for column, fairer, more_accurate, above_baseline in zip(gaps, *signs, strict=True):
         fallback = _TRADE_OFFS[above_baseline] if fairer > 0 else UNCLEAR
         names.setdefault(column, _REGIONS.get((fairer, more_accurate), fallback))
@@ -48,27 +48,22 @@ def region_names(table: ResultTable, fta_metric: str) -> dict[ResultColumn, str]
 
 def _gaps(column: ResultColumn, reference: ResultColumn, fta_metric: str) -> np.ndarray | None:
     """[3, seeds]: the gain in FTA, the gain in accuracy, and the height above Fairea's baseline."""
-    sides = (column, reference)
-    accuracies, fairness = ([side.readings(metric) for side in sides] for metric in ("acc", fta_metric))
-    runs = [run for run in reference.ok if all(run.seed in found for found in (*accuracies, *fairness))]
+    readings = [side.readings(metric) for metric in (fta_metric, "acc") for side in (column, reference)]
+    runs = [run for run in reference.ok if all(run.seed in each for each in readings)]
     if not runs:
         return None
-    # Accuracy above the constant model's, and bias; each [2, seeds], the method's and then the reference's.
-    skill = np.array([[found[run.seed].value - (run.majority_rate or 0) for run in runs] for found in accuracies])
-    bias = np.array([[1 - found[run.seed].value for run in runs] for found in fairness])
+    paired = [[each[run.seed] for run in runs] for each in readings]
+    values = np.array([[reading.value for reading in each] for each in paired])
+    # Bias, and accuracy above the constant model's; each [2, seeds], the method's and then the reference's.
+    bias, skill = 1 - values[:2], values[2:] - [run.majority_rate or 0 for run in runs]
     if bias[1].mean() <= TIE:
         return None
     # An inexact FTA counts at the bound that makes the gap smallest. An unknown bound shows nothing.
-    fairer = certain_gaps([(fairness[0][run.seed], fairness[1][run.seed]) for run in runs]) or [0] * len(runs)
+    fairer = certain_gaps(list(zip(*paired[:2], strict=True))) or [0] * len(runs)
     # The baseline moves with the reference's own figures, so each seed's height is linearised in those too.
     kept, slope = bias[0].mean() / bias[1].mean(), skill[1].mean() / bias[1].mean()
     height = skill[0] - kept * skill[1] - slope * (bias[0] - kept * bias[1])
     return np.array([fairer, skill[0] - skill[1], height])
-
-
-def _shown_signs(gaps: Sequence[np.ndarray], overlap: float) -> list[int]:
-    p_values = holm([paired_test(gap.tolist(), overlap) for gap in gaps])
-    return [int(np.sign(gap.mean())) if p_value <= ALPHA else 0 for gap, p_value in zip(gaps, p_values, strict=True)]
 
 
 def pareto_front(points: Sequence[Point]) -> list[Point]:

@@ -35,9 +35,7 @@ def verified(fields: object, path: Path) -> Record:
 def _faults(record: Record) -> Iterator[str]:
     """What is impossible in `record`, or at odds with the rest of it. Each check relies on those before it."""
     metrics, corners, audit = _defined(record.metrics), _defined(record.corners), record.audit
-    yield from _outside_zero_to_one(
-        "metrics.", metrics, [name for name in metrics if name not in ("regret", "adjusted_gap")]
-    )
+    yield from _outside_zero_to_one("metrics.", metrics, sorted(metrics.keys() - {"regret", "adjusted_gap"}))
     yield from _outside_zero_to_one("corners.", corners, corners)
     yield from _outside_zero_to_one("", vars(record), ["majority_rate"])
     if any(count < 0 for count in record.rows.values()):

@@ -65,7 +65,7 @@ def _pool_study(
     for_groups = [[table for table in same if table in group_settings] for same in datasets]
     notes = list(_study_notes(cells, for_groups, left_out))
     columns = []
-    for entrant in matched(cells, "pool", "--pooled"):
+    for entrant in matched(cells, "--pooled"):
         seeds = sorted({record.seed for record in entrant.records})
         columns.append(ResultColumn(entrant.label, [_pool_seed(entrant, seed, datasets, for_groups) for seed in seeds]))
         notes += _method_notes(entrant)

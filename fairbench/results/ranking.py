@@ -61,7 +61,7 @@ class Board:
         self.heading = f"{self.model} across {counted(len(self.datasets), 'dataset')}"
         self.entrants: list[Entrant] = []
         self.declined: list[Entrant] = []  # those that decline this model on every dataset, and so take no part
-        for entrant in matched(self.tables, "rank", "--across"):
+        for entrant in matched(self.tables, "--across"):
             entrant.name_models(self.model)
             for column in entrant.columns.values():
                 column.label = entrant.label
@@ -120,11 +120,8 @@ def over_datasets(datasets: Datasets, figure: Callable[[ResultTable], Reading | 
     return None
 
 
-def matched(tables: Sequence[ResultTable], verb: str, flag: str) -> list[Entrant]:
-    """Each configuration that was trained. Options part a method only if a table has it twice.
-
-    An error names `verb` and `flag`.
-    """
+def matched(tables: Sequence[ResultTable], flag: str) -> list[Entrant]:
+    """Each configuration that was trained. Options part a method only if a table has it twice. Errors name `flag`."""
     homes = {column: table for table in tables for column in _trained(table)}
     entrants = []
     for same in grouped(sorted(homes, key=lambda column: method_order(column.method)), lambda column: column.method):
@@ -137,8 +134,8 @@ def matched(tables: Sequence[ResultTable], verb: str, flag: str) -> list[Entrant
             columns = {homes[column]: column for column in variant}
             if len(columns) < len(variant):
                 raise InputError(
-                    f"Cannot {verb} {label}: one setting holds two versions of it with the same options. "
-                    f"Delete the older one from the results folder, or leave out {flag}."
+                    f"Cannot match {label} across settings: one setting holds two versions of it with the same "
+                    f"options. Delete the older one from the results folder, or leave out {flag}."
                 )
             entrants.append(Entrant(label, columns))
     return entrants

@@ -5,14 +5,14 @@ is independent. Intervals and tests say what other seeds would show on these tab
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, compress, count
 from statistics import fmean
 
 from fairbench.results.comparison import ResultTable, grouped, qualified, tables
 from fairbench.results.names import counted
 from fairbench.results.ranking import INCOMPLETE, Board, Entrant
 from fairbench.results.records import Fields, Record
-from fairbench.results.statistics import ALPHA, confidence_interval, holm, paired_test
+from fairbench.results.statistics import confidence_interval, shown_signs
 
 OWN_LEARNER, MIXED = "own learner", "mixed versions"
 Figure = Callable[[Record], float]
@@ -79,12 +79,9 @@ class Regrets(Board):
         worlds = {each: by_world(filter(counts, each.ok)) for each in self.complete if each not in self.unranked}
         order = sorted(worlds, key=lambda each: fmean(worlds[each].values()))
         pairs = list(combinations(order, 2))
-        p_values = [paired_test([worlds[b][key] - own for key, own in worlds[a].items()]) for a, b in pairs]
-        shown = {pair for pair, p_value in zip(pairs, holm(p_values), strict=True) if p_value <= ALPHA}
+        leads = [[worlds[worse][key] - own for key, own in worlds[better].items()] for better, worse in pairs]
+        shown = set(compress(pairs, shown_signs(leads)))
         return {each: [other for other in order if (each, other) in shown] for each in order}
-
-    def rank(self, entrant: Entrant) -> int | None:
-        return self.order.index(entrant) + 1 if entrant in self.beats else None
 
     def figures(self, runs: Sequence[Record], figure: Figure = regret) -> Fields:
         """The mean of `figure` with its margin, over all the runs and in each part. Nothing, if there are none."""
@@ -102,11 +99,11 @@ class Regrets(Board):
 
     def lines(self, metrics: Sequence[str]) -> list[Fields]:
         """The whole result as plain data: a line for each method in order, and then for each yardstick."""
-        lines = []
+        lines, ranks = [], dict(zip(self.beats, count(1)))
         for each in self.order:
             runs = each.ok if each in self.complete else []
-            line: Fields = {"method": each.method, "label": each.label, "rank": self.rank(each)}
-            line |= {"unranked": self.unranked.get(each), "beats": list(map(self.rank, self.beats.get(each, ())))}
+            line: Fields = {"method": each.method, "label": each.label, "rank": ranks.get(each)}
+            line |= {"unranked": self.unranked.get(each), "beats": list(map(ranks.get, self.beats.get(each, ())))}
             for metric in metrics:
                 values = [value for run in runs if (value := run.metrics.get(metric)) is not None]
                 line[metric] = fmean(values) if runs and len(values) == len(runs) else None

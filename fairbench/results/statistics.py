@@ -99,11 +99,15 @@ def fisher_test(selected: int, rows: int, other_selected: int, other_rows: int) 
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's adjusted p-values, in the order given."""
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, (len(p_values) - rank) * p_values[index])
-        adjusted[index] = min(1.0, highest)
-    return adjusted
+    order = np.argsort(p_values)
+    rising = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return np.minimum(rising[order.argsort()], 1).tolist()
+
+
+def shown_signs(differences: Sequence[Sequence[float]], overlap: float = 0) -> list[int]:
+    """The sign of each one's mean, where a paired test shows it after Holm's correction over them all; otherwise 0."""
+    p_values = holm([paired_test(each, overlap) for each in differences])
+    return [int(np.sign(fmean(each))) * (p_value <= ALPHA) for each, p_value in zip(differences, p_values, strict=True)]
 
 
 def seeds_needed(tests: int, sides: int) -> int:

@@ -15,14 +15,7 @@ from fairbench.results.records import Record, to_json
 MODEL_SUFFIX = ".safetensors"
 _UNAUDITED = f".unaudited{MODEL_SUFFIX}"
 _OWN_KEYS = (b'"format"', b'"method"', b'"sensitive"')
-
-
-class DamagedRecord(InputError):
-    """A record that fairbench wrote, and that has changed since. `finding` says how, without the remedy."""
-
-    def __init__(self, path: Path, cause: str) -> None:
-        self.finding = f"The record {path} is damaged ({cause})."
-        super().__init__(f"{self.finding} Run the command that made it again, or delete it.")
+_REMEDY = " Run the command that made it again, or delete it."
 
 
 def slot(dataset: str, model: str, method: str, key: str, seed: int, apart: str = "") -> Path:
@@ -43,7 +36,7 @@ def read_run(path: Path) -> Record | None:
     except NewerFormat:
         raise
     except InputError as error:
-        log.warning(f"{error.finding if isinstance(error, DamagedRecord) else error} Making it again.")
+        log.warning(f"{str(error).removesuffix(_REMEDY)} Making it again.")
         return None
 
 
@@ -86,25 +79,27 @@ def keep_evaluation(root: Path, record: Record) -> None:
 
 def open_record(path: Path) -> Record:
     """The record at `path`, or an error that says what is wrong with it."""
+    fields = None
     try:
         content = path.read_bytes()
+        fields = json.loads(content)
+        return _located(verified(fields, path), path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    # Whether fairbench wrote the file is judged by its place or its keys. Any other file is the user's.
-    in_store = _slot_key(path) and path.match("seed-*.json")
-    is_ours = in_store or (content.lstrip().startswith(b"{") and all(key in content for key in _OWN_KEYS))
-    if is_ours and not in_store and b'"primary"' in content[:40]:
-        raise InputError(f"{path} is a report, and no record. To keep a record, give `evaluate` --results DIR.")
-    try:
-        return _located(verified(json.loads(content), path), path)
     except (ValueError, RecursionError) as error:
-        if not is_ours:
+        if isinstance(fields, dict) and fields.keys() >= {"primary", "verdicts"}:
+            raise InputError(
+                f"{path} is a report, and no record. To keep a record, give `evaluate` --results DIR."
+            ) from None
+        # Whether fairbench wrote the file is judged by its place or its keys. Any other file is the user's.
+        in_store = _slot_key(path) and path.match("seed-*.json")
+        if not (in_store or (content.lstrip().startswith(b"{") and all(key in content for key in _OWN_KEYS))):
             raise InputError(
                 f"{path} is not a fairbench record. Name a results folder, or a seed-N.json file in one."
             ) from None
         if isinstance(error, NewerFormat):
             raise
-        raise DamagedRecord(path, first_line(error)) from None
+        raise _damaged(path, first_line(error)) from None
 
 
 def read_folder(root: Path, skip_damaged: bool) -> list[Record]:
@@ -131,10 +126,15 @@ def _in_place(path: Path) -> Record:
     """The record at `path`, unless it was copied over another run's and would count in its stead."""
     record = open_record(path)
     if re.fullmatch(r"seed-\d+", path.stem) and path.stem != f"seed-{record.seed}":
-        raise DamagedRecord(path, f"it holds the run of seed {record.seed}")
+        raise _damaged(path, f"it holds the run of seed {record.seed}")
     if _slot_key(path) not in (None, record.key):
-        raise DamagedRecord(path, f"it holds a run of {record.method} with the key {record.key}")
+        raise _damaged(path, f"it holds a run of {record.method} with the key {record.key}")
     return record
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    """For a record that fairbench wrote, and that has changed since."""
+    return InputError(f"The record {path} is damaged ({cause}).{_REMEDY}")
 
 
 def _located(record: Record, path: Path) -> Record:
