@@ -75,7 +75,7 @@ def validate(kind: type[SectionType], document: Mapping[str, Any], source: objec
         # A misspelt key also makes the real one missing; the misspelling is the better message.
         problem = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
         place = [part for part in problem["loc"] if isinstance(part, str)]
-        key = ".".join(place)
+        key = ".".join(place).removesuffix(".[key]")  # as pydantic marks a fault in the key itself
         if problem["type"] == "extra_forbidden":
             raise InputError(f"{source}: {unknown('key', key, _keys_in(kind, place[:-1]))}") from None
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")

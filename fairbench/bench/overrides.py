@@ -117,7 +117,7 @@ def _by_method(given: Mapping[str, Any], methods: Sequence[str], flag: str, *bar
         if not prefix and len(methods) != 1:
             options = [f"{method}.{option}" for method in methods for option in registry.option_fields(method)]
             cause = unknown(f"key of {flag}", key, [*bare, *options])
-            raise InputError(f"{cause} With several methods, an option needs its method in front: METHOD.KEY=….")
+            raise InputError(f"{cause} With several methods, an option needs its method in front: METHOD.{key}=….")
         method = registry.find(prefix or methods[0])
         if method not in methods:
             raise InputError(f"{flag} {name} is for {method}, which is not among the methods: {', '.join(methods)}.")
