@@ -4,6 +4,15 @@ import numpy as np
 import pandas as pd
 
 PEOPLE = {"label": "decision", "favorable": "approved", "sensitive": ["sex", "age"]}
+# Bickel, Hammel and O'Connell (1975): men's applications and admissions, and then women's.
+BERKELEY = {
+    "A": (825, 512, 108, 89),
+    "B": (560, 353, 25, 17),
+    "C": (325, 120, 593, 202),
+    "D": (417, 138, 375, 131),
+    "E": (191, 53, 393, 94),
+    "F": (373, 22, 341, 24),
+}
 
 
 def people(rows=300, seed=0, bias=1.5):

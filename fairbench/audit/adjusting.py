@@ -11,17 +11,19 @@ from scipy.special import expit, stdtr, stdtrit
 
 from fairbench.audit.case import Case
 from fairbench.audit.flexible import boost_away
-from fairbench.audit.likely_groups import Likely
+from fairbench.audit.intervals import normal_quantile
 from fairbench.audit.linear_fit import Design, LeastSquares, Logistic
 from fairbench.audit.parity import Minimum
 from fairbench.audit.people import evidence
 from fairbench.data.columns import Column
 from fairbench.data.grouping import CROSS, Grouping
+from fairbench.results.metrics import UNSETTLED
 from fairbench.results.records import Fields
 from fairbench.results.statistics import ALPHA
 
 MOST_TERMS = 2_000
 _NO_OVERLAP, _COPY = 1e-5, 0.99
+_STRICTER = 5  # a stratum stands out in one fair table of a hundred
 _MANY_TERMS, _ROWS_A_TERM = 50, 20  # with more terms, and fewer rows for each, a logistic fit overstates every slope
 
 
@@ -37,14 +39,15 @@ class Compared:
 
     def __init__(self, case: Case, members: Sequence[Grouping]) -> None:
         dataset = case.dataset
-        self.case, self.groups = case, members[0].cross(*members[1:], weights=dataset.weights)
-        self.attributes = [member.attribute for member in members]
+        self.case, self.attributes, chances = case, [member.attribute for member in members], members[0].chances
+        # Estimated groups have no intersections, and count even if no row suggests them.
+        self.groups = Grouping.cross(*members, weights=dataset.weights) if chances is None else members[0]
         self.rows = np.flatnonzero(self.groups.codes >= 0)
         self.codes, self.outcome = self.groups.codes[self.rows], case.outcomes[self.rows]
         weights = np.ones(len(self.rows)) if dataset.weights is None else dataset.weights[self.rows]
-        self.weights = weights / weights.mean()
+        self.weights = weights * len(weights) / weights.sum()
         self.minimum = Minimum.of(dataset.description.min_group, len(dataset.labels))
-        self.chances = self.groups.chances[self.rows] if isinstance(self.groups, Likely) else None
+        self.chances = None if chances is None else chances[self.rows]
         if self.chances is None:
             self.sizes, self.totals = np.bincount(self.codes), np.bincount(self.codes, self.weights)
             self.small = self.minimum.small(self.groups, evidence(dataset, case.outcomes))
@@ -53,18 +56,18 @@ class Compared:
             self.small = self.sizes < self.minimum.rows * self.minimum.stated
             self.inverse = np.linalg.pinv(self.chances.T * self.weights @ self.chances)
         self.means = self.mean_of(self.outcome)
-        lower_is_better = case.provenance["amounts"]["lower_is_better"] if case.has_amounts else False
-        self.lower_is_better = lower_is_better
-        standing = -self.means if lower_is_better else self.means
-        if lower_is_better is None and len(self.sizes) > 2:  # a guess could change the worst gap
+        self.lower_is_better = case.has_amounts and case.provenance["amounts"]["lower_is_better"]
+        standing = -self.means if self.lower_is_better else self.means
+        if self.lower_is_better is None and len(self.sizes) > 2:  # a guess could change the worst gap
             standing = self.sizes
-        self.reference = int(np.where(2 * self.sizes >= self.sizes.max(), standing, -np.inf).argmax())
+        large = np.flatnonzero(2 * self.sizes >= self.sizes.max(initial=0)).tolist()
+        self.reference: int = max(large, key=standing.__getitem__, default=0)
         stated = CROSS.join(member.reference or "" for member in members)
         self.is_stated = stated in self.groups.names
         if self.is_stated:
             self.reference = self.groups.names.index(stated)
         self.others = [group for group in range(len(self.sizes)) if group != self.reference]
-        self.comparisons = len(self.others) * (len(dataset.sensitive) + len(dataset.description.probabilities))
+        self.comparisons = len(self.others) * len(dataset.all_groupings)
 
     def mean_of(self, values: np.ndarray) -> np.ndarray:
         """[rows] to [groups]."""
@@ -123,6 +126,11 @@ class Adjustment:
         if self.starts[-1] > MOST_TERMS:
             return f"its controls make over {MOST_TERMS:,} terms. Give the column with the most values to --within"
         return "there are too few rows for so many groups, controls and strata" if self.freedom < 1 else None
+
+    @cached_property
+    def raw(self) -> "Adjustment":
+        """The same regression with nothing held equal."""
+        return Adjustment(self.compared, controlled=False)
 
     @cached_property
     def linear(self) -> LeastSquares:
@@ -199,6 +207,8 @@ class Adjustment:
         significant = found["gap"] is not None and found["p_value"] * compared.comparisons < ALPHA
         counted = not small[group] or (~small).sum() < 2 or (significant and not compared.minimum.stated)
         named = {"attribute": compared.groups.attribute, "group": names[group], "reference": names[compared.reference]}
+        if found["gap"] is not None:
+            found[UNSETTLED] = sorted(abs(each["gap"]) for each in (found, found.get("weighted", found)))
         return named | found | {"significant": significant, "counted": bool(counted)}
 
     def gap(self, group: int, fit: LeastSquares | None = None) -> Fields:
@@ -223,9 +233,40 @@ class Adjustment:
         fit, cautious = fit or self.linear, any(compared.small[[group, compared.reference]])
         return found | self._linear_gap(fit.slopes[group], fit.error(group, cautious or not compared.case.has_amounts))
 
+    @np.errstate(divide="ignore", invalid="ignore")
+    def widest_stratum(self, group: int, strata: Grouping) -> Fields:
+        """Of the strata in which the size of a group's gap surely exceeds the average, that with the widest; or a 0.
+
+        It is the flexible estimate plus the gap in its residuals, so a control may act otherwise in each stratum.
+        """
+        compared, fit, codes = self.compared, self.flexible, strata.codes[self.compared.rows]
+
+        def shares(each: int) -> np.ndarray:
+            """Each row's share [rows] in its stratum's mean for one group."""
+            own = compared.weights * (compared.codes == each if compared.chances is None else compared.chances[:, each])
+            return own / np.bincount(codes, own)[codes]
+
+        def variances(errors: np.ndarray) -> np.ndarray:
+            """[strata]. The `errors` [rows] of one person add up first."""
+            return sparse.csr_array((errors, (codes, self.design.people))).power(2).sum(axis=1)
+
+        contrast, average = shares(group) - shares(compared.reference), fit.slopes[group]
+        # The residuals show only as much of a gap as the controls leave of the groups' difference.
+        shown = np.bincount(codes, contrast * fit.design.terms[:, group].toarray())
+        sizes = abs(average + np.bincount(codes, contrast * fit.residuals) / shown)
+        spread = max(fit.residuals.std(), self._rounding)  # for a few rows, which show little of their own
+        errors = np.sqrt(np.maximum(variances(contrast * fit.residuals), variances(contrast * spread))) / abs(shown)
+        reach = normal_quantile(_STRICTER * compared.comparisons * len(sizes)) * errors
+        sure = np.where(sizes - reach > abs(average), sizes, 0)
+        return {"stratum": strata.names[sure.argmax()], "figure": float(sure.max()), "significant": bool(sure.any())}
+
+    @property
+    def _rounding(self) -> float:
+        """The least error. Where the controls settle the outcome exactly, rounding must not pass for a gap."""
+        return float(1e-6 * (self.compared.outcome.std() or 1))
+
     def _linear_gap(self, slope: float, error: float) -> Fields:
-        # Where the controls settle the outcome exactly, rounding must not pass for a gap.
-        (gap, *ends), p_value = _estimate(slope, max(error, 1e-6 * (self.compared.outcome.std() or 1)), self.freedom)
+        (gap, *ends), p_value = _estimate(slope, max(error, self._rounding), self.freedom)
         return {"gap": gap, "intervals": {"gap": ends}, "p_value": p_value}
 
     def _logistic_for(self, group: int) -> Logistic | None:

@@ -7,9 +7,8 @@ import numpy as np
 from fairbench.audit.adjusting import Adjustment, Compared
 from fairbench.audit.case import Case
 from fairbench.audit.check import is_listed, values_to_try
-from fairbench.audit.gap_exhibits import NOTABLE, TWO_ESTIMATES, cell, figure, gap_finding
+from fairbench.audit.gap_exhibits import NOTABLE, TWO_ESTIMATES, figure, gap_cells, gap_finding
 from fairbench.audit.group_tables import MAX_CELLS
-from fairbench.audit.likely_groups import all_groupings
 from fairbench.audit.rates import number
 from fairbench.data.grouping import audited_together
 from fairbench.errors import InputError
@@ -29,22 +28,22 @@ def analyse(case: Case, fields: Fields) -> None:
     fields |= {"metrics": {}, "intervals": {}, "groups": [], "warnings": [], "classes": [], "favorable": None}
     largest = max(np.ptp(case.outcomes), np.abs(case.outcomes).max())
     fields["amounts"] = case.provenance["amounts"] | {"scale": case.scale, "largest": float(largest)}
-    singles, recorded = all_groupings(case.dataset), case.dataset.groupings
-    fields["sensitive"] = [each.attribute for each in singles]
-    for members in [*zip(singles), *(each for each in audited_together(recorded) if len(each) > 1)]:
-        groups = members[0].cross(*members[1:], weights=case.dataset.weights)
-        if len(members) == 1 and len(groups.names) < 2:
-            if "period" not in case.provenance:
-                raise InputError(
-                    f"Fewer than two groups of {groups.attribute!r} have an amount, so none can be compared."
-                )
-            fields["groups"].append({"attributes": [groups.attribute], "groups": []})
-        elif len(members) == 1 or 1 < len(groups.names) <= MAX_CELLS:
-            compared = Compared(case, members)
-            table: Fields = {"attributes": compared.attributes, "groups": _described(compared)}
-            fields["groups"].append(table)
-            if len(members) == 1:
-                _show(compared, table["groups"], fields)
+    singles, recorded = case.dataset.all_groupings, case.dataset.groupings
+    fields["sensitive"] = list(singles)
+    for members in [*zip(singles.values()), *(each for each in audited_together(recorded) if len(each) > 1)]:
+        compared = Compared(case, members)
+        is_single = len(members) == 1
+        if compared.others and (is_single or len(compared.sizes) <= MAX_CELLS):
+            groups = _described(compared)
+            fields["groups"].append({"attributes": compared.attributes, "groups": groups})
+            if is_single:
+                _show(compared, groups, fields)
+        elif is_single and "period" in case.provenance:
+            fields["groups"].append({"attributes": compared.attributes, "groups": []})
+        elif is_single:
+            raise InputError(
+                f"Fewer than two groups of {members[0].attribute!r} have an amount, so none can be compared."
+            )
     if case.has_model and recorded:
         add_exhibit(fields, "", [], _changes(case, fields["amounts"]))
 
@@ -78,12 +77,10 @@ def _show(compared: Compared, groups: list[Fields], fields: Fields) -> None:
     entries = {group: raw.entry(group) for group in compared.others}
     rows = [
         {"Group": each["values"][0], **{key.capitalize(): each[key] for key in _COLUMNS if key in each}}
-        | ({"Gap": cell(entries[group])} if group in entries else {})
-        for group, each in enumerate(groups)
+        for each in groups
     ]
     for group, entry in entries.items():
-        if "weighted" in entry:
-            rows[group]["Weighted"] = cell(entry["weighted"])
+        rows[group] |= gap_cells("Gap", entry)
     unknown = len(compared.case.outcomes) - len(compared.rows)
     notes = [
         f"Each gap is against “{compared.groups.names[compared.reference]}”: in percent of its mean, in standard "

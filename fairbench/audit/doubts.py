@@ -22,15 +22,17 @@ from fairbench.results.verdicts import AGE
 
 _WITHIN_BINS = 0.01  # stricter than for groups, since nobody asked about these values
 _AS_TABLES = 10  # an age is held to the level of one table in ten, so that it adds few false alarms
-_REASONS = {
+REASONS = {
     "small": "the small groups ({}) have too few rows to show whether they fare alike. To leave them out, or to count "
     "them, state --min-group.",
     "unknown": "rows whose group is unknown ({}) fare significantly otherwise than the best group, and are in no "
-    "figure. To accept that, name their spellings with --missing ('' for an empty cell).",
+    "figure. To accept that, take them out of the table, or name a recorded attribute's spellings with --missing "
+    "('' for an empty cell).",
     "binned": "the bins hide a wider, significant gap at {}. To compare each value, name the column in --categorical; "
     "to accept bins, state them under [bins] in a description.",
     "undecided": "significantly more rows have no decision in {}, and are in no figure. Fill in their cells, or take "
     "out those who were never assessed.",
+    AGE: "those of {} are also compared with all other ages.",
 }
 
 # The rates with some more groups counted, and those groups' names; None where there are none to count.
@@ -58,7 +60,7 @@ def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
 
 def _noted(table: GroupTable, kind: str, names: list[str], metrics: Iterable[str]) -> Note:
     attribute = table.groups.attribute
-    return Note(kind, f"{attribute}: {_REASONS[kind].format(quoted(names))}", metrics, attribute)
+    return Note(kind, f"{attribute}: {REASONS[kind].format(quoted(names))}", metrics, attribute)
 
 
 def _add_doubt(

@@ -7,7 +7,6 @@ al., 2019; Elzayn et al., 2023). So a figure is the harsher of the two, and a ga
 """
 
 import math
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -21,20 +20,18 @@ from fairbench.audit.outcomes import explain_undefined
 from fairbench.audit.parity import SMALL_GROUP, Minimum
 from fairbench.audit.people import evidence
 from fairbench.audit.rates import Rates, sums
-from fairbench.audit.recounts import add_recount, with_undecided
+from fairbench.audit.recounts import add_recounts
 from fairbench.audit.strata import gravest_within, lowest_strata
-from fairbench.data.chances_of_groups import read_chances
-from fairbench.data.columns import find_category
 from fairbench.data.dataset import Dataset
+from fairbench.data.grouping import Grouping
 from fairbench.data.strata import strata_of
 from fairbench.errors import InputError
 from fairbench.notes import Concern, Note
 from fairbench.results.exhibits import (
     RATIO_PLOT,
-    add_bounds,
     add_exhibit,
+    add_headline,
     add_pairs,
-    add_worst,
     gravest_pair,
     ratio_finding,
 )
@@ -52,23 +49,28 @@ from fairbench.results.metrics import (
 from fairbench.results.records import Fields
 
 _RATIO = IMPACT_RATIO.name
-_NO_CHANCES = "no chances"
+
+# The groups' selection rates [groups], and the covariance [groups, groups] of their errors.
+_Estimate = tuple[np.ndarray, np.ndarray]
 
 
 def analyse(case: Case, fields: Fields) -> None:
     rows, estimated = case.dataset, case.dataset.description.probabilities
     if not rows.schema.favored:
         raise InputError("--probabilities needs to know which outcome is the good one. Name it with --favorable.")
-    tables = [_recounted(case, attribute, fields) for attribute in estimated]
+    tables = [_recounted(case, rows.all_groupings[attribute], fields) for attribute in estimated]
     single, crossed = fields["groups"][: len(rows.sensitive)] + tables, fields["groups"][len(rows.sensitive) :]
-    fields |= {"sensitive": [*rows.sensitive, *estimated], "groups": single + crossed}
+    fields |= {"sensitive": list(rows.all_groupings), "groups": single + crossed}
     for name in group_metrics():
         if name in fields["metrics"] or name in tables[0]:
-            add_worst(fields, METRICS[name], single)
-            add_bounds(fields, METRICS[name], single)
-    for table in tables:
+            add_headline(fields, METRICS[name], single)
+    for (attribute, columns), table in zip(estimated.items(), tables, strict=True):
+        if case.columns_read.intersection(columns):
+            text = f"The model reads the chances of {attribute}, and no counterpart changes those."
+            fields["warnings"].append(Note("reads_chances", text, COUNTERPART_METRICS, concern=Concern.DOUBT))
+        elif case.has_model:
+            fields["audit"].setdefault("unread", []).append(attribute)
         if not table["groups"]:
-            (attribute,) = table["attributes"]
             text = (
                 f"{attribute}: no ratio can be estimated. That takes two groups, someone selected, and chances that "
                 "vary, each in its own way."
@@ -80,121 +82,79 @@ def analyse(case: Case, fields: Fields) -> None:
     )
     unmeasured = [name for name in group_metrics() if name not in (*tables[0], ADJUSTED_GAP.name)]
     explain_undefined(fields, [Note("only_selection", text, unmeasured)])
-    for attribute, columns in estimated.items():
-        if case.columns_read.intersection(columns):
-            text = f"The model reads the chances of {attribute}, and no counterpart changes those."
-            fields["warnings"].append(Note("reads_chances", text, COUNTERPART_METRICS, concern=Concern.DOUBT))
-        elif case.has_model:
-            fields["audit"].setdefault("unread", []).append(attribute)
 
 
-@dataclass(frozen=True)
-class _Estimate:
-    """The groups' selection `rates` [groups], and the `covariance` [groups, groups] of their errors."""
-
-    rates: np.ndarray
-    covariance: np.ndarray
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def pairs(self, metric: Metric) -> np.ndarray:
-        """A figure and its ends [3, groups, other groups]. The end that asserts a gap allows for every pair."""
-        own, other, variances = self.rates[:, None], self.rates, self.covariance.diagonal()
-        factor = own / other if metric.is_ratio else 1
-        error = np.sqrt(abs(variances[:, None] + factor**2 * variances - 2 * factor * self.covariance))
-        plain, widened = normal_quantile(), normal_quantile(math.comb(len(other), 2))
-        if metric.is_ratio:
-            return np.where(other > 0, factor + np.multiply.outer([0, -plain, widened], error / other), np.nan).clip(0)
-        return (other - own + np.multiply.outer([0, -widened, plain], error)).clip(max=1)
+@np.errstate(divide="ignore", invalid="ignore")
+def _pairs(metric: Metric, rates: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """A figure and its ends [3, groups, other groups]. The end that asserts a gap allows for every pair."""
+    own, variances = rates[:, None], covariance.diagonal()
+    factor = own / rates if metric.is_ratio else 1
+    error = np.sqrt(abs(variances[:, None] + factor**2 * variances - 2 * factor * covariance))
+    plain, widened = normal_quantile(), normal_quantile(math.comb(len(rates), 2))
+    if metric.is_ratio:
+        return np.where(rates > 0, factor + np.multiply.outer([0, -plain, widened], error / rates), np.nan).clip(0)
+    return (rates - own + np.multiply.outer([0, -widened, plain], error)).clip(max=1)
 
 
 def _estimates(chances: np.ndarray, selected: np.ndarray, rows: Dataset, strata: np.ndarray) -> list[_Estimate]:
     """Both estimators, from `chances` [rows, groups]; or none, if those do not vary within the `strata` [rows]."""
-    weights = np.ones(len(selected)) if rows.weights is None else rows.weights / rows.weights.max()
-    sizes, column = weights @ chances, weights[:, None]
+    known = chances.any(axis=1)
+    weights = known * (1.0 if rows.weights is None else rows.weights / rows.weights.max())
+    sizes, column, totals = weights @ chances, weights[:, None], np.bincount(strata, weights)
 
     def centred(values: np.ndarray) -> np.ndarray:
-        """[rows, columns], with each stratum's mean moved to the mean of all."""
-        totals, whole = (pd.DataFrame(each).groupby(strata).transform("sum") for each in (column * values, column))
-        return values - totals.div(whole[0], axis=0).fillna(0).to_numpy() + weights @ values / weights.sum()
+        """[rows], with each stratum's mean moved to the mean of all."""
+        means = np.bincount(strata, weights * values) / np.where(totals, totals, 1)
+        return values - means[strata] + np.average(values, weights=weights)
 
     def estimate(rates: np.ndarray, errors: np.ndarray) -> _Estimate:
         """`errors` [rows, groups] are what each row adds to each rate's. Those of one person add up first."""
         errors = errors if rows.units is None else pd.DataFrame(errors).groupby(rows.units).sum().to_numpy()
         # Rows that all agree show no spread, and must not look certain.
-        return _Estimate(rates, errors.T @ errors + np.diag(weights.mean() / sizes) ** 2)
+        return rates, errors.T @ errors + np.diag(weights[known].mean() / sizes) ** 2
 
-    decided, levelled = centred(selected[:, None]), centred(chances)
+    decided, levelled = centred(selected), np.apply_along_axis(centred, 0, chances)
     square = levelled.T @ (column * levelled)
     if np.linalg.cond(square / np.sqrt(np.outer(sizes, sizes))) > 1e10:
         return []
     # Each estimator is a sum of the decisions, in which every row has these shares [rows, groups].
     by_chance, by_fit = column * chances / sizes, column * levelled @ np.linalg.inv(square)
-    weighted, regressed = decided[:, 0] @ by_chance, decided[:, 0] @ by_fit
+    weighted, regressed = decided @ by_chance, decided @ by_fit
     return [
-        estimate(weighted, by_chance * (decided - weighted)),
-        estimate(regressed, by_fit * (decided - levelled @ regressed[:, None])),
+        estimate(weighted, by_chance * (decided[:, None] - weighted)),
+        estimate(regressed, by_fit * (decided - levelled @ regressed)[:, None]),
     ]
 
 
-def _recounted(case: Case, attribute: str, fields: Fields) -> Fields:
+def _recounted(case: Case, groups: Grouping, fields: Fields) -> Fields:
     """The attribute's entry among the record's `groups`, with doubts about the rows with no chances or no decision."""
-    frame, selected = read_chances(case.dataset, attribute), case.outcomes
-    table, unknown = _table(case.dataset, attribute, frame, selected, fields), frame.isna().all(axis=1)
-    aside: Fields = {"warnings": []}
-    if unknown.any():
-        text = f"{attribute}: {unknown.sum():,} rows have no chances, and are in no group."
-        fields["warnings"].append(Note("no_chances", text, group_metrics(), attribute))
-        recount = _table(
-            case.dataset, attribute, frame.fillna(0).assign(**{_NO_CHANCES: unknown * 1.0}), selected, aside
-        )
-        if _NO_CHANCES in _lagging(recount):
-            add_recount(table, fields, "unknown", [_NO_CHANCES], recount)
-    for rows, *answers in with_undecided(case):
-        decided, recount = (
-            _table(rows, attribute, read_chances(rows, attribute), each * 1.0, aside) for each in answers
-        )
-        if groups := _lagging(decided):
-            add_recount(table, fields, "undecided", groups, recount)
+    table = _table(case.dataset, groups, case.outcomes, fields)
+    if table["unknown"]:
+        text = f"{groups.attribute}: {table['unknown']:,} rows have no chances, and are in no group."
+        fields["warnings"].append(Note("no_chances", text, group_metrics(), groups.attribute))
+    add_recounts(
+        case, groups, case.outcomes, lambda *recount: _table(*recount, {"warnings": []})["groups"], table, fields
+    )
     return table
 
 
-def _lagging(table: Fields) -> list[str]:
-    """The groups whose ratio is surely under 1, over all rows or within strata."""
-    return [
-        group["values"][0]
-        for group in table["groups"]
-        if any(group.get("significant", {}).get(metric.name, 1) < 1 for metric in (IMPACT_RATIO, RATIO_WITHIN))
-    ]
-
-
-def _table(rows: Dataset, attribute: str, frame: pd.DataFrame, selected: np.ndarray, fields: Fields) -> Fields:
-    """From a `frame` of chances [rows, groups]. The groups' rates are the weighted ones."""
-    known = frame.notna().all(axis=1).to_numpy()
-    used, every = known if rows.weights is None else known & (rows.weights > 0), tuple(frame)
-    rows, selected, frame = rows.take(np.flatnonzero(used)), selected[used], frame.loc[used, frame[used].any()]
-    chances, names = frame.to_numpy(), tuple(frame)
-    sizes, minimum = chances.sum(axis=0), Minimum.of(rows.description.min_group, len(known))
-    counted = sizes >= minimum.rows * minimum.stated
-    # For each metric, the groups [groups] that the others are set against.
-    yardsticks = {IMPACT_RATIO: counted, METRICS["spd"]: counted}
-    if (stated := rows.description.reference.get(attribute)) is not None:
-        reference = every[find_category(stated, every, f"--reference group of {attribute!r}")]
-        yardsticks[REFERENCE_RATIO] = frame.columns == reference
-    table: Fields = {
-        "attributes": [attribute],
-        "unknown": int((~known).sum()),
-        "groups": [],
-        "doubts": [],
-        _RATIO: None,
-    }
+def _table(rows: Dataset, groups: Grouping, selected: np.ndarray, fields: Fields) -> Fields:
+    """The groups' rates are the weighted ones."""
+    attribute, names, chances = groups.attribute, groups.names, groups.chances
+    assert chances is not None and groups.unknown
+    sizes, minimum = chances.sum(axis=0), Minimum.of(rows.description.min_group, len(selected))
+    counted, chosen = sizes >= minimum.rows * minimum.stated, selected @ chances
+    unknown = int((groups.unknown.codes >= 0).sum())
+    table: Fields = {"attributes": [attribute], "unknown": unknown, "groups": [], "doubts": [], _RATIO: None}
     table |= {part: {} for part in ("intervals", "significant", "bounds", "estimators")}
-    overall = sum(counted) > 1 and selected.any() and _estimates(chances, selected, rows, np.zeros_like(selected))
+    overall = sum(counted) > 1 and chosen.any() and _estimates(chances, selected, rows, np.zeros_like(groups.codes))
     if not overall:
         return table
+    (weighted, _), (_, covariance) = overall
     # A group that no row is likely to be in can get any regressed rate, and would then set every other group's ratio.
-    faint = counted & (overall[1].covariance.diagonal() > 0.25 / SMALL_GROUP)
+    faint = counted & (covariance.diagonal() > 0.25 / SMALL_GROUP)
     if not minimum.stated and faint.any() and sum(~faint) > 1:
-        counted &= ~faint  # and so the yardsticks
+        counted &= ~faint
         text = (
             f"{attribute}: the chances say too little about {quoted(compress(names, faint))} to show how they fare. To "
             f"leave them out, state --min-group {math.ceil(sizes[faint].max()) + 1}."
@@ -202,18 +162,21 @@ def _table(rows: Dataset, attribute: str, frame: pd.DataFrame, selected: np.ndar
         fields["warnings"].append(Note("small", text, group_metrics(), attribute, Concern.DOUBT))
     for place, name in enumerate(names):
         group = {"values": [name], "rows": round(sizes[place]), "counted": bool(counted[place])}
-        group |= {"selected": round(selected @ chances[:, place]), "rate": float(overall[0].rates[place].clip(0, 1))}
+        group |= {"selected": round(chosen[place]), "rate": float(weighted[place].clip(0, 1))}
         table["groups"].append(group | {_RATIO: None, "intervals": {}})
 
     def measure(metric: Metric, estimates: list[_Estimate], others: np.ndarray) -> None:
-        pairs = np.stack([each.pairs(metric) for each in estimates], axis=1)
+        """Set each group against the `others` [groups]."""
+        pairs = np.stack([_pairs(metric, *each) for each in estimates], axis=1)
         value, low, high = np.where(np.outer(counted, others), pairs, np.nan)
         add_pairs(table, metric, value, low, high)
         if metric in (IMPACT_RATIO, RATIO_WITHIN):
             _exhibit(table, metric, pairs, gravest_pair(value, high), fields)
 
-    for metric, others in yardsticks.items():
-        measure(metric, overall, others)
+    measure(IMPACT_RATIO, overall, counted)
+    measure(METRICS["spd"], overall, counted)
+    if groups.reference is not None:
+        measure(REFERENCE_RATIO, overall, np.equal(names, groups.reference))
     if (strata := strata_of(rows)) and (within := _estimates(chances, selected, rows, strata.codes)):
         by_person, codes, count = evidence(rows, selected), strata.codes, len(strata.names)
         sides = [[sums(codes, count, by_person, own * side) for own in chances.T] for side in (selected, 1 - selected)]
@@ -238,7 +201,7 @@ def _exhibit(table: Fields, metric: Metric, pairs: np.ndarray, pair: list[int], 
         finding.concern, finding.detail = Concern.DOUBT, "Only one of them meets the four-fifths rule of thumb."
     finding.detail = f"That is the harsher of two estimates; the other is {max(values):.2f}. {finding.detail}"
     if metric == RATIO_WITHIN:
-        finding = gravest_within(finding, table["within"]["by"], table, fields)
+        finding = gravest_within(finding, table, fields)
     lines = [
         {"Group": group["values"][0], "Expected rows": group["rows"]}
         | {estimator.capitalize(): cell for estimator, cell in group.get("estimators", {}).get(metric.name, {}).items()}

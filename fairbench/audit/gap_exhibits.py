@@ -24,13 +24,18 @@ def cell(found: Fields, name: str = "gap") -> list[float] | None:
     return None if found.get(name) is None else [found[name], *found["intervals"][name]]
 
 
+def gap_cells(heading: str, found: Fields) -> Fields:
+    """A gap as an exhibit's column, and beside it any weighted one."""
+    return {heading: cell(found)} | ({f"{heading}, weighted": cell(found["weighted"])} if "weighted" in found else {})
+
+
 def gap_finding(compared: Compared, entries: list[Fields], held: str = "") -> Note | None:
-    """The gravest of some `entries`, whose gaps are those with `held` equal. Each may have its `UNSETTLED` ends."""
+    """The gravest of some `entries`, whose gaps are those with `held` equal."""
     scale, amounts = compared.case.scale, compared.case.provenance.get("amounts")
 
     def concern(entry: Fields) -> Concern:
         widest = max(map(abs, entry["intervals"]["gap"]))
-        least, most = entry.get(UNSETTLED) or sorted(abs(each["gap"]) for each in (entry, entry.get("weighted", entry)))
+        least, most = entry[UNSETTLED]
         if entry["significant"] and least > NOTABLE * scale:
             return Concern.HARM
         is_open = least < most > NOTABLE * scale
@@ -60,32 +65,22 @@ def gap_finding(compared: Compared, entries: list[Fields], held: str = "") -> No
         detail += f" That is the regressed estimate; the weighted one is {placed(entry['weighted']['gap'])}."
     if not entry["significant"]:
         detail += " It could be chance, allowing for all the groups compared."
-    least, most = entry.get(UNSETTLED, (0, 0))
+    least, most = entry[UNSETTLED]
     if least < most:
         detail += f" Its size could be anywhere from {size(least)} to {size(most)}."
     return Note("adjusted_gap", text, concern=concern(entry), detail=detail)
 
 
-def add_adjusted_exhibits(
-    adjustment: Adjustment, entries: dict[int, Fields], groups: list[Fields], fields: Fields
-) -> None:
-    """`entries` are by their places among the table's `groups`."""
-    compared, held = adjustment.compared, listed(adjustment.held, 4)
-    attribute, reference = compared.groups.attribute, compared.groups.names[compared.reference]
-    rows, judged = [], []
+def add_adjusted_exhibits(adjustment: Adjustment, entries: list[Fields], fields: Fields) -> None:
+    compared, held, rows = adjustment.compared, listed(adjustment.held, 4), []
+    attribute, reference = compared.groups.attribute, entries[0]["reference"]
     parts: dict[str, Fields] = {}
-    for group, entry in entries.items():
-        row = {"Group": entry["group"], "Raw gap": cell(entry["raw"]), "Adjusted gap": cell(entry)}
+    for entry in entries:
+        row = {"Group": entry["group"]} | gap_cells("Raw gap", entry["raw"]) | gap_cells("Adjusted gap", entry)
         row["Flexible"] = cell(entry.get("flexible", {}))
-        if compared.chances is not None:
-            row |= {
-                "Raw, weighted": cell(entry["raw"].get("weighted", {})),
-                "Weighted": cell(entry.get("weighted", {})),
-            }
-        elif not compared.case.has_amounts:
+        if compared.chances is None and not compared.case.has_amounts:
             row |= {"Raw odds ratio": entry["raw"]["odds_ratio"], "Odds ratio": cell(entry, "odds_ratio")}
         rows.append(row)
-        judged.append(groups[group].get("intervals", {}) | entry)
         for control, part in entry.get("parts", {}).items():
             parts.setdefault(control, {"Held equal": control})[entry["group"]] = part
     notes = [
@@ -94,7 +89,7 @@ def add_adjusted_exhibits(
         "" if compared.chances is None else TWO_ESTIMATES,
         "There is no odds ratio with so few rows for each stratum or value." if adjustment.is_crowded else "",
     ]
-    finding, title = gap_finding(compared, judged, held), f"By {attribute}, with {held} held equal"
+    finding, title = gap_finding(compared, entries, held), f"By {attribute}, with {held} held equal"
     add_exhibit(fields, title, rows, finding, notes, columns=["Raw gap", "Adjusted gap"], guide=0, label="Gap")
     notes = ["With the adjusted gap, each column adds up to the raw gap."]
     add_exhibit(fields, f"What accounts for the gaps by {attribute}", list(parts.values()), None, notes)

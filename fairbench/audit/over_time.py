@@ -3,7 +3,7 @@
 A year's figure can pass while December's fails, so the record keeps the latest period's whole audit for gates.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 
@@ -12,16 +12,14 @@ import pandas as pd
 
 from fairbench.audit.case import Case
 from fairbench.audit.gap_exhibits import cell
-from fairbench.audit.group_tables import quoted
 from fairbench.audit.intervals import Estimates, clopper_pearson
-from fairbench.audit.parity import stand_out
 from fairbench.audit.rates import Rates
 from fairbench.data.periods import periods_of
 from fairbench.data.repeats import people
 from fairbench.errors import InputError
 from fairbench.notes import Concern, Note
 from fairbench.results.exhibits import RATIO_PLOT, add_exhibit, findings_in, is_below, ratio_finding
-from fairbench.results.metrics import ADJUSTED_GAP, FOUR_FIFTHS, IMPACT_RATIO, SELECTION, group_metrics
+from fairbench.results.metrics import ADJUSTED_GAP, IMPACT_RATIO, group_metrics
 from fairbench.results.readings import recorded
 from fairbench.results.records import Fields, Record, complete
 
@@ -51,7 +49,7 @@ def analyse(case: Case, fields: Fields, audit: Callable[[Case], Record]) -> None
             entry |= {"metrics": record.metrics, "intervals": record.intervals, "groups": record.attribute_tables}
             line |= _gaps(record) if case.has_amounts else _ratios(record)
             if place >= last_whole:
-                latest[label] = _with_dropped_gaps(record, fields)
+                latest[label] = record if case.dataset.description.min_group is None else _with_dropped(record, fields)
         entries.append(entry)
         lines.append(line)
     fields |= {"periods": entries, "latest": latest}
@@ -108,42 +106,35 @@ def _period(case: Case, name: str, rows: np.ndarray, with_undecided: np.ndarray,
     taken.provenance["period"] = name
     left_out: Fields = {} if in_full or case.has_amounts else {"proxies": (), "legitimate": ()}
     dataset = replace(taken.dataset, description=case.dataset.description.replaced(over=None, **left_out))
-    if not in_full:
-        return replace(taken, dataset=dataset, features=None)
-    if case.whole and case.undecided is not None:
+    if in_full and case.whole and case.undecided is not None:
         whole = case.whole.take(np.flatnonzero(with_undecided))
         taken = replace(taken, whole=whole, undecided=case.undecided[with_undecided])
-    warnings = [*taken.provenance.get("warnings", ()), *_dropped_groups(case, taken)]
-    return replace(taken, dataset=dataset, provenance=taken.provenance | {"warnings": warnings})
+    return replace(taken, dataset=dataset, features=taken.features if in_full else None)
 
 
-def _dropped_groups(case: Case, period: Case) -> Iterator[Note]:
+def _with_dropped(period: Record, overall: Fields) -> Record:
     """A group can reach --min-group over all rows and miss it in one period. It must not surely lag there unseen."""
-    if case.dataset.description.min_group is None or case.has_amounts:
-        return
-    for overall, table in zip(case.group_tables[: len(case.dataset.sensitive)], period.group_tables, strict=False):
-        rates, attribute = table.every[SELECTION][:, [table.shown]], table.groups.attribute
-        top = rates[~table.small]
-        lags = stand_out(rates, top) & (rates.value < FOUR_FIFTHS * top.value.max(initial=0))
-        if names := [name for name in table.named(table.small & lags[:, 0]) if name in overall.named(~overall.small)]:
-            yield _dropped(attribute, names, group_metrics())
+    waived, notes = _uncounted(overall), []
+    for (attribute, name), metrics in _uncounted(vars(period)).items():
+        if metrics and (attribute, name) not in waived:
+            text = f"{attribute}: --min-group leaves out {name!r} in this period, where their gap is beyond chance."
+            notes.append(Note("dropped", text, metrics, attribute, Concern.DOUBT))
+    return complete(period, {"warnings": notes})
 
 
-def _with_dropped_gaps(period: Record, overall: Fields) -> Record:
-    """The same for a group whose adjusted gap is sure."""
-    waived = [(each["attribute"], each["group"]) for each in overall.get("adjusted", ()) if not each["counted"]]
-    sure = [
-        (each["attribute"], each["group"]) for each in period.adjusted if each["significant"] and not each["counted"]
-    ]
-    notes = [
-        _dropped(attribute, [name], [ADJUSTED_GAP.name]) for attribute, name in sure if (attribute, name) not in waived
-    ]
-    return complete(period.as_dict(), {"warnings": notes}) if notes else period
-
-
-def _dropped(attribute: str, names: list[str], metrics: Sequence[str]) -> Note:
-    text = f"{attribute}: --min-group leaves out {quoted(names)} in this period, where their gap is beyond chance."
-    return Note("dropped", text, metrics, attribute, Concern.DOUBT)
+def _uncounted(fields: Fields) -> dict[tuple[str, str], list[str]]:
+    """The attributes and groups that set no figure of a record, each with the metrics that pass over its sure gap."""
+    found = {
+        (each["attribute"], each["group"]): [ADJUSTED_GAP.name] if each["significant"] else []
+        for each in fields.get("adjusted", ())
+        if not each["counted"]
+    }
+    for table in fields["groups"]:
+        for group in table["groups"]:
+            if len(table["attributes"]) == 1 and not group.get("counted", True):
+                metrics = found.setdefault((*table["attributes"], *group["values"]), [])
+                metrics += group_metrics() if is_below(group.get("significant", {}).get(_RATIO)) else []
+    return found
 
 
 def _rated(tables: list[Fields]) -> list[tuple[Fields, list[float]]]:

@@ -1,39 +1,71 @@
-"""A ratio within strata, or of estimated groups, worked out again with the people whom it leaves out."""
+"""A figure within strata, or of estimated groups, worked out again with the people whom it leaves out."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from fairbench.audit.case import Case
+from fairbench.audit.doubts import REASONS
 from fairbench.audit.group_tables import quoted
 from fairbench.data.dataset import Dataset
+from fairbench.data.grouping import EMPTY, Grouping
 from fairbench.notes import Concern, Note
-from fairbench.results.exhibits import is_below
-from fairbench.results.metrics import METRICS
+from fairbench.results.exhibits import add_worst, is_below
+from fairbench.results.metrics import IMPACT_RATIO, METRICS, RATIO_WITHIN
 from fairbench.results.records import Fields
-from fairbench.results.verdicts import AGE
 
-_HOW = {
-    "undecided": "significantly more rows of {} have no decision, and are in no figure. Fill in their cells, or take "
-    "out those who were never assessed",
-    "unknown": "rows whose group is unknown ({}) fare significantly worse, and are in no figure",
-    "binned": "the bins hide a significant gap at {}",
-    AGE: "those of {} are also compared with the younger",
-}
+# From some rows, their groups and who is selected [rows], each group's entry in a table.
+Measure = Callable[[Dataset, Grouping, np.ndarray], list[Fields]]
 
 
-def with_undecided(case: Case) -> list[tuple[Dataset, np.ndarray, np.ndarray]]:
-    """If some rows have no decision: all the rows, which of them have one [rows], and which are selected [rows]."""
-    if case.undecided is None or not (case.whole and case.whole.schema.favored):
-        return []
-    return [(case.whole, case.undecided >= 0, np.isin(case.undecided, case.whole.schema.favored))]
+def add_recounts(
+    case: Case,
+    grouping: Grouping,
+    selected: np.ndarray,
+    measure: Measure,
+    table: Fields,
+    fields: Fields,
+    where: str = "",
+) -> None:
+    """Doubt a `table` if people surely lag whose group is unknown, whom its bins hide, or who have no decision."""
+    rows, whole = case.dataset, case.whole
+    left_out = {
+        "binned": grouping.left_out(each["groups"], True) for each in table["doubts"] if each["kind"] == "binned"
+    }
+    if grouping.unknown:
+        unknown = grouping.unknown.cross(weights=rows.weights)
+        left_out["unknown"] = unknown.only(set(unknown.names) - {EMPTY if grouping.excused else ""})
+    for kind, others in left_out.items():
+        groups = measure(rows, grouping.joined(others), selected) if others.names else []
+        add_recount(table, fields, kind, [name for name in lagging(groups) if name in others.names], groups, where)
+    if case.undecided is not None and whole and whole.schema.favored:
+        everyone = whole.all_groupings[grouping.attribute]
+        answers = case.undecided >= 0, np.isin(case.undecided, whole.schema.favored)
+        decided, groups = (measure(whole, everyone, each * 1.0) for each in answers)
+        add_recount(table, fields, "undecided", lagging(decided), groups, where)
 
 
-def add_recount(entry: Fields, fields: Fields, kind: str, groups: list[str], recount: Fields, where: str = "") -> None:
-    """Give a table's `entry` a doubt about some `groups`, with the figures of a `recount` that includes them."""
-    (attribute,), figures = entry["attributes"], {name: recount[name] for name in recount["significant"]}
-    text = f"{attribute}{where}: {_HOW[kind].format(quoted(groups))}."
-    is_wide = any(METRICS[name].is_ratio and is_below(figure) for name, figure in recount["significant"].items())
-    concern = Concern.DOUBT if is_wide else Concern.NONE
-    fields["warnings"].append(Note(kind, text, figures, attribute, concern))
-    evidence = {part: recount[part] for part in ("intervals", "significant")}
+def lagging(groups: list[Fields]) -> list[str]:
+    """Those whose ratio is surely under 1, over all rows or within strata."""
+    return [group["values"][0] for group in groups if _sure_ratio(group) < 1]
+
+
+def _sure_ratio(holder: Fields) -> float:
+    return float(min(holder.get("significant", {}).get(metric.name, 1) for metric in (IMPACT_RATIO, RATIO_WITHIN)))
+
+
+def add_recount(table: Fields, fields: Fields, kind: str, names: list[str], groups: list[Fields], where: str) -> None:
+    """Give a `table` a doubt about the people `names`, with their worst figures among a recount's `groups`."""
+    measured = [group for group in groups if group["values"][0] in names and "significant" in group]
+    if not measured:
+        return
+    (attribute,) = table["attributes"]
+    reason = f"{attribute}{where}: {REASONS[kind].format(quoted(names))}"
+    doubt: Fields = {"kind": kind, "groups": names, "reason": reason, "intervals": {}}
+    for name in measured[0]["significant"]:
+        add_worst(doubt, METRICS[name], measured)
+    doubt["figures"] = {name: doubt.pop(name) for name in measured[0]["significant"]}
+    concern = Concern.DOUBT if is_below(_sure_ratio(doubt)) else Concern.NONE
+    fields["warnings"].append(Note(kind, reason, doubt["figures"], attribute, concern))
     # It goes first, as a verdict quotes the last doubt of a kind, and one about all rows says more.
-    entry["doubts"].insert(0, {"kind": kind, "groups": groups, "figures": figures, "reason": text} | evidence)
+    table["doubts"].insert(0, doubt)

@@ -4,19 +4,23 @@ A ratio over all rows can hide a gap in every stratum, or show one that no strat
 """
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import astuple, replace
+from collections.abc import Iterable
+from dataclasses import astuple
+from itertools import compress
 
 import numpy as np
 
 from fairbench.audit.case import Case
-from fairbench.audit.group_tables import Decided, GroupTable, quoted
+from fairbench.audit.group_tables import quoted
 from fairbench.audit.intervals import Estimates, clopper_pearson, wilson
 from fairbench.audit.mantel_haenszel import pooled_ratios, strata_differ
 from fairbench.audit.outcomes import explain_undefined
-from fairbench.audit.rates import Rates, number
-from fairbench.audit.recounts import add_recount, with_undecided
-from fairbench.data.grouping import EMPTY, Grouping
+from fairbench.audit.parity import Minimum
+from fairbench.audit.people import apart, evidence
+from fairbench.audit.rates import Rates, number, sums
+from fairbench.audit.recounts import add_recount, add_recounts, lagging
+from fairbench.data.dataset import Dataset
+from fairbench.data.grouping import Grouping
 from fairbench.data.strata import strata_of
 from fairbench.errors import InputError
 from fairbench.notes import Concern, Note
@@ -43,7 +47,7 @@ _MOST_SHOWN = 24  # strata in a report; the record has them all
 
 
 def analyse(case: Case, fields: Fields) -> None:
-    strata, fields["strata"] = strata_of(case.dataset), []
+    rows, strata, fields["strata"] = case.dataset, strata_of(case.dataset), []
     assert strata
     for table, entry in zip(case.group_tables, fields["groups"], strict=True):
         if len(table.values) ** 2 * len(strata.names) > _MOST_COMPARISONS:
@@ -51,14 +55,19 @@ def analyse(case: Case, fields: Fields) -> None:
                 f"--within: {len(strata.names):,} strata are too many for the {len(table.values):,} groups of "
                 f"{table.groups.attribute}. Merge some, or audit one attribute at a time."
             )
+        good = table.selecting * 1.0
+        selected = case.decisions @ good if case.decisions.ndim == 2 else good[case.decisions]
         if entry[IMPACT_RATIO.name] is not None:
-            _Stratified(table, strata).add_to(entry, fields)
+            _Stratified(rows, table.groups, selected, strata).add_to(
+                entry, fields, table.every[SELECTION][:, table.shown]
+            )
         if len(table.members) == 1 and "within" in entry:
-            for kind, groups, ratio in _recounts(case, table, entry, strata):
-                recount: Fields = {}
-                add_figure(recount, RATIO_WITHIN, ratio, [ratio, ratio], ratio)
-                add_recount(entry, fields, kind, groups, recount, f", within {strata.attribute}")
-    single = fields["groups"][: len(case.dataset.sensitive)]
+            (grouping,), where = table.members, f", within {strata.attribute}"
+            for cut in grouping.cuts:  # these can fail a gate, which one stratum alone must not
+                ages = _sure_ratios(rows, cut, selected, pooled_only=True)
+                add_recount(entry, fields, AGE, lagging(ages), ages, where)
+            add_recounts(case, grouping, selected, _sure_ratios, entry, fields, where)
+    single = fields["groups"][: len(rows.sensitive)]
     add_worst(fields, RATIO_WITHIN, single)
     if single and fields["metrics"][_WITHIN] is None:
         text = (
@@ -68,107 +77,92 @@ def analyse(case: Case, fields: Fields) -> None:
         explain_undefined(fields, [Note("no_strata", text, [_WITHIN])])
 
 
-def _recounts(case: Case, table: GroupTable, entry: Fields, strata: Grouping) -> Iterator[tuple[str, list[str], float]]:
-    """Each kind of doubt, the groups that it is about, and their lowest ratio, where that is surely under 1."""
-    (grouping,), found = table.members, []
-    for cut in grouping.cuts:
-        pooled = _Stratified(GroupTable([cut], table.decided), strata).sure_ratios(pooled_only=True)
-        found.append((AGE, {cut.names[1]: min(pooled.values())} if pooled else {}))
-    others = [
-        ("binned", grouping.left_out(each["groups"], True)) for each in entry["doubts"] if each["kind"] == "binned"
-    ]
-    if table.unknown:
-        unknown = table.unknown.groups
-        others.append(("unknown", unknown.only(set(unknown.names) - {EMPTY if grouping.excused else ""})))
-    for kind, other in others:
-        codes = np.where(other.codes < 0, grouping.codes, len(grouping.names) + other.codes)
-        joined = Grouping(grouping.attribute, grouping.names + other.names, codes)
-        sure = _Stratified(GroupTable([joined], table.decided), strata).sure_ratios()
-        found.append((kind, {name: sure[name] for name in other.names if name in sure}))
-    for rows, *answers in with_undecided(case):
-        members, blank = [rows.groupings[rows.sensitive.index(grouping.attribute)]], np.full(len(rows.labels), -1)
-        sides = (replace(Decided.of(rows, each * 1), labels=blank, classes=("", ""), favorable=1) for each in answers)
-        lacking, sure = (
-            _Stratified(GroupTable(members, each), strata_of(rows) or strata).sure_ratios() for each in sides
-        )
-        found.append(("undecided", {name: sure[name] for name in lacking if name in sure}))
-    return ((kind, list(ratios), min(ratios.values())) for kind, ratios in found if ratios)
+def _sure_ratios(rows: Dataset, grouping: Grouping, selected: np.ndarray, pooled_only: bool = False) -> list[Fields]:
+    """Each group with its pooled ratio, or the most that its ratio can be in one stratum; or 1, unless it surely lags."""
+    strata, groups = strata_of(rows), grouping.cross(weights=rows.weights)
+    assert strata
+    stratified = _Stratified(rows, groups, selected, strata)
+    if stratified.compared.sum() < 2:
+        return []
+    (value, _, high, _), lowest = stratified.ratios(_AS_TABLES)
+    at_most = {each["pair"][0]: 1 if pooled_only else each["at_most"] for each in lowest}
+    entries: list[Fields] = [{"values": [name]} for name in groups.names]
+    for name, entry, pooled in zip(groups.names, entries, np.where(high < 1, value, 1), strict=True):
+        ratio = min(*pooled, at_most[name])
+        add_figure(entry, RATIO_WITHIN, ratio, [ratio, ratio], ratio)
+    return entries
 
 
 class _Stratified:
-    """One table's selection `rates`, its `rows` and those `selected`, each [groups, strata]."""
+    """The selection `rates` of the groups that are `compared`, and the `people` of all, each [groups, strata]."""
 
-    def __init__(self, table: GroupTable, strata: Grouping) -> None:
-        self.table, self.strata, self.names = table, strata, table.groups.names
-        self.comparisons = math.comb(len(self.names), 2) * len(table.members)
-        # A `crossed` table has only the combinations that occur, in order.
-        crossed = GroupTable([strata, table.groups], table.decided)
-        known, occurs = crossed.groups.codes >= 0, np.zeros((len(strata.names), len(self.names)), dtype=bool)
-        occurs[strata.codes[known], table.groups.codes[known]] = True
-        found = np.zeros((5, *occurs.shape))
-        counts = crossed.rows.sum(axis=1), crossed.rows @ table.selecting
-        found[:, occurs] = *astuple(crossed.every[SELECTION][:, table.shown]), *counts
-        *sums, self.rows, self.selected = found.swapaxes(1, 2)
-        self.rates = Rates(*sums)
-        self.compared = ~(table.small & table.minimum.stated)
+    def __init__(self, rows: Dataset, groups: Grouping, selected: np.ndarray, strata: Grouping) -> None:
+        self.groups, self.strata, count = groups, strata, len(strata.names)
+        cells = groups.codes * count + strata.codes  # negative for a row in no group
 
-    def sure_ratios(self, pooled_only: bool = False) -> dict[str, float]:
-        """The groups that surely lag, each with its pooled ratio; or with the most that it can be in one stratum."""
-        if self.compared.sum() < 2:
-            return {}
-        rates, comparisons = self.rates.only(self.compared[:, None]), self.comparisons * _AS_TABLES
-        value, _, high, _ = np.stack([pooled_ratios(own, rates, comparisons) for own in rates], axis=1)
-        sure = dict(zip(self.names, np.where(high < 1, value, 1).min(axis=1).tolist(), strict=True))
-        for each in [] if pooled_only else lowest_strata(rates, comparisons, self.names, self.strata):
-            sure[each["pair"][0]] = min(sure[each["pair"][0]], each["at_most"])
-        return {name: ratio for name, ratio in sure.items() if ratio < 1}
+        def rates(weights: np.ndarray | None) -> Rates:
+            sides = (sums(cells, len(groups.names) * count, weights, side) for side in (selected, 1 - selected))
+            return Rates.of(*(side.reshape(2, -1, count) for side in sides))
 
-    def add_to(self, entry: Fields, fields: Fields) -> None:
-        """Give the table's `entry` its ratios. That of one attribute also gets tests, and is shown."""
-        table, attribute, compared = self.table, self.table.groups.attribute, self.compared
-        rates = self.rates.only(compared[:, None])
+        self.people, self.every = rates(apart(rows.counts, rows.counts)), rates(evidence(rows, selected))
+        self.sizes, minimum = self.people.whole.round().astype(int), Minimum.of(rows.description.min_group, rows.size)
+        self.compared = self.sizes.sum(axis=1) >= minimum.rows * minimum.stated - 1e-9
+        self.rates = self.every.only(self.compared[:, None])
+
+    def ratios(self, tables: int) -> tuple[np.ndarray, list[Fields]]:
+        """The `pooled_ratios` [4, groups, other groups] and the `lowest_strata`, allowing for so many `tables`."""
+        rates, names = self.rates, self.groups.names
+        comparisons = math.comb(len(names), 2) * tables
+        pooled = np.stack([pooled_ratios(own, rates, comparisons) for own in rates], axis=1)
+        return pooled, lowest_strata(rates, comparisons, names, self.strata)
+
+    def add_to(self, entry: Fields, fields: Fields, overall: Rates) -> None:
+        """Give the table's `entry` its ratios. One attribute's are tested, and shown beside the `overall` rates."""
+        rates, attribute, names = self.rates, self.groups.attribute, self.groups.names
         present = rates.whole > 0
         mixed = present.sum(axis=0) > 1
         if not any(mixed & rates.part.any(axis=0) & (rates.part < rates.whole).any(axis=0)):
             return
         meets = present @ present.T
         np.fill_diagonal(meets, False)
-        found = np.stack([pooled_ratios(own, rates, self.comparisons) for own in rates], axis=1)
+        found, lowest = self.ratios(len(entry["attributes"]))
         value, low, high = np.where(meets, found[:3, None], np.nan)  # by one estimator
         add_pairs(entry, RATIO_WITHIN, value, low, high)
-        lowest = lowest_strata(rates, self.comparisons, self.names, self.strata)
-        entry["within"] = {"rows_alone": int(self.rows[:, ~mixed].sum()), "lowest": lowest}
-        if len(table.members) > 1:
+        entry["within"] = {
+            "by": self.strata.attribute,
+            "rows_alone": int(self.sizes[:, ~mixed].sum()),
+            "lowest": lowest,
+        }
+        if len(entry["attributes"]) > 1:
             return
-        if apart := table.named(compared & ~meets.any(axis=1)):
-            text = f"{attribute}: {quoted(apart)} shares no stratum with another group, so it is in no ratio within."
+        if alone := list(compress(names, self.compared & ~meets.any(axis=1))):
+            text = f"{attribute}: {quoted(alone)} shares no stratum with another group, so it is in no ratio within."
             fields["warnings"].append(Note("apart", text, [_WITHIN], attribute, Concern.DOUBT))
         pair = gravest_pair(value, high)
         *pooled, p_value = found[:, pair[0], pair[1]].tolist()
         entry["within"] |= {
-            "pair": [self.names[group] for group in pair],
+            "pair": [names[group] for group in pair],
             "p_value": p_value,
             "strata_differ_p_value": strata_differ(rates[pair]),
         }
         fields["strata"] += self._tables()
-        self._exhibit(entry, fields, pair, pooled)
+        self._exhibit(entry, fields, pair, pooled, overall[pair])
 
     def _tables(self) -> list[Fields]:
         """Each stratum's table, for the record."""
-        attribute = self.table.groups.attribute
+        attribute = self.groups.attribute
         tables: list[Fields] = [{"attribute": attribute, "stratum": name, "groups": []} for name in self.strata.names]
-        for cell in zip(*self.rows.nonzero(), strict=True):
+        for cell in zip(*self.sizes.nonzero(), strict=True):
             group, stratum = cell
-            counts = {"rows": int(self.rows[cell]), "selected": int(self.selected[cell])}
-            entry = {"values": [self.names[group]], **counts, "rate": number(self.rates.value[cell])}
+            counts = {"rows": int(self.sizes[cell]), "selected": round(self.people.part[cell])}
+            entry = {"values": [self.groups.names[group]], **counts, "rate": number(self.every.value[cell])}
             tables[stratum]["groups"].append(entry)
         return tables
 
-    def _exhibit(self, entry: Fields, fields: Fields, pair: list[int], pooled: list[float]) -> None:
+    def _exhibit(self, entry: Fields, fields: Fields, pair: list[int], pooled: list[float], overall: Rates) -> None:
         """The `pair`'s ratio over all rows, `pooled` with its ends, and in each stratum."""
         by, within = self.strata.attribute, entry["within"]
-        overall = self.table.every[SELECTION][pair, self.table.shown]
-        each, sizes = self.rates[pair], self.rows[pair].astype(int)
+        each, sizes = self.rates[pair], self.sizes[pair]
 
         def line(name: str, rows: np.ndarray, rates: Rates) -> Fields:
             shown = {f"Rate of {group}": number(rate) for group, rate in zip(within["pair"], rates.value, strict=True)}
@@ -180,7 +174,7 @@ class _Stratified:
 
         finding = ratio_finding("within", f"Among people with the same {by}", within["pair"], *pooled)
         finding.detail += f" Over all rows it is {_ratio(overall).value:.2f}."
-        finding = gravest_within(finding, by, entry, fields)
+        finding = gravest_within(finding, entry, fields)
 
         groups = [f"{group['values'][0]} {group[_WITHIN]:.2f}" for group in entry["groups"] if _WITHIN in group]
         differ, alone, count = within["strata_differ_p_value"], within["rows_alone"], len(self.strata.names)
@@ -209,23 +203,24 @@ def lowest_strata(compared: Rates, comparisons: int, names: tuple[str, ...], str
         {
             "stratum": strata.names[stratum],
             "pair": [names[group], names[leaders[stratum]]],
-            "ratio": number(ratios.value[group, stratum]),
+            "figure": number(ratios.value[group, stratum]),
             "at_most": float(highs[group, stratum]),
+            "significant": bool(highs[group, stratum] < 1),
         }
         for group, stratum in sorted(enumerate(ranks.argmin(axis=1)), key=ranks.__getitem__)
     ]
 
 
-def gravest_within(finding: Note, by: str, entry: Fields, fields: Fields) -> Note:
+def gravest_within(finding: Note, entry: Fields, fields: Fields) -> Note:
     """The `finding` on a table's pooled ratio; or one on a stratum, if that has a sure gap which the former hides.
 
     Either harm keeps the gaps that are over all rows from passing.
     """
-    (attribute,), lowest = entry["attributes"], entry["within"]["lowest"][0]
-    is_far = lowest["at_most"] < 1 and lowest["ratio"] < _FAR
+    (attribute,), by, lowest = entry["attributes"], entry["within"]["by"], entry["within"]["lowest"][0]
+    is_far = lowest["significant"] and lowest["figure"] < _FAR
     if finding.concern != Concern.HARM and (is_far or lowest["at_most"] < FOUR_FIFTHS):
         where = f"Where {by} is “{lowest['stratum']}”"
-        hidden = ratio_finding("within", where, lowest["pair"], lowest["ratio"], 0, lowest["at_most"])
+        hidden = ratio_finding("within", where, lowest["pair"], lowest["figure"], 0, lowest["at_most"])
         finding = Note("within", hidden, concern=Concern.HARM, detail=f"Other strata hide that. {finding}")
     if finding.concern == Concern.HARM:
         text = f"Only impact_ratio compares people within {by}, where it finds a gap by {attribute}. Gate that."

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from fairbench.data.chances_of_groups import estimated_groups
 from fairbench.data.columns import Column
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.description import Description, ProxyChoice
@@ -162,6 +163,16 @@ class Dataset:
             )
             for attribute, position in zip(self.grouped_attributes, self.counterparts.positions, strict=True)
         ]
+
+    @cached_property
+    def all_groupings(self) -> dict[str, Grouping]:
+        """By attribute: the recorded ones, and then those of `--probabilities`."""
+        found = {each.attribute: each for each in self.groupings}
+        for name in self.description.probabilities:
+            if name in found:
+                raise InputError(f"{name!r} is both --sensitive and in --probabilities. Give the latter another name.")
+            found[name] = estimated_groups(name, self.description, self.table, self.positions, self.weights)
+        return found
 
     def take(self, rows: np.ndarray, among: "Dataset | None" = None) -> "Dataset":
         """Some of these rows; or some of those of `among`, such as `everyone`, under this dataset's setting."""

@@ -64,6 +64,8 @@ class Grouping:
     cuts: tuple["Grouping", ...] = ()  # for an age, the younger and the older at each of `_AGES`
     parts: list[list[str]] = field(default_factory=list)  # where it came from `cross`, the names in each of its names
     counts: np.ndarray | None = None  # [rows]: the people in each, which `tails` needs
+    # [rows, groups], where they are only estimated. A row's code is then the group that it most suggests.
+    chances: np.ndarray | None = None
 
     def cross(self, *others: "Grouping", weights: np.ndarray | None = None) -> "Grouping":
         """The intersection with `others`: each combination of their groups that occurs, in order.
@@ -92,6 +94,12 @@ class Grouping:
         return Grouping(
             self.attribute, tuple(compress(self.names, kept)), codes, parts=list(compress(self.parts, kept))
         )
+
+    def joined(self, others: "Grouping") -> "Grouping":
+        """These groups and then the `others`, which take their rows. Beside `chances`, there can be only one."""
+        codes = np.where(others.codes < 0, self.codes, len(self.names) + others.codes)
+        chances = None if self.chances is None else np.c_[self.chances, others.codes >= 0]
+        return replace(self, names=self.names + others.names, codes=codes, chances=chances)
 
     def left_out(self, names: Sequence[str], binned: bool) -> "Grouping":
         """The people whom a doubt `names`: some values within the bins, or else some of the unknown rows."""

@@ -24,6 +24,7 @@ Runs = Mapping[str | None, Record]  # the audited model under None, and any othe
 
 RATIO_MARGIN, OTHER_MARGIN = 0.1, 0.05
 _ONE_SIDED = 1.6449 / 1.96  # how much of a two-sided 95% interval's reach a one-sided bound takes
+_IN_STRATA = {RATIO_WITHIN: "lowest", ADJUSTED_GAP: "widest"}  # where a table lists each group's worst stratum
 _MULTIPLES = [1.1**step for step in range(4, 150)]  # of the rows, that are tried for how many would settle a gate
 
 
@@ -156,16 +157,18 @@ class Weighing:
     def _strata(self) -> Iterator[str]:
         """Gaps that point opposite ways cancel out. So nothing passes over a stratum's sure gap beyond the margin."""
         for term, table in product(self._gaps, self._record.attribute_tables):
-            if metric_of(term[1]) == RATIO_WITHIN and "within" in table:
-                named = named_groups(term[1], self._record.sensitive).get(table["attributes"][0], "")
-                for lowest in table["within"]["lowest"]:
-                    is_covered = named is None or fold(named).strip("'\"") == fold(lowest["pair"][0])
-                    is_sure = is_covered and lowest["at_most"] < 1
-                    if is_sure and self.gate.slack(self.values | {term: lowest["ratio"]}) < -allowed_by(self.gate):
-                        yield (
-                            f"in the stratum {lowest['stratum']!r}, {lowest['pair'][0]!r} surely fares worse, at "
-                            f"{lowest['ratio']:.3f}. Audit those rows apart"
-                        )
+            metric, named = metric_of(term[1]), named_groups(term[1], self._record.sensitive)
+            group = named.get(table["attributes"][0], "")
+            for worst in table.get("within", {}).get(_IN_STRATA.get(metric), ()):
+                own, other = worst["pair"]
+                concerned = [own] if metric.is_ratio else [own, other]  # a gap's size is the reference's too
+                is_covered = group is None or fold(group).strip("'\"") in map(fold, concerned)
+                is_sure = is_covered and worst["significant"]
+                if is_sure and self.gate.slack(self.values | {term: worst["figure"]}) < -self._allowed:
+                    yield (
+                        f"in the stratum {worst['stratum']!r}, it is {decimals(worst['figure'], 3)} for {own!r} against "
+                        f"{other!r}, which is beyond chance. Audit those rows apart"
+                    )
 
     def _intersections(self) -> Iterator[str]:
         """A gate that names no attribute cannot pass over an intersection that is surely beyond the margin."""

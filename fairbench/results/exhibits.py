@@ -32,12 +32,13 @@ def add_worst(holder: Fields, metric: Metric, parts: Sequence[Fields]) -> None:
     if value is not None and all(name in part.get("intervals", ()) for part in parts):  # an old one has none
         ends = zip(*(part["intervals"][name] for part in parts), strict=True)
         holder["intervals"][name] = list(map(metric.worst, ends))
-        holder["significant"][name] = metric.worst([part["significant"][name] for part in parts])
+        holder.setdefault("significant", {})[name] = metric.worst([part["significant"][name] for part in parts])
 
 
-def add_bounds(fields: Fields, metric: Metric, tables: Sequence[Fields]) -> None:
-    """Give a record's figure the bounds between which the estimators of its attributes' `tables` leave it."""
+def add_headline(fields: Fields, metric: Metric, tables: Sequence[Fields]) -> None:
+    """Give a record the worst figure of its attributes' `tables`, and the bounds that their estimators leave it."""
     name = metric.name
+    add_worst(fields, metric, tables)
     if fields["metrics"][name] is not None:
         ends = zip(*(table.get("bounds", {}).get(name, [table[name]] * 2) for table in tables), strict=True)
         fields.setdefault("audit", {}).setdefault("bounds", {})[name] = list(map(metric.worst, ends))

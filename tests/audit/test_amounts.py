@@ -354,3 +354,35 @@ def test_the_headline_has_an_intersection_and_a_group_without_amounts():
     assert "×" in audit(crossed, sensitive=["sex", "old"], legitimate="grade").report().split("pay by sex")[0]
     lacking = audit(table.assign(pay=table.pay.mask(table.job == "cook")), sensitive="job")
     assert "empty outcome" in " ".join(lacking.report().split("pay by job")[0].split())
+
+
+def test_opposite_gaps_in_two_jobs_do_not_cancel_into_a_pass():
+    table = staff(3_000, effect=0)
+    table["sex"] = table.sex.mask(table.index % 5 == 0, "X")
+    rise = (table.sex == "F") * table.job.map({"clerk": -0.1, "cook": 0.1, "nurse": 0})
+    gates = [f"adjusted_gap{each} <= 1000" for each in ("", "[sex=F]", "[sex=M]", "[sex=X]")] + ["adjusted_gap <= 8000"]
+    flags = {"legitimate": ["grade", "age"], "within": "job", "reference": "sex=M", "gates": gates}
+    assert audit(table, **flags).passed
+    table["pay"] *= 1 + rise
+    result = audit(table, **flags)
+    assert result["metrics"]["adjusted_gap"] < 1_000
+    assert [each.outcome for each in result.verdicts] == ["INCONCLUSIVE"] * 3 + ["PASS"] * 2
+    (widest,) = result["groups"][0]["within"]["widest"]
+    fit = smf.ols(
+        "pay ~ I(sex == 'F') + grade + age", table[(table.job == widest["stratum"]) & (table.sex != "X")]
+    ).fit()
+    assert widest["figure"] == pytest.approx(abs(fit.params[WOMAN]), rel=0.1)
+    assert "Other strata hide that" in " ".join(result.report().split("pay by sex")[0].split())
+
+
+@pytest.mark.parametrize("jobs", [3, 40, 400])
+def test_no_job_stands_out_where_each_has_its_own_scale_and_the_same_gap(jobs):
+    """Pay is skewed, a grade is worth more in some jobs, and women have lower grades."""
+    alarms = 0
+    for seed in range(8):
+        table, generator = staff(2_000, seed=seed), np.random.default_rng(seed + 100)
+        job = generator.integers(jobs, size=2_000)
+        pay = (1 + job % 3) * (2_000 * table.grade + generator.lognormal(7, 1, 2_000)) - 500 * (table.sex == "F")
+        result = audit(table.assign(job=job, pay=pay), legitimate="grade", within="job")
+        alarms += bool(result["groups"][0]["within"]["widest"])
+    assert alarms == 0

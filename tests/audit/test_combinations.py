@@ -91,14 +91,13 @@ def test_the_range_holds_the_truth(race, place, credit):
 
 def test_each_interval_covers_its_own_estimators_limit():
     from fairbench.audit.adjusting import Adjustment, Compared
-    from fairbench.audit.likely_groups import all_groupings
     from fairbench.opening.any_model import open_case
 
     flags = RATE | {"probabilities": "race=p_*", "legitimate": "credit", "reference": "race=white"}
     case = open_case(None, book(0, 240_000, 0.6, 0.2, 0.5)[0], flags)
 
     def gaps(part):
-        found = Adjustment(Compared(part, all_groupings(part.dataset))).gap(1)
+        found = Adjustment(Compared(part, [part.dataset.all_groupings["race"]])).gap(1)
         return [[each["gap"], *each["intervals"]["gap"]] for each in (found, found["weighted"])]
 
     limits = np.array(gaps(case))[:, 0]
@@ -212,3 +211,12 @@ def test_an_interval_is_worded_as_its_gap_is():
     result = over_time(payroll([2_000]), over=None)
     low, high = result["adjusted"][0]["intervals"]["gap"]
     assert f"interval is from {-low:,.0f} below to {-high:,.0f} below" in said(result)
+
+
+def test_opposite_gaps_of_an_estimated_group_in_two_strata_do_not_pass():
+    (table, members), flags = book(), {"within": "branch", "gates": "adjusted_gap <= 0.1"}
+    table["branch"] = np.resize([-1, 1], 6000)
+    assert audit(table, **flags).passed
+    result = audit(table.assign(rate=table.rate + 0.5 * table.branch * members[:, 1]), **flags)
+    assert outcomes(result) == ["INCONCLUSIVE"] and "in the stratum" in result.verdicts[0].detail
+    assert result["groups"][0]["within"]["widest"][0]["figure"] == pytest.approx(0.5, abs=0.08)

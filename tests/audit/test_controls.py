@@ -15,17 +15,9 @@ from fairbench.audit.adjusting import Adjustment, Compared
 from fairbench.audit.matched_pairs import matched_pairs
 from fairbench.data.strata import strata_of
 from fairbench.opening.any_model import open_case
+from tests.examples import BERKELEY
 
 GATE = "adjusted_gap <= 0.03"
-# Bickel, Hammel and O'Connell (1975): admitted and applied, for men and then women.
-BERKELEY = {
-    "A": (512, 825, 89, 108),
-    "B": (353, 560, 17, 25),
-    "C": (120, 325, 202, 593),
-    "D": (138, 417, 131, 375),
-    "E": (53, 191, 94, 393),
-    "F": (22, 373, 24, 341),
-}
 
 
 def loans(rows=3_000, effect=0.0, shift=-0.8, seed=0, shape=lambda credit: credit):
@@ -64,7 +56,7 @@ def assert_odds(entry, fit, term):
 def test_berkeley_equals_statsmodels_and_the_raw_gap_stands_beside_it():
     counts = pd.DataFrame(
         [(dept, sex, *each[at : at + 2]) for dept, each in BERKELEY.items() for sex, at in (("M", 0), ("F", 2))],
-        columns=["dept", "sex", "admitted", "applied"],
+        columns=["dept", "sex", "applied", "admitted"],
     )
     result = fairbench.evaluate(
         dataset=counts, counts="applied", selected="admitted", sensitive="sex", legitimate="dept"
@@ -346,3 +338,11 @@ def test_explain_lists_the_pairs_beside_the_adjusted_gap():
     assert len(found.diagnosis["matched_pairs"][0]["rows"]) == 100
     assert "the first" in found.render()
     assert all(words in found.render("html") for words in ("The closest pairs with another sex", "credit held equal"))
+
+
+@pytest.mark.parametrize(("effect", "outcome"), [(0, "PASS"), (0.8, "INCONCLUSIVE")])
+def test_opposite_gaps_in_two_strata_do_not_cancel_into_a_pass(effect, outcome):
+    parts = [loans(8_000, sign * effect, shift=0, seed=sign + 1).assign(branch=sign) for sign in (-1, 1)]
+    result = audit(pd.concat(parts, ignore_index=True), within="branch")
+    assert result["metrics"]["adjusted_gap"] < 0.03 and outcomes(result) == [outcome]
+    assert ("in the stratum" in result.verdicts[0].detail) == bool(effect)

@@ -56,7 +56,7 @@ def test_the_range_holds_the_truth(race, place):
 
 
 def test_each_interval_covers_its_own_estimators_limit():
-    from fairbench.audit.estimated_groups import _estimates
+    from fairbench.audit.estimated_groups import _estimates, _pairs
     from fairbench.results.metrics import IMPACT_RATIO
 
     rows = type("Rows", (), {"weights": None, "units": None})
@@ -64,9 +64,9 @@ def test_each_interval_covers_its_own_estimators_limit():
     def ratios(seed, count):
         table, _ = world(seed, count, 0.2, 0.1)
         found = _estimates(
-            table[["p_black", "p_white"]].to_numpy(), table.approved.to_numpy(float), rows, np.zeros(count)
+            table[["p_black", "p_white"]].to_numpy(), table.approved.to_numpy(float), rows, np.zeros(count, int)
         )
-        return [each.pairs(IMPACT_RATIO)[:, 0, 1] for each in found]
+        return [_pairs(IMPACT_RATIO, *each)[:, 0, 1] for each in found]
 
     limits, found = np.array(ratios(0, 1_000_000))[:, 0], np.array([ratios(seed, 1500) for seed in range(1, 801)])
     covered = ((found[..., 1] <= limits) & (limits <= found[..., 2])).mean(axis=0)

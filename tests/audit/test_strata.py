@@ -10,17 +10,9 @@ from fairbench.audit.mantel_haenszel import pooled_ratios
 from fairbench.audit.rates import Rates
 from fairbench.audit.strata import lowest_strata
 from fairbench.data.grouping import Grouping
+from tests.examples import BERKELEY
 
 GATE = "impact_ratio >= 0.8"
-# Bickel, Hammel and O'Connell (1975): men's applications and admissions, and then women's.
-BERKELEY = {
-    "A": (825, 512, 108, 89),
-    "B": (560, 353, 25, 17),
-    "C": (325, 120, 593, 202),
-    "D": (417, 138, 375, 131),
-    "E": (191, 53, 393, 94),
-    "F": (373, 22, 341, 24),
-}
 
 
 def counts(strata):
