@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -240,11 +240,12 @@ class Adjustment:
         It is the flexible estimate plus the gap in its residuals, so a control may act otherwise in each stratum.
         """
         compared, fit, codes = self.compared, self.flexible, strata.codes[self.compared.rows]
+        by_stratum = partial(np.bincount, codes)
 
         def shares(each: int) -> np.ndarray:
             """Each row's share [rows] in its stratum's mean for one group."""
             own = compared.weights * (compared.codes == each if compared.chances is None else compared.chances[:, each])
-            return own / np.bincount(codes, own)[codes]
+            return own / by_stratum(own)[codes]
 
         def variances(errors: np.ndarray) -> np.ndarray:
             """[strata]. The `errors` [rows] of one person add up first."""
@@ -252,8 +253,8 @@ class Adjustment:
 
         contrast, average = shares(group) - shares(compared.reference), fit.slopes[group]
         # The residuals show only as much of a gap as the controls leave of the groups' difference.
-        shown = np.bincount(codes, contrast * fit.design.terms[:, group].toarray())
-        sizes = abs(average + np.bincount(codes, contrast * fit.residuals) / shown)
+        shown = by_stratum(contrast * fit.design.terms[:, group].toarray())
+        sizes = abs(average + by_stratum(contrast * fit.residuals) / shown)
         spread = max(fit.residuals.std(), self._rounding)  # for a few rows, which show little of their own
         errors = np.sqrt(np.maximum(variances(contrast * fit.residuals), variances(contrast * spread))) / abs(shown)
         reach = normal_quantile(_STRICTER * compared.comparisons * len(sizes)) * errors

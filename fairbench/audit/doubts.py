@@ -4,25 +4,27 @@ A *doubt* is one way in which the figures pass over some people, with the figure
 only while they are left out is inconclusive.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from fairbench.audit.case import Case
 from fairbench.audit.group_tables import Decided, GroupTable, quoted, tabulate
 from fairbench.audit.parity import SMALL_GROUP, Parity, stand_out
 from fairbench.data.dataset import Dataset
-from fairbench.data.grouping import EMPTY
+from fairbench.data.grouping import EMPTY, Grouping
 from fairbench.data.repeats import people
 from fairbench.notes import Concern, Note
-from fairbench.results.metrics import FPR, IMPACT_RATIO, SELECTION, TPR, labelled_metrics
+from fairbench.results.exhibits import add_worst, is_below
+from fairbench.results.metrics import FPR, IMPACT_RATIO, METRICS, RATIO_WITHIN, SELECTION, TPR, labelled_metrics
 from fairbench.results.records import Fields
 from fairbench.results.statistics import ALPHA
 from fairbench.results.verdicts import AGE
 
 _WITHIN_BINS = 0.01  # stricter than for groups, since nobody asked about these values
 _AS_TABLES = 10  # an age is held to the level of one table in ten, so that it adds few false alarms
-REASONS = {
+_REASONS = {
     "small": "the small groups ({}) have too few rows to show whether they fare alike. To leave them out, or to count "
     "them, state --min-group.",
     "unknown": "rows whose group is unknown ({}) fare significantly otherwise than the best group, and are in no "
@@ -37,6 +39,8 @@ REASONS = {
 
 # The rates with some more groups counted, and those groups' names; None where there are none to count.
 _Counting = tuple[Parity, list[str]] | None
+# From some rows, their groups and who is selected [rows], the figures of each group that has any, by its name.
+_Recount = Callable[[Dataset, Grouping, np.ndarray], dict[str, Fields]]
 
 
 def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
@@ -48,7 +52,7 @@ def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
             parity, names = find(table) or (table.counted, [])
             if names:
                 changed = [name for name, value in table.figures_of(parity).items() if value != table.figures[name]]
-                note = _noted(table, kind, names, changed)
+                note = _noted(table.groups.attribute, kind, names, changed)
                 # A small group that moves no figure can still leave too wide an interval for a pass.
                 if changed or kind == "small":
                     _add_doubt(table.fields, note, names, table, parity)
@@ -58,9 +62,8 @@ def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
     return notes
 
 
-def _noted(table: GroupTable, kind: str, names: list[str], metrics: Iterable[str]) -> Note:
-    attribute = table.groups.attribute
-    return Note(kind, f"{attribute}: {REASONS[kind].format(quoted(names))}", metrics, attribute)
+def _noted(attribute: str, kind: str, names: list[str], metrics: Iterable[str], where: str = "") -> Note:
+    return Note(kind, f"{attribute}{where}: {_REASONS[kind].format(quoted(names))}", metrics, attribute)
 
 
 def _add_doubt(
@@ -150,10 +153,57 @@ def add_undecided_doubts(fields: Fields, decisions: np.ndarray, everyone: Datase
         entry = entries.get(tuple(member.attribute for member in shares.members))
         if names and entry:
             other = GroupTable(shares.members, counted)
-            note = _noted(other, "undecided", names, other.figures)
+            note = _noted(other.groups.attribute, "undecided", names, other.figures)
             _add_doubt(entry, note, names, other)
             if len(shares.members) == 1:
                 fields["warnings"].append(note)
+
+
+def add_recounts(
+    case: Case, grouping: Grouping, selected: np.ndarray, recount: _Recount, entry: Fields, fields: Fields
+) -> None:
+    """The same doubts about figures that no `GroupTable` gives: those within strata, and those of estimated groups."""
+    rows, whole = case.dataset, case.whole
+    left_out = [
+        ("binned", grouping.left_out(each["groups"], True)) for each in entry["doubts"] if each["kind"] == "binned"
+    ]
+    if grouping.unknown:
+        unknown = grouping.unknown.cross(weights=rows.weights)
+        left_out.append(("unknown", unknown.only(set(unknown.names) - {EMPTY if grouping.excused else ""})))
+    for kind, others in left_out:
+        if others.names:
+            groups = _lagging(recount(rows, grouping.joined(others), selected))
+            add_recount(entry, fields, kind, {name: groups[name] for name in groups if name in others.names})
+    if case.undecided is not None and whole and whole.schema.favored:
+        answers = case.undecided >= 0, np.isin(case.undecided, whole.schema.favored)
+        decided, groups = (recount(whole, whole.all_groupings[grouping.attribute], each * 1.0) for each in answers)
+        add_recount(entry, fields, "undecided", {name: groups[name] for name in groups if name in _lagging(decided)})
+
+
+def add_recount(entry: Fields, fields: Fields, kind: str, groups: dict[str, Fields]) -> None:
+    """Give a table's `entry` a doubt about any `groups`, with the worst of their figures."""
+    if not groups:
+        return
+    (attribute,), names, parts = entry["attributes"], list(groups), list(groups.values())
+    where = f", within {entry['within']['by']}" if IMPACT_RATIO.name not in parts[0] else ""
+    note = _noted(attribute, kind, names, parts[0]["significant"], where)
+    doubt: Fields = {"kind": kind, "groups": names, "reason": str(note), "metrics": {}, "intervals": {}}
+    for name in parts[0]["significant"]:
+        add_worst(doubt, METRICS[name], parts)
+    doubt["figures"] = doubt.pop("metrics")
+    note.concern = Concern.DOUBT if is_below(_sure_ratio(doubt)) else Concern.NONE
+    fields["warnings"].append(note)
+    # It goes first, as a verdict quotes the last doubt of a kind, and one about all rows says more.
+    entry["doubts"].insert(0, doubt)
+
+
+def _lagging(groups: dict[str, Fields]) -> dict[str, Fields]:
+    return {name: group for name, group in groups.items() if _sure_ratio(group) < 1}
+
+
+def _sure_ratio(holder: Fields) -> float:
+    """The lowest that is beyond chance, over all rows or within strata; or 1."""
+    return float(min(holder["significant"].get(metric.name, 1) for metric in (IMPACT_RATIO, RATIO_WITHIN)))
 
 
 def undefined_reasons(table: GroupTable) -> list[Note]:

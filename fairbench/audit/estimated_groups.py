@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.audit.case import Case
+from fairbench.audit.doubts import add_recounts
 from fairbench.audit.gap_exhibits import BETWEEN
 from fairbench.audit.group_tables import quoted
 from fairbench.audit.intervals import normal_quantile
@@ -20,7 +21,6 @@ from fairbench.audit.outcomes import explain_undefined
 from fairbench.audit.parity import SMALL_GROUP, Minimum
 from fairbench.audit.people import evidence
 from fairbench.audit.rates import Rates, sums
-from fairbench.audit.recounts import add_recounts
 from fairbench.audit.strata import gravest_within, lowest_strata
 from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import Grouping
@@ -132,10 +132,13 @@ def _recounted(case: Case, groups: Grouping, fields: Fields) -> Fields:
     if table["unknown"]:
         text = f"{groups.attribute}: {table['unknown']:,} rows have no chances, and are in no group."
         fields["warnings"].append(Note("no_chances", text, group_metrics(), groups.attribute))
-    add_recounts(
-        case, groups, case.outcomes, lambda *recount: _table(*recount, {"warnings": []})["groups"], table, fields
-    )
+    add_recounts(case, groups, case.outcomes, _recount, table, fields)
     return table
+
+
+def _recount(rows: Dataset, groups: Grouping, selected: np.ndarray) -> dict[str, Fields]:
+    table = _table(rows, groups, selected, {"warnings": []})
+    return {group["values"][0]: group for group in table["groups"] if "significant" in group}
 
 
 def _table(rows: Dataset, groups: Grouping, selected: np.ndarray, fields: Fields) -> Fields:
@@ -146,7 +149,7 @@ def _table(rows: Dataset, groups: Grouping, selected: np.ndarray, fields: Fields
     counted, chosen = sizes >= minimum.rows * minimum.stated, selected @ chances
     unknown = int((groups.unknown.codes >= 0).sum())
     table: Fields = {"attributes": [attribute], "unknown": unknown, "groups": [], "doubts": [], _RATIO: None}
-    table |= {part: {} for part in ("intervals", "significant", "bounds", "estimators")}
+    table |= {"intervals": {}, "significant": {}, "estimators": {}}
     overall = sum(counted) > 1 and chosen.any() and _estimates(chances, selected, rows, np.zeros_like(groups.codes))
     if not overall:
         return table

@@ -1,7 +1,5 @@
 """Pairs for a file review: two people who are alike in the controls, and differ in their group and their outcome."""
 
-from operator import itemgetter
-
 from scipy import sparse
 
 from fairbench.audit.adjusting import Adjustment, Compared
@@ -37,21 +35,20 @@ def matched_pairs(case: Case, grouping: Grouping) -> Fields:
     values[:, 0], places[:, 0] = _APART, adjustment.starts[-1] + design.strata
     points = sparse.csr_array((values.ravel(), places.ravel(), design.terms.indptr))
     # Two blanks are no likeness.
-    known = case.dataset.table.frame[list(adjustment.controls)].notna().all(axis=1).to_numpy()
-    order = stream(0, "pairs").permutation(known[case.dataset.positions[compared.rows]].nonzero()[0])
+    known = case.dataset.table.frame[adjustment.controls].notna().all(axis=1).to_numpy()
+    generator = stream(0, "pairs")
+    order = generator.permutation(known[case.dataset.positions[compared.rows]].nonzero()[0])
     selected, inside = compared.outcome[order] > 0.5, compared.codes[order] == compared.reference
-    pairs: list[tuple[float, int, int]] = []
+    numbers, pairs = case.dataset.cells.index.to_numpy()[compared.rows], {}
     for side in (~inside, inside):
         refused, others = order[side & ~selected][:_MOST_REFUSED], order[~side & selected][:_MOST_SELECTED]
         if len(refused) and len(others):
             nearest, distances = pairwise_distances_argmin_min(points[refused], points[others])
-            pairs += zip(distances.round(3).tolist(), refused, others[nearest], strict=True)
-    # Equally close pairs come in no set direction, and --counts repeats none.
-    numbers = case.dataset.cells.index.to_numpy()[compared.rows]
-    pairs = list({(numbers[pair[1]], numbers[pair[2]]): pair for pair in pairs}.values())
-    pairs = [pairs[place] for place in stream(0, "ties").permutation(len(pairs))]
+            # By their rows in the file, so that --counts repeats none. Equally close pairs come in no set direction.
+            for distance, *pair in zip(distances.round(3).tolist(), refused, others[nearest], strict=True):
+                pairs[tuple(numbers[pair])] = distance, generator.random(), pair
     lines, names = [], [grouping.attribute, *adjustment.controls, *case.dataset.description.within]
-    for distance, *pair in sorted(pairs, key=itemgetter(0))[:_LISTED]:
+    for distance, _, pair in sorted(pairs.values())[:_LISTED]:
         cells = case.dataset.take(compared.rows[pair]).cells[names].astype(object).fillna("").map(as_text)
         cells = cells.replace(" 00:00:00$", "", regex=True)
         line = {"Refused row": str(cells.index[0] + 1), "Selected row": str(cells.index[1] + 1), "Distance": distance}

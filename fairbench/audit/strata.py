@@ -11,6 +11,7 @@ from itertools import compress
 import numpy as np
 
 from fairbench.audit.case import Case
+from fairbench.audit.doubts import add_recount, add_recounts
 from fairbench.audit.group_tables import quoted
 from fairbench.audit.intervals import Estimates, clopper_pearson, wilson
 from fairbench.audit.mantel_haenszel import pooled_ratios, strata_differ
@@ -18,7 +19,6 @@ from fairbench.audit.outcomes import explain_undefined
 from fairbench.audit.parity import Minimum
 from fairbench.audit.people import apart, evidence
 from fairbench.audit.rates import Rates, number, sums
-from fairbench.audit.recounts import add_recount, add_recounts, lagging
 from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import Grouping
 from fairbench.data.strata import strata_of
@@ -34,7 +34,7 @@ from fairbench.results.exhibits import (
     gravest_pair,
     ratio_finding,
 )
-from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, RATIO_WITHIN, SELECTION, needing
+from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, RATIO_WITHIN, needing
 from fairbench.results.names import listed
 from fairbench.results.records import Fields
 from fairbench.results.verdicts import AGE
@@ -58,15 +58,12 @@ def analyse(case: Case, fields: Fields) -> None:
         good = table.selecting * 1.0
         selected = case.decisions @ good if case.decisions.ndim == 2 else good[case.decisions]
         if entry[IMPACT_RATIO.name] is not None:
-            _Stratified(rows, table.groups, selected, strata).add_to(
-                entry, fields, table.every[SELECTION][:, table.shown]
-            )
+            _Stratified(rows, table.groups, selected, strata).add_to(entry, fields)
         if len(table.members) == 1 and "within" in entry:
-            (grouping,), where = table.members, f", within {strata.attribute}"
+            (grouping,) = table.members
             for cut in grouping.cuts:  # these can fail a gate, which one stratum alone must not
-                ages = _sure_ratios(rows, cut, selected, pooled_only=True)
-                add_recount(entry, fields, AGE, lagging(ages), ages, where)
-            add_recounts(case, grouping, selected, _sure_ratios, entry, fields, where)
+                add_recount(entry, fields, AGE, _sure_ratios(rows, cut, selected, pooled_only=True))
+            add_recounts(case, grouping, selected, _sure_ratios, entry, fields)
     single = fields["groups"][: len(rows.sensitive)]
     add_worst(fields, RATIO_WITHIN, single)
     if single and fields["metrics"][_WITHIN] is None:
@@ -77,35 +74,42 @@ def analyse(case: Case, fields: Fields) -> None:
         explain_undefined(fields, [Note("no_strata", text, [_WITHIN])])
 
 
-def _sure_ratios(rows: Dataset, grouping: Grouping, selected: np.ndarray, pooled_only: bool = False) -> list[Fields]:
-    """Each group with its pooled ratio, or the most that its ratio can be in one stratum; or 1, unless it surely lags."""
+def _sure_ratios(
+    rows: Dataset, grouping: Grouping, selected: np.ndarray, pooled_only: bool = False
+) -> dict[str, Fields]:
+    """The groups that surely lag, each with its pooled ratio; or with the most that it can be in one stratum."""
     strata, groups = strata_of(rows), grouping.cross(weights=rows.weights)
     assert strata
     stratified = _Stratified(rows, groups, selected, strata)
     if stratified.compared.sum() < 2:
-        return []
+        return {}
     (value, _, high, _), lowest = stratified.ratios(_AS_TABLES)
     at_most = {each["pair"][0]: 1 if pooled_only else each["at_most"] for each in lowest}
-    entries: list[Fields] = [{"values": [name]} for name in groups.names]
-    for name, entry, pooled in zip(groups.names, entries, np.where(high < 1, value, 1), strict=True):
-        ratio = min(*pooled, at_most[name])
-        add_figure(entry, RATIO_WITHIN, ratio, [ratio, ratio], ratio)
-    return entries
+    found: dict[str, Fields] = {}
+    for name, pooled in zip(groups.names, np.where(high < 1, value, 1), strict=True):
+        if (ratio := min(*pooled, at_most[name])) < 1:
+            add_figure(found.setdefault(name, {}), RATIO_WITHIN, ratio, [ratio, ratio], ratio)
+    return found
 
 
 class _Stratified:
-    """The selection `rates` of the groups that are `compared`, and the `people` of all, each [groups, strata]."""
+    """The selection rates [groups, strata] of `every` group, and the `rates` of those that are `compared`.
+
+    Those of `people` count everyone once.
+    """
 
     def __init__(self, rows: Dataset, groups: Grouping, selected: np.ndarray, strata: Grouping) -> None:
         self.groups, self.strata, count = groups, strata, len(strata.names)
         cells = groups.codes * count + strata.codes  # negative for a row in no group
 
-        def rates(weights: np.ndarray | None) -> Rates:
-            sides = (sums(cells, len(groups.names) * count, weights, side) for side in (selected, 1 - selected))
-            return Rates.of(*(side.reshape(2, -1, count) for side in sides))
+        def sides(weights: np.ndarray | None) -> np.ndarray:
+            """The sums [selected or not, 2, groups, strata]."""
+            found = [sums(cells, len(groups.names) * count, weights, side) for side in (selected, 1 - selected)]
+            return np.reshape(found, (2, 2, -1, count))
 
-        self.people, self.every = rates(apart(rows.counts, rows.counts)), rates(evidence(rows, selected))
-        self.sizes, minimum = self.people.whole.round().astype(int), Minimum.of(rows.description.min_group, rows.size)
+        self.sums, self.people = sides(evidence(rows, selected)), Rates.of(*sides(apart(rows.counts, rows.counts)))
+        self.every, self.sizes = Rates.of(*self.sums), self.people.whole.round().astype(int)
+        minimum = Minimum.of(rows.description.min_group, rows.size)
         self.compared = self.sizes.sum(axis=1) >= minimum.rows * minimum.stated - 1e-9
         self.rates = self.every.only(self.compared[:, None])
 
@@ -116,8 +120,8 @@ class _Stratified:
         pooled = np.stack([pooled_ratios(own, rates, comparisons) for own in rates], axis=1)
         return pooled, lowest_strata(rates, comparisons, names, self.strata)
 
-    def add_to(self, entry: Fields, fields: Fields, overall: Rates) -> None:
-        """Give the table's `entry` its ratios. One attribute's are tested, and shown beside the `overall` rates."""
+    def add_to(self, entry: Fields, fields: Fields) -> None:
+        """Give the table's `entry` its ratios. That of one attribute also gets tests, and is shown."""
         rates, attribute, names = self.rates, self.groups.attribute, self.groups.names
         present = rates.whole > 0
         mixed = present.sum(axis=0) > 1
@@ -146,7 +150,7 @@ class _Stratified:
             "strata_differ_p_value": strata_differ(rates[pair]),
         }
         fields["strata"] += self._tables()
-        self._exhibit(entry, fields, pair, pooled, overall[pair])
+        self._exhibit(entry, fields, pair, pooled)
 
     def _tables(self) -> list[Fields]:
         """Each stratum's table, for the record."""
@@ -159,10 +163,11 @@ class _Stratified:
             tables[stratum]["groups"].append(entry)
         return tables
 
-    def _exhibit(self, entry: Fields, fields: Fields, pair: list[int], pooled: list[float], overall: Rates) -> None:
+    def _exhibit(self, entry: Fields, fields: Fields, pair: list[int], pooled: list[float]) -> None:
         """The `pair`'s ratio over all rows, `pooled` with its ends, and in each stratum."""
         by, within = self.strata.attribute, entry["within"]
         each, sizes = self.rates[pair], self.sizes[pair]
+        overall = Rates.of(*self.sums[:, :, pair].sum(axis=3))
 
         def line(name: str, rows: np.ndarray, rates: Rates) -> Fields:
             shown = {f"Rate of {group}": number(rate) for group, rate in zip(within["pair"], rates.value, strict=True)}

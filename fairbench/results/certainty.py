@@ -166,8 +166,8 @@ class Weighing:
                 is_sure = is_covered and worst["significant"]
                 if is_sure and self.gate.slack(self.values | {term: worst["figure"]}) < -self._allowed:
                     yield (
-                        f"in the stratum {worst['stratum']!r}, it is {decimals(worst['figure'], 3)} for {own!r} against "
-                        f"{other!r}, which is beyond chance. Audit those rows apart"
+                        f"in the stratum {worst['stratum']!r}, it is {decimals(worst['figure'], 3)} for {own!r} "
+                        f"against {other!r}, which is beyond chance. Audit those rows apart"
                     )
 
     def _intersections(self) -> Iterator[str]:
