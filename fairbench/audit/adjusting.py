@@ -30,27 +30,27 @@ _MANY_TERMS, _ROWS_A_TERM = 50, 20  # with more terms, and fewer rows for each, 
 class Compared:
     """The `rows` of a case that are in some group of one attribute, or of an intersection. Arrays are over those.
 
-    The `outcome` is an amount, or the chance of a good decision. The `reference` is the user's, or else the best off
-    of the groups that are at least half as large as the largest. Where it is not known which amounts are better, it is
-    the largest of several.
+    The `outcome` is an amount, or the chance of a good decision, unless other `outcomes` are given. The `reference` is
+    the user's, or else the best off of the groups that are at least half as large as the largest. Where it is not known
+    which amounts are better, it is the largest of several.
 
     Where the groups are only estimated, `chances` is [rows, groups], and their means are the regressed ones.
     """
 
-    def __init__(self, case: Case, members: Sequence[Grouping]) -> None:
-        dataset = case.dataset
+    def __init__(self, case: Case, members: Sequence[Grouping], outcomes: np.ndarray | None = None) -> None:
+        dataset, outcomes = case.dataset, case.outcomes if outcomes is None else outcomes
         self.case, self.attributes, chances = case, [member.attribute for member in members], members[0].chances
         # Estimated groups have no intersections, and count even if no row suggests them.
         self.groups = Grouping.cross(*members, weights=dataset.weights) if chances is None else members[0]
         self.rows = np.flatnonzero(self.groups.codes >= 0)
-        self.codes, self.outcome = self.groups.codes[self.rows], case.outcomes[self.rows]
+        self.codes, self.outcome = self.groups.codes[self.rows], outcomes[self.rows]
         weights = np.ones(len(self.rows)) if dataset.weights is None else dataset.weights[self.rows]
         self.weights = weights * len(weights) / weights.sum()
         self.minimum = Minimum.of(dataset.description.min_group, len(dataset.labels))
         self.chances = None if chances is None else chances[self.rows]
         if self.chances is None:
             self.sizes, self.totals = np.bincount(self.codes), np.bincount(self.codes, self.weights)
-            self.small = self.minimum.small(self.groups, evidence(dataset, case.outcomes))
+            self.small = self.minimum.small(self.groups, evidence(dataset, outcomes))
         else:
             self.sizes, self.totals = self.chances.sum(axis=0), self.weights @ self.chances
             self.small = self.sizes < self.minimum.rows * self.minimum.stated
@@ -154,8 +154,9 @@ class Adjustment:
         return members, linear.residuals + linear.slopes[:count] @ members
 
     @cached_property
-    def weighted(self) -> tuple[np.ndarray, list[float]]:
-        """The gaps [groups] of least squares in which each row counts in each group by its chance, and their errors."""
+    def weighted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gaps [groups] of least squares in which each row counts in each group by its chance; and how far each
+        row moves them [groups, rows]."""
         compared, (members, outcome) = self.compared, self._left_by_controls()
         weights, chances = compared.weights, self.design.terms[:, : len(members)].toarray().T
         # A row's own group varies about its chances, which adds to the squares and to nothing else.
@@ -163,7 +164,7 @@ class Adjustment:
         inverse = np.linalg.pinv(squares)
         gaps = inverse @ (members @ (weights * outcome))
         pulls = members * (outcome - gaps @ members) - chances * (gaps[:, None] - gaps @ chances)
-        return gaps, list(map(self.design.error, inverse @ pulls * weights))
+        return gaps, inverse @ pulls * weights
 
     @cached_property
     def flexible(self) -> LeastSquares:
@@ -229,7 +230,8 @@ class Adjustment:
             intervals = {"gap": _estimate(gap, error, np.inf)[0][1:], "odds_ratio": ends}
             return {"gap": gap, "odds_ratio": ratio, "intervals": intervals, "p_value": p_value}
         if not fit and compared.chances is not None:
-            found["weighted"] = self._linear_gap(*(each[group] for each in self.weighted))
+            gaps, influences = self.weighted
+            found["weighted"] = self._linear_gap(gaps[group], self.design.error(influences[group]))
         fit, cautious = fit or self.linear, any(compared.small[[group, compared.reference]])
         return found | self._linear_gap(fit.slopes[group], fit.error(group, cautious or not compared.case.has_amounts))
 

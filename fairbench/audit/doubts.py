@@ -39,8 +39,8 @@ _REASONS = {
 
 # The rates with some more groups counted, and those groups' names; None where there are none to count.
 _Counting = tuple[Parity, list[str]] | None
-# From some rows, their groups and who is selected [rows], the figures of each group that has any, by its name.
-_Recount = Callable[[Dataset, Grouping, np.ndarray], dict[str, Fields]]
+# From a case's rows, their groups and who is selected [rows], the figures of each group that has any, by its name.
+_Recount = Callable[[Case, Grouping, np.ndarray], dict[str, Fields]]
 
 
 def add_doubts(tables: Sequence[GroupTable]) -> list[Note]:
@@ -163,20 +163,21 @@ def add_recounts(
     case: Case, grouping: Grouping, selected: np.ndarray, recount: _Recount, entry: Fields, fields: Fields
 ) -> None:
     """The same doubts about figures that no `GroupTable` gives: those within strata, and those of estimated groups."""
-    rows, whole = case.dataset, case.whole
+    whole = case.whole
     left_out = [
         ("binned", grouping.left_out(each["groups"], True)) for each in entry["doubts"] if each["kind"] == "binned"
     ]
     if grouping.unknown:
-        unknown = grouping.unknown.cross(weights=rows.weights)
+        unknown = grouping.unknown.cross(weights=case.dataset.weights)
         left_out.append(("unknown", unknown.only(set(unknown.names) - {EMPTY if grouping.excused else ""})))
     for kind, others in left_out:
         if others.names:
-            groups = _lagging(recount(rows, grouping.joined(others), selected))
+            groups = _lagging(recount(case, grouping.joined(others), selected))
             add_recount(entry, fields, kind, {name: groups[name] for name in groups if name in others.names})
     if case.undecided is not None and whole and whole.schema.favored:
         answers = case.undecided >= 0, np.isin(case.undecided, whole.schema.favored)
-        decided, groups = (recount(whole, whole.all_groupings[grouping.attribute], each * 1.0) for each in answers)
+        everyone = replace(case, dataset=whole), whole.all_groupings[grouping.attribute]
+        decided, groups = (recount(*everyone, each * 1.0) for each in answers)
         add_recount(entry, fields, "undecided", {name: groups[name] for name in groups if name in _lagging(decided)})
 
 

@@ -10,19 +10,18 @@ import math
 from itertools import compress
 
 import numpy as np
-import pandas as pd
 
+from fairbench.audit.adjusting import Adjustment, Compared
 from fairbench.audit.case import Case
 from fairbench.audit.doubts import add_recounts
 from fairbench.audit.gap_exhibits import BETWEEN
 from fairbench.audit.group_tables import quoted
 from fairbench.audit.intervals import normal_quantile
 from fairbench.audit.outcomes import explain_undefined
-from fairbench.audit.parity import SMALL_GROUP, Minimum
+from fairbench.audit.parity import SMALL_GROUP
 from fairbench.audit.people import evidence
 from fairbench.audit.rates import Rates, sums
 from fairbench.audit.strata import gravest_within, lowest_strata
-from fairbench.data.dataset import Dataset
 from fairbench.data.grouping import Grouping
 from fairbench.data.strata import strata_of
 from fairbench.errors import InputError
@@ -58,13 +57,17 @@ def analyse(case: Case, fields: Fields) -> None:
     rows, estimated = case.dataset, case.dataset.description.probabilities
     if not rows.schema.favored:
         raise InputError("--probabilities needs to know which outcome is the good one. Name it with --favorable.")
-    tables = [_recounted(case, rows.all_groupings[attribute], fields) for attribute in estimated]
+    tables = [_table(case, rows.all_groupings[attribute], case.outcomes, fields) for attribute in estimated]
     single, crossed = fields["groups"][: len(rows.sensitive)] + tables, fields["groups"][len(rows.sensitive) :]
     fields |= {"sensitive": list(rows.all_groupings), "groups": single + crossed}
     for name in group_metrics():
         if name in fields["metrics"] or name in tables[0]:
             add_headline(fields, METRICS[name], single)
     for (attribute, columns), table in zip(estimated.items(), tables, strict=True):
+        if table["unknown"]:
+            text = f"{attribute}: {table['unknown']:,} rows have no chances, and are in no group."
+            fields["warnings"].append(Note("no_chances", text, group_metrics(), attribute))
+        add_recounts(case, rows.all_groupings[attribute], case.outcomes, _recount, table, fields)
         if case.columns_read.intersection(columns):
             text = f"The model reads the chances of {attribute}, and no counterpart changes those."
             fields["warnings"].append(Note("reads_chances", text, COUNTERPART_METRICS, concern=Concern.DOUBT))
@@ -96,67 +99,46 @@ def _pairs(metric: Metric, rates: np.ndarray, covariance: np.ndarray) -> np.ndar
     return (rates - own + np.multiply.outer([0, -widened, plain], error)).clip(max=1)
 
 
-def _estimates(chances: np.ndarray, selected: np.ndarray, rows: Dataset, strata: np.ndarray) -> list[_Estimate]:
-    """Both estimators, from `chances` [rows, groups]; or none, if those do not vary within the `strata` [rows]."""
-    known = chances.any(axis=1)
-    weights = known * (1.0 if rows.weights is None else rows.weights / rows.weights.max())
-    sizes, column, totals = weights @ chances, weights[:, None], np.bincount(strata, weights)
-
-    def centred(values: np.ndarray) -> np.ndarray:
-        """[rows], with each stratum's mean moved to the mean of all."""
-        means = np.bincount(strata, weights * values) / np.where(totals, totals, 1)
-        return values - means[strata] + np.average(values, weights=weights)
-
-    def estimate(rates: np.ndarray, errors: np.ndarray) -> _Estimate:
-        """`errors` [rows, groups] are what each row adds to each rate's. Those of one person add up first."""
-        errors = errors if rows.units is None else pd.DataFrame(errors).groupby(rows.units).sum().to_numpy()
-        # Rows that all agree show no spread, and must not look certain.
-        return rates, errors.T @ errors + np.diag(weights[known].mean() / sizes) ** 2
-
-    decided, levelled = centred(selected), np.apply_along_axis(centred, 0, chances)
-    square = levelled.T @ (column * levelled)
-    if np.linalg.cond(square / np.sqrt(np.outer(sizes, sizes))) > 1e10:
+def _estimates(compared: Compared, strata: Grouping | None = None) -> list[_Estimate]:
+    """By both estimators, which are those of an adjusted gap; or none, if the chances vary in no stratum."""
+    adjustment, chances = Adjustment(compared, strata, controlled=False), compared.chances
+    if chances is None or adjustment.obstacle or adjustment.linear.tied.any():
         return []
-    # Each estimator is a sum of the decisions, in which every row has these shares [rows, groups].
-    by_chance, by_fit = column * chances / sizes, column * levelled @ np.linalg.inv(square)
-    weighted, regressed = decided @ by_chance, decided @ by_fit
-    return [
-        estimate(weighted, by_chance * (decided[:, None] - weighted)),
-        estimate(regressed, by_fit * (decided - levelled @ regressed)[:, None]),
-    ]
+    fit, shares, found = adjustment.linear, compared.weights / len(compared.rows), []
+    leverages = np.array([fit.leverage(group) for group in range(len(fit.slopes))])
+    regressed = fit.slopes, leverages * fit.weights * fit.residuals
+    for gaps, influences in (adjustment.weighted, regressed):
+        # The gaps are set around the rate of all rows together.
+        rest = compared.outcome - chances @ gaps
+        level = shares @ rest
+        errors = influences - shares @ chances @ influences + shares * (rest - level)
+        by_person = np.array([np.bincount(adjustment.design.people, each) for each in errors])
+        # Rows that all agree show no spread, and must not look certain.
+        found.append((level + gaps, by_person @ by_person.T + np.diag(compared.totals**-2)))
+    return found
 
 
-def _recounted(case: Case, groups: Grouping, fields: Fields) -> Fields:
-    """The attribute's entry among the record's `groups`, with doubts about the rows with no chances or no decision."""
-    table = _table(case.dataset, groups, case.outcomes, fields)
-    if table["unknown"]:
-        text = f"{groups.attribute}: {table['unknown']:,} rows have no chances, and are in no group."
-        fields["warnings"].append(Note("no_chances", text, group_metrics(), groups.attribute))
-    add_recounts(case, groups, case.outcomes, _recount, table, fields)
-    return table
-
-
-def _recount(rows: Dataset, groups: Grouping, selected: np.ndarray) -> dict[str, Fields]:
-    table = _table(rows, groups, selected, {"warnings": []})
+def _recount(case: Case, groups: Grouping, selected: np.ndarray) -> dict[str, Fields]:
+    table = _table(case, groups, selected, {"warnings": []})
     return {group["values"][0]: group for group in table["groups"] if "significant" in group}
 
 
-def _table(rows: Dataset, groups: Grouping, selected: np.ndarray, fields: Fields) -> Fields:
-    """The groups' rates are the weighted ones."""
+def _table(case: Case, groups: Grouping, selected: np.ndarray, fields: Fields) -> Fields:
+    """The attribute's entry among a record's `groups`. The groups' rates are the weighted ones."""
     attribute, names, chances = groups.attribute, groups.names, groups.chances
     assert chances is not None and groups.unknown
-    sizes, minimum = chances.sum(axis=0), Minimum.of(rows.description.min_group, len(selected))
-    counted, chosen = sizes >= minimum.rows * minimum.stated, selected @ chances
+    compared = Compared(case, [groups], selected)
+    sizes, counted, chosen = compared.sizes, ~compared.small, selected @ chances
     unknown = int((groups.unknown.codes >= 0).sum())
     table: Fields = {"attributes": [attribute], "unknown": unknown, "groups": [], "doubts": [], _RATIO: None}
     table |= {"intervals": {}, "significant": {}, "estimators": {}}
-    overall = sum(counted) > 1 and chosen.any() and _estimates(chances, selected, rows, np.zeros_like(groups.codes))
+    overall = sum(counted) > 1 and chosen.any() and _estimates(compared)
     if not overall:
         return table
     (weighted, _), (_, covariance) = overall
     # A group that no row is likely to be in can get any regressed rate, and would then set every other group's ratio.
     faint = counted & (covariance.diagonal() > 0.25 / SMALL_GROUP)
-    if not minimum.stated and faint.any() and sum(~faint) > 1:
+    if not compared.minimum.stated and faint.any() and sum(~faint) > 1:
         counted &= ~faint
         text = (
             f"{attribute}: the chances say too little about {quoted(compress(names, faint))} to show how they fare. To "
@@ -180,8 +162,8 @@ def _table(rows: Dataset, groups: Grouping, selected: np.ndarray, fields: Fields
     measure(METRICS["spd"], overall, counted)
     if groups.reference is not None:
         measure(REFERENCE_RATIO, overall, np.equal(names, groups.reference))
-    if (strata := strata_of(rows)) and (within := _estimates(chances, selected, rows, strata.codes)):
-        by_person, codes, count = evidence(rows, selected), strata.codes, len(strata.names)
+    if (strata := strata_of(case.dataset)) and (within := _estimates(compared, strata)):
+        by_person, codes, count = evidence(case.dataset, selected), strata.codes, len(strata.names)
         sides = [[sums(codes, count, by_person, own * side) for own in chances.T] for side in (selected, 1 - selected)]
         # These rates are the weighted ones, which understate a gap.
         rates = Rates.of(*np.swapaxes(sides, 1, 2)).only(counted[:, None])

@@ -62,7 +62,7 @@ def analyse(case: Case, fields: Fields) -> None:
         if len(table.members) == 1 and "within" in entry:
             (grouping,) = table.members
             for cut in grouping.cuts:  # these can fail a gate, which one stratum alone must not
-                add_recount(entry, fields, AGE, _sure_ratios(rows, cut, selected, pooled_only=True))
+                add_recount(entry, fields, AGE, _sure_ratios(case, cut, selected, pooled_only=True))
             add_recounts(case, grouping, selected, _sure_ratios, entry, fields)
     single = fields["groups"][: len(rows.sensitive)]
     add_worst(fields, RATIO_WITHIN, single)
@@ -74,13 +74,11 @@ def analyse(case: Case, fields: Fields) -> None:
         explain_undefined(fields, [Note("no_strata", text, [_WITHIN])])
 
 
-def _sure_ratios(
-    rows: Dataset, grouping: Grouping, selected: np.ndarray, pooled_only: bool = False
-) -> dict[str, Fields]:
+def _sure_ratios(case: Case, grouping: Grouping, selected: np.ndarray, pooled_only: bool = False) -> dict[str, Fields]:
     """The groups that surely lag, each with its pooled ratio; or with the most that it can be in one stratum."""
-    strata, groups = strata_of(rows), grouping.cross(weights=rows.weights)
+    strata, groups = strata_of(case.dataset), grouping.cross(weights=case.dataset.weights)
     assert strata
-    stratified = _Stratified(rows, groups, selected, strata)
+    stratified = _Stratified(case.dataset, groups, selected, strata)
     if stratified.compared.sum() < 2:
         return {}
     (value, _, high, _), lowest = stratified.ratios(_AS_TABLES)

@@ -1,5 +1,7 @@
 """`--probabilities`: both estimators against statsmodels, their range against a known truth, and gates on them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,19 +58,25 @@ def test_the_range_holds_the_truth(race, place):
 
 
 def test_each_interval_covers_its_own_estimators_limit():
+    from fairbench.audit.adjusting import Compared
     from fairbench.audit.estimated_groups import _estimates, _pairs
+    from fairbench.opening.any_model import open_case
     from fairbench.results.metrics import IMPACT_RATIO
 
-    rows = type("Rows", (), {"weights": None, "units": None})
+    case = open_case(None, world(0, 1500)[0], {"predictions": "approved", "probabilities": "race=p_*"})
 
-    def ratios(seed, count):
+    def draw(seed, count):
         table, _ = world(seed, count, 0.2, 0.1)
-        found = _estimates(
-            table[["p_black", "p_white"]].to_numpy(), table.approved.to_numpy(float), rows, np.zeros(count, int)
-        )
-        return [_pairs(IMPACT_RATIO, *each)[:, 0, 1] for each in found]
+        return table[["p_black", "p_white"]].to_numpy(), table.approved.to_numpy(float)
 
-    limits, found = np.array(ratios(0, 1_000_000))[:, 0], np.array([ratios(seed, 1500) for seed in range(1, 801)])
+    def ratios(chances, approved):
+        groups = replace(case.dataset.all_groupings["race"], chances=chances)
+        return [_pairs(IMPACT_RATIO, *each)[:, 0, 1] for each in _estimates(Compared(case, [groups], approved))]
+
+    chances, approved = draw(0, 1_000_000)
+    rates = approved @ chances / chances.sum(axis=0), np.linalg.lstsq(chances, approved)[0]
+    limits = [black / white for black, white in rates]
+    found = np.array([ratios(*draw(seed, 1500)) for seed in range(1, 801)])
     covered = ((found[..., 1] <= limits) & (limits <= found[..., 2])).mean(axis=0)
     assert ((covered >= 0.93) & (covered <= 0.97)).all()
 
