@@ -41,7 +41,7 @@ def estimated_groups(
             f"{table.origins[positions[row]] + 1:,} has {', '.join(f'{each:g}' for each in frame.iloc[row])}. "
             "Name a column for every group, with one for all others if need be."
         )
-    names = OneHot(attribute, columns).values[: chances.shape[1]]
+    names = tuple(OneHot(attribute, columns).values[: chances.shape[1]])
     if (reference := description.reference.get(attribute)) is not None:
         reference = names[find_category(reference, names, f"--reference group of {attribute!r}")]
     weighed = weights is None or weights > 0
