@@ -112,7 +112,7 @@ def _choose(cell: Cell, search: Search, task: Task, dataset: Dataset) -> list[Fi
         known = _remembered(candidate.key, candidate.fingerprint, task.device) if is_reference else {}
         if task.seeds - known.keys():
             for seed, model in zip(task.seeds, models or _fit(cell, candidate, task), strict=True):
-                known[seed] = model and _validate(model, dataset, task.device, choosing=True)
+                known[seed] = _validate(model, dataset, task.device, choosing=True) if model else None
         return known
 
     models = [_fit(cell, candidate, task) for candidate in search.candidates]  # [candidates][seeds]

@@ -81,7 +81,7 @@ def _on_processes(jobs: list[Job], count: int) -> Iterator[Outcome]:
     # scikit-learn's trees would otherwise take every core in every worker.
     threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // count))}
     idle: list[Any] = []
-    busy = {}
+    busy: dict[Any, Any] = {}
 
     def submit(job: Job) -> Any:
         if not idle:

@@ -116,7 +116,7 @@ class Source:
 Origin: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Source
 
 
-def open_source(origin: Origin, test_data: Origin | None = None, **overrides: Any) -> Source:
+def open_source(origin: Origin, test_data: Any = None, **overrides: Any) -> Source:
     """The source that `origin` names. `overrides` are keys of a description or of its [read] table; None is unset."""
     if isinstance(origin, Source):
         return origin

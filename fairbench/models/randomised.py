@@ -151,7 +151,7 @@ class GroupThresholds(Randomised):
         return np.column_stack(list(map(np.digitize, marks.T, cuts)))
 
     def own_inputs(self, read: np.ndarray) -> np.ndarray:
-        return self.ruler.any(axis=1)
+        return np.count_nonzero(self.ruler, axis=1) > 0
 
     def chances(self, features: Tensor) -> np.ndarray:
         known = pd.MultiIndex.from_arrays(self.combinations.T)

@@ -97,4 +97,4 @@ class Transported(Composite):
 
     def own_inputs(self, read: np.ndarray) -> np.ndarray:
         moving = [attribute for attribute, _, column, _ in self.steps if read[column]]
-        return self.ruler[:, moving].any(axis=1)
+        return np.count_nonzero(self.ruler[:, moving], axis=1) > 0
