@@ -21,7 +21,6 @@ from fairbench.mitigation.mitigated import Mitigated
 from fairbench.models.top_share import ties_in
 from fairbench.notes import Note, blocking
 from fairbench.opening.opened import Opened
-from fairbench.options import split_names
 from fairbench.proxies.learning import move_rows
 from fairbench.repair.account import (
     cautions,
@@ -42,8 +41,6 @@ from fairbench.repair.requirements import (
     judged_groups,
     minimum_for,
     names_proxies,
-    requirements_of,
-    with_intersections,
 )
 from fairbench.repair.safeguards import ON_TABLE, ON_TEST_ROWS, TITLES
 from fairbench.repair.starts import Starts
@@ -52,7 +49,6 @@ from fairbench.results.comparison import ResultColumn, tables
 from fairbench.results.gates import Gate, Unusable, check_attributes, judge_record, trusted_readings
 from fairbench.results.metrics import COUNTERPART_METRICS
 from fairbench.results.names import metric_of
-from fairbench.results.readings import check_group
 from fairbench.results.records import Fields, Record, complete
 from fairbench.results.verdicts import FAIL, Verdict, with_guesses
 from fairbench.threads import one_thread
@@ -80,7 +76,6 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     seed = checked_seed(seed or model.own_seed or 0)
     searched, tested, table = _split(model, seed)
     check_attributes(gates, tested.sensitive)
-    requirements = requirements_of(gates, tested.sensitive)
     options = options | {"require": "; ".join(gate.text for gate in gates)}
     first = model.case(table or searched)
 
@@ -96,14 +91,14 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     if to:
         form.check_file(to)
     # Of the test rows, the search learns only which groups they will be able to judge.
-    problem, schema = _problem(case, tested, requirements, seed), case.dataset.schema
+    problem, schema = _problem(case, tested, gates, seed), case.dataset.schema
     problem.dropped = [at for at in map(schema.position, model.unwanted) if schema.names[at] in form.model.columns]
     problem.kept = [at for at, name in enumerate(schema.names) if name in model.whole.description.keep]
-    problem.reversible = list(map(schema.position, split_names(options["reversible"])))
     if names_proxies(gates):
         problem.moved = move_rows(case.dataset, draw="repair")
-    planner = Planner(form, problem, requirements, options["confidence"])
+    planner = Planner(form, problem, options["confidence"], options["reversible"])
     search = planner.search
+    outcomes = [verdict.outcome for verdict in judge_record(gates, standing, {BEFORE: standing})]
     for gate in gates:  # after the planner's own refusals, which name a nearer cause
         _check_defined(gate, standing)
 
@@ -112,7 +107,6 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         unaimed = [replace(gate, margin=1) for gate in gates if gate.text in search.unaimed]
         return [each.name for each in judge_record(unaimed, now, {BEFORE: was}) if not each.passed]
 
-    outcomes = [verdict.outcome for verdict in judge_record(gates, standing, {BEFORE: standing})]
     if needed := bool(problem.dropped) or FAIL in outcomes:
         planner.explore(missed_by)
     elif table and table is not searched:  # no row was searched, so all of them can test it
@@ -125,7 +119,6 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         # The new scores reach the share at another cut. The file holds the table's, and so decides as that is judged.
         new = form.at(new, case_of(table, saved).subject.model.threshold if table else rule)
     was, now = (schema.is_favorable(each.decisions) for each in (old, repaired))
-    groupings, _ = with_intersections(tested.groupings, requirements)
     account = {
         "requirements": [gate.text for gate in gates],
         "dropped": [schema.names[at] for at in problem.dropped],
@@ -134,7 +127,7 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         "date": date.today().isoformat(),
         "needed": needed,
         **search_fields(search),
-        **change_fields(was, now, _weights(tested), groupings, problem.groupings, tested.description.min_group),
+        **change_fields(was, now, _weights(tested), tested.groupings, problem.groupings, tested.description.min_group),
     }
     notes = memorised(problem, planner.starts.old)
     notes += cautions(account, search) if needed else ()
@@ -207,7 +200,6 @@ def _check_defined(gate: Gate, record: Record) -> None:
     """Refuse a requirement on a figure that the old model's `record` lacks, as no search could then pass it."""
     column = ResultColumn("the old model", [record.replaced(collapsed=False)])
     for model, name in gate.terms:
-        check_group(record, name)
         # A model that takes an attribute to no effect has no FTA, but a new one without that attribute has.
         if model is None and metric_of(name).name in COUNTERPART_METRICS:
             continue
@@ -217,12 +209,12 @@ def _check_defined(gate: Gate, record: Record) -> None:
             raise InputError(f"Cannot use the requirement {gate.text!r}: {error}.") from None
 
 
-def _problem(case: Case, tested: Dataset, requirements: Sequence[Gate], seed: int) -> Problem:
+def _problem(case: Case, tested: Dataset, gates: Sequence[Gate], seed: int) -> Problem:
     """The rows of `case`, in the groups that the `tested` rows can judge."""
     rows, minimum = case.dataset, Minimum.of(tested.description.min_group, len(tested.labels))
-    judged = judged_groups(rows.groupings, tested.groupings, requirements, minimum, tested.weights)
+    judged = judged_groups(rows.groupings, tested.groupings, minimum, tested.weights)
     sample, test_rows = case.subject.sample, len(tested.labels)
-    return Problem(sample, rows.counterparts, *judged, rows.labels, _weights(rows), test_rows, seed, rows.units)
+    return Problem(sample, rows.counterparts, gates, judged, rows.labels, _weights(rows), test_rows, seed, rows.units)
 
 
 def _effects(planner: Planner, old: Case, new: Case, allowance: int, scope: str) -> tuple[Fields, list[Verdict]]:

@@ -12,6 +12,7 @@ from fairbench.data.grouping import Grouping
 from fairbench.notes import Note
 from fairbench.repair.planning import Planner
 from fairbench.repair.problem import Problem
+from fairbench.repair.requirements import crossed
 from fairbench.repair.safeguards import TITLES
 from fairbench.repair.search import Candidate, Search
 from fairbench.results.comparison import grouped
@@ -20,7 +21,6 @@ from fairbench.results.names import listed
 from fairbench.results.records import Fields
 
 _SMALLEST_GAIN = 0.02
-_NEARLY_CONSTANT = 0.1  # of the old model's rarer decision
 _UNSURE = 0.85  # of the confidence that was asked for
 _RATE_SHIFT = 0.2  # as a share of the rarer decision
 _WIDEST_NOISE = 0.2  # of a group's ratio at 95%, past which the test rows can hardly tell 0.8 from parity
@@ -29,10 +29,8 @@ _WIDEST_NOISE = 0.2  # of a group's ratio at 95%, past which the test rows can h
 def search_fields(search: Search) -> Fields:
     """The candidates, each with its cost, its ratios and the figures that the requirements name."""
     names = ["auc", "acc", "positive_rate", *map(IMPACT_RATIO.of, search.problem.counterparts.names)]
-    names += [name for name in search.figures if name in search.before and name != IMPACT_RATIO.name]
-    families, chosen = grouped(search.candidates, lambda each: each.family), search.chosen
-    ordered = [each for family in families for each in sorted(family, key=lambda each: each.strength)]
-    rarer = _rarer(search.before["positive_rate"][0])
+    names += [name for name in search.problem.figures if name in search.before and name != IMPACT_RATIO.name]
+    chosen = search.chosen
     candidates = [
         {
             "kind": each.kind,
@@ -44,25 +42,19 @@ def search_fields(search: Search) -> Fields:
             "estimates": {name: number(each.figures[name][0]) for name in names},
             "chance": each.chance,
             "meets": each.meets,
-            "collapsed": bool(_rarer(each.own["positive_rate"][0]) <= _NEARLY_CONSTANT * rarer),
             "reason": "" if each is chosen else _reason(each, chosen),
         }
-        for each in ordered
+        for each in search.candidates
     ]
-    best = max(ordered, key=lambda each: (each.meets, each.merit))
+    best = max(search.candidates, key=lambda each: (each.meets, each.merit))
     return {
-        "figures": search.figures,
+        "figures": search.problem.figures,
         "confidence": search.confidence,
         "candidates": candidates,
-        "chosen": ordered.index(chosen),
-        "cheapest": ordered.index(best),
+        "chosen": search.candidates.index(chosen),
+        "cheapest": search.candidates.index(best),
         "found": chosen.meets,
     }
-
-
-def _rarer(rate: float) -> float:
-    """The share of people who get the rarer decision, at this selection `rate`."""
-    return min(rate, 1 - rate)
 
 
 def _reason(candidate: Candidate, chosen: Candidate) -> str:
@@ -130,6 +122,7 @@ def change_fields(
     `groupings` have every group of the test rows, and `judged` those that the search balanced. `min_group` is the
     user's, as it applies to these rows.
     """
+    balanced = {each.attribute: each.names for each in judged}
     minimum = Minimum.of(min_group, len(before))
 
     def among(rows: np.ndarray | slice) -> Fields:
@@ -143,11 +136,11 @@ def change_fields(
         }
 
     groups = []
-    for grouping, balanced in zip(groupings, judged, strict=True):
-        for code, name in enumerate(grouping.names):
+    for grouping in crossed(groupings):
+        for code, name in enumerate(grouping.names if grouping.attribute in balanced else ()):
             if weights[rows := grouping.codes == code].any():
                 group = {"attribute": grouping.attribute, "group": name, **among(rows)}
-                group["small"] = name not in balanced.names
+                group["small"] = name not in balanced[grouping.attribute]
                 group["left_out"] = group["small"] and minimum.stated and group["rows"] < minimum.rows
                 groups.append(group)
     return {"changes": among(slice(None)), "groups": groups}
@@ -161,7 +154,7 @@ def cautions(account: Fields, search: Search) -> Iterator[Note]:
         for text in _side_effects(every):
             yield Note("side_effect", f"{attribute}: {text}", gaps, attribute)
     before, after = account["changes"]["before"], account["changes"]["after"]
-    if abs(after - before) > max(_RATE_SHIFT * _rarer(before), 0.02):
+    if abs(after - before) > max(_RATE_SHIFT * min(before, 1 - before), 0.02):
         text = (
             f"The new model selects {after:.0%} of people, where the old one selected {before:.0%}. That alone "
             "moves the gaps between groups."

@@ -6,7 +6,7 @@ figure such as the loss of accuracy against the old model is paired.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ Figures = dict[str, np.ndarray]
 class Contrast(NamedTuple):
     """What a `metric` compares in one `grouping`: the rates of its `lower` groups with those of its `upper` ones.
 
-    Both hold the groups' numbers. `subsets` [rates, groups] says where the estimator has each rate.
+    Both are masks [groups]. `subsets` [rates, groups] says where the estimator has each rate.
     """
 
     metric: Metric
@@ -53,10 +53,11 @@ class Estimator:
 
     There is a subset for each group and each set of rows that a rate is taken among. `overall` has the subset of each
     figure that is one rate over all rows, and `contrasts` those of each figure that compares groups. They cover the
-    figures in `names`, and those that the safeguards read. `before` has the `old` model's figures.
+    problem's figures, and those that the safeguards read. `groups` has the subset of all of a group's rows, by its
+    attribute and its name. `before` has the `old` model's figures.
     """
 
-    def __init__(self, problem: Problem, old: StartingModel, names: Collection[str] = ()) -> None:
+    def __init__(self, problem: Problem, old: StartingModel) -> None:
         self.problem, self.old, self.labels, self.weights = problem, old, problem.labels, problem.weights
         self.gains = old.rule.gains(old.logits)
         self._members: list[np.ndarray] = []
@@ -64,7 +65,7 @@ class Estimator:
         self.overall, self.contrasts = {}, {}
         everyone = Grouping("", ("",), np.zeros(len(problem.labels), dtype=int))
         ratios = [IMPACT_RATIO.of(each.attribute) for each in problem.audited]
-        for name in ("positive_rate", *ratios, *names):
+        for name in ("positive_rate", *ratios, *problem.figures):
             metric = metric_of(name)
             # The search steers selection rates, so it has no subset for a rate such as precision, whose rows it moves.
             if not re.fullmatch(r"(\+-|\.\.)+", "".join(metric.rates)):
@@ -73,6 +74,11 @@ class Estimator:
                 self.overall[name] = self.subsets(everyone, metric.rates[0])[0]
             elif metric.needs == "groups" and (contrasts := list(self._contrasts(name, metric))):
                 self.contrasts[name] = contrasts
+        self.groups = {
+            (each.attribute, name): subset
+            for each in problem.audited
+            for name, subset in zip(each.names, self.subsets(each), strict=True)
+        }
         self.members = sparse.vstack(self._members).multiply(problem.weights).tocsr()  # [subsets, rows]
         self.sizes = self.members.sum(axis=1)
         self.picks = np.eye(len(self.sizes))  # a row of it takes one subset's rate from them all
@@ -98,14 +104,13 @@ class Estimator:
     def _contrasts(self, name: str, metric: Metric) -> Iterator[Contrast]:
         named = split_attribute(name)[1]
         for grouping in self.problem.audited:
-            groups = lower = upper = np.arange(len(grouping.names))
+            lower = upper = np.ones(len(grouping.names), dtype=bool)
             if named and named.startswith(f"{grouping.attribute}="):
-                wanted = fold(named.removeprefix(f"{grouping.attribute}="))
-                lower = np.flatnonzero([fold(each) == wanted for each in grouping.names])
-            elif grouping.attribute != named and (named or grouping.parts):
+                lower = np.isin(list(map(fold, grouping.names)), fold(named.removeprefix(f"{grouping.attribute}=")))
+            elif grouping.attribute != named and (named or grouping.attribute not in self.problem.counterparts.names):
                 continue
             if metric == REFERENCE_RATIO:
-                upper = groups[[each == grouping.reference for each in grouping.names]]
+                upper = np.isin(grouping.names, grouping.reference)
             subsets = np.array([self.subsets(grouping, rate) for rate in metric.rates])
             yield Contrast(metric, grouping, subsets, lower, upper)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.models.trees.lightgbm_text import read_trees
-from fairbench.repair.forms.nodes import Forest, forest_of
+from fairbench.repair.forms.nodes import Node, forest_of
 
 FOLDS = 3
 _SETTINGS = {
@@ -77,5 +77,6 @@ class Inputs:
         return booster.predict(self.values.astype(np.float32), raw_score=True, num_threads=1)
 
 
-def grown(booster: Any) -> Forest:
-    return forest_of(read_trees(booster.model_to_string()))
+def grown(booster: Any, weight: float = 1) -> list[Node]:
+    """Trees that add up to `weight` times the sum of a LightGBM `booster`'s outputs."""
+    return [tree.mapped(weight) for trees in forest_of(read_trees(booster.model_to_string())) for tree in trees]

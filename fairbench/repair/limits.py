@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -25,29 +24,28 @@ class Limit:
     """Each of some values must reach `bound` [1 + draws]. No aim may pass `ideal`: parity, or another limit.
 
     The values are `above @ rates`, divided by `below @ rates` for a ratio; both are [values, subsets]. A group metric
-    has one for each ordered pair of groups, so the lowest is its ratio, or its gap negated. `pairs` [values, 2] then
-    has the two groups' numbers in `contrast`.
+    has one for each ordered pair of groups, so the lowest is its ratio, or its gap negated. `pairs` then has,
+    for each value, the subsets of all the rows of its two groups.
     """
 
     bound: np.ndarray
     ideal: float
     above: np.ndarray
     below: np.ndarray | None = None
-    contrast: Contrast | None = None
-    pairs: np.ndarray | None = None
+    pairs: Sequence[np.ndarray] = ()
 
     @classmethod
     def between(cls, contrast: Contrast, bound: np.ndarray, estimator: Estimator) -> "Limit":
         """On each pair of the groups that `contrast` compares."""
         defined = estimator.sizes[contrast.subsets].all(axis=0)
-        every = product(contrast.lower, contrast.upper)
-        pairs = np.array([pair for pair in every if pair[0] != pair[1] and defined[list(pair)].all()], dtype=int)
-        pairs = pairs.reshape(-1, 2)
-        first, second = (estimator.picks[contrast.subsets[:, groups]] for groups in pairs.T)  # [rates, pairs, subsets]
+        groups = np.argwhere(np.outer(contrast.lower & defined, contrast.upper & defined))
+        groups = groups[groups[:, 0] != groups[:, 1]]
+        first, second = (estimator.picks[contrast.subsets[:, each]] for each in groups.T)  # [rates, pairs, subsets]
+        pairs = list(estimator.subsets(contrast.grouping)[groups])
         if contrast.metric.is_ratio:
-            return cls(bound, 1, first[0], second[0], contrast, pairs)
+            return cls(bound, 1, first[0], second[0], pairs)
         means = signed_means(first - second)
-        return cls(bound, 0, np.vstack(means), None, contrast, np.tile(pairs, (len(means), 1)))
+        return cls(bound, 0, np.vstack(means), pairs=pairs * len(means))
 
     def values(self, rates: np.ndarray) -> np.ndarray:
         """[..., values] from `rates` [..., subsets]. A ratio is NaN where neither group is selected."""

@@ -1,6 +1,6 @@
 """From any model and some of its rows to a new one, by a plan: which columns to average out, and which trees to add."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,16 @@ from scipy.optimize import minimize_scalar
 from fairbench.errors import Declined
 from fairbench.models.interface import Classifier, Sample
 from fairbench.notes import Note
+from fairbench.options import split_names
 from fairbench.repair.forms.form import Form, Plan, Substitutes
 from fairbench.repair.forms.nodes import Node, with_constants_folded
 from fairbench.repair.growing import Inputs
 from fairbench.repair.probing import reliance, rungs, slopes, stand_ins
 from fairbench.repair.problem import Problem
-from fairbench.repair.requirements import figures_in
 from fairbench.repair.safeguards import reversal
 from fairbench.repair.search import Candidate, Search
 from fairbench.repair.starts import Starts
 from fairbench.repair.strategies import correction, leaving_out, multipliers
-from fairbench.results.gates import Gate
 
 STRATEGIES = (leaving_out, multipliers, correction)
 MOST_GROUPS = 40
@@ -35,14 +34,16 @@ class Planner:
     values that showed it.
     """
 
-    def __init__(self, form: Form, problem: Problem, requirements: Sequence[Gate], confidence: float) -> None:
+    def __init__(self, form: Form, problem: Problem, confidence: float, reversible: str) -> None:
+        """In the `reversible` columns, which commas part, the new model may go against the old one's direction."""
         self.form, self.problem = form, problem
+        self.reversible = set(map(problem.counterparts.schema.position, split_names(reversible)))
         self.moving = reliance(form.model, problem.sample, problem.seed)
         self.free = set(self.moving) - {*problem.counterparts.positions, *problem.dropped}
         self.stand_ins = stand_ins(problem, sorted(self.free - set(problem.kept)))
-        self.starts = Starts(form.model, problem, self.stand_ins, figures_in(requirements))
+        self.starts = Starts(form.model, problem, self.stand_ins)
         self.starts.check_rule()
-        self.search = Search(problem, self.starts.old, requirements, confidence)
+        self.search = Search(problem, self.starts.old, confidence)
         self.directions: dict[int, tuple[int, np.ndarray]] = {}
         self.input_directions = np.zeros(len(form.categorical), dtype=int)
 
@@ -100,7 +101,7 @@ class Planner:
         form, sample, schema = self.form, self.problem.sample, self.problem.counterparts.schema
         hidden = form.fed_by(sample, self.starts.barred.union(self.problem.counterparts.positions))
         fed = {at: form.fed_by(sample, [at]) for at in sorted(self.free)}
-        for at in sorted(self.free - set(self.problem.reversible)):
+        for at in sorted(self.free - self.reversible):
             cells = sample.coded[:, at]
             is_category = schema.columns[at].categories or form.categorical[fed[at]].any()
             if is_category and len(np.unique(cells[~np.isnan(cells)])) > 2:  # only two values are sure to have an order

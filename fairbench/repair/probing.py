@@ -60,7 +60,7 @@ def stand_ins(problem: Problem, positions: Iterable[int]) -> dict[int, np.ndarra
         values, places = np.unique(_levels(problem.sample.coded[:, position], is_category), return_inverse=True)
         counts = np.bincount(places)
         common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(places))
-        telling = common & _settles(places, [each for each in problem.groupings if not each.parts])
+        telling = common & _settles(places, problem.attributes)
         if telling.any():
             order = np.lexsort((-counts, ~telling))
             found[position] = values[order[: np.clip(telling.sum(), 2, _MOST_TELLING)]]

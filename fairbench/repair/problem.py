@@ -14,7 +14,9 @@ from fairbench.data.schema import Schema
 from fairbench.errors import Declined
 from fairbench.models.interface import Classifier, Sample
 from fairbench.proxies.moved import Moved
-from fairbench.results.names import listed
+from fairbench.repair.requirements import figures_in, requirements_of
+from fairbench.results.gates import Gate
+from fairbench.results.names import listed, split_attribute
 from fairbench.results.statistics import TIE
 
 BLOCKS = 240
@@ -123,14 +125,14 @@ class StartingModel:
 
 @dataclass
 class Problem:
-    """The rows that the search may use. `labels` (-1 for none), `weights` and `units` are [rows].
+    """The `gates` to meet, and the rows that the search may use. `labels` (-1 for none) and `weights` are [rows].
 
-    `groupings` have only the groups that are large enough to judge. They are the attributes, and the intersections
-    that a requirement names; the `others` are the rest that an audit shows. `test_rows` is how many other rows will
-    judge the choice.
+    `audited` has every attribute and intersection, with only the groups that are large enough to judge. The search
+    balances the `groupings`: the `attributes`, and the intersections that are among the requirements' `figures`.
+    `test_rows` is how many other rows will judge the choice.
 
-    By position, the new model may not read the `dropped` columns. It may lean on the `kept` ones though they stand in
-    for an attribute, and go against the old model's direction in the `reversible` ones.
+    By position, the new model may not read the `dropped` columns, and may lean on the `kept` ones though they stand in
+    for an attribute.
 
     The weights are scaled to a mean of 1. Rows are resampled a block at a time, by their `blocks` [rows]. Rows with the
     same value in `units`, such as one person's, share a block.
@@ -138,8 +140,8 @@ class Problem:
 
     sample: Sample
     counterparts: Counterparts
-    groupings: Sequence[Grouping]
-    others: Sequence[Grouping]
+    gates: Sequence[Gate]
+    audited: Sequence[Grouping]
     labels: np.ndarray
     weights: np.ndarray
     test_rows: float
@@ -148,12 +150,16 @@ class Problem:
     moved: Sequence[Moved] = ()  # their counterparts with the proxies moved, where a requirement needs them
     dropped: Sequence[int] = ()
     kept: Sequence[int] = ()
-    reversible: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.weights = self.weights / self.weights.mean()
         self.blocks = shuffled_places(self.units, len(self.labels), self.seed, "repair blocks") % BLOCKS
-        self.audited = [*self.groupings, *self.others]
+        names = self.counterparts.names
+        self.requirements = requirements_of(self.gates, names)
+        self.figures = figures_in(self.requirements)
+        named = {*names, *((split_attribute(each)[1] or "").partition("=")[0] for each in self.figures)}
+        self.attributes = self.audited[: len(names)]
+        self.groupings = [each for each in self.audited if each.attribute in named]
 
 
 def shuffled_places(units: np.ndarray | None, rows: int, seed: int, purpose: str) -> np.ndarray:

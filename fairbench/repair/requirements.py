@@ -8,7 +8,6 @@ import numpy as np
 
 from fairbench.audit.parity import Minimum
 from fairbench.data.grouping import CROSS, Grouping, audited_together
-from fairbench.results.expressions import Linear, added
 from fairbench.results.gates import Gate, parse_gate
 from fairbench.results.names import metric_of, split_attribute
 from fairbench.results.readings import named_groups
@@ -34,15 +33,12 @@ def names_proxies(gates: Sequence[Gate]) -> bool:
 
 def requirements_of(gates: Sequence[Gate], attributes: Sequence[str]) -> list[Gate]:
     """The gates' inequalities, with each figure under the search's name for it."""
-
-    def renamed(side: Linear) -> Linear:
-        total: Linear = {}
-        for term, coefficient in side.items():
-            total = added(total, {term and (term[0], _figure(term[1], attributes)): coefficient}, 1)
-        return total
-
-    inequalities = [each for gate in gates for each in gate.inequalities]
-    return [replace(each, left=renamed(each.left), right=renamed(each.right)) for each in inequalities]
+    requirements = []
+    for gate in gates:
+        for name in gate.names:
+            gate = gate.renamed(name, _figure(name, attributes))
+        requirements += gate.inequalities
+    return requirements
 
 
 def _figure(name: str, attributes: Sequence[str]) -> str:
@@ -56,43 +52,29 @@ def _figure(name: str, attributes: Sequence[str]) -> str:
     return metric_of(name).of("=".join(filter(None, [CROSS.join(members), group])))
 
 
-def with_intersections(groupings: Sequence[Grouping], requirements: Sequence[Gate]) -> tuple[list[Grouping], ...]:
-    """`groupings`, with each intersection of them that a requirement names; and the others that an audit shows."""
-    named = {split_attribute(figure)[1] or "" for figure in figures_in(requirements)}
-    named |= {each.partition("=")[0] for each in named}
-    crossed = [Grouping.cross(*members) for members in audited_together(groupings) if members[1:]]
-    balanced = [*groupings, *(each for each in crossed if each.attribute in named)]
-    others = [each for each in crossed if each.attribute not in named]
-    return balanced, others
+def crossed(groupings: Sequence[Grouping], weights: np.ndarray | None = None) -> list[Grouping]:
+    """Each attribute, and then each intersection that an audit shows, with the groups that hold someone."""
+    return [Grouping.cross(*members, weights=weights) for members in audited_together(groupings)]
 
 
 def judged_groups(
-    searched: Sequence[Grouping],
-    tested: Sequence[Grouping],
-    requirements: Sequence[Gate],
-    minimum: Minimum,
-    weights: np.ndarray | None,
-) -> tuple[list[Grouping], list[Grouping]]:
-    """What the search balances, and the other intersections, without the groups that the `tested` rows cannot judge.
+    searched: Sequence[Grouping], tested: Sequence[Grouping], minimum: Minimum, weights: np.ndarray | None
+) -> list[Grouping]:
+    """The `searched` rows' attributes and intersections, without the groups that the `tested` rows cannot judge.
 
     Those rows have these `weights`. As in an audit, all groups count if fewer than two are large.
     """
-
-    def without_small(own: Grouping, test: Grouping) -> Grouping:
-        present, test = set(own.cross().names), test.cross(weights=weights)
-        large = present.intersection(compress(test.names, ~minimum.small(test, weights)))
-        return replace(own.only(large if len(large) >= 2 else present), reference=own.reference)
-
-    own, test = with_intersections(searched, requirements), with_intersections(tested, requirements)
-    balanced, others = (list(map(without_small, *pair)) for pair in zip(own, test, strict=True))
-    return balanced, others
+    references, judged = {each.attribute: each.reference for each in searched}, []
+    for own, test in zip(crossed(searched), crossed(tested, weights), strict=True):
+        large = set(own.names).intersection(compress(test.names, ~minimum.small(test, weights)))
+        judged.append(replace(own.only(large) if len(large) >= 2 else own, reference=references.get(own.attribute)))
+    return judged
 
 
 def minimum_for(tested: np.ndarray, groupings: Sequence[Grouping], least: int) -> int:
     """A minimum for the `tested` [rows] alone that keeps every group, or intersection, with `least` rows in all."""
     lowest = least
-    for members in audited_together(groupings):
-        places = Grouping.cross(*members).codes + 1
-        kept = np.bincount(places)[1:] >= least
-        lowest = int(np.bincount(places, tested)[1:][kept].min(initial=lowest))
+    for grouping in crossed(groupings):
+        in_all, in_test = (np.bincount(grouping.codes + 1, rows)[1:] for rows in (None, tested))
+        lowest = int(in_test[in_all >= least].min(initial=lowest))
     return max(lowest, 1)

@@ -5,6 +5,7 @@ The same checks judge every candidate on the validation rows, and the saved mode
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -18,12 +19,10 @@ from fairbench.results.names import listed
 RATE_ROOM, WORTH_KEPT = 0.01, 0.5
 # In standard errors, how far a figure may miss. A candidate needs room to spare, and few rows must raise no alarm.
 SEARCHING, ON_TABLE, ON_TEST_ROWS = -1, 0, 2
-_SIGNIFICANT = 1.645
+ONE_SIDED = 1.645  # standard errors, at 95%
 _HELD_RATIO = 0.85  # what strategies leave to an attribute that had more, so that it stays clear of four fifths
 _LEAST_LEAD = 0.01
 _FLOOR_ROOM = 0.02  # how far above a group's old rate strategies may aim, so as to be sure of keeping it
-
-Group = tuple[str, str]  # an attribute and a name
 
 TITLES = {
     "rate": "the number of people selected",
@@ -39,7 +38,7 @@ class Safeguards:
     """Those that the requirements' `bounds` leave in force. `limits` are theirs.
 
     `rate` is the share of people that a strategy should select, and `holds` the limits that keep others from paying.
-    The `helped` groups missed a requirement.
+    The `helped` groups, each an attribute and a name, miss a limit against one that is selected more.
     """
 
     def __init__(self, estimator: Estimator, bounds: Sequence[Bound], limits: Sequence[Limit]) -> None:
@@ -49,10 +48,11 @@ class Safeguards:
         old_rate, (lowest, highest) = before["positive_rate"][0], window(bounds)
         room = min(2 * RATE_ROOM, (highest - lowest) / 2)
         self.rate = float(np.clip(old_rate, lowest + room * (lowest > 0), highest - room * (highest < 1)))
-        # Someone must lose if fewer are to be selected.
         rates = before["rates"][:, 0]
-        behind = {} if highest < old_rate else dict(_behind(limits, estimator, rates))
-        self.helped = set(behind)
+        missed = (pair for limit in limits for pair in compress(limit.pairs, limit.values(rates) < limit.bound[0]))
+        # Someone must lose if fewer are to be selected.
+        behind = {lower for lower, upper in missed if rates[lower] < rates[upper] and highest >= old_rate}
+        self.helped = {group: subset for group, subset in estimator.groups.items() if subset in behind}
         self.holds: list[Limit] = []
         for grouping in estimator.problem.groupings:
             name = IMPACT_RATIO.of(grouping.attribute)
@@ -61,7 +61,7 @@ class Safeguards:
                 limit = Limit.between(estimator.contrasts[name][0], np.full(1, floor), estimator)
                 self.holds.append(replace(limit, ideal=floor))
         # Closing a gap lifts a group that is under the overall rate, but pulls the others down unless they are held.
-        for subset in behind.values():
+        for subset in self.helped.values():
             if rates[subset] >= old_rate:
                 self.holds.append(Limit(rates[[subset]], rates[subset] + _FLOOR_ROOM, estimator.picks[[subset]]))
 
@@ -91,14 +91,15 @@ class Safeguards:
             name = IMPACT_RATIO.of(grouping.attribute)
             was, now = before[name], after[name]
             is_low = exceeds(FOUR_FIFTHS - now, min(allowance, 0))
-            if name not in self.stated and is_low and exceeds(was - now, _SIGNIFICANT + min(allowance, 0)):
+            if name not in self.stated and is_low and exceeds(was - now, ONE_SIDED + min(allowance, 0)):
                 text = f"The impact ratio for {grouping.attribute} falls from {was[0]:.3f} to {now[0]:.3f}."
                 yield _broken("others", text, f"--require '{name} >= {max(now[0] - 0.05, 0):.2f}'")
-            for group, subset in zip(grouping.names, estimator.subsets(grouping), strict=True):
-                was, now = before["rates"][subset], after["rates"][subset]
-                if (grouping.attribute, group) in self.helped and exceeds(was - now, max(allowance, 0)):
-                    text = f"In {grouping.attribute}, {group!r} falls from {was[0]:.1%} selected to {now[0]:.1%}."
-                    yield _broken("helped", text, "--require 'positive_rate <= before.positive_rate - 0.01'")
+
+        for attribute, group in sorted(self.helped.keys() & estimator.groups):
+            was, now = (each["rates"][estimator.groups[attribute, group]] for each in (before, after))
+            if exceeds(was - now, max(allowance, 0)):
+                text = f"In {attribute}, {group!r} falls from {was[0]:.1%} selected to {now[0]:.1%}."
+                yield _broken("helped", text, "--require 'positive_rate <= before.positive_rate - 0.01'")
 
         for column in self.stand_ins:
             was, now = 1 - before[STEADY + column], 1 - after[STEADY + column]
@@ -128,14 +129,3 @@ def _constant(estimator: Estimator) -> tuple[str, np.ndarray]:
     if before["acc"][0] - commonest[0] < _LEAST_LEAD:
         return "balanced_acc", np.full_like(commonest, 1 / np.count_nonzero(totals))
     return "acc", commonest
-
-
-def _behind(limits: Sequence[Limit], estimator: Estimator, rates: np.ndarray) -> Iterator[tuple[Group, int]]:
-    """Each group that misses a limit against one that is selected more, with its subset."""
-    for limit in limits:
-        if limit.contrast and limit.pairs is not None:
-            grouping = limit.contrast.grouping
-            subsets = estimator.subsets(grouping)
-            for lower, upper in limit.pairs[limit.values(rates) < limit.bound[0]]:
-                if rates[subsets[lower]] < rates[subsets[upper]]:
-                    yield (grouping.attribute, grouping.names[lower]), subsets[lower]

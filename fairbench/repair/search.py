@@ -1,6 +1,6 @@
 """The search: every strategy's candidates, each judged in one way, and the choice among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,7 @@ from fairbench.repair.estimates import DRAWS, Estimator, Figures
 from fairbench.repair.forms.nodes import Node
 from fairbench.repair.limits import MOST_PAST, Aim, find_bounds, find_limits
 from fairbench.repair.problem import Problem, StartingModel
-from fairbench.repair.requirements import figures_in
-from fairbench.repair.safeguards import SEARCHING, Safeguards
+from fairbench.repair.safeguards import ONE_SIDED, SEARCHING, Safeguards
 from fairbench.results.certainty import allowed_by
 from fairbench.results.gates import Gate
 from fairbench.results.names import metric_of
@@ -20,7 +19,6 @@ from fairbench.results.names import metric_of
 # standard errors by which to aim past the requirement.
 STRENGTHS = (-0.5, 0.0, 0.9, 1.3, 1.8, 2.6)
 _OVERSHOOT = MOST_PAST + 0.005  # no strategy lands just where it aims
-_ONE_SIDED = 1.645
 # The last points of a chance cost the most. Those past _LIKELY are bought only at this price, in merit.
 _LIKELY, _PRICE = 0.8, 0.05
 _HIGHEST_PRICE = 0.12  # of any chance. A small group's noise could otherwise cost a ruinous amount.
@@ -53,10 +51,6 @@ class Candidate:
         return not (self.missed or self.broken)
 
     @property
-    def overshoots(self) -> bool:
-        return self.surplus > _OVERSHOOT
-
-    @property
     def merit(self) -> float:
         """Its decisions and its ranking count alike."""
         return float(self.figures["worth"][0] + np.nan_to_num(self.figures["auc"][0]))
@@ -69,13 +63,12 @@ class Search:
     figures that only an audit can give.
     """
 
-    def __init__(self, problem: Problem, old: StartingModel, requirements: Sequence[Gate], confidence: float) -> None:
+    def __init__(self, problem: Problem, old: StartingModel, confidence: float) -> None:
         self.problem, self.confidence = problem, confidence
-        self.figures = figures_in(requirements)
-        self.estimator = Estimator(problem, old, self.figures)
+        self.estimator = Estimator(problem, old)
         self.before = self.estimator.before
-        self.requirements = [each for each in requirements if self.before.keys() >= set(each.names)]
-        self.unaimed = list(dict.fromkeys(each.text for each in requirements if each not in self.requirements))
+        self.requirements = [each for each in problem.requirements if self.before.keys() >= set(each.names)]
+        self.unaimed = list(dict.fromkeys(each.text for each in problem.requirements if each not in self.requirements))
         bounds = list(find_bounds(self.requirements, self.before))
         self.limits = find_limits(bounds, self.estimator)
         self.safeguards = Safeguards(self.estimator, bounds, self.limits)
@@ -94,8 +87,8 @@ class Search:
             each for each in meeting if cheapest.merit - each.merit <= _HIGHEST_PRICE * (each.chance - cheapest.chance)
         ]
         # One that overshoots sets no standard: where rows are few, the remedy is more of them and not a worse model.
-        modest = [each for each in meeting if not each.overshoots] or [min(meeting, key=lambda each: each.surplus)]
-        surest = min(self.confidence, max(each.chance for each in modest))
+        most = max(_OVERSHOOT, min(each.surplus for each in meeting))
+        surest = min(self.confidence, max(each.chance for each in meeting if each.surplus <= most))
         sure = [each for each in meeting if each.chance >= min(_LIKELY, 0.97 * surest)]
         return max(sure, key=lambda each: each.merit + _PRICE * min(each.chance, surest))
 
@@ -154,7 +147,7 @@ class Search:
                 missed[requirement.text] = float(np.nan_to_num(-least, nan=1))
             # A verdict also asks that the test rows' bound miss by no more than the margin.
             error = self.estimator.error(slack) * np.sqrt(len(margins) / self.problem.test_rows)
-            passes &= slack[1:] >= max(_ONE_SIDED * error - allowed_by(requirement) / _unit(requirement), 0)
+            passes &= slack[1:] >= max(ONE_SIDED * error - allowed_by(requirement) / _unit(requirement), 0)
             if any(metric_of(name).is_ratio for name in requirement.names):
                 surpluses.append(slack[0])
         broken = list(self.safeguards.broken(self.estimator, figures, SEARCHING))

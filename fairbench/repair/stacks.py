@@ -13,11 +13,10 @@ from fairbench.errors import Declined
 from fairbench.models.apart import Apart
 from fairbench.models.interface import Sample
 from fairbench.models.predictor import Predictor
-from fairbench.options import split_names
 from fairbench.repair.forms.own import PredictorForm
 from fairbench.repair.planning import Planner
 from fairbench.repair.problem import Problem
-from fairbench.repair.requirements import figures_in, judged_groups, names_proxies, parse_requirements, requirements_of
+from fairbench.repair.requirements import figures_in, judged_groups, names_proxies, parse_requirements
 from fairbench.repair.search import Search
 from fairbench.results.gates import Gate
 from fairbench.results.names import listed
@@ -35,19 +34,16 @@ def repair_stack(
     Example:
         return repair_stack(task, task.fit_classifier(), "spd <= 0.05; fta >= 0.99")
     """
-    gates, schema, attributes = parse_requirements(require), task.counterparts.schema, task.counterparts.names
-    if absent := lacking(figures_in(gates), attributes):
+    gates, schema = parse_requirements(require), task.counterparts.schema
+    if absent := lacking(figures_in(gates), task.counterparts.names):
         raise Declined(f"the requirements name {listed(absent)}, which this setting does not audit")
-    requirements = requirements_of(gates, attributes)
     with own_randomness(0, task.device):
         import_module("lightgbm")  # which draws from Python's global generator as it loads
     runs = []
     for index, encoder in enumerate(task.encoders):
         predictor = stack.run(index).to("cpu")
         form = PredictorForm(predictor.classifier(schema, encoder, task.settings.hinge), predictor, encoder)
-        problem = _problem(task, index, requirements)
-        problem.reversible = list(map(schema.position, split_names(reversible)))
-        planner = Planner(form, problem, requirements, confidence)
+        planner = Planner(form, _problem(task, index, gates), confidence, reversible)
         search = planner.search
         for text in search.unaimed:
             task.warn("unaimed", f"The search cannot estimate {text!r}, and did not aim at it.")
@@ -74,7 +70,7 @@ def _falls_short(search: Search) -> bool:
     return False
 
 
-def _problem(task: Task, run: int, requirements: list[Gate]) -> Problem:
+def _problem(task: Task, run: int, gates: list[Gate]) -> Problem:
     tables = (task.training_table, task.validation_table)
     coded, labels, weights = (
         np.concatenate([getattr(table, name)[run, table.weights[run] > 0] for table in tables])
@@ -85,10 +81,9 @@ def _problem(task: Task, run: int, requirements: list[Gate]) -> Problem:
     for column, position in zip(counterparts.attributes, counterparts.positions, strict=True):
         grouped = grouped_column(column, coded[:, position], Description())
         groupings.append(Grouping(column.name, grouped.group_names, grouped.group(coded[:, position])))
-    minimum = Minimum(SMALL_GROUP / _TEST_SHARE)
-    judged = judged_groups(groupings, groupings, requirements, minimum, weights)
+    judged = judged_groups(groupings, groupings, Minimum(SMALL_GROUP / _TEST_SHARE), weights)
     test_rows = math.ceil(_TEST_SHARE * len(labels))
-    problem = Problem(Sample.of(coded), counterparts, *judged, labels, weights, test_rows, task.seeds[run])
-    if task.proxies and names_proxies(requirements):
+    problem = Problem(Sample.of(coded), counterparts, gates, judged, labels, weights, test_rows, task.seeds[run])
+    if task.proxies and names_proxies(gates):
         problem.moved = task.learn_proxies(coded).move(coded, labels, draw="repair")
     return problem

@@ -29,10 +29,7 @@ class Starts:
     from the `guide`: each row's chance [rows] of a good outcome, by the old one.
     """
 
-    def __init__(
-        self, model: Classifier, problem: Problem, stand_ins: Mapping[int, np.ndarray], figures: Collection[str] = ()
-    ) -> None:
-        """`figures` are those that the requirements name."""
+    def __init__(self, model: Classifier, problem: Problem, stand_ins: Mapping[int, np.ndarray]) -> None:
         self.model, self.problem, self.stand_ins = model, problem, stand_ins
         counterparts, self.names = problem.counterparts, problem.counterparts.schema.names
         self.rule = Rule.of(model, counterparts.schema)
@@ -45,7 +42,7 @@ class Starts:
             rows = holders(problem.sample.coded[:, position], values)
             swaps = [(rows, {position: np.full(len(rows), value)}) for value in values]
             self.copies[STEADY + self.names[position]] = swaps
-        self.individual, self.listed_all = set(figures) & set(COUNTERPART_METRICS), True
+        self.individual, self.listed_all = set(problem.figures) & set(COUNTERPART_METRICS), True
         if self.individual:
             read = Counterparts.of(counterparts.schema, [self.names[at] for at in sorted(self.attributes)])
             self.listed_all = read.count is not None and read.count <= _MOST_COUNTERPARTS

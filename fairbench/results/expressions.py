@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fairbench.errors import InputError, unknown
-from fairbench.results.names import CORNERS, metric_name
+from fairbench.results.names import CORNERS, metric_name, split_attribute
 from fairbench.results.statistics import TIE
 
 Term = tuple[str | None, str]  # a method, or None for the model being evaluated, and a metric
@@ -50,12 +50,14 @@ class Gate:
         return [replace(self, comparison=each) for each in (">=", "<=")] if self.comparison == "==" else [self]
 
     def renamed(self, old: str, new: str) -> "Gate":
-        """The same condition on the metric `new`, wherever it is on `old`."""
+        """The same condition on `new` wherever it is on `old`: one figure, or a metric with whatever brackets."""
 
         def moved(side: Linear) -> Linear:
             found: Linear = {}
             for term, factor in side.items():
-                found = added(found, {term and (term[0], re.sub(rf"^{old}\b", new, term[1])): factor}, 1)
+                if term and old in (term[1], split_attribute(term[1])[0]):
+                    term = term[0], new + term[1].removeprefix(old)
+                found = added(found, {term: factor}, 1)
             return found
 
         return replace(self, left=moved(self.left), right=moved(self.right))

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,10 +14,9 @@ from fairbench.repair.estimates import Estimator
 from fairbench.repair.forms.nodes import trees_of
 from fairbench.repair.growing import Inputs
 from fairbench.repair.problem import Problem, Rule, StartingModel
-from fairbench.repair.requirements import BEFORE, requirements_of
+from fairbench.repair.requirements import parse_requirements
 from fairbench.repair.search import Search
 from fairbench.repair.strategies.correction import Basis, correct, fit_basis, memberships
-from fairbench.results.gates import parse_gate
 
 GOOD = np.array([False, True])
 
@@ -35,7 +35,8 @@ def problem_of(groups, margins, labels, test_rows=2000, threshold=None, weights=
     """The rows, and their old model. The search itself reads no cell."""
     weights = np.ones(len(labels)) if weights is None else weights
     old = StartingModel("old", Rule(GOOD, threshold), np.column_stack([0 * margins, margins]), {}, {})
-    return Problem(None, None, [Grouping("g", ("a", "b", "c"), groups)], [], labels, weights, test_rows, seed=0), old
+    audited = [Grouping("g", ("a", "b", "c"), groups)]
+    return Problem(None, SimpleNamespace(names=["g"]), [], audited, labels, weights, test_rows, seed=0), old
 
 
 def basis_of(problem, values):
@@ -44,8 +45,7 @@ def basis_of(problem, values):
 
 
 def run(problem, old, basis, *texts):
-    requirements = requirements_of([parse_gate(text, None, [BEFORE]) for text in texts], ["g"])
-    search = Search(problem, old, requirements, 0.95)
+    search = Search(replace(problem, gates=parse_requirements(texts)), old, 0.95)
     if search.limits:
         correct(search, old, basis)
     return search
@@ -69,7 +69,8 @@ def test_figures_are_fairlearns_with_weights_and_unlabelled_rows():
     weights = np.random.default_rng(0).uniform(0.2, 3, 3000)
     labels[::3] = -1
     problem, old = problem_of(groups, margins, labels, threshold=0.3, weights=weights)
-    figures = Estimator(problem, old, ["impact_ratio", "spd[g]", "eod", "impact_ratio[g=b]"]).figures(old, 0)
+    gates = parse_requirements("impact_ratio + spd[g] + eod + impact_ratio[g=b] > 0")
+    figures = Estimator(replace(problem, gates=gates), old).figures(old, 0)
     selected, known = (expit(margins) >= 0.3).astype(int), labels >= 0
     everyone = {"y_true": selected, "y_pred": selected, "sensitive_features": groups, "sample_weight": weights}
     eod = equal_opportunity_difference(

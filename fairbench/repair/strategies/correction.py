@@ -52,7 +52,7 @@ class Basis:
         trees = [Node(float(weights[0]))]
         for booster, weight in zip(self.boosters, weights[1:], strict=True):
             if abs(weight) > 1e-9:
-                trees += [tree.mapped(float(weight)) for tree in grown(booster)[0]]
+                trees += grown(booster, float(weight))
         return trees
 
 

@@ -25,7 +25,7 @@ def propose(search: Search, starts: Starts, inputs: Inputs) -> None:
             return None
         booster = rest.fit(starts.guide, _ROUNDS, objective="cross_entropy", learning_rate=0.3)
         scores, family = rest.scored(booster), f"a new model without {listed(starts.names[at] for at in positions)}"
-        return search.add(KIND, family, starts.nothing(positions), scores, scores, lambda: grown(booster)[0])
+        return search.add(KIND, family, starts.nothing(positions), scores, scores, lambda: grown(booster))
 
     columns = sorted(inputs.fed, key=lambda at: -starts.moving[at])[:MOST_COLUMNS]
     singles = {at: found for at in columns if (found := without(at))}

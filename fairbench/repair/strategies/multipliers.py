@@ -9,13 +9,12 @@ close the gaps by memorising who is in which group. The result is their mean. It
 weaker candidates are blends of it with the old model.
 """
 
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
-from fairbench.repair.forms.nodes import Node
 from fairbench.repair.growing import FOLDS, Inputs, grown
 from fairbench.repair.problem import StartingModel
 from fairbench.repair.search import Candidate, Search
@@ -44,15 +43,12 @@ def _grow(search: Search, starts: Starts, inputs: Inputs, share: float) -> None:
     booster = _boost(search, starts.usable[-1].scaled(share), starts.guide, inputs)
     scores = inputs.scored(booster)
     held_out, fitted = scores[inputs.unseen], scores.mean(axis=1)  # what it adds to a stranger, and to these rows
-    forest, parts = cache(partial(grown, booster)), _BLENDS[_BLENDS * (1 - share) <= 1]
-
-    def trees(part: float) -> list[Node]:
-        return [tree.mapped(part / FOLDS) for fold in forest() for tree in fold]
+    parts = _BLENDS[_BLENDS * (1 - share) <= 1]
 
     def blend(start: StartingModel, part: float, strength: float = -np.inf) -> Candidate:
         kept = start.scaled(1 - part * (1 - share)) if share or part < 1 else starts.nothing()
-        family = f"a blend of {start.name} and {name}"
-        return search.add(KIND, family, kept, part * held_out, part * fitted, partial(trees, part), strength)
+        family, trees = f"a blend of {start.name} and {name}", partial(grown, booster, part / FOLDS)
+        return search.add(KIND, family, kept, part * held_out, part * fitted, trees, strength)
 
     def at(start: StartingModel, rates: np.ndarray, strength: float, like: Candidate) -> Candidate:
         """The least of the `rates` [blends, subsets] that meets the aim, or else the nearest."""
