@@ -26,12 +26,12 @@ from fairbench.repair.account import (
     cautions,
     change_fields,
     column_fields,
+    memorised,
     revealed_fields,
     safeguard_fields,
     search_fields,
 )
 from fairbench.repair.estimates import Estimator
-from fairbench.repair.memorising import memorised
 from fairbench.repair.planning import Planner
 from fairbench.repair.probing import reliance
 from fairbench.repair.problem import Problem, shuffled_places
@@ -115,9 +115,6 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
     timings, saved = {"search": time.perf_counter() - began}, form.as_saved(new, to)
 
     old, repaired = case_of(tested), case_of(tested, saved)
-    if (rule := repaired.subject.model.threshold) and rule.top:
-        # The new scores reach the share at another cut. The file holds the table's, and so decides as that is judged.
-        new = form.at(new, case_of(table, saved).subject.model.threshold if table else rule)
     was, now = (schema.is_favorable(each.decisions) for each in (old, repaired))
     account = {
         "requirements": [gate.text for gate in gates],
@@ -173,12 +170,15 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         if needed:
             checks += _effects(planner, case_of(table), repaired, ON_TABLE, scope)[1]
         verdicts += [replace(each, name=f"{each.name} on all {count:,} rows") for each in checks if not each.passed]
+    if (rule := repaired.subject.model.threshold) and rule.top:
+        # The new scores reach the share at another cut. The file holds the table's, and so decides as that is judged.
+        new = form.at(new, rule)
     passed = all(verdict.passed for verdict in verdicts)
     after.repair = account | {"cautions": list(map(str, notes)), "passed": passed}
     if to and passed:
         form.save(new, to.absolute())
         after.model_file = str(to.absolute())
-    return Mitigated(before, after, verdicts, new, lambda path: form.save(new, path))
+    return Mitigated(before, after, verdicts, new, partial(form.save, new))
 
 
 def _check_repairable(case: Case, record: Record, gates: Sequence[Gate]) -> None:

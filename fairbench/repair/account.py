@@ -1,6 +1,5 @@
 """The record of a search: every candidate, who gains and who loses, and what the result should not be taken for."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,17 +9,20 @@ from fairbench.audit.rates import number
 from fairbench.audit.score_metrics import auc
 from fairbench.data.grouping import Grouping
 from fairbench.notes import Note
+from fairbench.repair.growing import Inputs
 from fairbench.repair.planning import Planner
-from fairbench.repair.problem import Problem
+from fairbench.repair.problem import Problem, StartingModel
 from fairbench.repair.requirements import crossed
 from fairbench.repair.safeguards import TITLES
 from fairbench.repair.search import Candidate, Search
+from fairbench.repair.strategies.correction import fit_basis
 from fairbench.results.comparison import grouped
 from fairbench.results.metrics import IMPACT_RATIO, needing
 from fairbench.results.names import listed
 from fairbench.results.records import Fields
 
-_SMALLEST_GAIN = 0.02
+_SMALLEST_GAIN, _SMALLEST_LEAD = 0.02, 0.05
+_FEWEST_ROWS, _MOST_ROWS = 200, 6_000  # for a fresh model
 _UNSURE = 0.85  # of the confidence that was asked for
 _RATE_SHIFT = 0.2  # as a share of the rarer decision
 _WIDEST_NOISE = 0.2  # of a group's ratio at 95%, past which the test rows can hardly tell 0.8 from parity
@@ -148,7 +150,7 @@ def change_fields(
 
 def cautions(account: Fields, search: Search) -> Iterator[Note]:
     """What a reader must know before trusting the outcome of a search."""
-    gaps = dict.fromkeys([IMPACT_RATIO.name, *needing("groups")])
+    gaps = needing("groups")
     for every in grouped(account["groups"], lambda group: group["attribute"]):
         attribute = every[0]["attribute"]
         for text in _side_effects(every):
@@ -173,42 +175,61 @@ def cautions(account: Fields, search: Search) -> Iterator[Note]:
         yield Note("safeguard", f"A candidate meets the requirements, but at too high a risk of harm. {reasons}", ())
 
 
-def _ratio_effects(groups: list[Fields]) -> Iterator[str]:
-    """Whether the ratio among `groups` gets worse, or gains more from its top's fall than from its bottom's rise."""
-    lowest, highest = (pick(groups, key=lambda group: group["before"]) for pick in (min, max))
-    new_lowest, new_highest = (pick(groups, key=lambda group: group["after"]) for pick in (min, max))
-    old, new = lowest["before"] / highest["before"], new_lowest["after"] / new_highest["after"]
-    if new < old - _SMALLEST_GAIN:
-        yield f"the impact ratio gets worse, from {old:.3f} to {new:.3f}."
-    # The ratio grows by two factors: the lowest rate's rise and the highest's fall. Products allow a rate of 0.
-    is_levelled = new_lowest["after"] * new_highest["after"] < lowest["before"] * highest["before"]
-    if new >= old + _SMALLEST_GAIN and is_levelled:
-        extent = "only" if new_lowest["after"] <= lowest["before"] else "mostly"
-        text = (
-            f"the ratio improves {extent} because a group is selected less. {highest['group']!r} falls from "
-            f"{highest['before']:.1%} to {highest['after']:.1%}, while {lowest['group']!r} goes from "
-            f"{lowest['before']:.1%} to {lowest['after']:.1%}."
-        )
-        if new_lowest["after"] < lowest["after"]:
-            text += f" The lowest is now {new_lowest['group']!r}, at {new_lowest['after']:.1%}."
-        yield text
+def memorised(problem: Problem, old: StartingModel) -> list[Note]:
+    """A warning if the `old` model errs less than half as often as a fresh one does on rows held out from it.
+
+    A forest or a deep booster all but repeats the labels of its training rows. Its rates there say little about new
+    people, and test rows from the same table would not show it.
+    """
+    rows = np.flatnonzero(problem.labels >= 0)
+    if len(rows) < _FEWEST_ROWS:
+        return []
+    favorable, rows = old.rule.favorable, rows[:: 1 + len(rows) // _MOST_ROWS]
+    good = favorable[problem.labels[rows]]
+    own = np.mean(favorable[old.logits[rows].argmax(axis=1)] != good)
+    categorical = np.array([bool(each.categories) for each in problem.counterparts.schema.columns])
+    directions = np.zeros(len(categorical))
+    inputs = Inputs(
+        problem.sample.coded[rows], categorical, directions, {}, problem.weights[rows], problem.blocks[rows]
+    )
+    basis = fit_basis(inputs, [good - good.mean()])
+    fresh = np.mean((good.mean() + basis.held_out[:, 1:].sum(axis=1) > 0.5) != good)
+    text = (
+        f"The old model errs on {own:.1%} of the validation rows, where a fresh model errs on {fresh:.1%}, so it may "
+        "have memorised them. The repair may then not hold for new people. Repair it on rows that it has not seen."
+    )
+    return [Note("memorised", text)] if own < min(fresh / 2, fresh - _SMALLEST_LEAD) else []
 
 
 def _side_effects(every: list[Fields]) -> Iterator[str]:
     """Whether one attribute's ratio gets worse, or gets better by levelling down; and which groups have few rows."""
     groups = [each for each in every if not each["small"]]
-    top = max((group["after"] for group in groups), default=0)
-    if len(groups) > 1 and top and any(group["before"] for group in groups):
-        yield from _ratio_effects(groups)
+    was, now = ({each["group"]: each[side] for each in groups} for side in ("before", "after"))
+    top = max(now.values(), default=0)
+    if len(groups) > 1 and top and any(was.values()):
+        lowest, highest = min(was, key=was.__getitem__), max(was, key=was.__getitem__)
+        new_lowest = min(now, key=now.__getitem__)
+        bottom = now[new_lowest]
+        old, new = was[lowest] / was[highest], bottom / top
+        if new < old - _SMALLEST_GAIN:
+            yield f"the impact ratio gets worse, from {old:.3f} to {new:.3f}."
+        # The ratio grows by two factors: the lowest rate's rise and the highest's fall. Products allow a rate of 0.
+        if new >= old + _SMALLEST_GAIN and bottom * top < was[lowest] * was[highest]:
+            extent = "only" if bottom <= was[lowest] else "mostly"
+            other = f" The lowest is now {new_lowest!r}, at {bottom:.1%}." if bottom < now[lowest] else ""
+            yield (
+                f"the ratio improves {extent} because a group is selected less. {highest!r} falls from "
+                f"{was[highest]:.1%} to {now[highest]:.1%}, while {lowest!r} goes from {was[lowest]:.1%} to "
+                f"{now[lowest]:.1%}.{other}"
+            )
     if left_out := [repr(each["group"]) for each in every if each["left_out"]]:
         yield f"the search did not balance {listed(left_out)}, which --min-group leaves out."
     if small := [repr(each["group"]) for each in every if each["small"] and not each["left_out"]]:
-        verb, them = ("is", "it") if len(small) == 1 else ("are", "them")
         yield (
-            f"{listed(small)} {verb} too small to judge on the test rows, and the search did not balance {them}. "
-            f"Merge {them} with others, or give more rows."
+            f"the search did not balance what is too small to judge on the test rows: {listed(small)}. Merge each with "
+            "another group, or give more rows."
         )
-    noisy = [each for each in groups if top and 1.96 * math.sqrt((1 - top) / (top * each["rows"])) > _WIDEST_NOISE]
+    noisy = [each for each in groups if top and 1.96 * np.sqrt((1 - top) / (top * each["rows"])) > _WIDEST_NOISE]
     if noisy:
         names = listed(f"{each['group']!r} ({each['rows']:,})" for each in noisy)
         yield f"chance alone can move the ratio by over {_WIDEST_NOISE} with so few test rows: {names}."

@@ -6,7 +6,6 @@ figure such as the loss of accuracy against the old model is paired.
 """
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ from scipy import sparse
 
 from fairbench.audit.parity import worst_pair
 from fairbench.audit.rates import Rates, rows_of
-from fairbench.data.grouping import Grouping
+from fairbench.data.grouping import CROSS, Grouping
 from fairbench.data.randomness import stream
 from fairbench.repair.problem import BLOCKS, Problem, StartingModel
 from fairbench.results.metrics import FPR, IMPACT_RATIO, REFERENCE_RATIO, SELECTION, TPR, Metric
-from fairbench.results.names import metric_of, split_attribute
+from fairbench.results.names import metric_of
+from fairbench.results.readings import named_groups
 from fairbench.spelling import fold
 
 DRAWS = 500
@@ -62,18 +62,24 @@ class Estimator:
         self.gains = old.rule.gains(old.logits)
         self._members: list[np.ndarray] = []
         self._places: dict[tuple[str, str], np.ndarray] = {}
-        self.overall, self.contrasts = {}, {}
+        self.overall = {}
+        self.contrasts = {
+            IMPACT_RATIO.of(each.attribute): [self._contrast(IMPACT_RATIO, each)] for each in problem.audited
+        }
         everyone = Grouping("", ("",), np.zeros(len(problem.labels), dtype=int))
-        ratios = [IMPACT_RATIO.of(each.attribute) for each in problem.audited]
-        for name in ("positive_rate", *ratios, *problem.figures):
+        for name in ("positive_rate", *problem.figures):
             metric = metric_of(name)
             # The search steers selection rates, so it has no subset for a rate such as precision, whose rows it moves.
             if not re.fullmatch(r"(\+-|\.\.)+", "".join(metric.rates)):
                 continue
             if metric.needs == "nothing":
                 self.overall[name] = self.subsets(everyone, metric.rates[0])[0]
-            elif metric.needs == "groups" and (contrasts := list(self._contrasts(name, metric))):
-                self.contrasts[name] = contrasts
+            elif metric.needs == "groups":
+                named = named_groups(name, problem.counterparts.names)
+                attributes = [CROSS.join(named)] if "[" in name else named
+                group = CROSS.join(filter(None, named.values()))
+                if compared := [each for each in problem.audited if each.attribute in attributes]:
+                    self.contrasts[name] = [self._contrast(metric, each, group) for each in compared]
         self.groups = {
             (each.attribute, name): subset
             for each in problem.audited
@@ -101,18 +107,14 @@ class Estimator:
             self._places[grouping.attribute, rate] = first + groups
         return self._places[grouping.attribute, rate]
 
-    def _contrasts(self, name: str, metric: Metric) -> Iterator[Contrast]:
-        named = split_attribute(name)[1]
-        for grouping in self.problem.audited:
-            lower = upper = np.ones(len(grouping.names), dtype=bool)
-            if named and named.startswith(f"{grouping.attribute}="):
-                lower = np.isin(list(map(fold, grouping.names)), fold(named.removeprefix(f"{grouping.attribute}=")))
-            elif grouping.attribute != named and (named or grouping.attribute not in self.problem.counterparts.names):
-                continue
-            if metric == REFERENCE_RATIO:
-                upper = np.isin(grouping.names, grouping.reference)
-            subsets = np.array([self.subsets(grouping, rate) for rate in metric.rates])
-            yield Contrast(metric, grouping, subsets, lower, upper)
+    def _contrast(self, metric: Metric, grouping: Grouping, group: str = "") -> Contrast:
+        """Of every group with every other, unless the figure is one `group`'s, or is against the reference."""
+        lower = np.isin(list(map(fold, grouping.names)), fold(group)) | (not group)
+        upper = np.array([each == grouping.reference for each in grouping.names], dtype=bool) | (
+            metric != REFERENCE_RATIO
+        )
+        subsets = np.array([self.subsets(grouping, rate) for rate in metric.rates])
+        return Contrast(metric, grouping, subsets, lower, upper)
 
     def figures(self, start: StartingModel, corrections: np.ndarray | float = 0) -> Figures:
         """What can be told of `start` with `corrections` [rows] added to its margins. NaN is undefined.

@@ -42,6 +42,8 @@ class Inputs:
     blocks: np.ndarray
 
     def __post_init__(self) -> None:
+        # XGBoost and ONNX compare in float32, so no split may fall between two values that it cannot tell apart.
+        self.values = self.values.astype(np.float32)
         self.unseen = self.blocks[:, None] % FOLDS == np.arange(FOLDS)
         self.seen = self.weights[:, None] * ~self.unseen
 
@@ -68,13 +70,12 @@ class Inputs:
     def _binned(self) -> Any:
         import lightgbm
 
-        # XGBoost and ONNX compare in float32, so no split may fall between two values that it cannot tell apart.
-        values, columns = self.values.astype(np.float32), np.flatnonzero(self.categorical).tolist()
-        return lightgbm.Dataset(values, weight=self.weights, categorical_feature=columns)
+        columns = np.flatnonzero(self.categorical).tolist()
+        return lightgbm.Dataset(self.values, weight=self.weights, categorical_feature=columns)
 
     def scored(self, booster: Any) -> np.ndarray:
         """What the trees of a LightGBM `booster` add up to, [rows] or [rows, outputs]."""
-        return booster.predict(self.values.astype(np.float32), raw_score=True, num_threads=1)
+        return booster.predict(self.values, raw_score=True, num_threads=1)
 
 
 def grown(booster: Any, weight: float = 1) -> list[Node]:

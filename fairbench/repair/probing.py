@@ -43,8 +43,7 @@ def rungs(cells: np.ndarray) -> np.ndarray:
 def slopes(model: Classifier, rule: Rule, sample: Sample, position: int, values: np.ndarray) -> set[int]:
     """Which ways, of 1 and -1, anyone's margin goes as one column rises through `values` and the others stay."""
     rows = sample.at_most(_ROWS_PROBED)
-    copies = rows.take(np.repeat(np.arange(len(rows)), len(values)))
-    copies.coded[:, position] = np.tile(values, len(rows))
+    copies = rows.take(np.repeat(np.arange(len(rows)), len(values))).changed({position: np.tile(values, len(rows))})
     margins = rule.margins(as_logits(model.scores(copies), model.gives)).reshape(len(rows), -1).clip(-_SUREST, _SUREST)
     return {sign for sign in (1, -1) if (sign * margins - np.minimum.accumulate(sign * margins, axis=1) > _NOISE).any()}
 
@@ -60,7 +59,7 @@ def stand_ins(problem: Problem, positions: Iterable[int]) -> dict[int, np.ndarra
         values, places = np.unique(_levels(problem.sample.coded[:, position], is_category), return_inverse=True)
         counts = np.bincount(places)
         common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(places))
-        telling = common & _settles(places, problem.attributes)
+        telling = common & _settles(places, problem.audited[: len(problem.counterparts.names)])
         if telling.any():
             order = np.lexsort((-counts, ~telling))
             found[position] = values[order[: np.clip(telling.sum(), 2, _MOST_TELLING)]]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
 from fairbench.data.counterparts import Counterparts
-from fairbench.data.grouping import Grouping
+from fairbench.data.grouping import CROSS, Grouping
 from fairbench.data.randomness import stream
 from fairbench.data.schema import Schema
 from fairbench.errors import Declined
@@ -16,7 +16,8 @@ from fairbench.models.interface import Classifier, Sample
 from fairbench.proxies.moved import Moved
 from fairbench.repair.requirements import figures_in, requirements_of
 from fairbench.results.gates import Gate
-from fairbench.results.names import listed, split_attribute
+from fairbench.results.names import listed
+from fairbench.results.readings import named_groups
 from fairbench.results.statistics import TIE
 
 BLOCKS = 240
@@ -127,8 +128,8 @@ class StartingModel:
 class Problem:
     """The `gates` to meet, and the rows that the search may use. `labels` (-1 for none) and `weights` are [rows].
 
-    `audited` has every attribute and intersection, with only the groups that are large enough to judge. The search
-    balances the `groupings`: the `attributes`, and the intersections that are among the requirements' `figures`.
+    `audited` has the attributes and then their intersections, with only the groups that are large enough to judge. The
+    search balances the `groupings`: the attributes, and the intersections that the `requirements`' `figures` name.
     `test_rows` is how many other rows will judge the choice.
 
     By position, the new model may not read the `dropped` columns, and may lean on the `kept` ones though they stand in
@@ -157,9 +158,8 @@ class Problem:
         names = self.counterparts.names
         self.requirements = requirements_of(self.gates, names)
         self.figures = figures_in(self.requirements)
-        named = {*names, *((split_attribute(each)[1] or "").partition("=")[0] for each in self.figures)}
-        self.attributes = self.audited[: len(names)]
-        self.groupings = [each for each in self.audited if each.attribute in named]
+        named = [CROSS.join(named_groups(each, names)) for each in self.figures if "[" in each]
+        self.groupings = [each for each in self.audited if each.attribute in (*names, *named)]
 
 
 def shuffled_places(units: np.ndarray | None, rows: int, seed: int, purpose: str) -> np.ndarray:

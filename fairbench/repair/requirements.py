@@ -42,14 +42,13 @@ def requirements_of(gates: Sequence[Gate], attributes: Sequence[str]) -> list[Ga
 
 
 def _figure(name: str, attributes: Sequence[str]) -> str:
-    """FTA over all attributes stands in for FTA over one, which is no lower."""
+    """Its attributes come in order. FTA over all attributes stands in for FTA over one, which is no lower."""
     bare, attribute = split_attribute(name)
     if attribute is None or metric_of(name).needs != "groups":
         return bare
     groups = named_groups(name, attributes)
-    members = [each for each in attributes if each in groups]
-    group = CROSS.join(groups[each] or "" for each in members) if any(groups.values()) else None
-    return metric_of(name).of("=".join(filter(None, [CROSS.join(members), group])))
+    parts = [f"{each}={groups[each]}" if groups[each] else each for each in attributes if each in groups]
+    return f"{bare}[{CROSS.join(parts)}]"
 
 
 def crossed(groupings: Sequence[Grouping], weights: np.ndarray | None = None) -> list[Grouping]:

@@ -67,7 +67,10 @@ class Starts:
         sets = [dropped] if estimable or not self.individual else []
         sets += [blind] if read or not sets else []
         sets += [sets[-1] | set(self.stand_ins)]
-        self.usable = list(map(self._without, dict.fromkeys(tuple(sorted(each)) for each in sets)))
+        self.usable = []
+        for positions in dict.fromkeys(tuple(sorted(each)) for each in sets):
+            name = f"the model without {listed(self.names[at] for at in positions)}"
+            self.usable.append(self._start(name, {positions: 1.0}) if positions else self.old)
         if proxies:
             kept, bare = tuple(sorted(blind)), tuple(sorted(self.barred))
             mixtures = [(f"{share:.0%} of ", {kept: 1 - share, bare: share}) for share in _PROXY_SHARES]
@@ -95,10 +98,6 @@ class Starts:
             chosen, counts = np.unique(np.searchsorted(np.cumsum(shares), marks), return_counts=True)
             values, shares = values[chosen], counts / _MOST_SUBSTITUTES
         return np.where(np.isinf(values), np.nan, values), shares
-
-    def _without(self, positions: tuple[int, ...]) -> StartingModel:
-        name = f"the model without {listed(self.names[at] for at in positions)}"
-        return self._start(name, {positions: 1.0}) if positions else self.old
 
     def _average(self, positions: tuple[int, ...], figure: str = "", index: int = 0) -> np.ndarray:
         """The log-odds of the rows, or of one set of copies of them, with the columns at `positions` averaged out."""

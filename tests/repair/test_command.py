@@ -123,6 +123,15 @@ def test_each_kind_of_gap_holds_on_other_people_for_the_one_attribute_named(quic
     assert ratio(now, FRESH.race) > ratio(was, FRESH.race) - 0.04
 
 
+def test_the_report_has_the_figure_of_a_group_that_two_attributes_name(old):
+    rows, require = GIVEN[:1500], "impact_ratio[race=B, sex=F] >= 0.1"
+    result = search(old, require, rows, sensitive="sex,race", test_data=GIVEN[-1000:])
+    rates = rows.assign(selected=old.predict(rows[FEATURES])).groupby(["sex", "race"], observed=True).selected.mean()
+    own = result.after["repair"]["candidates"][0]["metrics"]
+    assert own["impact_ratio[sex=F × race=B]"] == pytest.approx(rates["F", "b"] / rates.max())
+    assert "Impact ratio [sex=F × race=B] |" in " ".join(result.report("markdown").replace("\\", "").split())
+
+
 def test_weights_and_unlabelled_rows_count(quick, old):
     def hard(table):
         """Women with low incomes have no outcome, and a large weight."""
@@ -157,7 +166,8 @@ def test_groups_too_small_to_judge_are_named_and_cannot_pass_unseen(quick, old):
     table = GIVEN.assign(race=np.where(np.arange(len(GIVEN)) < 25, "rare", np.where(GIVEN.race == "c", "c", "a")))
     table.loc[:24, "income"] = -9
     result = search(old, table=table, sensitive="race")
-    assert "'rare' is too small to judge" in " ".join(result.after["repair"]["cautions"]) and not result.passed
+    assert "too small to judge on the test rows: 'rare'" in " ".join(result.after["repair"]["cautions"])
+    assert not result.passed
     assert search(old, table=table, sensitive="race", min_group=30).passed
 
 

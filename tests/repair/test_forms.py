@@ -177,6 +177,7 @@ def test_a_pipeline_comes_back_in_a_wrapper_that_is_saved_without_the_table(only
     result = repair(old, table=named, to="new.joblib", threshold=0.4)
     new, content = joblib.load("new.joblib"), Path("new.joblib").read_bytes()
     check(result, lambda rows: new.predict(rows[FEATURES]))
+    assert (pickle.loads(content).predict_proba(FRESH) == new.predict_proba(FRESH)).all()
     assert isinstance(new, fairbench.RepairedClassifier) and (old[-1].coef_ == weights).all()
     assert b"Person" not in content and GIVEN.income[:20].to_numpy().tobytes() not in content
     assert (new.predict(FRESH) == (new.predict_proba(FRESH)[:, 1] >= 0.4)).all()

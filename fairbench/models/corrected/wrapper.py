@@ -18,12 +18,6 @@ _MOST_CATEGORIES = 1_000
 _FEWEST_ROWS = 10  # a rarer category could point to a person, so a saved model never holds it
 
 
-def _common(column: pd.Series) -> list[Any]:
-    """The values that many rows share, the commonest first."""
-    counts = column.value_counts()
-    return counts.index[counts >= _FEWEST_ROWS].tolist()
-
-
 @dataclass(frozen=True)
 class Coding:
     """How the old model's columns become numbers: those that are `read`, and any in `categories` by its place there."""
@@ -34,8 +28,11 @@ class Coding:
 
     @classmethod
     def of(cls, cells: pd.DataFrame) -> Self:
-        listed = [name for name, column in cells.items() if column.dtype.kind not in "biufM"]
-        commonest = {name: _common(cells[name])[:_MOST_CATEGORIES] for name in listed}
+        """It lists the values that many rows share, the commonest first."""
+        counted = {name: column.value_counts() for name, column in cells.items() if column.dtype.kind not in "biufM"}
+        commonest = {
+            name: counts.index[counts >= _FEWEST_ROWS][:_MOST_CATEGORIES].tolist() for name, counts in counted.items()
+        }
         return cls(list(cells.columns), list(cells.columns), commonest)
 
     def only(self, inputs: np.ndarray) -> Self:

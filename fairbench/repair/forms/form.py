@@ -4,7 +4,7 @@ A plan averages some columns out of a model, and adds trees. To average a column
 *substitutes'* values in place of its own.
 """
 
-import io
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -80,7 +80,7 @@ class Form(ABC):
 
     def save(self, built: Any, path: Path) -> None:
         self.check_file(path)
-        write_file(path, pickled(built) if is_pickle(path) else self.to_bytes(built, path))
+        write_file(path, pickle.dumps(built) if is_pickle(path) else self.to_bytes(built, path))
 
     def at(self, built: Any, threshold: Threshold | None) -> Any:
         """The new model under another decision rule, if its form holds one."""
@@ -88,11 +88,7 @@ class Form(ABC):
 
     def as_saved(self, built: Any, path: Path | None) -> Any:
         """What an audit of the new model is given: it is read back, since pickling may lose some of its state."""
-        if not is_pickle(path):
-            return built
-        import joblib
-
-        return joblib.load(io.BytesIO(pickled(built)))
+        return pickle.loads(pickle.dumps(built)) if is_pickle(path) else built
 
     def fed_by(self, sample: Sample, positions: Collection[int]) -> np.ndarray:
         """[inputs]: those that the columns at `positions` feed, found by giving one row each value that they have."""
@@ -129,11 +125,3 @@ def check_own_file(path: Path) -> Path:
             "`fairbench export` then turns it into ONNX."
         )
     return path
-
-
-def pickled(model: Any) -> bytes:
-    import joblib
-
-    stream = io.BytesIO()
-    joblib.dump(model, stream)
-    return stream.getvalue()

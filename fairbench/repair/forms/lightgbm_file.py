@@ -1,7 +1,6 @@
 """Adding trees to a LightGBM text file."""
 
 import re
-from collections import Counter
 from itertools import accumulate
 
 import numpy as np
@@ -18,36 +17,34 @@ def with_trees(
     On the inputs that `zero_missing` [inputs] marks, the new splits take zero for missing, as the old ones do. The
     new trees keep the `directions` [inputs], and the file goes on declaring only those that all its trees keep.
     """
+    import lightgbm
+
     added = [_fields(tree, zero_missing) for _, tree in in_rounds(forest)]
     trees = model.trees + added if keep else added
-    blocks = [f"Tree={index}\n{_lines(fields)}\n\n" for index, fields in enumerate(trees)]
-    header = model.header | {"tree_sizes": " ".join(str(len(block.encode())) for block in blocks)}
-    header.pop("average_output", None)
+    header = {key: value for key, value in model.header.items() if key not in ("tree_sizes", "average_output")}
     if "objective" in header:
         header["objective"] = re.sub(r"sigmoid:\S+", "sigmoid:1", header["objective"])
-    names = header["feature_names"].split(" ")
-    splits = Counter(names[int(index)] for fields in trees for index in fields["split_feature"].split())
-    ending = model.tail.partition("\nparameters:\n")[2]
-    settings: dict[str, object] = {"boosting": "gbdt", "sigmoid": 1, "max_depth": -1, "interaction_constraints": ""}
-    settings["num_iterations"] = len(trees) // len(forest)
-    settings["num_leaves"] = max(2, *(int(fields["num_leaves"]) for fields in trees))
+    settings = {
+        "boosting": "gbdt",
+        "sigmoid": 1,
+        "max_depth": -1,
+        "interaction_constraints": "",
+        "num_iterations": len(trees) // len(forest),
+        "num_leaves": max(2, *(int(fields["num_leaves"]) for fields in trees)),
+    }
     if declared := header.get("monotone_constraints", "").split():
         read = {int(index) for fields in added for index in fields["split_feature"].split()}
         true = [
             sign if index not in read or int(sign) == directions[index] else "0" for index, sign in enumerate(declared)
         ]
         header["monotone_constraints"], settings["monotone_constraints"] = " ".join(true), ",".join(true)
+    ending = model.tail
     for name, value in settings.items() if added else ():
         ending = re.sub(rf"^\[{name}: .*\]$", f"[{name}: {value}]", ending, flags=re.MULTILINE)
-    header.pop("tree")
-    return (
-        f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\n"
-        f"feature_importances:\n{_lines(dict(splits.most_common()))}\nparameters:\n{ending}"
-    )
-
-
-def _lines(fields: dict) -> str:
-    return "".join(f"{key}={value}\n" for key, value in fields.items() if key)
+    parts: list[dict] = [header, *({"Tree": index} | fields for index, fields in enumerate(trees))]
+    body = "\n".join("".join(f"{key}={value}\n" for key, value in part.items() if key) for part in parts)
+    # LightGBM works out the trees' sizes and the columns' importances as it saves.
+    return lightgbm.Booster(model_str=f"{body}\nend of trees\n{ending}").model_to_string()
 
 
 def _fields(tree: Node, zero_missing: np.ndarray) -> dict[str, str]:
@@ -73,7 +70,7 @@ def _fields(tree: Node, zero_missing: np.ndarray) -> dict[str, str]:
     if sets:
         fields["cat_boundaries"] = [0, *accumulate(map(len, sets))]
         fields["cat_threshold"] = [word for words in sets for word in words]
-    return {key: " ".join(map(str, values)) for key, values in (fields | {"is_linear": [0], "shrinkage": [1]}).items()}
+    return {key: " ".join(map(str, values)) for key, values in fields.items()}
 
 
 def _decision_type(split: Node, zero_missing: bool) -> int:

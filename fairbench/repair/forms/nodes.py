@@ -52,12 +52,15 @@ class Node(NamedTuple):
         gain = left.rows * right.rows / rows * (left.value - right.value) ** 2
         return self._replace(value=mean, children=(left, right), rows=rows, gain=gain)
 
-    def by_level(self) -> tuple[list["Node"], list[int]]:
-        """Every node, with each pair of children side by side and after their parent; and each one's left child."""
+    def by_level(self, sets_right: bool = False) -> tuple[list["Node"], list[int]]:
+        """Every node, with each pair of children side by side and after their parent; and where each pair starts.
+
+        With `sets_right`, the child for a split's `categories` is the second of its pair.
+        """
         nodes, lefts = [self], []
         for node in nodes:
             lefts.append(len(nodes) if node.children else LEAF)
-            nodes += node.children
+            nodes += node.children[::-1] if sets_right and node.categories is not None else node.children
         return nodes, lefts
 
 

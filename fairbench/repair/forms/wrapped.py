@@ -12,7 +12,7 @@ from fairbench.errors import InputError, first_line
 from fairbench.models.corrected.wrapper import Coding, Correction, RepairedClassifier
 from fairbench.models.interface import Classifier, Sample, Threshold
 from fairbench.models.outside.model import Outside
-from fairbench.repair.forms.form import Form, Plan, is_pickle, pickled
+from fairbench.repair.forms.form import Form, Plan, is_pickle
 
 
 class WrapperForm(Form):
@@ -39,7 +39,7 @@ class WrapperForm(Form):
                 "so end it in .joblib or .pkl."
             )
         try:
-            pickled(self.outside.detached())
+            pickle.dumps(self.outside.detached())
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise InputError(
                 f"The old model cannot be pickled ({first_line(error)}), so its wrapper cannot be saved. "

@@ -55,7 +55,7 @@ def to_ubjson(value: Any) -> bytes:
 
 
 def _tree(tree: Node, number: int, inputs: str) -> Fields:
-    nodes, lefts = _with_sets_on_the_right(tree).by_level()
+    nodes, lefts = tree.by_level(sets_right=True)  # XGBoost sends a row right when its category is in a split's set
     sets = {index: node.categories for index, node in enumerate(nodes) if node.categories is not None}
     sizes = [len(codes) for codes in sets.values()]
     return {
@@ -64,7 +64,7 @@ def _tree(tree: Node, number: int, inputs: str) -> Fields:
         "categories_nodes": list(sets),
         "categories_segments": [0, *accumulate(sizes)][:-1],
         "categories_sizes": sizes,
-        "default_left": [int(node.missing_left) for node in nodes],
+        "default_left": [int(node.missing_left == (node.categories is None)) for node in nodes],
         "id": number,
         "left_children": lefts,
         "loss_changes": [node.gain for node in nodes],
@@ -83,14 +83,6 @@ def _tree(tree: Node, number: int, inputs: str) -> Fields:
             "size_leaf_vector": "1",
         },
     }
-
-
-def _with_sets_on_the_right(node: Node) -> Node:
-    """XGBoost sends a row right when its category is in a split's set."""
-    children = tuple(map(_with_sets_on_the_right, node.children))
-    if node.categories is None:
-        return node._replace(children=children)
-    return node._replace(children=children[::-1], missing_left=not node.missing_left)
 
 
 def _strict(threshold: float) -> float:

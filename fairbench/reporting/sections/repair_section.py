@@ -1,15 +1,17 @@
 """What the report of a repair says: the outcome and its price, who gains and loses, and every candidate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import PurePath
 
 from fairbench.reporting.document import Row, TextCell, TextGrid, as_warnings
 from fairbench.reporting.sections.overview import facts_of, who_is_selected
 from fairbench.reporting.wording import joined, marked, number, span
+from fairbench.results.exhibits import is_below
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, METRICS
 from fairbench.results.migrations import repair_account
 from fairbench.results.names import counted, listed, metric_label
-from fairbench.results.readings import interval, read
+from fairbench.results.readings import Reading, interval, read
 from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE
 
@@ -20,7 +22,8 @@ _UNBALANCED = {
     " †": "† Too small to judge, so the search did not balance it.",
     " ‡": "‡ Left out by --min-group, so the search did not balance it.",
 }
-_PLAIN_LABELS = {"acc": "Accuracy", "positive_rate": "Share selected"}
+_CALIBRATION = "calibration_error"
+_PLAIN_LABELS = {"acc": "Accuracy", "positive_rate": "Share selected", _CALIBRATION: "Calibration error"}
 
 
 def repair_facts(before: Record, after: Record) -> dict[str, str]:
@@ -91,26 +94,36 @@ def repair_findings(before: Record, after: Record) -> Iterator[str]:
 
 def repair_grids(before: Record, after: Record) -> list[TextGrid]:
     account = repair_account(after.repair)
-    grids = [_figure_grid(before, after), _group_grid(account["groups"])]
+    named = [name for name in account["figures"] if name != IMPACT_RATIO.name]
+    ratios, gaps = (map(METRICS[name].of, after.sensitive) for name in (IMPACT_RATIO.name, "eod"))
+    leading = dict.fromkeys([*ratios, *named, "auc", "acc", "positive_rate", *gaps, _CALIBRATION])
+    grids = [_figure_grid("The gain and the price", before, after, leading), _group_grid(account["groups"])]
     if account["needed"]:
         grids += [_candidate_grid(account), *(each for each in _effect_grids(account) if each.rows)]
-    shown = {row[0] for row in grids[0].body}
-    rest = [row for name in METRICS if (row := _figure_row(before, after, name)) and row[0] not in shown]
-    return [*grids, TextGrid("Other figures, on the test rows", grids[0].columns, rest, detailed=True)]
+    rest = _figure_grid("Other figures", before, after, (name for name in METRICS if name not in leading))
+    rest.detailed = True
+    return [*grids, rest]
 
 
 def candidates_title(account: Fields) -> str:
     return f"Every candidate, on {counted(account['validation_rows'], 'validation row')}"
 
 
+def _readings(before: Record, after: Record, name: str) -> Iterator[Reading | None]:
+    """A figure of each record. The calibration error counts as one."""
+    for record in (before, after):
+        yield read(record.replaced(metrics=record.metrics | {_CALIBRATION: record.calibration.get("error")}), name)
+
+
 def _moves(before: Record, after: Record, label: str, name: str) -> str:
-    return f"{label} goes from {marked(read(before, name))} to {marked(read(after, name))}" if read(after, name) else ""
+    old, new = _readings(before, after, name)
+    return f"{label} goes from {marked(old)} to {marked(new)}" if new else ""
 
 
 def _groups(record: Record) -> tuple[dict[str, Fields], str | None]:
     """Each attribute's groups, under names such as "race 'b'"; and the one that sets the record's impact ratio."""
     ratio, groups, lowest = read(record, IMPACT_RATIO.name), {}, None
-    for table in record.groups[: len(record.sensitive)]:
+    for table in record.attribute_tables:
         for group in table["groups"]:
             name = f"{table['attributes'][0]} {group['values'][0]!r}"
             groups[name] = group
@@ -139,16 +152,9 @@ def _own_ratio(group: Fields) -> str:
 
 def _shortfall(after: Record) -> str:
     """Meeting the user's requirements must not be taken for meeting the four-fifths rule."""
-    tested, table = read(after, IMPACT_RATIO.name), after.repair.get("table")
-    ratios = {
-        "the test rows": tested.value if tested else None,
-        "the whole table": table["metrics"][IMPACT_RATIO.name] if table else None,
-    }
-    short = [
-        f"{number(ratio)} on {rows}"
-        for rows, ratio in ratios.items()
-        if ratio is not None and ratio < FOUR_FIFTHS - TIE
-    ]
+    figures = {"the test rows": after.metrics, "the whole table": after.repair.get("table", {}).get("metrics", {})}
+    ratios = {rows: metrics.get(IMPACT_RATIO.name) for rows, metrics in figures.items()}
+    short = [f"{number(ratio)} on {rows}" for rows, ratio in ratios.items() if is_below(ratio)]
     if not short:
         return ""
     return (
@@ -169,47 +175,42 @@ def _cost_of_safety(account: Fields) -> Iterator[str]:
 
 def _losses(before: Record, after: Record) -> Iterator[str]:
     """What got much worse, though no safeguard covers it."""
-    was, now = (each.calibration.get("error") or 0 for each in (before, after))
-    if now > was + _WORSE_CALIBRATION:
-        yield f"The scores are worse as probabilities: their calibration error goes from {was:.3f} to {now:.3f}."
-    old, new = read(before, "fta"), read(after, "fta")
-    if old and new and new.value < old.value - _WIDER_GAP:
+
+    def rise(name: str) -> float:
+        old, new = _readings(before, after, name)
+        return new.value - old.value if old and new else 0
+
+    moves = partial(_moves, before, after)
+    if rise(_CALIBRATION) > _WORSE_CALIBRATION:
+        yield f"The scores are worse as probabilities: {moves('their calibration error', _CALIBRATION)}."
+    if rise("fta") < -_WIDER_GAP:
         yield (
-            f"More decisions turn on an attribute itself: FTA goes from {marked(old)} to {marked(new)}. For a model "
-            "that reads none, add --require 'fta >= 1'."
+            f"More decisions turn on an attribute itself: {moves('FTA', 'fta')}. For a model that reads none, add "
+            "--require 'fta >= 1'."
         )
     for name in map(METRICS["eod"].of, after.sensitive):
-        old, new = read(before, name), read(after, name)
-        if old and new and new.value > old.value + _WIDER_GAP:
+        if rise(name) > _WIDER_GAP:
             yield (
-                f"{metric_label(name)} goes from {marked(old)} to {marked(new)}: among those with a good outcome, the "
-                f"groups' chances are further apart. To limit that, add --require '{name} <= {old.value + 0.03:.2f}'."
+                f"{moves(metric_label(name), name)}: among those with a good outcome, the groups' chances are further "
+                f"apart. To limit that, add --require '{name} <= before.{name} + 0.03'."
             )
 
 
-def _figure_row(before: Record, after: Record, name: str) -> Row:
-    old, new = read(before, name), read(after, name)
-    if not (old or new):
-        return ()
-    change = number(new.value - old.value, "+") if old and new else ""
-    return [_PLAIN_LABELS.get(name, metric_label(name)), marked(old), marked(new), change, span(interval(after, name))]
+def _label(name: str) -> str:
+    return _PLAIN_LABELS.get(name, metric_label(name))
 
 
-def _figure_grid(before: Record, after: Record) -> TextGrid:
-    """The gain, and then the price."""
-    named = [name for name in after.repair["figures"] if name != IMPACT_RATIO.name]
-    ratios, gaps = (map(METRICS[name].of, after.sensitive) for name in (IMPACT_RATIO.name, "eod"))
-    names = dict.fromkeys([*ratios, *named, "auc", "acc", "positive_rate", *gaps])
-    rows = [row for name in names if (row := _figure_row(before, after, name))]
-    was, now = (each.calibration.get("error") for each in (before, after))
-    if was is not None and now is not None:
-        rows.append(["Calibration error", number(was), number(now), number(now - was, "+")])
-    inexact = any(each and each.kind != "exact" for name in names for each in (read(before, name), read(after, name)))
-    notes = ["≥ and ≤ mark a bound, and ~ an estimate."] if inexact else []
-    if _lowest_ratio(before, after)[1]:
-        notes.append("The lowest impact ratio is one group's before and another's after.")
-    columns = ["Metric", "Before", "After", "Change", "95% interval"]
-    return TextGrid("The gain and the price, on the test rows", columns, rows, notes)
+def _figure_grid(title: str, before: Record, after: Record, names: Iterable[str]) -> TextGrid:
+    """Those of the figures that either record has."""
+    rows, notes = [], []
+    for name in names:
+        old, new = _readings(before, after, name)
+        if old or new:
+            change = number(new.value - old.value, "+") if old and new else ""
+            rows.append([_label(name), marked(old), marked(new), change, span(interval(after, name))])
+        if any(each and each.kind != "exact" for each in (old, new)):
+            notes = ["≥ and ≤ mark a bound, and ~ an estimate."]
+    return TextGrid(f"{title}, on the test rows", ["Metric", "Before", "After", "Change", "95% interval"], rows, notes)
 
 
 def _mark(group: Fields) -> str:
@@ -252,7 +253,7 @@ def _candidate_grid(account: Fields) -> TextGrid:
         "passing on the test rows. The search takes the best AUC and accuracy among those that are likely to pass, and "
         f"gives up a little of them for a chance of up to {account['confidence']:.0%}."
     )
-    header = ["Candidate", *(_PLAIN_LABELS.get(name, metric_label(name)) for name in names), "Chance", "Why not"]
+    header = ["Candidate", *map(_label, names), "Chance", "Why not"]
     return TextGrid(candidates_title(account), header, rows, [rule], detailed=True)
 
 
