@@ -110,9 +110,7 @@ class Estimator:
     def _contrast(self, metric: Metric, grouping: Grouping, group: str = "") -> Contrast:
         """Of every group with every other, unless the figure is one `group`'s, or is against the reference."""
         lower = np.isin(list(map(fold, grouping.names)), fold(group)) | (not group)
-        upper = np.array([each == grouping.reference for each in grouping.names], dtype=bool) | (
-            metric != REFERENCE_RATIO
-        )
+        upper = np.array([metric != REFERENCE_RATIO or each == grouping.reference for each in grouping.names], bool)
         subsets = np.array([self.subsets(grouping, rate) for rate in metric.rates])
         return Contrast(metric, grouping, subsets, lower, upper)
 

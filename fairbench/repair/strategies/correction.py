@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 from fairbench.repair.forms.nodes import Node
@@ -136,7 +136,7 @@ def _solve(search: Search, start: StartingModel, basis: Basis, aims: list[Aim], 
     """
     problem, spread = search.problem, float(np.clip(start.margins.std(), 0.1, 3))
     softness, largest = _SOFTNESS * spread, _LARGEST_WEIGHT * spread
-    bounds = [(-largest, largest)] + [(0 if basis.one_way else -largest, largest)] * (basis.fitted.shape[1] - 1)
+    lowest = np.append(-largest, np.full(len(guess) - 1, 0 if basis.one_way else -largest))  # the first is a constant
     margins, parts = np.tile(start.margins, 2), np.vstack([basis.held_out, basis.fitted])
     shares = sparse.block_diag([search.estimator.shares] * 2, format="csr")
     costs = -_COST_SCALE * start.rule.gains(start.logits) * problem.weights / problem.weights.sum()
@@ -165,8 +165,8 @@ def _solve(search: Search, start: StartingModel, basis: Basis, aims: list[Aim], 
         guess,
         jac=lambda weights: read(*weights)[1][0].copy(),
         method="SLSQP",
-        bounds=bounds,
+        bounds=Bounds(lowest, largest),
         constraints=[constraint],
         options={"maxiter": 30, "ftol": 1e-4},
     )
-    return np.clip(found.x, *np.transpose(bounds))
+    return np.clip(found.x, lowest, largest)
