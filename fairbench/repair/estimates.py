@@ -6,7 +6,6 @@ figure such as the loss of accuracy against the old model is paired.
 """
 
 import re
-from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,12 @@ from scipy import sparse
 
 from fairbench.audit.parity import worst_pair
 from fairbench.audit.rates import Rates, rows_of
-from fairbench.data.grouping import Grouping
+from fairbench.data.grouping import CROSS, Grouping
 from fairbench.data.randomness import stream
 from fairbench.repair.problem import BLOCKS, Problem, StartingModel
 from fairbench.results.metrics import FPR, IMPACT_RATIO, REFERENCE_RATIO, SELECTION, TPR, Metric
-from fairbench.results.names import metric_of, split_attribute
+from fairbench.results.names import metric_of
+from fairbench.results.readings import named_groups
 from fairbench.spelling import fold
 
 DRAWS = 500
@@ -29,7 +29,7 @@ Figures = dict[str, np.ndarray]
 class Contrast(NamedTuple):
     """What a `metric` compares in one `grouping`: the rates of its `lower` groups with those of its `upper` ones.
 
-    Both hold the groups' numbers. `subsets` [rates, groups] says where the estimator has each rate.
+    Both are masks [groups]. `subsets` [rates, groups] says where the estimator has each rate.
     """
 
     metric: Metric
@@ -53,26 +53,38 @@ class Estimator:
 
     There is a subset for each group and each set of rows that a rate is taken among. `overall` has the subset of each
     figure that is one rate over all rows, and `contrasts` those of each figure that compares groups. They cover the
-    figures in `names`, and those that the safeguards read. `before` has the `old` model's figures.
+    problem's figures, and those that the safeguards read. `groups` has the subset of all of a group's rows, by its
+    attribute and its name. `before` has the `old` model's figures.
     """
 
-    def __init__(self, problem: Problem, old: StartingModel, names: Collection[str] = ()) -> None:
+    def __init__(self, problem: Problem, old: StartingModel) -> None:
         self.problem, self.old, self.labels, self.weights = problem, old, problem.labels, problem.weights
         self.gains = old.rule.gains(old.logits)
         self._members: list[np.ndarray] = []
         self._places: dict[tuple[str, str], np.ndarray] = {}
-        self.overall, self.contrasts = {}, {}
+        self.overall = {}
+        self.contrasts = {
+            IMPACT_RATIO.of(each.attribute): [self._contrast(IMPACT_RATIO, each)] for each in problem.audited
+        }
         everyone = Grouping("", ("",), np.zeros(len(problem.labels), dtype=int))
-        ratios = [IMPACT_RATIO.of(each.attribute) for each in problem.audited]
-        for name in ("positive_rate", *ratios, *names):
+        for name in ("positive_rate", *problem.figures):
             metric = metric_of(name)
             # The search steers selection rates, so it has no subset for a rate such as precision, whose rows it moves.
             if not re.fullmatch(r"(\+-|\.\.)+", "".join(metric.rates)):
                 continue
             if metric.needs == "nothing":
                 self.overall[name] = self.subsets(everyone, metric.rates[0])[0]
-            elif metric.needs == "groups" and (contrasts := list(self._contrasts(name, metric))):
-                self.contrasts[name] = contrasts
+            elif metric.needs == "groups":
+                named = named_groups(name, problem.counterparts.names)
+                attributes = [CROSS.join(named)] if "[" in name else named
+                group = CROSS.join(filter(None, named.values()))
+                if compared := [each for each in problem.audited if each.attribute in attributes]:
+                    self.contrasts[name] = [self._contrast(metric, each, group) for each in compared]
+        self.groups = {
+            (each.attribute, name): subset
+            for each in problem.audited
+            for name, subset in zip(each.names, self.subsets(each), strict=True)
+        }
         self.members = sparse.vstack(self._members).multiply(problem.weights).tocsr()  # [subsets, rows]
         self.sizes = self.members.sum(axis=1)
         self.picks = np.eye(len(self.sizes))  # a row of it takes one subset's rate from them all
@@ -95,19 +107,12 @@ class Estimator:
             self._places[grouping.attribute, rate] = first + groups
         return self._places[grouping.attribute, rate]
 
-    def _contrasts(self, name: str, metric: Metric) -> Iterator[Contrast]:
-        named = split_attribute(name)[1]
-        for grouping in self.problem.audited:
-            groups = lower = upper = np.arange(len(grouping.names))
-            if named and named.startswith(f"{grouping.attribute}="):
-                wanted = fold(named.removeprefix(f"{grouping.attribute}="))
-                lower = np.flatnonzero([fold(each) == wanted for each in grouping.names])
-            elif grouping.attribute != named and (named or grouping.parts):
-                continue
-            if metric == REFERENCE_RATIO:
-                upper = groups[[each == grouping.reference for each in grouping.names]]
-            subsets = np.array([self.subsets(grouping, rate) for rate in metric.rates])
-            yield Contrast(metric, grouping, subsets, lower, upper)
+    def _contrast(self, metric: Metric, grouping: Grouping, group: str = "") -> Contrast:
+        """Of every group with every other, unless the figure is one `group`'s, or is against the reference."""
+        lower = np.isin(list(map(fold, grouping.names)), fold(group)) | (not group)
+        upper = np.array([metric != REFERENCE_RATIO or each == grouping.reference for each in grouping.names], bool)
+        subsets = np.array([self.subsets(grouping, rate) for rate in metric.rates])
+        return Contrast(metric, grouping, subsets, lower, upper)
 
     def figures(self, start: StartingModel, corrections: np.ndarray | float = 0) -> Figures:
         """What can be told of `start` with `corrections` [rows] added to its margins. NaN is undefined.
