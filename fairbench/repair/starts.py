@@ -29,10 +29,7 @@ class Starts:
     from the `guide`: each row's chance [rows] of a good outcome, by the old one.
     """
 
-    def __init__(
-        self, model: Classifier, problem: Problem, stand_ins: Mapping[int, np.ndarray], figures: Collection[str] = ()
-    ) -> None:
-        """`figures` are those that the requirements name."""
+    def __init__(self, model: Classifier, problem: Problem, stand_ins: Mapping[int, np.ndarray]) -> None:
         self.model, self.problem, self.stand_ins = model, problem, stand_ins
         counterparts, self.names = problem.counterparts, problem.counterparts.schema.names
         self.rule = Rule.of(model, counterparts.schema)
@@ -45,7 +42,7 @@ class Starts:
             rows = holders(problem.sample.coded[:, position], values)
             swaps = [(rows, {position: np.full(len(rows), value)}) for value in values]
             self.copies[STEADY + self.names[position]] = swaps
-        self.individual, self.listed_all = set(figures) & set(COUNTERPART_METRICS), True
+        self.individual, self.listed_all = set(problem.figures) & set(COUNTERPART_METRICS), True
         if self.individual:
             read = Counterparts.of(counterparts.schema, [self.names[at] for at in sorted(self.attributes)])
             self.listed_all = read.count is not None and read.count <= _MOST_COUNTERPARTS
@@ -70,7 +67,10 @@ class Starts:
         sets = [dropped] if estimable or not self.individual else []
         sets += [blind] if read or not sets else []
         sets += [sets[-1] | set(self.stand_ins)]
-        self.usable = list(map(self._without, dict.fromkeys(tuple(sorted(each)) for each in sets)))
+        self.usable = []
+        for positions in dict.fromkeys(tuple(sorted(each)) for each in sets):
+            name = f"the model without {listed(self.names[at] for at in positions)}"
+            self.usable.append(self._start(name, {positions: 1.0}) if positions else self.old)
         if proxies:
             kept, bare = tuple(sorted(blind)), tuple(sorted(self.barred))
             mixtures = [(f"{share:.0%} of ", {kept: 1 - share, bare: share}) for share in _PROXY_SHARES]
@@ -98,10 +98,6 @@ class Starts:
             chosen, counts = np.unique(np.searchsorted(np.cumsum(shares), marks), return_counts=True)
             values, shares = values[chosen], counts / _MOST_SUBSTITUTES
         return np.where(np.isinf(values), np.nan, values), shares
-
-    def _without(self, positions: tuple[int, ...]) -> StartingModel:
-        name = f"the model without {listed(self.names[at] for at in positions)}"
-        return self._start(name, {positions: 1.0}) if positions else self.old
 
     def _average(self, positions: tuple[int, ...], figure: str = "", index: int = 0) -> np.ndarray:
         """The log-odds of the rows, or of one set of copies of them, with the columns at `positions` averaged out."""
