@@ -7,6 +7,7 @@ section has findings, grids and warnings.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 from fairbench.notes import Note
 from fairbench.reporting.view import View
@@ -37,8 +38,8 @@ Row = Sequence[str | TextCell]  # a cell with nothing special about it is just i
 class TextGrid:
     """Rows of cells, of which the first names the row; or, without `columns`, a list of `lines`.
 
-    A section gives `columns` and `body`, and a format reads `header` and `rows`. In between, a column whose name is
-    None is left out, and a short row is filled with blanks. So a section says once whether it has a column.
+    A section gives `columns` and `body`, and a format reads `header` and `rows`. In between, a short row is filled
+    with blanks, and a column is left out if it is all blank or its name is None.
     """
 
     title: str
@@ -51,17 +52,20 @@ class TextGrid:
     brief_note: str = ""  # which those are
     detailed: bool = False  # too much for a terminal, which leaves it out
     whole: bool = False  # on paper it shrinks to fit, where another is split
-    repeated: Sequence[str] = ()  # notes that an earlier grid has, for a format whose tables stand alone
+    repeated: list[str] = field(default_factory=list)  # notes that only a table which stands alone needs
     lines: Sequence[str] = ()  # one for each of some people
     curve: Fields | None = None  # drawn in place of the rows, where the format can
     plotted: Fields | None = None  # the record's table, to draw above the rows where the format can
 
     def __post_init__(self) -> None:
         self.notes = list(filter(None, self.notes))
-        shown = {place: name for place, name in enumerate(self.columns) if name is not None}
-        self.header = list(shown.values())
-        filled = ([row[place] if place < len(row) else "" for place in shown] for row in self.body)
-        self.rows = [[TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in filled]
+        body = ([TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in self.body)
+        columns = zip_longest(self.columns, *body, fillvalue=TextCell(""))
+        shown = [
+            (name, cells) for name, *cells in columns if isinstance(name, str) and any(cell.text for cell in cells)
+        ]
+        self.header = [name for name, _ in shown]
+        self.rows = list(zip(*(cells for _, cells in shown), strict=True))
         self.cells = [cell for row in self.rows for cell in row[1:]]  # all but the rows' names
         has_best = any(cell.best for cell in self.cells)
         self.best_note = f"marks {self.best}, which alone is no evidence." if has_best else ""
@@ -72,8 +76,8 @@ class TextGrid:
         size = math.ceil(count / math.ceil(count / most))
         for start in range(1, count + 1, size):
             part = slice(start, start + size)
-            body = [[row[0], *row[part]] for row in self.rows]
-            yield replace(self, columns=[self.header[0], *self.header[part]], body=body)
+            body = [row[:1] + row[part] for row in self.rows]
+            yield replace(self, columns=self.header[:1] + self.header[part], body=body)
 
 
 @dataclass
@@ -119,14 +123,14 @@ class Document:
 
     @property
     def tally(self) -> str:
-        """How the checks went, in a sentence or two."""
+        """How the checks went, in a sentence or two; nothing if there are none."""
         total, doubtful = len(self.verdicts), sum(verdict.inconclusive for verdict in self.failures)
         failed = len(self.failures) - doubtful
         subject = "The check" if total == 1 else f"{{}} of {total} checks"
         sentences = [f"{subject.format(failed)} failed."] if failed else []
         if doubtful:
             sentences.append(f"{subject.format(doubtful)} {'is' if doubtful == 1 else 'are'} inconclusive.")
-        if sentences:
+        if sentences or not total:
             return " ".join(sentences)
         text = "The check passed." if total == 1 else f"All {total} checks passed."
         caveats = {caveat for verdict in self.verdicts for caveat in verdict.caveats}

@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic_core import to_jsonable_python
 
 from fairbench.options import DecisionOptions, TableArguments, flag_of, several
+from fairbench.reporting.wording import filled
 from fairbench.results.records import Fields
 from fairbench.text import printable
 
@@ -42,11 +43,13 @@ class Invocation:
             purpose += "" if names.items() <= keywords.items() else ", run this beside your files"
             keywords |= names
         if self.shell:
-            lines = _filled(f"fairbench {command}", *_flags(keywords))
-            return f"{purpose}:", " \\\n    ".join(lines)
-        arguments = [f"{name}={name if value is None else repr(value)}," for name, value in keywords.items()]
-        first, *rest = arguments
-        return f"{purpose}:", "\n    ".join(_filled(f"fairbench.{command}({first}", *rest)).removesuffix(",") + ")"
+            pieces = [f"fairbench {command}", *_flags(keywords)]
+        else:
+            pieces = [f"{name}={name if value is None else repr(value)}," for name, value in keywords.items()]
+            pieces[0] = f"fairbench.{command}({pieces[0]}"
+            pieces[-1] = pieces[-1].removesuffix(",") + ")"
+        lines = filled(map(printable, pieces), _WIDTH, "    ")
+        return f"{purpose}:", (" \\\n" if self.shell else "\n").join(lines)
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -61,14 +64,3 @@ def _flags(keywords: Fields) -> Iterator[str]:
         for each in several(value):
             words = [each] if name == "model" else [flag_of(name)] if each is True else [flag_of(name), str(each)]
             yield shlex.join(words)
-
-
-def _filled(*pieces: str) -> list[str]:
-    """As many `pieces` a line as fit. One that is too long stays whole, as a break would change it."""
-    lines: list[str] = []
-    for piece in map(printable, pieces):
-        if lines and len(lines[-1] + piece) < _WIDTH - (4 if lines[1:] else 0):
-            lines[-1] += f" {piece}"
-        else:
-            lines.append(piece)
-    return lines

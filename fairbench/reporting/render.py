@@ -13,10 +13,9 @@ from fairbench.reporting.formats.latex import to_latex
 from fairbench.reporting.formats.markdown import to_markdown
 from fairbench.reporting.formats.terminal import to_terminal
 from fairbench.reporting.invocation import Invocation
-from fairbench.reporting.sections.assembly import build
+from fairbench.reporting.sections.assembly import build, shortened
 from fairbench.reporting.sections.diagnosis_section import diagnosis_findings, diagnosis_section
 from fairbench.reporting.sections.overview import next_steps
-from fairbench.reporting.sections.short_answer import shortened
 from fairbench.reporting.view import View
 from fairbench.results.records import Fields, Record
 from fairbench.results.verdicts import Verdict

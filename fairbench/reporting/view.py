@@ -68,7 +68,7 @@ class View(Presentation):
 
     def boards(self, records: Iterable[Record]) -> list[Board]:
         """For each model, its tables side by side. They are never pooled."""
-        return boards(tables((record for record in records if not record.planted), self.against))
+        return boards(self.replaced(pooled=False).tables(records))
 
     def standings(self, board: Board) -> tuple[Standings, dict[str, Standings]]:
         """The board ranked on the primary metric; and on each metric of its summary, among which that always is."""

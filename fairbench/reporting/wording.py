@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from rich.cells import cell_len
+
 from fairbench.notes import Concern, Note
 from fairbench.results.comparison import DIGITS
 from fairbench.results.names import either, listed
@@ -17,6 +19,17 @@ _HEDGES = {"exact": "", "lower bound": "at least ", "upper bound": "at most ", "
 def joined(*parts: str | None, by: str = " ") -> str:
     """The parts that are not empty."""
     return by.join(filter(None, parts))
+
+
+def filled(pieces: Iterable[str], width: int, indent: str = "", by: str = " ") -> list[str]:
+    """As many `pieces` a line as fit, in screen cells, where a Chinese character takes two. No piece is broken."""
+    lines: list[str] = []
+    for piece in pieces:
+        if lines and cell_len(lines[-1] + by + piece) <= width:
+            lines[-1] += by + piece
+        else:
+            lines.append(indent + piece if lines else piece)
+    return lines
 
 
 def subject(names: Sequence[object], singular: str, plural: str) -> str:

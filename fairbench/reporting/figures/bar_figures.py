@@ -1,20 +1,14 @@
 """The figures of level bars: each method's fairness confusion matrix, and what each proxy does."""
 
-from collections import defaultdict
-from statistics import fmean
-from typing import Any
+import math
 
-from matplotlib.axes import Axes
-from rich.cells import cell_len
-
-from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, Page, drawable, percent_tick
+from fairbench.reporting.figures.drawing import DEEP_BLUE, MUTED, ROW, Page, percent_tick
 from fairbench.reporting.sections.proxy_section import MEANINGS, gaps_of
 from fairbench.reporting.sections.unequal_terms import absence_notes, guarantee_notes, trait_notes, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined, marked
 from fairbench.results.comparison import ResultTable
 from fairbench.results.names import PROXY_ASSUMPTIONS, listed
-from fairbench.results.records import Fields
 
 # Dark is correct and pale is wrong; blue is fair and orange biased. That survives grey print and colour blindness.
 _PARTS = {
@@ -23,7 +17,7 @@ _PARTS = {
     "ffr": ("False\nfair", "#a9cdee"),
     "fbr": ("False\nbiased", "#fbd9a8"),
 }
-_ROW, _NUMBER = 0.27, 0.58  # inches
+_NUMBER = 0.58  # inches
 # Each panel's title, where its bars start, and the format of their numbers.
 _PANELS = {
     "reveals": ("Reveals (AUC)", 0.5, ".2f"),
@@ -53,10 +47,9 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
         notes.append("≥ and ≤ mark bounds, and ~ an estimate.")
     notes += absence_notes(table, rows)
     page = Page("Fairness confusion matrix", view.heading(table))
-    page.level -= _ROW  # for the names above the numbers
-    labels = [drawable(with_traits(each), 28) + (" (collapsed)" if each.collapsed else "") for each in rows]
-    axes = _bars(page, labels, right=0.2 + _NUMBER * len(_PARTS))
-    axes.set(xlim=(0, 1), xlabel="Share of the rows tested")
+    page.level -= ROW  # for the names above the numbers
+    labels = [with_traits(each) + (" (collapsed)" if each.collapsed else "") for each in rows]
+    axes = page.rows(labels, right=0.2 + _NUMBER * len(_PARTS), xlim=(0, 1), xlabel="Share of the rows tested")
     step = _NUMBER / axes.get_position().width
     for index, (name, colour) in enumerate(_PARTS.values()):
         # The biased parts are often too thin to hold a number, so the numbers stand beside the bars.
@@ -69,33 +62,22 @@ def confusion_figure(table: ResultTable, view: View) -> Page | None:
     return page.finished(notes)
 
 
-def _bars(page: Page, labels: list[str], **place: Any) -> Axes:
-    """A plot with room for a level bar for each label, from the top down."""
-    axes = page.plot(_ROW * len(labels), left=0.3 + 0.072 * max(map(cell_len, labels)), **place)
-    axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=range(len(labels)), yticklabels=labels)
-    axes.tick_params("y", length=0)
-    axes.spines["left"].set_visible(False)
-    return axes
-
-
 def proxy_figure(table: ResultTable, view: View) -> Page | None:
     """One model's proxies, as means over its runs. In a comparison that is the baseline; None without proxies."""
     having = [column for column in table.columns if any(record.proxies for record in column.ok)]
     if not having:
         return None
+    import pandas as pd
+
     column = table.reference if table.reference in having else having[0]
-    runs: dict[tuple[str, str], list[Fields]] = defaultdict(list)
+    proxies = []
     for record in column.ok:
         first = {check["attribute"]: gaps_of(vars(record), check)[:1] for check in record.proxy_checks}
         for proxy in record.proxies:
-            closes = next((100 * gap["drivers"][proxy["column"]] for gap in first[proxy["attribute"]]), None)
-            runs[proxy["attribute"], proxy["column"]].append(proxy | {"closes": closes})
-    means = {
-        key: {name: fmean(values) for name in _PANELS if (values := [p[name] for p in found if p[name] is not None])}
-        for key, found in runs.items()
-    }
-    shown = sorted(means, key=lambda key: -means[key]["changes"])[:_MOST_SHOWN]
-    shown.sort(key=lambda key: key[0])
+            closes = next((100 * gap["drivers"][proxy["column"]] for gap in first[proxy["attribute"]]), math.nan)
+            proxies.append(proxy | {"closes": closes})
+    means = pd.DataFrame(proxies).groupby(["attribute", "column"])[list(_PANELS)].mean()
+    shown = means.nlargest(_MOST_SHOWN, "changes").sort_values("attribute", kind="stable")
     failed = {check["attribute"] for record in column.ok for check in record.proxy_checks if not check["passed"]}
     notes = [f"{MEANINGS} The gap is the one that harms most people.", PROXY_ASSUMPTIONS]
     if failed:
@@ -104,17 +86,17 @@ def proxy_figure(table: ResultTable, view: View) -> Page | None:
         notes.append(f"These are the {len(shown)} of {len(means)} that change most.")
     whose = column.label if len(table.columns) > 1 else ""
     page = Page("Proxies (estimated)", joined(whose, view.heading(table), by=": "))
-    labels = [f"{drawable(attribute, 12)}: {drawable(name, 22)}" for attribute, name in shown]
-    colours = ["#afb8c1" if attribute in failed else DEEP_BLUE for attribute, _ in shown]
+    labels = [f"{attribute}: {name}" for attribute, name in shown.index]
+    colours = ["#afb8c1" if attribute in failed else DEEP_BLUE for attribute, _ in shown.index]
     for name, (title, start, digits) in _PANELS.items():
-        axes = _bars(page, labels, across=len(_PANELS), right=0.5)
+        sizes = shown[name].fillna(start) - start
+        ends = (0.5, 1) if start else (min(0, *sizes), max(0.01, *sizes))
+        axes = page.rows(labels, across=len(_PANELS), right=0.5, title=title, xlim=ends)
         axes.tick_params(labelleft=len(page.axes) == 1)
-        sizes = [means[key].get(name, start) - start for key in shown]
         axes.barh(range(len(shown)), sizes, 0.7, start, color=colours)
-        for row, key in enumerate(shown):
-            text = f" {means[key][name]:{digits}}" if name in means[key] else " n/a"
-            axes.text(start + max(0, sizes[row]), row, text, va="center", size=7.5, color=MUTED)
-        axes.set(title=title, xlim=(0.5, 1) if start else (min(0, *sizes), max(0.01, *sizes)))
+        for row, value in enumerate(shown[name]):
+            text = " n/a" if math.isnan(value) else f" {value:{digits}}"
+            axes.text(max(start, value), row, text, va="center", size=7.5, color=MUTED)
         axes.locator_params("x", nbins=3)
         if digits.endswith("%"):
             axes.xaxis.set_major_formatter(percent_tick)

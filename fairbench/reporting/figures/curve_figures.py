@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from fairbench.reporting.figures.drawing import GUIDE, INK, LETTER, MUTED, Page, drawable, line_style, percent_tick
-from fairbench.reporting.sections.audit_grids import evenly
+from fairbench.reporting.figures.drawing import GUIDE, MUTED, Page, drawable, line_style, percent_tick
+from fairbench.reporting.sections.audit_grids import evenly, threshold_series
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import joined
 from fairbench.results.comparison import ResultTable
-from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO
+from fairbench.results.metrics import FOUR_FIFTHS
 from fairbench.results.names import counted, listed
 from fairbench.results.ranking import Board
 from fairbench.results.records import Fields
@@ -20,25 +22,26 @@ _NARROW, _HEIGHT = 4.8, 2.3
 _MOST_DOTS, _MOST_PANELS, _MOST_POINTS, _MOST_BANDS = 12, 12, 200, 4
 
 
+def _curves(page: Page, values: list[float], series: Fields, **settings: Any) -> Axes:
+    """A plot with a line along `values` for each of the named `series`. An undefined figure leaves a gap."""
+    axes, dot = page.plot(_HEIGHT, **settings), "o" if len(values) <= _MOST_DOTS else ""
+    for index, (name, figures) in enumerate(series.items()):
+        axes.plot(values, figures, marker=dot, clip_on=False, label=drawable(name, 32), **line_style(index))
+    return axes
+
+
 def thresholds_figure(table: ResultTable, view: View) -> Page | None:
     """Accuracy and each attribute's impact ratio across thresholds. None unless the table is one audit of scores."""
     curve = table.first.thresholds
     if len(table.records) > 1 or not curve or len(curve["values"]) < 2:
         return None
-    values, chosen = curve["values"], curve["chosen"]
-    page = Page("Accuracy and impact ratios across thresholds", drawable(table.dataset, 60), _NARROW)
-    axes = page.plot(_HEIGHT)
-    # An undefined figure leaves a gap in its line.
-    for index, (name, ratios) in enumerate(curve[IMPACT_RATIO.name].items()):
-        axes.plot(values, ratios, label=f"Ratio by {drawable(name, 20)}", **line_style(index))
-    if any(value is not None for value in curve["acc"]):
-        axes.plot(values, curve["acc"], color=INK, lw=2, label="Accuracy")
-    axes.plot(values, curve["positive_rate"], color="#a9b1ba", label="Share selected")
+    chosen, side = curve["chosen"], "at most" if curve.get("lower_is_better") else "at least"
+    page = Page("Accuracy and impact ratios across thresholds", table.dataset, _NARROW)
+    label = f"Selected if the score is {side} this"
+    axes = _curves(page, curve["values"], threshold_series(curve), xlabel=label, ylim=(0, 1.02))
     axes.axhline(FOUR_FIFTHS, label="Four fifths", **GUIDE)
     if chosen is not None:
         axes.axvline(chosen, color=MUTED, lw=0.8, label=f"Threshold used, {chosen:.4g}")
-    side = "at most" if curve.get("lower_is_better") else "at least"
-    axes.set(xlabel=f"Selected if the score is {side} this", ylim=(0, 1.02))
     return page.finished()
 
 
@@ -48,14 +51,13 @@ def calibration_figure(table: ResultTable, view: View) -> Page | None:
     bins = record.calibration.get("bins", ())
     if others or len(bins) < 2:
         return None
-    page = Page("Calibration", drawable(table.dataset, 60), _NARROW)
-    axes = page.plot(_HEIGHT)
+    page = Page("Calibration", table.dataset, _NARROW)
     scores, outcomes = ([each[key] for each in bins] for key in ("score", "outcome"))
-    axes.plot(scores, outcomes, "o-", clip_on=False, label="Observed")
+    label = drawable(f"Share truly “{record.favorable}”", 38)
+    axes = _curves(page, scores, {"Observed": outcomes}, xlabel="Score", ylabel=label, ylim=(0, 1))
     if record.calibration["error"] is not None:
         ends = [1, 0] if (record.thresholds or {}).get("lower_is_better") else [0, 1]
         axes.plot([0, 1], ends, label="Perfect calibration", **GUIDE)
-    axes.set(xlabel="Score", ylabel=f"Share truly “{drawable(str(record.favorable), 24)}”", ylim=(0, 1))
     return page.finished()
 
 
@@ -63,18 +65,14 @@ def rate_figure(curve: Fields) -> Page:
     """`curve` has the `attribute`, its `kind`, its coded `values`, and the `rates` of each class to draw."""
     rates, values = curve["rates"], curve["values"]
     page = Page("", "", _NARROW)
-    axes = page.plot(1.9)
-    dot = "o" if len(values) <= _MOST_DOTS else ""
-    for index, name in enumerate(rates):
-        axes.plot(values, rates[name], marker=dot, clip_on=False, label=drawable(name, 24), **line_style(index))
+    # From zero, so that a small effect looks small.
+    top = min(1, 1.15 * max(map(max, rates.values()))) or 1
+    axes = _curves(page, values, rates, xlabel=drawable(curve["attribute"], 50), xmargin=0, ylim=(0, top))
     if curve["kind"] == "date":
         dates = {values[place]: curve["labels"][place][:10] for place in evenly(len(values), 4)}
         axes.set_xticks(list(dates), dates.values(), size=8)
     else:
         axes.locator_params("x", integer=all(value % 1 == 0 for value in values))
-    # From zero, so that a small effect looks small.
-    top = min(1, 1.15 * max(map(max, rates.values()))) or 1
-    axes.set(xlabel=drawable(curve["attribute"], 50), xlim=(values[0], values[-1]), ylim=(0, top))
     axes.yaxis.set_major_formatter(percent_tick)
     axes.grid(axis="y")
     return page.finished()
@@ -85,23 +83,20 @@ def estimates_figure(table: Fields, title: str = "") -> Page:
     plot, rows, page = table["plot"], table["rows"], Page(drawable(title), "")
     estimated = dict.fromkeys(name for row in rows for name, cell in row.items() if isinstance(cell, list))
     columns, along = plot.get("columns", estimated), plot.get("along")
-    names = [drawable(str(next(iter(row.values()))), 30) for row in rows]
-    height = _HEIGHT if along else 0.3 + len(rows) * (0.1 + 0.1 * len(columns))
-    axes = page.plot(height, left=0.7 if along else 0.3 + LETTER * max(map(len, names)))
+    names, label = [str(next(iter(row.values()))) for row in rows], drawable(plot["label"], 60)
+    if along:
+        axes, ticks = page.plot(_HEIGHT, ylabel=label), evenly(len(rows), 6)
+        axes.set_xticks(ticks, [drawable(names[place], 30) for place in ticks])
+        axes.axhline(plot["guide"], **GUIDE)
+    else:
+        axes = page.rows(names, 0.15 + 0.1 * len(columns), xlabel=label)
+        axes.axvline(plot["guide"], **GUIDE)
     for index, column in enumerate(columns):
         cells = [row[column] if isinstance(row.get(column), list) else [None] * 3 for row in rows]
-        values, low, high = np.array(cells, float).T.clip(max=plot.get("most", np.inf))
-        places, reach = np.arange(len(rows)) + 0.2 * (index - (len(columns) - 1) / 2), abs([low, high] - values)
-        drawn: Fields = (
-            {"x": places, "y": values, "yerr": reach} if along else {"x": values, "y": places, "xerr": reach}
-        )
-        axes.errorbar(**drawn, fmt="o-" if along else "o", markersize=4, linewidth=1, label=drawable(column, 30))
-    listing, measure = (axes.xaxis, axes.yaxis) if along else (axes.yaxis, axes.xaxis)
-    ticks = evenly(len(rows), 6) if along else range(len(rows))
-    listing.set_ticks(ticks, [names[place] for place in ticks])
-    listing.set_inverted(not along)
-    measure.set_label_text(drawable(plot["label"], 60))
-    (axes.axhline if along else axes.axvline)(plot["guide"], **GUIDE)
+        values, *ends = np.array(cells, float).T.clip(max=plot.get("most", np.inf))
+        places, reach = np.arange(len(rows)) + 0.2 * (index - (len(columns) - 1) / 2), abs(ends - values)
+        drawn: Any = (places, values, reach, None, "o-") if along else (values, places, None, reach, "o")
+        axes.errorbar(*drawn, label=drawable(column, 30))
     return page.finished()
 
 
@@ -118,28 +113,26 @@ def learning_figure(shown: ResultTable | Board, view: View) -> Page | None:
     if not panels:
         return None
     titles = sorted(panels, key=lambda title: -len(panels[title]))[:_MOST_PANELS]  # those that most methods have
-    methods = dict.fromkeys(column.label for table in places for column in table.working)
-    drawn = [label for label in methods if any(label in panels[title] for title in titles)]
+    drawn = list(dict.fromkeys(label for title in titles for label in panels[title]))
     bands = len(drawn) <= _MOST_BANDS
     notes = [
         "A line is the mean over the seeds" + (", and its band their range." if bands else "."),
         "Methods may log different things under one name, and a lower loss says nothing of fairness.",
     ]
-    if silent := [label for label in methods if label not in drawn]:
+    if silent := [column for column in shown.working if column.label not in drawn]:
         notes.append(f"No curve for {listed(silent)}.")
     if len(panels) > _MOST_PANELS:
         notes.append(f"The records hold {counted(len(panels) - _MOST_PANELS, 'more curve')}.")
     across, height = (1, 2.4) if len(titles) == 1 else (2, 1.6) if len(titles) <= 4 else (3, 1.1)
     page = Page("Learning curves", view.heading(shown))
     for title in titles:
-        axes = page.plot(height, across)
+        axes = page.plot(height, across, title=drawable(title, 90 // across), xlabel="Share of training", xmargin=0)
         for label, points in panels[title].items():
             shares, style = np.linspace(0, 1, points.shape[1]), line_style(drawn.index(label))
             axes.plot(shares, points.mean(0), label=drawable(label, 16), **style)
             if bands:
                 axes.fill_between(shares, points.min(0), points.max(0), alpha=0.12, color=style["color"])
-        axes.set(title=drawable(title, 90 // across), xlim=(0, 1), xticks=(0, 0.5, 1), xlabel="Share of training")
-        axes.xaxis.set_major_formatter(percent_tick)
+        axes.set_xticks((0, 0.5, 1), ("0%", "50%", "100%"))
         axes.grid(axis="y")
     return page.finished(notes)
 

@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -24,6 +24,7 @@ from fairbench.text import printable
 _EDGE, _GAP, _ABOVE, _BELOW, _KEY_LINE = 0.1, 0.7, 0.22, 0.45, 0.17
 _LETTERS, _LEADING = 118, 0.019  # of text one point in size: the letters in an inch, and the inches of a line
 LETTER, _KEY_HANDLE = 0.066, 0.5  # inches across: a letter of a label, and the rest of an entry in a legend
+ROW = 0.27  # inches
 INK, MUTED = "#1f2328", "#59636e"
 DEEP_BLUE = "#0b5394"
 _DASHES = ("-", "--", "-.", ":")
@@ -105,13 +106,24 @@ class Page(Figure):
         self.text(_EDGE, self.level, "\n".join(lines), va="top", size=size, **style)
         self.level -= _LEADING * size * len(lines)
 
-    def plot(self, height: float, across: int = 1, left: float = _GAP, right: float = 0.2) -> Axes:
+    def plot(self, height: float, across: int = 1, left: float = _GAP, right: float = 0.2, **settings: Any) -> Axes:
         """Add the next of some plots that stand `across` to a row, between the margins `left` and `right`."""
         place, pitch = len(self.axes) % across, (self.width - left - right + _GAP) / across
         if not place:
             self.level -= _ABOVE + height + _BELOW
         axes = self.add_axes((left + place * pitch, self.level + _BELOW, pitch - _GAP, height))
         axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        axes.set(**settings)
+        return axes
+
+    def rows(self, labels: Sequence[str], height: float = ROW, **settings: Any) -> Axes:
+        """Add a plot with a row of that `height` for each label, from the top down."""
+        names = [drawable(label, 40) for label in labels]
+        left = 0.3 + 0.072 * max(map(cell_len, names))
+        axes = self.plot(height * len(names), left=left, ylim=(len(names) - 0.5, -0.5), **settings)
+        axes.set_yticks(range(len(names)), names)
+        axes.tick_params("y", length=0)
+        axes.spines["left"].set_visible(False)
         return axes
 
     def finished(self, notes: Iterable[str] = ()) -> Self:
@@ -125,7 +137,7 @@ class Page(Figure):
                 drawn.values(), drawn, loc="upper center", bbox_to_anchor=(self.width / 2, self.level), ncols=columns
             )
             self.level -= _KEY_LINE * (math.ceil(len(drawn) / columns) + 1)
-        self._write(drawable(" ".join(notes), 800), 7.5, color=MUTED)
+        self._write(drawable(" ".join(notes), 1600), 7.5, color=MUTED)
         return self
 
     @property

@@ -14,8 +14,7 @@ from fairbench.reporting.figures.curve_figures import (
     thresholds_figure,
 )
 from fairbench.reporting.figures.drawing import Page, styled
-from fairbench.reporting.figures.rank_figure import ranks_figure
-from fairbench.reporting.figures.regret_figure import regret_figure
+from fairbench.reporting.figures.ranking_figures import ranks_figure, regret_figure
 from fairbench.reporting.figures.tradeoff_figures import (
     frontier_figure,
     proxy_tradeoff_figure,

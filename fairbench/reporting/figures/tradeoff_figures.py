@@ -73,8 +73,7 @@ def tradeoff_figure(table: ResultTable, view: View, metric: str = "fta") -> Page
                 axes.axhline(point.place[1], **GUIDE)
         if len(front) > 1:
             axes.plot(*np.transpose(front), color=INK, label="Pareto front")
-        _draw_points(axes, named, points)
-        _name_in_place(page, axes, named, points)
+        _draw_points(page, axes, named, points)
         return axes
 
     whole = panel([point for point in points if point not in crowd], *limits)
@@ -159,24 +158,18 @@ def _draw_regions(axes: Axes, regions: Line) -> None:
     axes.plot(fairer, baseline, "--", color=MUTED, lw=0.9, label="Fairea's baseline")
 
 
-def _draw_points(axes: Axes, named: list[_Marker], points: list[_Marker]) -> None:
-    """A key beside the plot gives the `named` ones' figures, the most accurate first."""
-    marks, labels = [], []
-    for point in sorted(points, key=lambda point: -point.place[1]):
-        # Hollow shapes stay apart even where two methods share a point.
-        mark, *_ = axes.errorbar(
+def _draw_points(page: Page, axes: Axes, named: list[_Marker], points: list[_Marker]) -> None:
+    """The `named` ones have their figures in a key beside the plot, and their names at a free corner, if any."""
+    # Hollow shapes stay apart even where two methods share a point.
+    marks = {
+        point: axes.errorbar(
             *point.place, *point.spread[::-1], point.marker, color=point.colour, elinewidth=0.6, ms=7, mfc="none"
         )
-        if point in named:
-            marks.append(mark)
-            labels.append(f"{point.name}\n{point.detail}")
-    axes.legend(
-        marks, labels, loc="upper left", bbox_to_anchor=(1, 1), labelcolor="linecolor", handlelength=0.5, fontsize=7.5
-    )
-
-
-def _name_in_place(page: Page, axes: Axes, named: list[_Marker], points: list[_Marker]) -> None:
-    """Write each name at a free corner of its point. One with no room is left to the key."""
+        for point in points
+    }
+    named = sorted(named, key=lambda point: -point.place[1])
+    key = [marks[point][0] for point in named], [f"{point.name}\n{point.detail}" for point in named]
+    axes.legend(*key, loc="upper left", bbox_to_anchor=(1, 1), labelcolor="linecolor", handlelength=0.5, fontsize=7.5)
     inches, frame = axes.transData - page.transFigure, axes.get_position()
     places = {point: inches.transform(point.place) for point in points}
     taken = [Bbox.from_bounds(x - 0.05, y - 0.05, 0.1, 0.1) for x, y in places.values()]
@@ -225,9 +218,7 @@ def sweep_figure(table: ResultTable | Board, view: View) -> Page | None:
         for columns, label, shape, colour in series:
             places = _places(table, columns, metric)
             if places:
-                axes.plot(
-                    *zip(*places.values(), strict=True), shape, color=colour, mfc="none", label=drawable(label, 48)
-                )
+                axes.plot(*np.transpose([*places.values()]), shape, color=colour, mfc="none", label=drawable(label, 48))
             for column, place in places.items():
                 if len(columns) > 1 and column is columns[-1]:
                     axes.plot(*place, "o", color=colour)

@@ -15,7 +15,7 @@ from fairbench.reporting.sections.board_section import (
     left_out_notes,
     record_warnings,
 )
-from fairbench.reporting.sections.disparity import RATIO, attribute_name, group_name, interval_of
+from fairbench.reporting.sections.disparity import RATIO, attribute_name, interval_of, members
 from fairbench.reporting.sections.planted_section import planted_metrics
 from fairbench.reporting.sections.table_section import table_warnings
 from fairbench.reporting.view import View
@@ -298,15 +298,14 @@ def group_frames(record: Record) -> "dict[str, pd.DataFrame]":
 
     frames = {}
     for table in record.groups:
+        rows = [group | _interval_ends(group) for group in members(table)]
         if record.amounts:
-            rows = [{"group": group_name(group)} | group for group in table["groups"]]
             frames[attribute_name(table)] = pd.DataFrame(rows, columns=_AMOUNTS)
             continue
-        rows = [_frame_row(group, "counted" if group.get("counted", True) else "left out") for group in table["groups"]]
-        rows += [_frame_row(group, "unknown") for group in table.get("unknown_groups", ())]
         if table.get("unknown") and not table.get("unknown_groups"):
             rows.append({"group": "(unknown)", "status": "unknown", "rows": table["unknown"]})
-        frame = pd.DataFrame(rows, columns=list(_frame_row({"values": ()}, "")))
+        figures = [name + end for name in _FIGURES for end in ("", "_low", "_high")]
+        frame = pd.DataFrame(rows, columns=[*_NEEDED[:4], *figures, *_FACTS])
         frame = frame.loc[:, frame.notna().any() | frame.columns.isin(_NEEDED)]
         frames[attribute_name(table)] = frame.astype({"selected": "Int64", "rate": float, RATIO: float})
     return frames
@@ -321,9 +320,9 @@ def group_frame(record: Record) -> "pd.DataFrame":
     return pd.concat(frames, names=["attribute"]).reset_index(0).reset_index(drop=True)
 
 
-def _frame_row(group: Fields, status: str) -> Fields:
-    row = {"group": group_name(group), "status": status, "rows": group.get("rows"), "selected": group.get("selected")}
-    for name in _FIGURES:
-        low, high = interval_of(group, name) or (None, None)
-        row |= {name: group.get(name), f"{name}_low": low, f"{name}_high": high}
-    return row | {name: group.get(name) for name in _FACTS}
+def _interval_ends(group: Fields) -> Fields:
+    return {
+        name + side: end
+        for name in _FIGURES
+        for side, end in zip(("_low", "_high"), interval_of(group, name), strict=False)
+    }

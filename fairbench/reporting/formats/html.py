@@ -51,7 +51,6 @@ def to_html(document: Document) -> str:
         counted=counted,
         along=lambda ratio: round(100 * min(ratio, 1), 1),
         grid_image=_grid_image,
-        limit=document.limit,
         figures=_figures,
         base64=b64encode,
         shown={name for section in document.sections if section.table for name in _named(section.grids[0])},

@@ -3,17 +3,15 @@
 import math
 import re
 import textwrap
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeVar
-
-from tabulate import tabulate
+from itertools import accumulate
 
 from fairbench.reporting.document import NOTHING, Document, TextCell, TextGrid, as_warnings, detail_with_caveats
-from fairbench.reporting.wording import joined
+from fairbench.reporting.wording import filled, joined
 from fairbench.text import printable
 
-Item = TypeVar("Item")
 _MOST_COLUMNS = 7  # as many as the paper fits across a two-column page
 _MOST_STACKED = 8  # the columns of a table of groups are narrower
 _MOST_WHOLE = 14  # a table that shrinks to fit is still legible with so many
@@ -45,11 +43,7 @@ def to_latex(document: Document) -> str:
         for grid in section.grids:
             floats += _floats(grid, joined(document.view.title, section.heading, grid.title, by=": "), notes)
             notes = []  # they go under the first grid alone
-    used = "".join(floats)
-    shrinks = r"\resizebox" in used
-    parts = [r"% Needs \usepackage{booktabs}" + (r", and \usepackage{graphicx} to fit the page." if shrinks else ".")]
-    if r"\cellcolor" in used:
-        parts.append(r"% With \usepackage{colortbl}, heat maps are shaded.")
+    parts = [r"% Needs \usepackage{booktabs}. With graphicx a wide table fits, and with colortbl a heat map is shaded."]
     for count, table in enumerate(floats, 1):
         parts.append(table if count % _MOST_WAITING else f"{table}\n\n\\clearpage")
     if not document.sections:
@@ -73,8 +67,7 @@ def _cell(cell: TextCell) -> str:
 
 def _tabular(grid: TextGrid) -> str:
     header = [_stacked(text) if grid.stacked and " " in text else escaped(text) for text in grid.header]
-    rows = [header, *(list(map(_cell, row)) for row in grid.rows)]
-    top, *lines = tabulate(rows, tablefmt="latex_raw", disable_numparse=True).split("\n")[2:-2]
+    top, *lines = (" & ".join(row) + r" \\" for row in (header, *(map(_cell, row) for row in grid.rows)))
     names = r"p{0.35\linewidth}" if _wraps(grid) else "l"
     start = rf"\begin{{tabular}}{{{names}{'r' * (len(grid.header) - 1)}}}"
     text = "\n".join([start, r"\toprule", top, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"])
@@ -105,33 +98,28 @@ def _floats(grid: TextGrid, caption: str, more_notes: list[str]) -> Iterator[str
     most = _MOST_WHOLE if grid.whole else _MOST_STACKED if grid.stacked else _MOST_COLUMNS
     notes = joined(grid.best_note and f"Bold {grid.best_note}", *grid.repeated, *grid.notes, *more_notes)
     sentences = list(filter(None, _SENTENCE_END.split(notes)))
-    printed = [(len(each) + 1, each) for each in sentences if not _FLAG.search(each)]
-    (length, under), *beyond = _packed(printed, _CHARACTERS_A_LINE * _MOST_LINES // 2)
-    room = _MOST_LINES - min(math.ceil(length / _CHARACTERS_A_LINE), _MOST_LINES // 2)
-    pages = [page for _, page in _packed([each for part in grid.blocks(most) for each in _pieces(part, room)], room)]
-    pages[-1] += [rf"\parbox{{\linewidth}}{{{escaped(' '.join(under))}}}\par"] if under else []
+    printed = (each for each in sentences if not _FLAG.search(each))
+    under, *beyond = filled(printed, _CHARACTERS_A_LINE * _MOST_LINES // 2) or [""]
+    pages = _pages(grid, most, _MOST_LINES - min(math.ceil(len(under) / _CHARACTERS_A_LINE), _MOST_LINES // 2))
+    pages[-1] += [rf"\parbox{{\linewidth}}{{{escaped(under)}}}\par"] if under else []
     pages[-1] += [f"% {printable(each)}" for each in sentences if _FLAG.search(each)]
-    after = [rf"{{\footnotesize {escaped(' '.join(more))}\par}}" for _, more in beyond]
+    after = [rf"{{\footnotesize {escaped(more)}\par}}" for more in beyond]
     for index, page in enumerate(pages):
         start = [r"\begin{table*}[tbp]", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
         title = rf"\caption{{{escaped(caption)}{' (continued)' if index else ''}}}\smallskip"
         yield "\n".join([*start, title, *page, r"\end{table*}", *(after if page is pages[-1] else ())])
 
 
-def _pieces(block: TextGrid, room: int) -> list[tuple[int, str]]:
-    """Tabulars of `block`'s rows that each fit `room`, with their heights in lines."""
-    wraps = _wraps(block)
-    rows = [(len(textwrap.wrap(row[0].text, _CHARACTERS_A_NAME_LINE)) or 1 if wraps else 1, row) for row in block.rows]
-    return [
-        (_LINES_A_HEADER + height, _tabular(replace(block, body=part)))
-        for height, part in _packed(rows, room - _LINES_A_HEADER)
+def _pages(grid: TextGrid, most: int, room: int) -> list[list[str]]:
+    """Tabulars of at most `most` columns, in pages of `room` lines. There is one page even if there are no rows."""
+    wraps = _wraps(grid)
+    heights = [len(textwrap.wrap(row[0].text, _CHARACTERS_A_NAME_LINE)) or 1 if wraps else 1 for row in grid.rows]
+    # So many rows fit, even if they are the tallest.
+    count = bisect(list(accumulate(sorted(heights, reverse=True))), room - _LINES_A_HEADER) or 1
+    tabulars = [
+        _tabular(replace(block, body=block.rows[start : start + count]))
+        for block in grid.blocks(most)
+        for start in range(0, len(heights), count)
     ]
-
-
-def _packed(items: list[tuple[int, Item]], room: int) -> list[tuple[int, list[Item]]]:
-    """`items`, each after its height, in consecutive runs that fit `room`, each after its own height."""
-    runs: list[tuple[int, list[Item]]] = [(0, [])]
-    for height, item in items:
-        used, run = runs.pop() if not runs[-1][0] or runs[-1][0] + height <= room else (0, [])
-        runs.append((used + height, [*run, item]))
-    return runs
+    together = room // (_LINES_A_HEADER + sum(heights)) or 1
+    return [tabulars[start : start + together] for start in range(0, len(tabulars) or 1, together)]

@@ -20,33 +20,20 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(
 _LIST_START = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)])(?=\s|$|[-=])")
 
 
-def to_markdown(document: Document) -> str:
-    parts = [_heading(1, document.view.title)]
+def to_markdown(document: Document, remark: str = "") -> str:
+    """The outcome, with any `remark`, and the checks come first: someone who reads only the top misses no failure."""
+    outcome = joined(document.tally, remark)
+    parts = [_heading(1, document.view.title), outcome and f"**{outcome}**", _checks(document)]
     for section in document.sections:
-        parts.append(_heading(2, section.heading))
-        if document.audit and document.verdicts:
-            # The checks come last, and someone who reads only the top must not miss a failure.
-            parts.append(f"**{document.tally}**")
-        if document.opens_with_findings:
-            parts += map(_paragraph, section.findings)
-        parts += _body(document, section, 3)
-    parts += map(_paragraph, document.ending)
-    if document.verdicts:
-        parts += ["## Checks", document.tally, _checks(document)]
-    return joined(*parts, by="\n\n") + "\n"
+        parts += _section(document, section)
+    return joined(*parts, *map(_paragraph, document.ending), by="\n\n") + "\n"
 
 
 def job_summary(records: Sequence[Record], view: View, verdicts: Sequence[Verdict]) -> str:
-    """The outcome first, then the checks, then each table. It ends in a blank line, so summaries can be appended."""
-    document, failed = build(records, view, verdicts), sum(record.status == "failed" for record in records)
-    outcome = joined(document.tally if verdicts else "", f"{counted(failed, 'run')} failed." if failed else "")
-    parts = [_heading(2, view.title or "fairbench"), f"**{outcome}**" if outcome else ""]
-    if verdicts:
-        parts.append(_checks(document))
-    for section in document.sections:
-        findings = section.findings if document.audit else [joined(*section.findings)]
-        parts += [_heading(3, section.heading), *map(_paragraph, findings), *_body(document, section, 4)]
-    return joined(*parts, *map(_paragraph, document.ending), by="\n\n") + "\n\n"
+    """The report, with a count of the runs that failed. It ends in a blank line, so summaries can be appended."""
+    failed = sum(record.status == "failed" for record in records)
+    document = build(records, view.replaced(title=view.title or "fairbench"), verdicts)
+    return to_markdown(document, f"{counted(failed, 'run')} failed." if failed else "") + "\n"
 
 
 def _escaped(text: str) -> str:
@@ -66,16 +53,16 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _body(document: Document, section: ReportSection, level: int) -> Iterator[str]:
-    """What follows a section's findings. Its grids have headings of that `level`."""
+def _section(document: Document, section: ReportSection) -> Iterator[str]:
+    yield _heading(2, section.heading)
+    yield from map(_paragraph, section.findings)
     yield _bullets(f"{name}: {_escaped(text)}" for name, text in document.facts.items())
     for purpose, command in document.steps:
         yield purpose
         yield textwrap.indent(command, "    ")  # a block of code that no backtick in a name can end
     for grid in section.grids:
-        yield _heading(level, grid.title)
-        if grid.rows:
-            yield _table(list(map(_escaped, grid.header)), [list(map(_cell, row)) for row in grid.rows], "right")
+        yield _heading(3, grid.title)
+        yield _table(grid.header, [map(_cell, row) for row in grid.rows], "right")
         yield _bullets(map(_escaped, grid.lines))
         notes = list(map(_paragraph, grid.notes))
         if grid.best_note:
@@ -84,9 +71,10 @@ def _body(document: Document, section: ReportSection, level: int) -> Iterator[st
     yield _bullets(as_warnings(map(_escaped, section.warnings)))
 
 
-def _table(header: list[str], rows: list[list[str]], side: str) -> str:
+def _table(header: list[str], rows: Sequence[Iterable[str]], side: str) -> str:
     alignment = ["left"] + [side] * (len(header) - 1)
-    return tabulate(rows, header, tablefmt="pipe", disable_numparse=True, colalign=alignment)
+    names = list(map(_escaped, header))
+    return tabulate(rows, names, "pipe", disable_numparse=True, colalign=alignment) if rows else ""
 
 
 def _cell(cell: TextCell) -> str:

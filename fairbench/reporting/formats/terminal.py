@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells
 from tabulate import tabulate
 
 from fairbench.reporting.document import Document, TextGrid, as_warnings
-from fairbench.reporting.wording import joined
+from fairbench.reporting.wording import filled, joined
 from fairbench.results.comparison import grouped
 from fairbench.text import printable
 
@@ -19,7 +19,7 @@ _GAP = 2
 _UNDER_NAME = " " * len("PASS  ")
 _FACTS = ("Threshold", "Selected means")  # the heading gives the others
 _BREAKS = re.compile(r"(?<=[-_/])")
-_NARROWEST_STACKED, _NARROWEST_NAME, _WIDEST_NAME, _WIDEST_HEADER = 10, 16, 36, 16
+_NARROWEST_STACKED, _NARROWEST_NAME, _WIDEST_NAME, _WIDEST_HEADER = 11, 17, 36, 16
 
 
 def to_terminal(document: Document) -> str:
@@ -51,22 +51,12 @@ def _items(texts: Iterable[str], indent: str = "  ") -> str:
 
 
 def _wrapped(text: str, width: int = WIDTH, indent: str = "") -> str:
-    """Like textwrap, but in screen cells, where a Chinese character takes two."""
-    lines: list[str] = []
+    """A word that is too long for a line breaks after a hyphen or the like, where it has one."""
+    room, pieces = width - len(indent), []
     for word in printable(text).split(" "):
-        if lines and cell_len(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
-        elif cell_len(start := (indent if lines else "") + word) <= width:
-            lines.append(start)
-        else:
-            # A word too long for a line breaks after a hyphen or the like, where it has one.
-            parts = [piece for part in _BREAKS.split(word) for piece in chop_cells(part, width - len(indent))]
-            for index, part in enumerate(parts):
-                if index and cell_len(lines[-1] + part) <= width:
-                    lines[-1] += part
-                else:
-                    lines.append((indent if lines else "") + part)
-    return "\n".join(line.rstrip() for line in lines)
+        parts = [piece for part in _BREAKS.split(word) for piece in chop_cells(part, room)]
+        pieces += filled(parts, room, by="") or [""]
+    return "\n".join(map(str.rstrip, filled(pieces, width, indent)))
 
 
 def _width(text: str) -> int:
@@ -79,33 +69,29 @@ def _underlined(text: str) -> str:
 
 
 def _grid(grid: TextGrid) -> list[str]:
-    if not grid.header:
-        return [_wrapped(grid.title), _items(grid.lines, "    "), *map(_wrapped, grid.notes)]
     if grid.brief:
         note = f"This shows {len(grid.brief)} of {len(grid.rows)} lines: {grid.brief_note} HTML has them all."
         grid = replace(grid, body=[grid.body[index] for index in grid.brief], notes=[note, *grid.notes])
     blocks: list[str] = []
     stars = [f"* {grid.best_note}"] if grid.best_note else []
     # As many columns side by side as fit.
-    for most in range(len(grid.header) - 1 or 1, 0, -1) if grid.rows else ():
-        blocks = [_block(block, " " if stars else "") for block in grid.blocks(most)]
+    for most in range(len(grid.header), 0, -1):
+        blocks = list(map(_block, grid.blocks(most)))
         if max(map(_width, blocks)) <= WIDTH:
             break
-    return [_wrapped(grid.title), *blocks, _items(stars + grid.notes)]
+    return [_wrapped(grid.title), *blocks, _items(grid.lines, "    "), _items(stars + grid.notes)]
 
 
-def _block(grid: TextGrid, blank: str) -> str:
-    """Where the grid has a star, every cell leaves a `blank` for it, so that digits line up."""
+def _block(grid: TextGrid) -> str:
     names, *others = zip(*grid.rows, strict=True)
     columns = []
     for title, cells in zip(grid.header[1:], others, strict=True):
         title = _wrapped(title, _WIDEST_HEADER).replace(" ", "\n" if grid.stacked else " ")
-        if grid.whole:
-            title = _BREAKS.sub("\n", title).strip()
+        # Every cell leaves room for the marks of its column, so that digits line up.
         marks = [cell.mark + ("*" if cell.best else "") for cell in cells]
-        room = max(map(len, [blank, *marks]))
+        room = max(map(len, marks))
         texts = [printable(cell.text) + mark.ljust(room) for cell, mark in zip(cells, marks, strict=True)]
-        columns.append([title.replace("\n", f"{blank}\n") + blank, *texts])
+        columns.append([_BREAKS.sub("\n", title).strip() if grid.whole else title, *texts])
     # The names wrap into whatever room the figures leave.
     used = sum(max(map(_width, column)) + _GAP for column in columns)
     room = max(_NARROWEST_STACKED if grid.stacked else _NARROWEST_NAME, min(_WIDEST_NAME, WIDTH - used))
@@ -114,7 +100,7 @@ def _block(grid: TextGrid, blank: str) -> str:
         for name in (grid.header[0], *(cell.text for cell in names))
     ]
     # One line a row: tabulate trims the padding of cells that hold several.
-    rows = [list(zip_longest(*(text.split("\n") for text in row))) for row in zip(first, *columns, strict=True)]
+    rows = [list(zip_longest(*map(str.splitlines, row))) for row in zip(first, *columns, strict=True)]
     alignment = ["left"] + ["right"] * len(columns)
     text = tabulate(chain(*rows), tablefmt="plain", disable_numparse=True, colalign=alignment, preserve_whitespace=True)
     lines = text.split("\n")
@@ -126,11 +112,10 @@ def _checks(document: Document) -> Iterator[str]:
     short = document.view.short
     yield "" if short else _underlined("Checks")
     for same in grouped(document.checks, lambda verdict: verdict.scope):
-        lines = [] if short else [_wrapped(same[0].scope)]
+        lines = [] if short else [same[0].scope]
         for verdict in same:
-            lines.append(_wrapped(f"{verdict.outcome}  {verdict.name}", indent=_UNDER_NAME))
-            for text in (verdict.detail, *as_warnings(verdict.caveats)):
-                lines.append(textwrap.indent(_wrapped(text, WIDTH - len(_UNDER_NAME)), _UNDER_NAME))
-        yield "\n".join(lines)
+            lines.append(f"{verdict.outcome}  {verdict.name}")
+            lines += (_UNDER_NAME + text for text in (verdict.detail, *as_warnings(verdict.caveats)))
+        yield _items(lines, _UNDER_NAME)
     if not short or document.verdicts[1:]:
         yield _wrapped(document.tally)

@@ -1,6 +1,8 @@
 """The grids of one audit's groups and scores. A diagnosis holds the first in the same fields."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from heapq import nsmallest
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from fairbench.reporting.sections.disparity import (
     interval_of,
     is_single,
     judged,
+    members,
 )
 from fairbench.reporting.wording import joined, number, outward_span, probability
 from fairbench.results.comparison import qualified
@@ -41,31 +44,29 @@ def group_grids(audit: Fields) -> list[TextGrid]:
 
 def joint_grid(audit: Fields) -> TextGrid:
     """The chief columns of all those grids, as one."""
-    tables, rows, notes = judged(audit["groups"]), [], []
-    for table in tables:
-        groups = table["groups"]
-        shown = [groups[index] for index in _brief(table)] or groups
-        rows.append([attribute_name(table) + ("" if shown is groups else f" ({len(shown)} of {len(groups)})")])
-        rows += [_joint_row(group, _name(group)) for group in shown]
-        rows += [_joint_row(group, f"{group_name(group)} (unknown)") for group in table.get("unknown_groups", ())]
+    rows, notes = [], []
+    for table in judged(audit["groups"]):
+        groups, brief = members(table), _brief(table)
+        rows.append([qualified(attribute_name(table), f"{len(brief)} of {len(groups)}" if brief else "")])
+        rows += map(_joint_row, [groups[index] for index in brief] or groups)
         if is_single(table):
             notes += [f"{attribute_name(table)}: {note}" for note in _left_out_note(table)]
-    names = ["Group", "Rows", "Rate", "Ratio", "95% interval", "4/5", "To reference", "TPR", "FPR"]
-    header = [name if any(row[place:] and row[place] for row in rows) else None for place, name in enumerate(names)]
+    header = ["Group", "Rows", "Rate", "Ratio", "95% interval", "4/5", "To reference", "TPR", "FPR"]
+    grid = TextGrid("", header, rows, stacked=True)
     legend = joined(
         "Ratio: to the highest rate." if rows else "",
-        "TPR, FPR: the rate among good and bad outcomes." if "TPR" in header else "",
+        "TPR, FPR: the rate among good and bad outcomes." if "TPR" in grid.header else "",
         "A gap marked ? could be chance." if any("below?" in row for row in rows) else "",
     )
-    return TextGrid("", header, rows, [legend, *notes, *_weights_note(audit)], stacked=True)
+    return replace(grid, notes=[legend, *notes, *_weights_note(audit)])
 
 
-def _joint_row(group: Fields, name: str) -> list[str]:
+def _joint_row(group: Fields) -> list[str]:
     rate, ratio, *others = (
         "" if group.get(key) is None else number(group[key]) for key in ("rate", RATIO, "reference_ratio", "tpr", "fpr")
     )
     flag = "" if not group.get("below_four_fifths") else "below" if group["sure"] else "below?"
-    return [f"  {name}", f"{group['rows']:,}", rate, ratio, outward_span(interval_of(group)), flag, *others]
+    return [f"  {_name(group)}", f"{group['rows']:,}", rate, ratio, outward_span(interval_of(group)), flag, *others]
 
 
 def _weights_note(audit: Fields) -> Iterator[str]:
@@ -77,18 +78,15 @@ def _weights_note(audit: Fields) -> Iterator[str]:
 
 
 def _selection_grid(table: Fields) -> TextGrid:
-    groups, reference = table["groups"], ", ".join(table.get("reference") or ())
-    interval = "95% interval" if "intervals" in table else None
-    header = ["Group", "Rows", "Selected", "Rate", interval, "Ratio", interval, "4/5", "Fisher p"]
+    reference = ", ".join(table.get("reference") or ())
+    header = ["Group", "Rows", "Selected", "Rate", "95% interval", "Ratio", "95% interval", "4/5", "Fisher p"]
     if reference:
         header += [f"Ratio to {reference}", "Its p"]
-    rows = [_selection_row(group, _name(group)) for group in groups]
-    rows += [_selection_row(group, f"{group_name(group)} (unknown)") for group in table.get("unknown_groups", ())]
     selected = "" if table.get("class") is None else f" (selected: {table['class']})"
     return TextGrid(
         f"By {attribute_name(table)}{selected}",
         header,
-        rows,
+        list(map(_selection_row, members(table))),
         [joined(*_notes(table, reference))],
         stacked=True,
         brief=_brief(table),
@@ -96,11 +94,11 @@ def _selection_grid(table: Fields) -> TextGrid:
     )
 
 
-def _selection_row(group: Fields, name: str) -> Row:
+def _selection_row(group: Fields) -> Row:
     below, rate = bool(group.get("below_four_fifths")), group.get("rate")
-    alert = below and group.get("counted", True)
+    alert = below and group["status"] == "counted"
     return [
-        name,
+        _name(group),
         f"{group['rows']:,}",
         f"{group['selected']:,}",
         TextCell(number(rate), share=rate),
@@ -117,7 +115,7 @@ def _selection_row(group: Fields, name: str) -> Row:
 def _quality_grids(tables: list[Fields]) -> Iterator[TextGrid]:
     """Without a label there are none."""
     for table in filter(is_single, tables):
-        groups = table["groups"]
+        groups = members(table | {"unknown_groups": ()})
         names = [name for name in _QUALITIES if any(group.get(name) is not None for group in groups)]
         rows = [[_name(group), *(_with_interval(group, name) for name in names)] for group in groups]
         note = (
@@ -134,8 +132,8 @@ def _quality_grids(tables: list[Fields]) -> Iterator[TextGrid]:
 
 
 def _name(group: Fields) -> str:
-    mark = " (small)" if group.get("counted", True) else " (left out)"
-    return group_name(group) + (mark if group.get("small") else "")
+    small = "small" if group.get("small") else ""
+    return qualified(group["group"], small if group["status"] == "counted" else group["status"])
 
 
 def _with_interval(holder: Fields, name: str) -> str:
@@ -146,7 +144,7 @@ def _notes(table: Fields, reference: str) -> Iterator[str]:
     if gaps := [name for name in ("spd", "eod", "avod") if table.get(name) is not None]:
         yield ", ".join(f"{name.upper()} {_with_interval(table, name)}" for name in gaps) + "."
     if reference:
-        yield f"The last two columns compare each group with the reference, {reference}."
+        yield f"The last columns compare each group with the reference, {reference}."
     yield from _left_out_note(table)
     if table.get("unknown"):
         yield f"Unknown: {counted(table['unknown'], 'row')}, counted in no group."
@@ -163,17 +161,14 @@ def _left_out_note(table: Fields) -> Iterator[str]:
 
 
 def _brief(table: Fields) -> list[int]:
-    """The places of the groups that a terminal shows of a large intersection; none if it shows them all."""
+    """The places among its `members` of those that a terminal shows of a large intersection; none if it shows all."""
     groups = table["groups"]
-    if is_single(table) or len(groups) <= _MOST_IN_FULL:
+    rates = {index: group.get("rate") or 0 for index, group in enumerate(groups) if counts(group)}
+    if is_single(table) or len(groups) <= _MOST_IN_FULL or not rates:
         return []
-
-    def rate(index: int) -> float:
-        return groups[index].get("rate") or 0
-
-    counting = [index for index, group in enumerate(groups) if counts(group)]
-    top = max(range(len(groups)), key=lambda index: (groups[index].get("p_value") is None, rate(index)))
-    return sorted({top, *sorted(counting, key=rate)[:_LOWEST_SHOWN]}) if counting else []
+    top = max(range(len(groups)), key=lambda index: (groups[index].get("p_value") is None, rates.get(index, 0)))
+    unknown = range(len(groups), len(members(table)))
+    return sorted({top, *nsmallest(_LOWEST_SHOWN, rates, rates.__getitem__), *unknown})
 
 
 def evenly(length: int, count: int) -> list[int]:
@@ -205,15 +200,20 @@ def score_grids(record: Fields) -> Iterator[TextGrid]:
         yield TextGrid("Calibration", header, rows, notes, detailed=True)
 
 
+def threshold_series(curve: Fields) -> dict[str, list[float | None]]:
+    """Each figure at each threshold, under its label. Without a label there is no accuracy."""
+    series = {f"Impact ratio [{attribute}]": ratios for attribute, ratios in curve[RATIO].items()}
+    if any(value is not None for value in curve["acc"]):
+        series["Accuracy"] = curve["acc"]
+    return series | {"Share selected": curve["positive_rate"]}
+
+
 def _threshold_grid(curve: Fields) -> TextGrid:
     values, chosen = curve["values"], curve["chosen"]
     places = set(evenly(len(values), _THRESHOLDS_LISTED + 2)[1:-1])
     if chosen in values:
         places.add(values.index(chosen))
-    series = {"Share selected": curve["positive_rate"]}
-    if any(value is not None for value in curve["acc"]):
-        series["ACC"] = curve["acc"]
-    series |= {f"Impact ratio [{attribute}]": ratios for attribute, ratios in curve[RATIO].items()}
+    series = threshold_series(curve)
     rows = [
         [
             f"{values[place]:.4g}" + (" (used)" if values[place] == chosen else ""),

@@ -11,11 +11,10 @@ from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.level_grid import level_grid
 from fairbench.reporting.sections.table_section import mark_legend, seeds_wanted
 from fairbench.reporting.sections.unequal_terms import (
-    search_warnings,
+    contest_warnings,
     sweeps,
     trait_notes,
     tuning_notes,
-    tuning_warnings,
     wanted_reference,
     with_traits,
 )
@@ -25,7 +24,7 @@ from fairbench.results.comparison import ResultTable, constant_mean, grouped, re
 from fairbench.results.constant import CONSTANT, merit_metric
 from fairbench.results.evidence import BETTER, DOMINATED, WORSE
 from fairbench.results.migrations import broad_code
-from fairbench.results.names import counted, listed, method_label, metric_of
+from fairbench.results.names import counted, listed, method_label
 from fairbench.results.ranking import COLLAPSED, INCOMPLETE, MISSING, NO_VALUE, Board, Entrant, Standings
 from fairbench.results.readings import Reading
 from fairbench.results.records import Record
@@ -63,11 +62,6 @@ def board_sections(boards: list[Board], view: View) -> Iterator[ReportSection]:
         yield ReportSection(view.heading(board), board_findings(primary), grids, warnings, board)
 
 
-def _figure(reading: Reading | None, metric: str) -> str:
-    # Every figure of a proxy metric is an estimate, which the legend says once.
-    return number(reading.value) if reading and metric_of(metric).needs == "proxies" else marked(reading)
-
-
 def _forfeit_mark(*causes: str | None) -> str:
     return next((mark for cause, (mark, _) in _FORFEITS.items() if cause in causes), "")
 
@@ -83,7 +77,7 @@ def _constant_rows(means: list[Reading | None], *blanks: str) -> list[Row]:
 
 def _summary(primary: Standings, shown: list[Standings]) -> TextGrid:
     board = primary.board
-    against = f"Against {board.reference.label}" if board.reference else None
+    against = f"Against {board.reference}"
     rows: list[Row] = []
     for entrant in primary.order:
         tested = any(primary.contrast(entrant, table) for table in board.tables)
@@ -94,32 +88,39 @@ def _summary(primary: Standings, shown: list[Standings]) -> TextGrid:
         rows.append([with_traits(entrant), *_rank_cells(primary, entrant), tally, forfeits, *means])
     rows += _constant_rows([each.constant_mean for each in shown], "", "", "", "")
     header = ["Method", "Mean rank", "Win rate", against, "Forfeits", *(each.label for each in shown)]
-    notes = [*board_notes(board), *left_out_notes(primary), _unlike_means(shown), _too_few_seeds(primary)]
+    notes = list(_summary_notes(primary, shown))
     grid = TextGrid(f"Ranked by {primary.label}", header, rows, notes, stacked=True, whole=True)
     grid.repeated = [
         "Rank 1 is the best, and each dataset counts once. The win rate is the share of the other methods that one "
         "beats on a dataset, with a tie as half. A metric's mean is over the datasets, and n/a if one is lacking.",
         "A method forfeits a dataset, and shares the last places there, if a run collapsed, failed or is missing, or "
         "if it is no more accurate than the constant model.",
-        *([f"{against} counts the datasets where it is shown better (+) and worse (−)."] if against else []),
         *_legend(grid, board, [each.metric for each in shown]),
     ]
+    if against in grid.header:
+        grid.repeated.append(f"{against} counts the datasets where it is shown better (+) and worse (−).")
     return grid
 
 
-def _unlike_means(shown: list[Standings]) -> str:
-    """A note, if the summary's means are not all over the same datasets."""
+def _summary_notes(primary: Standings, shown: list[Standings]) -> Iterator[str]:
+    yield from board_notes(primary.board)
+    yield from left_out_notes(primary)
     parts = []
     for same in grouped((each for each in shown if each.entries), lambda each: frozenset(each.entries)):
         datasets = counted(len({table.dataset for table in same[0].entries}), "dataset")
         parts.append(f"{datasets} for {listed(each.label for each in same)}")
-    return f"The means cover different datasets: {'; '.join(parts)}." if len(parts) > 1 else ""
+    if len(parts) > 1:
+        yield f"The means cover different datasets: {'; '.join(parts)}."
+    # If no table could have earned a mark, the lack of marks must not read as a lack of differences.
+    tested = ([primary.contrast(entrant, table) for entrant in primary.ranked] for table in primary.entries)
+    if needed := min((seeds_wanted(list(filter(None, tests))) for tests in tested if any(tests)), default=0):
+        yield f"With so few seeds, no difference on one dataset is significant; for these methods it takes {needed}."
 
 
 def _mean_cell(standings: Standings, entrant: Entrant) -> TextCell:
     mean = standings.mean(entrant)
     causes = [entries[entrant] for entries in standings.entries.values() if mean]
-    return TextCell(_figure(mean, standings.metric), mark=_forfeit_mark(*causes))
+    return TextCell(marked(mean), mark=_forfeit_mark(*causes))
 
 
 def _by_dataset(standings: Standings, order: list[Entrant]) -> TextGrid:
@@ -133,14 +134,13 @@ def _by_dataset(standings: Standings, order: list[Entrant]) -> TextGrid:
         for entrant in order
     ]
     rows += _constant_rows([constant_mean(table, metric) for table in tables])
-    header = ["Method", *map(board.name, tables), *(["Mean rank", "Win rate"] if standings.sign else [])]
+    header = ["Method", *map(board.name, tables), "Mean rank" if standings.sign else None, "Win rate"]
     title = standings.label + (" (lower is better)" if standings.sign < 0 else "")
     grid = TextGrid(title, header, rows, list(left_out_notes(standings)), "the first place", stacked=True, whole=True)
-    spread = " ± the sample standard deviation" if any("±" in cell.text for cell in grid.cells) else ""
-    grid.repeated = legend = [f"A cell is the mean{spread} over seeds.", *_legend(grid, board, [metric])]
-    if board.reference and any(cell.mark in _TEST_MARKS.values() for cell in grid.cells):
-        legend.append(
-            f"+ and − mark better and worse than {board.reference.label}: paired by seed, at 5% after Holm's "
+    grid.repeated = ["A cell is the mean over seeds.", *_legend(grid, board, [metric])]
+    if any(cell.mark in _TEST_MARKS.values() for cell in grid.cells):
+        grid.repeated.append(
+            f"+ and − mark better and worse than {board.reference}: paired by seed, at 5% after Holm's "
             "correction over the methods of that column, and not over datasets or metrics."
         )
     return grid
@@ -153,7 +153,7 @@ def _cell(standings: Standings, entrant: Entrant, table: ResultTable) -> TextCel
     summary, mark = standings.summary(entrant, table), _forfeit_mark(forfeit)
     if summary is None:
         return TextCell(UNDEFINED if mark or forfeit == NO_VALUE else str(forfeit), alert=True, mark=mark)
-    text = _figure(summary, metric)
+    text = marked(summary)
     if summary.std is not None and len(standings.entries) <= _MOST_WITH_SPREAD:
         text += f"±{number(summary.std)}"
     if mark:
@@ -168,18 +168,10 @@ def _cell(standings: Standings, entrant: Entrant, table: ResultTable) -> TextCel
 def _legend(grid: TextGrid, board: Board, metrics: list[str]) -> Iterator[str]:
     marks = {cell.mark for cell in grid.cells}
     yield from (f"{mark} {text}" for mark, text in _FORFEITS.values() if mark in marks)
-    yield from mark_legend(grid, metrics, "Figures", "each table")
+    yield from mark_legend(grid, metrics)
     if len(grid.rows) > len(board.entrants):
         yield f"{CONSTANT} gives everyone the commonest class."
     yield from trait_notes(board.entrants)
-
-
-def _too_few_seeds(standings: Standings) -> str:
-    """A note, if no table could have earned a mark. The lack of marks must not read as a lack of differences."""
-    tested = ([standings.contrast(entrant, table) for entrant in standings.ranked] for table in standings.entries)
-    needed = min((seeds_wanted(list(filter(None, tests))) for tests in tested if any(tests)), default=0)
-    note = f"With so few seeds, no difference on one dataset is significant; for these methods it takes {needed}."
-    return note if needed else ""
 
 
 def board_findings(standings: Standings) -> list[str]:
@@ -267,26 +259,34 @@ def left_out_notes(standings: Standings) -> Iterator[str]:
     hopeless = [board.name(table) for table in standings.entries if table not in standings.places]
     if hopeless and standings.sign:
         yield f"Every method forfeits {listed(hopeless)}, so that is left out of the ranks."
-    if lacking := [entrant for entrant, why in standings.unranked.items() if why == NO_VALUE]:
-        yield f"Unranked for having no {name} on any dataset: {listed(lacking, _MOST_NAMED)}."
+    if lacking := listed(map(with_traits, standings.unranked), _MOST_NAMED):
+        yield f"Unranked for having no {name} on any dataset: {lacking}."
 
 
 def board_warnings(standings: Standings) -> Iterator[str]:
     """What makes the contest unequal."""
     board, name = standings.board, standings.label
-    # Of unequal tuning, the first table's warning, and how many datasets have one.
-    tuned = {table: note for table in board.tables for note in tuning_warnings(table.columns)}
-    if tuned:
-        first, note = next(iter(tuned.items()))
-        everywhere = all(tuned.get(table) == note for table in board.tables)
-        where = f"That is on {board.name(first)}; it was unequal in {len(tuned)} of {len(board.tables)} columns."
-        yield note if everywhere else f"{note} {where}"
-    yield from search_warnings(board.entrants, board.tables)
-    lacks = list(_lacks(standings))
-    rest = len(lacks) - _MOST_LACKS
-    if rest > 1:
-        lacks[_MOST_LACKS:] = [f"{rest} more methods lack a dataset, and rank last there."]
-    yield from lacks
+    yield from contest_warnings(board)
+    if runs := board.unshared:
+        text = (
+            f"Some methods have fewer seeds than others on {_datasets(runs)}. Only the seeds that all share are used, "
+            f"which leaves out {counted(len(runs), 'run')}."
+        )
+        if faulty := [method_label(run.method) for run in runs if run.status != "ok" or run.collapsed]:
+            text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
+        yield text
+    if apart := [
+        table.first
+        for table in board.tables
+        if len({frozenset(run.seed for run in column.records) for column in table.working}) > 1
+    ]:
+        yield f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
+    if lacks := [
+        f"{entrant.label} was not run on {listed(absent, 4)}"
+        for entrant in standings.ranked
+        if (absent := [board.name(table) for table, row in standings.entries.items() if row[entrant] == MISSING])
+    ]:
+        yield f"{listed(lacks, _MOST_LACKS, '; ')}. A method ranks last where it was not run."
     if twins := dict.fromkeys(table.dataset for table in board.tables if table.variant):
         yield (
             f"The runs on {listed(twins)} differ in their training, rows or audit, and only like runs are "
@@ -305,36 +305,9 @@ def board_warnings(standings: Standings) -> Iterator[str]:
         if (summary := standings.summary(entrant, table)) and summary.side(-standings.sign) is None
     }:
         yield f"Counterparts were only sampled for {listed(sampled, _MOST_NAMED)}, so {name} and its ranks may flatter."
-    if mixed := [
-        entrant for entrant in board.entrants if any(each.mixes_versions for each in entrant.columns.values())
-    ]:
-        yield f"Runs from different versions of the code are mixed in {listed(mixed, _MOST_NAMED)}. Train them again."
     releases = {run.versions.get("fairbench", "") for run in board.records} - {""}
     if len(releases) > 1:
         yield f"The runs come from several releases of fairbench: {listed(sorted(releases))}."
-
-
-def _lacks(standings: Standings) -> Iterator[str]:
-    """The seeds and the datasets that some methods lack."""
-    board = standings.board
-    if runs := board.unshared:
-        text = (
-            f"Some methods have fewer seeds than others on {_datasets(runs)}. Only the seeds that all share are used, "
-            f"which leaves out {counted(len(runs), 'run')}."
-        )
-        if faulty := [method_label(run.method) for run in runs if run.status != "ok" or run.collapsed]:
-            text += f" Of those, {len(faulty)} failed or collapsed ({listed(dict.fromkeys(faulty))})."
-        yield text
-    if apart := [
-        table.first
-        for table in board.tables
-        if len({frozenset(run.seed for run in column.records) for column in table.working}) > 1
-    ]:
-        yield f"The methods share no seed on {_datasets(apart)}, so their ranks compare different splits."
-    for entrant in standings.ranked:
-        absent = [board.name(table) for table, row in standings.entries.items() if row[entrant] == MISSING]
-        if absent:
-            yield f"{entrant.label} was not run on {listed(absent, 4)}, and ranks last there."
 
 
 def record_warnings(board: Board) -> dict[Note, list[Record]]:

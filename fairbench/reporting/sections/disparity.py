@@ -37,6 +37,13 @@ def group_name(group: Fields) -> str:
     return ", ".join(map(str, group["values"]))
 
 
+def members(table: Fields) -> list[Fields]:
+    """Each group of the table with its name as `group`, and the part that it takes as `status`."""
+    found = [(group, "counted" if group.get("counted", True) else "left out") for group in table["groups"]]
+    found += [(group, "unknown") for group in table.get("unknown_groups", ())]
+    return [group | {"group": group_name(group), "status": status} for group, status in found]
+
+
 def attribute_name(table: Fields) -> str:
     return " × ".join(map(str, table["attributes"]))
 

@@ -1,7 +1,6 @@
 """What accuracy each method keeps at one level of fairness, across datasets."""
 
 import math
-from functools import partial
 
 from fairbench.reporting.document import Row, TextGrid
 from fairbench.reporting.wording import marked
@@ -9,7 +8,6 @@ from fairbench.results.comparison import ResultColumn, ResultTable, grouped
 from fairbench.results.expressions import Gate
 from fairbench.results.names import method_label, metric_label
 from fairbench.results.ranking import Board, by_dataset, over_datasets
-from fairbench.results.readings import Reading
 from fairbench.results.records import Fields, Record
 
 
@@ -19,7 +17,8 @@ def level_grid(board: Board, level: Gate) -> TextGrid:
     for method in dict.fromkeys(each.method for each in board.entrants):
         columns = {table: _chosen(table, method, level) for table in board.tables}
         met = sum(all(_meets(columns[table], level) for table in settings) for settings in datasets)
-        means = [marked(over_datasets(datasets, partial(_mean, columns, metric))) for metric in metrics]
+        figures = [{table: column.mean(metric) for table, column in columns.items() if column} for metric in metrics]
+        means = [marked(over_datasets(datasets, each.get)) for each in figures]
         rows.append([method_label(method), *means, f"{met} of {len(datasets)}"])
     note = (
         "For each dataset and seed, a method's weight is chosen on validation rows: the most accurate that reaches the "
@@ -30,11 +29,6 @@ def level_grid(board: Board, level: Gate) -> TextGrid:
     for metric in level.names:
         stated = stated.replace(metric, metric_label(metric))
     return TextGrid(f"Accuracy at {stated}", header, rows, [note], stacked=True, whole=True)
-
-
-def _mean(columns: dict[ResultTable, ResultColumn | None], metric: str, table: ResultTable) -> Reading | None:
-    column = columns[table]
-    return column.mean(metric) if column else None
 
 
 def _slack(level: Gate, figures: Fields) -> float:

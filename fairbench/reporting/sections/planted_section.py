@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.board_section import board_notes, shortened_warnings
-from fairbench.reporting.sections.unequal_terms import search_warnings, trait_notes, tuning_warnings, with_traits
+from fairbench.reporting.sections.unequal_terms import contest_warnings, trait_notes, with_traits
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import UNDEFINED, number
 from fairbench.results.comparison import grouped
@@ -14,8 +14,8 @@ from fairbench.results.records import Fields
 from fairbench.results.regret import MIXED, OWN_LEARNER, YARDSTICKS, Regrets, by_world
 from fairbench.results.statistics import seeds_needed
 
-DARKEST = 0.08  # the regret that gets a heat map's full shade
-HEAT_NOTE = "A mechanism biases the labels. The last two columns part the same runs by whether proxies were moved."
+_DARKEST = 0.08  # the regret that gets a heat map's full shade
+_HALVES = {"regret[in sight]": "in sight", "regret[held out]": "held out"}
 _UNRANKED = {
     OWN_LEARNER: "Not ranked, for bringing another learner than the one that regret is measured with",
     MIXED: "Not ranked, for mixing runs from different versions of its code",
@@ -28,18 +28,10 @@ def planted_metrics(view: View) -> list[str]:
     return [name for name in view.metrics or ("acc", "tfr", "fta") if name != "regret"]
 
 
-def heat_columns(board: Regrets) -> dict[str, str]:
-    """Each column's title, by its figure's name."""
-    return {f"regret[{key}={name}]": name for key in ("mechanism", "columns") for name in board.facts[key]}
-
-
-def row_names(board: Regrets) -> list[str]:
-    return [*map(with_traits, board.order), *(YARDSTICKS if board.complete else ())]
-
-
 def planted_section(board: Regrets, view: View) -> ReportSection:
     metrics = planted_metrics(view)
-    lines = list(zip(row_names(board), board.lines(metrics), strict=True))
+    names = [*map(with_traits, board.order), *YARDSTICKS]  # the yardsticks may have no lines
+    lines = list(zip(names, board.lines(metrics), strict=False))
     legend = [
         "Regret is in points of accuracy on the clean labels, lost against the same learner on the clean table. Each "
         "test person is scored in both groups, and the worse accuracy counts.",
@@ -60,24 +52,24 @@ def planted_section(board: Regrets, view: View) -> ReportSection:
     notes = [*legend, *_notes(board, view), *board_notes(board)]
     summary = TextGrid("Ranked by regret", header, rows, notes, stacked=True, whole=True)
 
-    def grid(title: str, columns: dict[str, str], note: str) -> TextGrid:
+    def grid(keys: list[str], wider: dict[str, str], note: str) -> TextGrid:
+        """The `wider` figures, each with its column's title; then the runs parted by each of `keys`."""
+        columns = wider | {f"regret[{key}={name}]": name for key in keys for name in board.facts[key]}
         body: list[Row] = [[name, *(_cell(line, each) for each in columns)] for name, line in lines]
-        return TextGrid(title, ["Method", *columns.values()], body, [note], stacked=True, whole=True, repeated=legend)
+        header = ["Method", *columns.values()]
+        return TextGrid(f"Regret by {keys[0]}", header, body, [note], stacked=True, whole=True, repeated=legend)
 
-    apart = {f"regret[{name}]": name for name in ("in sight", "held out") if _is_parted(board)}
-    by_table = apart | {f"regret[table={name}]": name for name in board.facts["table"]}
-    held_out = f"Held out are the runs with any of {listed(board.held_out)}."
+    apart = _HALVES if _is_parted(board) else {}
+    heat_note = "A mechanism biases the labels. The last two columns part the same runs by whether proxies were moved."
     grids = [
         summary,
-        grid("Regret by mechanism", heat_columns(board), HEAT_NOTE),
-        grid("Regret by table", by_table, held_out if apart else ""),
+        grid(["mechanism", "columns"], {"regret": "all"}, heat_note),
+        grid(["table"], apart, f"Held out are the runs with any of {listed(board.held_out)}." if apart else ""),
     ]
-    warnings = [*tuning_warnings(board.entrants), *search_warnings(board.entrants, board.tables)]
+    warnings = [*contest_warnings(board), *shortened_warnings(board, set())]
     if board.unshared:
         warnings.append(f"Only the seeds that all share are used, which leaves out {len(board.unshared):,} runs.")
-    return ReportSection(
-        board.heading, list(_findings(board)), grids, [*warnings, *shortened_warnings(board, set())], board
-    )
+    return ReportSection(board.heading, list(_findings(board)), grids, warnings, board)
 
 
 def _is_parted(board: Regrets) -> bool:
@@ -92,8 +84,8 @@ def _points(line: Fields, name: str, spread: bool) -> str:
 
 
 def _cell(line: Fields, name: str) -> TextCell:
-    """The two halves get their intervals, and the finer parts a shade."""
-    return TextCell(_points(line, name, "=" not in name), shade=min(max(line.get(name, 0) / DARKEST, 0), 1))
+    """The two halves get their intervals, and every part a shade."""
+    return TextCell(_points(line, name, name in _HALVES), shade=min(max(line.get(name, 0) / _DARKEST, 0), 1))
 
 
 def _spans(ranks: Sequence[int]) -> str:

@@ -8,34 +8,30 @@ from fairbench.reporting.document import ReportSection, Row, TextCell, TextGrid
 from fairbench.reporting.sections.audit_grids import calibration_note
 from fairbench.reporting.sections.overview import bias, model_findings, where_collapsed
 from fairbench.reporting.sections.unequal_terms import (
+    contest_warnings,
     guarantee_notes,
-    search_warnings,
     trait_notes,
     tuning_notes,
-    tuning_warnings,
     wanted_reference,
     with_traits,
 )
 from fairbench.reporting.view import View
 from fairbench.reporting.wording import UNDEFINED, in_full, joined, marked, number, percent, probability, span, subject
 from fairbench.results.comparison import ResultColumn, ResultTable, constant_mean, grouped, reasons
-from fairbench.results.constant import merit_metric
-from fairbench.results.evidence import (
-    BETTER,
-    DOMINATED,
-    NEAR_CONSTANT,
-    WORSE,
-    Difference,
-    contrasts,
-    difference,
-)
+from fairbench.results.constant import CONSTANT, merit_metric
+from fairbench.results.evidence import BETTER, DOMINATED, NEAR_CONSTANT, WORSE, Difference, contrasts, difference
 from fairbench.results.names import CORNERS, counted, listed, metric_label, metric_of, seed_list
 from fairbench.results.readings import interval, read
 from fairbench.results.statistics import seeds_needed
 from fairbench.results.verdicts import Verdict
 
 _MOST_WARNINGS = 20
-_BOUNDS = {"≥": "a lower bound", "≤": "an upper bound", "~": "a figure that is not exact"}
+_MARKS = {
+    "±": "Mean ± sample standard deviation over the seeds.",
+    "≥": "≥ marks a lower bound.",
+    "≤": "≤ marks an upper bound.",
+    "~": "~ marks a figure that is not exact.",
+}
 _MEANINGS = {
     "acc": "the share of correct decisions",
     "fta": "the share of decisions that the sensitive attributes cannot change",
@@ -76,12 +72,10 @@ def _findings(table: ResultTable, view: View, tests: list[Difference]) -> Iterat
 def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[str]:
     """Each warning that is not `said` elsewhere, once, with the columns it belongs to unless that is all of them."""
     owners = defaultdict(list)
-    found = [*tuning_warnings(table.columns), *search_warnings(table.columns, [table])]
+    found = list(contest_warnings(table))
     if table.against and table.reference is None:
         found.append(f"{wanted_reference(table)} has no result here, so nothing is tested against it.")
     for column in table.columns:
-        if column.mixes_versions:
-            found.append(f"{column.label} mixes runs from different versions of the code. Train them again.")
         for warning in dict.fromkeys(note for record in column.records for note in record.notes):
             owners[warning].append(column)
     working = set(table.working)
@@ -95,14 +89,9 @@ def table_warnings(table: ResultTable, said: Sequence[str] = ()) -> list[str]:
 def _metric_grid(table: ResultTable, view: View) -> TextGrid:
     metrics, columns, first = view.rows(table), table.columns, table.first
     # One audit's figures are read against its intervals and an older model; any table's against the constant model.
-    audited = len(table.records) == 1 and first.intervals
-    header = [
-        "Metric",
-        *(with_traits(column) + (" !" if column.collapsed else "") for column in columns),
-        "95% interval" if audited else None,
-        "Baseline" if audited and first.baseline else None,
-        table.constant.label if table.constant else None,
-    ]
+    alone = len(table.records) == 1
+    names = (with_traits(column) + (" !" if column.collapsed else "") for column in columns)
+    header = ["Metric", *names, "95% interval" if alone else None, "Baseline" if alone else None, CONSTANT]
     rows: list[Row] = []
     for metric in metrics:
         best, constant = table.best(metric), constant_mean(table, metric)
@@ -120,24 +109,18 @@ def _metric_grid(table: ResultTable, view: View) -> TextGrid:
     if any(counts := [len(column.collapsed) for column in columns]):
         rows.append(["Collapsed", *(TextCell(str(count), alert=count > 0) for count in counts)])
     grid = TextGrid("", header, rows)
-    legend = []
-    if any(len(column.readings(metric)) > 1 for column in columns for metric in metrics):
-        legend.append("Mean ± sample standard deviation over n seeds.")
-        if table.fixed_test:
-            legend.append("Every seed has the same test rows, so ± is seed noise alone: other rows would vary more.")
-    legend += mark_legend(grid, metrics, "Rows", "the table")
-    return replace(grid, notes=[joined(*legend), *_metric_notes(table, view, metrics)])
+    return replace(grid, notes=[joined(*mark_legend(grid, metrics)), *_metric_notes(table, view, metrics)])
 
 
-def mark_legend(grid: TextGrid, metrics: Sequence[str], things: str, source: str) -> Iterator[str]:
+def mark_legend(grid: TextGrid, metrics: Sequence[str]) -> Iterator[str]:
     """What the marks on the grid's figures and on the names of its `metrics` mean."""
-    for mark, meaning in _BOUNDS.items():
-        if any(cell.text.startswith(mark) for cell in grid.cells):
-            yield f"{mark} marks {meaning}."
+    for mark, meaning in _MARKS.items():
+        if any(mark in cell.text for cell in grid.cells):
+            yield meaning
     if any(metric_of(metric).needs == "proxies" for metric in metrics):
-        yield f"{things} marked (proxy) are estimates, from counterparts that were learned from {source}."
+        yield "Figures marked (proxy) are estimates, from counterparts that were learned from the table."
     if any(metric.startswith(CORNERS) for metric in metrics):
-        yield f"{things} marked (corners) try only two counterparts a row, as the paper's code does."
+        yield "Figures marked (corners) try only two counterparts a row, as the paper's code does."
 
 
 def _runs(column: ResultColumn) -> str:
@@ -154,12 +137,13 @@ def _cell(column: ResultColumn, metric: str, best: bool) -> TextCell | str:
 
 
 def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterator[str]:
+    if table.fixed_test and any(len(column.ok) > 1 for column in table.columns):
+        yield "Every seed has the same test rows, so ± is seed noise alone: other rows would vary more."
     yield from table.notes
     if table.constant:
         weak = [column for column in table.columns if column.dominated()]
-        verb = "is" if len(weak) == 1 else "are"
-        beaten = f"{listed(weak)} {verb} no more accurate than that, and {verb} not ranked." if weak else ""
-        yield joined(f"{table.constant.label} gives everyone the commonest class.", beaten)
+        beaten = f"{subject(weak, 'is', 'are')} no more accurate than that, and so not ranked." if weak else ""
+        yield joined(f"{CONSTANT} gives everyone the commonest class.", beaten)
     yield from guarantee_notes(table)
     yield from trait_notes(table.columns)
     for entry in view.quoted(table):
@@ -256,8 +240,7 @@ def _paired_findings(table: ResultTable, view: View, tests: list[Difference]) ->
         yield f"{subject(worse, 'is', 'are')} worse than {reference.label}."
     if own := bias(reference, view, reference.label):
         yield own
-    if blind := [column for column in columns if column.blind]:
-        yield f"An FTA of 1 is guaranteed for {listed(blind)}, which no sensitive attribute reaches."
+    yield from guarantee_notes(table)
 
 
 def _paired_grid(table: ResultTable, view: View, reference: ResultColumn, tests: list[Difference]) -> TextGrid:
@@ -265,7 +248,18 @@ def _paired_grid(table: ResultTable, view: View, reference: ResultColumn, tests:
     if _seeds(tests) > 1:
         title, note = f"{metric_label(view.tested)} against {reference.label}", joined(*_test_notes(table, tests))
         header = ["Method", "n", "Change", "95% interval", "p", "Holm p", "Finding"]
-        rows = list(map(_test_row, tests))
+        rows: list[Row] = [
+            [
+                with_traits(test.column),
+                str(test.n),
+                _gap(test),
+                span(test.interval, "+") or UNDEFINED,
+                probability(test.p_value),
+                probability(test.p_holm),
+                TextCell(test.outcome, alert=test.outcome in (WORSE, DOMINATED, "collapsed")),
+            ]
+            for test in tests
+        ]
     else:
         title, note = f"Change from {reference.label}", "One run each, so nothing is tested."
         metrics = dict.fromkeys(["acc", view.fta, view.tested])
@@ -283,18 +277,6 @@ def _found(tests: list[Difference], *outcomes: str) -> list[ResultColumn]:
 
 def _gap(gap: Difference | None) -> str:
     return ("" if gap.exact else "~") + number(gap.mean, "+") if gap else UNDEFINED
-
-
-def _test_row(test: Difference) -> Row:
-    return [
-        with_traits(test.column),
-        str(test.n),
-        _gap(test),
-        span(test.interval, "+") or UNDEFINED,
-        probability(test.p_value),
-        probability(test.p_holm),
-        TextCell(test.outcome, alert=test.outcome in (WORSE, DOMINATED, "collapsed")),
-    ]
 
 
 def _test_notes(table: ResultTable, tests: list[Difference]) -> Iterator[str]:

@@ -3,10 +3,10 @@
 Some must be told an attribute or decide by chance, some were tuned harder, and some are fair by construction.
 """
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-from fairbench.reporting.wording import subject
+from fairbench.reporting.wording import joined, subject
 from fairbench.results.comparison import (
     ResultColumn,
     ResultTable,
@@ -62,22 +62,21 @@ def tuning_notes(columns: Sequence[ResultColumn]) -> Iterator[str]:
         yield f"Tuned for each seed on validation rows, as the {rule}: {listed(same, 20)}."
 
 
-def tuning_warnings(columns: Sequence[ResultColumn]) -> Iterator[str]:
-    """One, if the methods did not all try as many candidates."""
-    working = sorted((column for column in columns if column.ok), key=lambda column: -column.budget)
-    budgets = grouped(working, lambda column: column.budget)
-    parts = [f"{counted(same[0].budget, 'candidate')} for {listed(same, 6)}" for same in budgets]
-    if len(parts) > 1:
-        yield f"Tuning was unequal, which favours the methods that had more: {'; '.join(parts)}."
-
-
-def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTable]) -> Iterator[str]:
-    """A condition that did not hold, a training setting that a search gave to some methods alone, and any sweep."""
+def contest_warnings(shown: ResultTable | Board) -> Iterator[str]:
+    """Unequal tuning or training, a search's condition that did not hold, a sweep, and a mixture of versions."""
+    columns, tables = shown.working, shown.tables if isinstance(shown, Board) else [shown]
+    if tuned := {table: budgets for table in tables if len(budgets := _budgets(table)) > 1}:
+        first, budgets = next(iter(tuned.items()))
+        everywhere = all(tuned.get(table) == budgets for table in tables)
+        yield joined(
+            f"Tuning was unequal, which favours the methods that had more: {'; '.join(budgets)}.",
+            "" if everywhere else f"That is on {first.place}; it was unequal in {len(tuned)} of {len(tables)} columns.",
+        )
     unmet = {column: sum((run.search or {}).get("met") is False for run in column.ok) for column in columns}
     counts = [f"{each.label} in {count} of {counted(len(each.ok), 'run')}" for each, count in unmet.items() if count]
     if counts:
         yield f"The selection's condition was not met, even on validation rows, by {listed(counts, 20)}."
-    settings = {column: _own_settings(column) for column in columns if column.ok}
+    settings = {column: _own_settings(column) for column in columns}
     if len(set(settings.values())) > 1:
         own = [f"{column.label} had {text}" for column, text in settings.items() if text]
         yield f"Training was unequal: {'; '.join(own)}."
@@ -87,6 +86,14 @@ def search_warnings(columns: Sequence[ResultColumn], tables: Iterable[ResultTabl
             "of them is tuning on test rows, and flatters it beside a method that ran once. Use --tune to "
             "choose one."
         )
+    if mixed := {column.label: None for table in tables for column in table.columns if column.mixes_versions}:
+        yield f"{subject([*mixed], 'mixes', 'mix')} runs from different versions of the code. Train them again."
+
+
+def _budgets(table: ResultTable) -> list[str]:
+    """Who tried how many candidates, from the most."""
+    budgets = grouped(sorted(table.working, key=lambda column: -column.budget), lambda column: column.budget)
+    return [f"{counted(same[0].budget, 'candidate')} for {listed(same, 6)}" for same in budgets]
 
 
 def sweeps(table: ResultTable | Board) -> Iterator[tuple[str, str, dict[float, ResultColumn]]]:

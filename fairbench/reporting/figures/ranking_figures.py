@@ -1,23 +1,28 @@
-"""The critical-difference diagram (Demšar, 2006): mean ranks on a line, with bars over those not told apart."""
+"""The figures of rankings: mean ranks across datasets, and regret on planted bias."""
 
 from collections.abc import Iterator
 from functools import partial
 
+from matplotlib import colormaps
+
 from fairbench.reporting.figures.drawing import INK, MUTED, Page, drawable
-from fairbench.reporting.sections.board_section import left_out_notes
-from fairbench.reporting.sections.unequal_terms import search_warnings, trait_notes, tuning_warnings, with_traits
+from fairbench.reporting.sections.board_section import board_findings, left_out_notes
+from fairbench.reporting.sections.planted_section import planted_section
+from fairbench.reporting.sections.unequal_terms import contest_warnings, trait_notes, with_traits
 from fairbench.reporting.view import View
-from fairbench.reporting.wording import probability
-from fairbench.results.names import counted, listed
+from fairbench.results.names import counted
 from fairbench.results.ranking import Board, Standings
-from fairbench.results.statistics import FEWEST_DATASETS, RankTest
+from fairbench.results.regret import Regrets
 
 _MARGIN, _BAR, _ROW = 1.8, 0.085, 0.2  # inches
 _MOST_TICKS = 20
 
 
 def ranks_figure(board: Board, view: View) -> Page | None:
-    """None where fewer than two methods are ranked."""
+    """The critical-difference diagram (Demšar, 2006): mean ranks on a line, with bars over those not told apart.
+
+    None where fewer than two methods are ranked.
+    """
     standings = Standings(board, view.tested)
     if (test := standings.test) is None:
         return None
@@ -29,10 +34,9 @@ def ranks_figure(board: Board, view: View) -> Page | None:
     # Across, the plot is in ranks. Downwards it is in inches: first the bars, then a row for each pair of names.
     first_row = _BAR * len(cliques) + 0.25
     depth = first_row + _ROW * (half - 1)
-    axes = page.plot(depth, left=_MARGIN, right=_MARGIN)
-    axes.set(xlim=(1, count), ylim=(depth, 0), xticks=range(1, count + 1, -(-count // _MOST_TICKS)), yticks=[])
-    axes.spines[:].set_visible(False)
-    axes.spines["top"].set_visible(True)
+    axes = page.plot(depth, left=_MARGIN, right=_MARGIN, xlim=(1, count), ylim=(depth, 0), yticks=[], frame_on=False)
+    axes.locator_params("x", nbins=_MOST_TICKS, integer=True)
+    axes.axhline(color=MUTED)
     axes.xaxis.tick_top()
     line = partial(axes.plot, clip_on=False)
     if test.significant and test.critical_difference <= count - 1:
@@ -48,26 +52,34 @@ def ranks_figure(board: Board, view: View) -> Page | None:
         axes.text(edge, level, text, ha=side, va="center", size=8.5)
     for index, (first, last) in enumerate(cliques):
         line([means[first], means[last]], [0.1 + _BAR * index] * 2, color="C0", linewidth=2.8)
-    return page.finished(_notes(standings, test))
+    return page.finished(_notes(standings))
 
 
-def _notes(standings: Standings, test: RankTest) -> Iterator[str]:
-    columns = standings.ranked
+def _notes(standings: Standings) -> Iterator[str]:
     # Unequal terms come first, since a long footer is cut in the middle.
-    yield from tuning_warnings(columns)
-    yield from search_warnings(columns, standings.board.tables)
+    yield from contest_warnings(standings.board)
     yield "A bar joins methods whose order could be chance, which does not show them to be equal."
-    if test.datasets < FEWEST_DATASETS:
-        yield f"It takes {FEWEST_DATASETS} datasets to tell any apart."
-    else:
-        yield f"Friedman's p: {probability(test.p_value)}."
-        if test.significant:
-            yield "Then Nemenyi's test, at 5%."
-    yield from trait_notes(columns)
-    if any(column.collapsed for column in columns):
+    yield from board_findings(standings)[:2]
+    if any(column.collapsed for column in standings.ranked):
         yield "! collapsed on some dataset."
-    if any(map(standings.forfeits, columns)):
+    if any(map(standings.forfeits, standings.ranked)):
         yield "A method ranks last where it collapsed, lacks a run or is no more accurate than a constant."
-    if randomised := [entrant for entrant, why in standings.unranked.items() if why == "randomised"]:
-        yield f"Unranked for deciding by chance: {listed(randomised)}."
     yield from left_out_notes(standings)
+    yield from trait_notes(standings.board.entrants)
+
+
+def regret_figure(board: Regrets, view: View) -> Page | None:
+    """The grid of regret by mechanism, as a heat map. None where no method has every run."""
+    if not board.complete:
+        return None
+    _, grid, _ = planted_section(board, view).grids
+    page = Page("Regret in points: lower is better", board.heading)
+    axes = page.rows([row[0].text for row in grid.rows], _ROW, frame_on=False)
+    axes.set_xticks(range(1, len(grid.header)), [drawable(name, 10) for name in grid.header[1:]], size=7.5)
+    axes.xaxis.tick_top()
+    for row, (_, *cells) in enumerate(grid.rows):
+        for column, cell in enumerate(cells, 1):
+            axes.barh(row, 0.96, 0.94, column - 0.48, color=colormaps["Oranges"](0.5 * cell.shade))
+            axes.text(column, row, cell.text, ha="center", va="center", size=8)
+    unranked = [f"{each} is not ranked: {why}." for each, why in board.unranked.items()]
+    return page.finished([*grid.notes, *contest_warnings(board), *unranked, *trait_notes(board.entrants)])
