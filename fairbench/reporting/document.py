@@ -7,7 +7,6 @@ section has findings, grids and warnings.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 
 from fairbench.notes import Note
 from fairbench.reporting.view import View
@@ -39,7 +38,7 @@ class TextGrid:
     """Rows of cells, of which the first names the row; or, without `columns`, a list of `lines`.
 
     A section gives `columns` and `body`, and a format reads `header` and `rows`. In between, a short row is filled
-    with blanks, and a column is left out if it is all blank or its name is None.
+    with blanks, and a column is left out if its name is None or it holds only empty strings.
     """
 
     title: str
@@ -59,13 +58,14 @@ class TextGrid:
 
     def __post_init__(self) -> None:
         self.notes = list(filter(None, self.notes))
-        body = ([TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in self.body)
-        columns = zip_longest(self.columns, *body, fillvalue=TextCell(""))
-        shown = [
-            (name, cells) for name, *cells in columns if isinstance(name, str) and any(cell.text for cell in cells)
-        ]
-        self.header = [name for name, _ in shown]
-        self.rows = list(zip(*(cells for _, cells in shown), strict=True))
+        shown = {
+            place: name
+            for place, name in enumerate(self.columns)
+            if name is not None and any(row[place:] and row[place] for row in self.body)
+        }
+        self.header = list(shown.values())
+        filled = ([row[place] if place < len(row) else "" for place in shown] for row in self.body)
+        self.rows = [[TextCell(cell) if isinstance(cell, str) else cell for cell in row] for row in filled]
         self.cells = [cell for row in self.rows for cell in row[1:]]  # all but the rows' names
         has_best = any(cell.best for cell in self.cells)
         self.best_note = f"marks {self.best}, which alone is no evidence." if has_best else ""

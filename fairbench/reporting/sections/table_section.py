@@ -146,6 +146,7 @@ def _metric_notes(table: ResultTable, view: View, metrics: list[str]) -> Iterato
         yield joined(f"{CONSTANT} gives everyone the commonest class.", beaten)
     yield from guarantee_notes(table)
     yield from trait_notes(table.columns)
+    yield from tuning_notes(table.columns)
     for entry in view.quoted(table):
         yield f"Rows marked “{entry.label}” were not measured here. They are quoted from {entry.source.rstrip('.')}."
     means = {column: fair for column in table.columns if not view.corners and (fair := column.mean("fta"))}
@@ -178,7 +179,6 @@ def _column_notes(column: ResultColumn, metrics: list[str]) -> Iterator[str]:
         if 0 < defined < len(column.ok):
             names = listed(map(metric_label, alike))
             yield f"{column.label} defines {names} in only {defined} of {len(column.ok)} runs."
-    yield from tuning_notes([column])
 
 
 def seeds_wanted(tests: list[Difference]) -> int:
