@@ -1,5 +1,6 @@
 """The case: one model on the rows that it is to be audited on. Every analysis starts from one."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
@@ -35,6 +36,7 @@ class Case:
     column_scores: Scores | None = None  # the scores that a column of them gave
     undecided: np.ndarray | None = None  # the decisions [rows] of `whole`, where a column has -1 for some
     sample: "Case | None" = None  # where `dataset` has only the columns that were named: some rows, with all of them
+    sampled: Sequence[str] = ()  # the metrics that are then the sample's
 
     @property
     def has_model(self) -> bool:

@@ -80,16 +80,13 @@ def analyse(case: Case, fields: Fields) -> None:
         warnings.append(Note("collapsed", text))
 
     sampled = neighbours and neighbours.sampled_rows
-    estimated = [
-        name for note in case.provenance.get("warnings", ()) if note.code == "sampled" for name in note.metrics
-    ]
     sample = {"con_rows": sampled, "con_among": len(neighbours.points)} if neighbours and sampled else {}
     fields |= {
         "metrics": metrics,
         "intervals": intervals,
         "significant": significant,
         "groups": [table.fields for table in tables],
-        "audit": {"estimated": ["con"] if sample else estimated, **sample},
+        "audit": {"estimated": [*case.sampled] or (["con"] if sample else []), **sample},
         "warnings": warnings,
         "undefined": {},
         "collapsed": collapsed,

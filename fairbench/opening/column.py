@@ -189,7 +189,7 @@ def _case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | N
         sample = _recorded(drawn, decisions[twins][decided], provenance)
         if dataset.description.counts:  # rows were drawn, and CON is about people
             sample = replace(sample, features=None)
-        case = replace(case, features=None, sample=sample)
+        case = replace(case, features=None, sample=sample, sampled=["con"])
         sizes["sample"] = len(decided)
         notes += [sampled_note("CON", len(decided), ["con"]), *drawn.warnings]
     return replace(case, whole=dataset, column_scores=scores, undecided=decisions if missing else None)

@@ -104,7 +104,7 @@ def long_case(open_case: Callable[[Source], Case], source: Source, attributes: S
     # The sample's figures are matched to the attributes by their order, and a saved model has its own.
     ordered = sorted(case.dataset.grouped_attributes, key=lambda attribute: rows.sensitive.index(attribute.name))
     dataset = replace(case.dataset, grouped_attributes=tuple(ordered))
-    return replace(case, dataset=dataset, provenance=provenance, sample=sample, column_scores=scores)
+    return replace(case, dataset=dataset, provenance=provenance, sample=sample, sampled=estimated, column_scores=scores)
 
 
 def _named_decisions(case: Case) -> np.ndarray:
