@@ -108,8 +108,8 @@ def walk_and_library(model: Path, table: Path) -> tuple[float, float, int]:
     case = open_model(model, ROLES).load(table).case()
     counterparts = case.dataset.counterparts
     values = counterparts.listed()
-    case.subject.sweeper({})(values[:2])  # loads the compiled code
-    walk, decisions = timed(lambda: case.subject.sweeper({})(values))
+    case.subject.sweeper()(values[:2])  # loads the compiled code
+    walk, decisions = timed(lambda: case.subject.sweeper()(values))
 
     # The library gets its best case: a finished array of numbers, whose making is not timed.
     rows = pd.read_parquet(table).drop(columns="income")

@@ -11,7 +11,7 @@ import pandas as pd
 from fairbench import progress
 from fairbench.audit.rates import Tally
 from fairbench.audit.subjects import Subject
-from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.counterparts import Counterparts
 from fairbench.data.randomness import stream
 from fairbench.models.interface import Proof, blocks
 
@@ -51,10 +51,6 @@ class Findings(Proof):
             return None
         return Findings(~self.flips[line], self.flips[line], self.witnesses, "exhaustive")
 
-    def as_search(self) -> "Findings":
-        """The same flips, with no row proved."""
-        return replace(self, kind="sampled", proved=np.zeros_like(self.proved))
-
 
 def is_listed(counterparts: Counterparts) -> bool:
     """Whether there are few enough counterparts to try them all."""
@@ -68,20 +64,17 @@ def choose_kind(subject: Subject) -> Kind:
     return "bounded" if is_listed(read) or subject.model.prover(read) else "sampled"
 
 
-def check(
-    subject: Subject, tally: Tally | None = None, changes: Changes | None = None, kind: Kind | None = None
-) -> Findings:
-    """Compare each row's own decision with its counterparts', which also have `changes`."""
-    kind, counterparts = kind or choose_kind(subject), subject.counterparts
-    if kind == "bounded":
-        found = _bound(subject, changes or {})
-    elif kind == "exhaustive":
-        found = try_values(subject, None, tally, changes)
+def check(subject: Subject, tally: Tally | None = None, kind: Kind | None = None) -> Findings:
+    """Compare each row's own decision with its counterparts'."""
+    kind = kind or choose_kind(subject)
+    if kind == "sampled":
+        found = try_values(subject, search_values(subject))
     else:
-        found = try_values(subject, search_values(subject), None, changes).as_search()
-    if set(counterparts.names) & set(subject.unnoticed) and not found.biased.all():
-        # The flips that were found stand. Any other row might flip under values that the model does know.
-        return found.as_search()
+        found = _bound(subject) if kind == "bounded" else try_values(subject, None, tally)
+    # The flips that were found stand. Any other row might flip under values that the model does know.
+    is_doubtful = set(subject.counterparts.names) & set(subject.unnoticed) and not found.biased.all()
+    if kind == "sampled" or is_doubtful:
+        return replace(found, kind="sampled", proved=np.zeros_like(found.proved))
     return found
 
 
@@ -98,18 +91,15 @@ def check_linked(subject: Subject, unlinked: Findings | None = None) -> Findings
             settled &= cells == subject.coded[:, position]
         if not len(rows := np.flatnonzero(~settled)):
             continue
-        moved = {position: cells[rows] for position, cells in changes.items()}
         # A search takes its values from the rows that it is given, but it settles none, so it gets them all.
-        found = check(replace(subject.only_rows(rows), counterparts=part), changes=moved, kind=kind)
+        found = check(replace(subject.changed(changes).only_rows(rows), counterparts=part), kind=kind)
         witnesses[rows[found.biased]] = found.witnesses[found.biased]
         biased[rows] |= found.biased
         proved[rows] &= found.proved
     return Findings(proved, biased, witnesses, "sampled" if subject.unnoticed and not biased.all() else kind)
 
 
-def try_values(
-    subject: Subject, values: np.ndarray | None, tally: Tally | None = None, changes: Changes | None = None
-) -> Findings:
+def try_values(subject: Subject, values: np.ndarray | None, tally: Tally | None = None) -> Findings:
     """Give every row each of `values`, as if there were no others; or for None, every counterpart.
 
     A witness is the first that changes its row.
@@ -120,9 +110,8 @@ def try_values(
     tallies, flips = [], []
     with progress.bar("Auditing", len(biased)) as advance:
         for rows in blocks(len(biased), max(_FEWEST_A_SWEEP, subject.model.pairs_a_sweep // len(values))):
-            block = subject.only_rows(rows)
-            decisions = block.sweeper({position: cells[rows] for position, cells in (changes or {}).items()})(values)
-            differs = decisions != block.own.astype(np.int8)
+            decisions = subject.only_rows(rows).sweeper()(values)
+            differs = decisions != subject.own[rows].astype(np.int8)
             biased[rows] = flipped = differs.any(0)
             witnesses[rows][flipped] = values[differs.T[flipped].argmax(1)]
             if tally:
@@ -173,20 +162,19 @@ def search_values(subject: Subject) -> np.ndarray:
     return np.concatenate([vertices, draws])[:, np.argsort(order)]
 
 
-def _bound(subject: Subject, changes: Changes) -> Findings:
+def _bound(subject: Subject) -> Findings:
     counterparts, own, reading = subject.counterparts, subject.own, subject.only_attributes(subject.read)
     read = reading.counterparts
     if prover := read.attributes and subject.model.prover(read):
         with progress.bar("Proving", len(own)) as advance:
-            found = prover(subject.sample.changed(changes), own, subject.budget, advance)
+            found = prover(subject.sample, own, subject.budget, advance)
     else:
-        found = check(reading, changes=changes)  # with no prover, it lists or searches
+        found = check(reading)  # with no prover, it lists or searches
     witnesses = np.tile(counterparts.corners()[0], (len(own), 1))
     witnesses[:, subject.read] = found.witnesses
     rows, biased = np.flatnonzero(found.biased), np.zeros(len(own), dtype=bool)
     if len(rows):
         # The model itself must confirm a counterexample. One that rounding undoes leaves its row undecided.
-        shared = {position: cells[rows] for position, cells in changes.items()}
-        biased[rows] = subject.decide(rows, shared | counterparts.changes(witnesses[rows])) != own[rows]
+        biased[rows] = subject.decide(rows, counterparts.changes(witnesses[rows])) != own[rows]
     witnesses[~biased] = np.nan
     return Findings(found.proved, biased, witnesses, "bounded")

@@ -26,6 +26,7 @@ class Subject:
     own: np.ndarray  # the rows' decisions, [rows]
     budget: int | None = None  # the boxes that a proof may open for a row
     unnoticed: tuple[str, ...] = ()  # the attributes whose changes may not reach the model, so that they prove nothing
+    is_changed: bool = False  # whether the rows have changed since `own` was decided
 
     @classmethod
     def of(cls, model: Classifier, rows: Dataset, sample: Sample | None = None) -> "Subject":
@@ -64,6 +65,10 @@ class Subject:
         """The other attributes stay as each row has them, even where they are missing."""
         return replace(self, counterparts=self.counterparts.only(indices))
 
+    def changed(self, changes: Changes) -> "Subject":
+        """The counterparts will have these `changes` too, and are still compared with the rows' own decisions."""
+        return replace(self, sample=self.sample.changed(changes), is_changed=bool(changes))
+
     def decide(self, rows: np.ndarray, changes: Changes) -> np.ndarray:
         """The class of each of `rows` (positions, which may repeat) with `changes` made, as `predict` would give it."""
         return self.model.decide(self.sample.take(rows).changed(changes))
@@ -80,29 +85,21 @@ class Subject:
         return changes
 
     def decide_as(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The class of each of `rows` with its own line of `values` [rows, attributes]."""
-        decisions = np.empty(len(rows), dtype=np.int64)
+        """The class of each of `rows` with its own line of `values` [rows, attributes], where NaN changes nothing."""
         if not len(rows):
-            return decisions
-        changes = self.changes(rows, values)
-        # A cell that stays is left out of the change, so that an outside model sees it spelt as the table has it.
-        moved = np.stack([differs(self.coded[rows, at], cells) for at, cells in changes.items()], axis=1)
-        patterns, owners = np.unique(moved, axis=0, return_inverse=True)
-        for number, pattern in enumerate(patterns):
-            alike = owners.ravel() == number
-            made = {at: cells[alike] for (at, cells), moves in zip(changes.items(), pattern, strict=True) if moves}
-            decisions[alike] = self.decide(rows[alike], made)
-        return decisions
+            return np.zeros(0, dtype=np.int64)
+        changes = self.changes(rows, values).items()
+        return self.decide(rows, {at: np.where(np.isnan(cells), self.coded[rows, at], cells) for at, cells in changes})
 
     def flips(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self.decide_as(rows, values) != self.own[rows]
 
-    def sweeper(self, changes: Changes) -> Sweep:
-        """A function that gives every row the same values, after `changes`. Linked columns do not follow."""
+    def sweeper(self) -> Sweep:
+        """A function that gives every row the same values. Linked columns do not follow."""
         positions, read = self.counterparts.positions, self.read
-        if self.model.deterministic and not (read or changes):
+        if self.model.deterministic and not (read or self.is_changed):
             return lambda values: np.tile(self.own.astype(np.int8), (len(values), 1))
-        sweep = self.model.sweeper(self.sample.changed(changes), [positions[index] for index in read])
+        sweep = self.model.sweeper(self.sample, [positions[index] for index in read])
 
         def once_each(values: np.ndarray) -> np.ndarray:
             distinct, which = np.unique(values[:, read], axis=0, return_inverse=True)
@@ -117,7 +114,7 @@ class Subject:
         for part, changes in counterparts.linked_parts(self.coded):
             pinned = [part.attributes[index].low for index in linked]
             places = np.flatnonzero((values[:, linked] == pinned).all(1))
-            sweep = self.sweeper(changes)
+            sweep = self.changed(changes).sweeper()
             for block in blocks(len(places), _PAIRS_A_BLOCK // len(self.own)):
                 yield places[block], sweep(values[places[block]])
 

@@ -49,8 +49,9 @@ def leak_warnings(
     """
     frame = _sample(frame)
     targets = {f"the label {label!r}": _Target(frame[label])}
-    names = frame[label].map(as_text, na_action="ignore")
-    if len(shares := names.value_counts(normalize=True)) > 2:
+    if frame[label].nunique() > 2:
+        names = frame[label].map(as_text, na_action="ignore")
+        shares = names.value_counts(normalize=True)
         for classes in filter(None, [favored, *([name] for name in shares.index[shares >= _LARGE_CLASS])]):
             among = names.isin(classes).where(names.notna())
             targets[f"whether the label {label!r} is {' or '.join(map(repr, classes))}"] = _Target(among)
@@ -186,6 +187,7 @@ class _Target:
         self.testable = len(values) > 1 and len(self.codes) >= _FEWEST_ROWS
         # Ranks, so that a few extreme values cannot be most of the variation.
         self.ranks = _middle_ranks(self.codes)[self.codes] if ordered and self.testable else None
+        self.unguided = self.testable and self._error(np.zeros_like(self.codes))  # the error with no groups
 
     def explained_by(self, groups: np.ndarray) -> float:
         """The share of variation that the groups explain: Goodman and Kruskal's tau, or eta² of the ranks.
@@ -195,8 +197,7 @@ class _Target:
         """
         if not self.testable:
             return 0.0
-        groups = groups[self.present]
-        return 1 - self._error(_without_loners(groups)) / self._error(np.zeros_like(groups))
+        return 1 - self._error(_without_loners(groups[self.present])) / self.unguided
 
     def given_away_by(self, groups: np.ndarray) -> float:
         """The share of rows whose group leaves no doubt, if that happens for two values: "Husband" and "Wife"."""
@@ -223,8 +224,8 @@ class _Target:
     def _cells(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The group, value and count of each occupied cell of the cross-table."""
         width = len(self.counts)
-        places, cells = pd.factorize(groups * width + self.codes)
-        return cells // width, cells % width, np.bincount(places)
+        cells, counts = np.unique(groups * width + self.codes, return_counts=True)
+        return cells // width, cells % width, counts
 
 
 def _without_loners(groups: np.ndarray) -> np.ndarray:

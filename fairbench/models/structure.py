@@ -14,6 +14,7 @@ from fairbench.models.interface import Accelerated, Classifier, Threshold, Unrec
 from fairbench.models.outside.declarations import innermost
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.python import DECIDING, PythonModel
+from fairbench.models.trees.boosters import Booster
 from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.probes import is_probed
 from fairbench.models.trees.scikit import read_estimator
@@ -49,7 +50,8 @@ def confirm(
     scoring_trees = isinstance(structure, WalkedTrees) and outside.gives
     pair: list[Classifier] = [each.at(threshold) if threshold else each for each in (outside, structure)]
     reason = "its structure, taken alone, decides some rows differently"
-    others = rows.at_most(_AFTER_PROBES) if is_probed(structure, outside) else rows
+    is_long = isinstance(structure, WalkedTrees) and isinstance(outside, Booster) and len(rows) > _AFTER_PROBES
+    others = rows.at_most(_AFTER_PROBES) if is_long and is_probed(structure, outside) else rows  # type: ignore[arg-type]
     for sample in (rows, others.changed(counterparts.changes(counterparts.draw(generator, len(others))))):
         if scoring_trees or threshold:
             relative = 0 if scoring_trees else _TIE  # a network's margins may be of any size

@@ -13,7 +13,9 @@ from fairbench import compiling
 from fairbench.models import structure
 from fairbench.models.trees.classifier import WalkedTrees
 from fairbench.models.trees.ensemble import LEAF, Ensemble, Tree
+from fairbench.models.trees.probes import is_probed
 from fairbench.models.trees.rule import UNSURE, Rule, verdict
+from fairbench.opening.any_model import open_model
 
 CELLS = [np.nan, -np.inf, -2, -0.5, 0, 1e-36, 0.5, 1, 2, 2.5, 63, 64, 65, 200, 1e30, np.inf]
 
@@ -138,16 +140,65 @@ def test_a_misreading_that_only_counterparts_meet_is_noticed(monkeypatch):
     assert any("scores some rows differently" in each for each in fairbench.evaluate(model, table, **ROLES)["warnings"])
 
 
-def test_the_library_scores_each_row_and_its_counterpart_once(monkeypatch):
+@pytest.mark.parametrize(("rows", "scored"), [(10_000, 20_000), (29_997, 39_996)])
+def test_the_library_scores_each_row_once_and_some_counterparts(rows, scored, monkeypatch):
     from fairbench.models.trees.boosters import XGBoost
 
     asked, probabilities = [], XGBoost.probabilities
     monkeypatch.setattr(XGBoost, "probabilities", lambda *both: asked.append(len(both[1])) or probabilities(*both))
-    fairbench.evaluate(fitted("xgboost"), applicants(10_000), **ROLES)
-    assert 20_000 <= sum(asked) < 23_000
+    fairbench.evaluate(fitted("xgboost"), applicants(rows), **ROLES)
+    assert scored <= sum(asked) < scored + 3_000
 
 
 def test_work_is_compiled_once_it_adds_up_or_comes_in_a_large_piece(monkeypatch):
     monkeypatch.setattr(compiling, "PLAIN_SECONDS", 8)
     assert [compiling.worth_compiling("many", 1) for _ in range(10)] == [False] * 8 + [True] * 2
     assert [compiling.worth_compiling("large", seconds) for seconds in (1, 3, 0)] == [False, True, True]
+
+
+def misread(ensemble, generator):
+    """One wrong cut, direction, input, category or leaf."""
+    kind = generator.choice(["cut", "missing", "sides", "input", "category", "leaf"])
+    inner, sets = ensemble.input != LEAF, ensemble.sets
+    among = {"leaf": ~inner, "cut": inner & ~ensemble.is_set, "category": sets[:, 0] < sets[:, 1]}.get(kind, inner)
+    node = generator.choice(np.flatnonzero(among))
+
+    def changed(name, value):
+        array = getattr(ensemble, name).copy()
+        array[node] = value
+        return {name: array}
+
+    members = np.setxor1d(ensemble.codes[slice(*sets[node])], generator.integers(5))
+    codes = np.append(ensemble.codes, members).astype(np.int32)
+    step = generator.choice([-1, 1]) * 10.0 ** generator.integers(-5, 1)
+    changes = {
+        "cut": changed("threshold", ensemble.threshold[node] + step),
+        "missing": changed("missing_left", not ensemble.missing_left[node]),
+        "sides": changed("left", ensemble.right[node]) | changed("right", ensemble.left[node]),
+        "input": changed("input", generator.choice([1, 2, 4] if ensemble.is_set[node] else [0, 3, 5])),
+        "category": changed("sets", [len(ensemble.codes), len(codes)]) | {"codes": codes},
+        "leaf": changed("values", ensemble.values[node] + step),
+    }
+    return kind, replace(ensemble, **changes[kind])
+
+
+@pytest.mark.parametrize(
+    ("library", "classes", "options"),
+    [("xgboost", 2, {"max_cat_to_onehot": 1}), ("lightgbm", 3, {}), ("lightgbm", 2, {"zero_as_missing": True})],
+)
+def test_probes_catch_every_misreading_that_a_counterpart_of_each_row_does(library, classes, options, monkeypatch):
+    monkeypatch.setattr(compiling, "PLAIN_SECONDS", -1)
+    model, table = fitted(library, classes, n_estimators=5, **options), applicants(10_000, classes=classes)
+    subject = open_model(model, ROLES).load(table).case().subject
+    outside, trees, generator = subject.model.model, subject.model.structure, np.random.default_rng(0)
+    assert is_probed(trees, outside)
+    rows, counterparts = outside.sample, subject.counterparts
+    samples = rows, rows.changed(counterparts.changes(counterparts.draw(generator, len(rows))))
+    inputs = np.vstack([trees.feed(each) for each in samples])
+    scores, caught = np.vstack([outside.scores(each) for each in samples]), set()
+    for _ in range(60):
+        kind, wrong = misread(trees.ensemble, generator)
+        if not np.allclose(wrong.probabilities(inputs), scores, 0, 1e-4):
+            caught.add(kind)
+            assert not is_probed(replace(trees, ensemble=wrong), outside), kind
+    assert len(caught) == 6

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Offer:
     ) -> None:
         description, names = dataset.description, list(dataset.table.raw)
         self.table, self.rows, self.stated = dataset.table, dataset.positions[rows], stated
+        self._following = cache(partial(following, table=self.table))
         self.sensitive, self.confirmed = description.sensitive, description.keep
         self.excluded = dict.fromkeys(description.drop, "it is dropped. Take it out of --drop, or name it in --keep")
         if description.split_by and description.split_by not in self.sensitive:
@@ -110,7 +112,7 @@ class Offer:
         for attribute in self.sensitive:
             for dummy in named_dummies(held, self.table, attribute):
                 self._check_agreement(dummy)
-            found |= {name: feeder for name in held if (feeder := following(name, attribute, self.table))}
+            found |= {name: feeder for name in held if (feeder := self._following(name, attribute))}
         return [found.get(name, Feeder(name, name)) for name in names]
 
     def as_stated(self, feeder: Feeder, cells: pd.Series, known: Collection[Any] | None) -> Feeder:

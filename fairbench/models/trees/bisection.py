@@ -10,18 +10,14 @@ def first_change(holds: Callable[[np.ndarray], np.ndarray], low: float, high: fl
 
     `holds` maps a number for each search [count] to a truth for each, and must not turn true again further up.
     """
-    before, after = (np.full(count, _ordinal(np.array(end, dtype=np.float64))) for end in (low, high))
+    before, after = (np.full(count, _reordered(np.float64(end).view(np.int64))) for end in (low, high))
     while (pending := before + 1 < after).any():
         middle = (before >> 1) + (after >> 1) + (before & after & 1)
-        held = holds(_number(middle))
+        held = holds(_reordered(middle).view(np.float64))
         before, after = np.where(held, middle, before), np.where(pending & ~held, middle, after)
-    return _number(after)
+    return _reordered(after).view(np.float64)
 
 
-def _ordinal(numbers: np.ndarray) -> np.ndarray:
-    """Floats as integers in the same order, neighbours differing by one."""
-    return np.abs(numbers).view(np.int64) * np.where(numbers < 0, -1, 1)
-
-
-def _number(ordinals: np.ndarray) -> np.ndarray:
-    return np.abs(ordinals).view(np.float64) * np.where(ordinals < 0, -1, 1)
+def _reordered(bits: np.ndarray) -> np.ndarray:
+    """From the bits of floats to integers in the floats' order, with neighbours differing by one; and back again."""
+    return np.where(bits < 0, bits ^ (2**63 - 1), bits)

@@ -67,7 +67,9 @@ class WalkedTrees(Classifier):
 
         def fed() -> np.ndarray:
             parts = blocks(len(sample) or 1, _INPUTS_AT_ONCE // (1 + self.ensemble.inputs))
-            return np.concatenate([self.trees.rounded(self.feed(sample.take(rows))[:, self.ensemble.used]) for rows in parts])
+            return np.concatenate(
+                [self.trees.rounded(self.feed(sample.take(rows))[:, self.ensemble.used]) for rows in parts]
+            )
 
         return sample.once((self.feed, self.ensemble), fed)
 
@@ -210,10 +212,9 @@ class WalkedTrees(Classifier):
 def _independent(values: np.ndarray, indices: list[int]) -> list[list[int]]:
     """Those columns of `values` in groups that vary apart, such as an age, and the one-hot columns of a race."""
     groups = [[index] for index in indices]
-    codes = {index: np.unique(values[:, index], return_inverse=True)[1] for index in indices}
 
     def count(group: list[int]) -> int:
-        return len(set(zip(*(codes[index].tolist() for index in group), strict=True)))
+        return len(set(zip(*values.T[group].tolist(), strict=True)))
 
     def tied(pair: tuple[list[int], list[int]]) -> bool:
         counts = [count(group) for group in pair]

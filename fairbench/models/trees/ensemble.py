@@ -82,7 +82,7 @@ class Ensemble:
     rounds_sums: bool = False  # and whether it adds the leaves in float32
     missing: float = np.nan  # an input that stands for a missing value
     maybe_sparse: bool = False  # whether XGBoost may have had a sparse matrix, whose zeros it takes for missing
-    covers: np.ndarray | None = None  # all 0 where the library keeps none; a model file does not hold them
+    covers: Any = 0  # all 0 where the library keeps none; a model file does not hold them
 
     @classmethod
     def of(cls, trees: Sequence[Tree], base: Any, link: Link, inputs: int, **conventions: Any) -> Self:
@@ -159,7 +159,7 @@ class Ensemble:
 
     @property
     def has_covers(self) -> bool:
-        return self.covers is not None and bool(self.covers.any())
+        return bool(np.any(self.covers))
 
     @cached_property
     def children(self) -> np.ndarray:
@@ -259,7 +259,7 @@ class Ensemble:
         return csr_array((self.values[nodes, parts], (nodes, outputs)), (len(self.input), len(self.base)))
 
     def sums(self, inputs: np.ndarray, varied: np.ndarray, additions: csr_array, start: np.ndarray) -> Iterator[Any]:
-        """For each block of rows, [places, rows]: `start` plus the `additions` [nodes, places] of the leaves it `visits`.
+        """[places, rows] for each block of rows: `start`, plus the `additions` [nodes, places] of the leaves visited.
 
         NumPy and the compiled code both add the trees in order, so where no node is varied they agree to the last bit.
         """
@@ -289,7 +289,9 @@ class Ensemble:
             raise ValueError(f"The trees take {self.inputs} inputs, and got an array of shape {list(inputs.shape)}.")
         precision = np.float32 if self.rounds_sums else np.float64
         additions, base = self.additions.astype(precision), self.base.astype(precision)
-        return np.vstack([each.T for each in self.sums(inputs, np.zeros(len(self.input), bool), additions, base)], dtype=float)
+        return np.vstack(
+            [each.T for each in self.sums(inputs, np.zeros(len(self.input), bool), additions, base)], dtype=float
+        )
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, classes]."""

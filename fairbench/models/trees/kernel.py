@@ -1,7 +1,7 @@
 """The loops over trees, compiled by Numba.
 
-`nodes`, `codes` and `roots` are as `Ensemble.compiled` gives them. Where the sensitive attributes vary, each is an *axis*
-cut into *cells*, as `cells.Grid` describes, and `rule` is that grid's.
+`nodes`, `codes` and `roots` are as `Ensemble.compiled` gives them. Where the sensitive attributes vary, each is an
+*axis* cut into *cells*, as `cells.Grid` describes, and `rule` is that grid's.
 """
 
 from functools import partial
@@ -113,8 +113,10 @@ def _prune(nodes: Any, codes: Any, roots: Any, row: Any, axis_of: Any, kept: Any
     kept[:count] = roots
     while entry < count:
         node = kept[entry]
-        while (split := nodes[node]).input >= 0 and axis_of[split.input] < 0:
+        split = nodes[node]
+        while split.input >= 0 and axis_of[split.input] < 0:
             node = split.left if _goes_left(split, codes, row[split.input]) else split.right
+            split = nodes[node]
         kept[entry], lefts[entry] = node, -1
         if split.input >= 0:
             lefts[entry], kept[count], kept[count + 1] = count, split.left, split.right
@@ -132,9 +134,7 @@ def _crossing(toggles: Any, first: int, last: int, low: int, high: int) -> tuple
 
 
 @compiled
-def bound(
-    trees: Any, inputs: Any, axis_of: Any, shape: Any, sides: Any, rule: Any, own: Any, budget: int
-) -> Any:
+def bound(trees: Any, inputs: Any, axis_of: Any, shape: Any, sides: Any, rule: Any, own: Any, budget: int) -> Any:
     """Branch and bound, for a grid too large to list: does each row keep its `own` output class in every cell?
 
     In a box of cells, a margin lies between the sums of each tree's lowest and highest reachable leaves. A box that

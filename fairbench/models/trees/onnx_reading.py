@@ -187,7 +187,9 @@ def read_trees(node: onnx.NodeProto, inputs: int, rounds_inputs: bool) -> tuple[
         categories={node: [limits[node]] for node in np.flatnonzero(equal)},
         roots=np.flatnonzero(~pd.Index(owners).duplicated()),
     )
-    return Ensemble.of([trees], base, link, inputs, rounds_inputs=rounds_inputs, rounds_sums=True), np.unique(tested[equal])
+    return Ensemble.of([trees], base, link, inputs, rounds_inputs=rounds_inputs, rounds_sums=True), np.unique(
+        tested[equal]
+    )
 
 
 def _link(fields: Fields) -> tuple[Link, list[float]]:

@@ -34,8 +34,7 @@ class Paths:
     @cached_property
     def covers(self) -> np.ndarray:
         """[nodes], as shares of the training table."""
-        covers: Any = self.trees.covers
-        return covers / covers.max() if self.trees.has_covers else np.zeros(len(self.trees.input))
+        return np.resize(self.trees.covers / (np.max(self.trees.covers) or 1), len(self.trees.input))
 
     @cached_property
     def blank(self) -> np.ndarray:
