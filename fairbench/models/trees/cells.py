@@ -42,7 +42,7 @@ class Grid:
     """The product of some axes' cells, and what an ensemble decides in them.
 
     `cell_of[axis]` is each value's cell, and `firsts[axis]` each cell's first value. `axis_of` [inputs] is -1 for an
-    input that no axis feeds. For each distinct split on any other, `lefts` [nodes] has the cells that it sends left.
+    input that no axis feeds. For each split on any other, `lefts` has the cells that it sends left.
 
     `order` has the class position of each of the ensemble's classes. `judge` is the model itself, whose `threshold` is
     the decision rule. It settles the near ties, which rounding could move.
@@ -51,12 +51,13 @@ class Grid:
     def __init__(self, ensemble: Ensemble, axes: Sequence[Axis], order: tuple[int, ...], judge: Classifier) -> None:
         self.ensemble, self.axes, self.order, self.judge = ensemble, axes, order, judge
         self.axis_of = np.full(ensemble.inputs + 1, -1)  # the last is a leaf's
-        self.lefts: list[Toggles] = [()] * len(ensemble.input)
+        self.lefts: list[Toggles] = [()] * (ensemble.split_of.max(initial=0) + 1)
         self.firsts, self.cell_of = [], []
         for number, axis in enumerate(axes):
             self.axis_of[axis.slots] = number
-            splits = np.unique(ensemble.split_of[self.axis_of[ensemble.input] == number])
-            toggles = self._toggles(splits, axis)
+            nodes = np.flatnonzero(self.axis_of[ensemble.input] == number)
+            splits, distinct = np.unique(ensemble.split_of[nodes], return_index=True)
+            toggles = self._toggles(nodes[distinct], axis)
             firsts = np.unique(np.concatenate([[0], *toggles]))
             for split, places in zip(splits, toggles, strict=True):
                 self.lefts[split] = tuple(firsts.searchsorted(places).tolist())

@@ -64,14 +64,13 @@ class WalkedTrees(Classifier):
 
     def inputs(self, sample: Sample) -> np.ndarray:
         """[rows, slots], at the library's precision."""
+        used = self.ensemble.used
 
         def fed() -> np.ndarray:
             parts = blocks(len(sample) or 1, _INPUTS_AT_ONCE // (1 + self.ensemble.inputs))
-            return np.concatenate(
-                [self.trees.rounded(self.feed(sample.take(rows))[:, self.ensemble.used]) for rows in parts]
-            )
+            return np.concatenate([self.trees.rounded(self.feed(sample.take(rows))[:, used]) for rows in parts])
 
-        return sample.once((self.feed, self.ensemble), fed)
+        return sample.once(("inputs", self.ensemble, self.feed), fed)
 
     def prepared(self, sample: Sample) -> np.ndarray:
         """The same, as the splits compare them."""

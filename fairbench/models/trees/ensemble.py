@@ -18,7 +18,7 @@ Link = Literal["sigmoid", "softmax", "each", "identity"]
 LINKS: tuple[Link, ...] = get_args(Link)
 LEAF = -1
 _SECONDS_A_CALL, _SECONDS_A_PATH = 1e-3, 4e-7  # in NumPy; a path is one row down one tree of a usual depth
-_PATHS_AT_ONCE, _ROWS_AT_ONCE, _SUMS_AT_ONCE = 1 << 15, 2048, 1 << 19
+_PATHS_AT_ONCE, _ROWS_AT_ONCE, _SUMS_AT_ONCE = 1 << 15, 2048, 1 << 20
 _MOST_COPIES = 16  # of the nodes, where branches join again
 MOST_INPUTS = 1_000_000
 NEARLY_ZERO = float(np.float32(1e-35))  # LightGBM's zero is anything within this of 0
@@ -189,10 +189,10 @@ class Ensemble:
 
     @cached_property
     def split_of(self) -> np.ndarray:
-        """[nodes]: the first node that makes the same split, or LEAF."""
+        """[nodes]: a number that all those with the same split share, or LEAF."""
         keys = np.column_stack([self.threshold, self.input, self.sets, self.missing_left, self.zero_missing])
-        _, firsts, which = np.unique(keys.view(f"V{keys.strides[0]}").ravel(), True, True)
-        return np.where(self.input == LEAF, LEAF, firsts[which])
+        _, which = np.unique(keys.view(f"V{keys.strides[0]}").ravel(), return_inverse=True)
+        return np.where(self.input == LEAF, LEAF, which)
 
     @cached_property
     def compiled(self) -> tuple[np.ndarray, ...]:
@@ -273,7 +273,8 @@ class Ensemble:
                 from fairbench.models.trees.kernel import walk
 
                 sparse = additions.indptr, additions.indices, additions.data
-                walk(*self.compiled, np.pad(block.T.copy(), [(0, 0), (0, padding)]), varied, *sparse, sums)
+                words = np.pad(block.T.copy(), [(0, 0), (0, padding)]).reshape(self.inputs, sums.shape[1] // 64, 64)
+                walk(*self.compiled, words, varied, *sparse, sums.reshape(len(start), *words.shape[1:]))
             else:
                 for roots in np.array_split(self.roots, 1 + count * paths // _PATHS_AT_ONCE):
                     nodes, rows = self.visits(block, roots, varied)

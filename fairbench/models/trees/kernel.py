@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe import numbers
 
 from fairbench.compiling import compiler
 from fairbench.models.trees.ensemble import NEARLY_ZERO
@@ -19,6 +20,7 @@ _CODES = 64  # the category codes below this are tested fastest
 _DEEPEST = 256  # boxes within boxes
 _ONE = np.uint64(1)
 
+trailing_zeros: Any = numbers.trailing_zeros  # its stub takes the typing context for an argument
 _compiler = partial(compiler, "scoring trees", Path(__file__).parent)
 compiled, inlined = _compiler(), _compiler(inline="always")
 _verdict = compiled(verdict)
@@ -35,57 +37,56 @@ def _goes_left(split: Any, codes: Any, cell: float) -> Any:
     return place < len(members) and members[place] == np.floor(cell)
 
 
-@compiled
-def _test(split: Any, codes: Any, cells: Any, holding: Any, lefts: Any) -> None:
-    """Put in `lefts` [words] the rows whose `cells` [rows] a split sends left.
+@inlined
+def _left_rows(split: Any, codes: Any, block: Any, holding: Any, word: Any) -> Any:
+    """Those of one word's rows that a split sends left.
 
-    `holding` [_CODES + 2, words] has the rows that hold each small code, then any other number, then NaN. The two usual
-    kinds of split are tested without a branch, so that the processor takes several rows at once.
+    `holding` [inputs, words, _CODES + 2] has the rows that hold each small code, then any other number, then NaN. The
+    two usual kinds of split are tested without a branch, so that the processor takes several rows at once.
     """
-    lefts[:], threshold = holding[-1] * split.missing_left, split.threshold
+    column, threshold = split.input, split.threshold
+    found = holding[column, word, -1] * split.missing_left
     if split.zero_missing or (split.first < split.last and codes[split.last - 1] >= _CODES):
-        for row, cell in enumerate(cells):
-            lefts[row // 64] |= np.uint64(_goes_left(split, codes, cell)) << np.uint64(row % 64)
+        for bit in range(64):
+            found |= np.uint64(_goes_left(split, codes, block[column, word, bit])) << np.uint64(bit)
     elif split.first >= 0:
-        for code in codes[split.first : split.last]:
-            lefts |= holding[code % _CODES]
+        for place in range(split.first, split.last):
+            found |= holding[column, word, codes[place] % _CODES]
     else:
-        for word in range(len(cells) // 64):
-            found = lefts[word]
-            for bit in range(64):
-                found |= np.uint64(cells[np.uint64(64 * word + bit)] <= threshold) << np.uint64(bit)
-            lefts[word] = found
+        for bit in range(64):
+            found |= np.uint64(block[column, word, bit] <= threshold) << np.uint64(bit)
+    return found
 
 
 @compiled
 def walk(
     nodes: Any, codes: Any, roots: Any, block: Any, varied: Any, starts: Any, places: Any, amounts: Any, sums: Any
 ) -> None:
-    """`Ensemble.sums` for one `block` [inputs, rows], with its sparse `additions` as three arrays.
+    """`Ensemble.sums` for one `block` [inputs, words, 64] of at most 64 words, with its `additions` as three arrays.
 
     The rows go down a tree together, one bit each, since a branch for each row would be guessed wrong half the time.
     """
-    words = sums.shape[1] // 64
+    inputs, words, _ = block.shape
     lefts, waiting_rows = np.empty((2, len(nodes), words), dtype=np.uint64)
-    waiting, holding = np.empty(len(nodes), dtype=np.uint64), np.zeros((len(block), _CODES + 2, words), np.uint64)
-    for column in range(len(block)):
-        for row in range(block.shape[1]):
-            cell = block[column, row]
-            code = int(cell) if 0 <= cell < _CODES else _CODES + (cell != cell)
-            holding[column, code, row // 64] |= _ONE << np.uint64(row % 64)
-    # Trees repeat their splits, so each is tested at most once.
-    tested = np.zeros(len(nodes), dtype=np.bool_)
+    holding = np.zeros((inputs, words, _CODES + 2), dtype=np.uint64)
+    for (column, word, bit), cell in np.ndenumerate(block):
+        holding[column, word, int(cell) if 0 <= cell < _CODES else _CODES + (cell != cell)] |= _ONE << np.uint64(bit)
+    # Trees repeat their splits, so each is tested at most once for a word.
+    waiting, tested = np.zeros((2, len(nodes)), dtype=np.uint64)
     for root in roots:
         waiting[0], waiting_rows[0], top = root, ~np.uint64(0), 0
         while top >= 0:
-            node, anyone = waiting[top], np.uint64(0)
+            node, occupied = waiting[top], np.uint64(0)
             for word in range(words):
-                anyone |= waiting_rows[top, word]
+                occupied |= np.uint64(waiting_rows[top, word] != 0) << np.uint64(word)
             split = nodes[node].split_of
-            if anyone and split >= 0:
-                if not tested[split]:
-                    _test(nodes[node], codes, block[nodes[node].input], holding[nodes[node].input], lefts[split])
-                tested[split], both = True, np.uint64(0) - np.uint64(varied[node])
+            if occupied and split >= 0:
+                untested, both = occupied & ~tested[split], np.uint64(0) - np.uint64(varied[node])
+                tested[split] |= occupied
+                while untested:
+                    first = trailing_zeros(untested)
+                    lefts[split, first] = _left_rows(nodes[node], codes, block, holding, first)
+                    untested &= untested - _ONE
                 for word in range(words):
                     waiting_rows[top + 1, word] = waiting_rows[top, word] & (lefts[split, word] | both)
                 for word in range(words):
@@ -94,12 +95,13 @@ def walk(
                 top += 1
                 continue
             for entry in range(starts[node], starts[node + _ONE]):
-                place, amount = np.uint64(places[entry]), amounts[entry]
-                for word in range(words):
-                    rows = waiting_rows[top, word]
-                    if rows:
-                        for bit in range(64):
-                            sums[place, np.uint64(64 * word + bit)] += amount * (rows & _ONE << np.uint64(bit) != 0)
+                place, amount, pending = np.uint64(places[entry]), amounts[entry], occupied
+                while pending:
+                    first = trailing_zeros(pending)
+                    rows = waiting_rows[top, first]
+                    for bit in range(64):
+                        sums[place, first, bit] += amount * (rows & _ONE << np.uint64(bit) != 0)
+                    pending &= pending - _ONE
             top -= 1
 
 

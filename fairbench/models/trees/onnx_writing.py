@@ -55,7 +55,7 @@ def _thresholds(ensemble: Ensemble, encoder: Encoder | None) -> np.ndarray:
     A threshold lies midway between training values, so a new cell such as 50.1 can fall right on it, and its rounding
     to float32 would choose the side. So each float32 goes the way of the short decimal that it stands for.
     """
-    splits, which = np.unique(ensemble.split_of, return_inverse=True)
+    _, splits, which = np.unique(ensemble.split_of, return_index=True, return_inverse=True)
     tested = ensemble.input[splits]
     offset, scale = (encoder.offset[tested], encoder.scale[tested]) if encoder else (0, 1)
 
