@@ -78,19 +78,21 @@ def open_case(
             case = column_case(dataset, table, options, stated.get("threshold"), in_batches)
         used = [case.provenance["method"]]
     else:
-        opened = open_model(model, table, stated, options.trust, options.device)
+        reopen = partial(open_model, model, table, stated, options.trust, options.device)
+        opened, refusal = reopen(), ""
         check_flags(keywords, outside=isinstance(opened, ForeignModel))
-        refusal = ""
+
+        def held(rows: Origin | None) -> Case:
+            return model_amounts(model, opened, rows, options) or opened.load(rows).case()
+
         try:  # a table that fits is held whole, which makes every figure exact
-            case = model_amounts(model, opened, dataset, options) or opened.load(dataset).case()
+            case = held(dataset)
         except TooLarge as error:
             if not in_batches or dataset is None:
                 raise
             refusal = str(error)  # the error itself would keep the rows that were read
         if refusal and dataset is not None:
-            source = replace(open_source(dataset, **table), scheduler=options.scheduler)
-            on_batch = partial(open_case, model, keywords=keywords | {"scheduler": None})
-            case = long_case(on_batch, source, opened.attributes, refusal)
+            case = long_case(reopen, held, replace(open_source(dataset, **table), scheduler=options.scheduler), refusal)
         rows = (case.sample or case).dataset
         used = list((rows.pool and rows.pool.read) or rows.schema.names)
     check_flags(given, amounts=case.has_amounts, no_scores=not (options.scores or case.has_amounts))

@@ -73,25 +73,25 @@ def column_case(origin: Origin | None, table: Fields, options: CaseOptions, thre
 
     def case_of(dataset: Dataset, name: str) -> Case:
         if options.predictions:
-            return of_decisions(dataset, name)
+            return _of_decisions(dataset, name)
         check_flags(table, no_label=not dataset.schema.classes)
         if scores:
             return _of_scores(_two_classes(dataset), name, cut, options.lower_is_better)
         dataset = _two_classes(dataset)
-        return _case(dataset, name, _decide(dataset, dataset.table.frame[name].to_numpy()))
+        return decided_case(dataset, name, _decide(dataset, dataset.table.frame[name].to_numpy()))
 
     return counted_case(source, case_of, column)
 
 
-def counted_case(source: Source, case_of: Callable[[Dataset, str], Case], *columns: str) -> Case:
-    """The `case_of` the first of the `columns`. Rows are repeated by their counts only if an analysis needs that."""
-    case = case_of(*_load(source, source.read(needed=columns), columns[0]))
+def counted_case(source: Source, case_of: Callable[[Dataset, str], Case], column: str) -> Case:
+    """The `case_of` a `column`. Its rows are repeated by their counts only if an analysis needs that."""
+    case = case_of(*_load(source, source.read(needed=[column]), column))
     if case.dataset.counts is None or _takes_counts(case):
         return case
     repeated = one_row_each(case.dataset.table)
     del case  # two cases of a long table may not fit
     with quietly():
-        return case_of(*_load(source, repeated, columns[0]))
+        return case_of(*_load(source, repeated, column))
 
 
 def _takes_counts(case: Case) -> bool:
@@ -101,7 +101,7 @@ def _takes_counts(case: Case) -> bool:
     return not has_con and rows.units is None and all(each.takes_counts or not each.applies(case) for each in ANALYSES)
 
 
-def of_decisions(dataset: Dataset, name: str) -> Case:
+def _of_decisions(dataset: Dataset, name: str) -> Case:
     """The classes are the label's, and any further ones among the decisions."""
     cells, known = dataset.table.frame[name], dataset.schema.classes
     warnings = _refuse_scores(cells, dataset)
@@ -113,7 +113,7 @@ def of_decisions(dataset: Dataset, name: str) -> Case:
             "Write both in the same values."
         )
     dataset = _with_classes(dataset, sorted_names([*known, *unseen], ignoring_case=False), name)
-    case = _case(dataset, name, code_classes(cells, dataset.schema.classes, name))
+    case = decided_case(dataset, name, code_classes(cells, dataset.schema.classes, name))
     case.provenance["warnings"] += warnings
     return case
 
@@ -132,7 +132,7 @@ def _of_scores(dataset: Dataset, name: str, threshold: str, lower_is_better: boo
     cut = None if np.ndim(cut) else cut  # each stratum has its own
     chances = bool(values[known].min() >= 0 and values[known].max() <= 1)
     rule = {"column": name, "threshold": cut, "median": by_median, "lower_is_better": bool(lower_is_better)}
-    case = _case(dataset, name, decisions, Scores(values[known], chances, cut, lower_is_better))
+    case = decided_case(dataset, name, decisions, Scores(values[known], chances, cut, lower_is_better))
     if top:
         rule |= top.fields
         case.provenance["warnings"] += top.notes
@@ -164,7 +164,7 @@ def _load(source: Source, read: Table, column: str) -> tuple[Dataset, str]:
     return dataset, name
 
 
-def _case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None = None) -> Case:
+def decided_case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | None = None) -> Case:
     """`decisions` are [rows], and -1 where there is none. `scores` are those of the rows that have one."""
     rows = dataset.take(np.flatnonzero(decisions >= 0))
     sizes, notes = {"test": rows.size}, [_NO_MODEL]
@@ -191,15 +191,15 @@ def _case(dataset: Dataset, name: str, decisions: np.ndarray, scores: Scores | N
             sample = replace(sample, features=None)
         case = replace(case, features=None, sample=sample, sampled=["con"])
         sizes["sample"] = len(decided)
-        notes += [sampled_note("CON", len(decided), ["con"]), *drawn.warnings]
+        notes += [sampled_note("CON", len(decided), ["con"], f"{STRETCHES} stretches of the table"), *drawn.warnings]
     return replace(case, whole=dataset, column_scores=scores, undecided=decisions if missing else None)
 
 
-def sampled_note(figures: str, size: int, metrics: Sequence[str]) -> Note:
+def sampled_note(figures: str, size: int, metrics: Sequence[str], among: str) -> Note:
     """That some `metrics`, which the user knows as `figures`, are those of a sample."""
     text = (
-        f"{figures} and the checks of the other columns use {size:,} rows, drawn with a fixed seed from {STRETCHES} "
-        "stretches of the table, so no gate passes on them. Every other figure counts all the rows."
+        f"{figures} and the checks of the other columns use {size:,} rows, drawn with a fixed seed from {among}, "
+        "so no gate passes on them. Every other figure counts all the rows."
     )
     return Note("sampled", text, metrics)
 

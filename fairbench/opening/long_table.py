@@ -1,30 +1,38 @@
 """A model on a table that is too long to hold.
 
-The model is opened on a sample, as on any table. It then decides every batch, and its answers are counted as a column
-of decisions would be. So the group figures are those of all the rows, and what needs counterparts is the sample's.
+The model is opened and checked on a sample, as on any table. It then decides every batch, and its answers are counted
+as a column of decisions would be. So the group figures are those of all the rows, and what needs counterparts is the
+sample's.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from fairbench.audit.case import Case
 from fairbench.audit.outcomes import scores_of
+from fairbench.audit.score_metrics import Scores
 from fairbench.audit.untestable import MODEL_METRICS
+from fairbench.data.columns import sorted_names
+from fairbench.data.dataset import Dataset
+from fairbench.data.labels import code_classes
 from fairbench.data.reading.parts import Part
 from fairbench.data.sources import Source
 from fairbench.errors import InputError, TooLarge
 from fairbench.models.interface import blocks
-from fairbench.notes import blocking
-from fairbench.opening.column import counted_case, of_decisions, sampled_note
+from fairbench.notes import Note
+from fairbench.opening.column import counted_case, decided_case, sampled_note
+from fairbench.opening.opened import Opened
 from fairbench.progress import quietly
-from fairbench.results.metrics import PROXY_METRICS
+from fairbench.results.metrics import COUNTERPART_METRICS, METRICS, PROXY_METRICS
 
-_DECISION, _SCORE = "the model's decision", "the model's score"
+_ANSWER = "prediction of the model"  # the column that is added to each batch
 _BATCH_ROWS = 2**18
-_LEVELS = 2_000  # scores are rounded to so many of the sample's, so that rows repeat. AUC moves by less than 0.0005.
+_MARGINS, _QUANTILES = np.sinh(np.linspace(-10, 10, 5_001)), np.linspace(0, 1, 2_001)
+_NO_COUNTERPARTS = Note("no_model", "In a long table, no period has figures over counterparts.", MODEL_METRICS)
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,11 @@ class _Scorer:
     their `decisions` [rows] must come out the same each time, or the model has been fed in another way.
     """
 
-    open_case: Callable[[Source], Case]
+    reopen: Callable[[], Opened]
     source: Source
     sample: Part
-    decisions: np.ndarray
-    known: set[str]  # the blocking notes that the sample gave
-    levels: np.ndarray | None  # rising scores
+    decisions: np.ndarray  # as the names of their classes
+    levels: np.ndarray  # rising; each score is rounded down to one of them, so that rows repeat
 
     def __call__(self, cells: pd.DataFrame) -> pd.DataFrame:
         return pd.concat(self._answered(cells.iloc[rows]) for rows in blocks(len(cells), _BATCH_ROWS))
@@ -48,30 +55,30 @@ class _Scorer:
     def _answered(self, cells: pd.DataFrame) -> pd.DataFrame:
         batch, first = replace(self.sample, cells=pd.concat([self.sample.cells, cells])), len(self.decisions)
         with quietly():
-            case = self.open_case(replace(self.source, batch=batch))
-        decisions = _named_decisions(case)
+            opened = self.reopen().load(replace(self.source, batch=batch))
+            case = opened.case(opened.whole)
+        decisions, scores = _named_decisions(case), scores_of(case)
         if (decisions[:first] != self.decisions).any():
             raise InputError(
                 "The model decides the same rows otherwise beside these than in a sample of the table. It may number a "
                 "column's values by those that it is given: state them with --codes. Or audit a shorter table."
             )
-        for doubt in set(blocking(case.provenance["warnings"])) - self.known:
-            raise InputError(doubt)
-        answers = {_DECISION: decisions[first:]}
-        if self.levels is not None and (scores := scores_of(case)):
-            answers[_SCORE] = self.levels[np.searchsorted(self.levels[:-1], scores.values[first:])]
-        return cells.assign(**answers)
+        levels = np.searchsorted(self.levels[1:], scores.values[first:], side="right") if scores else 0
+        # As one text, because the reader might take a bare 0, or a class called NA, for a missing cell.
+        answers = pd.DataFrame({"level": levels, "class": decisions[first:]}).astype("str")
+        return cells.assign(**{_ANSWER: ("level " + answers["level"] + " in '" + answers["class"] + "'").array})
 
 
-def long_case(open_case: Callable[[Source], Case], source: Source, attributes: Sequence[str], refusal: str) -> Case:
-    """The case of the model that `open_case` opens, and that may know its `attributes`.
+def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case], source: Source, refusal: str) -> Case:
+    """The case of the model that `reopen` gives, and that `on_sample` opens with some of the rows of `source`.
 
     The `refusal` to hold the table stands if its rows are few, and so very wide.
     """
-    attributes, source = source.description.sensitive or attributes, replace(source, repeats=False)
+    known = reopen().attributes
+    attributes, source = source.description.sensitive or known, replace(source, repeats=False)
     if not (drawn := replace(source, in_batches=True, inputs=attributes).read(needed=attributes).drawn):
         raise TooLarge(refusal)
-    sample = open_case(replace(source, batch=drawn))
+    sample = on_sample(replace(source, batch=drawn))
     rows, provenance, scores = sample.dataset, sample.provenance, scores_of(sample)
     is_share = "top" in (provenance.get("threshold") or {})
     if is_share or sample.has_amounts or not sample.is_fixed or source.description.counts or source.has_test:
@@ -80,33 +87,59 @@ def long_case(open_case: Callable[[Source], Case], source: Source, attributes: S
             "amounts, decisions by chance, --counts, --test-data and --threshold P%. Give the threshold as a number, "
             "or audit a shorter table."
         )
-    levels = np.unique(np.quantile(scores.values, np.linspace(0, 1, _LEVELS))) if scores else None
-    known = set(blocking(provenance["warnings"]))
-    scorer = _Scorer(open_case, source, drawn, _named_decisions(sample), known, levels)
+    scorer = _Scorer(reopen, source, drawn, _named_decisions(sample), _levels(scores) if scores else np.zeros(1))
+
+    def case_of(dataset: Dataset, name: str) -> Case:
+        answers = dataset.table.frame[name].str.extract(r"(?s)level (\d+) in '(.*)'")
+        classes = sorted_names(
+            [*dataset.schema.classes, *rows.schema.classes, *answers[1].unique()], ignoring_case=False
+        )
+        dataset = dataset.with_classes(classes, dataset.description.favorable)
+        case = decided_case(
+            _grouped_as(rows, dataset) if known else dataset, name, code_classes(answers[1], classes, name)
+        )
+        values = scorer.levels[answers[0].to_numpy(int)]
+        return replace(case, column_scores=scores and replace(scores, values=values), untestable=_NO_COUNTERPARTS)
+
     # The sample's case knows what the user need not say of a saved model.
     favorable = None if rows.guessed else tuple(rows.schema.classes[each] for each in rows.schema.favored) or None
     described = rows.description.replaced(sensitive=rows.sensitive, favorable=favorable, proxies=())
     inputs = (*sample.columns_read, *provenance.get("model_columns", ()))
     scored = replace(source, description=described, in_batches=True, answer=scorer, inputs=inputs)
-    case = counted_case(scored, of_decisions, _DECISION, _SCORE)
-
-    reads = set(sample.subject.unread) != set(rows.sensitive)
-    estimated = ["con", *PROXY_METRICS, *(MODEL_METRICS if reads else ())]
-    note = sampled_note("FTA, the other figures over counterparts, CON", rows.size, estimated)
+    case, sampled = counted_case(scored, case_of, _ANSWER), _sampled_metrics(sample)
     context, told = case.provenance["context"], {each.code for each in case.dataset.warnings}
+    note = sampled_note("FTA, the other figures over counterparts, CON", rows.size, sampled, "the whole table")
     provenance = provenance | {
         "key": provenance["key"].replace(provenance["context"], context),
         "context": context,
         "rows": case.provenance["rows"],
         "warnings": [*provenance["warnings"], note, *(each for each in rows.warnings if each.code not in told)],
     }
-    scores = scores and replace(scores, values=case.dataset.table.frame[_SCORE].to_numpy(float))
-    # The sample's figures are matched to the attributes by their order, and a saved model has its own.
-    ordered = sorted(case.dataset.grouped_attributes, key=lambda attribute: rows.sensitive.index(attribute.name))
-    dataset = replace(case.dataset, grouped_attributes=tuple(ordered))
-    return replace(case, dataset=dataset, provenance=provenance, sample=sample, sampled=estimated, column_scores=scores)
+    return replace(case, provenance=provenance, sample=sample, sampled=sampled)
 
 
 def _named_decisions(case: Case) -> np.ndarray:
     """[rows], as the names of their classes."""
     return np.array(case.dataset.schema.classes, dtype=object)[case.decisions]
+
+
+def _levels(scores: Scores) -> np.ndarray:
+    """Fine steps over every possible score, finer where the sample's crowd, and on both sides of the threshold."""
+    cuts = [] if scores.threshold is None else [scores.threshold, np.nextafter(scores.threshold, np.inf)]
+    steps = expit(_MARGINS) if scores.probabilities else _MARGINS
+    return np.unique([*steps, *np.quantile(scores.values, _QUANTILES), *cuts])
+
+
+def _grouped_as(sample: Dataset, dataset: Dataset) -> Dataset:
+    """A saved model brings its attributes' order and their bins, and its `sample` says how they were grouped."""
+    own = dict(zip(dataset.sensitive, dataset.grouped_attributes, strict=True))
+    attributes = tuple(each if each.bins else own[each.name] for each in sample.grouped_attributes)
+    warnings = tuple(note for note in dataset.warnings if note.code != "grouping")
+    return replace(dataset, grouped_attributes=attributes, warnings=warnings)
+
+
+def _sampled_metrics(sample: Case) -> list[str]:
+    """If the model reads no attribute, a figure that does not depend on its accuracy is the same on any rows."""
+    is_blind = set(sample.subject.unread) == set(sample.dataset.sensitive)
+    settled = [name for name in COUNTERPART_METRICS if is_blind and METRICS[name].when_fair not in ("+-", "-+")]
+    return [name for name in ("con", *PROXY_METRICS, *MODEL_METRICS) if name not in settled]

@@ -2,6 +2,7 @@
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from commands.test_execution import cluster  # noqa: F401
 from data.test_books import book, short, write  # noqa: F401
@@ -121,13 +122,57 @@ def test_a_model_that_answers_by_the_batch_is_refused(too_long):
         fairbench.evaluate(numbering, rows, **FLAGS)
 
 
-def test_a_part_that_the_model_cannot_read_is_named(too_long):
+@pytest.mark.parametrize("start", [0, 700, 2400])
+def test_inputs_are_judged_as_in_the_whole_table_wherever_the_odd_rows_lie(start, too_long):
     rows = applicants(3)
-    model, folder = booster(rows, ["grade", "income"]), write(rows, "parquet")
-    rows[:300].assign(grade=rows.grade + "+").to_parquet(folder / "4.parquet")
+    odd = rows.index.isin(range(start, start + 600))
+    rows["income"] = rows.income.mask(odd)  # as they were in training, though one batch is then nearly all blank
+    model = booster(rows, ["grade", "income"])
     too_long()
-    with pytest.raises(fairbench.InputError, match=r"4\.parquet: Column 'grade' holds values that the model has not"):
-        fairbench.evaluate(model, folder, **FLAGS)
+    assert fairbench.evaluate(model, rows, gates="acc >= 0.1", **FLAGS).passed
+    recoded = rows.assign(grade=rows.grade.mask(odd, rows.grade + "+"))
+    (verdict,) = fairbench.evaluate(model, recoded, gates="acc >= 0.1", **FLAGS).verdicts
+    assert verdict.outcome == "INCONCLUSIVE"
+    assert "'grade' holds values that the model has not seen" in verdict.detail
+
+
+@pytest.mark.parametrize(("classes", "missing"), [([0, 1, 2], "0"), ([-1, 1, 2], "-1"), (["NA", "yes", "no"], None)])
+def test_no_answer_is_taken_for_a_missing_cell(classes, missing, too_long):
+    rows = applicants(6).drop(columns="repaid")
+
+    def model(rows):
+        return np.array(classes)[np.where((rows.sex == "F") & (rows.chance < 0.5), 0, 1 + (rows.income > 55))]
+
+    too_long()
+    record = fairbench.evaluate(model, rows, sensitive="sex", favorable=str(classes[1]), missing=missing)
+    rates = pd.Series(model(rows) == classes[1]).groupby(rows.sex).mean()
+    assert record["rows"]["test"] == len(rows)
+    assert record["metrics"]["impact_ratio"] == pytest.approx(rates.min() / rates.max())
+
+
+def test_scores_keep_their_figures_in_a_sorted_table_and_tfr_is_not_passed(too_long):
+    rows = applicants(7).sort_values("chance")
+    model, job = booster(rows, ["chance", "income"]), FLAGS | {"gates": ["tfr >= 0.1", "spd_iv <= 0.1"]}
+    expected = fairbench.evaluate(model, rows, **job)
+    too_long()
+    found = fairbench.evaluate(model, rows, **job)
+    assert [each.outcome for each in found.verdicts] == ["INCONCLUSIVE", "PASS"]
+    assert found["calibration"]["brier"] == pytest.approx(expected["calibration"]["brier"], abs=5e-4)
+    curve = found["thresholds"]
+    assert curve["positive_rate"][curve["values"].index(0.5)] == pytest.approx(expected["metrics"]["positive_rate"])
+
+
+def test_a_saved_model_keeps_its_bins(too_long):
+    rows = applicants(8).dropna(subset="age")
+    older = rows[["age", "chance", "repaid"]][:600].assign(age=lambda rows: rows.age + 9)
+    (trained,) = fairbench.train("bl", older, label="repaid", favorable="yes", sensitive="age", model="gbdt", runs=1)
+    expected = fairbench.evaluate(trained["model_file"], rows)
+    too_long()
+    found = fairbench.evaluate(trained["model_file"], rows)
+    groups = [
+        [(each["values"], each["selected"]) for each in record["groups"][0]["groups"]] for record in (found, expected)
+    ]
+    assert groups[0] == groups[1]
 
 
 @pytest.mark.parametrize(

@@ -99,9 +99,12 @@ def draw_sample(
 ) -> pd.DataFrame:
     """Every column of the sample's rows. The index has their positions."""
     positions, ends = sample_positions(sum(sizes)), np.cumsum(sizes)
-    # In a sorted table the stretches may miss a group, and a model must be tried with every one.
-    for name in context.needed_among(context.names) if context.inputs else ():
-        positions = np.union1d(positions, counted[name].drop_duplicates().index[:_MOST_VALUES])
+    if context.inputs:
+        # A model's inputs are checked on the sample, so no stretch may be left out, and it must meet every group.
+        positions = np.sort(stream(0, "sample").choice(sum(sizes), SAMPLE_ROWS, replace=False))
+        for name in context.needed_among(context.names):
+            if len(firsts := counted[name].drop_duplicates().index) <= _MOST_VALUES:
+                positions = np.union1d(positions, firsts)
     shares = zip(parts, np.split(positions, np.searchsorted(positions, ends[:-1])), ends - sizes, strict=True)
     wanted = [(part, rows - start) for part, rows, start in shares if len(rows)]
     return pd.concat(spread(partial(_take, context.fresh()), wanted)).set_axis(positions)

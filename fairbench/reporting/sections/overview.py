@@ -63,7 +63,7 @@ def next_steps(
     steps = [("To settle it, audit more rows.", "")] if "unsure_gap" in codes and not harm else []
     if is_gap and record.scores:
         steps.append(("Another threshold may narrow the gap: see the figure of thresholds in the HTML report.", ""))
-    if asked is None or record.origin == "decisions":
+    if asked is None or record.origin == "decisions" or "sample" in record.rows:  # only evaluate reads a long table
         return steps
     if not explained and (is_gap or "blind" in codes) and not record.proxy_checks:
         steps.append(asked.step("To find the columns that stand in for the attributes", "explain", proxies="auto"))
