@@ -1,21 +1,14 @@
-"""An ONNX file's layers over one of our encoders, where the file is a plain dense ReLU network.
-
-The graph is followed over *raw inputs*: one for a column of numbers, and for a categorical column one for each category
-and one for a missing cell.
-"""
-
-from dataclasses import replace
-from typing import Any
+"""An ONNX file's layers over one of our encoders, where the file is a plain dense ReLU network."""
 
 import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import Column, as_number
-from fairbench.data.encoding import VALUE, fit_encoder
+from fairbench.data.encoding import VALUE, Encoder, fit_encoder
 from fairbench.errors import InputError
 from fairbench.models.dense import Dense
 from fairbench.models.interface import Unrecognised, need
-from fairbench.models.outside.onnx_graph import Linear, Lookup, follow, kind_of, scores_of, side_by_side
+from fairbench.models.outside.onnx_graph import CATEGORIES, CELLS, CHOICE, SIGMOID, Term, follow
 from fairbench.models.outside.onnx_model import Input, OnnxModel
 from fairbench.models.outside.outputs import OutputMeaning
 
@@ -28,60 +21,61 @@ def find_layers(model: OnnxModel, training: np.ndarray | slice = slice(None)) ->
         encoder = fit_encoder(schema.columns, coded[training], "onehot")
     except InputError:
         raise Unrecognised("the table has too many categories") from None
-    starts = np.cumsum([0, *(len(column.categories) + 1 for column in schema.columns)])
-    inputs: dict[str, object] = {}
+    is_category = np.array([column.kind == "category" for column in schema.columns])
+    encoder.offset[is_category[encoder.source]] = 0  # even if the training rows hold only the second of two
+    probes, inputs = _probes(encoder), {}
     for target, names in model.feeds:
         need(target.dtype != np.float16, "it computes in half precision")
-        terms: list[object] = []
+        columns, stage = [], CATEGORIES
         for name in names:
             need(name in schema.names, f"it takes {name!r}, which looks like an identifier or free text")
-            position = schema.names.index(name)
-            fed, column = model.feed(target, cells[name]), schema.columns[position]
-            terms.append(_input_term(target, column, coded[:, position], fed, starts[position], starts[-1]))
-        inputs[target.name] = terms[0] if len(terms) == 1 else side_by_side(terms)
-    scores = _class_scores(follow(model.proto, inputs, model.output_name, model.batch), model.reading)
-    (weight, bias), *rest = layers = [*scores.hidden, (scores.weight, scores.bias)]
-    need(all(np.isfinite(part).all() for layer in layers for part in layer), "some of its weights are not finite")
-    fills = dict(scores.fills)
-    need(len(fills) == len(scores.fills), "it fills in a column in two ways")
+            position, fed = schema.names.index(name), model.feed(target, cells[name])
+            columns.append(_as_fed(probes[:, position], target, schema.columns[position], coded[:, position], fed))
+            stage = stage if is_category[position] else CELLS
+        inputs[target.name] = Term(columns[0] if target.flat else np.stack(columns, axis=1), stage)
 
-    folded, fill = np.zeros((encoder.width, len(bias))), encoder.fill.copy()
-    for position, column in enumerate(schema.columns):
-        slots, raw = encoder.slots([position]), weight[starts[position] : starts[position + 1]]
-        if encoder.level[slots[0]] != VALUE:
-            folded[slots], bias = raw[:-1] - raw[-1], bias + raw[-1]
-            continue
-        stand_in: float | None  # the coded value that the model takes a missing cell for
-        if column.kind == "category":
-            need(column.categories, f"column {column.name!r} is empty")
-            at_zero, slope = raw[0], raw[-2] - raw[0]
-            stand_in = next((level for level, row in enumerate(raw[:-1]) if (row == raw[-1]).all()), None)
-        else:
-            at_zero, slope, stand_in = 0.0, raw[0], fills.get(starts[position])
-        if stand_in is not None:
-            fill[slots] = stand_in
-        elif raw.any():
-            need(not np.isnan(coded[:, position]).any(), f"column {column.name!r} has missing values")
-        folded[slots], bias = slope * encoder.scale[slots], bias + at_zero + slope * encoder.offset[slots]
-    return Dense(schema, replace(encoder, fill=fill), [(folded, bias), *rest], model.gives or "probabilities")
+    layers, width = [], encoder.width
+    first, *_ = probed = _class_scores(follow(model, inputs), model.reading)
+    for values in probed:
+        weight, bias = values[1 : 1 + width] - values[0], values[0]
+        need(np.isfinite(weight).all(), "some of its weights are not finite")
+        layers.append((weight, bias))
+        width = len(bias)
+
+    # The encoder can only put a value in a missing cell, so that must be what the model does.
+    for slot in np.flatnonzero(encoder.level == VALUE):
+        position, slope = encoder.source[slot], layers[0][0][slot]
+        shift = first[1 + encoder.width + position] - first[0]
+        steps = shift @ slope / (slope @ slope or 1)
+        steps = steps > 0.5 if is_category[position] else steps
+        if not np.allclose(steps * slope, shift, rtol=0, atol=1e-9 * np.abs(slope).max()):
+            need(not np.isnan(coded[:, position]).any(), f"column {schema.names[position]!r} has missing values")
+        elif slope.any():
+            encoder.fill[slot] = encoder.offset[slot] + steps * encoder.scale[slot]
+    return Dense(schema, encoder, layers, model.gives or "probabilities")
 
 
-def _input_term(
-    target: Input, column: Column, coded: np.ndarray, fed: np.ndarray, first: int, inputs: int
-) -> Linear | Lookup:
-    """One column as the model receives it. `fed` [rows] must follow from `coded` [rows] alone."""
-    rank = 1 if target.flat else 2
+def _probes(encoder: Encoder) -> np.ndarray:
+    """Coded rows [1 + slots + columns, columns]: one that encodes to zeros, then that with a 1 in each slot in turn,
+    and then with each column missing.
+    """
+    is_value, count = encoder.level == VALUE, encoder.source[-1] + 1
+    probes = np.empty((1 + encoder.width + count, count))
+    probes[:, encoder.source] = np.where(is_value, encoder.offset, np.nan)
+    ones = np.where(is_value, encoder.offset + encoder.scale, encoder.level)
+    probes[1 + np.arange(encoder.width), encoder.source] = ones
+    np.fill_diagonal(probes[-count:], np.nan)
+    return probes
+
+
+def _as_fed(probes: np.ndarray, target: Input, column: Column, coded: np.ndarray, fed: np.ndarray) -> np.ndarray:
+    """One column's `probes` as the model would receive them. `fed` [rows] must follow from `coded` [rows] alone."""
     if column.kind != "category":
         need(target.dtype != object, f"it takes {column.name!r} as text; pass that column to --categorical")
-        need(
-            target.dtype.kind == "f" or np.array_equal(coded, fed),
-            f"it takes {column.name!r} in another form than the table has",
-        )
-        need(
-            np.allclose(fed, coded, rtol=1e-6, atol=1e-30, equal_nan=True),
-            f"it takes values of {column.name!r} that are missing to fairbench",
-        )
-        return Linear(np.eye(inputs, 1, -first), np.zeros(1), rank=rank)
+        tolerance = 1e-6 if target.dtype.kind == "f" else 0
+        same = np.allclose(fed, coded, rtol=tolerance, atol=1e-30, equal_nan=True)
+        need(same, f"it takes {column.name!r} in another form than the table has, or values that are missing there")
+        return probes
     if target.dtype == object:
         table = np.array([*column.categories, ""], dtype=object)
     else:
@@ -90,24 +84,25 @@ def _input_term(
     table[levels] = fed
     need(not pd.isna(table).any(), f"column {column.name!r} has missing values")
     need((table[levels] == fed).all(), f"column {column.name!r} spells a category in several ways")
-    return Lookup(table[:, None], first, inputs, rank)
+    # A column with one category has a slot, but no second value to step to.
+    return table[np.nan_to_num(probes.clip(max=len(column.categories) - 1), nan=-1).astype(np.int64)]
 
 
-def _class_scores(term: Any, reading: OutputMeaning) -> Linear:
-    """The scores whose largest is the decision, in the order of the label's classes."""
+def _class_scores(term: Term, reading: OutputMeaning) -> list[np.ndarray]:
+    """Each layer's values [probes, units]. The last has the scores whose largest is the decision, in class order."""
+    *hidden, scores = (values.reshape(len(values), -1) for values in (*term.layers, term.values))
     order = np.array(reading.order)
-    if kind_of(term) == "choice":
+    if term.stage == CHOICE:
         try:
-            scores, order = term.source, reading.decide(term.labels)
+            scores, order = hidden.pop(), reading.decide(term.values)
         except InputError:
             raise Unrecognised("it has classes that the label lacks") from None
-    elif kind_of(term) == reading.kind == "probability":
-        scores = term.source.against_zero()
+    elif term.stage == SIGMOID and reading.kind == "probability":
+        scores = np.hstack([1 - scores, scores])
     else:
         need(reading.kind == "scores", "its one output is not a sigmoid's")
-        scores = scores_of(term)
     need(
-        len(order) == scores.width and sorted(order) == list(range(len(reading.classes))),
+        len(order) == scores.shape[1] and sorted(order) == list(range(len(reading.classes))),
         "its classes are not the label's",
     )
-    return replace(scores, rank=2).times(np.eye(len(order))[order])
+    return [*hidden, scores[:, np.argsort(order)]]

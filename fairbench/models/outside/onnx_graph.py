@@ -1,377 +1,176 @@
-"""Following an ONNX graph symbolically: what each tensor is known to hold, when the graph is a plain dense network.
+"""Reading the layers of an ONNX graph that is a plain dense network, by running it on a few *probes*.
 
-Such a *term* is a constant, or is `Linear`, a `Lookup` or `Derived`. Each kind of node has a rule that gives its term
-from those of its inputs. Proofs rest on the result, so whatever is not understood is refused. Where a rule gives no
-reason, `follow` names the node.
+An affine function is known from its values at one point and at one step from it in each direction. So the graph is run
+node by node, in float64, on such rows; after each ReLU they start afresh. Proofs rest on the result, so a node is run
+only where its kind, and the *stage* of what it takes, make it certain that this holds. Anything else is refused.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
 
-from fairbench.models.dense import Layer
 from fairbench.models.interface import Unrecognised, need
-from fairbench.models.outside.onnx_model import RESHAPING, attributes_of, constants_of, nodes_before
+from fairbench.models.outside.onnx_model import RESHAPING, OnnxModel, attributes_of, constants_of, nodes_before
 from fairbench.results.records import Fields
 
-SQUASHED, MISSING = ("ordered", "probability", "complement"), ("missing", "infinite")
-_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+# The stages of a tensor. The further it is from the table's cells, the fewer kinds of node may take it.
+CATEGORIES = 0  # each element is any function of one categorical column
+CELLS = 1  # or is affine in one column of numbers, but for a missing cell
+SUMS = 2  # sums of those, or an affine function of a ReLU's outputs
+SIGMOID = 3  # (1 + z) / 2 stands for the sigmoid of z: it keeps the order, the complement and, by softmax, the value
+ORDERED = 4  # the scores stand for others that are in the same order
+CHOICE = 5  # the last layer's largest score has been chosen, and the probes are its classes
+
+_PICKING = ("Gather", "ArrayFeatureExtractor")
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Scaler", "BatchNormalization")
+_MIXING = ("MatMul", "Gemm", "LinearClassifier")
+_SQUASHING = ("Sigmoid", "Softmax", "LogSoftmax")
+_SHAPING = (*RESHAPING, "Identity")
+# For each kind of node, the latest stage that it may take and the earliest that it gives.
+_STAGES = {
+    kind: stages
+    for stages, kinds in {
+        (CATEGORIES, CATEGORIES): ("LabelEncoder", "OneHotEncoder", "Equal"),
+        (CELLS, CELLS): ("Imputer", "IsNaN", "IsInf", "Or", "Where"),
+        (SUMS, CATEGORIES): _PICKING,
+        (SUMS, CELLS): _ARITHMETIC,
+        (SUMS, SUMS): (*_MIXING, "Relu"),
+        (SUMS, ORDERED): _SQUASHING,
+        (SIGMOID, CATEGORIES): ("Concat",),
+        (ORDERED, CATEGORIES): _SHAPING,
+        (ORDERED, CELLS): ("Cast",),
+        (ORDERED, CHOICE): ("ArgMax",),
+    }.items()
+    for kind in kinds
+}
+# The reference evaluator would refuse their operands for being of two types.
+_BY_NUMPY: Fields = {"Equal": np.equal, "Or": np.add, "Where": np.where}
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
-    """`x @ weight + bias`, where x is the raw inputs after `hidden`, each layer of which ends in a ReLU.
+class Term:
+    """A tensor's `values` [probes, ...], and those [probes, ...] of each finished layer before it.
 
-    `rank` is the tensor's: 1 is [rows], 2 is [rows, width] and 3 is [rows, 1, width]. `fills` are the (raw input,
-    value) pairs that stand in for missing cells.
+    A layer's first probe is its origin, and each of the next is one step along one of its inputs.
     """
 
-    weight: np.ndarray
-    bias: np.ndarray
-    hidden: tuple[Layer, ...] = ()
-    rank: int = 2
-    fills: frozenset[tuple[int, float]] = frozenset()
-
-    @property
-    def width(self) -> int:
-        return len(self.bias)
-
-    def row(self, constant: np.ndarray) -> np.ndarray:
-        """`constant` as [width], provided that it is the same for every row and leaves the shape alone."""
-        fits = constant.ndim <= self.rank and constant.size in (1, self.width)
-        need(fits and constant.shape[-1:] in ((), (constant.size,)), "a constant is not one value for each column")
-        return np.broadcast_to(constant.astype(np.float64).ravel(), self.width)
-
-    def scaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Linear":
-        return replace(self, weight=self.weight * factor, bias=self.bias * factor + shift)
-
-    def times(self, matrix: np.ndarray) -> "Linear":
-        need(self.rank == 2 and matrix.ndim in (1, 2) and len(matrix) == self.width, "a layer is not a plain matrix")
-        columns = matrix.astype(np.float64).reshape(self.width, -1)
-        return replace(self, weight=self.weight @ columns, bias=self.bias @ columns, rank=matrix.ndim)
-
-    def filled(self, values: np.ndarray) -> "Linear":
-        """With `values` [width] where a cell is missing."""
-        need(not self.hidden and ((self.weight != 0).sum(axis=0) == 1).all(), "it fills in more than single columns")
-        slots = np.abs(self.weight).argmax(axis=0)
-        raw = (values - self.bias) / self.weight[slots, np.arange(self.width)]
-        need(not {slot for slot, _ in self.fills} & set(slots.tolist()), "it fills in a column twice")
-        return replace(self, fills=self.fills | set(zip(slots.tolist(), raw.tolist(), strict=True)))
-
-    def against_zero(self) -> "Linear":
-        """One logit as the scores of two classes."""
-        return replace(self, rank=2).times(np.array([[0.0, 1.0]]))
+    values: np.ndarray
+    stage: int
+    layers: tuple[np.ndarray, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Lookup:
-    """A function of one categorical column. `table` [categories + 1, width] ends with the row for a missing cell.
-
-    The raw inputs from `first` on, of `inputs` in all, say which row applies.
-    """
-
-    table: np.ndarray
-    first: int
-    inputs: int
-    rank: int = 2
-
-    @property
-    def width(self) -> int:
-        return self.table.shape[1]
-
-
-@dataclass(frozen=True, eq=False)
-class Derived:
-    """Something that is not linear, but follows from `source` in a known way.
-
-    It is SQUASHED if it holds scores in the same order as `source`, the sigmoid of one logit, or one minus that. It is
-    a mask of the cells that are MISSING or infinite. Or it is a choice: `labels[argmax(source)]`.
-    """
-
-    source: Linear
-    kind: Literal["ordered", "probability", "complement", "missing", "infinite", "choice"]
-    labels: Any = None
-
-
-# Several text columns side by side.
-Texts = tuple[Lookup, ...]
-
-
-def kind_of(term: object) -> str | None:
-    return term.kind if isinstance(term, Derived) else None
-
-
-def scores_of(term: Any) -> Linear:
-    """The linear term that is in the same order as `term`."""
-    return term.source if kind_of(term) == "ordered" else linear(term)
-
-
-def linear(term: object) -> Linear:
-    if isinstance(term, Lookup):
-        need(term.table.dtype != object, "it computes with text")
-        weight = np.zeros((term.inputs, term.width))
-        weight[term.first : term.first + len(term.table)] = term.table
-        return Linear(weight, np.zeros(term.width), rank=term.rank)
-    if not isinstance(term, Linear):
-        raise Unrecognised("its operations are not those of one layer after another")
-    return term
-
-
-def constant(term: object) -> np.ndarray:
-    if not isinstance(term, np.ndarray):
-        raise Unrecognised("it combines two results, where a plain network has a weight")
-    return term
-
-
-def text_columns(term: object) -> Texts:
-    """The columns of `term` if it holds text, else none."""
-    if isinstance(term, Lookup) and term.table.dtype == object:
-        return (term,)
-    return term if isinstance(term, tuple) else ()
-
-
-def side_by_side(terms: list[object]) -> Linear | Texts:
-    """Columns joined along the last axis."""
-    if all(map(text_columns, terms)):
-        return sum(map(text_columns, terms), ())
-    parts = [linear(each) for each in terms]
-    need(len(parts) == 1 or not any(part.hidden for part in parts), "it joins branches after the first layer")
-    weight, bias = np.hstack([part.weight for part in parts]), np.concatenate([part.bias for part in parts])
-    return replace(parts[0], weight=weight, bias=bias, fills=frozenset().union(*(part.fills for part in parts)))
-
-
-@dataclass(frozen=True)
-class Operation:
-    """One node, with the terms for its inputs. `batch` is the model's fixed batch size, if it has one."""
-
-    name: str
-    terms: list[Any]
-    attributes: Fields
-    batch: int | None
-
-    @property
-    def first(self) -> Linear:
-        """Its first input, which must be linear."""
-        return linear(self.terms[0])
-
-    def along_columns(self, rank: int, default: int) -> None:
-        need(rank > 1 and self.attributes.get("axis", default) in (-1, rank - 1))
-
-    def listed(self, prefix: str) -> np.ndarray:
-        """The attribute that holds a list under one of several names, such as keys_strings or keys_int64s."""
-        values = next(value for name, value in self.attributes.items() if name.startswith(prefix))
-        if isinstance(values[0], bytes):
-            return np.array([value.decode() for value in values], dtype=object)
-        return np.array(values)
-
-
-def follow(model: onnx.ModelProto, inputs: Mapping[str, object], output: str, batch: int | None) -> object:
-    """The term for `output`, given those for the graph's inputs."""
-    need(not model.functions, "it defines functions of its own")
-    nodes = nodes_before(model.graph, output)
+def follow(model: OnnxModel, inputs: dict[str, Term]) -> Term:
+    """The term for the model's decisions, given those for its inputs."""
+    need(not model.proto.functions, "it defines functions of its own")
+    nodes = nodes_before(model.proto.graph, model.output_name)
+    known = (*_STAGES, "Constant", "Transpose")  # those two are for constants alone
     for node in nodes:
-        need(node.domain in _DOMAINS and node.op_type in _RULES, f"it uses {node.op_type}")
-    terms = {**constants_of(model.graph), **inputs}
+        need(node.domain in ("", "ai.onnx.ml") and node.op_type in known, f"it uses {node.op_type}")
+    terms: Fields = constants_of(model.proto.graph) | inputs
     for node in reversed(nodes):
         try:
-            step = Operation(node.op_type, [terms[name] for name in node.input if name], attributes_of(node), batch)
-            terms[node.output[0]] = _RULES[node.op_type](step)
-        except (Unrecognised, AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
-            if isinstance(error, Unrecognised) and str(error):
-                raise
+            terms[node.output[0]] = _step(node, [terms[name] for name in node.input if name], model.batch)
+        except (Unrecognised, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise Unrecognised(f"it uses {node.op_type} in a way that a plain network does not") from error
-    return terms.get(output)
+    need(isinstance(terms.get(model.output_name), Term), "its output is not that of one layer after another")
+    return terms[model.output_name]
 
 
-def _cast(step: Operation) -> object:
-    (term,), target = step.terms, step.attributes["to"]
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(target)
-    if isinstance(term, np.ndarray):
-        return term.astype(dtype)
-    if kind_of(term) == "choice":
-        return replace(term, labels=term.labels.astype(dtype))
-    need(target in _FLOATS)
-    return term if kind_of(term) in SQUASHED else linear(term)
+@np.errstate(all="ignore")  # weights that are not finite are refused at the end
+def _step(node: onnx.NodeProto, operands: list[Any], batch: int | None) -> Term | np.ndarray:
+    """A node's result. Each of the `operands` is a term or a constant."""
+    kind, attributes = node.op_type, attributes_of(node)
+    terms = [each for each in operands if isinstance(each, Term)]
+    arrays = [each.values if isinstance(each, Term) else each for each in operands]
+    if not terms:
+        return _reference(node, arrays)
+    first, stage, (latest, earliest) = terms[0], max(term.stage for term in terms), _STAGES[kind]
+    if stage == CHOICE:
+        # Each class is given its label. The check against the runtime shows that rows keep their places.
+        if kind in _SHAPING:
+            return operands[0]
+        need(kind in (*_PICKING, "Cast") and first is operands[-1])
+        return replace(first, values=_reference(node, arrays).ravel())
+    is_complement = kind == "Sub" and stage == SIGMOID and np.all(operands[0] == 1)
+    need(stage <= latest or is_complement)
+    need(all(term.layers is first.layers and (term.stage == stage or stage <= SUMS) for term in terms))
+    need(_is_affine(kind, attributes, operands, terms))
+
+    two = _evaluate(node, [each.values[:2] if isinstance(each, Term) else each for each in operands], batch)
+    if kind in _MIXING:
+        # Rounding in a sum must not give weight to an input that has none, so the steps are multiplied alone.
+        arrays[0] = np.subtract(first.values, first.values[0], dtype=np.float64)
+    values = _evaluate(node, arrays, batch)
+    # Only a node that keeps rows apart gives as many back, whatever their number.
+    need(len(two) == 2 and len(values) == len(first.values))
+    if kind in _MIXING:
+        values = values - values[0] + two[0]
+
+    width, layers = np.size(values[0]), (*first.layers, values)
+    if kind in ("Softmax", "LogSoftmax", "ArgMax"):
+        need(values.ndim == 2 and width > 1 and not attributes.get("select_last_index"))
+        need(attributes.get("axis", 0 if kind == "ArgMax" else 1) in (1, -1))
+    if kind == "ArgMax":
+        return Term(np.arange(width), CHOICE, layers)
+    if kind == "LinearClassifier":
+        return Term(_listed(attributes, "classlabels"), CHOICE, layers)
+    if kind == "Relu":
+        # With a spare probe at the end there are always more than two.
+        return Term(np.eye(width + 2, width, -1).reshape(-1, *values.shape[1:]), SUMS, layers)
+    if kind == "Sigmoid" and width == 1:
+        return Term((1 + values) / 2, SIGMOID, first.layers)
+    return Term(values, max(stage, earliest), first.layers)
 
 
-def _reshape(step: Operation) -> object:
-    term, *rest = step.terms
-    if kind_of(term) == "choice":
-        return term  # one value a row; the check against the runtime shows that rows keep their places
-    if kind_of(term) in SQUASHED:
-        return replace(term, source=_reshape(replace(step, terms=[term.source, *rest])))
-    axes: Any = rest[0].tolist() if rest else step.attributes.get("axes")
-    if step.name == "Reshape":
-        rows, *others = axes
-        need(rows in (-1, 0, step.batch) and others in ([term.width], [-1], *([[]] if term.width == 1 else [])))
-        rank = len(axes)
-    elif step.name == "Flatten":
-        need(step.attributes.get("axis", 1) == 1)
-        rank = 2
-    elif step.name == "Squeeze":
-        need(term.rank == 2 and term.width == 1 and axes in (None, [1], [-1]))
-        rank = 1
-    else:
-        need(term.rank == 1 and axes in ([1], [-1]))
-        rank = 2
-    return replace(term, rank=rank)
+def _is_affine(kind: str, attributes: Fields, operands: list[Any], terms: list[Term]) -> bool:
+    """Whether a node that takes these `terms`, among its `operands`, stays within what their stage says."""
+    if kind == "Or":
+        return len(terms) == 2 and not all(term.values.any() for term in terms)
+    if kind == "Where":
+        mask, _, cells = operands
+        return len(terms) == 2 and np.array_equal(mask.values, np.isnan(cells.values))
+    conditions = {
+        "Cast": attributes.get("to") in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE),
+        "Imputer": np.isnan(attributes.get("replaced_value_float", 0)),
+        "Div": np.asarray(operands[-1]).dtype.kind == "f",  # whole numbers are rounded
+        "BatchNormalization": not attributes.get("training_mode"),
+    }
+    in_place = terms[0] is operands[0] or kind in ("Add", "Sub", "Mul")
+    return kind == "Concat" or (len(terms) == 1 and in_place and conditions.get(kind, True))
 
 
-def _concat(step: Operation) -> object:
-    first = step.terms[0]
-    if kind_of(first) in SQUASHED:
-        step.along_columns(first.source.rank, 1)
-        need([each.kind for each in step.terms] == ["complement", "probability"])
-        need(first.source is step.terms[1].source)
-        return Derived(first.source.against_zero(), "ordered")
-    step.along_columns(getattr(first, "rank", 2), 1)
-    return side_by_side(step.terms)
+def _evaluate(node: onnx.NodeProto, arrays: list[np.ndarray], batch: int | None) -> np.ndarray:
+    """A node's result for some probes; or for one that ends a layer, the scores that it acts on."""
+    kind, attributes, values = node.op_type, attributes_of(node), arrays[0]
+    if kind in (*_SQUASHING, "Cast", "Relu", "ArgMax"):
+        return values.astype(np.float64)
+    if kind == "LinearClassifier":
+        scores = values @ np.reshape(attributes["coefficients"], (-1, values.shape[1])).T
+        scores += attributes.get("intercepts", 0)
+        return scores * [0, 1] if scores.shape[1] == 1 else scores
+    if kind == "OneHotEncoder":  # it may be set to refuse the probe for a missing category
+        return values[..., None] == _listed(attributes, "cats")
+    if kind in _BY_NUMPY:
+        return _BY_NUMPY[kind](*arrays)
+    if kind in (*_ARITHMETIC, *_MIXING):
+        arrays = [each.astype(np.float64) for each in arrays]
+    if kind == "Reshape" and arrays[1][0] == batch:
+        arrays = [values, np.array([len(values), *arrays[1][1:]])]
+    return _reference(node, arrays)
 
 
-def _arithmetic(step: Operation) -> object:
-    left, right = step.terms
-    if step.name == "Sub" and kind_of(right) in SQUASHED:
-        need(right.kind == "probability" and (right.source.row(constant(left)) == 1).all())
-        return replace(right, kind="complement")
-    swapped = isinstance(left, np.ndarray)
-    term, other = linear(right if swapped else left), constant(left if swapped else right)
-    row = term.row(other)
-    if step.name == "Div":
-        need(not swapped and other.dtype.kind == "f" and row.all())
-        return term.scaled(1 / row)
-    if step.name == "Sub":
-        return term.scaled(-1.0, row) if swapped else term.scaled(1.0, -row)
-    return term.scaled(row) if step.name == "Mul" else term.scaled(1.0, row)
+def _reference(node: onnx.NodeProto, arrays: list[np.ndarray]) -> Any:
+    # Its older BatchNormalization computes as in training, so only a node with the older `axes` gets an old version.
+    versions = {"": 11 if "axes" in attributes_of(node) else 19, "ai.onnx.ml": 4}
+    inputs = dict(zip(filter(None, node.input), arrays, strict=True))
+    evaluator: Any = ReferenceEvaluator(node, opsets=versions)
+    return evaluator.run(None, inputs)[0]
 
 
-def _gemm(step: Operation) -> Linear:
-    term, matrix, *bias = step.terms
-    need(not step.attributes.get("transA"))
-    result = linear(term).times(constant(matrix).T if step.attributes.get("transB") else constant(matrix))
-    shift = result.row(constant(bias[0])) * step.attributes.get("beta", 1.0) if bias else 0.0
-    return result.scaled(step.attributes.get("alpha", 1.0), shift)
-
-
-def _relu(step: Operation) -> Linear:
-    term = step.first
-    hidden = (*term.hidden, (term.weight, term.bias))
-    return replace(term, weight=np.eye(term.width), bias=np.zeros(term.width), hidden=hidden)
-
-
-def _scaler(step: Operation) -> Linear:
-    term = step.first
-    offset, scale = (term.row(np.array(step.attributes[name])) for name in ("offset", "scale"))
-    return term.scaled(scale, -offset * scale)
-
-
-def _batch_normalization(step: Operation) -> Linear:
-    term = step.first
-    need(term.rank == 2 and not step.attributes.get("training_mode"))
-    scale, shift, mean, variance = (term.row(constant(each)) for each in step.terms[1:])
-    factor = scale / np.sqrt(variance + step.attributes.get("epsilon", 1e-5))
-    return term.scaled(factor, shift - mean * factor)
-
-
-def _squash(step: Operation) -> Derived:
-    term = step.first
-    if step.name == "Sigmoid":
-        return Derived(term, "probability" if term.width == 1 else "ordered")
-    need(term.rank == 2 and term.width > 1)
-    step.along_columns(2, 1)
-    return Derived(term, "ordered")
-
-
-def _argmax(step: Operation) -> Derived:
-    term = scores_of(step.terms[0])
-    step.along_columns(term.rank, 0)
-    need(not step.attributes.get("select_last_index"))
-    return Derived(term, "choice", np.arange(term.width))
-
-
-def _gather(step: Operation) -> object:
-    data, indices = step.terms
-    if kind_of(indices) == "choice":
-        need(constant(data).ndim == 1)
-        return replace(indices, labels=data[indices.labels])
-    rank = getattr(data, "rank", 2)
-    need(constant(indices).ndim == 1 and (rank == 2 or step.name == "Gather"))
-    step.along_columns(rank, 0 if step.name == "Gather" else 1)
-    columns = text_columns(data)
-    if columns:
-        chosen = tuple(columns[index] for index in indices)
-        return chosen[0] if len(chosen) == 1 else chosen
-    term = linear(data)
-    return replace(term, weight=term.weight[:, indices], bias=term.bias[indices])
-
-
-def _linear_classifier(step: Operation) -> Derived:
-    term, labels = step.first, step.listed("classlabels_")
-    scores = term.times(np.array(step.attributes["coefficients"]).reshape(-1, term.width).T)
-    scores = scores.scaled(1.0, scores.row(np.array(step.attributes.get("intercepts", 0.0))))
-    return Derived(scores.against_zero() if scores.width == 1 else scores, "choice", labels)
-
-
-def _label_encoder(step: Operation) -> Lookup:
-    (term,) = step.terms
-    mapping = dict(zip(step.listed("keys_").tolist(), step.listed("values_").tolist(), strict=True))
-    floats = "values_floats" in step.attributes
-    default = step.attributes.get("default_float", 0.0) if floats else step.attributes.get("default_int64", -1)
-    return replace(term, table=np.array([[mapping.get(cell, default) for cell in row] for row in term.table], float))
-
-
-def _one_hot(step: Operation) -> Lookup:
-    term = step.terms[0]
-    levels = constant(step.terms[1]) if step.name == "Equal" else step.listed("cats_")
-    need(term.width == 1 and levels.ndim == 1 and (term.rank == 2 or step.name != "Equal"))
-    return replace(term, table=term.table == levels, rank=term.rank + (step.name != "Equal"))
-
-
-def _either_missing(step: Operation) -> Derived:
-    left, right = step.terms
-    need(left.kind in MISSING and right.kind in MISSING and left.source is right.source)
-    return right if left.kind == "infinite" else left
-
-
-def _fill(step: Operation) -> Linear:
-    if step.name == "Imputer":
-        term = step.first
-        need(np.isnan(step.attributes["replaced_value_float"]))
-        return term.filled(term.row(np.array(step.attributes["imputed_value_floats"])))
-    where, values, term = step.terms
-    need(where.kind == "missing" and where.source is term)
-    return term.filled(term.row(constant(values)))
-
-
-_RULES: dict[str, Callable[[Operation], object]] = {
-    "Constant": lambda step: onnx.numpy_helper.to_array(step.attributes["value"]),
-    "Transpose": lambda step: constant(step.terms[0]).transpose(step.attributes.get("perm")),
-    "Identity": lambda step: step.terms[0],
-    "Cast": _cast,
-    **dict.fromkeys(RESHAPING, _reshape),
-    "Concat": _concat,
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
-    "MatMul": lambda step: step.first.times(constant(step.terms[1])),
-    "Gemm": _gemm,
-    "Relu": _relu,
-    "Scaler": _scaler,
-    "BatchNormalization": _batch_normalization,
-    "Softmax": _squash,
-    "LogSoftmax": _squash,
-    "Sigmoid": _squash,
-    "ArgMax": _argmax,
-    "Gather": _gather,
-    "ArrayFeatureExtractor": _gather,
-    "LinearClassifier": _linear_classifier,
-    "LabelEncoder": _label_encoder,
-    "Equal": _one_hot,
-    "OneHotEncoder": _one_hot,
-    "IsNaN": lambda step: Derived(step.first, "missing"),
-    "IsInf": lambda step: Derived(step.first, "infinite"),
-    "Or": _either_missing,
-    "Where": _fill,
-    "Imputer": _fill,
-}
+def _listed(attributes: Fields, prefix: str) -> np.ndarray:
+    """The attribute that holds a list under one of several names, such as cats_strings or cats_int64s."""
+    (values,) = (value for name, value in attributes.items() if name.startswith(prefix))
+    return np.array([each.decode() if isinstance(each, bytes) else each for each in values])
