@@ -18,11 +18,10 @@ class AmountTrees(Accelerated):
         if trees is None:
             raise Unrecognised
         super().__init__(outside, trees, sweeping=outside)
-        self.trees = trees
         amounts = outside.scores(rows)[trees.trees.margins(trees.inputs(rows))[:, 0].argsort(), 0]
         need((np.diff(amounts) >= -1e-4 * np.abs(amounts).max()).all(), "its trees, taken alone, give other amounts")
 
     prover = Classifier.prover  # a proof is about classes
 
     def narrowed(self, counterparts: Counterparts, sample: Sample) -> Counterparts:
-        return self.trees.narrowed(counterparts, sample)
+        return self.structure.narrowed(counterparts, sample)

@@ -1,7 +1,5 @@
 """From the user's --threshold to a decision rule."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fairbench.data.columns import as_number, find_category
@@ -74,19 +72,11 @@ def find_threshold(
     return Threshold(first, (top.lowest + top.refused) / 2, tuple(also), top)
 
 
-class _ByStratum(Thresholded):
-    """Each row, and any changed copy of it, is cut at its own stratum's score."""
-
-    def decide(self, sample: Sample) -> np.ndarray:
-        cuts = np.asarray(self.threshold.value)[sample.origins]
-        return replace(self.threshold, value=cuts).decide(self.scores(sample))
-
-
 def under(model: Classifier, rule: Threshold | None) -> Classifier:
     """`model` deciding by `rule`, if there is one. A fast sweep or a proof takes only one cut for all rows."""
     if rule is None:
         return model
-    return _ByStratum(model, rule) if np.ndim(rule.value) else model.at(rule)
+    return Thresholded(model, rule) if np.ndim(rule.value) else model.at(rule)
 
 
 def threshold_fields(model: Classifier) -> Fields:

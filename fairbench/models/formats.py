@@ -9,7 +9,6 @@ import io
 import os
 import re
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -63,11 +62,12 @@ class Format:
 def _load_onnx(path: Path, content: bytes, trust: bool) -> Outside:
     from fairbench.models.outside.onnx_model import OnnxModel
 
-    return OnnxModel(path, content)
+    with _opening(path, "ONNX by this onnxruntime"):
+        return OnnxModel(path, content)
 
 
 def _load_catboost(path: Path, content: bytes, trust: bool) -> Any:
-    with _opening(path, "catboost"):
+    with _opening(path, "a CatBoost file"):
         from catboost import CatBoostClassifier
 
         model = CatBoostClassifier().load_model(blob=content)
@@ -80,11 +80,12 @@ def _load_catboost(path: Path, content: bytes, trust: bool) -> Any:
 
 
 def _load_skops(path: Path, content: bytes, trust: bool) -> Any:
-    if content.startswith(b"PK\x03\x04") and _is_other_archive(path):
+    # An archive lists its members' names in plain bytes. One that is cut short may have lost them.
+    if b"schema.json" not in content and path.suffix.lower() != ".skops":
         raise InputError(
             f"{path} is an archive, but not a skops file. Export a PyTorch or Keras model to ONNX, and give that."
         )
-    with _opening(path, "skops"):
+    with _opening(path, "a skops file"):
         import skops.io
 
         types = skops.io.get_untrusted_types(data=content)
@@ -97,21 +98,13 @@ def _load_skops(path: Path, content: bytes, trust: bool) -> Any:
         return skops.io.loads(content, trusted=types)
 
 
-def _is_other_archive(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return "schema.json" not in archive.namelist()
-    except (zipfile.BadZipFile, OSError):
-        return path.suffix.lower() != ".skops"
-
-
 def _load_pickle(path: Path, content: bytes, trust: bool) -> Any:
     if not trust:
         raise InputError(
             f"{path} looks like a pickle, and opening one can run any code. Add --trust if you trust its author, "
             "or ask for the model as ONNX or skops."
         )
-    with _opening(path, "pickle"):
+    with _opening(path, "a pickle"):
         import joblib
 
         return joblib.load(io.BytesIO(content))
@@ -132,7 +125,8 @@ def _opening(path: Path, kind: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         raise InputError(
-            f"{path} cannot be opened as a {kind} file ({first_line(error)}). Check that it is the whole model."
+            f"{path} cannot be opened as {kind} ({first_line(error)}). "
+            "Check that it is the whole model, or save it again."
         ) from error
     for warning in caught:
         if issubclass(warning.category, UserWarning):  # such as another version of scikit-learn

@@ -95,11 +95,11 @@ class Threshold:
         """Which classes [classes] the rule selects."""
         return np.isin(np.arange(classes), (self.position, *self.also))
 
-    def decide(self, scores: np.ndarray) -> np.ndarray:
-        """Classes [rows] for `scores` [rows, classes]."""
-        side = self.side(scores.shape[1])
+    def decide(self, scores: np.ndarray, origins: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Classes [rows] for `scores` [rows, classes]. A changed copy is cut at the score for its origin's stratum."""
+        side, cut = self.side(scores.shape[1]), self.value[origins] if np.ndim(self.value) else self.value
         inside, outside = (np.flatnonzero(each)[scores[:, each].argmax(axis=1)] for each in (side, ~side))
-        return np.where(scores[:, side].sum(axis=1) >= self.value, inside, outside)
+        return np.where(scores[:, side].sum(axis=1) >= cut, inside, outside)
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,7 @@ class Thresholded(Wrapper):
         self.threshold, self.randomised = threshold, False
 
     def decide(self, sample: Sample) -> np.ndarray:
-        return self.threshold.decide(self.scores(sample))
+        return self.threshold.decide(self.scores(sample), sample.origins)
 
     def at(self, threshold: Threshold) -> Classifier:
         return self.model.at(threshold)

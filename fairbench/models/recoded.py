@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.columns import Column, code_categories
-from fairbench.data.counterparts import Changes, Counterparts
+from fairbench.data.counterparts import Counterparts
 from fairbench.data.one_hot import OneHot
 from fairbench.data.schema import Schema
 from fairbench.models.interface import Advance, Classifier, Proof, Prover, Sample, Sweep, Threshold, Wrapper
@@ -37,18 +37,12 @@ class Recoding:
         switches = [Column(name, "number").only([0, 1]) for each in one_hot for name in each.columns]
         return cls(outer, replace(outer, columns=(*outer.columns, *switches)), one_hot)
 
-    def changes(self, changes: Changes) -> Changes:
-        """Outer columns' cells as those of the inner columns that follow from them."""
-        return {
-            position: self.tables[position][np.nan_to_num(changes[source], nan=-1).astype(np.intp)]
-            if position in self.tables
-            else changes[source]
-            for position, source in enumerate(self.sources)
-            if source in changes
-        }
-
     def rows(self, coded: np.ndarray) -> np.ndarray:
-        return np.stack(list(self.changes(dict(enumerate(coded.T))).values()), axis=1)
+        """[rows, outer columns] as [rows, inner columns]."""
+        rows = coded.take(self.sources, axis=1)
+        for position, table in self.tables.items():
+            rows[:, position] = table[np.nan_to_num(rows[:, position], nan=-1).astype(np.intp)]
+        return rows
 
 
 class Recoded(Wrapper):
@@ -73,12 +67,7 @@ class Recoded(Wrapper):
     def sweeper(self, sample: Sample, positions: Sequence[int]) -> Sweep:
         moved = [each for each in sorted(self._read) if self.recoding.sources[each] in positions]
         sweep = self.model.sweeper(self.own_rows(sample), moved)
-
-        def spread(values: np.ndarray) -> np.ndarray:
-            changes = self.recoding.changes(dict(zip(positions, values.T, strict=True)))
-            return sweep(np.array([changes[each] for each in moved]).reshape(len(moved), len(values)).T)
-
-        return spread
+        return lambda values: sweep(self.own_rows(sample.first_with(positions, values)).coded.take(moved, axis=1))
 
     def prover(self, counterparts: Counterparts) -> Prover | None:
         spread = {self.recoding.sources[position] for position in self.recoding.tables}

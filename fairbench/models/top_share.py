@@ -51,11 +51,11 @@ def top_share(
     counted = np.isfinite(merit) & (weights > 0)
     if not counted.any():
         raise InputError(f"--threshold {stated}: no row has both a score and a weight above 0.")
-    rows = pd.DataFrame({"stratum": strata.codes if strata else 0, "rank": -merit, "sum": weights})
-    rows = rows.assign(size=1 if counts is None else counts)[counted]
+    stratum, size = strata.codes if strata else 0, 1 if counts is None else counts
+    rows = pd.DataFrame({"stratum": stratum, "rank": -merit, "sum": weights, "size": size})[counted]
     levels = rows.groupby(["stratum", "rank"]).sum().reset_index()  # the best first
-    levels["share"] = 100 * levels["sum"] / levels.groupby("stratum")["sum"].transform("sum")
     by_stratum = levels.groupby("stratum")
+    levels["share"] = 100 * levels["sum"] / by_stratum["sum"].transform("sum")
     levels["reached"] = by_stratum["share"].cumsum()
     levels["next"] = by_stratum["rank"].shift(-1).fillna(levels["rank"] + 1e-6)
     wanted = percent * (1 - 1e-9)  # a sum of shares may fall short by rounding

@@ -8,7 +8,7 @@ the model met them in training, which is before we tidied them.
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -198,20 +198,16 @@ def codes_of(cells: pd.Series, categories: Sequence[Any]) -> np.ndarray:
     Types do not, since a CSV file has none: 5, 5.0 and "5" are one category.
     """
     codes, distinct = pd.factorize(cells)
-    return np.array([*map(_finder(tuple(categories)), distinct.tolist()), np.nan], dtype=np.float64)[codes]
+    places = _places(tuple(categories))
+    found = [places.get(text if text in places else as_number(text)) for text in map(as_text, distinct.tolist())]
+    return np.array([*found, None], dtype=np.float64)[codes]
 
 
 @lru_cache(256)
-def _finder(categories: tuple[Any, ...]) -> Callable[[Any], float]:
-    """An audit asks for the same few values many times over."""
-    texts = {name if isinstance(name, str) else as_text(name): place for place, name in enumerate(categories)}
-    numbers = {as_number(name): place for place, name in enumerate(categories) if as_number(name) is not None}
-
-    def find(value: Any) -> float:
-        text = value if isinstance(value, str) else as_text(value)
-        return texts[text] if text in texts else numbers.get(as_number(value), np.nan)
-
-    return find
+def _places(categories: tuple[Any, ...]) -> dict[Any, int]:
+    """By each category's text, and by the number that it spells. An audit asks for the same few many times over."""
+    keys = ((key(name), place) for key in (as_text, as_number) for place, name in enumerate(categories))
+    return {key: place for key, place in keys if key is not None}
 
 
 def check_spellings(cells: pd.Series, known: Sequence[Any], sensitive: bool) -> list[Note]:

@@ -13,13 +13,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairbench.data.columns import sorted_names
 from fairbench.errors import InputError, first_line
 from fairbench.models.interface import Classifier, Sample, Threshold
 from fairbench.models.outside.declarations import recorded_inputs
 from fairbench.models.outside.feeding import Feeder, as_known, check_spellings
 from fairbench.models.outside.offer import Offer
-from fairbench.models.outside.outputs import AMOUNT, Amounts, OutputMeaning, as_array, as_table, classes_of, score_names
+from fairbench.models.outside.outputs import AMOUNTS, OutputMeaning, as_array, as_table, classes_of, score_names
 from fairbench.models.outside.rewriting import Rewriter
 from fairbench.notes import Note
 
@@ -130,16 +129,15 @@ class Outside(Classifier):
         returned = self.sample.once(self.run, partial(self.call, self.run, self.sample))
         output = as_array(returned, len(self.sample))
         vocabulary = score_names(returned) if self.vocabulary is None else self.vocabulary
-        classes = (
-            AMOUNT
-            if self.gives_amounts
-            else offer.schema.classes or sorted_names(offer.stated.classes or (), ignoring_case=False)
-        )
-        self.schema = replace(offer.schema, classes=classes or classes_of(output, vocabulary))
-        meaning = Amounts if self.gives_amounts else OutputMeaning
-        self.reading = meaning.of(output, self.schema.classes, vocabulary, offer.stated.classes, self.numbered)
+        stated = offer.stated.classes
+        if self.gives_amounts:
+            self.reading = AMOUNTS
+        else:
+            classes = offer.schema.classes or classes_of(output, stated or vocabulary)
+            self.reading = OutputMeaning.of(output, classes, vocabulary, stated, self.numbered)
+        self.schema = replace(offer.schema, classes=self.reading.classes)
         self.warnings += self.reading.warnings
-        self._find_scores(output, self.reading.decide(as_array(returned, len(output), self.reading.names)))
+        self._find_scores(output, self.decide(self.sample))
         if not offer.table.has_types:
             self._choose_spellings(offer)
         return self
@@ -160,7 +158,7 @@ class Outside(Classifier):
 
     def recognised(self, name: str, values: pd.Series) -> int:
         """In how many of its first rows the `values` of one input score otherwise than a word that nobody has."""
-        rows = self.sample.take(np.arange(len(self.sample))[:1_000])
+        rows = self.sample.take(slice(1_000))
 
         def scored(column: Any) -> np.ndarray:
             cells = self.cells(rows)

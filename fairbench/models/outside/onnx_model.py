@@ -15,7 +15,7 @@ import pandas as pd
 from google.protobuf.message import Message
 
 from fairbench.data.columns import Column, as_number, code_categories
-from fairbench.errors import InputError, first_line
+from fairbench.errors import InputError
 from fairbench.files import as_input
 from fairbench.models.outside.model import ModelFunction, Outside
 from fairbench.models.outside.offer import Offer
@@ -23,7 +23,10 @@ from fairbench.models.outside.outputs import check_present
 from fairbench.results.records import Fields
 from fairbench.spelling import as_text, truth
 
-CATEGORIES_KEY, CLASSES_KEY = "fairbench.categories", "fairbench.classes"  # in the metadata that `export` writes
+_KEYS = CATEGORIES_KEY, CLASSES_KEY = (
+    "fairbench.categories",
+    "fairbench.classes",
+)  # in the metadata that `export` writes
 RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
@@ -43,20 +46,11 @@ class OnnxModel(Outside):
     feeds: list[tuple[Input, list[str]]]  # each input, with the columns that fill it
 
     def __init__(self, path: Path, content: bytes) -> None:
-        try:
-            self.proto = onnx.load_model_from_string(content)
-            _load_external_data(self.proto, path)
-            self.session = open_session(self.proto)
-            metadata = {each.key: each.value for each in self.proto.metadata_props}
-            self.categories = json.loads(metadata.get(CATEGORIES_KEY, "null"))
-            self.vocabulary = json.loads(metadata.get(CLASSES_KEY, "null"))
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"{path} cannot be opened as ONNX by this onnxruntime ({first_line(error)}). "
-                "Check that it is the whole model, or export it again."
-            ) from error
+        self.proto = onnx.load_model_from_string(content)
+        _load_external_data(self.proto, path)
+        self.session = open_session(self.proto)
+        metadata = {each.key: json.loads(each.value) for each in self.proto.metadata_props if each.key in _KEYS}
+        self.categories, self.vocabulary = map(metadata.get, _KEYS)
         self.digest = hashlib.sha256(self.proto.SerializeToString()).hexdigest()
         required = {each.name for each in self.session.get_inputs()}
         self.inputs = [_describe_input(each) for each in self.proto.graph.input if each.name in required]
@@ -142,12 +136,11 @@ class OnnxModel(Outside):
     def feed(self, target: Input, cells: pd.Series) -> np.ndarray:
         """One column as [rows] of the input's type."""
         if target.dtype == object:
-            codes, distinct = pd.factorize(cells)
-            texts = [as_text(value) for value in distinct]
-            if known := tuple((self.categories or {}).get(target.name, ())):
-                positions = code_categories(pd.Series(texts, dtype=object), known)
-                texts = ["" if np.isnan(position) else known[int(position)] for position in positions]
-            return np.array([*texts, ""], dtype=object)[codes]
+            if texts := (self.categories or {}).get(target.name):
+                codes = np.nan_to_num(code_categories(cells, texts), nan=-1).astype(np.intp)
+            else:
+                codes, texts = pd.factorize(cells)
+            return np.array([*map(as_text, texts), ""], dtype=object)[codes]
         if target.dtype.kind in "iu" and cells.dtype == target.dtype:
             return cells.to_numpy()
         numbers = _numbers(cells, target)

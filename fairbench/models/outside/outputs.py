@@ -60,7 +60,7 @@ def check_present(output: np.ndarray, rows: int) -> None:
 
 
 def classes_of(output: np.ndarray, vocabulary: Sequence[Any] | None) -> tuple[str, ...]:
-    """The classes that a model decides between, where neither a label nor the user says."""
+    """The classes that a model decides between, where no label says. `vocabulary` is the user's, or else its own."""
     if vocabulary is not None:
         return sorted_names(vocabulary, ignoring_case=False)
     if output.dtype.kind == "b":
@@ -200,10 +200,6 @@ class OutputMeaning:
 class Amounts(OutputMeaning):
     """The outputs of a regression. Every row has the same class, and its amount is its score."""
 
-    @classmethod
-    def of(cls, *_: Any, **__: Any) -> Self:
-        return cls("scores", AMOUNT, AMOUNT, (0,))
-
     def decide(self, output: np.ndarray) -> np.ndarray:
         return np.zeros(len(self.scores(output, None)), dtype=np.int64)
 
@@ -214,6 +210,9 @@ class Amounts(OutputMeaning):
         if output.ndim > 1 or output.dtype.kind not in "iuf" or np.isinf(output).any():
             raise InputError(f"For --amounts, the model must return one finite number a row, and not {output[0]!r}.")
         return output.astype(np.float64)[:, None]
+
+
+AMOUNTS: OutputMeaning = Amounts("scores", AMOUNT, AMOUNT, (0,))
 
 
 def _numbers(count: int) -> tuple[str, ...]:

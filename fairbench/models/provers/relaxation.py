@@ -37,26 +37,25 @@ class AxisNetwork:
     """A dense ReLU network as a function of the axes, for each of `row_terms` [rows, width].
 
     The first pre-activation is a row's term plus the axes' terms. Each (weight [in, out], bias [out]) of `layers`
-    follows a ReLU, so a linear model has none.
+    follows a ReLU, so a linear model has none. All are in float64.
     """
 
     def __init__(
         self, row_terms: np.ndarray, layers: Sequence[tuple[np.ndarray, np.ndarray]], axes: Sequence[Axis]
     ) -> None:
-        self.row_terms, self.axes = _double(row_terms), axes
-        self.layers = [(_double(weight), _double(bias)) for weight, bias in layers]
-        self.transposed = [_double(weight.T) for weight, _ in self.layers]
-        self.widths = [self.row_terms.shape[1], *(len(bias) for _, bias in self.layers)]
+        self.layers, self.axes = layers, axes
+        self.transposed = [weight.T.copy() for weight, _ in layers]
+        self.widths = [row_terms.shape[1], *(len(bias) for _, bias in layers)]
         self.at_once = _cached_items(max(self.widths))
-        self.choices = {index: _double(axis.effect) for index, axis in enumerate(axes) if axis.kind == "choice"}
-        self.slopes = np.zeros((len(axes), self.widths[0]))  # [axes, width], zero for a choice
-        self.spans = np.zeros_like(self.slopes)  # how far one step along each axis moves each unit
-        for index, axis in enumerate(axes):
-            if axis.kind == "choice":
-                self.spans[index] = np.ptp(self.choices[index], axis=0) / max(1, axis.high)
-            else:
-                self.slopes[index], self.spans[index] = axis.effect, np.abs(axis.effect)
-        self.extremes = {index: (effect.min(axis=0), effect.max(axis=0)) for index, effect in self.choices.items()}
+        # A choice's first term joins the rows' own, so that every axis adds nothing at 0.
+        self.choices = {at: axis.effect - axis.effect[0] for at, axis in enumerate(axes) if axis.kind == "choice"}
+        self.row_terms = row_terms + sum(axes[index].effect[0] for index in self.choices)
+        # These are [axes, width]. Over n steps of an axis, a unit moves by between n falls and n rises.
+        self.slopes = np.array([np.zeros(self.widths[0]) if axis.kind == "choice" else axis.effect for axis in axes])
+        self.falls, self.rises = np.minimum(self.slopes, 0), np.maximum(self.slopes, 0)
+        for index, effect in self.choices.items():
+            self.falls[index], self.rises[index] = np.sort(effect, axis=0)[[0, -1]] / max(1, axes[index].high)
+        self.spans = self.rises - self.falls
 
     def first(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The first pre-activation [points, width] of `rows` [points] at `points` [points, axes]."""
@@ -75,10 +74,9 @@ class AxisNetwork:
 
     def margin(self, own: np.ndarray, rivals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Margins as weights [margins, units] and constants [margins] on the last layer's input."""
-        if not self.layers:
-            classes = np.arange(self.widths[0])
-            return (classes == own[:, None]) - (classes == rivals[:, None]).astype(np.float64), np.zeros(len(own))
-        weight, bias = self.transposed[-1], self.layers[-1][1]
+        classes = self.widths[-1]
+        weight = self.transposed[-1] if self.layers else np.eye(classes)
+        bias = self.layers[-1][1] if self.layers else np.zeros(classes)
         return weight.take(own, axis=0) - weight.take(rivals, axis=0), bias[own] - bias[rivals]
 
 
@@ -95,16 +93,8 @@ class Boxes(NamedTuple):
     parts: np.ndarray  # [boxes] and into how many
 
     def select(self, index: np.ndarray | slice) -> "Boxes":
-        """A view for a slice, and a copy for an array of positions."""
-        return Boxes(*(part[index] if isinstance(index, slice) else part.take(index, axis=0) for part in self))
-
-
-class _Lines(NamedTuple):
-    """One layer's ReLUs [boxes, units]: floor · z ≤ relu(z) ≤ slope · z + lift, for any floor from 0 to 1."""
-
-    floor: np.ndarray
-    slope: np.ndarray
-    lift: np.ndarray  # zero for a unit that is on, or off, throughout the box
+        """A view for a slice, and a copy for a mask or an array of positions."""
+        return Boxes(*(part[index] for part in self))
 
 
 class Relaxation:
@@ -112,30 +102,25 @@ class Relaxation:
 
     Within a box a choice is either one value or all of them. The boxes' `lower` and `upper` are known from a larger
     box; they are tightened in place.
+
+    Each layer's `lines` are [3, boxes, units]: floor, slope and lift, with floor · z ≤ relu(z) ≤ slope · z + lift.
+    Any floor from 0 to 1 will do. The lift is zero for a unit that is on, or off, throughout the box.
     """
 
     def __init__(self, network: AxisNetwork, boxes: Boxes) -> None:
         low, high = boxes.low, boxes.high
         self.network, self.rows, self.low, self.high = network, boxes.rows, low, high
         self.radius = high / 2 - low / 2
-        self.lines: list[_Lines] = []
+        self.lines: list[np.ndarray] = []
         # For each later layer: its unsettled units as (box, unit), and each axis's share in their ranges.
         self.shares: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-        self.centre = network.row_terms.take(self.rows, axis=0)
-        size = np.abs(self.centre) + np.maximum(-low, high) @ np.abs(network.slopes)
-        self.centre += (low / 2 + high / 2) @ network.slopes
-        reach = self.radius @ np.abs(network.slopes)
-        below, above = self.centre - reach, self.centre + reach
-        for index, (least, most) in network.extremes.items():
-            whole = self.radius[:, [index]] > 0
-            term = network.choices[index].take(low[:, index].astype(np.intp), axis=0) * ~whole
-            self.centre += term
-            below += np.where(whole, least, term)
-            above += np.where(whole, most, term)
-            size += np.maximum(-least, most)
-        below -= _ROUNDING * size
-        above += _ROUNDING * size
+        corner = network.first(self.rows, low)
+        self.centre = corner + self.radius @ network.slopes
+        size = np.abs(network.row_terms.take(self.rows, axis=0)) + np.maximum(-low, high) @ np.abs(network.slopes)
+        size += sum(np.abs(effect).max(axis=0) for effect in network.choices.values())
+        below = corner + (high - low) @ network.falls - _ROUNDING * size
+        above = corner + (high - low) @ network.rises + _ROUNDING * size
 
         start = 0
         for depth, width in enumerate(network.widths[:-1]):
@@ -148,7 +133,7 @@ class Relaxation:
                 start += width
             positive, negative = np.maximum(above, 0), np.minimum(below, 0)
             slope = positive / np.maximum(positive - negative, _TINY)
-            self.lines.append(_Lines(np.clip(2 * slope - 0.5, 0, 1), slope, -negative * slope))
+            self.lines.append(np.array([np.clip(2 * slope - 0.5, 0, 1), slope, -negative * slope]))
             size *= above > 0
         self.size = size
 
@@ -161,7 +146,7 @@ class Relaxation:
         """
         weights, constant = self.network.margin(own, rivals)
         constant -= _ROUNDING * (_dot(np.abs(weights), self.size.take(boxes, axis=0)) + np.abs(constant))
-        lines = [_Lines(*(part.take(boxes, axis=0) for part in layer)) for layer in self.lines]
+        lines = [layer.take(boxes, axis=1) for layer in self.lines]
         bounds, corners, trail = self._minimise(boxes, weights, constant, lines)
 
         # Any floor is sound, so lean each towards the side of its ReLU that the lowest corner is on.
@@ -169,8 +154,8 @@ class Relaxation:
         for step in _FLOOR_STEPS if lines else ():
             kept = np.flatnonzero(bounds[live] <= 0)
             if len(kept) < len(live):
-                live, points, pulls = live[kept], points[kept], [pull.take(kept, axis=0) for pull in pulls]
-                lines = [_Lines(*(part.take(kept, axis=0) for part in layer)) for layer in lines]
+                live, points, pulls = live[kept], points[kept], [pull[kept] for pull in pulls]
+                lines = [layer.take(kept, axis=1) for layer in lines]
             values = self.network.first(self.rows[boxes[live]], points)
             for (floor, slope, lift), pull, (weight, bias) in zip(lines, pulls, self.network.layers, strict=True):
                 floored = pull >= 0
@@ -188,8 +173,8 @@ class Relaxation:
         """How much each axis loosens a bound [boxes, axes], given its weights [boxes, units] on each layer."""
         spans = self.network.spans
         blame = np.zeros_like(self.radius)
-        for depth, (weights, lines) in enumerate(zip(trail, self.lines, strict=True)):
-            loss = np.abs(weights) * lines.lift
+        for depth, (weights, (_, _, lift)) in enumerate(zip(trail, self.lines, strict=True)):
+            loss = np.abs(weights) * lift
             if depth == 0:
                 blame += (loss / (self.radius @ spans + _TINY)) @ spans.T * self.radius
                 continue
@@ -212,10 +197,10 @@ class Relaxation:
             owners = boxes[part]
             weights = network.transposed[last].take(units[part], axis=0)
             for depth in range(last, -1, -1):
-                lift = self.lines[depth].lift.take(owners, axis=0)
+                slope, lift = self.lines[depth][1:].take(owners, axis=1)
                 middle[part] += _dot(weights, lift) / 2
                 reach[part] += _dot(np.abs(weights), lift) / 2
-                weights *= self.lines[depth].slope.take(owners, axis=0)
+                weights *= slope
                 if depth:
                     middle[part] += weights @ network.layers[depth - 1][1]
                     weights = weights @ network.transposed[depth - 1]
@@ -232,17 +217,17 @@ class Relaxation:
         self.shares.append((boxes, units, swings / (total + _TINY)[:, None]))
 
     def _minimise(
-        self, boxes: np.ndarray, weights: np.ndarray, constant: np.ndarray, lines: list[_Lines]
+        self, boxes: np.ndarray, weights: np.ndarray, constant: np.ndarray, lines: list[np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """One backward pass for `margins`, through `lines` that are already gathered for `boxes`."""
         network, bounds = self.network, constant.copy()
         trail: list[np.ndarray] = []
         for depth in reversed(range(len(lines))):
             trail.insert(0, weights)
-            negative = np.minimum(weights, 0)
-            bounds += _dot(negative, lines[depth].lift)
-            weights = (weights - negative) * lines[depth].floor
-            weights += negative * lines[depth].slope
+            negative, (floor, slope, lift) = np.minimum(weights, 0), lines[depth]
+            bounds += _dot(negative, lift)
+            weights = (weights - negative) * floor
+            weights += negative * slope
             if depth:
                 bounds += weights @ network.layers[depth - 1][1]
                 weights = weights @ network.transposed[depth - 1]
@@ -266,10 +251,6 @@ class Relaxation:
 def _cached_items(width: int) -> int:
     """How many items to take at once, so that arrays of `width` numbers an item stay in the cache."""
     return max(64, _CACHE // max(width, 16))
-
-
-def _double(values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(values, dtype=np.float64)
 
 
 def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:

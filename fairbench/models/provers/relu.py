@@ -66,7 +66,7 @@ class Search:
                 continue
             if boxes.parts.sum() > _BATCH and boxes.rows[0] != boxes.rows[-1]:
                 early = boxes.rows <= (boxes.rows[0] + boxes.rows[-1]) // 2
-                pending += [boxes.select(np.flatnonzero(~early)), boxes.select(np.flatnonzero(early))]
+                pending += [boxes.select(~early), boxes.select(early)]
             else:
                 pending.append(self._examine(self._split(boxes)))
 
@@ -95,7 +95,7 @@ class Search:
         self.abandoned[rows] |= self.spent[rows] > max(self.budget, 1)
         live = (boxes.parts > 0) & ~self.abandoned[boxes.rows] & (self.witness_margins[boxes.rows] > -_COMFORT)
         self.advance(len(rows) - int(np.logical_or.reduceat(live, starts).sum()))
-        return boxes.select(np.flatnonzero(live))
+        return boxes.select(live)
 
     def _bound(self, boxes: Boxes, enough: np.ndarray, points: np.ndarray, margins: np.ndarray) -> None:
         """Rule out rivals whose bound exceeds `enough` [boxes] and plan each box's split, in place.
@@ -122,7 +122,7 @@ class Search:
         points[unsettled] = corners[worst[unsettled]]
         margins[unsettled] = self._try(boxes.rows[unsettled], points[unsettled])[0]
 
-        blame = relaxation.looseness([weights.take(worst, axis=0) for weights in trail]) * self.worth
+        blame = relaxation.looseness([weights[worst] for weights in trail]) * self.worth
         # Where no ReLU is to blame, only rounding is in the way: take the axis that moves the network most.
         sway = relaxation.radius * self.network.spans.sum(axis=1)
         boxes.axis[:] = np.where(blame.any(axis=1), blame.argmax(axis=1), sway.argmax(axis=1))
