@@ -105,7 +105,7 @@ def _step(node: onnx.NodeProto, operands: list[Any], batch: int | None) -> Term 
         arrays[0] = np.subtract(first.values, first.values[0], dtype=np.float64)
     values = _evaluate(node, arrays, batch)
     # Only a node that keeps rows apart gives as many back, whatever their number.
-    need(len(two) == 2 and len(values) == len(first.values))
+    need(two.shape == values[:2].shape and len(values) == len(first.values))
     if kind in _MIXING:
         values = values - values[0] + two[0]
 
