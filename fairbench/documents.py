@@ -4,9 +4,9 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fairbench.errors import InputError, unknown
 from fairbench.files import as_input
@@ -16,7 +16,16 @@ from fairbench.text import GARBLED, find_encoding
 class Section(BaseModel):
     """A table of a document. A key that it does not define is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """This comes first: a misspelt key also makes the real one missing, and is the better message."""
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        return given
 
     def replaced(self, **fields: Any) -> Self:
         """A copy with other values, which are not checked."""
@@ -72,29 +81,12 @@ def validate(kind: type[SectionType], document: Mapping[str, Any], source: objec
     try:
         return kind.model_validate(document)
     except ValidationError as error:
-        # A misspelt key also makes the real one missing; the misspelling is the better message.
-        problem = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-        place = [part for part in problem["loc"] if isinstance(part, str)]
-        key = ".".join(place).removesuffix(".[key]")  # as pydantic marks a fault in the key itself
-        if problem["type"] == "extra_forbidden":
-            raise InputError(f"{source}: {unknown('key', key, _keys_in(kind, place[:-1]))}") from None
+        problem = error.errors()[0]
+        place = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        key = place.removesuffix(".[key]")  # as pydantic marks a fault in the key itself
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if source is None:
             raise InputError(f"--{key.removeprefix('read.').replace('_', '-')}: {reason}.") from None
         if isinstance(given := problem["input"], str) and re.fullmatch(r"[\d.]+", given):
             reason += f", not the text {given!r}; write a number without quotes"
         raise InputError(f"{source}: key {key!r}: {reason}." if key else f"{source}: {reason}.") from None
-
-
-def _keys_in(kind: type[Section], path: list[str]) -> list[str]:
-    """The real keys of the table at `path`."""
-    for part in path:
-        if part in kind.model_fields:
-            kind = _section_within(kind.model_fields[part].annotation) or kind
-    return [".".join([*path, name]) for name in kind.model_fields]
-
-
-def _section_within(annotation: Any) -> type[Section] | None:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(_section_within, get_args(annotation))), None)

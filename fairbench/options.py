@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, NonNegativeInt, PlainSerializer, PositiveInt
 
 from fairbench.documents import Section, validate
 from fairbench.errors import unknown
@@ -39,7 +39,7 @@ class Flag:
     panel: str | None = None  # its heading in --help, which a group gives to all its options
     # The rest are for a command's own flags, which belong to no group.
     name: str | None = None  # where it is not the keyword's, as with --set for `options`
-    default: object = None  # which --help shows; `...` if it must be given
+    required: bool = False
     least: int | None = None
     positional: bool = False
 
@@ -53,15 +53,13 @@ class Options(Section):
     @cache
     def flags(cls) -> dict[str, Flag]:
         """Each option's flag, by its keyword."""
-        found = {
-            name: replace(flag, panel=cls.panel)
-            for name, field in cls.model_fields.items()
-            for flag in field.metadata
-            if isinstance(flag, Flag)
-        }
-        for field in cls.model_fields.values():
+        found: dict[str, Flag] = {}
+        for name, field in cls.model_fields.items():
             if isinstance(field.default, Options):
                 found |= field.default.flags()
+            for flag in field.metadata:
+                if isinstance(flag, Flag):
+                    found[name] = replace(flag, panel=cls.panel)
         return found
 
     @classmethod
@@ -124,7 +122,7 @@ def _comma_list(values: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(split_names(values)) if len(values) == 1 else values
 
 
-def _assignments(value: Any) -> Any:
+def _assignments(value: Any, form: str = "a column, = and a value, such as race=White") -> Any:
     """A dictionary, from one or from texts such as "race=White"."""
     if isinstance(value, Mapping):
         return value
@@ -132,9 +130,9 @@ def _assignments(value: Any) -> Any:
     for text in several(value):
         name, equals, assigned = (part.strip() for part in str(text).partition("="))
         if not (name and equals and assigned):
-            raise ValueError(f"write a column, = and a value, such as race=White, not {text!r}")
+            raise ValueError(f"write {form}, not {text!r}")
         if found.setdefault(name, assigned) != assigned:
-            raise ValueError(f"{name!r} is given both {found[name]!r} and {assigned!r}; keep one")
+            raise ValueError(f"{name!r} is given both {found[name]!r} and {assigned!r}; give it once")
     return found
 
 
@@ -166,19 +164,10 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 Encoding = Literal["onehot", "ordinal"]
 
 
-def _flag(
-    help: str,
-    metavar: str | None = None,
-    kind: type = str,
-    default: object = None,
-    repeated: bool = False,
-    adds: bool = False,
-    negatable: bool = False,
-    **limits: Any,
-) -> Any:
-    """A field that carries its `Flag`. `limits` are pydantic's, such as `ge`."""
-    field: Any = Field(default, **limits)
-    field.metadata.append(Flag(help, metavar, kind, repeated, adds, negatable))
+def _flag(*usage: Any, default: object = None, **traits: Any) -> Any:
+    """A field that carries its `Flag`, which takes the `usage` and the `traits`."""
+    field: Any = Field(default)
+    field.metadata.append(Flag(*usage, **traits))
     return field
 
 
@@ -197,11 +186,11 @@ class ReadOptions(Options):
     separator: str | None = _flag("The character between cells, if it cannot be detected.", "CHAR")
     text_encoding: str | None = _flag("Such as utf-8 or cp1252.", "NAME")
     decimal: Literal[".", ","] | None = _flag("The decimal mark: . or ,", "MARK")
-    header_row: int | None = _whole_number("The row of column names, from 1; 0 if there is none.", ge=0)
+    header_row: NonNegativeInt | None = _whole_number("The row of column names, from 1; 0 if there is none.")
     sheet: Text | None = _flag("A workbook's sheet, by name or number.", "NAME")
     date_order: Literal["dmy", "mdy", "ymd"] | None = _flag("dmy, mdy or ymd.", "ORDER")
-    century: int | None = _flag(
-        "Two-digit years fall in the hundred years from this one.", "YEAR", int, ge=1000, le=9900
+    century: Annotated[int, Field(ge=1000, le=9900)] | None = _flag(
+        "Two-digit years fall in the hundred years from this one.", "YEAR", int
     )
     missing: Names | None = _repeated("A spelling of a missing value; repeatable.", "TEXT")
 
@@ -249,7 +238,7 @@ class TableOptions(Options):
         "Rows that share this column's value are one person, in splits and intervals.", "COLUMN"
     )
     train_on_all: bool = _switch("Train on the validation rows too.")
-    proof_budget: int | None = _whole_number("Boxes that a proof may open for a row. Default: 30000", ge=1)
+    proof_budget: PositiveInt | None = _whole_number("Boxes that a proof may open for a row. Default: 30000")
     read: ReadOptions = ReadOptions()
 
 
@@ -262,17 +251,20 @@ class TableArguments(TableOptions):
 class PredictionOptions(Options):
     """The table's options that bear on `predict`. A model that fairbench trained needs none but the reading ones."""
 
-    panel = TableOptions.panel
-
-    label: Text | None = _flag("A column of outcomes, which an outside model must not get.", "COLUMN")
-    favorable: Values | None = _repeated("A class that --threshold T decides; repeatable.", "VALUE")
-    sensitive: Names = _columns("For a model whose predict takes sensitive_features.", adds=False)
-    drop: Names = _columns("Columns to keep from an outside model.")
-    keep: Names = _columns("Columns that hold the model's own category numbers.")
-    weights: Text | None = _flag("Row weights, for --threshold P%.", "COLUMN")
-    counts: Text | None = _flag("How many people each row stands for, for --threshold P%.", "COLUMN")
-    within: Names = _columns("Take --threshold P% among those who share these columns' values.", adds=False)
-    read: ReadOptions = ReadOptions()
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        helps = {
+            "label": "A column of outcomes, which an outside model must not get.",
+            "favorable": "A class that --threshold T decides; repeatable.",
+            "sensitive": "For a model whose predict takes sensitive_features.",
+            "drop": "Columns to keep from an outside model.",
+            "keep": "Columns that hold the model's own category numbers.",
+            "weights": "Row weights, for --threshold P%.",
+            "counts": "How many people each row stands for, for --threshold P%.",
+            "within": "Take --threshold P% among those who share these columns' values.",
+        }
+        reworded = {name: replace(TableOptions.flags()[name], help=text) for name, text in helps.items()}
+        return reworded | ReadOptions.flags()
 
 
 class DecisionOptions(Options):
@@ -314,11 +306,13 @@ class Training(Options):
     epochs: Count | None = _whole_number("Passes over the rows. Default: by the table's size.")
     batch_size: Count | None = _whole_number("Rows a step. Default: by the table's size.")
     hidden: Widths | None = _flag("Hidden layers' widths; d is the number of inputs.", "32,16")
-    leaves: int | None = _whole_number("The most leaves in each of gbdt's trees. Default: 31", ge=2, le=4_096)
+    leaves: Annotated[int, Field(ge=2, le=4_096)] | None = _whole_number(
+        "The most leaves in each of gbdt's trees. Default: 31"
+    )
     encoding: Encoding = _flag("onehot (default), or ordinal as in the paper.", "NAME", default="onehot")
-    learning_rate: float | None = _flag("The optimiser's first step size.", "RATE", float, gt=0, allow_inf_nan=False)
-    weight_decay: float | None = _flag(
-        "Decoupled weight decay. Default: by the table's size.", "RATE", float, ge=0, allow_inf_nan=False
+    learning_rate: Annotated[FiniteFloat, Field(gt=0)] | None = _flag("The optimiser's first step size.", "RATE", float)
+    weight_decay: Annotated[FiniteFloat, Field(ge=0)] | None = _flag(
+        "Decoupled weight decay. Default: by the table's size.", "RATE", float
     )
     schedule: Literal["cosine", "constant"] = _flag(
         "The learning rate over time: cosine (default) or constant.", "NAME", default="cosine"
@@ -327,17 +321,8 @@ class Training(Options):
 
 def _space(given: Any) -> Any:
     """Choices by key, from a dictionary or from texts such as "sf.lipschitz=0.1,1"."""
-    if isinstance(given, Mapping):
-        pairs = [(str(key), "=", values) for key, values in given.items()]
-    else:
-        pairs = [str(text).partition("=") for text in several(given)]
     found = {}
-    for spelt, equals, values in pairs:
-        key = spelt.strip()
-        if not (key and equals):
-            raise ValueError(f"write KEY=VALUES, such as epochs=10,20 or sf.lipschitz=log:0.1..10, not {spelt!r}")
-        if key in found:
-            raise ValueError(f"{key} is given twice; list its values together")
+    for key, values in _assignments(given, "KEY=VALUES, such as epochs=10,20 or sf.lipschitz=log:0.1..10").items():
         try:
             found[key] = read_choices(values) if isinstance(values, str) else as_choices(values)
         except ValueError as error:

@@ -16,21 +16,14 @@ log = logging.getLogger("fairbench")
 _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
-@contextmanager
-def showing_bars() -> Iterator[None]:
-    """Let `bar` draw inside this block, if stderr is a terminal."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+def show_bars() -> None:
+    """Let `bar` draw from now on, if stderr is a terminal."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress, TextColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    token = _display.set(Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False))
-    try:
-        yield
-    finally:
-        _display.reset(token)
+        columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+        _display.set(Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False))
 
 
 @contextmanager

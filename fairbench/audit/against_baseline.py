@@ -1,7 +1,8 @@
 """`evaluate --baseline`: a new model against an old one, on the same rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,15 +31,14 @@ _STILL_BELOW = "The ratio is below four fifths, which a comparison does not judg
 _SEARCHED = "Counterparts were only searched, so this compares the bias that was found. There may be more."
 
 
-@dataclass(frozen=True)
-class _Check:
+class _Check(NamedTuple):
     """A `loss` in `metric`; or under another `name`, in several figures for which that one stands."""
 
     metric: str
     loss: Loss
     name: str = ""
-    caveats: list[str] = field(default_factory=list)
-    wider: dict[Note, Loss] = field(default_factory=dict)  # the loss if those whom each doubt is about are counted
+    caveats: list[str] = []
+    wider: dict[Note, Loss] = {}  # the loss if those whom each doubt is about are counted
 
 
 def check_same_rows(new: Case, old: Case) -> None:
@@ -81,15 +81,15 @@ def regressions(new: Case, old: Case, record: Record, baseline: Record, toleranc
         caveats += [
             note.reworded(f"Baseline: {note}") for note in warnings_on(earlier, [metric]) if note not in caveats
         ]
-        if any(reading and reading.low is None for reading in (read(record, metric), read(baseline, metric))):
-            caveats.append(_SEARCHED)
         name = f"no regression in {check.name or metric_label(metric)}"
-        blank = Verdict(name, heading, False, "", caveats=tuple(caveats))
         try:
             (after,), (before,) = (trusted_readings(each, metric).values() for each in (column, earlier))
         except Unusable as error:
-            verdicts.append(replace(blank, detail=str(error)))
+            verdicts.append(Verdict(name, heading, False, str(error), caveats=tuple(caveats)))
             continue
+        if None in (before.low, after.low):
+            caveats.append(_SEARCHED)
+        blank = Verdict(name, heading, False, "", caveats=tuple(caveats))
         summary = "" if check.name else f"{before.value:.4f} before, {after.value:.4f} now: "
         is_one_ratio = summary and metric_of(metric).is_ratio
         if not metric_of(metric).between_groups:

@@ -165,14 +165,12 @@ class GroupTable:
 
         Both are more cautious where it competes with other `tables` to be the headline. `parity` may count others.
         """
-        figures, parity = self.figures_of(parity) if parity else self.figures, parity or self.counted
-        pairs = tables * math.comb(len(self.values), 2)
-        defined = [metric for metric in parity.rates if figures[metric.name] is not None]
-        found = {metric.name: parity.evidence(metric, self.shown, pairs) for metric in defined}
-        return {
-            "intervals": {name: ends for name, (ends, _) in found.items()},
-            "significant": {name: figure for name, (_, figure) in found.items()},
-        }
+        parity, pairs = parity or self.counted, tables * math.comb(len(self.values), 2)
+        figures, intervals, significant = self.figures_of(parity), {}, {}
+        for metric in parity.rates:
+            if figures[metric.name] is not None:
+                intervals[metric.name], significant[metric.name] = parity.evidence(metric, self.shown, pairs)
+        return {"intervals": intervals, "significant": significant}
 
     @cached_property
     def yardstick(self) -> int:
@@ -225,16 +223,15 @@ class GroupTable:
     def _groups(self) -> list[Fields]:
         rates, counted = self.every[SELECTION][:, self.shown], self.counted[SELECTION].whole[:, self.shown] > 0
         compared = (counted | (not self.minimum.stated)) & (len(self.values) > 1)
-        ratios = np.where(compared, ratio(rates, rates[self.yardstick]), np.nan)
         estimates, significant = {}, {}
         for metric, own in self.every.rates.items():
             if metric.is_ratio and (metric == IMPACT_RATIO or self.figures[metric.name] is not None):
                 own = own[0, :, self.shown]
                 found, significant[metric.name] = self.counted.ratios(metric, own, self.shown, len(self.values) - 1)
                 estimates[metric.name] = replace(found, value=np.where(compared, found.value, np.nan))
-        estimates[IMPACT_RATIO.name] = replace(estimates[IMPACT_RATIO.name], value=ratios)
+        below = estimates[IMPACT_RATIO.name].value < FOUR_FIFTHS - 1e-12
         facts = {
-            "below_four_fifths": np.ma.array(ratios < FOUR_FIFTHS - 1e-12, mask=self.minimum.stated & ~counted),
+            "below_four_fifths": np.ma.array(below, mask=self.minimum.stated & ~counted),
             "p_value": _chances(rates, self.yardstick),
             "small": self.small,
             "counted": counted,
@@ -264,7 +261,7 @@ class GroupTable:
         estimates = {name: wilson(table.every[rate][:, self.shown]) for name, rate in rates.items()} | estimates
         arrays = {"rows": table.rows.sum(axis=1), "selected": table.rows @ self.selecting}
         arrays |= {name: each.value for name, each in estimates.items()} | facts
-        columns = {name: np.ma.array(each, mask=~np.isfinite(each)).tolist() for name, each in arrays.items()}
+        columns = {name: np.ma.masked_invalid(each).tolist() for name, each in arrays.items()}
         intervals = {name: each.intervals for name, each in estimates.items()}
         return [
             {

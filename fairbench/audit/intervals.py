@@ -100,28 +100,15 @@ def widest_gap(rates: Rates, comparisons: int) -> tuple[Interval, float]:
     others = ~np.eye(rates.whole.shape[1], dtype=bool)
 
     def differences(count: int) -> Iterator[Estimates]:
-        each = wilson(rates, count)
-        for mean in signed_means(each[index] for index in range(len(each.value))):
+        for mean in signed_means(wilson(each, count) for each in rates):
             for column in range(rates.whole.shape[2]):
                 yield mean[:, None, column] - mean[:, column]
 
-    low = shown = 0.0
-    for each in differences(comparisons):
-        low, shown = np.fmax.reduce(each.low[others], initial=low), each.value[each.low > 0].max(initial=shown)
-    high = np.fmax.reduce([np.fmax.reduce(each.high[others]) for each in differences(1)])
+    low = high = shown = 0.0
+    for plain, widened in zip(differences(1), differences(comparisons), strict=True):
+        low, high = np.fmax.reduce(widened.low[others], initial=low), np.fmax.reduce(plain.high[others], initial=high)
+        shown = plain.value[widened.low > 0].max(initial=shown)
     return [float(low), min(1.0, float(high))], float(shown)
-
-
-def ratios_to_highest(rates: Rates, yardsticks: np.ndarray, comparisons: int) -> tuple[Estimates, np.ndarray]:
-    """Each of `rates` [groups] over the highest true rate among the groups in `yardsticks` [groups]; and over the
-    highest that is significantly above it, or 1."""
-    plain, widened = wilson(rates), wilson(rates, comparisons)
-    pairs, highs = plain[:, None] / plain[yardsticks], (widened[:, None] / widened[yardsticks]).high
-    itself = np.arange(len(yardsticks))[:, None] == np.flatnonzero(yardsticks)
-    ends = (
-        np.fmin.reduce(np.where(itself, 1.0, end), axis=1, initial=np.inf) for end in (pairs.value, pairs.low, highs)
-    )
-    return Estimates(*ends), np.where(highs < 1, pairs.value, 1).min(axis=1, initial=1)
 
 
 def paired_gap(gap: float, changing: Rates, comparisons: int) -> Interval:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from fairbench.audit.intervals import Estimates, Interval, ratios_to_highest, widest_gap
+from fairbench.audit.intervals import Estimates, Interval, widest_gap, wilson
 from fairbench.audit.rates import Rates, number, sums
 from fairbench.data.grouping import Grouping
 from fairbench.results.metrics import REFERENCE_RATIO, Metric, Needs, needing, signed_means
@@ -99,11 +99,17 @@ class Parity:
         }
 
     def ratios(self, metric: Metric, rates: Rates, shown: int, comparisons: int) -> tuple[Estimates, np.ndarray]:
-        """`ratios_to_highest` of some `rates` [groups], over the groups that may set a ratio `metric`'s yardstick."""
+        """Each of `rates` [groups] over the highest true rate among the groups that may set a ratio `metric`'s
+        yardstick, and infinite if it has none; and over the highest that is significantly above it, or 1."""
         yardsticks = self.rates[metric].whole[0, :, shown] > 0
         if metric == REFERENCE_RATIO:
             yardsticks &= np.arange(len(yardsticks)) == self.reference
-        return ratios_to_highest(rates, yardsticks, comparisons)
+        values = ratio(rates[:, None], rates[yardsticks])  # [groups, yardsticks]
+        plain, widened = (each[:, None] / each[yardsticks] for each in (wilson(rates), wilson(rates, comparisons)))
+        itself = np.eye(len(yardsticks), dtype=bool)[:, yardsticks]
+        plain.low[itself] = widened.high[itself] = 1
+        lowest = np.fmin.reduce([values, plain.low, widened.high], axis=2, initial=np.inf)
+        return Estimates(*lowest), np.where(widened.high < 1, values, 1).min(axis=1, initial=1)
 
     def evidence(self, metric: Metric, shown: int, pairs: int) -> tuple[Interval, float]:
         """The interval of a figure that is defined, and the figure among only the pairs that differ significantly.
@@ -116,9 +122,8 @@ class Parity:
         comparisons = pairs * count * (1 if mirrored else targets)
         if not metric.is_ratio:
             return widest_gap(rates, comparisons)
-        counted = rates.whole[0, :, shown] > 0
         ratios, significant = self.ratios(metric, rates[0, :, shown], shown, comparisons)
-        return [float(ratios.low[counted].min()), float(ratios.high[counted].min())], float(significant[counted].min())
+        return [float(ratios.low.min()), float(ratios.high.min())], float(significant.min())
 
 
 def worst_pair(metric: Metric, rates: Rates, reference: int | None = None) -> np.ndarray:

@@ -29,7 +29,7 @@ from fairbench.options import (
 from fairbench.progress import log
 from fairbench.text import plain_table, printable
 
-_argument = partial(Flag, positional=True, default=...)
+_argument = partial(Flag, positional=True)
 _names = partial(Flag, metavar="A,B", repeated=True)
 _file = partial(Flag, metavar="FILE", kind=Path)
 _dataset = partial(Flag, metavar="NAME|FILE")
@@ -39,9 +39,9 @@ _of_output = partial(Flag, panel="Output")
 
 _ANY_MODEL = "A saved model, or an outside model's file."
 _REPORT_FILE = "Write the report here. Its ending sets the format."
-MODEL = _argument(_ANY_MODEL, "MODEL", Path)
-OPTIONAL_MODEL = _argument(_ANY_MODEL, "[MODEL]", Path, default=None)
-DATASET = _dataset("A catalogue name, a TOML description, or a table.", default=...)
+MODEL = _argument(_ANY_MODEL, "MODEL", Path, required=True)
+OPTIONAL_MODEL = _argument(_ANY_MODEL, "[MODEL]", Path)
+DATASET = _dataset("A catalogue name, a TOML description, or a table.", required=True)
 SEED = _of_training("Exactly this seed.", "N", int)
 RUNS = _of_training("Seeds 0 to N-1.", "N", int)
 SET = _of_training("A method's option; repeatable.", "[METHOD.]KEY=VALUE", repeated=True, name="--set")
@@ -67,7 +67,6 @@ FOR_CI = {
         "A TOML file, or quick, planted, leaderboard, benchmark, table3 to table6 or paper. Default: "
         "./fairbench.toml, else quick.",
         "[RECIPE]",
-        default=None,
     ),
     dataset=_names("Catalogue names, descriptions or tables. They need no RECIPE."),
     method=_names("Methods, by name or as FILE.py:Class. Default: the paper's seven and unaware."),
@@ -86,7 +85,7 @@ FOR_CI = {
         panel="Gates",
         name="--baseline-metric",
     ),
-    tolerance=_of_gates("The size below which a change is no regression.", "SIZE", float, default=0.005),
+    tolerance=_of_gates("The size below which a change is no regression. Default: 0.005", "SIZE", float),
     **FOR_CI,
     format=FORMAT,
     to=TO,
@@ -117,9 +116,9 @@ def compare(**given: Any) -> None:
     TableArguments,
     Training,
     ExecutionOptions,
-    method=Flag("bl, sf, sf_3, … (see `fairbench methods`), or FILE.py:Class.", "NAME", default=...),
+    method=Flag("bl, sf, sf_3, … (see `fairbench methods`), or FILE.py:Class.", "NAME", required=True),
     dataset=DATASET,
-    model=Flag("fcnn3, fcnn5, lr, svm or gbdt.", "NAME", default="fcnn3"),
+    model=Flag("fcnn3, fcnn5, lr, svm or gbdt. Default: fcnn3", "NAME"),
     seed=SEED,
     runs=RUNS,
     options=SET,
@@ -271,7 +270,7 @@ def explain(**given: Any) -> None:
 
 @command(
     Presentation,
-    folder=_argument("A result store, or planted or leaderboard. Default: ./results", "[DIR]", Path, default=None),
+    folder=_argument("A result store, or planted or leaderboard. Default: ./results", "[DIR]", Path),
     results=Flag("The same as DIR.", "DIR", Path),
     dataset=_names("Only these datasets."),
     method=_names("Only these methods."),
@@ -335,8 +334,8 @@ def predict(
 
 
 @command(
-    model=_argument("A record's model_file.", "MODEL", Path),
-    to=Flag("The ONNX file to write.", "FILE.onnx", Path, default=...),
+    model=_argument("A record's model_file.", "MODEL", Path, required=True),
+    to=Flag("The ONNX file to write.", "FILE.onnx", Path, required=True),
     threshold=Flag("Decide as `predict` does at this threshold.", "[VALUE=]T"),
 )
 def export(model: Path, to: Path, threshold: str | None = None) -> None:
@@ -353,7 +352,7 @@ def export(model: Path, to: Path, threshold: str | None = None) -> None:
 
 @command(
     TableArguments,
-    file=_argument("A table, a description or a catalogue name.", "FILE"),
+    file=_argument("A table, a description or a catalogue name.", "FILE", required=True),
     to=Flag("Write the table's TOML description here.", "FILE.toml", Path),
     everyday="label sensitive favorable to",
 )
@@ -374,7 +373,7 @@ def inspect(file: str, to: Path | None = None, **given: Any) -> None:
 
 
 @command(
-    names=_argument("With none, list the catalogue.", "[NAME]...", repeated=True, default=None),
+    names=_argument("With none, list the catalogue.", "[NAME]...", repeated=True),
     source=Flag("A file or folder already at hand.", "PATH", Path, name="--from"),
     mirror=Flag("Fetch from under this address.", "URL"),
 )
@@ -400,10 +399,10 @@ def download(names: Sequence[str] = (), **given: Any) -> None:
 @command(
     TableArguments,
     dataset=DATASET,
-    to=_file("The CSV to write; .csv.gz is compressed.", default=...),
+    to=_file("The CSV to write; .csv.gz is compressed.", required=True),
     counterparts=Flag("Draw this many a row, instead of listing all. A continuous attribute needs it.", "N", int),
     linked=Flag("Change linked columns with their attributes."),
-    seed=Flag("Seeds the draws.", "N", int, default=0),
+    seed=Flag("Seeds the draws. Default: 0", "N", int),
     allow_large=Flag("Write more than 10 million rows."),
     everyday="dataset sensitive to counterparts",
 )

@@ -127,13 +127,13 @@ def _parameter(keyword: str, flag: Flag) -> Parameter:
     names = [] if flag.negatable or flag.positional else [flag.name or flag_of(keyword)]
     declare: Any = typer.Argument if flag.positional else typer.Option
     declared = declare(
-        flag.default,
+        ... if flag.required else None,
         *names,
         help=flag.help,
         metavar=flag.metavar,
         min=flag.least,
         rich_help_panel=flag.panel,
-        show_default=flag.default is not None,
+        show_default=False,
     )
     return Parameter(keyword, Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
 

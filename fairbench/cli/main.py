@@ -7,13 +7,13 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
-from fairbench import progress
 from fairbench.cli.ending import BAD_INPUT, PIPE_CLOSED, RUN_FAILED, withdraw_passes
 from fairbench.errors import InputError, first_line
 from fairbench.lazy import naming_missing_torch
+from fairbench.progress import log, show_bars
 from fairbench.text import printable
 
 
@@ -34,52 +34,36 @@ class _ToStderr(logging.Handler):
             print(logging.Formatter().formatException(record.exc_info), file=sys.stderr)
 
 
-@contextmanager
-def _speaking(debug: bool) -> Iterator[None]:
-    """Send our messages to stderr, and keep libraries' warnings off it."""
-    log, handler, silence = progress.log, _ToStderr(), logging.NullHandler()
-    level = log.level
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit code. FAIRBENCH_DEBUG=1 shows tracebacks, and libraries' warnings."""
+    debug, handler, level = bool(os.environ.get("FAIRBENCH_DEBUG")), _ToStderr(), log.level
     log.addHandler(handler)
     log.setLevel(logging.DEBUG if debug else logging.INFO)
-    logging.getLogger().addHandler(silence)
     try:
-        with warnings.catch_warnings(), progress.showing_bars():
-            warnings.simplefilter("default" if debug else "ignore")
-            yield
+        withdraw_passes(arguments)
+        with warnings.catch_warnings(action="default" if debug else "ignore"), naming_missing_torch():
+            from fairbench.cli.commands import make_app
+
+            make_app(*arguments[:1])(list(arguments), prog_name="fairbench")
+    except SystemExit as ending:
+        # Typer ends with 1 on a closed pipe, as after `| head`, which would read as a failed gate.
+        return PIPE_CLOSED if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)
+    except InputError as error:
+        log.error(error, exc_info=debug)
+        return BAD_INPUT
+    except MemoryError:
+        log.error("There is not enough memory. Use fewer rows, columns or --jobs.")
+        return RUN_FAILED
+    except OSError as error:
+        log.error(f"{error.filename or 'A file'}: {error.strerror or error}.", exc_info=debug)
+        return BAD_INPUT
+    except Exception as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        log.error(f"fairbench met a fault of its own ({cause}). FAIRBENCH_DEBUG=1 shows where.", exc_info=debug)
+        return RUN_FAILED
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
-        logging.getLogger().removeHandler(silence)
-
-
-def run(arguments: Sequence[str]) -> int:
-    """Run one command and return its exit code. FAIRBENCH_DEBUG=1 shows tracebacks."""
-    debug = bool(os.environ.get("FAIRBENCH_DEBUG"))
-    with _speaking(debug):
-        try:
-            withdraw_passes(arguments)
-            from fairbench.cli.commands import make_app
-
-            with naming_missing_torch():
-                make_app(*arguments[:1])(list(arguments), prog_name="fairbench")
-        except SystemExit as ending:
-            # Typer ends with 1 on a closed pipe, as after `| head`, which would read as a failed gate.
-            return PIPE_CLOSED if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)
-        except InputError as error:
-            progress.log.error(str(error), exc_info=debug)
-            return BAD_INPUT
-        except MemoryError:
-            progress.log.error("There is not enough memory. Use fewer rows, columns or --jobs.")
-            return RUN_FAILED
-        except OSError as error:
-            progress.log.error(f"{error.filename or 'A file'}: {error.strerror or error}.", exc_info=debug)
-            return BAD_INPUT
-        except Exception as error:
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            progress.log.error(
-                f"fairbench met a fault of its own ({cause}). FAIRBENCH_DEBUG=1 shows where.", exc_info=debug
-            )
-            return RUN_FAILED
     return 0
 
 
@@ -88,6 +72,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # Redirected output is a file for other programs, whatever the locale.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    show_bars()
+    logging.root.addHandler(logging.NullHandler())  # which keeps libraries' messages off stderr
     os.environ.setdefault("PYTHONWARNINGS", "ignore")  # for worker processes
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # see one_thread; idle threads would spin while it starts
     # Libraries make many objects that last to the end. Searching them for cycles took a fifth of a short command.

@@ -4,18 +4,16 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import typer
 
+import fairbench
 from fairbench.cli.ending import GATE_FAILED, RUN_FAILED
 from fairbench.errors import InputError
 from fairbench.files import write_file
 from fairbench.progress import log
 from fairbench.text import printable
-
-if TYPE_CHECKING:
-    from fairbench.api.report import Comparison
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Output:
             raise InputError(f"--groups writes CSV, not {output.groups.suffix}. End the name in .csv.")
         return output
 
-    def show(self, result: "Comparison") -> None:
+    def show(self, result: "fairbench.Comparison") -> None:
         """A leaderboard's `entries` go into the reports. JUnit and --json are about the runs that were made."""
         from fairbench.reporting.formats.junit import junit
         from fairbench.reporting.formats.markdown import job_summary
@@ -83,7 +81,7 @@ class Output:
             log.info(line) if self.json else print(f"\n{printable(line)}")
 
 
-def finish(result: "Comparison") -> None:
+def finish(result: "fairbench.Comparison") -> None:
     """Exit with the code that the runs and the gates call for."""
     for record in result.failed:  # a reason that several seeds share is printed once, as every message is
         place = record.get("planted", {}).get("table", record["dataset"])

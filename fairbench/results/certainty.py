@@ -6,19 +6,19 @@ be significant, or the worst of many fair groups would nearly always fail.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from statistics import NormalDist
+from typing import Any
 
 from fairbench.errors import InputError
 from fairbench.results.exhibits import decimals
 from fairbench.results.expressions import Gate, Term
 from fairbench.results.metrics import ADJUSTED_GAP, RATIO_WITHIN, UNSETTLED
-from fairbench.results.names import metric_label, metric_of, split_attribute
-from fairbench.results.readings import interval, named_groups, names_group, read, significant, whose
+from fairbench.results.names import metric_label, metric_of
+from fairbench.results.readings import interval, named_groups, names_group, read, significant, unquoted, whose
 from fairbench.results.records import Record
-from fairbench.spelling import fold
 
 Runs = Mapping[str | None, Record]  # the audited model under None, and any other under its name in a gate
 
@@ -46,73 +46,57 @@ def allowed_by(gate: Gate) -> float:
     return max(margins)
 
 
-@dataclass(frozen=True)
 class Weighing:
-    """One inequality, the `values` of its figures, and the `records` that they came from, by model."""
+    """One inequality, the `values` of its figures, and the `runs` that they came from."""
 
-    gate: Gate
-    values: dict[Term, float]
-    records: Runs
+    def __init__(self, gate: Gate, values: dict[Term, float], runs: Runs) -> None:
+        self.gate, self.values, self.factors = gate, values, gate.coefficients
+        self.record = runs[None]  # any other has the same rows
+        self.sources = {(owner, name): (runs[owner], name) for owner, name in self.factors}
+        # Beside amounts that vary by less than 1, such as interest rates, the margin shrinks with them.
+        self.allowed = allowed_by(gate) * min(1, (self.record.amounts or {}).get("scale", 1))
+        self.group_counts = [len(table["groups"]) for table in self.record.attribute_tables]
+        self.of_groups = {term: metric for term in self.factors if (metric := metric_of(term[1])).between_groups}
+        # Those in which a wider gap takes the gate further from holding.
+        self.gaps = {
+            term: metric for term, metric in self.of_groups.items() if metric.direction * self.factors[term] > 0
+        }
 
     def doubts(self) -> Iterator[str]:
         """Why the verdict of the estimates alone cannot stand, with what would settle it."""
         yield from self._unsettled()
         if self.gate.margin == 1:
             return
-        if self.gate.slack(self.values) < 0:
-            readings = {term: read(self.records[term[0]], term[1]) for term in self._gaps}
-            kindest = {term: each.side(self.gate.coefficients[term]) for term, each in readings.items() if each}
-            if self.gate.slack(self.values | kindest) >= 0:
+        if not self._holds({}):
+            readings = {term: read(*self.sources[term]) for term in self.gaps}
+            kindest = {term: each.side(self.factors[term]) for term, each in readings.items() if each}
+            if self._holds(kindest):
                 figures = ", ".join(decimals(each or 0) for each in kindest.values())
                 yield f"the other estimator gives {figures}, and the truth may lie on either side of the limit"
-                return
-            shown = {term: significant(self.records[term[0]], term[1], self.values[term]) for term in self._gaps}
-            if self.gate.slack(self.values | shown) >= 0:
-                multiple = next(filter(self._would_show_gap, _MULTIPLES), None)
-                yield f"that gap could be chance. {self._rows_wanted(multiple)}"
+            elif self._holds({term: significant(*self.sources[term], self.values[term]) for term in self.gaps}):
+                yield f"that gap could be chance. {self._rows_wanted(self._would_show_gap)}"
         elif not self._would_pass(1):
-            bounds = map(self._bound_in_words, self.gate.coefficients)
-            multiple = next(filter(self._would_pass, _MULTIPLES), None)
-            yield f"on so few rows {' and '.join(bounds)}. {self._rows_wanted(multiple)}"
+            bounds = " and ".join(map(self._bound_in_words, self.factors))
+            yield f"on so few rows {bounds}. {self._rows_wanted(self._would_pass)}"
         else:
             yield from self._intersections()
             yield from self._strata()
 
+    def _holds(self, others: dict[Term, Any], margin: float = 0) -> bool:
+        """Whether the gate would, to within a `margin`, if some figures had `others` for their values."""
+        return bool(self.gate.slack(self.values | others) >= -margin)
+
     def _unsettled(self) -> Iterator[str]:
         """An adjusted gap has no verdict if another figure, which is as credible, would get the other."""
-        for owner, name in self.gate.coefficients:
+        for term, (record, name) in self.sources.items():
             if name.startswith(ADJUSTED_GAP.name):
-                ends = interval(self.records[owner], name.replace(ADJUSTED_GAP.name, UNSETTLED, 1))
-                if ends and len({self.gate.slack({**self.values, (owner, name): end}) < 0 for end in ends}) > 1:
+                ends = interval(record, name.replace(ADJUSTED_GAP.name, UNSETTLED, 1))
+                if ends and len({self._holds({term: end}) for end in ends}) > 1:
                     yield f"it could be anywhere from {decimals(ends[0])} to {decimals(ends[1])}"
-
-    @property
-    def _record(self) -> Record:
-        """The audited model's. Any other has the same rows."""
-        return self.records[None]
-
-    @property
-    def _allowed(self) -> float:
-        """The margin. Beside amounts that vary by less than 1, such as interest rates, it shrinks with them."""
-        return allowed_by(self.gate) * min(1, (self._record.amounts or {}).get("scale", 1))
-
-    @property
-    def _groups(self) -> list[int]:
-        """How many each attribute has."""
-        return [len(table["groups"]) for table in self._record.attribute_tables]
-
-    @property
-    def _gaps(self) -> list[Term]:
-        """The figures that compare groups, where a wider gap takes the gate further from holding."""
-        return [
-            term
-            for term, coefficient in self.gate.coefficients.items()
-            if metric_of(term[1]).between_groups and metric_of(term[1]).direction * coefficient > 0
-        ]
 
     def _toward(self, term: Term, sign: float, share: float) -> float:
         """The figure, moved a `share` of the way to the high end of its interval; or for a negative `sign`, the low."""
-        value, ends = self.values[term], interval(self.records[term[0]], term[1])
+        value, ends = self.values[term], interval(*self.sources[term])
         end = ends[sign > 0] if ends else value
         if metric_of(term[1]).is_ratio and value and end:
             return float(value * (end / value) ** share)
@@ -120,51 +104,51 @@ class Weighing:
 
     def _worst(self, term: Term, multiple: float) -> float:
         """The figure's one-sided bound, if there were that `multiple` of the rows."""
-        return self._toward(term, -self.gate.coefficients[term], _ONE_SIDED / math.sqrt(multiple))
+        return self._toward(term, -self.factors[term], _ONE_SIDED / math.sqrt(multiple))
 
     def _bound_in_words(self, term: Term) -> str:
-        group = whose(self.records[term[0]], term[1], self._toward(term, -self.gate.coefficients[term], 1))
+        group = whose(*self.sources[term], self._toward(term, -self.factors[term], 1))
         return f"{metric_label(term[1])} could be {decimals(self._worst(term, 1), 3)}{group}"
 
     def _would_pass(self, multiple: float) -> bool:
         # Two models err alike on the same rows, so their errors at most add in squares. Two metrics' may add in full.
         reaches: dict[str, float] = {}
-        for term, coefficient in self.gate.coefficients.items():
+        for term, coefficient in self.factors.items():
             reach = coefficient * (self.values[term] - self._worst(term, multiple))
             reaches[term[1]] = math.hypot(reaches.get(term[1], 0), reach)
-        return bool(sum(reaches.values()) <= self.gate.slack(self.values) + self._allowed)
+        return self._holds({}, self.allowed - sum(reaches.values()))
 
     def _would_show_gap(self, multiple: float) -> bool:
         """Whether, with that `multiple` of the rows, each gap's interval would leave out parity."""
-        pairs = max(1, sum(math.comb(count, 2) for count in self._groups))
+        pairs = max(1, sum(math.comb(count, 2) for count in self.group_counts))
         share = NormalDist().inv_cdf(1 - 0.025 / pairs) / 1.96 / math.sqrt(multiple)
-        for term in self._gaps:
-            metric = metric_of(term[1])
-            # The interval stops at parity, so its other end shows its reach too, by reflection.
-            for end in (self._toward(term, metric.direction, share), self._toward(term, -metric.direction, -share)):
-                if (end - metric.parity) * metric.direction >= 0:
-                    return False
-        return True
+        # The interval stops at parity, so its other end shows its reach too, by reflection.
+        return all(
+            (self._toward(term, side * metric.direction, side * share) - metric.parity) * metric.direction < 0
+            for term, metric in self.gaps.items()
+            for side in (1, -1)
+        )
 
-    def _rows_wanted(self, multiple: float | None) -> str:
+    def _rows_wanted(self, would_settle: Callable[[float], bool]) -> str:
+        multiple = next(filter(would_settle, _MULTIPLES), None)
         if multiple is None:
             return "No number of rows like these would settle it: change the limit, or --margin"
-        rows = self._record.rows.get("test", 0) * multiple
+        rows = self.record.rows.get("test", 0) * multiple
         wanted = f"About {float(f'{rows:.2g}'):,.0f} rows would settle it"
-        several = max(self._groups) > 2 and any(not names_group(name, self._record.sensitive) for _, name in self._gaps)
-        return wanted + (", or perhaps a --min-group that leaves out the smallest groups" if several else "")
+        of_all = any(not names_group(name, self.record.sensitive) for _, name in self.gaps)
+        if of_all and max(self.group_counts) > 2:
+            wanted += ", or perhaps a --min-group that leaves out the smallest groups"
+        return wanted
 
     def _strata(self) -> Iterator[str]:
         """Gaps that point opposite ways cancel out. So nothing passes over a stratum's sure gap beyond the margin."""
-        for term, table in product(self._gaps, self._record.attribute_tables):
-            metric, named = metric_of(term[1]), named_groups(term[1], self._record.sensitive)
-            group = named.get(table["attributes"][0], "")
+        for (term, metric), table in product(self.gaps.items(), self.record.attribute_tables):
+            group = named_groups(term[1], self.record.sensitive).get(table["attributes"][0], "")
             for worst in table.get("within", {}).get(_IN_STRATA.get(metric), ()):
                 own, other = worst["pair"]
                 concerned = [own] if metric.is_ratio else [own, other]  # a gap's size is the reference's too
-                is_covered = group is None or fold(group).strip("'\"") in map(fold, concerned)
-                is_sure = is_covered and worst["significant"]
-                if is_sure and self.gate.slack(self.values | {term: worst["figure"]}) < -self._allowed:
+                is_covered = group is None or unquoted(group) in map(unquoted, concerned)
+                if is_covered and worst["significant"] and not self._holds({term: worst["figure"]}, self.allowed):
                     yield (
                         f"in the stratum {worst['stratum']!r}, it is {decimals(worst['figure'], 3)} for {own!r} "
                         f"against {other!r}, which is beyond chance. Audit those rows apart"
@@ -172,16 +156,16 @@ class Weighing:
 
     def _intersections(self) -> Iterator[str]:
         """A gate that names no attribute cannot pass over an intersection that is surely beyond the margin."""
-        unnamed = [term for term in self.gate.coefficients if metric_of(term[1]).between_groups]
-        if not unnamed or any(split_attribute(name)[1] for _, name in unnamed):
+        names = [name for _, name in self.of_groups]
+        if not names or any("[" in name for name in names):
             return
-        for table in self._record.groups[len(self._groups) :]:
-            named, kindest = ", ".join(table["attributes"]), dict(self.values)
-            for term in unnamed:
-                if ends := interval(self.records[term[0]], f"{term[1]}[{named}]"):
-                    kindest[term] = ends[self.gate.coefficients[term] > 0]
-            if self.gate.slack(kindest) < -self._allowed:
-                name, first = unnamed[0][1], table["attributes"][0]
+        for table in self.record.groups[len(self.group_counts) :]:
+            named, kindest = ", ".join(table["attributes"]), {}
+            for term, metric in self.of_groups.items():
+                if ends := interval(self.sources[term][0], metric.of(named)):
+                    kindest[term] = ends[self.factors[term] > 0]
+            if not self._holds(kindest, self.allowed):
+                name, first = names[0], table["attributes"][0]
                 yield (
                     f"together the attributes surely fare worse: {name}[{named}] is {decimals(table[name], 3)}. "
                     f"Gate that; or to judge each attribute alone, name it, as in {name}[{first}]"

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, filterfalse, product
 
 from fairbench.errors import InputError, unknown
 from fairbench.notes import Concern, Note
 from fairbench.results.certainty import Runs, Weighing
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons, tables
 from fairbench.results.exhibits import decimals
-from fairbench.results.expressions import Gate as Gate, Linear, Term, parse
+from fairbench.results.expressions import Gate as Gate, parse
 from fairbench.results.metrics import (
     ADJUSTED_GAP,
     COUNTERPART_METRICS,
@@ -32,7 +32,7 @@ from fairbench.results.readings import (
 )
 from fairbench.results.records import Record
 from fairbench.results.statistics import TIE
-from fairbench.results.verdicts import FAIL, INCONCLUSIVE, PASS, Verdict, caveats_on, warnings_on, with_doubts
+from fairbench.results.verdicts import FAIL, INCONCLUSIVE, PASS, Recount, Verdict, caveats_on, warnings_on, with_doubts
 
 _LEFT_OUT = ("unknown", "binned", "undecided")  # the codes of notes on people who fare significantly otherwise
 _WANTS = {  # why a figure may be undefined, by its name or by what it needs
@@ -55,22 +55,26 @@ def parse_gate(text: str, methods: Collection[str] | None, others: Collection[st
     """
     try:
         gate = Gate(" ".join(text.split()), *parse(text, others if methods is None else methods, methods is None))
-        _check_share(gate)
+        _check_cap(gate)
         return gate
     except InputError as error:
         example = "fta >= 0.99" if methods is None else "sf.acc >= bl.acc - 0.01"
         raise InputError(f"Cannot use the gate {text[:200]!r}: {error} A gate looks like '{example}'.") from None
 
 
-def _check_share(gate: Gate) -> None:
-    """A limit in percent, as in spd <= 5, could never fail."""
+def _check_cap(gate: Gate) -> None:
+    """Refuse an upper limit that one figure can never reach, such as one in percent."""
     term, *others = gate.terms
     metric = metric_of(term[1])
-    if (
-        metric.rates
-        and not (metric.is_ratio or others)
-        and gate.slack({term: 0}) > gate.slack({term: 1}) > 2 * gate.tie
-    ):
+    if others or gate.coefficients.get(term, 0) >= 0 or gate.comparison == "==":
+        return
+    room = gate.slack({term: 1})
+    if metric.is_ratio and room >= 0 and not (metric == REFERENCE_RATIO and names_group(term[1], ())):
+        raise InputError(
+            "It cannot fail, as that figure is a rate over a higher one, and never over 1. To cap one group's "
+            "selection against the --reference, write reference_ratio[race=Asian] <= 1.25."
+        )
+    if metric.rates and not metric.is_ratio and room > 2 * gate.tie:
         raise InputError("It cannot fail, as that figure is a share from 0 to 1. Write 5% as 0.05.")
 
 
@@ -81,9 +85,11 @@ def check_attributes(gates: Iterable[Gate], attributes: Sequence[str]) -> None:
             raise InputError(f"Cannot use the gate {gate.text!r}: {unknown('sensitive attribute', name, attributes)}")
 
 
-def judge(gates: Sequence[Gate], records: Iterable[Record]) -> list[Verdict]:
+def judge(gates: Sequence[Gate], records: Sequence[Record]) -> list[Verdict]:
     """One verdict for each gate and table. A gate that names an attribute is judged where that is audited."""
-    return with_doubts(lambda runs: [each for gate in gates for each in _judge_gate(gate, tables(runs))], list(records))
+    return with_doubts(
+        lambda recount: [each for gate in gates for each in _judge_gate(gate, tables(map(recount, records)))], records
+    )
 
 
 def judge_record(gates: Sequence[Gate], record: Record, others: Mapping[str, Record] | None = None) -> list[Verdict]:
@@ -110,32 +116,20 @@ def _judge_everywhere(gate: Gate, runs: Runs) -> Verdict:
 
 
 def _judge_rows(gate: Gate, runs: Runs) -> Verdict:
-    def judge_once(records: Sequence[Record]) -> list[Verdict]:
-        return [_judge_audit(gate, dict(zip(runs, records, strict=True)))]
+    def judge_once(recount: Recount) -> list[Verdict]:
+        return [_judge_audit(gate, {name: recount(record) for name, record in runs.items()})]
 
-    return with_doubts(judge_once, list(runs.values()))[0]
+    return with_doubts(judge_once, runs.values())[0]
 
 
 def _check_groups(gate: Gate, record: Record) -> None:
     for name in gate.names:
         check_group(record, name)
     term, *others = gate.terms
-    metric = metric_of(term[1])
     most = (record.amounts or {}).get("largest", 1)
-    if metric == ADJUSTED_GAP and not others and gate.slack({term: 0}) >= 0 <= gate.slack({term: most}):
+    if metric_of(term[1]) == ADJUSTED_GAP and not others and gate.slack({term: 0}) >= 0 <= gate.slack({term: most}):
         units = "Check the amounts' units: 6.5% is 0.065, and 52.000 is 52" if record.amounts else "3 points are 0.03"
         raise InputError(f"The gate {gate.text!r} cannot fail: that gap is a size, from 0 to {most:,.7g}. {units}.")
-    is_capped = metric.is_ratio and not (metric == REFERENCE_RATIO and names_group(term[1], record.sensitive))
-    if (
-        is_capped
-        and not others
-        and gate.coefficients.get(term, 0) < 0 <= gate.slack({term: 1})
-        and gate.comparison != "=="
-    ):
-        raise InputError(
-            f"The gate {gate.text!r} cannot fail: that figure is a rate over a higher one, and never over 1. To cap "
-            "one group's selection against the --reference, write reference_ratio[race=Asian] <= 1.25."
-        )
 
 
 def _judge_audit(gate: Gate, runs: Runs) -> Verdict:
@@ -209,34 +203,27 @@ def known_side(reading: Reading, sign: float, name: str) -> float:
     return side
 
 
-def _judge_gate(gate: Gate, found: list[ResultTable]) -> list[Verdict]:
+def _judge_gate(gate: Gate, found: list[ResultTable]) -> Iterator[Verdict]:
     if not found:
-        return [Verdict(gate.text, "no results", False, "there are no runs to judge")]
-    verdicts = []
+        yield Verdict(gate.text, "no results", False, "there are no runs to judge")
     for settings in grouped(found, lambda table: (table.dataset, table.model)):
-        fitting = [table for table in settings if not lacking(gate.names, table.sensitive)]
-        if not fitting:
-            names = listed(dict.fromkeys(name for table in settings for name in lacking(gate.names, table.sensitive)))
-            verdicts.append(
-                Verdict(gate.text, settings[0].heading, False, f"no setting of this dataset audits {names}")
-            )
-        for table in fitting:
+        absent = {table: lacking(gate.names, table.sensitive) for table in settings}
+        if all(absent.values()):
+            names = listed(dict.fromkeys(chain(*absent.values())))
+            yield Verdict(gate.text, settings[0].heading, False, f"no setting of this dataset audits {names}")
+        for table in filterfalse(absent.get, settings):
             columns = {
                 method: [column for column in table.columns if method in (None, column.method)]
                 for method, _ in gate.terms
             }
-            verdicts.append(_verdict(gate, table.heading, columns))
-    return verdicts
+            yield _verdict(gate, table.heading, columns)
 
 
 def _verdict(
     gate: Gate, scope: str, columns: Mapping[str | None, list[ResultColumn]], runs: Runs | None = None
 ) -> Verdict:
     """Where a method has several `columns`, the gate must hold for each. The `runs` of one audit need evidence too."""
-    for method, found in columns.items():
-        if not found:
-            return Verdict(gate.text, scope, False, f"there is no run of {method_label(str(method))}")
-    outcomes = []
+    outcomes = [(FAIL, f"there is no run of {method_label(str(each))}") for each in columns if not columns[each]]
     for chosen in product(*columns.values()):
         try:
             outcomes.append(_judge_columns(gate, dict(zip(columns, chosen, strict=True)), runs))
@@ -248,20 +235,23 @@ def _verdict(
             outcomes.append((INCONCLUSIVE if is_part else FAIL, str(error)))
     outcome = next((each for each, _ in outcomes if each != PASS), PASS)
     details = dict.fromkeys(detail for each, detail in outcomes if each == outcome)
-    used = {column: method for method, found in columns.items() for column in found}
+    used = {
+        column: [name for owner, name in gate.terms if owner == method]
+        for method in columns
+        for column in columns[method]
+    }
     records = [record for column in used for record in column.records]
-    caveats = (_chance(gate, records) if outcome == PASS and not runs else []) + _caveats(gate, used, outcome)
+    caveats = _chance(gate, records) if outcome == PASS and not runs else []
+    caveats += _caveats(used, settled=outcome != INCONCLUSIVE)
     verdict = Verdict(gate.text, scope, outcome == PASS, "; ".join(details), outcome == INCONCLUSIVE, tuple(caveats))
     return verdict.blocked(records)
 
 
-def _caveats(gate: Gate, used: Mapping[ResultColumn, str | None], outcome: str) -> list[str]:
-    """Each warning that bears on the gate, after the names of its columns unless it is about all of them."""
+def _caveats(used: Mapping[ResultColumn, list[str]], settled: bool) -> list[str]:
+    """Each warning on the figures `used` of some columns, after the columns' names unless it is about all of them."""
     owners = defaultdict(list)
-    for column, method in used.items():
-        for caveat in caveats_on(
-            column, [metric for owner, metric in gate.terms if owner == method], outcome != INCONCLUSIVE
-        ):
+    for column, metrics in used.items():
+        for caveat in caveats_on(column, metrics, settled):
             owners[caveat].append(column.label)
     return [
         caveat if len(labels) == len(used) or "" in labels else caveat.reworded(f"{listed(labels)}: {caveat}")
@@ -283,11 +273,12 @@ def _chance(gate: Gate, records: list[Record]) -> list[str]:
 
 def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn], runs: Runs | None) -> tuple[str, str]:
     """The outcome, and the figures behind it."""
-    means = {term: average(list(trusted_readings(columns[term[0]], term[1]).values())) for term in gate.terms}
-    seeds = {record.seed for column in columns.values() for record in column.records}
-    for column in columns.values():
-        if missing := seeds - {record.seed for record in column.records}:
-            raise Unusable(f"{column.label} has no run on {seed_list(missing)}")
+    readings = {(method, name): trusted_readings(columns[method], name) for method, name in gate.terms}
+    means = {term: average(list(own.values())) for term, own in readings.items()}
+    seeds = set(chain(*readings.values()))
+    for (method, _), own in readings.items():
+        if missing := seeds - own.keys():
+            raise Unusable(f"{columns[method].label} has no run on {seed_list(missing)}")
     names = {term: f"{columns[term[0]].label} {metric_label(term[1])}".strip() for term in means}
     doubts: list[str] = []
     for side in gate.inequalities:
@@ -299,7 +290,11 @@ def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn], runs: Ru
         doubts = doubts + own if held else own
         if not held:
             break
-    left, right = _distinct(_total(gate.left, values), _total(gate.right, values), gate.tie)
+    totals = [
+        sum(factor * (values[term] if term else 1.0) for term, factor in each.items())
+        for each in (gate.left, gate.right)
+    ]
+    left, right = _distinct(totals, gate.tie)
     used = ", ".join(
         f"{names[term]} {decimals(values[term])}{_caveat(mean, values[term])}" for term, mean in means.items()
     )
@@ -311,20 +306,16 @@ def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn], runs: Ru
     return (INCONCLUSIVE, f"{detail}, but {doubts[0]}") if doubts else (PASS if held else FAIL, detail)
 
 
-def _total(side: Linear, values: dict[Term, float]) -> float:
-    return sum(float(coefficient) * (1.0 if term is None else values[term]) for term, coefficient in side.items())
-
-
 def _caveat(mean: Reading, used: float) -> str:
     if mean.estimated:
         return ", estimated"
     return "" if mean.kind == "exact" else f" at its {'lower' if used == mean.low else 'upper'} bound"
 
 
-def _distinct(left: float, right: float, tie: float) -> tuple[str, str]:
-    """The numbers with enough digits to differ, so that no verdict reads '0.9900 is not >= 0.9900'."""
-    for digits in range(0 if max(abs(left), abs(right)) >= 100 else 4, 14):
-        texts = f"{left:,.{digits}f}", f"{right:,.{digits}f}"
-        if abs(left - right) <= tie or texts[0] != texts[1]:
+def _distinct(sides: list[float], tie: float) -> list[str]:
+    """Two numbers with enough digits to differ, so that no verdict reads '0.9900 is not >= 0.9900'."""
+    for digits in range(0 if max(map(abs, sides)) >= 100 else 4, 14):
+        texts = [f"{side:,.{digits}f}" for side in sides]
+        if max(sides) - min(sides) <= tie or len(set(texts)) > 1:
             break
     return texts

@@ -13,6 +13,7 @@ from fairbench.results.migrations import named_bounds
 from fairbench.results.names import CORNERS, metric_of, needs_fixed_decisions, split_attribute
 from fairbench.results.records import Fields, Record
 from fairbench.results.statistics import TIE
+from fairbench.spelling import fold
 
 
 @dataclass(frozen=True)
@@ -96,27 +97,28 @@ def estimates(record: Record, name: str) -> Iterable[list[float]]:
     return table["estimators"][metric].values() if "estimators" in table else [only]
 
 
-def _plain(spelling: str) -> str:
-    return " ".join(spelling.strip().strip("'\"").casefold().split())
+def unquoted(spelling: str) -> str:
+    """A key for a name in a figure's brackets, where case, spacing and quotes do not matter."""
+    return fold(spelling.strip().strip("'\""))
 
 
 def named_groups(name: str, attributes: Sequence[str]) -> dict[str, str | None]:
     """The attributes of a figure such as 'spd[sex, race]' or 'impact_ratio[race=Black]', each with the group that it
     names, if any. With no brackets, they are all the `attributes`.
 
-    Each is spelt as in `attributes`, if it is there. Case, spacing and quotes do not matter.
+    Each is spelt as in `attributes`, if it is there.
     """
     text = split_attribute(name)[1]
     if text is None:
         return dict.fromkeys(attributes)
-    spellings = {_plain(each): each for each in attributes}
-    if _plain(text) in spellings:
-        return {text if text in attributes else spellings[_plain(text)]: None}
+    spellings = {unquoted(each): each for each in attributes}
+    if unquoted(text) in spellings:
+        return {text if text in attributes else spellings[unquoted(text)]: None}
     found = {}
     # A group's name may hold a comma, so after an = only one that leads to another = ends it.
     for part in re.split("[,×](?=[^,×]*=)" if "=" in text else "[,×]", text):
         attribute, equals, group = (each.strip() for each in part.partition("="))
-        spelt = attribute if attribute in attributes else spellings.get(_plain(attribute), attribute)
+        spelt = attribute if attribute in attributes else spellings.get(unquoted(attribute), attribute)
         if equals and spelt in found:
             raise InputError(f"{name} names two groups of {spelt!r}. Give each a gate of its own.")
         found[spelt] = group if equals else None
@@ -170,7 +172,7 @@ def _group_table(record: Record, name: str) -> Fields:
     if not table or not names_group(name, record.sensitive):
         return table
     wanted = [named[attribute] or "" for attribute in table["attributes"]]
-    for spelling in (str, _plain):  # two groups may differ only in case
+    for spelling in (str, unquoted):  # two groups may differ only in case
         for group in table["groups"]:
             if list(map(spelling, group["values"])) == list(map(spelling, wanted)):
                 return dict(group)
@@ -180,13 +182,8 @@ def _group_table(record: Record, name: str) -> Fields:
 def average(readings: Sequence[Reading]) -> Reading:
     """The mean reading. A side that is unknown in one is unknown in the mean."""
 
-    def mean(sides: list[float | None]) -> float | None:
-        known = [side for side in sides if side is not None]
-        return fmean(known) if len(known) == len(sides) else None
+    def mean(side: str) -> Any:
+        found = [getattr(reading, side) for reading in readings]
+        return None if None in found else fmean(found)
 
-    return Reading(
-        fmean(reading.value for reading in readings),
-        mean([reading.low for reading in readings]),
-        mean([reading.high for reading in readings]),
-        any(reading.estimated for reading in readings),
-    )
+    return Reading(mean("value"), mean("low"), mean("high"), any(reading.estimated for reading in readings))

@@ -49,12 +49,6 @@ class _Scope(BaseModel):
     concern: int = 0
     alternative: Fields | None = None
 
-    @classmethod
-    def of(cls, note: Note) -> Self:
-        metrics = None if note.metrics is None else list(note.metrics)
-        guess: Fields = {"alternative": note.alternative} if note.alternative else {}
-        return cls(code=note.code, metrics=metrics, attribute=note.attribute, concern=int(note.concern), **guess)
-
 
 class Record(BaseModel):
     """One audit of one model. It is a real type inside fairbench, and `as_dict` gives what callers and files get."""
@@ -129,6 +123,12 @@ class Record(BaseModel):
     period: str | None = None  # where this is the record of one period
     latest: "dict[str, Record]" = {}  # each period in which gates must hold too, by its name
 
+    def model_post_init(self, context: Any) -> None:
+        """The fields that every record has count as given, so that they are always written."""
+        names = list(Record.model_fields)
+        self.model_fields_set.update(names[: names.index("favorable_classes")])
+        self.audit.model_fields_set.update(Audit.model_fields)
+
     def note(self, warning: str) -> Note:
         """A warning as a note. One that a plugin gave as plain text, or an older release stored, is given a code."""
         scope = self.caveats.get(warning, _Scope())
@@ -155,13 +155,7 @@ class Record(BaseModel):
 
     def as_dict(self) -> Fields:
         """The record as JSON holds it. A field that only some records have is never filled in for the others."""
-        names = list(Record.model_fields)
-        absent = set(names[names.index("favorable_classes") :]) - self.model_fields_set
-        fields = self.model_dump(exclude=absent | {"baseline", "latest"})
-        fields["caveats"] = {text: scope.model_dump(exclude_unset=True) for text, scope in self.caveats.items()}
-        if self.latest:
-            fields["latest"] = {name: period.as_dict() for name, period in self.latest.items()}
-        return fields | {"baseline": self.baseline.as_dict()} if self.baseline else fields
+        return self.model_dump(exclude_unset=True)
 
 
 def complete(*given: Mapping[str, Any] | Record) -> Record:
@@ -175,7 +169,8 @@ def complete(*given: Mapping[str, Any] | Record) -> Record:
         fields |= {name: fields.get(name, {}) | value if name in _MERGED else value for name, value in part.items()}
     warnings = [warning for part in parts for warning in part.get("warnings", ())]
     fields["warnings"] = list(dict.fromkeys(map(str, warnings)))
-    scopes = {str(note): _Scope.of(note) for note in warnings if isinstance(note, Note)}
+    notes = [note for note in warnings if isinstance(note, Note)]
+    scopes = {str(note): _Scope.model_validate(note, from_attributes=True, strict=False) for note in notes}
     fields["caveats"] = fields.get("caveats", {}) | scopes
     if blockers := blocking(warnings):
         fields["blockers"] = blockers

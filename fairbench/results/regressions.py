@@ -1,7 +1,7 @@
 """Regressions against stored results. One needs both a size and paired evidence."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -9,14 +9,22 @@ from statistics import fmean
 from typing import Any
 
 from fairbench.errors import InputError
-from fairbench.results.comparison import ResultColumn, ResultTable, base_label, canonical, fixed_options, tables
+from fairbench.results.comparison import (
+    ResultColumn,
+    ResultTable,
+    base_label,
+    canonical,
+    fixed_options,
+    qualified,
+    tables,
+)
 from fairbench.results.gates import Unusable, known_side, trusted_readings
 from fairbench.results.metrics import FOUR_FIFTHS, IMPACT_RATIO, group_metrics
 from fairbench.results.names import counted, direction, metric_label, metric_name, metric_of
 from fairbench.results.readings import lacking
 from fairbench.results.records import Record
 from fairbench.results.statistics import ALPHA, TIE, holm, paired_test_greater, seeds_needed
-from fairbench.results.verdicts import Verdict, caveats_on, with_doubts
+from fairbench.results.verdicts import Recount, Verdict, caveats_on, with_doubts
 
 DEFAULT_METRICS = ("acc", "fta", "tfr")
 DEFAULT_TOLERANCE = 0.005
@@ -29,7 +37,6 @@ class _Change:
 
     summary: str
     losses: Sequence[float] = ()  # by seed; positive is worse
-    remarks: Sequence[str] = ()
     alarming: bool = False  # whether a ratio fell too far to pass on thin evidence: to under 0.8, or on every seed
 
 
@@ -58,17 +65,17 @@ def crosses_four_fifths(before: Any, after: Any) -> Any:
 
 
 def check_tolerance(tolerance: float) -> None:
-    if not (math.isfinite(tolerance) and tolerance >= 0):
+    if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a number from 0 up, such as {DEFAULT_TOLERANCE}, not {tolerance}.")
 
 
 def check_enough_seeds(baseline: list[Record], seeds: Collection[int], methods: int, metrics: Sequence[str]) -> None:
     """Refuse a check that could never fail, before anything trains."""
     wanted, earlier = _metrics(metrics), tables(baseline)
-    names = max((_by_attribute(wanted, table.sensitive) for table in earlier), key=len, default=wanted)
     stored = [{record.seed for record in column.ok} for table in earlier for column in table.columns]
     if not any(stored):
         raise InputError("The --baseline folder holds no finished runs. Give the results folder of an earlier compare.")
+    names = max((_by_attribute(wanted, table.sensitive) for table in earlier), key=len)
     shared, needed = max(len(found & set(seeds)) for found in stored), seeds_needed(methods * len(names), 1)
     if shared < needed:
         raise InputError(
@@ -79,7 +86,7 @@ def check_enough_seeds(baseline: list[Record], seeds: Collection[int], methods: 
 
 
 def regressions(
-    records: Iterable[Record], baseline: Iterable[Record], metrics: Sequence[str], tolerance: float
+    records: Sequence[Record], baseline: Sequence[Record], metrics: Sequence[str], tolerance: float
 ) -> list[Verdict]:
     """One verdict for each column and metric, with Holm's correction over those of one table.
 
@@ -89,27 +96,24 @@ def regressions(
     check_tolerance(tolerance)
     names = _metrics(metrics)
 
-    def judge(now: Sequence[Record], then: Sequence[Record]) -> list[Verdict]:
-        current, stored = tables(now), tables(then)
+    def judge(recount: Recount) -> list[Verdict]:
+        current, stored = tables(map(recount, records)), tables(map(recount, baseline))
         if not current:
             return [Verdict("no regression", "no results", False, "there are no runs to judge")]
         verdicts: list[Verdict] = []
-        checked = set()
         for table in current:
             earlier = [old for other in stored if _setting(other) == _setting(table) for old in other.working]
-            own = _by_attribute(names, table.sensitive)
-            checked.update(own)
-            checks = list(product(table.columns, own))
+            checks = list(product(table.columns, _by_attribute(names, table.sensitive)))
             verdicts += _judge_table(table, earlier, checks, seeds_needed(len(checks), 1), tolerance)
             if not metrics:
                 verdicts += _judge_table(table, earlier, _stored_ratios(table, earlier), 1, tolerance)
         return verdicts + [
             Verdict(f"no regression in {metric_label(name)}", "every table", False, "none audits that attribute")
             for name in names
-            if name not in checked
+            if all(lacking([name], table.sensitive) for table in current)
         ]
 
-    return with_doubts(judge, list(records), list(baseline))
+    return with_doubts(judge, [*baseline, *records])
 
 
 def _setting(table: ResultTable) -> object:
@@ -167,7 +171,7 @@ def _decide(failure: Verdict, change: _Change, plain: float, corrected: float, t
         )
     else:
         evidence = f", but on too little evidence; more seeds may settle it (Holm p = {corrected:.2g})"
-    detail = "; ".join([f"{change.summary}: {loss_in_words(loss, tolerance)}{evidence}", *change.remarks])
+    detail = f"{change.summary}: {loss_in_words(loss, tolerance)}{evidence}"
     regressed = large and (plain <= ALPHA or change.alarming)
     return replace(failure, passed=not regressed, inconclusive=regressed and corrected > ALPHA, detail=detail)
 
@@ -195,28 +199,27 @@ def _change(column: ResultColumn, earlier: list[ResultColumn], metric: str, need
         "estimated on a sample": any(reading.estimated for reading in readings),
         "both at their worst bound": any(reading.low != reading.high for reading in readings),
         "the baseline has collapsed runs": bool(old.collapsed),
-        "the baseline has other data or audit settings": old.records[0].context != column.records[0].context,
+        "the baseline has other data or audit settings": old.first.context != column.first.context,
     }
     losses = [sign * (was - new) for was, new in zip(before, after, strict=True)]
     was, new = fmean(before), fmean(after)
     steady = min(losses) > TIE and was - new > LARGE_FALL + TIE
     alarming = metric_of(metric).is_ratio and (steady or crosses_four_fifths(was, new))
     summary = f"{was:.4f} before, {new:.4f} now, over {counted(len(seeds), 'seed')}"
-    return _Change(summary, losses, [text for text, applies in remarks.items() if applies], alarming)
+    return _Change(qualified(summary, *filter(remarks.get, remarks)), losses, alarming)
 
 
 def _match(column: ResultColumn, earlier: list[ResultColumn]) -> ResultColumn:
     """The stored column of the same setting that `column` is a later version of."""
-    record = column.records[0]
-    candidates = [old for old in earlier if base_label(old.records[0]) == base_label(record)]
+    candidates = [old for old in earlier if base_label(old.first) == base_label(column.first)]
     if not candidates:
         raise Unusable(f"the baseline has no finished run of {column.label} here")
 
     def traits(run: Record) -> list[str]:
         return [run.key, run.context, canonical(run.training), canonical(fixed_options(run))]
 
-    for index, trait in enumerate(traits(record)):
-        candidates = [old for old in candidates if traits(old.ok[0])[index] == trait] or candidates
+    for index, trait in enumerate(traits(column.first)):
+        candidates = [old for old in candidates if traits(old.first)[index] == trait] or candidates
     if len(candidates) > 1:
         raise Unusable(f"the baseline has {len(candidates)} versions of {column.label} here; keep one of them")
     return candidates[0]

@@ -1,7 +1,8 @@
 """The outcome of one check, and whatever limits it."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from operator import itemgetter
 
 from fairbench.notes import Note
@@ -15,6 +16,7 @@ from fairbench.results.statistics import TIE
 
 PASS, FAIL, INCONCLUSIVE = "PASS", "FAIL", "INCONCLUSIVE"
 AGE = "age"  # the kind of doubt that sets the older against the younger
+Recount = Callable[[Record], Record]  # gives a record as it would be if it counted the people of one doubt
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,9 @@ class Verdict:
 
     def doubted(self, other: "Verdict", reason: Note) -> "Verdict":
         """This verdict as inconclusive, since the `other`, which counts or reads the rows otherwise, differs."""
-        if other.detail.startswith(self.detail):  # the estimate is the same, and only less sure
-            return self._unsettled(other.detail.removeprefix(self.detail), [reason])
-        return self._unsettled(f", but counted another way, {other.detail}", [reason])
+        only_less_sure = other.detail.startswith(self.detail)
+        detail = other.detail if only_less_sure else f"{self.detail}, but counted another way, {other.detail}"
+        return self._unsettled(detail, [reason])
 
     def together(self, where: str, other: "Verdict") -> "Verdict":
         """The worse of this verdict and the `other`, which is the same check's on the rows that `where` describes."""
@@ -54,16 +56,16 @@ class Verdict:
 
     def withheld(self, reasons: Iterable[Note]) -> "Verdict":
         """A pass as inconclusive, if there are `reasons`."""
-        distinct = list(dict.fromkeys(reasons))
-        return self._unsettled("", distinct) if self.passed and distinct else self
+        distinct = dict.fromkeys(reasons)
+        return self._unsettled(self.detail, distinct) if self.passed and distinct else self
 
     def blocked(self, records: Iterable[Record]) -> "Verdict":
         """A pass as inconclusive, if any of the `records` that it rests on may not be of the deployed model."""
         return self.withheld(record.note(text) for record in records for text in record.blockers)
 
-    def _unsettled(self, remark: str, reasons: Sequence[Note]) -> "Verdict":
+    def _unsettled(self, detail: str, reasons: Collection[Note]) -> "Verdict":
         """The `reasons` move from among the caveats into the detail, so that each is printed once."""
-        detail = f"{self.detail}{remark}. {' '.join(reasons).rstrip('.')}"
+        detail += f". {' '.join(reasons).rstrip('.')}"
         moved = {reason.kind for reason in reasons}
         caveats = tuple(each for each in self.caveats if not (isinstance(each, Note) and each.kind in moved))
         return replace(self, passed=False, inconclusive=True, detail=detail, caveats=caveats)
@@ -84,24 +86,17 @@ class Verdict:
         return f"{self.outcome} {self.name} [{self.scope}]: {self.detail}.{warnings}"
 
 
-def with_doubts(judge: Callable[..., list[Verdict]], *sides: Sequence[Record]) -> list[Verdict]:
-    """`judge(*sides)`, where a pass is inconclusive if it would not survive counting those who were left out.
+def with_doubts(judge: Callable[[Recount], list[Verdict]], records: Iterable[Record]) -> list[Verdict]:
+    """The verdicts of `judge`, where a pass is inconclusive if it would not survive counting those who were left out.
 
     A group table lists a *doubt* for each way in which its figures skip people, with the figures that count them.
+    `judge` must put each of the `records` through the function that it is given. The last record words a doubt.
     """
-    verdicts = judge(*sides)
-    reasons = {
-        _key(record, table, doubt): Note(
-            doubt["kind"], doubt["reason"], attribute=record.note(doubt["reason"]).attribute
-        )
-        for records in reversed(sides)
-        for record in records
-        for table in record.groups
-        for doubt in table.get("doubts", ())
-    }
-    for key, reason in reasons.items():
-        others = judge(*([_counting(record, key) for record in records] for records in sides))
-        for index, (own, other) in enumerate(zip(verdicts, others, strict=True)):
+    verdicts = judge(lambda record: record)
+    doubts = {key: (record, doubt) for record in records for key, _, doubt in _doubts(record)}
+    for key, (record, doubt) in doubts.items():
+        reason = Note(doubt["kind"], doubt["reason"], attribute=record.note(doubt["reason"]).attribute)
+        for index, (own, other) in enumerate(zip(verdicts, judge(partial(_counting, key)), strict=True)):
             if reason.code == AGE and other.outcome == FAIL != own.outcome:  # these are groups in their own right
                 verdicts[index] = replace(other, detail=f"{other.detail}. {reason.rstrip('.')}", caveats=())
             elif own.passed and not other.passed:
@@ -126,38 +121,38 @@ def with_guesses(
     return found
 
 
-def _key(record: Record, table: Fields, doubt: Fields) -> Hashable:
-    """The same for one kind of doubt about one table, in every run on a dataset."""
-    return record.dataset, *table["attributes"], doubt["kind"], doubt["kind"] == AGE and doubt["groups"][0]
-
-
-def _counting(record: Record, key: Hashable) -> Record:
-    """`record` as it would be if it counted the people of one doubt."""
-    tables = list(record.groups)
-    for index, table in enumerate(record.groups):
+def _doubts(record: Record) -> Iterator[tuple[Hashable, int, Fields]]:
+    """Each doubt, after its key and its table's place. A kind about a table has one key in all runs on a dataset."""
+    for place, table in enumerate(record.groups):
         for doubt in table.get("doubts", ()):
-            if _key(record, table, doubt) == key:
-                tables[index] = _worsened(tables[index], doubt) | {"bounds": _bounded(table.get("bounds", {}), doubt)}
-                if len(table["attributes"]) == 1:
-                    audit = record.audit.model_copy(update={"bounds": _bounded(record.audit.bounds, doubt)})
-                    record = record.replaced(**_worsened(vars(record), doubt) | {"audit": audit})
+            age = doubt["kind"] == AGE and doubt["groups"][0]
+            yield (record.dataset, *table["attributes"], doubt["kind"], age), place, doubt
+
+
+def _counting(wanted: Hashable, record: Record) -> Record:
+    tables = list(record.groups)
+    for key, place, doubt in _doubts(record):
+        if key == wanted:
+            tables[place] = _worsened(tables[place], doubt)
+            if len(tables[place]["attributes"]) == 1:
+                fields = _worsened(vars(record) | {"bounds": record.audit.bounds}, doubt)
+                fields["audit"] = record.audit.model_copy(update={"bounds": fields.pop("bounds")})
+                record = record.replaced(**fields)
     return record.replaced(groups=tables)
 
 
 def _worsened(holder: Fields, doubt: Fields) -> Fields:
     """A copy of a table or a record's fields, with the doubt's figures and their evidence wherever those are worse."""
-    found = holder | {part: dict(holder[part]) for part in holder.keys() & {"metrics", "intervals", "significant"}}
-    own, counted = holder | holder.get("metrics", {}), doubt | doubt["figures"]
-    for name in doubt["figures"]:
-        if None not in (own.get(name), counted[name]):
-            add_worst(found, metric_of(name), [own, counted])
+    parts = holder.keys() & {"metrics", "intervals", "significant", "bounds"}
+    found = holder | {part: dict(holder[part]) for part in parts}
+    own, bounds = holder | holder.get("metrics", {}), found.get("bounds", {})
+    for name, figure in doubt["figures"].items():
+        metric = metric_of(name)
+        if None not in (own.get(name), figure):
+            add_worst(found, metric, [own, doubt | {name: figure}])
+        if name in bounds and figure is not None:  # a gate reads an inexact figure at these
+            bounds[name] = [metric.worst([end, figure]) for end in bounds[name]]
     return found
-
-
-def _bounded(bounds: Fields, doubt: Fields) -> Fields:
-    """A gate reads an inexact figure at its `bounds`, so those must be no better than the doubt's figure."""
-    figures = {name: figure for name, figure in doubt["figures"].items() if name in bounds and figure is not None}
-    return bounds | {name: [metric_of(name).worst([end, figures[name]]) for end in bounds[name]] for name in figures}
 
 
 def caveats_on(column: ResultColumn, metrics: Collection[str], settled: bool = True) -> list[Note]:

@@ -269,3 +269,9 @@ def test_a_blocker_moves_into_the_detail_and_other_warnings_stay_whatever_their_
     found = alone("acc > 0", complete(stored if coded else stored | {"caveats": {}}))
     assert found.inconclusive and found.detail.endswith("It is misfed")
     assert found.caveats == ("One said: It is misfed.",)
+
+
+def test_a_cap_that_no_ratio_can_pass_is_refused_between_methods_too():
+    with pytest.raises(InputError, match="never over 1"):
+        parse_gate("sf.impact_ratio <= 1.25", METHODS)
+    assert parse_gate("sf.reference_ratio[race=Asian] <= 1.25", METHODS).names == ["reference_ratio[race=Asian]"]
