@@ -252,6 +252,7 @@ class PredictionOptions(Options):
     """The table's options that bear on `predict`. A model that fairbench trained needs none but the reading ones."""
 
     @classmethod
+    @cache
     def flags(cls) -> dict[str, Flag]:
         helps = {
             "label": "A column of outcomes, which an outside model must not get.",

@@ -286,8 +286,8 @@ def _judge_columns(gate: Gate, columns: dict[str | None, ResultColumn], runs: Ru
         values = {term: mean.value for term, mean in means.items()}
         values |= {term: known_side(means[term], -each, names[term]) for term, each in side.coefficients.items()}
         held = side.slack(values) >= 0
-        own = list(Weighing(side, values, runs).doubts()) if runs else []
-        doubts = doubts + own if held else own
+        raised = list(Weighing(side, values, runs).doubts()) if runs else []
+        doubts = doubts + raised if held else raised
         if not held:
             break
     totals = [
