@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import fairbench
 from fairbench.data import catalogue
-from fairbench.data.simulated import PROXIES
 
+PROXIES = ("field", "hours", "experience", "previous_pay")
 FEATURES = ["sex", "age", "aptitude", "education", *PROXIES]
 HIRING = {"label": "hired", "favorable": "yes", "sensitive": "sex"}
 METHODS = ["unaware", "sf_proxy", "drop_proxies"]
