@@ -14,7 +14,6 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Literal
 
-import pandas as pd
 import platformdirs
 
 from fairbench.data.description import Description, read_description
@@ -109,11 +108,6 @@ def how_to_get(description: Description) -> str:
 
 def shipped() -> Path:
     return Path(str(resources.files("fairbench.datasets")))
-
-
-def packed(table: pd.DataFrame) -> bytes:
-    """`table` as a gzipped CSV file that is the same whenever it is made."""
-    return gzip.compress(table.to_csv(index=False, lineterminator="\n").encode(), compresslevel=6, mtime=0)
 
 
 @cache

@@ -119,16 +119,14 @@ def _from_competition(chunk: pd.DataFrame) -> pd.DataFrame:
 
 def _from_encoded(chunk: pd.DataFrame) -> pd.DataFrame:
     table = _numbers(chunk)
-    strays = table[LABEL][~table[LABEL].isin(range(_SERVICE_LIMITS[LABEL]))]
-    if len(strays):
-        raise ValueError(f"the label (column 14, counting from 0) is {strays.iloc[0]:g} and not 0, 1, 2 or 3")
+    for stray in set(table[LABEL]) - {0, 1, 2, 3}:
+        raise ValueError(f"the label (column 14, counting from 0) is {stray:g} and not 0, 1, 2 or 3")
     return table
 
 
 def _numbers(chunk: pd.DataFrame) -> pd.DataFrame:
     table = chunk.apply(pd.to_numeric, errors="coerce").astype(float)
     for name in table:
-        strays = chunk[name][~np.isfinite(table[name])]
-        if len(strays):
-            raise ValueError(f"column {name!r} holds {strays.iloc[0]!r}, which is not a number")
+        for stray in chunk[name][~np.isfinite(table[name])]:
+            raise ValueError(f"column {name!r} holds {stray!r}, which is not a number")
     return table

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from functools import cache
 
 import pandas as pd
 
@@ -32,10 +33,11 @@ def prepare(originals: Mapping[str, bytes]) -> pd.DataFrame:
     content = io.BytesIO(originals["diabetic_data.csv"])
     table = pd.read_csv(content, dtype=object, keep_default_na=False, na_values=["?", "Unknown/Invalid"])
     for column in ("diag_1", "diag_2", "diag_3"):
-        table[column] = table[column].map({code: _chapter(code) for code in table[column].dropna().unique()})
+        table[column] = table[column].map(_chapter, na_action="ignore")
     return table
 
 
+@cache
 def _chapter(code: str) -> str:
     if code.startswith(("E", "V")):
         return "external cause" if code.startswith("E") else "supplementary"

@@ -14,6 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 from fairbench.data import catalogue, ctrip, diabetes
 from fairbench.data.description import Description
 from fairbench.data.published import MOST_BYTES, READ_ERRORS, candidates, opened
+from fairbench.data.writing import write_csv
 from fairbench.errors import InputError, first_line
 from fairbench.files import write_file
 from fairbench.progress import bar
@@ -32,16 +33,16 @@ def download(name: str, source: Path | None = None, mirror: str | None = None) -
     dataset is not fetched again. A bundled one is never cached, so `source` and `mirror` only verify its originals.
     """
     description = catalogue.entry(name)
-    if source is not None and mirror is not None:
+    if source and mirror is not None:
         raise InputError("Give either --from or --mirror, not both.")
     state, path = catalogue.state(name), description.path
-    if source is None and (state == "cached" or (state != "absent" and mirror is None)):
+    if not source and (state == "cached" or (state != "absent" and mirror is None)):
         return path
     if state == "plugin" or (state == "bundled" and not description.download.checksums):
         raise InputError(
             f"Dataset {description.name!r} is ready to use, and fairbench has no original of it to verify."
         )
-    if source is not None and not os.path.exists(source):
+    if source and not os.path.exists(source):
         raise InputError(f"--from {source}: there is no such file or folder.")
     if source and description.name == "ctrip":
         table = ctrip.read(source)
@@ -51,7 +52,7 @@ def download(name: str, source: Path | None = None, mirror: str | None = None) -
             return path
         table = diabetes.prepare(files)
     try:
-        write_file(path, catalogue.packed(table))
+        write_csv([table], path)
     except InputError as error:
         raise InputError(f"{error} FAIRBENCH_CACHE sets the cache's folder.") from error
     return path

@@ -42,6 +42,11 @@ def _originals(places: Sequence[Path], published: Iterable[Mapping[str, str]]) -
     return found
 
 
+def _packed(table: pd.DataFrame) -> bytes:
+    """`table` as a gzipped CSV file that is the same whenever it is made."""
+    return gzip.compress(table.to_csv(index=False, lineterminator="\n").encode(), compresslevel=6, mtime=0)
+
+
 def _holds(path: Path, packed: bytes) -> bool:
     """Compared unpacked, since another zlib packs the same rows into other bytes."""
     with suppress(*READ_ERRORS):
@@ -64,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         path = catalogue.shipped() / catalogue.entry(name).path.name
         if table is None:
             outcome = "skipped, as its original was not found"
-        elif _holds(path, packed := catalogue.packed(table)):
+        elif _holds(path, packed := _packed(table)):
             outcome = "the same"
         elif flags.check:
             outcome, differs = "DIFFERENT", True
