@@ -150,14 +150,15 @@ def find_category(name: str, categories: tuple[str, ...], role: str) -> int:
 
 def _spellings(value: object, yes_or_no: bool) -> list[object]:
     """The keys under which a value may be known, the most exact first."""
-    keys: list[object] = [("exact", as_text(value)), fold(value)]
-    if str(value).startswith("'"):
-        keys.append(fold(str(value)[1:]))  # as our own CSV writes a value that a spreadsheet would run
-    if (number := as_number(value)) is not None:
-        keys.append(number)
-    if yes_or_no and truth(value) is not None:
-        keys.append(("truth", truth(value)))
-    return [*keys, ("bare", bare(value))]
+    keys = [
+        ("exact", as_text(value)),
+        fold(value),
+        fold(as_text(value).removeprefix("'")),  # as our own CSV writes a value that a spreadsheet would run
+        as_number(value),
+        ("truth", truth(value)) if yes_or_no else None,
+        ("bare", bare(value)),
+    ]
+    return [key for key in keys if key is not None]
 
 
 def as_number(value: object) -> float | None:

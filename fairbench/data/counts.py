@@ -28,9 +28,9 @@ def with_counts(table: Table, counts: str, selected: str | None) -> Table:
     The result is still a true table of counts: each count is 1, and `selected` is 1 or 0.
     """
     counts = find_column(counts, table.frame.columns)
-    people = _read_counts(table, counts, "--counts")
+    people = read_sizes(table, counts, "--counts")
     selected = selected and find_column(selected, table.frame.columns)
-    chosen = _read_counts(table, selected, "--selected") if selected else people
+    chosen = read_sizes(table, selected, "--selected") if selected else people
     for row in np.flatnonzero(chosen > people):
         raise InputError(
             f"Row {table.origins[row] + 1:,} has {chosen[row]:,.0f} in --selected {selected!r}, and only "
@@ -62,16 +62,23 @@ def one_row_each(table: Table) -> Table:
     return table.take(np.repeat(np.arange(len(table.counts)), table.counts), None)
 
 
-def _read_counts(table: Table, name: str, flag: str) -> np.ndarray:
-    """[rows], as floats, whose sum cannot wrap round."""
-    numbers = table.frame[name].to_numpy(float)
-    for row in np.flatnonzero((numbers < 0) | (numbers % 1 != 0)):
-        found = "no value" if np.isnan(numbers[row]) else numbers[row]
+def read_sizes(table: Table, name: str, flag: str) -> np.ndarray:
+    """How much each row counts for [rows], as floats, whose sum cannot wrap round. Only --weights may be fractions."""
+    cells, whole = table.frame[find_column(name, table.frame.columns)], flag != "--weights"
+    sizes = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+    sound = np.isfinite(sizes) & (sizes >= 0) & (cells.dtype.kind != "M")
+    for row in np.flatnonzero(~sound | (whole and sizes % 1 != 0)):
+        found = "no value" if pd.isna(cells[row]) else cells[row]
         raise InputError(
-            f"{flag}: row {table.origins[row] + 1:,} of column {name!r} has {found}, and needs a whole number of "
-            "people, 0 or more. If a point marks thousands, add --decimal ','. For a survey's weights, use --weights."
+            f"{flag}: row {table.origins[row] + 1:,} of column {cells.name!r} has {found}, and needs "
+            + (
+                "a whole number of people, 0 or more. If a point marks thousands, add --decimal ','. For a survey's "
+                "weights, use --weights."
+                if whole
+                else "a number of at least 0. A weight of 0 leaves the row out of every rate."
+            )
         )
-    return numbers
+    return sizes
 
 
 def counts_warnings(frame: pd.DataFrame, description: Description, used: Collection[str]) -> list[Note]:

@@ -37,11 +37,8 @@ def find_classes(cells: pd.Series, name: str, least: int = 2) -> tuple[str, ...]
 def code_classes(cells: pd.Series, classes: tuple[str, ...], name: str) -> np.ndarray:
     """Each cell's position in `classes`; -1 where it is empty."""
     coded = code_categories(cells, classes)
-    strangers = cells[np.isnan(coded) & cells.notna().to_numpy()]
-    if len(strangers):
-        raise InputError(
-            f"{name} holds {str(strangers.iloc[0])!r}, which is not one of the classes: {', '.join(classes)}."
-        )
+    for stranger in cells[np.isnan(coded)].dropna():
+        raise InputError(f"{name} holds {str(stranger)!r}, which is not one of the classes: {', '.join(classes)}.")
     return np.nan_to_num(coded, nan=-1).astype(np.int64)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.cautions import attribute_warnings, table_warnings
-from fairbench.data.columns import Column, code_categories, describe_column, sorted_names
+from fairbench.data.columns import Column, describe_column
+from fairbench.data.counts import read_sizes
 from fairbench.data.dataset import Dataset
 from fairbench.data.description import KNOWN, Description, keyword
 from fairbench.data.labels import code_classes, find_classes
@@ -116,18 +117,15 @@ def _with_test_rows(table: Table, source: Source, description: Description) -> t
 
 
 def _respelt(test: pd.Series, training: pd.Series, loosely: bool) -> pd.Series:
-    categories, found = sorted_names(training.dropna().unique()), test.dropna().drop_duplicates()
-    matched = {
-        value: categories[int(code)]
-        for value, code in zip(found, code_categories(found, categories), strict=True)
-        if code >= 0 and (loosely or fold(value) == fold(categories[int(code)]))
-    }
-    return test.map(matched).astype("str").fillna(test)
+    """The `test` cells in the spelling of the `training` cells, where they have one."""
+    column, found = describe_column("", training, Description()), test.dropna().drop_duplicates()
+    pairs = zip(found, column.decode(column.code(found)), strict=True)
+    return test.map({old: new for old, new in pairs if loosely or fold(old) == fold(new)}).astype("str").fillna(test)
 
 
 def _match_labels(test: pd.Series, training: pd.Series) -> list[Note]:
     """Stop unless one table's classes are among the other's."""
-    tested, trained = (sorted_names(cells.dropna().unique()) for cells in (test, training))
+    tested, trained = (find_classes(cells, cells.name, least=0) for cells in (test, training))
     strangers = [each for each in tested if each not in trained]
     if strangers and not set(trained) <= set(tested):
         raise InputError(
@@ -269,22 +267,10 @@ def _label_type(table: Table, label: str | None) -> Literal["text", "number", "b
 
 def read_weights(table: Table, name: str) -> np.ndarray:
     """The weights [rows] in a column. Each must be a number of at least 0, and not all may be 0."""
-    cells = table.frame[find_column(name, table.frame.columns)]
-    weights = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
-    if cells.dtype.kind == "M":
-        raise InputError(f"--weights: column {cells.name!r} holds dates. Name a column of numbers.")
-    if len(faulty := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        cell = cells.iloc[faulty[0]]
-        found = (
-            "no weight" if pd.isna(cell) else f"a negative weight, {cell}" if weights[faulty[0]] < 0 else f"'{cell}'"
-        )
-        raise InputError(
-            f"--weights: row {table.origins[faulty[0]] + 1:,} of column {cells.name!r} has {found}. Every weight must "
-            "be a number of at least 0; a weight of 0 leaves the row out of every rate."
-        )
+    weights = read_sizes(table, name, "--weights")
     if not weights.any():
         raise InputError(
-            f"--weights: every weight in column {cells.name!r} is 0, so no row would count. Name another column."
+            f"--weights: every weight in column {name!r} is 0, so no row would count. Name another column."
         )
     return weights
 
@@ -308,14 +294,15 @@ def resolve_names(description: Description, columns: list[str]) -> Description:
         elif key in ("values", "ranges", "bins", "reference"):
             known_names = [*columns, *description.probabilities]
             update[key] = {find_column(name, known_names): value for name, value in stated.items()}
+        elif key in ("one_hot", "probabilities"):
+            update[key] = find_spread(stated, columns, flag_of(key))
     found = description.replaced(**update)
     if found.label in found.sensitive:
         raise InputError(f"{found.label!r} cannot be both the label and a sensitive attribute.")
     if found.weights and found.weights in (found.label, *found.sensitive):
         raise InputError(f"{found.weights!r} cannot be both the weights and the label or a sensitive attribute.")
-    drop = [name for name in dict.fromkeys([*found.drop, *found.counting]) if name not in found.keep]
-    if found.score_label and found.score_label not in drop:
-        drop.append(found.score_label)  # as a feature, it would be a leak
+    unkept = [name for name in (*found.drop, *found.counting) if name not in found.keep]
+    drop = tuple(dict.fromkeys(filter(None, [*unkept, found.score_label])))  # as a feature, that would be a leak
     links = tuple(
         link.replaced(attribute=find_column(link.attribute, columns), column=find_column(link.column, columns))
         for link in found.links
@@ -330,5 +317,4 @@ def resolve_names(description: Description, columns: list[str]) -> Description:
         raise InputError("--proxies is empty. Name the columns, or say auto.")
     if found.label in proxies and not word:
         raise InputError(f"{found.label!r} is the label, so it cannot be a proxy. Take it out of --proxies.")
-    spread = {key: find_spread(getattr(found, key), columns, flag_of(key)) for key in ("one_hot", "probabilities")}
-    return found.replaced(drop=tuple(drop), links=links, proxies=proxies, known_proxies=known, **spread)
+    return found.replaced(drop=drop, links=links, proxies=proxies, known_proxies=known)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.data.description import Description
+from fairbench.data.labels import code_classes
 from fairbench.data.reading import Table, find_column
 from fairbench.errors import InputError
 from fairbench.options import split_names
@@ -26,22 +27,24 @@ class OneHot:
     @property
     def values(self) -> list[str]:
         """Each column's value, which is its name without the shared start; and last, the value for none of them."""
-        shared = re.match(r"(.*[\W_])?", os.path.commonprefix([name[:-1] for name in self.columns]))  # noqa: RUF071
-        names = [name[shared.end() if shared else 0 :] for name in self.columns]
+        shared = re.sub(r"[^\W_]+$", "", os.path.commonprefix([name[:-1] for name in self.columns]))  # noqa: RUF071
+        names = [name.removeprefix(shared) for name in self.columns]
         rest = f"not {names[0]}" if len(names) == 1 else "none of these" if "other" in map(fold, names) else "other"
         return [*names, rest]
 
-    def join(self, frame: pd.DataFrame) -> pd.Series:
+    def join(self, table: Table) -> pd.Series:
         """The attribute's value in each row. It is missing where every column is."""
-        on = np.column_stack([_switches(frame[name]) for name in self.columns])
-        missing = np.isnan(on).all(axis=1)
-        if (unclear := np.flatnonzero(~missing & ~(on.sum(axis=1) <= 1))).size:
+        on = np.column_stack(
+            [code_classes(table.frame[name], ("0", "1"), f"--one-hot: column {name!r}") for name in self.columns]
+        )
+        empty, ones = on < 0, (on == 1).sum(axis=1)
+        missing = empty.all(axis=1)
+        for row in table.origins[(ones > 1) | (empty.any(axis=1) & ~missing)]:
             raise InputError(
-                f"--one-hot {self.attribute}: in rows such as row {frame.index[unclear[0]] + 1}, several of "
+                f"--one-hot {self.attribute}: in rows such as row {row + 1}, several of "
                 f"{', '.join(self.columns[:20])} are 1, or only some are empty. Each row needs at most one 1."
             )
-        chosen = np.where((on == 1).any(axis=1), on.argmax(axis=1), len(self.columns))
-        return pd.Series(np.array(self.values)[chosen], index=frame.index, dtype="str").mask(missing)
+        return pd.Series(np.take(self.values, np.where(ones, on.argmax(axis=1), -1)), dtype="str").mask(missing)
 
     def written(self, values: pd.Series, cells: pd.DataFrame, examples: pd.DataFrame) -> pd.DataFrame:
         """`cells` with the columns set to show `values`, and with on and off spelt as `examples` spell them."""
@@ -78,17 +81,6 @@ def find_spread(stated: Mapping[str, Sequence[str]], columns: Sequence[str], fla
 def with_attributes(table: Table, stated: Mapping[str, Sequence[str]]) -> Table:
     """`table` with a column for each attribute. Where it has one of that name, the one-hot columns overrule it."""
     found = find_spread(stated, list(table.frame), "--one-hot")
-    joined = {
-        name: OneHot(name, columns).join(table.frame.set_axis(table.origins)).array for name, columns in found.items()
-    }
+    joined = {name: OneHot(name, columns).join(table) for name, columns in found.items()}
     added = {name: cells for name, cells in joined.items() if name not in table.raw.columns}
     return replace(table, frame=table.frame.assign(**joined), raw=table.raw.assign(**added))
-
-
-def _switches(cells: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(cells)
-    if None in (states := [truth(value) for value in distinct]):
-        raise InputError(
-            f"--one-hot takes columns of 0 and 1, but {cells.name!r} holds {str(distinct[states.index(None)])!r}."
-        )
-    return np.array([*states, np.nan], dtype=np.float64)[codes]

@@ -110,7 +110,7 @@ def test_whole_weights_equal_repeated_rows_in_every_rate():
     assert np.ptp(weighted["intervals"]["fta"]) > 1.4 * np.ptp(repeated["intervals"]["fta"])
 
 
-@pytest.mark.parametrize(("cell", "cause"), [(-2, "row 6 .* negative"), (None, "row 6 .* no weight")])
+@pytest.mark.parametrize(("cell", "cause"), [(-2, "row 6 .* -2.* at least 0"), (None, "row 6 .* no value")])
 def test_a_weight_must_be_a_number_of_at_least_zero(cell, cause):
     table = table_of(0).assign(weight=lambda rows: pd.Series(rows.weight, dtype=float).mask(rows.index == 5, cell))
     with pytest.raises(fairbench.InputError, match=cause):
