@@ -60,11 +60,8 @@ class Counterparts:
 
     def corners(self) -> np.ndarray:
         """Every attribute at its first value, and every attribute at its last."""
-        ends = [
-            (attribute.choices[0], attribute.choices[-1]) if attribute.choices else (attribute.low, attribute.high)
-            for attribute in self.attributes
-        ]
-        return np.array(ends).T
+        spans = [attribute.choices or (attribute.low, attribute.high) for attribute in self.attributes]
+        return np.array([(span[0], span[-1]) for span in spans]).T
 
     def draw(self, generator: np.random.Generator, count: int) -> np.ndarray:
         """`count` combinations, each attribute uniform over its values."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, FiniteFloat, field_validator, model_validator
+from pydantic import AfterValidator, Field, FiniteFloat, model_validator
 
 from fairbench.documents import Section, read_toml, validate
 from fairbench.errors import InputError
@@ -32,6 +32,12 @@ class ProxyChoice:
 def keyword(proxies: Sequence[str]) -> str | None:
     """The word that `--proxies` gives in place of columns, if it gives one."""
     return fold(proxies[0]) if len(proxies) == 1 and fold(proxies[0]) in (AUTO, KNOWN, NONE) else None
+
+
+def _rising(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if not numbers or any(low >= high for low, high in pairwise(numbers)):
+        raise ValueError("the edges must be a list of rising numbers")
+    return numbers
 
 
 class Range(Section):
@@ -76,18 +82,10 @@ class Description(TableOptions):
     test_file: str | None = None
     values: dict[str, Names] = {}
     ranges: dict[str, Range] = {}
-    bins: dict[str, tuple[FiniteFloat, ...]] = {}  # each edge starts a new group
+    bins: dict[str, Annotated[tuple[FiniteFloat, ...], AfterValidator(_rising)]] = {}  # each edge starts a new group
     links: tuple[Link, ...] = ()
     known_proxies: dict[str, str] = {}  # why each is one; `--proxies known` moves them
     download: Download = Download()
-
-    @field_validator("bins")
-    @classmethod
-    def _rising(cls, bins: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
-        for name, edges in bins.items():
-            if not edges or any(low >= high for low, high in pairwise(edges)):
-                raise ValueError(f"the edges of {name!r} must be a list of rising numbers")
-        return bins
 
     @property
     def proxy_choice(self) -> ProxyChoice | None:

@@ -115,14 +115,13 @@ class Grouping:
     @property
     def tails(self) -> dict[str, np.ndarray]:
         """Where the groups are values in rising order: the rows [rows] in a few ranges at either end, by name."""
-        values, sizes = levels(self.counts, np.where(self.codes < 0, np.nan, self.codes))
-        found = {}
-        for share in _TAILS:
-            low, high = quantiles(sizes, values, [share, 1 - share], higher=False).astype(int) + 1
+        codes, found = np.where(self.codes < 0, np.nan, self.codes), {}
+        shares = [(share, 1 - share) for share in _TAILS]
+        for low, high in quantiles(self.counts, codes, shares, higher=False).astype(int) + 1:
             if 1 < low < len(self.names):
-                found[f"under {self.names[low].removeprefix('from ')}"] = (self.codes >= 0) & (self.codes < low)
+                found[f"under {self.names[low].removeprefix('from ')}"] = codes < low
             if high < len(self.names) - 1:
-                found[f"{self.names[high].removeprefix('from ')} or more"] = self.codes >= high
+                found[f"{self.names[high].removeprefix('from ')} or more"] = codes >= high
         return found
 
 
@@ -189,7 +188,7 @@ def group_rows(
         Grouping(column.name, tuple(text or EMPTY for text in texts), spellings),
         excused,
         _finer(column, coded, counts) if column.bins and column.name not in description.bins else None,
-        tuple(_cut(column, coded, age) for age in _AGES if _is_age(column, coded)),
+        _age_cuts(column, coded),
     )
 
 
@@ -233,14 +232,13 @@ def _are_codes(column: Column, values: np.ndarray, counts: np.ndarray, descripti
     return bool(len(values) <= _FEW_CODES and np.median(counts) >= 5 and (numbered or scattered))
 
 
-def _is_age(column: Column, coded: np.ndarray) -> bool:
-    """Whether it holds years of age, and not the codes of a few bands."""
+def _age_cuts(column: Column, coded: np.ndarray) -> tuple[Grouping, ...]:
+    """None unless it holds years of age, and not the codes of a few bands."""
     is_named = column.kind == "number" and _AGE_NAME.search(words(column.name))
-    return bool(is_named and len(column.choices) != 2 and _AGES[0] <= np.nanmax(coded, initial=0) < 130)
-
-
-def _cut(column: Column, coded: np.ndarray, age: int) -> Grouping:
-    return Grouping(column.name, (f"under {age}", f"{age} or more"), np.where(np.isnan(coded), -1, coded >= age))
+    if not (is_named and len(column.choices) != 2 and _AGES[0] <= np.nanmax(coded, initial=0) < 130):
+        return ()
+    cuts = [replace(column, bins=(age,)) for age in _AGES]
+    return tuple(Grouping(cut.name, cut.group_names, cut.group(coded)) for cut in cuts)
 
 
 def _finer(column: Column, coded: np.ndarray, counts: np.ndarray | None) -> Grouping:

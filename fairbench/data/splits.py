@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from fairbench.data.randomness import stream
 from fairbench.errors import InputError
@@ -55,8 +56,6 @@ def split_rows(
 def _interleave(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """A random order in which every stretch holds each class in proportion."""
     shuffled = generator.permutation(len(labels))
-    progress = np.empty(len(labels))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels[shuffled] == label)
-        progress[members] = (np.arange(len(members)) + 0.5) / len(members)
+    classes = pd.Series(shuffled).groupby(labels[shuffled])
+    progress = (classes.cumcount() + 0.5) / classes.transform("size")
     return shuffled[np.argsort(progress, kind="stable")]

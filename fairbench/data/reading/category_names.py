@@ -5,6 +5,7 @@ import pandas as pd
 from fairbench.data.reading.context import quote
 from fairbench.data.reading.distinct import FULL_WIDTH, Cells, matches, translated
 from fairbench.data.reading.numbers import PLAIN
+from fairbench.results.names import listed
 from fairbench.spelling import as_text, fold, truth
 
 # Credit ratings and genotypes, in which Aa is not AA.
@@ -51,11 +52,10 @@ def _merged(names: pd.Series, cells: Cells) -> pd.Series:
     totals = cells.counts.groupby([keys, names]).sum()
     winners = totals.groupby(level=0).idxmax()  # pairs of a key and a name
     merged = keys.map(dict(winners.array))
-    changes = {name: winner for name, winner in zip(names, merged, strict=True) if name != winner}
-    shown = ", ".join(f"{quote(name)} as {quote(changes[name])}" for name in sorted(changes)[:3])
-    more = f", and merged {len(changes) - 3:,} more spellings" if len(changes) > 3 else ""
+    changes = {f"{quote(old)} as {quote(new)}" for old, new in zip(names, merged, strict=True) if old != new}
     cells.context.tell(
-        f"In column {quote(cells.name)}, read {shown}{more}. Pass it to --categorical to keep them apart."
+        f"In column {quote(cells.name)}, read {listed(sorted(changes), 3)}. "
+        "Pass it to --categorical to keep them apart."
     )
     return merged
 

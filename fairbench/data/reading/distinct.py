@@ -84,8 +84,8 @@ def trimmed(cells: pd.Series) -> pd.Series:
 
 def as_written(rows: pd.DataFrame) -> pd.DataFrame:
     """`trimmed` for every cell of a few rows."""
-    cells = trimmed(pd.Series(rows.to_numpy(object, na_value=None).ravel(), dtype=object))
-    return pd.DataFrame(cells.to_numpy(object).reshape(rows.shape), rows.index, rows.columns, object)
+    cells = [[spell(cell).strip(PADDING) for cell in row] for row in rows.to_numpy(object, na_value=None)]
+    return pd.DataFrame(cells, rows.index, rows.columns, object)
 
 
 def matches(values: pd.Series, pattern: str) -> pd.Series:

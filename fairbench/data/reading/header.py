@@ -103,6 +103,13 @@ class _Head:
                 names[column] = above
         return names
 
+    def merit(self, index: int) -> tuple[int, ...]:
+        """Of several rows that could be the header, the one with the most wins."""
+        names = set(self.names(index)) - {""}
+        generic = len(names) > 2 and all(map(_GENERIC.fullmatch, names)) and max(map(len, names)) > 1
+        units = index != self.wide[0] and self.is_units(index)
+        return self.hits(index), not units, not generic, len(names), self.adjoins(+1)[index]
+
 
 def find_header(grid: pd.DataFrame, context: ReadContext) -> tuple[list[str], pd.DataFrame]:
     """The columns' names in a file or a sheet, and the rows below them. The index of `grid` has the rows' numbers."""
@@ -154,17 +161,10 @@ def _choose(head: _Head) -> int | None:
         if head.hits(index) > most or (not candidates and not most and not head.adjoins(-1)[index])
     ]
     if candidates:
-        return max(candidates, key=lambda index: _merit(head, index))
+        return max(candidates, key=head.merit)
     if first and not most and head.filled[first - 1] > 1 and head.could_name(first - 1):
         return first - 1
     return first if most or _names_are_numbers(head, first) else None
-
-
-def _merit(head: _Head, index: int) -> tuple[int, ...]:
-    names = set(head.names(index)) - {""}
-    generic = len(names) > 2 and all(map(_GENERIC.fullmatch, names)) and max(map(len, names)) > 1
-    units = index != head.wide[0] and head.is_units(index)
-    return head.hits(index), not units, not generic, len(names), head.adjoins(+1)[index]
 
 
 def _names_are_numbers(head: _Head, index: int) -> bool:

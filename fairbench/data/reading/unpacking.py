@@ -73,8 +73,10 @@ def unpack(path: Path, context: ReadContext) -> tuple[bytes, str]:
         if len(layers) == _MOST_LAYERS:
             raise InputError(f"The table is inside more than {_MOST_LAYERS} layers of compression. Unpack it first.")
         with damage_reported("zip archive or workbook" if found == "zip" else f"{found} file"):
-            if found in _OPENERS:
-                content = _decompress(content, found)
+            if opener := _OPENERS.get(found):
+                # The first pass keeps nothing, so that a refusal costs no memory.
+                size = sum(map(len, _blocks(opener(io.BytesIO(content)))))
+                content = opener(io.BytesIO(content)).read(size)
             elif "xl/workbook.xml" in (archive := zipfile.ZipFile(io.BytesIO(content))).namelist():
                 found = "xlsx"
                 break
@@ -121,12 +123,6 @@ def _blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
         size += len(block)
         check_bytes(size)
         yield block
-
-
-def _decompress(content: bytes, kind: str) -> bytes:
-    # The first pass keeps nothing, so that a refusal costs no memory.
-    size = sum(map(len, _blocks(_OPENERS[kind](io.BytesIO(content)))))
-    return _OPENERS[kind](io.BytesIO(content)).read(size)
 
 
 def _unzip(archive: zipfile.ZipFile, context: ReadContext) -> bytes:
