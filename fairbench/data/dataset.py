@@ -114,8 +114,10 @@ class Dataset:
         digest.update(repr([(column.name, column.kind, column.categories) for column in self.schema.columns]).encode())
         if self.description.train_on_all:
             digest.update(b"train on all")
-        # NaN and zero each have more than one bit pattern.
-        for array in (np.nan_to_num(self.coded, nan=np.inf) + 0.0, self.labels, self.units, self.counts):
+        for part in np.array_split(self.coded, 1 + self.coded.size // 2**16):
+            # NaN and zero each have more than one bit pattern.
+            digest.update(np.add(np.nan_to_num(part, nan=np.inf), 0.0, order="C").data)
+        for array in (self.labels, self.units, self.counts):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -178,7 +180,8 @@ class Dataset:
         """Some of these rows; or some of those of `among`, such as `everyone`, under this dataset's setting."""
         source = among or self
         arrays: Fields = {name: getattr(source, name) for name in _ROW_ARRAYS}
-        arrays = {name: None if array is None else array[rows] for name, array in arrays.items()}
+        if not np.array_equal(rows, np.arange(len(source.labels))):  # a long table is slow to copy
+            arrays = {name: None if array is None else array[rows] for name, array in arrays.items()}
         return replace(
             self,
             **arrays,

@@ -65,7 +65,7 @@ class Grid:
             self.cell_of.append(np.searchsorted(firsts, np.arange(len(axis.table)), side="right") - 1)
         self.shape = tuple(map(len, self.firsts))
         self.size = math.prod(self.shape)
-        self._varied = self.axis_of[ensemble.input] >= 0
+        self._axes = self.axis_of[ensemble.input]  # [nodes]
 
     def _toggles(self, nodes: np.ndarray, axis: Axis) -> list[np.ndarray]:
         """For each of `nodes`, the values at which it changes side, starting from the right."""
@@ -102,7 +102,9 @@ class Grid:
         """
         base, verdicts = self.ensemble.base, []
         wanted, which = np.unique(cells, return_inverse=True)
-        for sums in self.ensemble.sums(inputs, self._varied, self._additions(), np.kron(base, np.eye(1, self.size)[0])):
+        for sums in self.ensemble.sums(
+            inputs, self._axes >= 0, self._additions(), np.kron(base, np.eye(1, self.size)[0])
+        ):
             margins = sums.reshape(len(base), *self.shape, -1)
             for axis in range(len(self.shape)):
                 # This is many times faster than `cumsum`, which takes one row at a time.
@@ -140,8 +142,8 @@ class Grid:
         numbers = {regions[0]: 0}
 
         @cache
-        def parted(region: int, split: int) -> list[int]:
-            whole, axis, found = regions[region], self.axis_of[trees.input[split]], []
+        def parted(region: int, split: int, axis: int) -> list[int]:
+            whole, found = regions[region], []
             for cells in _parted(whole[axis], self.lefts[split]):
                 part = (*whole[:axis], cells, *whole[axis + 1 :])
                 if numbers.setdefault(part, len(regions)) == len(regions):
@@ -152,11 +154,11 @@ class Grid:
         region_of, level = np.zeros(len(trees.input), dtype=np.int64), trees.roots
         while len(level):
             level = level[trees.input[level] != LEAF]
-            varied, children = self._varied[level], trees.children.T[level]
+            varied, children = self._axes[level] >= 0, trees.children.T[level]
             region_of[children] = region_of[level, None]
             if varied.any():
-                wholes, splits = region_of[level[varied]].tolist(), trees.split_of[level[varied]].tolist()
-                region_of[children[varied]] = list(map(parted, wholes, splits))
+                questions = (each[level[varied]].tolist() for each in (region_of, trees.split_of, self._axes))
+                region_of[children[varied]] = list(map(parted, *questions))
             level = children.ravel()
         return regions, region_of
 
