@@ -172,7 +172,7 @@ def repair(model: Opened, seed: int | None, gates: Sequence[Gate], options: Fiel
         verdicts += [replace(each, name=f"{each.name} on all {count:,} rows") for each in checks if not each.passed]
     if (rule := repaired.subject.model.threshold) and rule.top:
         # The new scores reach the share at another cut. The file holds the table's, and so decides as that is judged.
-        new = form.at(new, rule)
+        new = form.at(new, case_of(table, saved).subject.model.threshold if table else rule)
     passed = all(verdict.passed for verdict in verdicts)
     after.repair = account | {"cautions": list(map(str, notes)), "passed": passed}
     if to and passed:

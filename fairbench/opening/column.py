@@ -156,7 +156,7 @@ def _load(source: Source, read: Table, column: str) -> tuple[Dataset, str]:
     described = source.description.replaced(drop=(*source.description.drop, name), keep=kept)
     dataset = load_dataset(replace(source, description=described), "rows", table=read).with_sensitive()
     if name in dataset.sensitive:
-        raise InputError(f"{name!r} cannot be both the decisions, or their scores, and a sensitive attribute.")
+        raise InputError(f"{name!r} cannot be both the audited column and a sensitive attribute.")
     if name == dataset.schema.label:
         # Compared with itself, the column would look perfectly accurate.
         schema, labels = replace(dataset.schema, label=None, classes=()), np.full(len(dataset.labels), -1)

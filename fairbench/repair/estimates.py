@@ -18,7 +18,7 @@ from fairbench.data.randomness import stream
 from fairbench.repair.problem import BLOCKS, Problem, StartingModel
 from fairbench.results.metrics import FPR, IMPACT_RATIO, REFERENCE_RATIO, SELECTION, TPR, Metric
 from fairbench.results.names import metric_of
-from fairbench.results.readings import named_groups
+from fairbench.results.readings import named_groups, unquoted
 from fairbench.spelling import fold
 
 DRAWS = 500
@@ -77,7 +77,7 @@ class Estimator:
             elif metric.needs == "groups":
                 named = named_groups(name, problem.counterparts.names)
                 attributes = [CROSS.join(named)] if "[" in name else named
-                group = CROSS.join(filter(None, named.values()))
+                group = CROSS.join(unquoted(each) for each in named.values() if each)
                 if compared := [each for each in problem.audited if each.attribute in attributes]:
                     self.contrasts[name] = [self._contrast(metric, each, group) for each in compared]
         self.groups = {

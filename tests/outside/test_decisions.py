@@ -101,7 +101,7 @@ def test_rows_without_a_decision_or_a_label_are_counted(score):
     ("flags", "cause"),
     [
         (["--predictions", "q", "--sensitive", "s"], "'q'"),
-        (["--predictions", "p", "--sensitive", "p"], "both the decisions and"),
+        (["--predictions", "p", "--sensitive", "p"], "both the audited column and"),
         (["--predictions", "p", "--sensitive", "s", "--label", "y"], "are not the values of the label"),
         (["--predictions", "p"], "--sensitive"),
     ],

@@ -124,12 +124,12 @@ def test_each_kind_of_gap_holds_on_other_people_for_the_one_attribute_named(quic
 
 
 def test_the_report_has_the_figure_of_a_group_that_two_attributes_name(old):
-    rows, require = GIVEN[:1500], "impact_ratio[race=B, sex=F] >= 0.1"
+    rows, require = GIVEN[:1500], "impact_ratio[race='B', sex=F] >= 0.1"
     result = search(old, require, rows, sensitive="sex,race", test_data=GIVEN[-1000:])
     rates = rows.assign(selected=old.predict(rows[FEATURES])).groupby(["sex", "race"], observed=True).selected.mean()
     own = result.after["repair"]["candidates"][0]["metrics"]
-    assert own["impact_ratio[sex=F × race=B]"] == pytest.approx(rates["F", "b"] / rates.max())
-    assert "Impact ratio [sex=F × race=B] |" in " ".join(result.report("markdown").replace("\\", "").split())
+    assert own["impact_ratio[sex=F × race='B']"] == pytest.approx(rates["F", "b"] / rates.max())
+    assert "Impact ratio [sex=F × race='B'] |" in " ".join(result.report("markdown").replace("\\", "").split())
 
 
 def test_weights_and_unlabelled_rows_count(quick, old):
