@@ -70,7 +70,8 @@ class Paths:
         held = self.covers[self.trees.children[:, nodes]]
         held[held < max(least, _FEWEST_EXPECTED / len(cells))] = 0
         large = np.argsort(-held.max(axis=0))[:100]
-        left = self.trees.goes_left(nodes[large, None], cells).mean(axis=1)
+        distinct, counts = np.unique(cells, return_counts=True)
+        left = np.average(self.trees.goes_left(nodes[large, None], distinct), axis=1, weights=counts)
         return bool((np.stack([left, 1 - left]) * _STARVED < held[:, large]).any())
 
     def known_share(self, slots: list[int], blank_row: int) -> float:
