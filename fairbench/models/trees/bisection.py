@@ -10,7 +10,7 @@ def first_change(holds: Callable[[np.ndarray], np.ndarray], low: float, high: fl
 
     `holds` maps a number for each search [count] to a truth for each, and must not turn true again further up.
     """
-    before, after = (np.full(count, _reordered(np.float64(end).view(np.int64))) for end in (low, high))
+    before, after = (_reordered(np.full(count, float(end)).view(np.int64)) for end in (low, high))
     while (pending := before + 1 < after).any():
         middle = (before >> 1) + (after >> 1) + (before & after & 1)
         held = holds(_reordered(middle).view(np.float64))

@@ -195,11 +195,11 @@ class Ensemble:
         return np.where(self.input == LEAF, LEAF, which)
 
     @cached_property
-    def compiled(self) -> tuple[np.ndarray, ...]:
+    def compiled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The trees as the compiled code takes them."""
         names = ("split_of", "threshold", "input", "left", "right", "missing_left", "zero_missing")
         columns = [*(getattr(self, name) for name in names), *self.sets.T]
-        nodes = np.rec.fromarrays(columns, names=(*names, "first", "last"), aligned=True)
+        nodes = np.rec.fromarrays(columns, names=(*names, "first", "last"), aligned=True)  # type: ignore[call-overload]
         return np.asarray(nodes), self.codes, self.roots
 
     @cached_property

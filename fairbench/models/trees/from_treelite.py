@@ -53,10 +53,12 @@ def _tree(field: Any, output: int, parts: range, scale: float) -> Tree:
         categories = {node: codes[starts[node] : ends[node]] for node in np.flatnonzero(swapped).tolist()}
         swapped &= field("category_list_right_child") > 0
     children = field("cleft"), field("cright")
+    left, right = np.where(swapped, children[::-1], children)
     return Tree(
-        np.where(leaf, LEAF, field("split_index")),
-        np.where(strict, np.nextafter(thresholds, -np.inf), thresholds),
-        *np.where(swapped, children[::-1], children),
+        input=np.where(leaf, LEAF, field("split_index")),
+        threshold=np.where(strict, np.nextafter(thresholds, -np.inf), thresholds),
+        left=left,
+        right=right,
         values=values.astype(np.float64) * scale,
         missing_left=(field("default_left") > 0) != swapped,
         categories=categories,

@@ -178,14 +178,16 @@ def read_trees(node: onnx.NodeProto, inputs: int, rounds_inputs: bool) -> tuple[
     strict = np.isin(modes, (b"BRANCH_LT", b"BRANCH_GTE"))
     children = places(owners, nodes["truenodeids"]), places(owners, nodes["falsenodeids"])
     missing_true = (nodes.get("missing_value_tracks_true", 0) == 1) | (modes == b"BRANCH_NEQ")
+    left, right = np.where(swapped, children[::-1], children)
     trees = Tree(
-        np.where(leaf, LEAF, tested),
-        np.where(strict, np.nextafter(limits, -np.inf), limits),
-        *np.where(swapped, children[::-1], children),
+        input=np.where(leaf, LEAF, tested),
+        threshold=np.where(strict, np.nextafter(limits, -np.inf), limits),
+        left=left,
+        right=right,
         values=values,
         missing_left=missing_true != swapped,
-        categories={node: [limits[node]] for node in np.flatnonzero(equal)},
-        roots=np.flatnonzero(~pd.Index(owners).duplicated()),
+        categories={node: [limits[node]] for node in np.flatnonzero(equal).tolist()},
+        roots=np.flatnonzero(~pd.Index(owners).duplicated()).tolist(),
     )
     return Ensemble.of([trees], base, link, inputs, rounds_inputs=rounds_inputs, rounds_sums=True), np.unique(
         tested[equal]
