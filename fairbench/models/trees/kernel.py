@@ -12,10 +12,10 @@ import numpy as np
 from numba.cpython.unsafe import numbers
 
 from fairbench.compiling import compiler
-from fairbench.models.trees.ensemble import NEARLY_ZERO
 from fairbench.models.trees.rule import UNSURE, verdict
 
 PROVED, BIASED, UNDECIDED = 0, 1, 2
+_NEARLY_ZERO = float(np.float32(1e-35))
 _CODES = 64  # the category codes below this are tested fastest
 _DEEPEST = 256  # boxes within boxes
 _ONE = np.uint64(1)
@@ -28,7 +28,7 @@ _verdict = compiled(verdict)
 
 @inlined
 def _goes_left(split: Any, codes: Any, cell: float) -> Any:
-    if cell != cell or (split.zero_missing and abs(cell) <= NEARLY_ZERO):
+    if cell != cell or (split.zero_missing and abs(cell) <= _NEARLY_ZERO):
         return split.missing_left
     if split.first < 0:
         return cell <= split.threshold
