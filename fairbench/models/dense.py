@@ -79,7 +79,6 @@ class Dense(Classifier):
         """The kernel leaves near ties to `decide`, so a decision is the same whether or not the work pays for it."""
         plain, encoder, (layers, classes) = super().sweeper(sample, positions), self.encoder, self._deciding
         base, slots = encoder.pack(sample.coded), encoder.slots(positions)
-        base.cells[:, list(positions)] = 0
         seconds = len(sample) * sum(weight.size for weight, _ in layers) * _SECONDS_A_WEIGHT
 
         def sweep(values: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from fairbench.models.network import Network
+from fairbench.models.predictor import as_tensor
 from fairbench.training.populations import Constraint, Population
-from fairbench.training.rows import Batch, Rows, held, packed_alike
+from fairbench.training.rows import Batch, Rows, held, picked_alike
 from fairbench.training.stack import autograd_gradient
 
 
@@ -39,7 +40,8 @@ class CounterpartLoss:
         self.population, self.hinge, self.constraint = population, hinge, constraint
         self.rate = float(constraint.multiplier_rate)
         columns = (population.size if population.fixed else 1) if self.rate else 0
-        self.multipliers = rows.weights.new_zeros(*rows.labels.shape, columns)
+        # NumPy asks the system for large pages, which are ready ten times as soon as torch's.
+        self.multipliers = as_tensor(np.zeros((*rows.labels.shape, columns), np.float32), rows.labels.device)
         self._runs = torch.arange(len(rows.labels), device=rows.labels.device)[:, None]
         self._kernel: Callable[..., None] | None = None
 
@@ -73,28 +75,25 @@ class CounterpartLoss:
         flat, scales = model.flat.numpy(), batch.weights.numpy() / np.float32(self.population.size)
         gradient, violations, column = np.zeros(flat.shape, np.float32), np.zeros(scales.shape, np.float32), 0
         labels, stored, positions = batch.labels.numpy(), self.multipliers.numpy(), batch.rows.numpy()
+        step = kernel.Step(
+            flats=flat,
+            labels=labels,
+            scales=scales,
+            hinged=self.hinge,
+            multipliers=stored,
+            positions=positions,
+            listed=self.population.fixed,
+            rate=self.rate,
+            lipschitz=float(self.constraint.lipschitz),
+            gradients=gradient,
+            violations=violations,
+        )
         for block in self.population.blocks(batch):
-            own, base = packed_alike(held(batch), held(block, "base"))
-            step = kernel.Step(
-                flats=flat,
-                cells=own.cells,
-                base=base.cells,
-                edges=base.edges,
-                shifts=np.ascontiguousarray(block.shifts.numpy()),
-                slots=block.slots.numpy(),
-                labels=labels,
-                scales=scales,
-                hinged=self.hinge,
-                multipliers=stored,
-                positions=positions,
-                listed=self.population.fixed,
-                first=column,
-                rate=self.rate,
-                lipschitz=float(self.constraint.lipschitz),
-                gradients=gradient,
-                violations=violations,
-            )
-            self._kernel(step)
+            own, base = picked_alike(held(batch), held(block, "base"))
+            if not (own.picks.shape == base.picks.shape == labels.shape and own.table.shape[1] == base.table.shape[1]):
+                raise ValueError("a block must have the shape of its batch")
+            pairs = kernel.Pairs(base.table, base.edges, base.picks, block.shifts.contiguous().numpy(), block.slots.numpy())
+            self._kernel(step, pairs, own.table, own.picks, held(batch) is not held(block, "base"), column)
             column += block.shifts.shape[1]
         if self.rate and not self.population.fixed:
             # The kernel sees one block at a time, and a row's one multiplier moves by the mean of all.

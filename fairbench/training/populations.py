@@ -62,7 +62,8 @@ class Block:
         return (elsewhere + within) / features.shape[2]
 
 
-unpack_on_use(Block, "base")
+# The kernel passes over the slots by itself, so they are zeroed only for other code.
+unpack_on_use(Block, "base", lambda block, base: dense(base).index_fill(-1, block.slots, 0))
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class Populations:
         slots = self._slots(self.counterparts.positions)
         move = self._mover(changes)
         return Population(
-            size, fixed, lambda batch: [Block(move(zeroed(held(batch), slots), batch.rows), next(shifts), slots)]
+            size, fixed, lambda batch: [Block(move(held(batch), batch.rows), next(shifts), slots)]
         )
 
     def _mover(self, changes: Changes) -> Callable[[Features, Tensor], Features]:

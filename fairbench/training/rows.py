@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,27 @@ import torch
 from torch import Tensor
 
 from fairbench.data.encoding import Encoder, Packed
+from fairbench.models.predictor import as_tensor
 
 Features = Any  # a `Packed`, or the tensor [..., inputs] that it stands for
 
 
-def unpack_on_use(kind: type, name: str) -> None:
-    """Let a dataclass's field `name` be given packed, and read as a tensor."""
+class Picked(Packed):
+    """The rows `picks` [runs, rows] of a `table` of cells [stored rows, columns], which are copied out only on use."""
+
+    def __init__(self, table: np.ndarray, edges: np.ndarray, picks: np.ndarray) -> None:
+        self.table, self.picks, vars(self)["edges"] = table, picks, edges
+
+    @cached_property
+    def cells(self) -> np.ndarray:  # type: ignore[override]
+        return self.table.take(self.picks, axis=0)
+
+
+def unpack_on_use(kind: type, name: str, unpack: Callable[[Any, Features], Tensor]) -> None:
+    """Let a dataclass's field `name` be given packed, and read as the tensor that `unpack(holder, given)` makes."""
 
     def read(holder: object) -> Tensor:
-        vars(holder)[name] = features = dense(vars(holder)[name])
+        vars(holder)[name] = features = unpack(holder, vars(holder)[name])
         return features
 
     setattr(kind, name, property(read, lambda holder, features: vars(holder).update({name: features})))
@@ -47,7 +59,7 @@ class Rows:
     weights: Tensor
 
 
-unpack_on_use(Rows, "features")
+unpack_on_use(Rows, "features", lambda rows, features: dense(features))
 
 
 @dataclass(frozen=True)
@@ -78,9 +90,13 @@ def batches(
     pick = picker(held(rows))
     for _ in range(epochs):
         order = np.full((runs, steps * size), stored - 1)
-        order[:, : stored - 1] = [generator.permutation(stored - 1) for generator in generators]
-        positions = torch.from_numpy(order).view(runs, steps, size).transpose(0, 1).contiguous().to(rows.labels.device)
-        labels, weights = (each.expand(steps, -1, -1).gather(2, positions) for each in (rows.labels, rows.weights))
+        for own, generator in zip(order, generators, strict=True):
+            own[: stored - 1] = generator.permutation(stored - 1)
+        drawn = as_tensor(order, rows.labels.device)
+        labels, weights, positions = (
+            each.view(runs, steps, size).transpose(0, 1).contiguous()
+            for each in (rows.labels.gather(1, drawn), rows.weights.gather(1, drawn), drawn)
+        )
         weights /= (weights > 0).sum(2, keepdim=True).clamp(min=1)
         yield from map(Batch, map(pick, positions), labels, weights, positions)
 
@@ -106,20 +122,10 @@ def encoded(
 def zeroed(features: Features, slots: Tensor) -> Features:
     """A copy with these inputs at zero. It stays packed if they are whole columns."""
     if isinstance(features, Packed):
-        columns = _whole_columns(features.edges.tobytes(), slots.numpy().astype(np.int64).tobytes())
-        if columns is not None:
-            cells = features.cells.copy()
-            cells[..., columns] = 0
-            return Packed(cells, features.edges)
+        counts = np.add.reduceat(np.isin(np.arange(features.edges[-1]), slots), features.edges[:-1], dtype=int)
+        if not (counts % np.diff(features.edges)).any():
+            return Packed(np.where(counts, 0, features.cells), features.edges)
     return dense(features).index_fill(-1, slots, 0)
-
-
-@lru_cache  # training asks the same at every step
-def _whole_columns(edges: bytes, slots: bytes) -> np.ndarray | None:
-    """The columns whose inputs are `slots`; None if those include only part of one."""
-    bounds = np.frombuffer(edges, np.int64)
-    counts = np.add.reduceat(np.isin(np.arange(bounds[-1]), np.frombuffer(slots, np.int64)), bounds[:-1], dtype=int)
-    return None if (counts % np.diff(bounds)).any() else np.flatnonzero(counts)
 
 
 def picker(features: Features) -> Callable[[Tensor], Features]:
@@ -127,13 +133,17 @@ def picker(features: Features) -> Callable[[Tensor], Features]:
     if isinstance(features, Packed):
         runs, rows, columns = features.cells.shape
         cells, starts = features.cells.reshape(-1, columns), rows * np.arange(runs)[:, None]
-        return lambda places: Packed(cells.take(starts + places.numpy(), axis=0), features.edges)
+        return lambda places: Picked(cells, features.edges, starts + places.numpy())
     inputs, firsts = features.flatten(0, 1), features.shape[1] * torch.arange(len(features), device=features.device)
     return lambda places: inputs.index_select(0, (firsts[:, None] + places).flatten()).unflatten(0, places.shape)
 
 
-def packed_alike(*several: Features) -> list[Packed]:
+def picked_alike(*several: Features) -> Iterator[Picked]:
     """Features of the same inputs, with the same columns. A tensor's inputs are each a column of numbers."""
-    if all(isinstance(each, Packed) for each in several):
-        return list(several)
-    return [Packed.of_numbers(dense(each).contiguous().numpy()) for each in several]
+    if not all(isinstance(each, Packed) for each in several):
+        several = tuple(Packed.of_numbers(dense(each).contiguous().numpy()) for each in several)
+    for each in several:
+        if not isinstance(each, Picked):
+            runs, rows, columns = each.cells.shape
+            each = Picked(each.cells.reshape(-1, columns), each.edges, np.arange(runs * rows).reshape(runs, rows))
+        yield each

@@ -118,7 +118,7 @@ def test_a_compiled_sweep_decides_as_numpy_does_where_bounds_spare_rows_and_at_t
     scores = model.scores(sample.changed(dict(zip(positions, values[seed], strict=True))))[:, seed % 2]
     model = model.at(Threshold(seed % 2, np.sort(scores)[150] + generator.choice([-1e-9, 1e-9])))
     tried, try_all = [], sweeping._try_all
-    monkeypatch.setattr(sweeping, "_try_all", lambda *given: tried.append(len(given[1].cells)) or try_all(*given))
+    monkeypatch.setattr(sweeping, "_try_all", lambda *given: tried.append(given[1].picks.size) or try_all(*given))
     expected = Classifier.sweeper(model, sample, positions)(values)
     assert np.array_equal(model.sweeper(sample, positions)(values), expected)
     assert 0 < np.ptp(expected, axis=0).sum() <= tried[1] < tried[0]
@@ -147,7 +147,7 @@ def test_the_compiled_attack_equals_torchs(widths, harm):
 def test_rows_that_do_not_fit_the_network_never_reach_compiled_code():
     model = Network.glorot((9, 2), [np.random.default_rng(0)], CPU)
     for inputs, slot in ((8, 0), (9, 9), (9, -1)):
-        with pytest.raises(ValueError, match="takes 9 inputs"):
+        with pytest.raises(ValueError, match="do not fit the network's inputs"):
             compiled_sweep(model, torch.zeros(5, inputs), torch.zeros(2, 1), torch.tensor([slot]))
 
 

@@ -4,74 +4,110 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbench.models.kernel.vectors import (
-    WIDE,
-    compiled,
-    load,
-    load_four,
-    multiply_add,
-    store,
-    transposed,
-    zeros,
-)
-from fairbench.models.kernel.workspace import Array, Workspace, clear
+from fairbench.models.kernel.passes import Ending, finish
+from fairbench.models.kernel.vectors import WIDE, compiled, load, load_four, multiply_add, prefetch, store, transposed, zeros
+from fairbench.models.kernel.workspace import Array, Inputs, Workspace, clear
 
 
-class Columns(NamedTuple):
-    """Which inputs each column of some cells feeds. The cells are as `Encoder.pack` gives them."""
+class Pairs(NamedTuple):
+    """Some rows and their counterparts. Counterpart j of a row has `shifts[run, j]` in place of its inputs `slots`.
 
-    slots: Array  # [columns] the first
-    widths: Array  # [columns] how many: 1 for a number
-
-
-def checked_columns(inputs: int, edges: Array, slots: Array) -> tuple[Columns, Columns]:
-    """The columns of rows that have these `Encoder.edges`, and those of shifts, which are a number for each slot.
-
-    Compiled code checks no index, so rows that do not fit the network's `inputs` must not reach it.
+    The rows are read where they are stored, since copying a batch out would take a fifth of a step.
     """
-    if edges[-1] != inputs or not ((slots >= 0) & (slots < inputs)).all():
-        raise ValueError(f"the network takes {inputs} inputs, and the rows or their slots do not fit them")
-    return Columns(edges[:-1], np.diff(edges)), Columns(slots.copy(), np.ones_like(slots))
+
+    cells: Array  # [stored rows, columns], as `Encoder.pack` gives them
+    edges: Array
+    picks: Array  # [runs, rows] among the stored ones
+    shifts: Array  # [runs, counterparts, slots]
+    slots: Array
 
 
 @compiled
-def _input(cell: np.float32, columns: Columns, column: int) -> tuple[int, np.float32]:
-    """The one input that a cell sets, and its value."""
-    slot, width = columns.slots[column], columns.widths[column]
-    if width == 1:
-        return slot, cell
-    place = int(cell) - 1
-    if np.uint64(place) < np.uint64(width):  # one test serves both ends
-        return slot + place, np.float32(1)
-    return slot, np.float32(0)
+def check(space: Workspace, pairs: Pairs) -> None:
+    """Nothing else checks an index, so what does not fit the network must get no further."""
+    inputs = space.layers[0].inputs
+    fits = pairs.edges[-1] == inputs and pairs.cells.shape[1] == len(pairs.edges) - 1
+    for slot in pairs.slots:
+        fits &= 0 <= slot < inputs
+    if not (fits and pairs.shifts.shape[2] == len(pairs.slots) <= inputs):
+        raise ValueError("the rows, their shifts or their slots do not fit the network's inputs")
 
 
 @compiled
-def project(cells: Array, columns: Columns, weights: Array, terms: Array) -> None:
-    """Fill `terms` [rows, width] with the inputs of `cells` [rows, columns] times `weights` [inputs, width]."""
-    for unit in range(0, weights.shape[1], WIDE):
-        for row in range(len(cells)):
-            total = zeros(WIDE)
-            for column in range(cells.shape[1]):
-                slot, value = _input(cells[row, column], columns, column)
-                total = multiply_add(value, load(weights, slot, unit), total)
-            store(terms, row, unit, total)
+def read(pairs: Pairs, cells: Array, picks: Array, inputs: Inputs) -> None:
+    """Fill `inputs` for the rows `cells[picks]`. Column by column, many rows are on their way from memory at once."""
+    for column in range(pairs.cells.shape[1]):
+        first, end = pairs.edges[column], pairs.edges[column + 1]
+        slots, values = inputs.slots[column], inputs.values[column]
+        for row in range(len(picks)):
+            values[row] = cells[np.uint64(picks[row]), column]  # unsigned needs no test for a negative index
+        for row in range(len(picks)):
+            slot = first + np.int32(values[row]) - 1
+            slots[row] = min(max(slot, first), end - 1)
+            if end - first > 1:
+                values[row] = first <= slot < end
+        for index, slot in enumerate(pairs.slots):
+            if first <= slot < end:
+                own = inputs.shifted[index]
+                for row in range(len(picks)):
+                    own[row] = values[row] if slots[row] == slot else 0
+                    values[row] -= own[row]
 
 
 @compiled
-def project_back(cells: Array, columns: Columns, slopes: Array, gradient: Array) -> None:
-    """Add to the `gradient` of `project`'s weights, given the `slopes` [rows, width] of its terms."""
+def set_rows(space: Workspace, pairs: Pairs, run: int, start: int) -> int:
+    """Fill `row_terms` for a run's block of rows from `start`. Returns their number, rounded up to whole vectors."""
+    picks = pairs.picks[run][start : start + len(space.by_row)]
+    read(pairs, pairs.cells, picks, space.inputs)
+    slots, values, _ = space.inputs
+    rows, columns = len(picks) + -len(picks) % WIDE, pairs.cells.shape[1]
+    following = run * pairs.picks.shape[1] + start + len(picks)
+    for unit in range(0, space.by_row.shape[1], WIDE):
+        for row in range(len(picks)):
+            coming = pairs.picks.flat[min(following + row, pairs.picks.size - 1)]
+            prefetch(pairs.cells, coming, 0)
+            prefetch(pairs.cells, coming, columns - 1)
+            total = load(space.weights.first, space.layers[0].inputs, unit)
+            for column in range(columns):
+                total = multiply_add(values[column, row], load(space.weights.first, slots[column, row], unit), total)
+            store(space.by_row, row, unit, total)
+    clear(space.by_row[len(picks) : rows])
+    _transpose(space.by_row, space.row_terms, rows, len(space.row_terms))
+    return rows
+
+
+@compiled
+def rows_back(space: Workspace, row_slopes: Array, columns: int, rows: int, gradient: Array) -> None:
+    """Add to the `gradient` of the weights that `set_rows` used, given the slopes of its terms. The biases are left."""
+    _transpose(row_slopes, space.by_row, len(row_slopes), rows)
+    slots, values, _ = space.inputs
     for unit in range(0, gradient.shape[1], WIDE):
         # Row by row. Down a column, each sum would wait for the last, since most rows share a category.
-        for row in range(len(cells)):
-            slope = load(slopes, row, unit)
-            for column in range(cells.shape[1]):
-                slot, value = _input(cells[row, column], columns, column)
-                store(gradient, slot, unit, multiply_add(value, slope, load(gradient, slot, unit)))
+        for row in range(rows):
+            slope, second, third = load(space.by_row, row, unit), slots[0, row], slots[1, row]
+            for column in range(columns):
+                # Reading the slots ahead of the stores halves the time.
+                slot, second, third = second, third, slots[column + 2, row]
+                store(gradient, slot, unit, multiply_add(values[column, row], slope, load(gradient, slot, unit)))
 
 
 @compiled
-def transpose(source: Array, target: Array, rows: int, columns: int) -> None:
+def set_counterpart(space: Workspace, slots: Array, shift: Array, rows: int) -> None:
+    """Fill the first layer's units for the counterpart that has `shift` in its `slots`."""
+    ending = Ending.RELU if len(space.layers) > 1 else Ending.PLAIN
+    for unit in range(0, space.by_row.shape[1], WIDE):
+        total = zeros(WIDE)
+        for index, slot in enumerate(slots):
+            total = multiply_add(shift[index], load(space.weights.first, slot, unit), total)
+        store(space.by_row, 0, unit, total)
+    for unit in range(len(space.row_terms)):
+        term = space.by_row[0, unit]
+        for row in range(0, rows, WIDE):
+            finish(space.active, unit, row, load(space.row_terms, unit, row) + term, ending)
+
+
+@compiled
+def _transpose(source: Array, target: Array, rows: int, columns: int) -> None:
     """target[:columns, :rows] = source[:rows, :columns].T, in squares of four by four."""
     for row in range(0, rows, 4):
         for column in range(0, columns, 4):
@@ -83,13 +119,3 @@ def transpose(source: Array, target: Array, rows: int, columns: int) -> None:
             )
             for offset in range(4):
                 store(target, column + offset, row, square[offset])
-
-
-@compiled
-def set_rows(space: Workspace, cells: Array, columns: Columns) -> int:
-    """Fill `row_terms` for a block's `cells`. Returns its number of rows, rounded up to whole vectors."""
-    rows = len(cells) + -len(cells) % WIDE
-    project(cells, columns, space.weights.first, space.by_row)
-    clear(space.by_row[len(cells) : rows])
-    transpose(space.by_row, space.row_terms, rows, len(space.row_terms))
-    return rows

@@ -3,6 +3,8 @@
 Each function works on the wide vector of rows that begins at `row`.
 """
 
+import math
+
 from fairbench.models.kernel.vectors import (
     WIDE,
     Vector,
@@ -15,14 +17,16 @@ from fairbench.models.kernel.vectors import (
 )
 from fairbench.models.kernel.workspace import Array
 
+_SERIES = tuple(1 / math.factorial(order) for order in range(11, -1, -1))
+
 
 @compiled
 def _exponential(x: Vector) -> Vector:
     """exp(x) for x ≤ 0, as exp(x / 16) ** 16 by its series, because the library's exp takes one number at a time."""
     x = where(x < -24, -24, x) * (1 / 16)
-    power = zeros(WIDE) + 1
-    for order in range(11, 0, -1):
-        power = multiply_add(power, x * (1 / order), 1)
+    power = zeros(WIDE)
+    for coefficient in _SERIES:
+        power = multiply_add(power, x, coefficient)
     for _ in range(4):
         power = power * power
     return power

@@ -76,16 +76,6 @@ def _correlate(source: Array, slopes: Array, gradient: Array, rows: int) -> None
 
 
 @compiled
-def start_counterpart(space: Workspace, shift_term: Array, rows: int) -> None:
-    """Fill the first layer's units for the counterpart whose own term is `shift_term` [width]."""
-    ending = Ending.RELU if len(space.layers) > 1 else Ending.PLAIN
-    for unit in range(len(space.row_terms)):
-        term = shift_term[unit] + space.weights.first[-1, unit]
-        for row in range(0, rows, WIDE):
-            finish(space.active, unit, row, load(space.row_terms, unit, row) + term, ending)
-
-
-@compiled
 def forward(space: Workspace, rows: int) -> None:
     """Fill the units after the first layer's, up to the scores."""
     layers, active, last = space.layers, space.active, len(space.layers) - 1

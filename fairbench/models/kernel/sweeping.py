@@ -3,10 +3,10 @@
 import numpy as np
 
 from fairbench.data.encoding import Packed
-from fairbench.models.kernel.inputs import Columns, checked_columns, project, set_rows
-from fairbench.models.kernel.passes import forward, start_counterpart
+from fairbench.models.kernel.inputs import Pairs, check, set_counterpart, set_rows
+from fairbench.models.kernel.passes import forward
 from fairbench.models.kernel.vectors import WIDE, compiled, entry, load, store, where, zeros
-from fairbench.models.kernel.workspace import Array, Workspace, aligned, transfer, workspace
+from fairbench.models.kernel.workspace import Array, Workspace, transfer, workspace
 
 Layers = list[tuple[Array, Array]]  # each a weight [in, out] and a bias [out]
 _CLOSE = 1e-4  # a lead of less than this, in proportion to the score, might be float32's rounding
@@ -18,11 +18,13 @@ def decide(layers: Layers, base: Packed, shifts: Array, slots: Array) -> Array:
 
     Most rows are too far from the boundary for any counterpart to cross it. Bounds show which, and spare them.
     """
+    pairs = Pairs(base.cells, base.edges, np.arange(len(base.cells))[None], shifts[None], slots)
     if len(shifts) <= _BOUND_ABOVE or len(layers) == 1 or len(layers[-1][1]) > 2:
-        return _try_all(layers, base, shifts, slots)
-    bounded = _try_all(_bounding(layers, shifts @ layers[0][0][slots]), base, shifts[:1] * 0, slots) - 1
-    decisions, unsettled = bounded.repeat(len(shifts), axis=0), bounded[0] < 0
-    decisions[:, unsettled] = _try_all(layers, base[unsettled], shifts, slots)
+        return _try_all(layers, pairs)
+    bounds = _bounding(layers, shifts @ layers[0][0][slots])
+    bounded = _try_all(bounds, pairs._replace(shifts=shifts[None, :1] * 0)) - 1
+    decisions, unsettled = bounded.repeat(len(shifts), axis=0), np.flatnonzero(bounded < 0)
+    decisions[:, unsettled] = _try_all(layers, pairs._replace(picks=unsettled[None]))
     return decisions
 
 
@@ -40,39 +42,25 @@ def _bounding(layers: Layers, terms: Array) -> Layers:
     return [*bounds, (weight, bias)]
 
 
-def _try_all(layers: Layers, base: Packed, shifts: Array, slots: Array) -> Array:
-    widths = [len(layers[0][0]), *(len(bias) for _, bias in layers)]
-    columns, shifted = checked_columns(widths[0], base.edges, slots)
-    if base.cells.shape[1] != len(columns.slots) or shifts.shape[1] != len(slots):
-        raise ValueError("the rows must have a cell for each column, and the counterparts a shift for each slot")
+def _try_all(layers: Layers, pairs: Pairs) -> Array:
+    space = workspace([len(layers[0][0]), *(len(bias) for _, bias in layers)])
     flat = np.concatenate([part.ravel() for layer in layers for part in layer], dtype=np.float32)
-    space, decisions = workspace(widths), np.empty((len(shifts), len(base.cells)), np.int8)
-    terms = aligned(len(shifts), space.by_row.shape[1])
-    _decide(space, flat, base.cells, columns, shifts, shifted, terms, decisions)
+    decisions = np.empty((pairs.shifts.shape[1], pairs.picks.size), np.int8)
+    _decide(space, flat, pairs, decisions)
     return decisions
 
 
 @entry
-def _decide(
-    space: Workspace,
-    flat: Array,
-    base: Array,
-    columns: Columns,
-    shifts: Array,
-    shifted: Columns,
-    shift_terms: Array,
-    decisions: Array,
-) -> None:
+def _decide(space: Workspace, flat: Array, pairs: Pairs, decisions: Array) -> None:
+    check(space, pairs)
     transfer(space.layers, flat, space.weights, back=False)
-    project(shifts, shifted, space.weights.first, shift_terms)
-    at_once = len(space.by_row)
-    for start in range(0, len(base), at_once):
-        rows = set_rows(space, base[start : start + at_once], columns)
-        for counterpart in range(len(shifts)):
-            start_counterpart(space, shift_terms[counterpart], rows)
+    for start in range(0, pairs.picks.size, len(space.by_row)):
+        rows = set_rows(space, pairs, 0, start)
+        for counterpart in range(len(decisions)):
+            set_counterpart(space, pairs.slots, pairs.shifts[0, counterpart], rows)
             forward(space, rows)
             _choose(space.scores, rows)
-            written = decisions[counterpart][start : start + at_once]
+            written = decisions[counterpart][start : start + rows]
             for row in range(len(written)):
                 written[row] = np.int32(space.scores[0, row])
 

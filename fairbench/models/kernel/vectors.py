@@ -62,13 +62,19 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> An
     return _pick(builder, single, single, [0] * lanes)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: _Vector) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: ir.Type) -> Any:
     kind, *index_kinds = signature.args[:3]
     indices = [context.cast(builder, *each, types.intp) for each in zip(arguments[1:3], index_kinds, strict=True)]
     array = context.make_array(kind)(context, builder, arguments[0])
     return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kind, array, indices), vector.machine.as_pointer()
+        cgutils.get_item_pointer(context, builder, kind, array, indices), target.as_pointer()
     )
+
+
+def _call(builder: Any, name: str, result: ir.Type, *operands: Any) -> Any:
+    """Call one of LLVM's own functions."""
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), operands)
 
 
 def _is_matrix(kind: Any) -> bool:
@@ -79,7 +85,7 @@ def _loader(lanes: int) -> Any:
     vector = _Vector(lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, vector), align=4)
+        return builder.load(_address(context, builder, signature, arguments, vector.machine), align=4)
 
     @intrinsic
     def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -98,9 +104,20 @@ def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     """matrix[row, column : column + lanes] = vector"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments, vector), align=4)
+        builder.store(arguments[3], _address(context, builder, signature, arguments, vector.machine), align=4)
 
     return (types.void(matrix, row, column, vector), emit) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Have matrix[row, column] brought to the cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, _FLOAT)
+        _call(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(2), _INDEX(1))  # data to read soon
+
+    return types.void(matrix, row, column), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -177,14 +194,7 @@ def _define(function: Any, operands: int, emit: Callable[..., Any], element: ir.
 
 
 def _built_in(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, *operands: Any) -> Any:
-        kind = operands[0].type
-        signature = ir.FunctionType(kind, [kind] * len(operands))
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32"), operands
-        )
-
-    return emit
+    return lambda builder, first, *rest: _call(builder, f"{name}.v{first.type.count}f32", first.type, first, *rest)
 
 
 _define(operator.add, 2, ir.IRBuilder.fadd)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairbench.models.kernel.vectors import WIDE, compiled
+from fairbench.models.kernel.vectors import LANES, WIDE, compiled
 
 Array = np.ndarray
-ROWS_AT_ONCE = 128  # few enough for the default network's activations to stay in the fastest cache
+ROWS_AT_ONCE = 256  # enough to spread the cost of adding up a vector, and few enough to stay in the cache
 _CACHE_LINE = 64
 _LAYER = np.dtype([(name, np.int64) for name in ("inputs", "outputs", "start", "first", "end")])
 
@@ -26,6 +26,14 @@ class Weights(NamedTuple):
     later: Array  # [units, outputs]: from each unit to those of the next layer
 
 
+class Inputs(NamedTuple):
+    """A block's rows as the first layer takes them. Each cell sets one input."""
+
+    slots: Array  # [columns, rows]
+    values: Array  # [columns, rows]; 0 for an input that the counterparts shift
+    shifted: Array  # [slots, rows]: the row's own values of those
+
+
 class Workspace(NamedTuple):
     """Everything that the kernel writes to. One thread uses it at a time.
 
@@ -35,6 +43,7 @@ class Workspace(NamedTuple):
 
     layers: Array
     weights: Weights
+    inputs: Inputs
     active: Array  # [units, rows]
     scores: Array  # [classes, rows]: the last layer's part of `active`
     row_terms: Array  # [width, rows]: what each row gives the first layer, whatever the counterpart
@@ -51,7 +60,9 @@ def workspace(widths: Sequence[int], rows: int = ROWS_AT_ONCE) -> Workspace:
     active[layers["end"]] = 1
     weights = Weights(aligned(inputs[0] + 1, width), aligned(first[-1], units[1:].max(initial=0)))
     scores = active[first[-1] :][: outputs[-1]]
-    return Workspace(layers, weights, active, scores, row_terms=aligned(units[0], rows), by_row=aligned(rows, width))
+    shape = inputs[0] + 2, rows + LANES  # at a stride that is a power of two, a row's cells would share a set of the cache
+    read = Inputs(np.zeros(shape, np.int32), aligned(*shape), aligned(*shape))
+    return Workspace(layers, weights, read, active, scores, aligned(units[0], rows), aligned(rows, width))
 
 
 def padded(count: Any, multiple: int) -> Any:
