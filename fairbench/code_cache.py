@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from fairbench.progress import log
 
@@ -22,7 +23,9 @@ class CodeCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            if (found := super().load_overload(signature, context)) is not None:
+            # Numba would first load all that its compiler needs, which takes a fifth of a second.
+            rtsys.initialize(context)
+            if (found := self._load_overload(signature, context)) is not None:
                 return found
         except Exception:
             self._forget()

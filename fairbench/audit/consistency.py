@@ -1,16 +1,18 @@
 """CON: how far each row's decision agrees with those of its five nearest rows.
 
 A row is always one of its own five. Rows that tie for the last places share them equally, so order never matters.
-The search runs over distinct rows, with categories as codes: their categories rule most pairs out, a float32 product
-shortlists the rest, and float64 settles those. It is all NumPy, so that an audit compiles nothing.
+The search runs over distinct rows, with categories as codes. A shortlist is drawn up in NumPy or, once that pays, in
+compiled code, and the same float64 arithmetic settles either.
 """
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from fairbench.compiling import worth_compiling
 from fairbench.data.encoding import Packed
 from fairbench.models.interface import blocks
 
@@ -18,12 +20,12 @@ NEAREST = 5
 SAMPLE_ABOVE = 10_000  # rows, beyond which only `SAMPLE_ROWS` of them are scored
 SAMPLE_ROWS = 5_000
 MOST_ROWS = 50_000  # a larger table is cut to a seeded sample of this many, and a fifth as many of those are scored
-_QUERIES_AT_ONCE = 64
+_PAIRS_AT_ONCE = 1 << 18
 _NUMBERS_AT_ONCE = 1 << 16
 _PAIR = np.dtype([("query", np.int32), ("point", np.int32), ("share", np.float64)])
 _MOST_REMEMBERED = 128
-
-Pairs = tuple[np.ndarray, np.ndarray]  # queries [pairs], with each one's pairs together, and their candidates [pairs]
+_SECONDS_A_PAIR = 1.5e-9  # about what NumPy takes
+_WIDEST_SCAN = 32  # columns of numbers, from which a product of matrices beats the compiled scan
 
 
 @dataclass(frozen=True)
@@ -45,39 +47,29 @@ _neighbours: dict[bytes, Neighbours] = {}
 
 
 class _Space:
-    """The distinct rows of some features, in a fixed order.
+    """The distinct rows of some features, in an order that keeps those with the same categories together.
 
     A category is held as the number of its one-hot input. Those count from 1 across all columns, and 0 is none.
     """
 
     def __init__(self, features: Packed) -> None:
         widths = np.diff(features.edges)
+        order, wide = np.argsort(-widths, kind="stable"), np.count_nonzero(widths > 1)
         # Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes.
-        rows = np.add(features.cells, 0.0, order="C")
+        rows = np.add(features.cells[:, order], 0.0, order="C")
         keys = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()
         # Each row's point [rows], and each point's copies [points].
         _, first, self.points, self.copies = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        distinct, wide = rows[first], np.flatnonzero(widths > 1)
-        self.numbers = numbers = np.ascontiguousarray(np.delete(distinct, wide, axis=1), float)  # [points, columns]
-        codes, self.widths = distinct[:, wide].astype(int), widths[wide]
-        inputs = np.where(codes, codes + self.widths.cumsum() - self.widths, 0)
-        self.inputs = np.ascontiguousarray(inputs.T, np.min_scalar_type(widths.sum()))  # [categories, points]
-        self.columns = np.repeat(np.arange(len(wide)), self.widths)  # [one-hot inputs] each one's place in `inputs`
+        self.numbers = numbers = rows[first, wide:].astype(float)  # [points, columns]
+        codes, widths = rows[first, :wide].astype(int), widths[order[:wide]]
+        inputs = np.where(codes, codes + widths.cumsum() - widths, 0)
+        self.inputs = np.ascontiguousarray(inputs.T, np.min_scalar_type(~widths.sum()))  # [categories, points]
         self.squares = np.square(numbers).sum(axis=1)  # [points] the squared length of the numbers alone
         self.ones = np.count_nonzero(codes, axis=1)  # [points] how many one-hot inputs are set
         self.norms = np.sqrt(self.squares + self.ones)
         # Distances tie when they differ by no more than rounding in the features could explain.
         with np.errstate(over="ignore"):
             self.precision = 5e-7 if np.array_equal(numbers, numbers.astype(np.float32)) else 1e-10
-
-        # For the float32 product. Centring on the bulk of the data keeps its error small there, whatever the outliers.
-        centred = numbers - np.median(numbers[:: 1 + len(numbers) // 255], axis=0)
-        self.scale = np.abs(centred).max(initial=self.ones.any()) or 1.0
-        centred /= self.scale
-        self.scaled_squares = np.square(centred).sum(axis=1) + self.ones / self.scale**2
-        self.error = (len(widths) + 9) * 2.0**-24  # bounds its relative error
-        # With the one-hot inputs below it, [1, −2x] @ table + (1 − error) |x|² is at most the squared distance from x.
-        self.table = np.vstack([(1 - 2 * self.error) * self.scaled_squares, centred.T]).astype(np.float32, order="C")
 
 
 def neighbours_of(features: Packed | None) -> Neighbours | None:
@@ -107,7 +99,8 @@ def _find_neighbours(features: Packed, sample_rows: int) -> Neighbours:
     count, sampled_rows = len(space.copies), sample_rows if len(space.points) > SAMPLE_ABOVE else None
     scored = _sample(space, sample_rows) if sampled_rows else space.copies
     pairs, crowds = [], []
-    for queries, candidates in _joined(_shortlists(space, np.flatnonzero(scored))):
+    for shortlist in _shortlists(space, np.flatnonzero(scored)):
+        queries, candidates = np.divmod(np.sort(shortlist), count)
         shares, tied = _share_places(space, queries, candidates)
         crowded = tied & (np.bincount(queries, tied) > max(32, count // 128))[queries]
         for own in np.split(np.flatnonzero(crowded), np.diff(queries[crowded], prepend=-1).nonzero()[0])[1:]:
@@ -145,7 +138,7 @@ def _sample(space: _Space, rows: int) -> np.ndarray:
     """
     copies = space.copies
     keys = np.sqrt(1 + np.abs(space.numbers - copies @ space.numbers / copies.sum())).sum(axis=1)
-    means = np.bincount(space.inputs[:, space.points].ravel(), minlength=1 + len(space.columns))[1:] / copies.sum()
+    means = np.bincount(space.inputs[:, space.points].ravel())[1:] / copies.sum()
     at_zero, at_one = np.sqrt(1 + means), np.sqrt(2 - means)
     keys += at_zero.sum() + np.append(0, at_one - at_zero)[space.inputs].sum(axis=0)
     order = np.argsort(keys, kind="stable")
@@ -157,77 +150,55 @@ def _sample(space: _Space, rows: int) -> np.ndarray:
     return shared if np.count_nonzero(shared) <= 4 * rows else np.bincount(chosen, minlength=len(copies))
 
 
-def _shortlists(space: _Space, queries: np.ndarray) -> Iterator[Pairs]:
-    """Each query with every point that can be among its nearest, or tie with them.
+def _shortlists(space: _Space, queries: np.ndarray) -> Iterator[np.ndarray]:
+    """Each query with every point that can be among its nearest, or tie with them, as query × points + point."""
+    points, numbers = len(space.copies), space.numbers
+    seconds = _SECONDS_A_PAIR * points * len(queries)
+    if numbers.shape[1] < _WIDEST_SCAN and ("numba" in sys.modules or worth_compiling("neighbours", seconds)):
+        from fairbench.models.kernel.scanning import shortlists
 
-    Most queries are settled among the points whose categories are nearly theirs. The others then try all.
-    """
-    # In this order a block of queries holds few of each column's categories.
-    queries = queries[np.lexsort([queries, *space.inputs[np.argsort(-space.widths)][:, queries]])]
-    # What having an input that a query lacks adds to the squared distance, at the least.
-    costs = np.append(0, 1 + np.take(space.inputs.all(axis=1), space.columns)).astype(np.int16)
-    inputs = space.inputs.astype(int)
-    unsettled, everyone = np.ones(len(space.copies), bool), np.arange(len(space.copies))
-    # A few queries show which squared distance settles most. Categories add to it in twos.
-    _, reaches = _shortlist(space, queries[:: 1 + len(queries) // _QUERIES_AT_ONCE], everyone)
-    limit = 2 * np.ceil(np.quantile(reaches, 0.7) / 2)
-    for part in blocks(len(queries), _QUERIES_AT_ONCE):
-        block = queries[part]
-        least = costs.copy()
-        least[inputs[:, block]] = 0
-        near = least.take(inputs).sum(axis=0, dtype=np.int16) < limit
-        if near.mean() < 0.4:  # or else this try would save too little, if it had to be made again
-            pairs, reaches = _shortlist(space, block, np.flatnonzero(near), limit)
-            unsettled[block] = reaches >= limit
-            yield pairs
-    queries = queries[unsettled[queries]]
-    for part in blocks(len(queries), 2 * _QUERIES_AT_ONCE):
-        yield _shortlist(space, queries[part], everyone)[0]
-
-
-def _shortlist(space: _Space, block: np.ndarray, points: np.ndarray, limit: float = np.inf) -> tuple[Pairs, np.ndarray]:
-    """Candidates among `points`, and each query's *reach*: a squared distance that none of its nearest exceeds.
-
-    A query gets no candidates unless its reach is below `limit`.
-    """
-    error, squares = space.error, space.scaled_squares[block]
+        yield from shortlists(numbers, space.inputs, queries, NEAREST, _NUMBERS_AT_ONCE)
+        return
+    # Centring on the bulk of the data keeps a float32 product's error small there, whatever the outliers.
+    centred = numbers - np.median(numbers[:: 1 + points // 255], axis=0)
+    scale = np.abs(centred).max(initial=space.ones.any()) or 1.0
+    centred /= scale
+    squares = np.square(centred).sum(axis=1) + space.ones / scale**2
+    error = (numbers.shape[1] + 12) * 2.0**-24  # bounds the product's relative error
     # The points are dealt into bundles, and only those whose minimum is low enough are read a second time.
-    depth = 1 + int(np.sqrt(len(points) / 10))
-    bundles = NEAREST + len(points) // depth
-    both = np.concatenate([block, points, np.zeros(depth * bundles - len(points), int)])
-    # A one-hot input that is zero throughout the block adds nothing to a product, so only the others are built.
-    inputs = space.inputs.take(both, axis=1)
-    held = np.flatnonzero(np.bincount(inputs[:, : len(block)].ravel())[1:]).astype(inputs.dtype)
-    one_hot = inputs[space.columns[held]] == 1 + held[:, None]
-    table = np.vstack([space.table.take(both, axis=1), one_hot])
-    probes, table = -2 * table[:, : len(block)], table[:, len(block) :]
-    probes[0] = 1
-    probes[len(space.table) :] /= space.scale**2
-    table[0, len(points) :] = 1e30
-    scores = (table.T @ probes).reshape(depth, bundles, len(block))
-    minima = scores.min(axis=0).T.copy()
-    # Five bundles hold five different points, so the fifth minimum limits the fifth distance.
-    fifth = np.partition(minima, NEAREST - 1)[:, NEAREST - 1]
-    reach = np.sqrt(np.maximum(fifth + (1 + 10 * error) * squares, 0) / (1 - 8 * error) + 1e-30)
-    reach += space.precision * (space.norms[block] / space.scale + reach)
-    reaches = (reach * space.scale) ** 2
-    limits = np.where(reaches < limit, reach**2 - (1 - error) * squares, -np.inf)
-    owners, near = np.divmod(np.flatnonzero(minima <= limits[:, None]), bundles)
-    pairs, places = np.divmod(np.flatnonzero(limits[owners, None] >= scores[:, near, owners].T), depth)
-    candidates = places * bundles + near[pairs]
-    real = candidates < len(points)
-    return (block[owners[pairs[real]]], points[candidates[real]]), reaches
-
-
-def _joined(parts: Iterator[Pairs]) -> Iterator[np.ndarray]:
-    """The same pairs as [2, pairs], in fewer pieces."""
-    waiting: list[Pairs] = []
-    for part in parts:
-        if sum(len(queries) for queries, _ in waiting) > _NUMBERS_AT_ONCE and len(part[0]):
-            yield np.hstack(waiting)
+    depth = 1 + int(np.sqrt(points / 200))
+    bundles = NEAREST + points // depth
+    # [1, −2x] @ table + (1 − error) |x|² is at most the squared distance from x, but for the categories they share.
+    table = np.full((1 + numbers.shape[1], depth * bundles), 1e30, np.float32)
+    table[0, :points], table[1:, :points], table[1:, points:] = (1 - 2 * error) * squares, centred.T, 0
+    probes = np.column_stack([np.ones(points), -2 * centred]).astype(np.float32)
+    waiting: list[np.ndarray] = []
+    for part in blocks(len(queries), _PAIRS_AT_ONCE // points):
+        block = queries[part]
+        scores = probes[block] @ table
+        scores[:, :points] -= _shared(space, block[:, None], slice(None)) * np.float32(2 / scale**2)
+        scores = scores.reshape(len(block), depth, bundles)
+        minima = scores.min(axis=1)
+        # Five bundles hold five different points, so the fifth minimum limits the fifth distance.
+        fifth = np.partition(minima, NEAREST - 1)[:, NEAREST - 1]
+        reach = np.sqrt(np.maximum(fifth + (1 + 10 * error) * squares[block], 0) / (1 - 8 * error) + 1e-30)
+        reach += space.precision * (space.norms[block] / scale + reach)
+        limits = reach[:, None] ** 2 - (1 - error) * squares[block, None]
+        owners, near = np.divmod(np.flatnonzero(minima <= limits), bundles)
+        pairs, places = np.nonzero(scores[owners, :, near] <= limits[owners])
+        candidates = places * bundles + near[pairs]
+        waiting.append((block[owners[pairs]] * points + candidates)[candidates < points])
+        if part.stop >= len(queries) or sum(map(len, waiting)) > _NUMBERS_AT_ONCE:
+            yield np.concatenate(waiting)
             waiting = []
-        waiting.append(part)
-    yield np.hstack(waiting)
+
+
+def _shared(space: _Space, own: np.ndarray, others: np.ndarray | slice) -> np.ndarray:
+    """How many one-hot inputs the points `own` have in common with `others`."""
+    shared = np.min_scalar_type(len(space.inputs)).type(0)
+    for inputs in space.inputs:
+        shared += (np.where(inputs[own], inputs[own], -1) == inputs[others]).view(np.uint8)
+    return shared
 
 
 def _distances(space: _Space, block: np.ndarray, owners: np.ndarray, candidates: np.ndarray) -> np.ndarray:
@@ -244,11 +215,7 @@ def _distances(space: _Space, block: np.ndarray, owners: np.ndarray, candidates:
         part = pending[batch]
         differences = numbers.take(candidates[part], axis=0) - numbers.take(own[part], axis=0)
         squares[part] = np.einsum("ij,ij->i", differences, differences)
-    unshared = space.ones[own] + space.ones[candidates]
-    for inputs in space.inputs:
-        ours = inputs.take(own)
-        unshared -= 2 * ((ours == inputs.take(candidates)) & (ours > 0))
-    return np.sqrt(squares + unshared)
+    return np.sqrt(squares + (space.ones[own] + space.ones[candidates] - 2.0 * _shared(space, own, candidates)))
 
 
 def _share_places(space: _Space, queries: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,12 @@ from fairbench.audit.consistency import consistency
 from fairbench.data.encoding import Packed
 
 
+@pytest.fixture(autouse=True, params=["numpy", "compiled"])
+def shortlisting(request, monkeypatch):
+    monkeypatch.setattr(module, "_WIDEST_SCAN", np.inf if request.param == "compiled" else 0)
+    monkeypatch.setattr(module, "worth_compiling", lambda *_: True)
+
+
 def find_neighbours(features):
     module._neighbours.clear()
     return module.neighbours_of(features if isinstance(features, Packed) else Packed.of_numbers(features))
@@ -46,6 +52,8 @@ TABLES = {
     "all equidistant": lambda generator: np.eye(300)[generator.integers(300, size=400)],
     "identical": lambda generator: np.ones((40, 3)),
     "outlier": lambda generator: np.vstack([generator.normal(size=(400, 3)), [[1e6, 0, 0]]]),
+    "huge": lambda generator: generator.normal(size=(200, 3)) * 1e25,
+    "tiny": lambda generator: generator.normal(size=(200, 3)) * 1e-25,
     "tight clusters": lambda generator: generator.normal(size=(400, 3)) * 1e-4 + generator.integers(2, size=(400, 1)),
 }
 
@@ -78,9 +86,9 @@ def test_categories_as_codes_score_as_their_one_hot_inputs(rows, numbers):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_ruling_points_out_by_their_categories_loses_no_neighbour(seed, monkeypatch):
-    """Small blocks hold few categories, so most points are ruled out. Many distances tie with the bound itself."""
+    """Many distances tie with the bound itself, and the shortlist comes in many pieces."""
     generator, rows = np.random.default_rng(seed), 500
-    monkeypatch.setattr(module, "_QUERIES_AT_ONCE", 1 + seed % 4)
+    monkeypatch.setattr(module, "_PAIRS_AT_ONCE", 1000 * seed)
     monkeypatch.setattr(module, "_NUMBERS_AT_ONCE", 200)
     widths, numbers = generator.integers(2, 12, size=2 + seed % 5), seed % 3
     codes = generator.integers(generator.integers(2, size=len(widths)), widths + 1, size=(rows, len(widths)))
@@ -88,6 +96,15 @@ def test_ruling_points_out_by_their_categories_loses_no_neighbour(seed, monkeypa
     packed = Packed(np.hstack([values, codes]), np.cumsum([0, *[1] * numbers, *widths]))
     decisions = generator.integers(2, size=rows)
     assert score(packed, decisions) == pytest.approx(row_by_row(packed.unpack(), decisions), abs=1e-12)
+
+
+def test_both_shortlists_give_the_same_neighbours_to_the_bit(monkeypatch):
+    generator = np.random.default_rng(7)
+    cells = np.hstack([generator.integers(9, size=(3000, 2)) / 3, generator.geometric(0.1, (3000, 3)) % 71])
+    packed = Packed(cells.astype(np.float32), np.cumsum([0, 1, 1, 70, 70, 70]))
+    first = find_neighbours(packed)
+    monkeypatch.setattr(module, "_WIDEST_SCAN", 0)
+    assert np.array_equal(first.pairs, find_neighbours(packed).pairs)
 
 
 def test_a_very_large_table_is_cut_to_a_sample_of_all_its_parts(monkeypatch):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairbench.compiling import worth_compiling
 from fairbench.models.kernel.inputs import Pairs, check, read, rows_back, set_counterpart, set_rows
 from fairbench.models.kernel.losses import hinge, squared_error
 from fairbench.models.kernel.passes import backward, forward
@@ -29,6 +30,8 @@ from fairbench.models.kernel.vectors import (
     zeros,
 )
 from fairbench.models.kernel.workspace import Array, Inputs, Workspace, aligned, clear, transfer, workspace
+
+worth_compiling("networks", np.inf)  # once training has loaded the kernel, even a small sweep gains by it
 
 # What is kept for each of a block's rows. APART is its distance from its counterparts in the inputs that none shifts.
 SCALE, PULL, APART, VIOLATION, TARGETS = range(5)

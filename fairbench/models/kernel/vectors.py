@@ -6,7 +6,6 @@ needs eight sums held in registers, which has to be spelled out. LLVM fits these
 No sum is reordered, so a result depends only on the number of lanes. Nothing here checks bounds.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from itertools import product
@@ -19,15 +18,13 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from fairbench.compiling import compiler, worth_compiling
-
-worth_compiling("networks", math.inf)  # once training has loaded the kernel, even a small sweep gains by it
+from fairbench.compiling import compiler
 
 # The kernel allocates nothing, so it need not count references.
 _OPTIONS: dict[str, Any] = {"watching": Path(__file__).parent, "_nrt": False, "no_cfunc_wrapper": True}
-entry = compiler("networks", **_OPTIONS)
+entry = compiler("networks and neighbours", **_OPTIONS)
 # For a function that only compiled code calls. The means to call it from Python would take longer to compile than it.
-compiled = compiler("networks", no_cpython_wrapper=True, **_OPTIONS)
+compiled = compiler("networks and neighbours", no_cpython_wrapper=True, **_OPTIONS)
 
 _FEATURES = get_host_cpu_features() if (_chosen := vars(config)["CPU_FEATURES"]) is None else _chosen
 LANES = 16 if "+avx512f" in _FEATURES else 8  # one register
@@ -126,6 +123,13 @@ def zeros(_: Any, lanes: Any) -> Any:
         return None
     vector = _Vector(lanes.literal_value)
     return vector(lanes), lambda *_: ir.Constant(vector.machine, None)
+
+
+@intrinsic
+def lowest(_: Any, vector: Any) -> Any:
+    """As `np.nanmin`."""
+    name = f"vector.reduce.fmin.v{vector.lanes}f32"
+    return types.float32(vector), lambda _, builder, __, arguments: _call(builder, name, _FLOAT, *arguments)
 
 
 @intrinsic
