@@ -176,7 +176,7 @@ def _shortlists(space: _Space, queries: np.ndarray) -> Iterator[np.ndarray]:
     for part in blocks(len(queries), _PAIRS_AT_ONCE // points):
         block = queries[part]
         scores = probes[block] @ table
-        scores[:, :points] -= _shared(space, block[:, None], slice(None)) * np.float32(2 / scale**2)
+        scores[:, :points] -= _shared(space, block[:, None], slice(None)) * np.float32(2 / max(scale, 1) ** 2)
         scores = scores.reshape(len(block), depth, bundles)
         minima = scores.min(axis=1)
         # Five bundles hold five different points, so the fifth minimum limits the fifth distance.
