@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from fairbench.compiling import worth_compiling
 from fairbench.data.encoding import Packed
@@ -22,7 +23,6 @@ SAMPLE_ROWS = 5_000
 MOST_ROWS = 50_000  # a larger table is cut to a seeded sample of this many, and a fifth as many of those are scored
 _PAIRS_AT_ONCE = 1 << 18
 _NUMBERS_AT_ONCE = 1 << 16
-_PAIR = np.dtype([("query", np.int32), ("point", np.int32), ("share", np.float64)])
 _MOST_REMEMBERED = 128
 _SECONDS_A_PAIR = 1.5e-9  # about what NumPy takes
 _WIDEST_SCAN = 32  # columns of numbers, from which a product of matrices beats the compiled scan
@@ -34,9 +34,7 @@ class Neighbours:
 
     points: np.ndarray  # [rows] each row's point, for the rows that are kept
     scored: np.ndarray  # [points] how many scored rows each stands for
-    # A record for each near point of a query: the `query`, the `point`, and the `share` of a place that each row at
-    # that point gets.
-    pairs: np.ndarray
+    shares: coo_array  # [points, queries] the share of a place that each row at a near point gets
     # A query with very many ties keeps them as one bit a point, which bounds the memory. Each has its point, those
     # bits [points / 8], and the share of each tied row.
     crowds: list[tuple[int, np.ndarray, float]]
@@ -107,8 +105,9 @@ def _find_neighbours(features: Packed, sample_rows: int) -> Neighbours:
             bits = np.packbits(np.bincount(candidates[own], minlength=count))
             crowds.append((queries[own[0]], bits, shares[own[0]]))
         kept = (shares > 0) & ~crowded
-        pairs.append(np.rec.fromarrays([queries[kept], candidates[kept], shares[kept]], _PAIR))
-    return Neighbours(space.points, scored, np.hstack(pairs), crowds, sampled_rows)
+        pairs.append((shares[kept], candidates[kept], queries[kept]))
+    shares, *places = map(np.concatenate, zip(*pairs, strict=True))
+    return Neighbours(space.points, scored, coo_array((shares, np.int32(places)), (count, count)), crowds, sampled_rows)
 
 
 def consistency(neighbours: Neighbours, decisions: np.ndarray, weights: np.ndarray | None = None) -> float | None:
@@ -116,12 +115,10 @@ def consistency(neighbours: Neighbours, decisions: np.ndarray, weights: np.ndarr
 
     `weights` [rows] weigh that mean. As a neighbour, each row counts once.
     """
-    points, pairs, kept = neighbours.points, neighbours.pairs, _kept(len(decisions))
+    points, kept = neighbours.points, _kept(len(decisions))
     copies, members = np.bincount(points), decisions[kept] == np.unique(decisions[kept])[:, None]
     others = np.array([np.bincount(points, ~member) for member in members])  # [classes, points] rows of other classes
-    disagreeing = np.array(
-        [np.bincount(pairs["query"], pairs["share"] * row[pairs["point"]], len(copies)) for row in others], float
-    )
+    disagreeing = others @ neighbours.shares
     for query, bits, share in neighbours.crowds:
         disagreeing[:, query] += others @ np.unpackbits(bits, count=len(copies)) * share
     # Averaging over all of a point's rows keeps a sample from depending on which duplicate came first.

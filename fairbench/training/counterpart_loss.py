@@ -92,11 +92,12 @@ class CounterpartLoss:
             own, base = picked_alike(held(batch), held(block, "base"))
             if not (own.picks.shape == base.picks.shape == labels.shape and own.table.shape[1] == base.table.shape[1]):
                 raise ValueError("a block must have the shape of its batch")
-            pairs = kernel.Pairs(base.table, base.edges, base.picks, block.shifts.contiguous().numpy(), block.slots.numpy())
+            shifts = block.shifts.contiguous().numpy()
+            pairs = kernel.Pairs(base.table, base.edges, base.picks, shifts, block.slots.numpy())
             self._kernel(step, pairs, own.table, own.picks, held(batch) is not held(block, "base"), column)
-            column += block.shifts.shape[1]
+            column += shifts.shape[1]
         if self.rate and not self.population.fixed:
             # The kernel sees one block at a time, and a row's one multiplier moves by the mean of all.
-            shared = self._runs.numpy(), positions, 0
-            stored[shared] = np.maximum(stored[shared] + violations * np.float32(self.rate / column), 0)
+            places = self._runs.numpy() * stored.shape[1] + positions
+            stored.put(places, np.maximum(stored.take(places) + violations * np.float32(self.rate / column), 0))
         return torch.from_numpy(gradient)

@@ -175,9 +175,7 @@ class Populations:
     def _population(self, size: int, fixed: bool, shifts: Iterator[Tensor], changes: Changes) -> Population:
         slots = self._slots(self.counterparts.positions)
         move = self._mover(changes)
-        return Population(
-            size, fixed, lambda batch: [Block(move(held(batch), batch.rows), next(shifts), slots)]
-        )
+        return Population(size, fixed, lambda batch: [Block(move(held(batch), batch.rows), next(shifts), slots)])
 
     def _mover(self, changes: Changes) -> Callable[[Features, Tensor], Features]:
         """What makes `changes` to the features [runs, rows, inputs] of the training rows at positions [runs, rows]."""

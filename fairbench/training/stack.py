@@ -229,25 +229,23 @@ class Adam:
     def __init__(self, values: Tensor) -> None:
         self.values, self.steps = values, 0
         self.mean, self.square = torch.zeros_like(values), torch.zeros_like(values)
-        self._spread = torch.empty_like(values)
         self._arrays = None
         if suits_kernel(values) and type(values) is Tensor and values.is_contiguous() and not values.requires_grad:
             self._arrays = [each.numpy().reshape(-1) for each in (values, self.mean, self.square)]
 
     def step(self, gradient: Tensor, rate: float) -> None:
         self.steps += 1
-        correction = math.sqrt(1 - 0.999**self.steps)
-        length, epsilon = rate * correction / (1 - 0.9**self.steps), 1e-8 * correction
         if self._arrays and gradient.shape == self.values.shape and gradient.dtype == self.values.dtype:
-            from fairbench.models.kernel.training import adam_step
+            from fairbench.models.kernel.adam import adam_step
 
             values, mean, square = self._arrays
-            adam_step(values, gradient.detach().numpy().ravel(), mean, square, length, epsilon)
+            adam_step(values, gradient.numpy(force=True).ravel(), mean, square, self.steps, float(rate))
             return
         self.mean.lerp_(gradient, 0.1)
         self.square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
-        torch.sqrt(self.square, out=self._spread).add_(epsilon)
-        self.values.addcdiv_(self.mean, self._spread, value=-length)
+        correction = math.sqrt(1 - 0.999**self.steps)
+        spread = self.square.sqrt().add_(1e-8 * correction)
+        self.values.addcdiv_(self.mean, spread, value=-rate * correction / (1 - 0.9**self.steps))
 
 
 def autograd_gradient(objective: Objective, model: Trainable, batch: Batch) -> Tensor:

@@ -188,7 +188,7 @@ def _pad(dataset: Dataset, members: Sequence[np.ndarray], capacity: int) -> Code
     # The rows that count weigh 1 on average, so the weights' unit cannot act as a learning rate.
     totals, counts = weights.sum(1, keepdims=True), (weights > 0).sum(1, keepdims=True)
     weights = weights / np.where(counts, totals, 1) * counts.clip(min=1)
-    return CodedRows(dataset.coded[positions], dataset.labels[positions], real, weights.astype(np.float32))
+    return CodedRows(dataset.coded.take(positions, axis=0), dataset.labels[positions], real, weights.astype(np.float32))
 
 
 def _encode(table: CodedRows, encoders: Sequence[Encoder], device: torch.device) -> Rows:

@@ -104,7 +104,7 @@ def test_both_shortlists_give_the_same_neighbours_to_the_bit(monkeypatch):
     packed = Packed(cells.astype(np.float32), np.cumsum([0, 1, 1, 70, 70, 70]))
     first = find_neighbours(packed)
     monkeypatch.setattr(module, "_WIDEST_SCAN", 0)
-    assert np.array_equal(first.pairs, find_neighbours(packed).pairs)
+    assert pickle.dumps(first) == pickle.dumps(find_neighbours(packed))
 
 
 def test_a_very_large_table_is_cut_to_a_sample_of_all_its_parts(monkeypatch):

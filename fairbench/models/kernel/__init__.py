@@ -5,5 +5,5 @@ It computes what `CounterpartLoss`, `Network.sweep` and `Harm.climb` compute in 
 - `vectors` lets compiled code name the processor's vector registers.
 - `workspace` lays a network out in memory, and `passes` runs it forward and back over a block of rows.
 - `inputs` is the first layer, which skips the zeros of one-hot inputs, and `losses` is what follows the last.
-- `training`, `sweeping` and `attacking` are the jobs, and all that other modules call.
+- `training`, `adam`, `sweeping`, `attacking` and CON's `scanning` are the jobs, and all that other modules call.
 """

@@ -5,8 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fairbench.models.kernel.passes import Ending, finish
-from fairbench.models.kernel.vectors import WIDE, compiled, load, load_four, multiply_add, prefetch, store, transposed, zeros
-from fairbench.models.kernel.workspace import Array, Inputs, Workspace, clear
+from fairbench.models.kernel.vectors import (
+    WIDE,
+    compiled,
+    load,
+    load_four,
+    multiply_add,
+    prefetch,
+    store,
+    transposed,
+    zeros,
+)
+from fairbench.models.kernel.workspace import ROWS_AT_ONCE, Array, Workspace
 
 
 class Pairs(NamedTuple):
@@ -34,11 +44,11 @@ def check(space: Workspace, pairs: Pairs) -> None:
 
 
 @compiled
-def read(pairs: Pairs, cells: Array, picks: Array, inputs: Inputs) -> None:
-    """Fill `inputs` for the rows `cells[picks]`. Column by column, many rows are on their way from memory at once."""
+def read(pairs: Pairs, cells: Array, picks: Array, space: Workspace) -> None:
+    """Fill `slots`, `values` and `shifted` for the rows `cells[picks]`."""
     for column in range(pairs.cells.shape[1]):
         first, end = pairs.edges[column], pairs.edges[column + 1]
-        slots, values = inputs.slots[column], inputs.values[column]
+        slots, values = space.slots[column], space.values[column]
         for row in range(len(picks)):
             values[row] = cells[np.uint64(picks[row]), column]  # unsigned needs no test for a negative index
         for row in range(len(picks)):
@@ -48,7 +58,7 @@ def read(pairs: Pairs, cells: Array, picks: Array, inputs: Inputs) -> None:
                 values[row] = first <= slot < end
         for index, slot in enumerate(pairs.slots):
             if first <= slot < end:
-                own = inputs.shifted[index]
+                own = space.shifted[index]
                 for row in range(len(picks)):
                     own[row] = values[row] if slots[row] == slot else 0
                     values[row] -= own[row]
@@ -57,9 +67,8 @@ def read(pairs: Pairs, cells: Array, picks: Array, inputs: Inputs) -> None:
 @compiled
 def set_rows(space: Workspace, pairs: Pairs, run: int, start: int) -> int:
     """Fill `row_terms` for a run's block of rows from `start`. Returns their number, rounded up to whole vectors."""
-    picks = pairs.picks[run][start : start + len(space.by_row)]
-    read(pairs, pairs.cells, picks, space.inputs)
-    slots, values, _ = space.inputs
+    picks = pairs.picks[run][start : start + ROWS_AT_ONCE]
+    read(pairs, pairs.cells, picks, space)
     rows, columns = len(picks) + -len(picks) % WIDE, pairs.cells.shape[1]
     following = run * pairs.picks.shape[1] + start + len(picks)
     for unit in range(0, space.by_row.shape[1], WIDE):
@@ -67,26 +76,27 @@ def set_rows(space: Workspace, pairs: Pairs, run: int, start: int) -> int:
             coming = pairs.picks.flat[min(following + row, pairs.picks.size - 1)]
             prefetch(pairs.cells, coming, 0)
             prefetch(pairs.cells, coming, columns - 1)
-            total = load(space.weights.first, space.layers[0].inputs, unit)
+            total = load(space.first, space.layers[0].inputs, unit)
             for column in range(columns):
-                total = multiply_add(values[column, row], load(space.weights.first, slots[column, row], unit), total)
+                weights = load(space.first, space.slots[column, row], unit)
+                total = multiply_add(space.values[column, row], weights, total)
             store(space.by_row, row, unit, total)
-    clear(space.by_row[len(picks) : rows])
+    space.by_row[len(picks) : rows] = 0
     _transpose(space.by_row, space.row_terms, rows, len(space.row_terms))
     return rows
 
 
 @compiled
-def rows_back(space: Workspace, row_slopes: Array, columns: int, rows: int, gradient: Array) -> None:
-    """Add to the `gradient` of the weights that `set_rows` used, given the slopes of its terms. The biases are left."""
-    _transpose(row_slopes, space.by_row, len(row_slopes), rows)
-    slots, values, _ = space.inputs
+def rows_back(space: Workspace, back: Workspace, columns: int, rows: int) -> None:
+    """Add to `back` the gradient of the weights that `set_rows` used, but for the biases, from its terms' slopes."""
+    _transpose(back.row_terms, space.by_row, len(back.row_terms), rows)
+    slots, values, gradient = space.slots, space.values, back.first
     for unit in range(0, gradient.shape[1], WIDE):
         # Row by row. Down a column, each sum would wait for the last, since most rows share a category.
         for row in range(rows):
             slope, second, third = load(space.by_row, row, unit), slots[0, row], slots[1, row]
             for column in range(columns):
-                # Reading the slots ahead of the stores halves the time.
+                # Reading the slots ahead of the stores keeps each from waiting for the last.
                 slot, second, third = second, third, slots[column + 2, row]
                 store(gradient, slot, unit, multiply_add(values[column, row], slope, load(gradient, slot, unit)))
 
@@ -98,7 +108,7 @@ def set_counterpart(space: Workspace, slots: Array, shift: Array, rows: int) -> 
     for unit in range(0, space.by_row.shape[1], WIDE):
         total = zeros(WIDE)
         for index, slot in enumerate(slots):
-            total = multiply_add(shift[index], load(space.weights.first, slot, unit), total)
+            total = multiply_add(shift[index], load(space.first, slot, unit), total)
         store(space.by_row, 0, unit, total)
     for unit in range(len(space.row_terms)):
         term = space.by_row[0, unit]

@@ -83,14 +83,14 @@ def forward(space: Workspace, rows: int) -> None:
         before, layer = layers[index - 1], layers[index]
         source, target = active[before.first : before.end + 1], active[layer.first : layer.end]
         ending = Ending.RELU if index < last else Ending.PLAIN
-        multiply(space.weights.later[before.first :], source, target, rows, ending)
+        multiply(space.later[before.first :], source, target, rows, ending)
 
 
 @compiled
 def backward(space: Workspace, rows: int, gradient: Array | None) -> None:
     """Once the scores have been replaced by their slopes, replace every activation by its own.
 
-    A `gradient`, shaped as `Weights.later`, is added to on the way.
+    A `gradient`, shaped as `later`, is added to on the way.
     """
     layers, active = space.layers, space.active
     for index in range(len(layers) - 1, 0, -1):
@@ -98,5 +98,5 @@ def backward(space: Workspace, rows: int, gradient: Array | None) -> None:
         slopes = active[layer.first : layer.end]
         if gradient is not None:
             _correlate(active[before.first : before.end + 2], slopes, gradient[before.first :], rows)
-        matrix, target = space.weights.later[before.first :].T, active[before.first : before.end]
+        matrix, target = space.later[before.first :].T, active[before.first : before.end]
         multiply(matrix, slopes[: layer.outputs], target, rows, Ending.RELU_BACKWARD)

@@ -29,7 +29,14 @@ def shortlists(numbers: Array, inputs: Array, queries: Array, nearest: int, room
 
 @entry
 def _scan(
-    table: Array, present: Array, margins: Array, queries: Array, nearest: int, scratch: Array, pairs: Array, found: Array
+    table: Array,
+    present: Array,
+    margins: Array,
+    queries: Array,
+    nearest: int,
+    scratch: Array,
+    pairs: Array,
+    found: Array,
 ) -> int:
     """Fill `pairs` until another query might not fit, and return their number. `found` holds their squared distances.
 

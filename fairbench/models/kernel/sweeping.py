@@ -6,7 +6,7 @@ from fairbench.data.encoding import Packed
 from fairbench.models.kernel.inputs import Pairs, check, set_counterpart, set_rows
 from fairbench.models.kernel.passes import forward
 from fairbench.models.kernel.vectors import WIDE, compiled, entry, load, store, where, zeros
-from fairbench.models.kernel.workspace import Array, Workspace, transfer, workspace
+from fairbench.models.kernel.workspace import ROWS_AT_ONCE, Array, Workspace, transfer, workspace
 
 Layers = list[tuple[Array, Array]]  # each a weight [in, out] and a bias [out]
 _CLOSE = 1e-4  # a lead of less than this, in proportion to the score, might be float32's rounding
@@ -53,8 +53,8 @@ def _try_all(layers: Layers, pairs: Pairs) -> Array:
 @entry
 def _decide(space: Workspace, flat: Array, pairs: Pairs, decisions: Array) -> None:
     check(space, pairs)
-    transfer(space.layers, flat, space.weights, back=False)
-    for start in range(0, pairs.picks.size, len(space.by_row)):
+    transfer(space, flat, back=False)
+    for start in range(0, pairs.picks.size, ROWS_AT_ONCE):
         rows = set_rows(space, pairs, 0, start)
         for counterpart in range(len(decisions)):
             set_counterpart(space, pairs.slots, pairs.shifts[0, counterpart], rows)

@@ -1,7 +1,4 @@
-"""One step of `CounterpartLoss`: both passes and the multipliers' ascent, fused over a batch's counterparts.
-
-Adam's step then takes one pass over the parameters, where torch makes six.
-"""
+"""One step of `CounterpartLoss`: both passes and the multipliers' ascent, fused over a batch's counterparts."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -29,7 +26,7 @@ from fairbench.models.kernel.vectors import (
     where,
     zeros,
 )
-from fairbench.models.kernel.workspace import Array, Inputs, Workspace, aligned, clear, transfer, workspace
+from fairbench.models.kernel.workspace import ROWS_AT_ONCE, Array, Workspace, aligned, transfer, workspace
 
 worth_compiling("networks", np.inf)  # once training has loaded the kernel, even a small sweep gains by it
 
@@ -38,7 +35,7 @@ SCALE, PULL, APART, VIOLATION, TARGETS = range(5)
 
 
 class Step(NamedTuple):
-    """A batch's labels and Algorithm 1's multipliers λ, and what the kernel adds to.
+    """A batch's labels, Algorithm 1's multipliers λ, and what the kernel adds to.
 
     If `listed`, the λ of counterpart j is `multipliers[run, position, first + j]`, and the kernel moves it. If not, all
     of a row's counterparts share `multipliers[run, position, 0]`, which it only reads. At a `rate` of 0 there are none.
@@ -59,39 +56,48 @@ class Step(NamedTuple):
 
 def gradient_adder(widths: Sequence[int]) -> Callable[..., None]:
     """`_add_gradients` for networks of these `widths`, with the memory that it works in."""
-    space = workspace(widths)
-    return partial(_add_gradients, space, workspace(widths), aligned(TARGETS + widths[-1], len(space.by_row)))
+    return partial(_add_gradients, workspace(widths), workspace(widths), aligned(TARGETS + widths[-1], ROWS_AT_ONCE))
 
 
 @entry
 def _add_gradients(
-    space: Workspace, back: Workspace, facts: Array, step: Step, pairs: Pairs, cells: Array, picks: Array, moved: bool, first: int
+    space: Workspace,
+    back: Workspace,
+    facts: Array,
+    step: Step,
+    pairs: Pairs,
+    cells: Array,
+    picks: Array,
+    moved: bool,
+    first: int,
 ) -> None:
     """`cells[picks]` are the rows themselves. If they have `moved`, then `pairs` has them with some cells changed.
 
-    `back` has the gradient as its weights, the slopes of the rows' terms as those terms, and unmoved rows as inputs.
+    `back` has the gradient as its weights, the slopes of the rows' terms as those terms, and unmoved rows as its own.
     """
     check(space, pairs)
-    gradient, at_once, columns, constrained = back.weights, len(space.by_row), pairs.cells.shape[1], step.rate > 0
+    columns, constrained = pairs.cells.shape[1], step.rate > 0
     reach, targets, pulls = step.lipschitz / space.layers[0].inputs, facts[TARGETS:], facts[PULL]
+    own = back.shifted if moved else space.shifted
     for run in range(len(step.flats)):
-        transfer(space.layers, step.flats[run], space.weights, back=False)
-        clear(gradient.first)
-        clear(gradient.later)
+        transfer(space, step.flats[run], back=False)
+        back.first[:] = back.later[:] = 0
         stored = step.multipliers[run]
-        for start in range(0, pairs.picks.shape[1], at_once):
-            block = slice(start, start + at_once)
-            positions, own = step.positions[run][block], space.inputs.shifted
+        for start in range(0, pairs.picks.shape[1], ROWS_AT_ONCE):
+            block = slice(start, start + ROWS_AT_ONCE)
+            positions, labels, scales = step.positions[run][block], step.labels[run][block], step.scales[run][block]
             if constrained:
                 for position in positions:
                     prefetch(stored, position, first * step.listed)
             rows = set_rows(space, pairs, run, start)
-            clear(back.row_terms)
-            _start_block(facts, step.labels[run][block], step.scales[run][block])
+            back.row_terms[:] = facts[:] = 0
+            # The rows that only fill the last vector keep a scale of 0.
+            for label in range(len(targets)):
+                for row in range(len(labels)):
+                    facts[SCALE, row], targets[label, row] = scales[row], labels[row] == label
             if constrained and moved:
-                read(pairs, cells, picks[run][block], back.inputs)
-                _measure(space.inputs, back.inputs, columns, facts[APART])
-                own = back.inputs.shifted
+                read(pairs, cells, picks[run][block], back)
+                _measure(space, back, columns, facts[APART])
 
             for counterpart in range(pairs.shifts.shape[1]):
                 shift, column = pairs.shifts[run, counterpart], first + counterpart if step.listed else 0
@@ -118,28 +124,19 @@ def _add_gradients(
                 if constrained and step.listed:
                     for row in range(len(positions)):
                         stored[np.uint64(positions[row]), column] = pulls[row]
-                backward(space, rows, gradient.later)
+                backward(space, rows, back.later)
                 _counterpart_back(space.active, back, pairs.slots, shift, rows)
 
             # Pass on what the block's rows have gathered over all their counterparts.
             violations = step.violations[run][block]
             for row in range(len(violations)):
                 violations[row] += facts[VIOLATION, row]
-            rows_back(space, back.row_terms, columns, len(positions), gradient.first)
-        transfer(space.layers, step.gradients[run], gradient, back=True)
+            rows_back(space, back, columns, len(positions))
+        transfer(back, step.gradients[run], back=True)
 
 
 @compiled
-def _start_block(facts: Array, labels: Array, scales: Array) -> None:
-    """The rows that only fill the last vector get a scale of 0."""
-    clear(facts)
-    for label in range(len(facts) - TARGETS):
-        for row in range(len(labels)):
-            facts[SCALE, row], facts[TARGETS + label, row] = scales[row], labels[row] == label
-
-
-@compiled
-def _measure(ours: Inputs, theirs: Inputs, columns: int, apart: Array) -> None:
+def _measure(ours: Workspace, theirs: Workspace, columns: int, apart: Array) -> None:
     """Add the summed absolute difference between two blocks' inputs to `apart` [rows]."""
     for column in range(columns):
         for row in range(len(apart)):
@@ -150,7 +147,7 @@ def _measure(ours: Inputs, theirs: Inputs, columns: int, apart: Array) -> None:
 @compiled
 def _counterpart_back(slopes: Array, back: Workspace, slots: Array, shift: Array, rows: int) -> None:
     """Add the first layer's `slopes` to each row's, and their sum over the rows to the biases' and the shift's."""
-    gradient, row_slopes, biases = back.weights.first, back.row_terms, back.layers[0].inputs
+    gradient, row_slopes, biases = back.first, back.row_terms, back.layers[0].inputs
     for unit in range(0, len(row_slopes), 4):
         totals = sums(
             _add_unit(slopes, row_slopes, unit, rows),
@@ -171,15 +168,3 @@ def _add_unit(slopes: Array, row_slopes: Array, unit: int, rows: int) -> Vector:
         store(row_slopes, unit, row, load_register(row_slopes, unit, row) + slope)
         total = total + slope
     return total
-
-
-@entry
-def adam_step(values: Array, gradient: Array, mean: Array, square: Array, length: float, epsilon: float) -> None:
-    """As `Adam.step`, on flat arrays. `length` and `epsilon` are already corrected for the number of steps."""
-    stride, floor = np.float32(length), np.float32(epsilon)
-    for index in range(len(values)):
-        slope = gradient[index]
-        new_mean = mean[index] + np.float32(0.1) * (slope - mean[index])
-        new_square = np.float32(0.999) * square[index] + np.float32(0.001) * slope * slope
-        mean[index], square[index] = new_mean, new_square
-        values[index] -= stride * new_mean / (np.sqrt(new_square) + floor)

@@ -7,7 +7,7 @@ No sum is reordered, so a result depends only on the number of lanes. Nothing he
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -45,9 +45,9 @@ class _Vector(types.Type):
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.machine))
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     """A vector of these `lanes` of two others, which are numbered as one."""
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes)))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> Any:
@@ -59,62 +59,53 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: int) -> An
     return _pick(builder, single, single, [0] * lanes)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: ir.Type) -> Any:
-    kind, *index_kinds = signature.args[:3]
-    indices = [context.cast(builder, *each, types.intp) for each in zip(arguments[1:3], index_kinds, strict=True)]
-    array = context.make_array(kind)(context, builder, arguments[0])
-    return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kind, array, indices), target.as_pointer()
-    )
-
-
 def _call(builder: Any, name: str, result: ir.Type, *operands: Any) -> Any:
     """Call one of LLVM's own functions."""
     signature = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), operands)
 
 
-def _is_matrix(kind: Any) -> bool:
-    return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
+def _operation(result: types.Type) -> Callable[..., Any]:
+    """A decorator that turns `emit(builder, *operands)` into a function for compiled code, which gives a `result`.
+
+    Where a call begins with a matrix, a row and a column, `emit` gets that cell's address in their place.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind, operands = signature.args[0][0], cgutils.unpack_tuple(builder, arguments[0])
+            if isinstance(kind, types.Array):
+                assert (kind.dtype, kind.layout) == (types.float32, "C")
+                matrix = context.make_array(kind)(context, builder, operands[0])
+                indices = [builder.sext(index, cgutils.intp_t) for index in operands[1:3]]
+                operands[:3] = [cgutils.get_item_pointer(context, builder, kind, matrix, indices)]
+            return emit(builder, *operands)
+
+        return intrinsic(lambda _, *kinds: (result(types.StarArgTuple(kinds)), lower))
+
+    return define
 
 
-def _loader(lanes: int) -> Any:
-    vector = _Vector(lanes)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, vector.machine), align=4)
-
-    @intrinsic
-    def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-        """matrix[row, column : column + lanes]"""
-        return (vector(matrix, row, column), emit) if _is_matrix(matrix) else None
-
-    return load
+def _loader(vector: _Vector) -> Any:
+    """load(matrix, row, column) is matrix[row, column : column + lanes]."""
+    pointer = vector.machine.as_pointer()
+    return _operation(vector)(lambda builder, address: builder.load(builder.bitcast(address, pointer), align=4))
 
 
 # Nearly all of the kernel works on wide vectors.
-load, load_register, load_four = map(_loader, (WIDE, LANES, 4))
+load, load_register, load_four = map(_loader, map(_Vector, (WIDE, LANES, 4)))
 
 
-@intrinsic
-def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    """matrix[row, column : column + lanes] = vector"""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments, vector.machine), align=4)
-
-    return (types.void(matrix, row, column, vector), emit) if _is_matrix(matrix) else None
+@_operation(types.void)
+def store(builder: Any, address: Any, vector: Any) -> None:
+    """store(matrix, row, column, vector) sets matrix[row, column : column + lanes]."""
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
 
 
-@intrinsic
-def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Have matrix[row, column] brought to the cache, without waiting for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, _FLOAT)
-        _call(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(2), _INDEX(1))  # data to read soon
-
-    return types.void(matrix, row, column), emit
+@_operation(types.void)
+def prefetch(builder: Any, address: Any) -> None:
+    """prefetch(matrix, row, column) has that cell brought to the cache, without waiting for it."""
+    _call(builder, "prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(2), _INDEX(1))  # data to read soon
 
 
 @intrinsic(prefer_literal=True)
@@ -125,45 +116,34 @@ def zeros(_: Any, lanes: Any) -> Any:
     return vector(lanes), lambda *_: ir.Constant(vector.machine, None)
 
 
-@intrinsic
-def lowest(_: Any, vector: Any) -> Any:
-    """As `np.nanmin`."""
-    name = f"vector.reduce.fmin.v{vector.lanes}f32"
-    return types.float32(vector), lambda _, builder, __, arguments: _call(builder, name, _FLOAT, *arguments)
+@_operation(types.float32)
+def lowest(builder: Any, vector: Any) -> Any:
+    """As `np.nanmin`, for a wide vector."""
+    return _call(builder, f"vector.reduce.fmin.v{WIDE}f32", _FLOAT, vector)
 
 
-@intrinsic
-def sums(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Each of four vectors' total, as one vector of four. Together they take a third of the shuffles."""
+@_operation(_Vector(4))
+def sums(builder: Any, *registers: Any) -> Any:
+    """Each of four registers' total, as one vector of four. Together they take a third of the shuffles."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def fold(left: Any, right: Any, kept: list[int], gap: int) -> Any:
-            """Those lanes of two vectors plus the ones `gap` further on."""
-            return builder.fadd(*(_pick(builder, left, right, [lane + step for lane in kept]) for step in (0, gap)))
+    def fold(left: Any, right: Any, kept: Sequence[int], gap: int) -> Any:
+        """Those lanes of two vectors plus the ones `gap` further on."""
+        return builder.fadd(*(_pick(builder, left, right, [lane + step for lane in kept]) for step in (0, gap)))
 
-        # The first two rounds stay within each four lanes, where shuffles are quickest.
-        lanes = first.lanes
-        kept = [four + lane for four in range(0, lanes, 4) for lane in (0, 2, lanes, lanes + 2)]
-        upper, lower = (fold(arguments[at], arguments[at + 1], kept, 1) for at in (0, 2))
-        total = fold(upper, lower, kept, 1)
-        while (lanes := lanes // 2) >= 4:
-            total = fold(total, total, [lane for lane in range(2 * lanes) if lane % 8 < 4], 4)
-        return total
-
-    return _Vector(4)(first, second, third, fourth), emit
+    # The first two rounds stay within each four lanes, where shuffles are quickest.
+    kept = [four + lane for four in range(0, LANES, 4) for lane in (0, 2, LANES, LANES + 2)]
+    upper, lower = (fold(registers[at], registers[at + 1], kept, 1) for at in (0, 2))
+    total = fold(upper, lower, kept, 1)
+    while (half := total.type.count // 2) >= 4:
+        total = fold(total, total, range(half), half)
+    return total
 
 
-@intrinsic
-def transposed(_: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+@_operation(types.UniTuple(_Vector(4), 4))
+def transposed(builder: Any, *rows: Any) -> Any:
     """The columns of the square that has these four vectors of four as its rows."""
-    square = types.UniTuple(first, 4)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        upper, lower = (_pick(builder, arguments[at], arguments[at + 1], list(range(8))) for at in (0, 2))
-        columns = [_pick(builder, upper, lower, list(range(column, 16, 4))) for column in range(4)]
-        return context.make_tuple(builder, square, columns)
-
-    return square(first, second, third, fourth), emit
+    upper, lower = (_pick(builder, rows[at], rows[at + 1], range(8)) for at in (0, 2))
+    return cgutils.pack_array(builder, [_pick(builder, upper, lower, range(column, 16, 4)) for column in range(4)])
 
 
 def multiply_add(factor: Vector, other: Vector, total: Vector) -> Vector:
@@ -172,10 +152,6 @@ def multiply_add(factor: Vector, other: Vector, total: Vector) -> Vector:
 
 def where(condition: Vector, then: Vector, otherwise: Vector) -> Vector:
     """As `np.where`."""
-
-
-def root(square: Vector) -> Vector:
-    """As `np.sqrt`."""
 
 
 def _define(function: Any, operands: int, emit: Callable[..., Any], element: ir.Type = _FLOAT) -> None:
@@ -210,4 +186,3 @@ _define(operator.gt, 2, lambda builder, left, right: builder.fcmp_ordered(">", l
 _define(where, 3, ir.IRBuilder.select)
 _define(multiply_add, 3, _built_in("fmuladd"))
 _define(abs, 1, _built_in("fabs"))
-_define(root, 1, _built_in("sqrt"))

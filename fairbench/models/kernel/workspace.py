@@ -16,22 +16,6 @@ from fairbench.models.kernel.vectors import LANES, WIDE, compiled
 Array = np.ndarray
 ROWS_AT_ONCE = 256  # enough to spread the cost of adding up a vector, and few enough to stay in the cache
 _CACHE_LINE = 64
-_LAYER = np.dtype([(name, np.int64) for name in ("inputs", "outputs", "start", "first", "end")])
-
-
-class Weights(NamedTuple):
-    """One run's parameters, or their gradient."""
-
-    first: Array  # [inputs + 1, width]: the first layer's, with its biases last
-    later: Array  # [units, outputs]: from each unit to those of the next layer
-
-
-class Inputs(NamedTuple):
-    """A block's rows as the first layer takes them. Each cell sets one input."""
-
-    slots: Array  # [columns, rows]
-    values: Array  # [columns, rows]; 0 for an input that the counterparts shift
-    shifted: Array  # [slots, rows]: the row's own values of those
 
 
 class Workspace(NamedTuple):
@@ -42,27 +26,39 @@ class Workspace(NamedTuple):
     """
 
     layers: Array
-    weights: Weights
-    inputs: Inputs
+    first: Array  # [inputs + 1, width]: the first layer's weights, with its biases last
+    later: Array  # [units, outputs]: the weights from each unit to those of the next layer
+    slots: Array  # [columns, rows]: the one input that each of the rows' cells sets
+    values: Array  # [columns, rows]: its value, or 0 for an input that the counterparts shift
+    shifted: Array  # [slots, rows]: the rows' own values of those
+    by_row: Array  # [rows, width]: `row_terms`, or their gradient, on the way from or to the first layer's weights
+    row_terms: Array  # [width, rows]: what each row gives the first layer, whatever the counterpart
     active: Array  # [units, rows]
     scores: Array  # [classes, rows]: the last layer's part of `active`
-    row_terms: Array  # [width, rows]: what each row gives the first layer, whatever the counterpart
-    by_row: Array  # [rows, width]: the same, or its gradient, on the way from or to the first layer's weights
 
 
 def workspace(widths: Sequence[int], rows: int = ROWS_AT_ONCE) -> Workspace:
     """For a network of these `widths`, which begin with the number of inputs, and `rows` at a time."""
-    inputs, outputs = np.array(widths[:-1], np.int64), np.array(widths[1:], np.int64)
+    inputs, outputs = np.array([widths[:-1], widths[1:]])
     sizes, units = (inputs + 1) * outputs, padded(outputs, 4)
     first = np.cumsum(units + 2) - (units + 2)
-    layers = np.stack([inputs, outputs, np.cumsum(sizes) - sizes, first, first + units], axis=1).view(_LAYER).ravel()
-    active, width = aligned(layers["end"][-1] + 2, rows), padded(outputs[0], WIDE)
-    active[layers["end"]] = 1
-    weights = Weights(aligned(inputs[0] + 1, width), aligned(first[-1], units[1:].max(initial=0)))
-    scores = active[first[-1] :][: outputs[-1]]
-    shape = inputs[0] + 2, rows + LANES  # at a stride that is a power of two, a row's cells would share a set of the cache
-    read = Inputs(np.zeros(shape, np.int32), aligned(*shape), aligned(*shape))
-    return Workspace(layers, weights, read, active, scores, aligned(units[0], rows), aligned(rows, width))
+    records = [inputs, outputs, np.cumsum(sizes) - sizes, first, first + units]
+    layers = np.rec.fromarrays(records, names="inputs, outputs, start, first, end")
+    stride = rows + LANES  # at a power of two, all of a row's units would share a few sets of the cache
+    active, width, cells = aligned(layers.end[-1] + 2, stride), padded(widths[1], WIDE), (widths[0] + 2, stride)
+    active[layers.end] = 1
+    return Workspace(
+        np.asarray(layers),
+        aligned(widths[0] + 1, width),
+        aligned(first[-1], units[1:].max(initial=0)),
+        np.zeros(cells, np.int32),
+        aligned(*cells),
+        aligned(*cells),
+        aligned(rows, width),
+        aligned(units[0], stride),
+        active,
+        active[first[-1] :][: widths[-1]],
+    )
 
 
 def padded(count: Any, multiple: int) -> Any:
@@ -79,14 +75,14 @@ def aligned(*shape: int) -> Array:
 
 
 @compiled
-def transfer(layers: Array, flat: Array, weights: Weights, back: bool) -> None:
-    """Fill `weights` from one run's `flat` parameters, or on the way `back`, add them to those.
+def transfer(space: Workspace, flat: Array, back: bool) -> None:
+    """Fill the weights from one run's `flat` parameters, or on the way `back`, add them to those.
 
     `flat` has each layer's weights [in, out], and then its biases, as if they led from one more input.
     """
-    for index in range(len(layers)):
-        layer, before = layers[index], layers[index - 1]
-        matrix = weights.later[before.first : before.end + 1] if index else weights.first
+    for index in range(len(space.layers)):
+        layer, before = space.layers[index], space.layers[index - 1]
+        matrix = space.later[before.first : before.end + 1] if index else space.first
         for source in range(layer.inputs + 1):
             ours, theirs = matrix[source if source < layer.inputs else -1], flat[layer.start + source * layer.outputs :]
             if back:
@@ -95,10 +91,3 @@ def transfer(layers: Array, flat: Array, weights: Weights, back: bool) -> None:
             else:
                 for output in range(layer.outputs):
                     ours[output] = theirs[output]
-
-
-@compiled
-def clear(matrix: Array) -> None:
-    for row in range(matrix.shape[0]):
-        for column in range(matrix.shape[1]):
-            matrix[row, column] = 0
