@@ -6,6 +6,7 @@ files keeps them in one folder, and has the cache watch that.
 """
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PLAIN_SECONDS = 3.0  # about what compiling takes
 
 _spent: dict[str, float] = defaultdict(float)
+
+
+def kernel_is_on() -> bool:
+    return os.environ.get("FAIRBENCH_KERNEL") != "off"
 
 
 def worth_compiling(purpose: str, seconds: float) -> bool:

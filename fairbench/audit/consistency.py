@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import coo_array
 
-from fairbench.compiling import worth_compiling
+from fairbench.compiling import kernel_is_on, worth_compiling
 from fairbench.data.encoding import Packed
 from fairbench.models.interface import blocks
 
@@ -150,8 +150,9 @@ def _sample(space: _Space, rows: int) -> np.ndarray:
 def _shortlists(space: _Space, queries: np.ndarray) -> Iterator[np.ndarray]:
     """Each query with every point that can be among its nearest, or tie with them, as query × points + point."""
     points, numbers = len(space.copies), space.numbers
-    seconds = _SECONDS_A_PAIR * points * len(queries)
-    if numbers.shape[1] < _WIDEST_SCAN and ("numba" in sys.modules or worth_compiling("neighbours", seconds)):
+    # The scan compiles in a second, so what it must repay is mostly loading Numba.
+    pays = sys.modules.get("numba") or worth_compiling("neighbours", _SECONDS_A_PAIR * points * len(queries))
+    if pays and kernel_is_on() and numbers.shape[1] < _WIDEST_SCAN:
         from fairbench.models.kernel.scanning import shortlists
 
         yield from shortlists(numbers, space.inputs, queries, NEAREST, _NUMBERS_AT_ONCE)

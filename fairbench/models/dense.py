@@ -1,14 +1,13 @@
 """A plain ReLU network whose layers are known: it scores, sweeps and proves without torch."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from fairbench.compiling import worth_compiling
+from fairbench.compiling import kernel_is_on, worth_compiling
 from fairbench.data.counterparts import Counterparts
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
@@ -30,10 +29,6 @@ from fairbench.models.provers.relu import Search
 
 Layer = tuple[np.ndarray, np.ndarray]  # weight [in, out] and bias [out]
 _SECONDS_A_WEIGHT = 2e-10  # about what `decide` takes, for each row
-
-
-def kernel_is_on() -> bool:
-    return os.environ.get("FAIRBENCH_KERNEL") != "off"
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fairbench.compiling import kernel_is_on
 from fairbench.data.encoding import Encoder
 from fairbench.data.schema import Schema
-from fairbench.models.dense import Dense, Layer, kernel_is_on
+from fairbench.models.dense import Dense, Layer
 from fairbench.models.interface import Accelerated, Classifier
 from fairbench.models.parameters import Parameters
 from fairbench.models.predictor import Arrays, Predictor, as_double, as_tensor, as_tensors, decide_in_blocks

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
 
 from fairbench.notes import Note
 from fairbench.proxies.mover import Mover
@@ -68,7 +67,7 @@ class Moved:
         """How much oftener group `target` has the outcome [all rows] than its peers do, with its standard error."""
         rows, (expected, design) = self._compared, self._peers
         outcomes, chances = outcomes[rows] - outcomes[rows].mean(), expected[:, target]
-        outcomes -= design @ lsqr(design, outcomes, damp=3, iter_lim=30)[0]
+        outcomes -= design @ sparse.linalg.lsqr(design, outcomes, damp=3, iter_lim=30)[0]
         residuals = (self.groups[rows] == target) - chances
         scale = residuals @ residuals
         spread = max(np.square(residuals * outcomes).sum(), chances * (1 - chances) @ outcomes**2)
