@@ -107,7 +107,8 @@ def _find_neighbours(features: Packed, sample_rows: int) -> Neighbours:
         kept = (shares > 0) & ~crowded
         pairs.append((shares[kept], candidates[kept], queries[kept]))
     shares, *places = map(np.concatenate, zip(*pairs, strict=True))
-    return Neighbours(space.points, scored, coo_array((shares, np.int32(places)), (count, count)), crowds, sampled_rows)
+    matrix = coo_array((shares, np.array(places, np.int32)), (count, count))
+    return Neighbours(space.points, scored, matrix, crowds, sampled_rows)
 
 
 def consistency(neighbours: Neighbours, decisions: np.ndarray, weights: np.ndarray | None = None) -> float | None:

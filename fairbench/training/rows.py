@@ -28,7 +28,7 @@ class Picked(Packed):
         self.table, self.picks, vars(self)["edges"] = table, picks, edges
 
     @cached_property
-    def cells(self) -> np.ndarray:  # type: ignore[override]
+    def cells(self) -> np.ndarray:
         return self.table.take(self.picks, axis=0)
 
 

@@ -11,12 +11,15 @@ import pytest
 from fairbench.audit import consistency as module
 from fairbench.audit.consistency import consistency
 from fairbench.data.encoding import Packed
+from fairbench.threads import one_thread
 
 
 @pytest.fixture(autouse=True, params=["numpy", "compiled"])
 def shortlisting(request, monkeypatch):
     monkeypatch.setattr(module, "_WIDEST_SCAN", np.inf if request.param == "compiled" else 0)
     monkeypatch.setattr(module, "worth_compiling", lambda *_: True)
+    with one_thread():
+        yield
 
 
 def find_neighbours(features):

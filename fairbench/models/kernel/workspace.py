@@ -43,7 +43,7 @@ def workspace(widths: Sequence[int], rows: int = ROWS_AT_ONCE) -> Workspace:
     sizes, units = (inputs + 1) * outputs, padded(outputs, 4)
     first = np.cumsum(units + 2) - (units + 2)
     records = [inputs, outputs, np.cumsum(sizes) - sizes, first, first + units]
-    layers = np.rec.fromarrays(records, names="inputs, outputs, start, first, end")
+    layers = np.rec.fromarrays(records, formats=None, names="inputs, outputs, start, first, end")
     stride = rows + LANES  # at a power of two, all of a row's units would share a few sets of the cache
     active, width, cells = aligned(layers.end[-1] + 2, stride), padded(widths[1], WIDE), (widths[0] + 2, stride)
     active[layers.end] = 1
