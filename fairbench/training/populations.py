@@ -62,7 +62,8 @@ class Block:
         return (elsewhere + within) / features.shape[2]
 
 
-unpack_on_use(Block, "base")
+# The kernel passes over the slots by itself, so they are zeroed only for other code.
+unpack_on_use(Block, "base", lambda block, base: dense(base).index_fill(-1, block.slots, 0))
 
 
 @dataclass(frozen=True)
@@ -174,9 +175,7 @@ class Populations:
     def _population(self, size: int, fixed: bool, shifts: Iterator[Tensor], changes: Changes) -> Population:
         slots = self._slots(self.counterparts.positions)
         move = self._mover(changes)
-        return Population(
-            size, fixed, lambda batch: [Block(move(zeroed(held(batch), slots), batch.rows), next(shifts), slots)]
-        )
+        return Population(size, fixed, lambda batch: [Block(move(held(batch), batch.rows), next(shifts), slots)])
 
     def _mover(self, changes: Changes) -> Callable[[Features, Tensor], Features]:
         """What makes `changes` to the features [runs, rows, inputs] of the training rows at positions [runs, rows]."""

@@ -76,16 +76,6 @@ def _correlate(source: Array, slopes: Array, gradient: Array, rows: int) -> None
 
 
 @compiled
-def start_counterpart(space: Workspace, shift_term: Array, rows: int) -> None:
-    """Fill the first layer's units for the counterpart whose own term is `shift_term` [width]."""
-    ending = Ending.RELU if len(space.layers) > 1 else Ending.PLAIN
-    for unit in range(len(space.row_terms)):
-        term = shift_term[unit] + space.weights.first[-1, unit]
-        for row in range(0, rows, WIDE):
-            finish(space.active, unit, row, load(space.row_terms, unit, row) + term, ending)
-
-
-@compiled
 def forward(space: Workspace, rows: int) -> None:
     """Fill the units after the first layer's, up to the scores."""
     layers, active, last = space.layers, space.active, len(space.layers) - 1
@@ -93,14 +83,14 @@ def forward(space: Workspace, rows: int) -> None:
         before, layer = layers[index - 1], layers[index]
         source, target = active[before.first : before.end + 1], active[layer.first : layer.end]
         ending = Ending.RELU if index < last else Ending.PLAIN
-        multiply(space.weights.later[before.first :], source, target, rows, ending)
+        multiply(space.later[before.first :], source, target, rows, ending)
 
 
 @compiled
 def backward(space: Workspace, rows: int, gradient: Array | None) -> None:
     """Once the scores have been replaced by their slopes, replace every activation by its own.
 
-    A `gradient`, shaped as `Weights.later`, is added to on the way.
+    A `gradient`, shaped as `later`, is added to on the way.
     """
     layers, active = space.layers, space.active
     for index in range(len(layers) - 1, 0, -1):
@@ -108,5 +98,5 @@ def backward(space: Workspace, rows: int, gradient: Array | None) -> None:
         slopes = active[layer.first : layer.end]
         if gradient is not None:
             _correlate(active[before.first : before.end + 2], slopes, gradient[before.first :], rows)
-        matrix, target = space.weights.later[before.first :].T, active[before.first : before.end]
+        matrix, target = space.later[before.first :].T, active[before.first : before.end]
         multiply(matrix, slopes[: layer.outputs], target, rows, Ending.RELU_BACKWARD)
