@@ -26,7 +26,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install fairbench with its extra: pip install '.[dask]'.") from error
+        raise InputError("--scheduler needs Dask. Add it with: pip install dask distributed") from error
     with ExitStack() as undo:
         # Dask logs tracebacks through a handler of its own; we say what they mean instead.
         logger = logging.getLogger("distributed")

@@ -40,5 +40,6 @@ def naming_missing_torch() -> Iterator[None]:
         if error.name != "torch":
             raise
         raise InputError(
-            "This needs PyTorch, which the audit-only install leaves out. Add it with: pip install 'torch>=2.6,<2.14'"
+            "This needs PyTorch, which the audit-only install leaves out. On Linux its default build takes several GB, "
+            "and the README says how to get the one for a CPU. Or add it with: pip install 'torch>=2.6,<2.14'"
         ) from error

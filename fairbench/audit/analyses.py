@@ -47,7 +47,7 @@ class Analysis:
     run: Callable[[Case, Fields], None]
     applies: Callable[[Case], object] = lambda case: True
     takes_counts: bool = False  # whether it is right where a row is `dataset.counts` people; else the rows are repeated
-    takes_sample: bool = False  # whether it needs every column, and so gets only a sample of a long table
+    metric: str = ""  # one that it measures; where that is among a long table's `sampled`, it gets only the sample
 
 
 def _is_asked(option: str, case: Case) -> bool:
@@ -70,13 +70,14 @@ ANALYSES = [
     Analysis("guesses", guesses.analyse, lambda case: not case.brief, takes_counts=True),
     # A model that ignores an attribute has no FTA to speak of, and is the very one whose proxies matter.
     Analysis(
-        "proxies", proxy_audit.analyse, lambda case: case.has_model and case.dataset.proxy_choice, takes_sample=True
+        "proxies", proxy_audit.analyse, lambda case: case.has_model and case.dataset.proxy_choice, metric="fta_proxy"
     ),
     Analysis(
         "individuals",
         individuals.analyse,
         lambda case: case.has_model and case.dataset.sensitive and not case.has_amounts,
-        takes_sample=True,
+        takes_counts=True,
+        metric="fta",
     ),
     Analysis("strata", strata.analyse, partial(_is_asked_of_decisions, "within"), takes_counts=True),
     # It adds attributes that the dataset lacks, so it follows every analysis that knows only those that it has.
@@ -92,7 +93,7 @@ def record_of(case: Case, *more: Fields) -> Record:
     began = time.perf_counter()
     fields: Fields = {}
     for analysis in ANALYSES:
-        rows = case.sample if case.sample and analysis.takes_sample else case
+        rows = case.sample if case.sample and analysis.metric in case.sampled else case
         if analysis.applies(rows):
             analysis.run(rows, fields)
     return make_record(

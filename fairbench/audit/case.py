@@ -40,8 +40,8 @@ class Case:
 
     @property
     def has_model(self) -> bool:
-        """Whether the subject is one. In a long table only the `sample`'s is, and this one has its answers."""
-        return self.provenance.get("origin") != "decisions" and not self.dataset.table.sample
+        """Whether the subject can say what a model would decide for a counterpart."""
+        return self.provenance.get("origin") != "decisions" and getattr(self.untestable, "code", "") != "no_model"
 
     @property
     def has_amounts(self) -> bool:

@@ -27,9 +27,9 @@ _AS_TABLES = 10  # an age is held to the level of one table in ten, so that it a
 _REASONS = {
     "small": "the small groups ({}) have too few rows to show whether they fare alike. To leave them out, or to count "
     "them, state --min-group.",
-    "unknown": "rows whose group is unknown ({}) fare significantly otherwise than the best group, and are in no "
-    "figure. To accept that, take them out of the table, or name a recorded attribute's spellings with --missing "
-    "('' for an empty cell).",
+    "unknown": "rows whose group is unknown ({}) differ significantly from the best group in selection or error "
+    "rates, and are in no figure. To accept that, take them out of the table, or name a recorded attribute's "
+    "spellings with --missing ('' for an empty cell).",
     "binned": "the bins hide a wider, significant gap at {}. To compare each value, name the column in --categorical; "
     "to accept bins, state them under [bins] in a description.",
     "undecided": "significantly more rows have no decision in {}, and are in no figure. Fill in their cells, or take "

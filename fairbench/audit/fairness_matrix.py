@@ -9,6 +9,7 @@ import numpy as np
 
 from fairbench.audit.intervals import Interval, wilson
 from fairbench.audit.rates import Rates, number, sums
+from fairbench.data.repeats import people
 from fairbench.results.metrics import CONFUSION_METRICS, METRICS
 
 
@@ -30,10 +31,13 @@ class Outcomes:
     def of(cls, decisions: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> "Outcomes":
         return cls(decisions == labels, (decisions != labels) & (labels >= 0), weights)
 
-    def counts(self, states: dict[str, np.ndarray]) -> dict[str, int]:
-        """How many right and wrong decisions are in each of the `states` [rows], as "true_fair" and so on."""
+    def counts(self, states: dict[str, np.ndarray], sizes: np.ndarray | None = None) -> dict[str, int]:
+        """How many right and wrong decisions are in each of the `states` [rows], as "true_fair" and so on.
+
+        `sizes` [rows] are the people in each row, if not one.
+        """
         return {
-            f"{truth}_{state}": int((side & rows).sum())
+            f"{truth}_{state}": people(sizes, side & rows)
             for truth, side in (("true", self.right), ("false", self.wrong))
             for state, rows in states.items()
         }

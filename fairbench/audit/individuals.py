@@ -28,7 +28,7 @@ def analyse(case: Case, fields: Fields) -> None:
     intervals |= ranges
     for name in ("fta", "tfr"):
         audit[f"{name}_lower"], audit[f"{name}_upper"] = bounds.get(name, [matrix[name]] * 2)
-    counts = outcomes.counts({"fair": findings.fair, "biased": ~findings.fair})
+    counts = outcomes.counts({"fair": findings.fair, "biased": ~findings.fair}, rows.counts)
     if any(counts.values()):
         audit["counts"] = counts
     audit |= {

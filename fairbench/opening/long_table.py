@@ -15,7 +15,8 @@ from scipy.special import expit
 from fairbench.audit.case import Case
 from fairbench.audit.outcomes import scores_of
 from fairbench.audit.score_metrics import Scores
-from fairbench.audit.untestable import MODEL_METRICS
+from fairbench.audit.subjects import Subject
+from fairbench.audit.untestable import MODEL_METRICS, Recorded
 from fairbench.data.columns import sorted_names
 from fairbench.data.dataset import Dataset
 from fairbench.data.labels import code_classes
@@ -27,7 +28,7 @@ from fairbench.notes import Note
 from fairbench.opening.column import counted_case, decided_case, sampled_note
 from fairbench.opening.opened import Opened
 from fairbench.progress import quietly
-from fairbench.results.metrics import COUNTERPART_METRICS, METRICS, PROXY_METRICS
+from fairbench.results.metrics import PROXY_METRICS
 
 _ANSWER = "prediction of the model"  # the column that is added to each batch
 _BATCH_ROWS = 2**18
@@ -88,6 +89,7 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
             "or audit a shorter table."
         )
     scorer = _Scorer(reopen, source, drawn, _named_decisions(sample), _levels(scores) if scores else np.zeros(1))
+    is_blind = sample.subject.unread == list(rows.sensitive) and not rows.schema.links
 
     def case_of(dataset: Dataset, name: str) -> Case:
         answers = dataset.table.frame[name].str.extract(r"(?s)level (\d+) in '(.*)'")
@@ -99,16 +101,25 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
             _grouped_as(rows, dataset) if known else dataset, name, code_classes(answers[1], classes, name)
         )
         values = scorer.levels[answers[0].to_numpy(int)]
-        return replace(case, column_scores=scores and replace(scores, values=values), untestable=_NO_COUNTERPARTS)
+        case = replace(case, column_scores=scores and replace(scores, values=values), untestable=_NO_COUNTERPARTS)
+        if is_blind:  # every counterpart gets its row's decision, so the answers alone give their exact figures
+            blind = Subject.of(Recorded(dataset.schema, case.decisions, []), case.dataset)
+            return replace(case, subject=blind, untestable=None)
+        return case
 
     # The sample's case knows what the user need not say of a saved model.
     favorable = None if rows.guessed else tuple(rows.schema.classes[each] for each in rows.schema.favored) or None
     described = rows.description.replaced(sensitive=rows.sensitive, favorable=favorable, proxies=())
     inputs = (*sample.columns_read, *provenance.get("model_columns", ()))
     scored = replace(source, description=described, in_batches=True, answer=scorer, inputs=inputs)
-    case, sampled = counted_case(scored, case_of, _ANSWER), _sampled_metrics(sample)
+    case, sampled = (
+        counted_case(scored, case_of, _ANSWER),
+        ["con", *PROXY_METRICS, *(() if is_blind else MODEL_METRICS)],
+    )
     context, told = case.provenance["context"], {each.code for each in case.dataset.warnings}
-    note = sampled_note("FTA, the other figures over counterparts, CON", rows.size, sampled, "the whole table")
+    note = sampled_note(
+        "CON, any proxies" if is_blind else "CON, every figure over counterparts", rows.size, sampled, "the whole table"
+    )
     provenance = provenance | {
         "key": provenance["key"].replace(provenance["context"], context),
         "context": context,
@@ -136,10 +147,3 @@ def _grouped_as(sample: Dataset, dataset: Dataset) -> Dataset:
     attributes = tuple(each if each.bins else own[each.name] for each in sample.grouped_attributes)
     warnings = tuple(note for note in dataset.warnings if note.code != "grouping")
     return replace(dataset, grouped_attributes=attributes, warnings=warnings)
-
-
-def _sampled_metrics(sample: Case) -> list[str]:
-    """If the model reads no attribute, a figure that does not depend on its accuracy is the same on any rows."""
-    is_blind = set(sample.subject.unread) == set(sample.dataset.sensitive)
-    settled = [name for name in COUNTERPART_METRICS if is_blind and METRICS[name].when_fair not in ("+-", "-+")]
-    return [name for name in ("con", *PROXY_METRICS, *MODEL_METRICS) if name not in settled]

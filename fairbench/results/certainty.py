@@ -65,6 +65,8 @@ class Weighing:
     def doubts(self) -> Iterator[str]:
         """Why the verdict of the estimates alone cannot stand, with what would settle it."""
         yield from self._unsettled()
+        if not self._holds({}) and self._holds(self._kindest_of_sample()):
+            yield "that figure is a sample's, and all the rows could meet the limit. Audit a table that can be held"
         if self.gate.margin == 1:
             return
         if not self._holds({}):
@@ -85,6 +87,15 @@ class Weighing:
     def _holds(self, others: dict[Term, Any], margin: float = 0) -> bool:
         """Whether the gate would, to within a `margin`, if some figures had `others` for their values."""
         return bool(self.gate.slack(self.values | others) >= -margin)
+
+    def _kindest_of_sample(self) -> dict[Term, float]:
+        """The better end of each figure's interval, where it comes from a sample of a long table."""
+        return {
+            term: ends[self.factors[term] > 0]
+            for term, (record, name) in self.sources.items()
+            if "sample" in record.rows and metric_of(name).name in record.audit.estimated
+            if (ends := interval(record, name))
+        }
 
     def _unsettled(self) -> Iterator[str]:
         """An adjusted gap has no verdict if another figure, which is as credible, would get the other."""

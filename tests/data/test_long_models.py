@@ -150,16 +150,31 @@ def test_no_answer_is_taken_for_a_missing_cell(classes, missing, too_long):
     assert record["metrics"]["impact_ratio"] == pytest.approx(rates.min() / rates.max())
 
 
-def test_scores_keep_their_figures_in_a_sorted_table_and_tfr_is_not_passed(too_long):
-    rows = applicants(7).sort_values("chance")
-    model, job = booster(rows, ["chance", "income"]), FLAGS | {"gates": ["tfr >= 0.1", "spd_iv <= 0.1"]}
+def test_a_model_that_reads_no_attribute_keeps_every_figure_in_a_sorted_table(too_long):
+    rows = applicants(7).sort_values("chance").assign(day=np.tile(["2024-01-05", "2024-02-05"], 1500))
+    model, job = booster(rows, ["chance", "income"]), FLAGS | {"gates": ["tfr >= 0.1", "spd <= 0.9"], "over": "day"}
     expected = fairbench.evaluate(model, rows, **job)
     too_long()
     found = fairbench.evaluate(model, rows, **job)
-    assert [each.outcome for each in found.verdicts] == ["INCONCLUSIVE", "PASS"]
+    assert [each.detail for each in found.verdicts] == [each.detail for each in expected.verdicts]
+    assert found.passed and found["audit"]["counts"] == expected["audit"]["counts"]
+    for name in ("fta", "tfr", "ffr", "fair_f1", "spd_iv"):
+        for part in ("metrics", "intervals"):
+            assert found[part][name] == pytest.approx(expected[part][name])
     assert found["calibration"]["brier"] == pytest.approx(expected["calibration"]["brier"], abs=5e-4)
     curve = found["thresholds"]
     assert curve["positive_rate"][curve["values"].index(0.5)] == pytest.approx(expected["metrics"]["positive_rate"])
+
+
+def test_a_samples_figure_fails_only_beyond_its_interval(too_long):
+    rows = applicants(9)
+    too_long()
+    flags = FLAGS | {"sensitive": "sex"}
+    record = fairbench.evaluate(by_sex, rows, **flags)
+    figure, high = record["metrics"]["fta"], record["intervals"]["fta"][1]
+    gates = [f"fta >= {limit:.5f}" for limit in (0.1, (figure + high) / 2, high + 0.001)]
+    verdicts = fairbench.evaluate(by_sex, rows, gates=gates, **flags).verdicts
+    assert [each.outcome for each in verdicts] == ["INCONCLUSIVE", "INCONCLUSIVE", "FAIL"]
 
 
 def test_a_saved_model_keeps_its_bins(too_long):

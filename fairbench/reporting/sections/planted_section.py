@@ -117,8 +117,9 @@ def _lead(beats: dict[Entrant, list[Entrant]], where: str) -> str:
 def _notes(board: Regrets, view: View) -> Iterator[str]:
     count = len(board.beats)
     yield (
-        "± is a 95% interval over seeds. A method is shown to beat the ranks listed: paired by table and seed, at 5% "
-        "after Holm's correction over all pairs. Both speak of these tables alone. TFR and FTA change only the group."
+        "± is a 95% interval over seeds. To be shown to beat a rank, a method must do so paired by table and seed, "
+        "at 5% after Holm's correction over all pairs. Both speak of these tables alone. TFR and FTA change only the "
+        "group."
     )
     needed = seeds_needed(count * (count - 1) // 2, 2)
     if count > 1 and len(by_world(board.order[0].ok)) < needed:
