@@ -5,6 +5,7 @@ as a column of decisions would be. So the group figures are those of all the row
 sample's.
 """
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -54,6 +55,7 @@ class _Scorer:
         return pd.concat(self._answered(cells.iloc[rows]) for rows in blocks(len(cells), _BATCH_ROWS))
 
     def _answered(self, cells: pd.DataFrame) -> pd.DataFrame:
+        gc.collect()  # a bound model refers to itself, so counting references never frees the last batch's rows
         batch, first = replace(self.sample, cells=pd.concat([self.sample.cells, cells])), len(self.decisions)
         with quietly():
             opened = self.reopen().load(replace(self.source, batch=batch))
@@ -112,10 +114,8 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
     described = rows.description.replaced(sensitive=rows.sensitive, favorable=favorable, proxies=())
     inputs = (*sample.columns_read, *provenance.get("model_columns", ()))
     scored = replace(source, description=described, in_batches=True, answer=scorer, inputs=inputs)
-    case, sampled = (
-        counted_case(scored, case_of, _ANSWER),
-        ["con", *PROXY_METRICS, *(() if is_blind else MODEL_METRICS)],
-    )
+    case = counted_case(scored, case_of, _ANSWER)
+    sampled = ["con", *PROXY_METRICS, *(() if is_blind else MODEL_METRICS)]
     context, told = case.provenance["context"], {each.code for each in case.dataset.warnings}
     note = sampled_note(
         "CON, any proxies" if is_blind else "CON, every figure over counterparts", rows.size, sampled, "the whole table"

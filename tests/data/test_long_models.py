@@ -1,5 +1,8 @@
 """A model on a table that is too long to hold, against the same model on the same rows held whole."""
 
+import gc
+import weakref
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -175,6 +178,25 @@ def test_a_samples_figure_fails_only_beyond_its_interval(too_long):
     gates = [f"fta >= {limit:.5f}" for limit in (0.1, (figure + high) / 2, high + 0.001)]
     verdicts = fairbench.evaluate(by_sex, rows, gates=gates, **flags).verdicts
     assert [each.outcome for each in verdicts] == ["INCONCLUSIVE", "INCONCLUSIVE", "FAIL"]
+
+
+def test_no_batch_is_held_once_the_next_is_decided(too_long, monkeypatch):
+    rows, batches, held = applicants(10), [], []
+    model, named = booster(rows, ["chance", "income", "sex"]), long_table._named_decisions
+
+    def watched(case):
+        batches.append(weakref.ref(case.subject.sample))
+        held.append(sum(each() is not None for each in batches))
+        return named(case)
+
+    too_long()
+    monkeypatch.setattr(long_table, "_named_decisions", watched)
+    gc.disable()  # the command collects so seldom that it might as well not
+    try:
+        fairbench.evaluate(model, rows, **FLAGS)
+    finally:
+        gc.enable()
+    assert len(held) > 5 and max(held) == 2  # the sample, and one batch
 
 
 def test_a_saved_model_keeps_its_bins(too_long):
