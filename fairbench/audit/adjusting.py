@@ -236,30 +236,32 @@ class Adjustment:
         return found | self._linear_gap(fit.slopes[group], fit.error(group, cautious or not compared.case.has_amounts))
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def widest_stratum(self, group: int, strata: Grouping) -> Fields:
+    def widest_stratum(self, group: int, strata: Grouping, ways: int) -> Fields:
         """Of the strata in which the size of a group's gap surely exceeds the average, that with the widest; or a 0.
 
         It is the flexible estimate plus the gap in its residuals, so a control may act otherwise in each stratum.
+        The test allows for so many `ways` of making strata.
         """
         compared, fit, codes = self.compared, self.flexible, strata.codes[self.compared.rows]
         by_stratum = partial(np.bincount, codes)
 
-        def shares(each: int) -> np.ndarray:
-            """Each row's share [rows] in its stratum's mean for one group."""
-            own = compared.weights * (compared.codes == each if compared.chances is None else compared.chances[:, each])
-            return own / by_stratum(own)[codes]
+        def member(each: int) -> np.ndarray:
+            return compared.codes == each if compared.chances is None else compared.chances[:, each]
 
         def variances(errors: np.ndarray) -> np.ndarray:
             """[strata]. The `errors` [rows] of one person add up first."""
             return sparse.csr_array((errors, (codes, self.design.people))).power(2).sum(axis=1)
 
-        contrast, average = shares(group) - shares(compared.reference), fit.slopes[group]
+        own, other, average = member(group), member(compared.reference), fit.slopes[group]
+        left, meet = fit.design.terms[:, group].toarray(), by_stratum(own) * by_stratum(other) > 0
+        # A row counts by how likely its controls make the other group. What the fit missed of them then cancels out.
+        contrast = compared.weights * (other * left + own * fit.design.terms.sum(axis=1)) * meet[codes]
         # The residuals show only as much of a gap as the controls leave of the groups' difference.
-        shown = by_stratum(contrast * fit.design.terms[:, group].toarray())
+        shown = by_stratum(contrast * left)
         sizes = abs(average + by_stratum(contrast * fit.residuals) / shown)
         spread = max(fit.residuals.std(), self._rounding)  # for a few rows, which show little of their own
         errors = np.sqrt(np.maximum(variances(contrast * fit.residuals), variances(contrast * spread))) / abs(shown)
-        reach = normal_quantile(_STRICTER * compared.comparisons * len(sizes)) * errors
+        reach = normal_quantile(_STRICTER * compared.comparisons * ways * len(sizes)) * errors
         sure = np.where(sizes - reach > abs(average), sizes, 0)
         return {"stratum": strata.names[sure.argmax()], "figure": float(sure.max()), "significant": bool(sure.any())}
 

@@ -6,6 +6,7 @@ spans them all, and the gate is inconclusive unless both its ends give one verdi
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress, product
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fairbench.audit.case import Case
 from fairbench.audit.gap_exhibits import NOTABLE, add_adjusted_exhibits, figure, gap_finding
 from fairbench.audit.intervals import normal_quantile
 from fairbench.data.grouping import Grouping
-from fairbench.data.strata import strata_of
+from fairbench.data.strata import strata_in, strata_of
 from fairbench.errors import InputError
 from fairbench.notes import Concern, Note
 from fairbench.results.exhibits import add_exhibit, add_figure, add_headline, add_pairs, add_worst
@@ -81,8 +82,7 @@ class _AdjustedTable:
         if self.table[NAME] is not None:
             self._weigh_groups(entries)
             self._weigh_hidden(*self.members)
-            if self.strata:
-                self._weigh_strata(self.strata)
+            self._weigh_strata()
 
     def _add_figures(self) -> None:
         compared, groups = self.compared, self.table["groups"]
@@ -224,13 +224,21 @@ class _AdjustedTable:
             name = max(tails, key=lambda each: pulls[tails[each][compared.rows]].sum() ** 2 / max(1, tails[each].sum()))
             weigh("binned_gap", name, tails[name], _TAILS_TRIED, "To accept bins, state them in a description.")
 
-    def _weigh_strata(self, strata: Grouping) -> None:
-        """Opposite gaps in two strata cancel out. A gate weighs each group's widest, as it does a ratio's lowest."""
+    def _weigh_strata(self) -> None:
+        """Opposite gaps in two strata cancel out. A gate weighs each group's widest, as it does a ratio's lowest.
+
+        The categories of a control, such as a job, are strata for this too.
+        """
+        rows, adjustment = self.case.dataset, self.adjustment
+        categories = compress(adjustment.controls, adjustment.categorical)
+        by_control = (strata_in(rows.table.frame, [name], rows.positions) for name in categories)
+        if not (ways := list(filter(None, [self.strata, *by_control]))):
+            return
         widest = self.table.setdefault("within", {})["widest"] = []
-        for group, entry in self.judged.items():
-            found, pair = self.adjustment.widest_stratum(group, strata), [entry["group"], entry["reference"]]
+        for (group, entry), strata in product(self.judged.items(), ways):
+            found, pair = adjustment.widest_stratum(group, strata, len(ways)), [entry["group"], entry["reference"]]
             if found["significant"]:
-                widest.append(found | {"pair": pair})
+                widest.append(found | {"pair": pair, "by": strata.attribute})
                 text = f"the gap of {pair[0]!r} and {pair[1]!r} is {figure(found['figure'])}. Other strata hide that."
                 self._warn("stratum_gap", f"where {strata.attribute} is {found['stratum']!r}, {text}", found["figure"])
 

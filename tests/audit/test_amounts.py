@@ -356,12 +356,13 @@ def test_the_headline_has_an_intersection_and_a_group_without_amounts():
     assert "empty outcome" in " ".join(lacking.report().split("pay by job")[0].split())
 
 
-def test_opposite_gaps_in_two_jobs_do_not_cancel_into_a_pass():
+@pytest.mark.parametrize("held", [{"within": "job"}, {"legitimate": ["grade", "age", "job"]}])
+def test_opposite_gaps_in_two_jobs_do_not_cancel_into_a_pass(held):
     table = staff(3_000, effect=0)
     table["sex"] = table.sex.mask(table.index % 5 == 0, "X")
     rise = (table.sex == "F") * table.job.map({"clerk": -0.1, "cook": 0.1, "nurse": 0})
     gates = [f"adjusted_gap{each} <= 1000" for each in ("", "[sex=F]", "[sex=M]", "[sex=X]")] + ["adjusted_gap <= 8000"]
-    flags = {"legitimate": ["grade", "age"], "within": "job", "reference": "sex=M", "gates": gates}
+    flags = {"legitimate": ["grade", "age"], "reference": "sex=M", "gates": gates} | held
     assert audit(table, **flags).passed
     table["pay"] *= 1 + rise
     result = audit(table, **flags)
@@ -375,14 +376,28 @@ def test_opposite_gaps_in_two_jobs_do_not_cancel_into_a_pass():
     assert "Other strata hide that" in " ".join(result.report().split("pay by sex")[0].split())
 
 
+@pytest.mark.parametrize("held", [{"within": "job"}, {"legitimate": ["grade", "job"], "categorical": "job"}])
 @pytest.mark.parametrize("jobs", [3, 40, 400])
-def test_no_job_stands_out_where_each_has_its_own_scale_and_the_same_gap(jobs):
+def test_no_job_stands_out_where_each_has_its_own_scale_and_the_same_gap(jobs, held):
     """Pay is skewed, a grade is worth more in some jobs, and women have lower grades."""
     alarms = 0
     for seed in range(8):
         table, generator = staff(2_000, seed=seed), np.random.default_rng(seed + 100)
         job = generator.integers(jobs, size=2_000)
         pay = (1 + job % 3) * (2_000 * table.grade + generator.lognormal(7, 1, 2_000)) - 500 * (table.sex == "F")
-        result = audit(table.assign(job=job, pay=pay), legitimate="grade", within="job")
+        result = audit(table.assign(job=job, pay=pay), **{"legitimate": "grade"} | held)
         alarms += bool(result["groups"][0]["within"]["widest"])
     assert alarms == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("held", [{"within": "job"}, {"legitimate": "skill,site,job"}])
+def test_no_job_stands_out_where_pay_is_fair_and_the_fit_is_poor(held, seed):
+    """Women have less of a skill that multiplies pay, by another factor in each job."""
+    generator, rows = np.random.default_rng(seed), 8_000
+    woman, job, site = generator.random(rows) < 0.4, generator.integers(3, size=rows), generator.integers(80, size=rows)
+    skill, level = generator.normal(-0.8 * woman), generator.normal(0, 0.2, 80)[site]
+    pay = np.exp(10 + 0.2 * job * (1 + skill) + level + generator.normal(0, 0.2, rows))
+    table = pd.DataFrame({"sex": np.where(woman, "F", "M"), "skill": skill, "job": job, "site": site, "pay": pay})
+    result = audit(table, categorical="job,site", **{"legitimate": "skill,site"} | held)
+    assert result["groups"][0]["within"]["widest"] == []

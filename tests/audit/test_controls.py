@@ -340,9 +340,10 @@ def test_explain_lists_the_pairs_beside_the_adjusted_gap():
     assert all(words in found.render("html") for words in ("The closest pairs with another sex", "credit held equal"))
 
 
+@pytest.mark.parametrize("held", [{"within": "branch"}, {"controls": "credit,product,branch", "categorical": "branch"}])
 @pytest.mark.parametrize(("effect", "outcome"), [(0, "PASS"), (0.8, "INCONCLUSIVE")])
-def test_opposite_gaps_in_two_strata_do_not_cancel_into_a_pass(effect, outcome):
+def test_opposite_gaps_in_two_strata_do_not_cancel_into_a_pass(effect, outcome, held):
     parts = [loans(8_000, sign * effect, shift=0, seed=sign + 1).assign(branch=sign) for sign in (-1, 1)]
-    result = audit(pd.concat(parts, ignore_index=True), within="branch")
+    result = audit(pd.concat(parts, ignore_index=True), **held)
     assert result["metrics"]["adjusted_gap"] < 0.03 and outcomes(result) == [outcome]
     assert ("in the stratum" in result.verdicts[0].detail) == bool(effect)
