@@ -6,7 +6,7 @@ sample's.
 """
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,9 +22,12 @@ from fairbench.data.columns import sorted_names
 from fairbench.data.dataset import Dataset
 from fairbench.data.labels import code_classes
 from fairbench.data.reading.parts import Part
+from fairbench.data.reading.table import Table
+from fairbench.data.repeats import people
 from fairbench.data.sources import Source
 from fairbench.errors import InputError, TooLarge
 from fairbench.models.interface import blocks
+from fairbench.models.outside.feeding import ROWS_A_VALUE
 from fairbench.notes import Note
 from fairbench.opening.column import counted_case, decided_case, sampled_note
 from fairbench.opening.opened import Opened
@@ -77,9 +80,11 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
 
     The `refusal` to hold the table stands if its rows are few, and so very wide.
     """
-    known = reopen().attributes
-    attributes, source = source.description.sensitive or known, replace(source, repeats=False)
-    if not (drawn := replace(source, in_batches=True, inputs=attributes).read(needed=attributes).drawn):
+    opened = reopen()
+    known = opened.described
+    attributes, source = source.description.sensitive or opened.attributes, replace(source, repeats=False)
+    counted = replace(source, in_batches=True, inputs=attributes).read(needed=attributes)
+    if not (drawn := counted.drawn):
         raise TooLarge(refusal)
     sample = on_sample(replace(source, batch=drawn))
     rows, provenance, scores = sample.dataset, sample.provenance, scores_of(sample)
@@ -90,6 +95,8 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
             "amounts, decisions by chance, --counts, --test-data and --threshold P%. Give the threshold as a number, "
             "or audit a shorter table."
         )
+    if provenance["origin"] == "outside":
+        _check_following(sample, counted)
     scorer = _Scorer(reopen, source, drawn, _named_decisions(sample), _levels(scores) if scores else np.zeros(1))
     is_blind = sample.subject.unread == list(rows.sensitive) and not rows.schema.links
 
@@ -100,7 +107,7 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
         )
         dataset = dataset.with_classes(classes, dataset.description.favorable)
         case = decided_case(
-            _grouped_as(rows, dataset) if known else dataset, name, code_classes(answers[1], classes, name)
+            _grouped_as(rows, dataset, known) if known else dataset, name, code_classes(answers[1], classes, name)
         )
         values = scorer.levels[answers[0].to_numpy(int)]
         case = replace(case, column_scores=scores and replace(scores, values=values), untestable=_NO_COUNTERPARTS)
@@ -129,6 +136,29 @@ def long_case(reopen: Callable[[], Opened], on_sample: Callable[[Source], Case],
     return replace(case, provenance=provenance, sample=sample, sampled=sampled)
 
 
+def _check_following(sample: Case, counted: Table) -> None:
+    """An input that follows from an attribute must change with it. Where that has many values, a sample can miss it.
+
+    `counted` has the attributes of all the rows.
+    """
+    rows = sample.dataset
+    cells, settled = rows.table.frame, {*rows.sensitive, *rows.description.keep}
+    inputs = [name for name in sample.subject.model.columns if name in cells and name not in settled]
+    for attribute in filter(counted.frame.__contains__, rows.sensitive):
+        values = counted.frame[attribute].nunique()
+        if values * ROWS_A_VALUE > people(counted.counts, counted.origins >= 0):
+            continue
+        varies = cells.groupby(attribute, dropna=False)[inputs].nunique(dropna=False).max() > 1
+        # One that is constant can still mark a value that the sample lacks.
+        doubtful = ~varies & ((cells[inputs].nunique(dropna=False) > 1) | (cells[attribute].nunique() < values))
+        if doubtful.any():
+            raise TooLarge(
+                f"The model's input {doubtful.idxmax()!r} may follow from {attribute!r}, which has too many values "
+                "for a sample to show that. Audit a table that can be held; or to hold that input still, name it in "
+                "--keep."
+            )
+
+
 def _named_decisions(case: Case) -> np.ndarray:
     """[rows], as the names of their classes."""
     return np.array(case.dataset.schema.classes, dtype=object)[case.decisions]
@@ -141,9 +171,11 @@ def _levels(scores: Scores) -> np.ndarray:
     return np.unique([*steps, *np.quantile(scores.values, _QUANTILES), *cuts])
 
 
-def _grouped_as(sample: Dataset, dataset: Dataset) -> Dataset:
-    """A saved model brings its attributes' order and their bins, and its `sample` says how they were grouped."""
+def _grouped_as(sample: Dataset, dataset: Dataset, known: Collection[str]) -> Dataset:
+    """A saved model's `sample` has the attributes in the model's order, and those `known` to it in its bins."""
     own = dict(zip(dataset.sensitive, dataset.grouped_attributes, strict=True))
-    attributes = tuple(each if each.bins else own[each.name] for each in sample.grouped_attributes)
+    attributes = tuple(
+        each if each.bins and each.name in known else own[each.name] for each in sample.grouped_attributes
+    )
     warnings = tuple(note for note in dataset.warnings if note.code != "grouping")
     return replace(dataset, grouped_attributes=attributes, warnings=warnings)

@@ -1,6 +1,7 @@
 """What every opened model offers, whoever trained it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 from fairbench.audit.case import Case
@@ -26,6 +27,7 @@ class Opened(ABC):
     table: Fields
     whole: Dataset  # every row of the table
     attributes: tuple[str, ...] = ()  # the sensitive ones, where the model knows them
+    described: Sequence[str] = ()  # the columns whose values and bins its file holds
     own_seed: int | None = None  # that of its training, where `whole` is the table that it was trained on
     unwanted: tuple[str, ...] = ()  # the columns that a repair of it must do without
 

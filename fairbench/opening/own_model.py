@@ -81,7 +81,7 @@ class SavedModel(Opened):
 
     def __init__(self, stored: Stored, table: Fields, decision: DecisionOptions, device: str) -> None:
         self.fitted, self.path, self.table, self.decision = stored.fitted, stored.path, table, decision
-        self.attributes = self.fitted.provenance.sensitive
+        self.attributes, self.described = self.fitted.provenance.sensitive, self.fitted.schema.names
         # Looking for a GPU loads torch, which neither trees nor a network need.
         predictor = self.fitted.predictor
         on_cpu = device == "cpu" or (device == "auto" and (predictor.stays_on_cpu or predictor.kind in WITHOUT_TORCH))

@@ -46,6 +46,11 @@ def allowed_by(gate: Gate) -> float:
     return max(margins)
 
 
+def is_sampled(record: Record, name: str) -> bool:
+    """Whether a figure comes from a sample of a long table."""
+    return "sample" in record.rows and metric_of(name).name in record.audit.estimated
+
+
 class Weighing:
     """One inequality, the `values` of its figures, and the `runs` that they came from."""
 
@@ -89,12 +94,11 @@ class Weighing:
         return bool(self.gate.slack(self.values | others) >= -margin)
 
     def _kindest_of_sample(self) -> dict[Term, float]:
-        """The better end of each figure's interval, where it comes from a sample of a long table."""
+        """The better end of each figure's interval, where it comes from a sample of a long table. Some have none."""
         return {
-            term: ends[self.factors[term] > 0]
+            term: (interval(record, name) or (0, 1))[self.factors[term] > 0]
             for term, (record, name) in self.sources.items()
-            if "sample" in record.rows and metric_of(name).name in record.audit.estimated
-            if (ends := interval(record, name))
+            if is_sampled(record, name)
         }
 
     def _unsettled(self) -> Iterator[str]:

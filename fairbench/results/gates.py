@@ -7,7 +7,7 @@ from itertools import chain, filterfalse, product
 
 from fairbench.errors import InputError, unknown
 from fairbench.notes import Concern, Note
-from fairbench.results.certainty import Runs, Weighing
+from fairbench.results.certainty import Runs, Weighing, is_sampled
 from fairbench.results.comparison import ResultColumn, ResultTable, grouped, reasons, tables
 from fairbench.results.exhibits import decimals
 from fairbench.results.expressions import Gate as Gate, parse
@@ -228,10 +228,10 @@ def _verdict(
         try:
             outcomes.append(_judge_columns(gate, dict(zip(columns, chosen, strict=True)), runs))
         except Unusable as error:
-            # A few rows of a period, and groups that share no stratum or no controls, show nothing either way.
+            # A sample, a few rows of a period, and groups that share no stratum or controls show nothing either way.
             record, named = chosen[0].first, set(map(metric_of, gate.names))
             is_apart = RATIO_WITHIN in named or (ADJUSTED_GAP in named and record.adjusted and not record.collapsed)
-            is_part = runs and (record.period or is_apart)
+            is_part = runs and (record.period or is_apart or any(is_sampled(record, name) for name in gate.names))
             outcomes.append((INCONCLUSIVE if is_part else FAIL, str(error)))
     outcome = next((each for each, _ in outcomes if each != PASS), PASS)
     details = dict.fromkeys(detail for each, detail in outcomes if each == outcome)

@@ -390,14 +390,18 @@ def test_no_job_stands_out_where_each_has_its_own_scale_and_the_same_gap(jobs, h
     assert alarms == 0
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("held", [{"within": "job"}, {"legitimate": "skill,site,job"}])
-def test_no_job_stands_out_where_pay_is_fair_and_the_fit_is_poor(held, seed):
-    """Women have less of a skill that multiplies pay, by another factor in each job."""
-    generator, rows = np.random.default_rng(seed), 8_000
-    woman, job, site = generator.random(rows) < 0.4, generator.integers(3, size=rows), generator.integers(80, size=rows)
-    skill, level = generator.normal(-0.8 * woman), generator.normal(0, 0.2, 80)[site]
-    pay = np.exp(10 + 0.2 * job * (1 + skill) + level + generator.normal(0, 0.2, rows))
-    table = pd.DataFrame({"sex": np.where(woman, "F", "M"), "skill": skill, "job": job, "site": site, "pay": pay})
-    result = audit(table, categorical="job,site", **{"legitimate": "skill,site"} | held)
-    assert result["groups"][0]["within"]["widest"] == []
+@pytest.mark.parametrize("held", [{"within": "job"}, {"legitimate": "skill,team,site,job"}])
+def test_no_job_stands_out_where_pay_is_fair_and_the_fit_is_poor(held):
+    """Women have less of a skill, whose worth depends on the job. Each control multiplies pay, so a sum fits badly."""
+    alarms, rows = 0, 6_000
+    for seed in range(12):
+        generator = np.random.default_rng(seed)
+        woman = generator.random(rows) < 0.4
+        table = pd.DataFrame({"sex": np.where(woman, "F", "M"), "skill": generator.normal(-0.8 * woman)})
+        merit = table.skill + generator.normal(size=rows)
+        for name, count in {"job": 3, "team": 12, "site": 80}.items():
+            table[name] = (generator.integers(count, size=rows) + woman * (generator.random(rows) < 0.3)) % count
+            merit += generator.normal(0, 0.7, count)[table[name]] * (1 + table.skill / 2 * (name == "job"))
+        flags = {"legitimate": "skill,team,site", "categorical": "job,team,site"} | held
+        alarms += bool(audit(table.assign(pay=np.exp(10 + merit / 5)), **flags)["groups"][0]["within"]["widest"])
+    assert alarms == 0

@@ -11,7 +11,7 @@ from commands.test_execution import cluster  # noqa: F401
 from data.test_books import book, short, write  # noqa: F401
 
 import fairbench
-from fairbench.data.reading import context
+from fairbench.data.reading import context, counting
 from fairbench.opening import long_table
 
 FLAGS = {"label": "repaid", "favorable": "yes", "sensitive": "sex,race", "drop": "name"}
@@ -63,6 +63,7 @@ def too_long(short, monkeypatch):  # noqa: F811
     [
         ("parquet", lambda rows: booster(rows, ["chance", "grade", "income"]), FLAGS | {"threshold": 0.6}),
         ("csv", lambda rows: booster(rows, ["points", "race", "grade"]), FLAGS | {"weights": "share"}),
+        ("parquet", lambda rows: booster(rows, ["sex", "race"]), FLAGS),
         ("one", saved, {}),
         ("frame", lambda rows: by_sex, FLAGS | {"within": "grade"}),
     ],
@@ -180,6 +181,42 @@ def test_a_samples_figure_fails_only_beyond_its_interval(too_long):
     assert [each.outcome for each in verdicts] == ["INCONCLUSIVE", "INCONCLUSIVE", "FAIL"]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_an_input_that_follows_an_attribute_is_never_taken_for_blindness(seed, too_long, monkeypatch):
+    """It marks many of the attribute's values, or one that is rare; or, as a control, some rows at random."""
+    generator, rows = np.random.default_rng(seed), applicants(seed)
+    rows["age"] = np.append(generator.integers(20, 80, size=2_999), 99)
+    rows["mark"] = [rows.age >= 60, rows.age == 99, generator.random(3_000) < 0.3][seed % 3] * 1
+
+    def model(cells):
+        return np.where((cells.chance > 0.5) & (cells.mark == 0), "yes", "no")
+
+    flags = FLAGS | {"sensitive": "age", "drop": "name,age", "gates": "fta >= 0.99"}
+    assert fairbench.evaluate(model, rows, **flags).passed == (seed % 3 == 2)
+    too_long()
+    monkeypatch.setattr(counting, "_MOST_VALUES", 10)
+    if seed % 3 < 2:
+        with pytest.raises(fairbench.InputError, match="'mark' may follow from 'age'"):
+            fairbench.evaluate(model, rows, **flags)
+    assert fairbench.evaluate(model, rows, **flags, keep="mark" if seed % 3 < 2 else None)["metrics"]["fta"] == 1
+
+
+def test_no_gate_fails_on_what_a_sample_cannot_show(too_long):
+    """The model turns on sex for one person, whom the sample lacks. CON and the corners have no interval."""
+    rows = applicants(11)
+    rows.loc[1_234, ["chance", "sex"]] = 2, "F"
+
+    def model(cells):
+        return np.where((cells.chance > 0.5) & ((cells.chance < 2) | (cells.sex == "M")), "yes", "no")
+
+    flags = FLAGS | {"sensitive": "sex"}
+    assert fairbench.evaluate(model, rows, gates="fta >= 0.99", **flags).passed
+    too_long()
+    verdicts = fairbench.evaluate(model, rows, gates="fta >= 0.99", **flags).verdicts
+    verdicts += fairbench.evaluate(by_sex, rows, gates=["con >= 0.99", "corners.fta >= 0.99"], **flags).verdicts
+    assert [each.outcome for each in verdicts] == ["INCONCLUSIVE"] * 3
+
+
 def test_no_batch_is_held_once_the_next_is_decided(too_long, monkeypatch):
     rows, batches, held = applicants(10), [], []
     model, named = booster(rows, ["chance", "income", "sex"]), long_table._named_decisions
@@ -199,13 +236,16 @@ def test_no_batch_is_held_once_the_next_is_decided(too_long, monkeypatch):
     assert len(held) > 5 and max(held) == 2  # the sample, and one batch
 
 
-def test_a_saved_model_keeps_its_bins(too_long):
+@pytest.mark.parametrize("columns", [["age"], ["sex", "age"], ["sex"]])
+def test_a_saved_model_keeps_its_bins_and_takes_no_others_from_the_sample(columns, too_long):
     rows = applicants(8).dropna(subset="age")
-    older = rows[["age", "chance", "repaid"]][:600].assign(age=lambda rows: rows.age + 9)
-    (trained,) = fairbench.train("bl", older, label="repaid", favorable="yes", sensitive="age", model="gbdt", runs=1)
-    expected = fairbench.evaluate(trained["model_file"], rows)
+    older = rows[:600].assign(age=lambda rows: rows.age + 9)[[*columns, "chance", "repaid"]]
+    (trained,) = fairbench.train(
+        "bl", older, label="repaid", favorable="yes", sensitive=columns[0], model="gbdt", runs=1
+    )
+    expected = fairbench.evaluate(trained["model_file"], rows, sensitive="age")
     too_long()
-    found = fairbench.evaluate(trained["model_file"], rows)
+    found = fairbench.evaluate(trained["model_file"], rows, sensitive="age")
     groups = [
         [(each["values"], each["selected"]) for each in record["groups"][0]["groups"]] for record in (found, expected)
     ]

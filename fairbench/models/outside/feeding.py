@@ -25,7 +25,7 @@ from fairbench.results.names import counted
 from fairbench.spelling import as_text, fold
 
 _MOST_DUMMIES = 1_000  # of one column
-_ROWS_A_VALUE = 15  # with fewer, a column may follow another by chance
+ROWS_A_VALUE = 15  # with fewer, a column may follow another by chance
 _MOST_UNKNOWN = 0.05  # of an attribute's rows; more than a few newcomers suggests another spelling
 
 
@@ -116,7 +116,7 @@ def following(name: str, attribute: str, table: Table) -> Feeder | None:
     if len(np.unique(own * 1_000 + other)) > len(np.unique(own)):  # as for nearly every column, at once
         return None
     pairs = native_cells(table, [attribute, name]).drop_duplicates()
-    if pairs[attribute].duplicated().any() or pairs[name].nunique() < 2 or len(pairs) * _ROWS_A_VALUE > len(table.raw):
+    if pairs[attribute].duplicated().any() or pairs[name].nunique() < 2 or len(pairs) * ROWS_A_VALUE > len(table.raw):
         return None
     return Feeder(name, attribute, dict(zip(map(text_of, pairs[attribute]), pairs[name], strict=True)))
 
