@@ -5,15 +5,19 @@ the table and false of the deployed model. So a column that looks wrong, and tha
 until the user names it in --keep.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
+from fairbench.audit.untestable import MODEL_METRICS
 from fairbench.errors import InputError
 from fairbench.models.fitted import Fitted
 from fairbench.models.interface import Classifier
+from fairbench.models.outside.feeding import ROWS_A_VALUE
 from fairbench.models.outside.model import Outside
 from fairbench.models.outside.offer import Offer
 from fairbench.models.structure import trees_inside
@@ -23,7 +27,8 @@ from fairbench.models.trees.training_rows import Paths, some_rows
 from fairbench.notes import Concern, Note
 
 _FEWEST_ROWS = 30  # in fewer, a column may well hold one value
-_MANY = 0.1  # of the rows
+_MANY, _FEW = 0.1, 0.02  # of the rows
+_MOST_COMPARED = 5_000
 _UNLIKE = "is unlike the model's training rows, as if it were on another scale or in other codes"
 
 Faults = dict[str, str]  # by column, what is wrong with it
@@ -50,7 +55,29 @@ def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer)
         unseen = (cells[name].notna() & ~cells[name].isin(outside.known[name])).mean()
         if unseen > _MANY:
             faults[name] = f"holds values that the model has not seen in {unseen:.0%} of the rows"
-    return _doubts(faults, offer.confirmed)
+    return [*_doubts(faults, offer.confirmed), *_near_followers(outside, cells.columns, offer)]
+
+
+def _near_followers(outside: Outside, inputs: Collection[str], offer: Offer) -> Iterator[Note]:
+    """An input that follows from an attribute changes with it. One wrong cell stops that, and would hide all bias."""
+    coded = offer.coded[:: 1 + len(offer.coded) // _MOST_COMPARED].T
+    codes = {
+        name: np.unique(cells, return_inverse=True)[1] for name, cells in zip(offer.schema.names, coded, strict=True)
+    }
+    held = [
+        name for name in inputs if name in codes and name not in (*offer.sensitive, *offer.spread, *offer.confirmed)
+    ]
+    for attribute, name in product(filter(codes.__contains__, offer.sensitive), held):
+        pairs = csr_array((np.ones(coded.shape[1]), (codes[attribute], codes[name])))
+        # The rows that are wrong if each value of the attribute gets its commonest input; and if all get the same.
+        odd, otherwise = pairs.sum() - pairs.max(axis=1).sum(), pairs.sum() - pairs.sum(axis=0).max()
+        is_clear = odd + 1 < _FEW * otherwise and pairs.shape[0] * ROWS_A_VALUE <= pairs.sum()
+        if is_clear and _needed(outside, {name: ""}):
+            text = (
+                f"The model's input {name!r} follows from {attribute!r} in nearly every row, but not in all, so no "
+                f"counterpart changes it. Correct those rows; or if it is to stay as it is, add --keep {name!r}."
+            )
+            yield Note("near_follower", text, MODEL_METRICS, attribute, Concern.DOUBT)
 
 
 def own_doubts(model: Fitted, coded: np.ndarray, confirmed: Collection[str]) -> list[Note]:

@@ -120,6 +120,20 @@ def test_an_input_that_follows_from_the_attribute_varies_with_it(loans, name):
     assert fairbench.evaluate(model, table, **AUDIT)["metrics"]["fta"] == pytest.approx(fair.mean())
 
 
+@pytest.mark.parametrize(
+    ("wrong", "factor", "outcome"),
+    [(0, 1, "FAIL"), (1, 1, "INCONCLUSIVE"), (4, 1, "INCONCLUSIVE"), (4, np.nan, "INCONCLUSIVE"), (200, 1, "PASS")],
+)
+def test_a_few_wrong_cells_do_not_make_a_model_blind(loans, wrong, factor, outcome):
+    """With many, the column is a proxy like any other."""
+    table = loans.assign(is_male=(loans.sex == "Male") * 1.0)
+    model = boosted(table[["income", "is_male"]], loans.repaid)
+    table.loc[table.sample(wrong, random_state=wrong).index, "is_male"] = (1 - table.is_male) * factor
+    flags = AUDIT | {"gates": ["fta >= 0.99", "impact_ratio >= 0.01"]}
+    assert [each.outcome for each in fairbench.evaluate(model, table, **flags).verdicts] == [outcome, "PASS"]
+    assert fairbench.evaluate(model, table, keep="is_male", **flags).passed
+
+
 @pytest.mark.parametrize("words", [["None", "some", "all"], ["01", "02", "10"], ["A", "A-", "A+"], ["<25", ">25", "+"]])
 @pytest.mark.parametrize("feed", ["dummies", "catboost"])
 def test_awkward_categories_in_a_text_file_reach_the_model(loans, words, feed):
