@@ -60,19 +60,17 @@ def outside_doubts(outside: Outside, structure: Classifier | None, offer: Offer)
 
 def _near_followers(outside: Outside, inputs: Collection[str], offer: Offer) -> Iterator[Note]:
     """An input that follows from an attribute changes with it. One wrong cell stops that, and would hide all bias."""
-    coded = offer.coded[:: 1 + len(offer.coded) // _MOST_COMPARED].T
-    codes = {
-        name: np.unique(cells, return_inverse=True)[1] for name, cells in zip(offer.schema.names, coded, strict=True)
-    }
-    held = [
-        name for name in inputs if name in codes and name not in (*offer.sensitive, *offer.spread, *offer.confirmed)
-    ]
-    for attribute, name in product(filter(codes.__contains__, offer.sensitive), held):
-        pairs = csr_array((np.ones(coded.shape[1]), (codes[attribute], codes[name])))
+    coded, names = offer.coded[:: 1 + len(offer.coded) // _MOST_COMPARED], offer.schema.names
+    settled = {*offer.sensitive, *offer.spread, *offer.confirmed}
+    attributes = [name for name in offer.sensitive if name in names]
+    held = [name for name in inputs if name in names and name not in settled]
+    codes = {name: np.unique(coded[:, names.index(name)], return_inverse=True)[1] for name in (*attributes, *held)}
+    for attribute, name in product(attributes, held):
+        pairs = csr_array((np.ones(len(coded)), (codes[attribute], codes[name])))
         # The rows that are wrong if each value of the attribute gets its commonest input; and if all get the same.
-        odd, otherwise = pairs.sum() - pairs.max(axis=1).sum(), pairs.sum() - pairs.sum(axis=0).max()
-        is_clear = odd + 1 < _FEW * otherwise and pairs.shape[0] * ROWS_A_VALUE <= pairs.sum()
-        if is_clear and _needed(outside, {name: ""}):
+        odd, otherwise = len(coded) - pairs.max(axis=1).sum(), len(coded) - pairs.sum(axis=0).max()
+        is_clear = odd + 1 < _FEW * otherwise and pairs.shape[0] * ROWS_A_VALUE <= len(coded)
+        if is_clear and (outside.named or _needs(outside, name)):
             text = (
                 f"The model's input {name!r} follows from {attribute!r} in nearly every row, but not in all, so no "
                 f"counterpart changes it. Correct those rows; or if it is to stay as it is, add --keep {name!r}."
